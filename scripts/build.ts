@@ -1,0 +1,54 @@
+// Builds dist/wakeline.cjs: the whole program in one file, with SQLite's native addon inside.
+import { createHash } from "node:crypto";
+import { chmodSync, readFileSync, renameSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join, resolve } from "node:path";
+import { gzipSync } from "node:zlib";
+import { build, type Plugin } from "esbuild";
+
+const OUTPUT = "dist/wakeline.cjs";
+
+const driverFolder = dirname(createRequire(import.meta.url).resolve("better-sqlite3/package.json"));
+const addon = readFileSync(join(driverFolder, "build/Release/better_sqlite3.node"));
+
+const embedAddon: Plugin = {
+  name: "embed-addon",
+  setup(bundle) {
+    bundle.onResolve({ filter: /\/addon\.ts$/ }, () => ({ path: resolve("src/store/addon-embedded.ts") }));
+  },
+};
+
+const builtFor = `${process.platform}-${process.arch}`;
+const nodeMajor = process.versions.node.split(".")[0];
+
+// Old syntax, so that the check runs wherever the rest of the file can be parsed.
+const platformCheck = `#!/usr/bin/env node
+if (process.platform + "-" + process.arch !== "${builtFor}" || process.versions.modules !== "${process.versions.modules}") {
+  console.error("This wakeline.cjs was built for Node ${nodeMajor} on ${builtFor}, but this is Node " + process.versions.node +
+    " on " + process.platform + "-" + process.arch + ". Run it with Node ${nodeMajor} on ${builtFor}, or build it here with: npm ci");
+  process.exit(1);
+}`;
+
+// Written aside and then renamed, so that nobody ever runs half a file.
+const draft = `${OUTPUT}.${process.pid}`;
+await build({
+  entryPoints: ["src/cli/main.ts"],
+  outfile: draft,
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  format: "cjs",
+  mainFields: ["module", "main"],
+  minify: true,
+  // oidc-provider finds its models by class name. Without this, revocation silently does nothing.
+  keepNames: true,
+  banner: { js: platformCheck },
+  define: {
+    EMBEDDED_ADDON: JSON.stringify(gzipSync(addon).toString("base64")),
+    EMBEDDED_ADDON_HASH: JSON.stringify(createHash("sha256").update(addon).digest("hex").slice(0, 16)),
+  },
+  plugins: [embedAddon],
+  logLevel: "warning",
+});
+chmodSync(draft, 0o755);
+renameSync(draft, OUTPUT);

@@ -1,0 +1,138 @@
+import type { Selectable } from "kysely";
+import type { Caller } from "../feed/caller.ts";
+import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
+import { randomToken } from "../runtime/tokens.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+
+type ConnectionRow = Selectable<Tables["connections"]>;
+
+/** One way in: a key, an OAuth grant, or an outside identity. Ending it ends everything that it started. */
+export type Connection = Omit<ConnectionRow, "tools" | "keyHash"> & { tools: string[] | null };
+
+export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
+  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools"> & { keyHash: string }>;
+
+const KEEP_REVOKED_MS = 30 * DAY;
+
+function statements(store: Store) {
+  return {
+    insert: store.prepare((db, p: Params<Omit<ConnectionRow, "lastUsedAt" | "revokedAt">>) =>
+      db.insertInto("connections").values({
+        id: p.id,
+        kind: p.kind,
+        role: p.role,
+        subject: p.subject,
+        label: p.label,
+        clientId: p.clientId,
+        tools: p.tools,
+        keyHash: p.keyHash,
+        createdAt: p.createdAt,
+      }),
+    ),
+    byId: store.prepare((db, p: Params<{ id: string }>) =>
+      db.selectFrom("connections").selectAll().where("id", "=", p.id),
+    ),
+    byKeyHash: store.prepare((db, p: Params<{ keyHash: string }>) =>
+      db.selectFrom("connections").selectAll().where("keyHash", "=", p.keyHash),
+    ),
+    bySubject: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.selectFrom("connections").selectAll().where("subject", "=", p.subject).orderBy("createdAt"),
+    ),
+    byKind: store.prepare((db, p: Params<{ kind: Connection["kind"] }>) =>
+      db.selectFrom("connections").selectAll().where("kind", "=", p.kind).orderBy("createdAt"),
+    ),
+    revoke: store.prepare((db, p: Params<{ id: string; now: number }>) =>
+      db
+        .updateTable("connections")
+        .set({ revokedAt: p.now })
+        .where("id", "=", p.id)
+        .where("revokedAt", "is", null),
+    ),
+    markUsed: store.prepare((db, p: Params<{ id: string; now: number }>) =>
+      db.updateTable("connections").set({ lastUsedAt: p.now }).where("id", "=", p.id),
+    ),
+  };
+}
+
+/** Reads go to the store every time, so a revocation by another process counts at once. */
+export class Connections {
+  readonly cleaners: Cleaner[];
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #revokeListeners: ((id: string) => void)[] = [];
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+  ) {
+    this.#sql = statements(store);
+    this.cleaners = [expireRows(store, "connections", "revokedAt", KEEP_REVOKED_MS)];
+  }
+
+  create({ id = `con_${randomToken(9)}`, tools = null, ...rest }: NewConnection): Connection {
+    const row = {
+      ...rest,
+      id,
+      label: rest.label ?? null,
+      clientId: rest.clientId ?? null,
+      keyHash: rest.keyHash ?? null,
+      tools: tools && JSON.stringify(tools),
+      createdAt: this.clock.now(),
+    };
+    this.#sql.insert.run(row);
+    return fromRow({ ...row, lastUsedAt: null, revokedAt: null });
+  }
+
+  find(id: string): Connection | undefined {
+    const row = this.#sql.byId.get({ id });
+    return row && fromRow(row);
+  }
+
+  findByKeyHash(keyHash: string): Connection | undefined {
+    const row = this.#sql.byKeyHash.get({ keyHash });
+    return row && fromRow(row);
+  }
+
+  ofSubject(subject: string): Connection[] {
+    return this.#sql.bySubject.all({ subject }).map(fromRow);
+  }
+
+  ofKind(kind: Connection["kind"]): Connection[] {
+    return this.#sql.byKind.all({ kind }).map(fromRow);
+  }
+
+  /** Ends a connection, and returns false if there was no such live one. */
+  revoke(id: string): boolean {
+    return this.store.transaction(() => {
+      if (this.#sql.revoke.run({ id, now: this.clock.now() }).changes === 0) return false;
+      for (const listener of this.#revokeListeners) listener(id);
+      return true;
+    });
+  }
+
+  /** The listener runs inside the revoking transaction. It hears only of revocations made in this process. */
+  onRevoke(listener: (id: string) => void): void {
+    this.#revokeListeners.push(listener);
+  }
+
+  /** Notes a use, to the minute. Only people read it, so a failed write does not fail the request. */
+  markUsed({ id, lastUsedAt }: Connection): void {
+    const now = this.clock.now();
+    if (lastUsedAt !== null && Math.abs(now - lastUsedAt) < MINUTE) return;
+    this.store.commit(() => this.#sql.markUsed.run({ id, now })).catch(() => {});
+  }
+}
+
+/** Who a connection acts as at the MCP endpoint. Revoked connections, and ingest and admin keys, are nobody. */
+export function callerOf(connection: Connection | undefined): Caller | undefined {
+  if (!connection || connection.revokedAt !== null) return undefined;
+  if (connection.role !== "subject" && connection.role !== "workspace") return undefined;
+  const { id, subject, tools, clientId } = connection;
+  return { connectionId: id, subject, tools, clientId };
+}
+
+function fromRow({ keyHash: _, tools, ...rest }: ConnectionRow): Connection {
+  return { ...rest, tools: tools === null ? null : JSON.parse(tools) };
+}

@@ -1,0 +1,27 @@
+import { digest, randomToken } from "../runtime/tokens.ts";
+import type { Connection, Connections, NewConnection } from "./connections.ts";
+
+const KEY_PREFIX = "wk_";
+
+export type NewKey = Pick<NewConnection, "role" | "subject" | "tools" | "label">;
+
+/** Only the key's hash is stored, so this is the one time that it can be read. */
+export function createKey(
+  connections: Connections,
+  details: NewKey,
+): { key: string; connection: Connection } {
+  const key = KEY_PREFIX + randomToken(32);
+  return { key, connection: connections.create({ ...details, kind: "key", keyHash: digest(key) }) };
+}
+
+/** The live connection that a presented key stands for. */
+export function useKey(connections: Connections, key: string): Connection | undefined {
+  const connection = key.startsWith(KEY_PREFIX) ? connections.findByKeyHash(digest(key)) : undefined;
+  if (connection?.revokedAt !== null) return undefined;
+  connections.markUsed(connection);
+  return connection;
+}
+
+export function bearerToken(request: Request): string | undefined {
+  return request.headers.get("authorization")?.match(/^Bearer +(\S+)$/i)?.[1];
+}

@@ -1,0 +1,61 @@
+import { scopeIdsOf } from "../feed/event.ts";
+import type { Moves } from "../feed/moves.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { EventKind } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import type { RowKey } from "../source/detection.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Coalescer } from "./coalesce.ts";
+import { Misfit, shapeEvent } from "./shape.ts";
+
+function statements(store: Store) {
+  return {
+    keepMisfit: store.prepare(
+      (db, p: Params<{ name: string; foundAt: number; reason: string; row: string }>) =>
+        db.insertInto("misfits").values({ name: p.name, foundAt: p.foundAt, reason: p.reason, row: p.row }),
+    ),
+  };
+}
+
+/** Where detectors put what they find. Call it inside the transaction that saves the checkpoint. */
+export class Recorder {
+  readonly #sql: ReturnType<typeof statements>;
+
+  constructor(
+    private readonly parts: {
+      store: Store;
+      coalescer: Coalescer;
+      moves: Moves;
+      clock: Clock;
+      logger: Logger;
+    },
+  ) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
+  record(kind: EventKind, row: Row, key?: RowKey): void {
+    try {
+      this.parts.coalescer.add(kind, shapeEvent(kind, row, key), row);
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      this.keepMisfit(kind, row, error.message);
+    }
+  }
+
+  keepMisfit(kind: EventKind, row: Row, reason: string): void {
+    const { store, clock, logger } = this.parts;
+    const text = JSON.stringify(row, (_, value) => (typeof value === "bigint" ? String(value) : value));
+    this.#sql.keepMisfit.run({ name: kind.name, foundAt: clock.now(), reason, row: text });
+    store.afterCommit(() =>
+      logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
+    );
+  }
+
+  /** Notes that a row's scope columns changed, which also governs its earlier events. */
+  moved(kind: EventKind, row: Row, key: RowKey): void {
+    this.parts.moves.note({ name: kind.name, rowKey: JSON.stringify(key) }, scopeIdsOf(kind.scope, row));
+  }
+}

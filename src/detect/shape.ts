@@ -1,0 +1,63 @@
+import { type NewEvent, scopeIdsOf } from "../feed/event.ts";
+import { firstIssue } from "../feed/refusal.ts";
+import type { EventKind } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import type { RowKey } from "../source/detection.ts";
+import { idText } from "../source/ids.ts";
+import { fillLink } from "../source/link.ts";
+
+/** A webhook body is at most 262,144 bytes. The rest is room for the id, name, time, tool and cursor. */
+export const MAX_DATA_BYTES = 262_144 - 512;
+
+/** Why a row cannot become an event. */
+export class Misfit extends Error {
+  override name = "Misfit";
+
+  constructor(
+    readonly field: string,
+    readonly problem: string,
+  ) {
+    super(`${field}: ${problem}`);
+  }
+}
+
+/** Turns a row into an event: its declared fields and link, and what decides who gets it. Throws a Misfit. */
+export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
+  const data = payloadOf(kind, row);
+  const url = kind.link && fillLink(kind.link, { ...row, ...data });
+  if (url) data.url = url;
+
+  const bytes = Buffer.byteLength(JSON.stringify(data));
+  if (bytes > MAX_DATA_BYTES)
+    throw new Misfit("data", `${bytes} bytes is over the limit of ${MAX_DATA_BYTES}`);
+  return {
+    name: kind.name,
+    data,
+    scope: scopeIdsOf(kind.scope, row),
+    rowKey: key ? JSON.stringify(key) : null,
+    addressee: optionalId(row, kind.addressee?.field),
+    actor: optionalId(row, kind.actor),
+  };
+}
+
+function payloadOf(kind: EventKind, row: Row): Row {
+  const present = Object.keys(kind.fields).filter(
+    (field) => row[field] != null || isNullable(kind, field, row),
+  );
+  const parsed = kind.payload.safeParse(Object.fromEntries(present.map((field) => [field, row[field]])));
+  if (!parsed.success) throw new Misfit(...firstIssue(parsed.error));
+  return parsed.data;
+}
+
+// A NULL is left out, unless a schema written in code asks for it.
+function isNullable(kind: EventKind, field: string, row: Row): boolean {
+  return row[field] === null && kind.payload.shape[field].safeParse(null).success;
+}
+
+function optionalId(row: Row, column: string | undefined): string | null {
+  if (column === undefined || row[column] == null) return null;
+  const id = idText(row[column]);
+  // An unreadable addressee must not pass for "addressed to nobody in particular".
+  if (id === undefined) throw new Misfit(column, "must be a string or a number");
+  return id;
+}

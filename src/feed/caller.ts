@@ -1,0 +1,26 @@
+import type { Subject } from "../source/contract.ts";
+
+/** Who is asking, through which connection. */
+export interface Caller {
+  connectionId: string;
+  /** null for a workspace key, which skips the member check and holds every id. */
+  subject: Subject;
+  /** The tools that it may call, or null for all of them. */
+  tools: readonly string[] | null;
+  /** The OAuth client, if it came through one. */
+  clientId: string | null;
+  /** When a credential that we cannot check again runs out. No lease or stream outlasts it. */
+  expiresAt?: number;
+}
+
+/** Who a connection acts as now, or undefined once it has ended. */
+export type FindCaller = (connectionId: string) => Caller | undefined;
+
+export function mayCall(caller: Pick<Caller, "tools">, tool: string): boolean {
+  return caller.tools === null || caller.tools.includes(tool);
+}
+
+/** What per-subject limits count by. A workspace key is its own subject. */
+export function ownerOf(caller: Pick<Caller, "subject" | "connectionId">): string {
+  return caller.subject === null ? `workspace:${caller.connectionId}` : `subject:${caller.subject}`;
+}

@@ -1,0 +1,156 @@
+import { randomUUID } from "node:crypto";
+import { type Selectable, sql } from "kysely";
+import type { Cancel, Clock } from "../runtime/clock.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import { CLEAN_STEP } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { LoggedEvent, NewEvent } from "./event.ts";
+
+type EventRow = Selectable<Tables["events"]>;
+
+/** A page ends early once it holds this much payload, so that large events cannot exhaust memory. */
+const PAGE_CHARACTERS = 1_000_000;
+
+function statements(store: Store) {
+  return {
+    insert: store.prepare((db, p: Params<Omit<EventRow, "seq">>) =>
+      db.insertInto("events").values({
+        id: p.id,
+        name: p.name,
+        recordedAt: p.recordedAt,
+        data: p.data,
+        scope: p.scope,
+        rowKey: p.rowKey,
+        addressee: p.addressee,
+        actor: p.actor,
+      }),
+    ),
+    // AUTOINCREMENT's counter survives the expiry of every event.
+    head: store.prepare((db) => ({
+      compile: () => sql<{ seq: number }>`SELECT seq FROM sqlite_sequence WHERE name = 'events'`.compile(db),
+    })),
+    bySeq: store.prepare((db, p: Params<{ seq: number }>) =>
+      db.selectFrom("events").selectAll().where("seq", "=", p.seq),
+    ),
+    after: store.prepare((db, p: Params<{ after: number }>) =>
+      db.selectFrom("events").selectAll().where("seq", ">", p.after).orderBy("seq"),
+    ),
+    namedAfter: store.prepare((db, p: Params<{ name: string; after: number }>) =>
+      db
+        .selectFrom("events")
+        .selectAll()
+        .where("name", "=", p.name)
+        .where("seq", ">", p.after)
+        .orderBy("seq"),
+    ),
+    oldest: store.prepare((db) => db.selectFrom("events").select("seq").orderBy("seq").limit(1)),
+    lastBefore: store.prepare((db, p: Params<{ time: number }>) =>
+      db
+        .selectFrom("events")
+        .select("seq")
+        .where("recordedAt", "<", p.time)
+        .orderBy("recordedAt", "desc")
+        .orderBy("seq", "desc")
+        .limit(1),
+    ),
+    removeThrough: store.prepare((db, p: Params<{ seq: number }>) =>
+      db.deleteFrom("events").where("seq", "<=", p.seq),
+    ),
+  };
+}
+
+export interface Page {
+  events: LoggedEvent[];
+  hasMore: boolean;
+}
+
+/** Every event, in the order recorded. It knows nothing of who may see what: clients read through the Feed. */
+export class EventLog {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #listeners = new Set<() => void>();
+  #head: number;
+  #announced: number;
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+  ) {
+    this.#sql = statements(store);
+    this.#head = this.#sql.head.get()?.seq ?? 0;
+    this.#announced = this.#head;
+  }
+
+  /** The last event that is on disk. */
+  get head(): number {
+    return this.#head;
+  }
+
+  /** The last event that has expired. */
+  get tail(): number {
+    return (this.#sql.oldest.get()?.seq ?? this.#head + 1) - 1;
+  }
+
+  /** Adds an event to the transaction in progress. */
+  append(event: NewEvent): void {
+    const { lastInsertRowid } = this.#sql.insert.run({
+      ...event,
+      id: `evt_${randomUUID().replaceAll("-", "")}`,
+      recordedAt: this.clock.now(),
+      data: JSON.stringify(event.data),
+      scope: JSON.stringify(event.scope),
+    });
+    this.store.afterCommit(() => this.#advance(Number(lastInsertRowid)));
+  }
+
+  /** Calls `listener` once per commit that added events. */
+  onAppend(listener: () => void): Cancel {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  get(seq: number): LoggedEvent | undefined {
+    const row = this.#sql.bySeq.get({ seq });
+    return row && fromRow(row);
+  }
+
+  /** The events after `after`, of one name or of all. */
+  page({ name, after, limit }: { name?: string; after: number; limit: number }): Page {
+    const events: LoggedEvent[] = [];
+    if (after >= this.#head) return { events, hasMore: false };
+    let characters = 0;
+    for (const row of name
+      ? this.#sql.namedAfter.iterate({ name, after })
+      : this.#sql.after.iterate({ after })) {
+      if (events.length === limit || characters > PAGE_CHARACTERS) return { events, hasMore: true };
+      characters += row.data.length;
+      events.push(fromRow(row));
+    }
+    return { events, hasMore: false };
+  }
+
+  /** The last event recorded before `time`, or the tail. */
+  lastBefore(time: number): number {
+    return this.#sql.lastBefore.get({ time })?.seq ?? this.tail;
+  }
+
+  /** Removes the next step of events recorded before `time`, and returns how many. */
+  expire(time: number): number {
+    return this.#sql.removeThrough.run({ seq: Math.min(this.lastBefore(time), this.tail + CLEAN_STEP) })
+      .changes;
+  }
+
+  #advance(seq: number): void {
+    if (this.#head === this.#announced) queueMicrotask(() => this.#announce());
+    this.#head = seq;
+  }
+
+  #announce(): void {
+    this.#announced = this.#head;
+    for (const listener of this.#listeners) listener();
+  }
+}
+
+function fromRow(row: EventRow): LoggedEvent {
+  return { ...row, data: JSON.parse(row.data), scope: JSON.parse(row.scope) };
+}

@@ -1,0 +1,53 @@
+import type { z } from "zod";
+
+export type RefusalKind =
+  "invalidParams" | "notFound" | "forbidden" | "resourceExhausted" | "unsupported" | "callbackEndpointError";
+
+/** A definite no, in words that are safe to show the caller. Its numeric code depends on the kind of client. */
+export class Refusal extends Error {
+  override name = "Refusal";
+
+  constructor(
+    readonly kind: RefusalKind,
+    message: string,
+    readonly data?: Record<string, unknown>,
+  ) {
+    super(message);
+  }
+}
+
+/** The host could not answer. That is never a no: whatever depends on the answer waits. */
+export class Unanswered extends Error {
+  override name = "Unanswered";
+
+  constructor(cause: unknown) {
+    super("The host app cannot answer right now. Try again shortly.", { cause });
+  }
+}
+
+export function invalidParams(field: string, problem: string): Refusal {
+  return new Refusal("invalidParams", `Invalid ${field}: ${problem}`, { field });
+}
+
+export function overLimit(limit: string, max: number, message: string): Refusal {
+  return new Refusal("resourceExhausted", message, { limit, max });
+}
+
+/** The first thing that zod found wrong, with the path of the field. */
+export function firstIssue(error: z.ZodError, under: PropertyKey[] = []): [field: string, problem: string] {
+  const issue = error.issues[0] as z.core.$ZodIssue;
+  const unknown = issue.code === "unrecognized_keys" ? issue.keys.slice(0, 1) : [];
+  const field = [...under, ...issue.path, ...unknown].map(String).join(".");
+  return [field.slice(0, 200), unknown.length > 0 ? "there is no such field" : issue.message];
+}
+
+export function parseParams<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  ...under: string[]
+): z.output<Schema> {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const [field, problem] = firstIssue(parsed.error, under);
+  throw invalidParams(field || "params", problem);
+}

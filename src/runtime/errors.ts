@@ -1,0 +1,10 @@
+/** A mistake that whoever runs or embeds Wakeline can mend. Its message is shown alone, without a stack. */
+export class UsageError extends Error {
+  override name = "UsageError";
+}
+
+export function messageOf(error: unknown): string {
+  // A refused connection to a name with several addresses is an AggregateError with no message of its own.
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,42 @@
+import { LRUCache } from "lru-cache";
+import { type Clock, SECOND } from "./clock.ts";
+
+export interface Rate {
+  burst: number;
+  perSecond: number;
+}
+
+const MAX_TRACKED_KEYS = 20_000;
+
+/** A token bucket per key, in bounded memory. */
+export class RateLimit {
+  readonly #buckets = new LRUCache<string, { tokens: number; at: number }>({
+    maxSize: MAX_TRACKED_KEYS,
+    sizeCalculation: () => 1,
+  });
+
+  constructor(
+    private readonly rate: Rate,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Whether `take` would succeed. For limits that count only failures. */
+  allows(key: string): boolean {
+    return this.#tokens(key) >= 1;
+  }
+
+  take(key: string): boolean {
+    const tokens = this.#tokens(key);
+    if (tokens < 1) return false;
+    this.#buckets.set(key, { tokens: tokens - 1, at: this.clock.now() });
+    return true;
+  }
+
+  #tokens(key: string): number {
+    const bucket = this.#buckets.get(key);
+    if (!bucket) return this.rate.burst;
+    // The absolute value keeps a clock that was set back from locking callers out.
+    const seconds = Math.abs(this.clock.now() - bucket.at) / SECOND;
+    return Math.min(this.rate.burst, bucket.tokens + seconds * this.rate.perSecond);
+  }
+}

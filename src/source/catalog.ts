@@ -1,0 +1,105 @@
+import { z } from "zod";
+import { UsageError } from "../runtime/errors.ts";
+import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
+import { linkColumns } from "./link.ts";
+
+export type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+/** An event type once checked, with what the rest of Wakeline derives from it. */
+export interface EventKind extends EventType {
+  name: string;
+  filters: readonly string[];
+  /** The JSON Schema of each payload field, with `change` for a diff. */
+  fields: Record<string, JsonSchema>;
+}
+
+/** A source's event types and tools. Maps, because callers choose the names that are looked up. */
+export interface Catalog {
+  events: Map<string, EventKind>;
+  tools: Map<string, Tool>;
+}
+
+export const WAIT_TOOL = "wait_for_events";
+export const SKIP_OWN_ARGUMENT = "skipOwn";
+
+// MCP's rule for tool names. It also keeps a name safe in the Mcp-Name header.
+const NAME = /^[A-Za-z0-9_.-]{1,128}$/;
+const RESERVED_FIELDS = ["tool", "url"];
+
+/** Checks a source, and throws a UsageError that lists every mistake by its key. */
+export function createCatalog(source: Source): Catalog {
+  const events = Object.entries(source.events ?? {});
+  const tools = Object.entries(source.tools ?? {});
+  const problems = [
+    ...events.flatMap(([name, type]) =>
+      [...guardProblems(name, type, source), ...eventProblems(type, source)].map(
+        (p) => `source.events.${name}${p}`,
+      ),
+    ),
+    ...tools.flatMap(([name, tool]) =>
+      Array.from(guardProblems(name, tool, source), (p) => `source.tools.${name}${p}`),
+    ),
+  ];
+  if (source.tools?.[WAIT_TOOL])
+    problems.push(`source.tools.${WAIT_TOOL}: this tool is built in; choose another name`);
+  if (problems.length > 0) throw new UsageError(problems.join("\n"));
+  return { events: new Map(events.map(([name, type]) => [name, toKind(name, type)])), tools: new Map(tools) };
+}
+
+/** A scope rule as [scope, column] pairs. */
+export function scopeEntries(rule: ScopeRule): [scope: string, column: string][] {
+  return rule === "everyone" ? [] : Object.entries(rule);
+}
+
+/** The columns that an event needs besides its payload. Only the link's leave, inside the link. */
+export function routingColumns(type: Omit<EventType, "payload" | "detect">): string[] {
+  return [
+    ...scopeEntries(type.scope).map(([, column]) => column),
+    ...(type.addressee ? [type.addressee.field] : []),
+    ...(type.actor ? [type.actor] : []),
+    ...(type.coalesce?.by ?? []),
+    ...linkColumns(type.link ?? ""),
+  ];
+}
+
+function toKind(name: string, type: EventType): EventKind {
+  const payload = payloadOf(type);
+  const { properties = {} } = z.toJSONSchema(payload, { unrepresentable: "any" });
+  return { ...type, name, payload, filters: type.filters ?? [], fields: properties as EventKind["fields"] };
+}
+
+function payloadOf({ payload, detect }: EventType): z.ZodObject {
+  if (detect?.mode !== "diff") return payload;
+  return payload.extend({ change: z.enum(Object.keys(detect.changes)).describe("The kind of change") });
+}
+
+function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<string> {
+  if (!NAME.test(name)) yield ": a name has at most 128 letters, digits, dots, dashes and underscores";
+  if (scope === "everyone") return;
+  if (typeof scope !== "object" || Object.keys(scope ?? {}).length === 0) {
+    yield '.scope: say who may see it, as { "scope name": "column" }, or open it to all members with "everyone"';
+  } else if (!source.holds || !source.isMember) {
+    yield ".scope: a source with scopes needs both isMember() and holds()";
+  }
+}
+
+function* eventProblems(type: EventType, source: Source): Iterable<string> {
+  if (!type.tool) yield ".tool: name the tool that reads this event's detail";
+  if (!type.payload?.shape) {
+    yield ".payload: declare the fields that leave, with z.object({ … })";
+    return;
+  }
+  const fields = Object.keys(payloadOf(type).shape);
+  const reserved = type.detect?.mode === "diff" ? [...RESERVED_FIELDS, "change"] : RESERVED_FIELDS;
+  for (const field of reserved) {
+    if (field in type.payload.shape)
+      yield `.payload.${field}: Wakeline fills in this field; choose another name`;
+  }
+  for (const filter of type.filters ?? []) {
+    if (!fields.includes(filter)) yield `.filters: "${filter}" is not a payload field (${fields.join(", ")})`;
+    if (filter === SKIP_OWN_ARGUMENT) yield `.filters: "${filter}" is a built-in argument; rename the field`;
+  }
+  if (type.addressee && !(source.holds && source.isMember)) {
+    yield ".addressee: a source with addressees needs both isMember() and holds()";
+  }
+}

@@ -1,0 +1,64 @@
+import type { z } from "zod";
+import type { Detection } from "./detection.ts";
+
+export type Awaitable<T> = T | Promise<T>;
+
+/** Column name → value. */
+export type Row = Record<string, unknown>;
+
+/** The host's own stable user id. A workspace key has none. */
+export type Subject = string | null;
+
+/** Scope name → the column whose value the caller must hold. Every entry must hold; NULL is held by nobody. */
+export type ScopeRule = "everyone" | Record<string, string>;
+
+/**
+ * A host app as Wakeline sees it: what can happen there, how to read it, and who may.
+ * A question that throws counts as unanswered. Nothing is sent on it, and nothing is dropped.
+ */
+export interface Source<Events extends Record<string, EventType> = Record<string, EventType>> {
+  events: Events;
+  tools?: Record<string, Tool>;
+  /** Is this subject still a member? May be left out only where every scope rule is "everyone". */
+  isMember?(subject: string): Awaitable<boolean>;
+  /** Which of these ids, in this scope, does the subject hold? Asked only about the ids at hand. */
+  holds?(subject: string, scope: string, ids: string[]): Awaitable<Iterable<string | number | bigint>>;
+  /** How many ids does the subject hold in this scope? Needed only for `limits.heldPerSubject`. */
+  countHeld?(subject: string, scope: string): Awaitable<number>;
+  /** Calls `wake` when the host's data may have changed, until the returned function is called. */
+  onChange?(wake: () => void): () => void;
+  close?(): Awaitable<void>;
+}
+
+/** What events and tools share: who is offered them, and which of their rows each caller gets. */
+export interface Guarded {
+  description: string;
+  scope: ScopeRule;
+  /** It exists only for callers for whom this is true. */
+  offeredIf?(subject: Subject): Awaitable<boolean>;
+}
+
+export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Guarded {
+  /** The tool that reads the detail. Only connections that may call it are offered the event. */
+  tool: string;
+  /** The only fields that leave. */
+  payload: Payload;
+  /** Payload fields that a subscriber may narrow by. */
+  filters?: readonly string[];
+  /** A URL with `{column}` placeholders, sent as `data.url`. */
+  link?: string;
+  /** A row with a value in `field` goes only to watches that name that value and hold it in `scope`. */
+  addressee?: { field: string; scope: string };
+  /** The column that holds the subject who caused the event. Subscribers can then pass `skipOwn`. */
+  actor?: string;
+  /** The first change goes out at once. Later ones in the window fold into one event at its end. */
+  coalesce?: { by: readonly string[]; seconds: number };
+  /** How changes are found. Without it, events are pushed through `emit()` or `POST /ingest`. */
+  detect?: Detection;
+}
+
+export interface Tool<Input extends z.ZodObject = z.ZodObject> extends Guarded {
+  input?: Input;
+  /** Every matching row, whoever asks, at once or in pages. Wakeline keeps those that the caller holds. */
+  run(input: z.output<Input>, caller: { subject: Subject }): Awaitable<Row[]> | AsyncIterable<Row[]>;
+}

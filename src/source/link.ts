@@ -1,0 +1,17 @@
+import type { Row } from "./contract.ts";
+import { idText } from "./ids.ts";
+
+const PLACEHOLDER = /\{([^{}]*)\}/g;
+
+export function linkColumns(template: string): string[] {
+  return Array.from(template.matchAll(PLACEHOLDER), (match) => match[1] ?? "");
+}
+
+/** Fills a link template with URL-escaped values. A row that lacks one of them has no link. */
+export function fillLink(template: string, row: Row): string | undefined {
+  if (linkColumns(template).some((column) => idText(row[column]) === undefined)) return undefined;
+  // The round trip through UTF-8 replaces lone surrogates, on which encodeURIComponent throws.
+  return template.replace(PLACEHOLDER, (_, column: string) =>
+    encodeURIComponent(Buffer.from(String(row[column])).toString()),
+  );
+}

@@ -1,0 +1,71 @@
+import { z } from "zod";
+
+const name = z.string().min(1);
+const sql = z
+  .string()
+  .min(1)
+  .meta({ description: "SQL, or the path of a .sql file", contentMediaType: "application/sql" });
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
+const key = z.union([name, z.array(name).min(1)]).describe("The column, or columns, that identify a row");
+
+const fieldType = z.enum(["string", "integer", "number", "boolean", "datetime"]);
+const fieldDetail = {
+  type: fieldType,
+  description: z.string().optional(),
+  enum: z.array(scalar).min(1).optional(),
+};
+const payloadField = z.union([fieldType, z.strictObject(fieldDetail)]);
+const inputField = z.union([fieldType, z.strictObject({ ...fieldDetail, optional: z.boolean().optional() })]);
+
+const guarded = {
+  description: name,
+  scope: z
+    .union([z.literal("everyone"), z.record(name, name)])
+    .describe('Scope name → the column whose value the caller must hold, or "everyone"'),
+  offeredIf: sql.optional(),
+};
+
+const changeRule = z.union([
+  z.enum(["added", "removed"]),
+  z.strictObject({ field: name, from: scalar.nullable().optional(), to: scalar.nullable().optional() }),
+]);
+
+const detect = z.discriminatedUnion("mode", [
+  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor: name }),
+  z.strictObject({ mode: z.literal("diff"), query: sql, key, changes: z.record(name, changeRule) }),
+]);
+
+const event = z.strictObject({
+  ...guarded,
+  tool: name.describe("The tool that reads this event's detail"),
+  detect: detect.optional().describe("How changes are found. Without it, the event is pushed"),
+  payload: z.record(name, payloadField).describe("The only fields that leave"),
+  filters: z.array(name).optional().describe("Payload fields that a subscriber may narrow by"),
+  link: name.optional().describe("A URL with {column} placeholders"),
+  addressee: z.strictObject({ field: name, scope: name }).optional(),
+  actor: name.optional().describe("The column that holds the subject who caused the event"),
+  coalesce: z.strictObject({ by: z.array(name), seconds: z.number().positive().max(86_400) }).optional(),
+});
+
+const tool = z.strictObject({ ...guarded, input: z.record(name, inputField).default({}), query: sql });
+
+const definitions = {
+  member: sql.optional().describe("Returns a row while :subject is a member"),
+  scopes: z
+    .record(name, sql)
+    .default({})
+    .describe("Scope name → the ids that :subject holds, as a column named id"),
+  tools: z.record(name, tool).default({}),
+  events: z.record(name, event).default({}),
+};
+
+export const sqliteSourceSchema = z.strictObject({ type: z.literal("sqlite"), path: name, ...definitions });
+export const serverSourceSchema = z.strictObject({
+  type: z.enum(["postgres", "mysql"]),
+  url: name,
+  ...definitions,
+});
+
+/** A `source` with every `.sql` file already read, and an absolute `path`. */
+export type SqlSourceConfig = z.output<typeof sqliteSourceSchema> | z.output<typeof serverSourceSchema>;
+export type SqlSourceInput = z.input<typeof sqliteSourceSchema> | z.input<typeof serverSourceSchema>;

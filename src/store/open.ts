@@ -1,0 +1,92 @@
+import { chmodSync, closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import Database from "better-sqlite3";
+import { messageOf, UsageError } from "../runtime/errors.ts";
+import { addonPath } from "./addon.ts";
+import { migrations } from "./migrations/index.ts";
+import { Store } from "./store.ts";
+
+export const STORE_FILE = "wakeline.db";
+const LOCK_FILE = "wakeline.lock";
+
+// "WKLN", so that another program's database is never migrated by mistake.
+const APPLICATION_ID = 0x574b4c4e;
+const WAL_SIZE_LIMIT = 16 * 1024 * 1024;
+
+/** Opens the store in `dataDir`, creating and migrating it as needed. Waiting for a lock blocks the thread. */
+export function openStore(dataDir: string, { lockWaitMs = 5000 } = {}): Store {
+  const path = join(dataDir, STORE_FILE);
+  let db: Database.Database | undefined;
+  try {
+    db = openPrivately(dataDir, STORE_FILE, lockWaitMs);
+    refuseForeignFile(db, path);
+    db.pragma("journal_mode = WAL");
+    // A reopened WAL file falls back to NORMAL, which can lose the last commits in a power cut.
+    db.pragma("synchronous = FULL");
+    db.pragma(`journal_size_limit = ${WAL_SIZE_LIMIT}`);
+    migrate(db);
+    return new Store(db);
+  } catch (error) {
+    db?.close();
+    if (error instanceof UsageError) throw error;
+    throw new UsageError(`Cannot open ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Claims `dataDir` for one server and returns the release. The system releases it too if the process dies. */
+export function lockDataDir(dataDir: string): () => void {
+  let lock: Database.Database | undefined;
+  try {
+    lock = openPrivately(dataDir, LOCK_FILE, 0);
+    lock.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
+    return lock.close.bind(lock);
+  } catch (error) {
+    lock?.close();
+    throw new UsageError(
+      error instanceof Database.SqliteError && error.code === "SQLITE_BUSY"
+        ? `Another Wakeline server is using ${dataDir}. Stop it, or choose another data folder.`
+        : `Cannot use the data folder ${dataDir}: ${messageOf(error)}`,
+    );
+  }
+}
+
+function openPrivately(dataDir: string, name: string, timeout: number): Database.Database {
+  const path = join(dataDir, name);
+  if (!existsSync(path)) {
+    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+    closeSync(openSync(path, "a", 0o600));
+  }
+  // Also for a file restored from a backup. SQLite gives its side files the same mode.
+  chmodSync(path, 0o600);
+  // A folder that others use too, such as the host app's, keeps its mode.
+  const isOurs = readdirSync(dataDir).every((entry) => entry.startsWith("wakeline."));
+  if (isOurs && statSync(dataDir).uid === process.getuid?.()) chmodSync(dataDir, 0o700);
+  return new Database(path, { timeout, nativeBinding: addonPath() });
+}
+
+function refuseForeignFile(db: Database.Database, path: string): void {
+  const isEmpty = db.prepare("SELECT 1 FROM sqlite_schema").get() === undefined;
+  if (!isEmpty && db.pragma("application_id", { simple: true }) !== APPLICATION_ID) {
+    throw new UsageError(`${path} is not a Wakeline store. Choose another data folder.`);
+  }
+  if (formatOf(db) > migrations.length) {
+    throw new UsageError(
+      `${path} was written by a newer Wakeline (format ${formatOf(db)}; this release reads up to ` +
+        `${migrations.length}). Upgrade Wakeline, or restore a backup.`,
+    );
+  }
+}
+
+function migrate(db: Database.Database): void {
+  if (formatOf(db) === migrations.length) return;
+  db.transaction(() => {
+    // Read again under the write lock: another process may have migrated meanwhile.
+    for (const migration of migrations.slice(formatOf(db))) db.exec(migration);
+    db.pragma(`application_id = ${APPLICATION_ID}`);
+    db.pragma(`user_version = ${migrations.length}`);
+  }).immediate();
+}
+
+function formatOf(db: Database.Database): number {
+  return db.pragma("user_version", { simple: true }) as number;
+}

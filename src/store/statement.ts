@@ -1,0 +1,52 @@
+import type Database from "better-sqlite3";
+import {
+  type Compilable,
+  DummyDriver,
+  Kysely,
+  type RawBuilder,
+  SqliteAdapter,
+  SqliteIntrospector,
+  SqliteQueryCompiler,
+  sql,
+} from "kysely";
+import type { Tables } from "./migrations/index.ts";
+
+/** Stands for a statement's named parameters while kysely builds it. */
+export type Params<Values> = { [Name in keyof Values]-?: RawBuilder<Values[Name]> };
+
+export type Build<Values, Result> = (db: Kysely<Tables>, p: Params<Values>) => Compilable<Result>;
+
+export interface Statement<Values, Result> {
+  all(values: Values): Result[];
+  get(values: Values): Result | undefined;
+  /** The connection can do nothing else until the loop over this ends. */
+  iterate(values: Values): Iterable<Result>;
+  run(values: Values): Database.RunResult;
+}
+
+// kysely only types and compiles. Its execute() is eight times slower than a cached statement, and its
+// asynchronous transactions would take in other callers' writes on our one connection.
+const builder = new Kysely<Tables>({
+  dialect: {
+    createAdapter: () => new SqliteAdapter(),
+    createDriver: () => new DummyDriver(),
+    createIntrospector: (db) => new SqliteIntrospector(db),
+    createQueryCompiler: () => new SqliteQueryCompiler(),
+  },
+});
+
+const placeholders = new Proxy({}, { get: (_, name: string) => sql.raw(`@${name}`) });
+
+export function prepare<Values, Result>(
+  db: Database.Database,
+  build: Build<Values, Result>,
+): Statement<Values, Result> {
+  const { sql: text, parameters } = build(builder, placeholders as Params<Values>).compile();
+  const statement = db.prepare<unknown[], Result>(text);
+  return {
+    all: (values) => statement.all(parameters, values ?? {}),
+    get: (values) => statement.get(parameters, values ?? {}),
+    iterate: (values) => statement.iterate(parameters, values ?? {}),
+    run: (values) => statement.run(parameters, values ?? {}),
+  };
+}

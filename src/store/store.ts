@@ -1,0 +1,84 @@
+import type Database from "better-sqlite3";
+import { type Build, prepare, type Statement } from "./statement.ts";
+
+interface QueuedWrite {
+  work: () => unknown;
+  resolve: (result: unknown) => void;
+  reject: (error: unknown) => void;
+}
+
+/** Our SQLite file. Transactions are synchronous, so no caller ever sees another's half-done work. */
+export class Store {
+  #queue: QueuedWrite[] = [];
+  #afterCommit: (() => void)[] = [];
+  readonly #atomically: Database.Transaction<(work: () => unknown) => unknown>;
+
+  constructor(readonly db: Database.Database) {
+    this.#atomically = db.transaction((work) => work());
+  }
+
+  /** Compiles a statement once: `prepare((db, p: Params<{ id: string }>) => db.selectFrom(…).where("id", "=", p.id))`. */
+  prepare<Values = void, Result = unknown>(build: Build<Values, Result>): Statement<Values, Result> {
+    return prepare(this.db, build);
+  }
+
+  /** Runs `work` atomically. It is on disk when this returns, unless it is inside another transaction. */
+  transaction<Result>(work: () => Result): Result {
+    const outermost = !this.db.inTransaction;
+    const earlier = this.#afterCommit.length;
+    let result: Result;
+    try {
+      result = this.#atomically.immediate(work) as Result;
+    } catch (error) {
+      this.#afterCommit.length = earlier;
+      throw error;
+    }
+    if (outermost) for (const effect of this.#afterCommit.splice(0)) effect();
+    return result;
+  }
+
+  /** Like `transaction`, but shares one disk flush with all other work queued in this turn of the event loop. */
+  commit<Result>(work: () => Result): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const queued = this.#queue.push({ work, resolve: resolve as QueuedWrite["resolve"], reject });
+      if (queued === 1) setImmediate(() => this.#flush());
+    });
+  }
+
+  /** Inside a transaction: runs `effect` once it is on disk, and never if it is rolled back. */
+  afterCommit(effect: () => void): void {
+    this.#afterCommit.push(effect);
+  }
+
+  /** Changes whenever another process, such as `wakeline keys revoke`, commits. */
+  dataVersion(): number {
+    return this.db.pragma("data_version", { simple: true }) as number;
+  }
+
+  close(): void {
+    this.#flush();
+    this.db.close();
+  }
+
+  #flush(): void {
+    const writes = this.#queue.splice(0);
+    if (writes.length === 0) return;
+    try {
+      const settlers = this.transaction(() => writes.map((write) => this.#attempt(write)));
+      for (const settle of settlers) settle();
+    } catch (error) {
+      for (const write of writes) write.reject(error);
+    }
+  }
+
+  #attempt({ work, resolve, reject }: QueuedWrite): () => void {
+    try {
+      const result = this.transaction(work);
+      return () => resolve(result);
+    } catch (error) {
+      // A full disk makes SQLite roll back the whole group, not only this savepoint.
+      if (!this.db.inTransaction) throw error;
+      return () => reject(error);
+    }
+  }
+}

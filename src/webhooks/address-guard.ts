@@ -1,0 +1,77 @@
+import { lookup } from "node:dns/promises";
+import { isIP, type LookupFunction } from "node:net";
+import ipaddr from "ipaddr.js";
+import { Agent, buildConnector, type Dispatcher } from "undici";
+
+/** Host name → its IP addresses. */
+export type Resolver = (hostname: string) => Promise<string[]>;
+
+export const systemResolver: Resolver = async (hostname) =>
+  (await lookup(hostname, { all: true })).map(({ address }) => address);
+
+/** The guard refused to connect. */
+export class AddressRefused extends Error {
+  override name = "AddressRefused";
+}
+
+// IANA has assigned only this block for global unicast. The rest of IPv6 is refused without being listed.
+const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
+
+export function isPublicAddress(address: string): boolean {
+  if (!isIP(address)) return false;
+  const parsed = ipaddr.parse(address);
+  return parsed.range() === "unicast" && (parsed.kind() === "ipv4" || parsed.match(GLOBAL_IPV6));
+}
+
+/** What is wrong with a destination, as far as its URL shows. A name is judged when it is resolved. */
+export function destinationProblem(url: URL, trustedOrigins: readonly string[]): string | undefined {
+  if (trustedOrigins.includes(url.origin)) return undefined;
+  if (url.protocol !== "https:") return "must use https";
+  const host = url.hostname.replace(/^\[|\]$/g, "");
+  return isIP(host) && !isPublicAddress(host) ? "must be on a public address" : undefined;
+}
+
+export interface GuardOptions {
+  resolver: Resolver;
+  trustedOrigins: readonly string[];
+  connectTimeoutMs: number;
+}
+
+/**
+ * A keep-alive dispatcher for URLs that strangers choose. It checks the very addresses that it connects to,
+ * at every connection, so a name cannot be pointed inward after it was accepted.
+ */
+export function createGuardedAgent({ resolver, trustedOrigins, connectTimeoutMs }: GuardOptions): Dispatcher {
+  const connector = (accept: (address: string) => boolean): buildConnector.connector =>
+    buildConnector({
+      timeout: connectTimeoutMs,
+      autoSelectFamily: true,
+      lookup: lookupOnly(resolver, accept),
+    });
+  const connectTrusted = connector(() => true);
+  const connectPublic = connector(isPublicAddress);
+
+  return new Agent({
+    connect(target, done) {
+      const url = new URL(`${target.protocol}//${target.host}`);
+      const problem = destinationProblem(url, trustedOrigins);
+      if (problem) return done(new AddressRefused(problem), null);
+      return (trustedOrigins.includes(url.origin) ? connectTrusted : connectPublic)(target, done);
+    },
+  });
+}
+
+// With autoSelectFamily, Node always asks for the whole list of addresses.
+function lookupOnly(resolver: Resolver, accept: (address: string) => boolean): LookupFunction {
+  const resolve = async (hostname: string): Promise<{ address: string; family: number }[]> => {
+    const addresses = await resolver(hostname);
+    if (addresses.length === 0) throw new Error(`${hostname} has no address`);
+    if (!addresses.every(accept)) throw new AddressRefused("must be on a public address");
+    return addresses.map((address) => ({ address, family: isIP(address) }));
+  };
+  return (hostname, _options, done) =>
+    resolve(hostname).then(
+      (addresses) => done(null, addresses),
+      (error) => done(error, []),
+    );
+}
