@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { authSchema } from "./auth.ts";
+import { parseOrExplain } from "./problems.ts";
 
 const count = z.int().positive();
 
@@ -66,6 +67,11 @@ export type SettingsInput = z.input<typeof settingsSchema>;
 
 /** Checked settings with every default filled in. `publicUrl` has no trailing slash. */
 export type Settings = z.output<typeof settingsSchema> & { publicUrl: string };
+
+/** Checks the settings that the library is given, in the same words as a config file's. */
+export function parseSettings(input: unknown): z.output<typeof settingsSchema> {
+  return parseOrExplain(settingsSchema, input);
+}
 
 export function listenUrl({ host, port }: Settings["listen"]): string {
   const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;

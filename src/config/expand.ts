@@ -1,0 +1,81 @@
+import { resolve } from "node:path";
+import { UsageError } from "../runtime/errors.ts";
+import { BACKSLASH_REMEDY } from "./jsonc.ts";
+import { allowsType, type KeyPath, type Outline, outlineUnder } from "./outline.ts";
+import { type Locate, type Problem, refusal } from "./problems.ts";
+import { readText } from "./text.ts";
+
+const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*))?\}/g;
+
+/** Fills in `${NAME}` and reads .sql files. It works on parsed values, so what it reads is never parsed as JSON. */
+export function expand(config: unknown, root: Outline, folder: string, locate: Locate): unknown {
+  const problems: Problem[] = [];
+
+  function walk(value: unknown, outline: Outline, path: KeyPath): unknown {
+    const under = (child: unknown, key: string | number) =>
+      walk(child, outlineUnder(outline, value, key), [...path, key]);
+    if (Array.isArray(value)) return value.map(under);
+    if (typeof value === "object" && value !== null) {
+      return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, under(child, key)]));
+    }
+    try {
+      return typeof value === "string" ? expandText(value, outline, folder) : value;
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      problems.push({ path, message: error.message });
+      return value;
+    }
+  }
+
+  const expanded = walk(config, root, []);
+  if (problems.length > 0) throw refusal(problems, locate);
+  return expanded;
+}
+
+/** Why this cannot be the path of a file, if it cannot. */
+export function pathFault(path: string): string | undefined {
+  // In "C:\temp\new.db" every backslash happens to start a valid escape.
+  if (/\p{Cc}/u.test(path)) return `a backslash in this path was read as an escape. ${BACKSLASH_REMEDY}`;
+  if (path.includes("://")) return "must be the path of a file, not a URL";
+  return undefined;
+}
+
+function expandText(written: string, outline: Outline, folder: string): unknown {
+  const text = written.replace(VARIABLE, readVariable);
+  if (outline.some((option) => option.contentMediaType === "application/sql")) return readSql(text, folder);
+  return text === written || allowsType(outline, "string") ? text : toScalar(text.trim(), outline);
+}
+
+function readVariable(match: string, escaped: string, name: string, fallback: string | undefined): string {
+  if (escaped) return match.slice(1);
+  const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+  if (fallback !== undefined) return value || fallback;
+  if (value !== undefined) return value;
+  throw new UsageError(
+    `the environment variable ${name} is not set. Set it, or write \${${name}:-a default}`,
+  );
+}
+
+function toScalar(text: string, outline: Outline): unknown {
+  if (allowsType(outline, "boolean")) {
+    if (text === "true" || text === "false") return text === "true";
+    throw new UsageError("its environment variable must hold true or false");
+  }
+  if (allowsType(outline, "integer", "number")) {
+    if (/^-?\d+(\.\d+)?$/.test(text)) return Number(text);
+    throw new UsageError("its environment variable must hold a number");
+  }
+  return text;
+}
+
+function readSql(text: string, folder: string): string {
+  const path = text.trim();
+  if (!/\.sql$/i.test(path) || /^(select|with)\s/i.test(path)) return text;
+  const fault = pathFault(path);
+  if (fault) throw new UsageError(fault);
+  const file = resolve(folder, path.replaceAll("\\", "/"));
+  // A checkout on Windows must give the same query, or it would count as an edit and start a new baseline.
+  const sql = readText(file).replace(/\r\n?/g, "\n").trim();
+  if (sql === "") throw new UsageError(`${file} is empty`);
+  return sql;
+}

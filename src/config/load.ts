@@ -1,0 +1,41 @@
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import type { z } from "zod";
+import { UsageError } from "../runtime/errors.ts";
+import { expand, pathFault } from "./expand.ts";
+import { parseJsonc } from "./jsonc.ts";
+import { type KeyPath, outlineOf } from "./outline.ts";
+import { parseOrExplain, refusal } from "./problems.ts";
+import { configSchema } from "./schema.ts";
+import type { settingsSchema } from "./settings.ts";
+import { readText } from "./text.ts";
+
+/** A checked config file, with every path absolute and every .sql file read. */
+export interface Config {
+  settings: z.output<typeof settingsSchema>;
+  source: z.output<typeof configSchema>["source"];
+}
+
+/** Reads a config file, or throws a UsageError that gives the file, line, key and remedy of each mistake. */
+export function loadConfig(path: string): Config {
+  if (!existsSync(path)) {
+    throw new UsageError(
+      `${resolve(path)} does not exist. Write one with "wakeline init", or name yours with --config`,
+    );
+  }
+  const folder = dirname(resolve(path));
+  const { value, locate } = parseJsonc(readText(path), path);
+  const expanded = expand(value, outlineOf(configSchema), folder, locate);
+  const { $schema: _, source, ...settings } = parseOrExplain(configSchema, expanded, locate);
+
+  function absolute(written: string, key: KeyPath): string {
+    const message = pathFault(written);
+    if (message) throw refusal([{ path: key, message }], locate);
+    return resolve(folder, written.replaceAll("\\", "/"));
+  }
+
+  return {
+    settings: { ...settings, dataDir: absolute(settings.dataDir, ["dataDir"]) },
+    source: "path" in source ? { ...source, path: absolute(source.path, ["source", "path"]) } : source,
+  };
+}

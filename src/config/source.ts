@@ -1,0 +1,33 @@
+import { existsSync } from "node:fs";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import { messageOf, UsageError } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Source } from "../source/contract.ts";
+import { createSqlSource } from "../source/sql/source.ts";
+import type { Config } from "./load.ts";
+import { childOf } from "./outline.ts";
+
+/** The Source that a config describes. The caller closes it. */
+export async function openSource(config: Config["source"], { logger }: { logger: Logger }): Promise<Source> {
+  if (config.type !== "module") return createSqlSource(config, { logger });
+  if (!existsSync(config.path)) throw new UsageError(`source.path: ${config.path} does not exist`);
+  const source = await runModule(config.path, config.options).catch((cause: unknown) => {
+    throw new UsageError(`source.path: ${config.path} failed to load: ${messageOf(cause)}`, { cause });
+  });
+  if (!childOf(source, "events")) {
+    throw new UsageError(
+      `source.path: the default export of ${config.path} must be a Source, which is an object with "events", ` +
+        "or a function ({ z, options }) that returns one",
+    );
+  }
+  return source as Source;
+}
+
+async function runModule(path: string, options: unknown): Promise<unknown> {
+  const { default: exported } = await import(pathToFileURL(path).href);
+  // CommonJS that was compiled from `export default` keeps it one level down.
+  const made = childOf(exported, "default") ?? exported;
+  // Handing over zod lets a lone file beside wakeline.cjs declare payloads without a node_modules folder.
+  return typeof made === "function" ? made({ z, options }) : made;
+}
