@@ -76,6 +76,7 @@ function strayRemedy(token: string): string {
   if (/^[“”„‘’«»]/.test(token))
     return 'these are curly "smart" quotes. Retype them as straight double quotes';
   if (token.startsWith("'")) return "JSON has no single quotes. Use double quotes";
+  if (token.startsWith("```")) return "this is a Markdown fence. Remove the lines that start with ```";
   if (token.startsWith("#")) return "a comment starts with //, not with #";
   if (token.startsWith("$")) return 'a variable goes inside quotes, also for a number: "${PORT}"';
   const invisible = /[\p{Z}\p{C}]/u.exec(token)?.[0].codePointAt(0);

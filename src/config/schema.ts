@@ -16,3 +16,22 @@ export const configSchema = z.strictObject({
     .discriminatedUnion("type", [sqliteSourceSchema, serverSourceSchema, moduleSourceSchema])
     .describe("The host app's data: what can happen there, how to read it, and who may"),
 });
+
+/** The JSON Schema for editors. They see the file as it is written, where "${PORT}" may stand for a number. */
+export function publishedSchema(): object {
+  const schema = z.toJSONSchema(configSchema, {
+    io: "input",
+    target: "draft-7",
+    unrepresentable: "any",
+    override: ({ jsonSchema }) => allowVariable(jsonSchema),
+  });
+  return { ...schema, title: "Wakeline config", allowComments: true, allowTrailingCommas: true };
+}
+
+function allowVariable(schema: z.core.JSONSchema.BaseSchema): void {
+  const { description, default: fallback, ...rules } = schema;
+  const scalar = rules.type === "integer" || rules.type === "number" || rules.type === "boolean";
+  if (!scalar && !rules.format && !rules.pattern) return;
+  for (const keyword of Object.keys(rules)) delete schema[keyword];
+  schema.anyOf = [rules, { type: "string", pattern: "\\$\\{" }];
+}

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { messageOf, UsageError } from "../runtime/errors.ts";
@@ -25,9 +26,18 @@ export async function openSource(config: Config["source"], { logger }: { logger:
 }
 
 async function runModule(path: string, options: unknown): Promise<unknown> {
-  const { default: exported } = await import(pathToFileURL(path).href);
-  // CommonJS that was compiled from `export default` keeps it one level down.
+  const exported = await loadModule(path);
   const made = childOf(exported, "default") ?? exported;
   // Handing over zod lets a lone file beside wakeline.cjs declare payloads without a node_modules folder.
   return typeof made === "function" ? made({ z, options }) : made;
+}
+
+/** require() comes first, as Node's documented way to load a file from a single executable. It takes ESM too. */
+function loadModule(path: string): unknown {
+  try {
+    return createRequire(path)(path);
+  } catch (error) {
+    if (childOf(error, "code") !== "ERR_REQUIRE_ASYNC_MODULE") throw error;
+    return import(pathToFileURL(path).href);
+  }
 }
