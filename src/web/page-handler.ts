@@ -1,0 +1,42 @@
+import { type H3Event, HTTPError } from "h3";
+import type { Settings } from "../config/settings.ts";
+import { Unanswered } from "../feed/refusal.ts";
+import type { Logger } from "../runtime/logger.ts";
+import { Problem, problemPage } from "./problem.ts";
+import { Visit } from "./visit.ts";
+
+/** An h3 handler for a page. Whatever `answer` throws becomes a page that says what to do next. */
+export function pageHandler(
+  { settings, logger }: { settings: Settings; logger: Logger },
+  answer: (visit: Visit) => Promise<Response>,
+): (event: H3Event) => Promise<Response> {
+  function explain(error: unknown): Problem {
+    if (error instanceof Problem) return error;
+    if (error instanceof Unanswered) {
+      return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then reload this page.");
+    }
+    if (HTTPError.isError(error) && error.status < 500) {
+      return new Problem(
+        error.status,
+        "That request could not be read",
+        "Go back and try again.",
+        error.message,
+      );
+    }
+    logger.error({ err: error }, "A page failed");
+    return new Problem(
+      500,
+      "Something went wrong",
+      "Try again. If it keeps happening, tell whoever runs this server.",
+    );
+  }
+
+  return async (event) => {
+    const visit = new Visit(event, settings);
+    try {
+      return await answer(visit);
+    } catch (error) {
+      return visit.show(problemPage(explain(error)));
+    }
+  };
+}

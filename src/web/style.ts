@@ -1,0 +1,77 @@
+import { html } from "./html.ts";
+
+export const stylesheet = html`
+:root {
+  color-scheme: light dark;
+  --page: #f5f5f3; --card: #fff; --line: #dededa; --text: #1c1e21; --muted: #5d6269;
+  --accent: #1d5c96; --on-accent: #fff; --good: #1b6e42; --warn: #855800; --bad: #b3261e;
+}
+@media (prefers-color-scheme: dark) {
+  :root {
+    --page: #141618; --card: #1e2124; --line: #363a3f; --text: #e8e9ea; --muted: #a2a8af;
+    --accent: #86b9ea; --on-accent: #10202f; --good: #78cf9e; --warn: #e6bd68; --bad: #f29c95;
+  }
+}
+* { box-sizing: border-box; }
+body {
+  max-width: 32rem; margin: 0 auto; padding: clamp(1rem, 7vh, 4rem) 1rem 3rem;
+  background: var(--page); color: var(--text); font: 1rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere;
+}
+body.wide { max-width: 56rem; }
+header, .row { display: flex; flex-wrap: wrap; gap: .5rem 1rem; align-items: center; justify-content: space-between; }
+header { margin-bottom: 1.25rem; }
+h1, h2, h3, p { margin: 0; }
+h1 { font-size: 1.45rem; line-height: 1.25; }
+h2 { font-size: 1.1rem; }
+h3, legend, label { font-size: .95rem; font-weight: 600; }
+a { color: var(--accent); }
+code { font: .9em ui-monospace, monospace; }
+:focus-visible { outline: 2px solid var(--accent); outline-offset: 2px; }
+
+main, .card, .stack { display: grid; grid-template-columns: minmax(0, 1fr); gap: 1rem; }
+.stack.tight { gap: .35rem; }
+.card { padding: clamp(1rem, 4vw, 1.75rem); background: var(--card); border: 1px solid var(--line); border-radius: .6rem; }
+.muted { color: var(--muted); font-size: .9rem; font-weight: 400; }
+.good { color: var(--good); }
+.warn { color: var(--warn); }
+.bad { color: var(--bad); }
+.notice {
+  padding: .6rem .8rem; border-radius: .4rem; font-size: .9rem;
+  background: color-mix(in srgb, currentColor 10%, transparent);
+}
+.badge {
+  padding: .1rem .55rem; border-radius: 1rem; font-size: .8rem; font-weight: 600; white-space: nowrap;
+  background: color-mix(in srgb, currentColor 12%, transparent);
+}
+.divider { display: flex; gap: .75rem; align-items: center; }
+.divider::before, .divider::after { content: ""; flex: 1; border-top: 1px solid var(--line); }
+
+button, input { font: inherit; color: inherit; }
+button, input[type=text], input[type=password] {
+  min-height: 2.75rem; padding: 0 1rem; border: 1px solid var(--muted); border-radius: .4rem; background: var(--card);
+}
+input[type=text], input[type=password] { width: 100%; padding: 0 .75rem; font-family: ui-monospace, monospace; }
+button { font-weight: 600; cursor: pointer; }
+button.primary { border-color: var(--accent); background: var(--accent); color: var(--on-accent); }
+button.danger { border-color: currentColor; color: var(--bad); }
+button.link { min-height: 0; padding: .25rem 0; border: 0; background: none; color: var(--accent); font-weight: 400; text-decoration: underline; }
+.actions { display: flex; gap: .75rem; }
+.actions button { flex: 1; }
+fieldset { min-width: 0; margin: 0; padding: 0; border: 0; }
+legend { padding: 0 0 .5rem; }
+.choice { display: flex; gap: .75rem; padding: .75rem 0; border-top: 1px solid var(--line); cursor: pointer; }
+.choice:last-child { border-bottom: 1px solid var(--line); }
+.choice input { flex: none; width: 1.2rem; height: 1.2rem; margin: .15rem 0 0; accent-color: var(--accent); }
+
+table { width: 100%; border-collapse: collapse; font-size: .9rem; }
+th, td { padding: .45rem 1rem .45rem 0; text-align: left; vertical-align: top; }
+th { color: var(--muted); font-weight: 400; white-space: nowrap; }
+tbody tr { border-top: 1px solid var(--line); }
+time { white-space: nowrap; }
+@media (max-width: 36rem) {
+  thead { display: none; }
+  tbody tr { display: block; padding: .45rem 0; }
+  td { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); padding: .1rem 0; }
+  td::before { content: attr(data-label); color: var(--muted); }
+}
+`;
