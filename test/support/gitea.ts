@@ -1,0 +1,179 @@
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chownSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { promisify } from "node:util";
+import { until } from "./wait.ts";
+
+export const ADMIN = "admin";
+export const PASSWORD = "a-sample-password";
+
+// Gitea refuses to run as root.
+const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
+
+const binary =
+  process.env.GITEA_BIN ??
+  process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, "gitea"))
+    .find(existsSync);
+
+/** For a test's `skip` option. A strict run does not skip, so it fails when Gitea is started. */
+export const withoutGitea =
+  !binary && process.env.WAKELINE_TEST_STRICT !== "1" && "gitea is not on PATH, and GITEA_BIN is not set";
+
+/** A new Gitea on loopback with one site admin, and with its own defaults for SQLite. */
+export async function startGitea() {
+  assert.ok(binary, "gitea is not on PATH, and GITEA_BIN is not set");
+  const folder = mkdtempSync(join(tmpdir(), "wakeline-gitea-"));
+  const ini = join(folder, "app.ini");
+  const url = `http://127.0.0.1:${await freePort()}`;
+  const options = { ...NOBODY, cwd: folder, env: { PATH: process.env.PATH, HOME: folder, USER: "gitea" } };
+  const command = (...words) => [binary, ["--work-path", folder, "--config", ini, ...words], options];
+  const tokens = new Map();
+  let child;
+  let log = "";
+
+  function configure(extra = "") {
+    writeFileSync(ini, `${settings(folder, url)}\n${extra}`);
+    if (NOBODY) for (const path of [folder, ini]) chownSync(path, NOBODY.uid, NOBODY.gid);
+  }
+
+  async function launch() {
+    child = spawn(...command("web"));
+    for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (log += chunk));
+    await until(() => {
+      assert.equal(child.exitCode, null, `Gitea stopped:\n${log}`);
+      return fetch(`${url}/api/healthz`).then(
+        (response) => response.ok,
+        () => false,
+      );
+    }, "Gitea answers");
+  }
+
+  async function halt() {
+    if (child.kill()) await once(child, "close");
+  }
+
+  /** Calls the API as a user, and returns the status with the body. */
+  async function request(user, method, path, body = undefined) {
+    const authorization = `Basic ${btoa(`${user}:${tokens.get(user) ?? PASSWORD}`)}`;
+    const response = await fetch(`${url}/api/v1${path}`, {
+      method,
+      headers: { authorization, "content-type": "application/json" },
+      body: JSON.stringify(body),
+    });
+    const text = await response.text();
+    return { status: response.status, ok: response.ok, body: text && JSON.parse(text) };
+  }
+
+  /** Calls the API as a user, who must succeed. */
+  async function api(user, method, path, body = undefined) {
+    const answer = await request(user, method, path, body);
+    assert.ok(answer.ok, `${user}: ${method} ${path}: ${answer.status} ${answer.body.message}`);
+    return answer.body;
+  }
+
+  /** Signs in and submits a web form, for settings that the API does not have. */
+  async function submit(user, path, fields) {
+    const cookies = new Map();
+    async function visit(page, form = undefined) {
+      const response = await fetch(url + page, {
+        redirect: "manual",
+        headers: { cookie: Array.from(cookies, (pair) => pair.join("=")).join("; ") },
+        ...(form && { method: "POST", body: new URLSearchParams({ ...form, _csrf: cookies.get("_csrf") }) }),
+      });
+      for (const cookie of response.headers.getSetCookie()) cookies.set(...cookie.split(/[=;]/, 2));
+      await response.arrayBuffer();
+      return response;
+    }
+    await visit("/user/login", { user_name: user, password: PASSWORD });
+    await visit(path);
+    assert.equal((await visit(path, fields)).headers.get("location"), path);
+  }
+
+  function createAccount(name, ...flags) {
+    const account = ["--username", name, "--email", `${name}@example.com`, ...flags];
+    return promisify(execFile)(...command("admin", "user", "create", ...account));
+  }
+
+  process.on("exit", () => {
+    child?.kill("SIGKILL");
+    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  });
+  configure();
+  await launch();
+  await createAccount(ADMIN, "--admin", "--password", PASSWORD);
+
+  return {
+    url,
+    database: join(folder, "gitea.db"),
+    log: () => log,
+    request,
+    api,
+    submit,
+    stop: halt,
+    /** Adds a person, and returns their id. */
+    async addUser(username, fields = {}) {
+      const account = { username, password: PASSWORD, email: `${username}@example.com` };
+      return (
+        await api(ADMIN, "POST", "/admin/users", { ...account, must_change_password: false, ...fields })
+      ).id;
+    },
+    /** Adds a bot, which has a token and no password, and returns its id. */
+    async addBot(name) {
+      const { stdout } = await createAccount(name, "--user-type", "bot", "--access-token");
+      tokens.set(name, stdout.match(/\b[0-9a-f]{40}\b/)[0]);
+      return (
+        await api(ADMIN, "PATCH", `/admin/users/${name}`, { login_name: name, must_change_password: false })
+      ).id;
+    },
+    /** Merges a pull request, once Gitea has found out that it can. */
+    merge: (user, path) =>
+      until(async () => (await request(user, "POST", `${path}/merge`, { Do: "merge" })).ok, `${path} merges`),
+    /** Starts again on the same data, with more lines in app.ini. */
+    async restart(extra) {
+      await halt();
+      configure(extra);
+      await launch();
+    },
+  };
+}
+
+function settings(folder, url) {
+  return `
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = ${new URL(url).port}
+ROOT_URL = ${url}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+PATH = ${join(folder, "gitea.db")}
+[security]
+INSTALL_LOCK = true
+; Every API call hashes the password, so take the cheapest hash.
+PASSWORD_HASH_ALGO = pbkdf2$1$16
+[log]
+LEVEL = Warn
+logger.router.MODE =
+[cron]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[migrations]
+ALLOWED_DOMAINS = 127.0.0.1
+ALLOW_LOCALNETWORKS = true
+`;
+}
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await promisify(server.close).call(server);
+  return port;
+}
