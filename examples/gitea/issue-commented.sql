@@ -1,6 +1,7 @@
 -- A review's comments are written while it is pending, and become public when it is submitted. Submitting
 -- adds an entry of type 22 to the timeline, so that entry's id says when they were published.
 -- Types: 0 a plain comment, 21 a comment on a line of code, 22 a review's summary.
+-- CROSS JOIN and + keep SQLite on the indexes that find few rows.
 SELECT
   entry.id AS entryId,
   comment.id AS commentId,
@@ -16,8 +17,9 @@ SELECT
   comment.poster_id AS actorId,
   author.name AS author
 FROM comment AS entry
-JOIN comment ON comment.id = entry.id OR (
-  entry.type = 22 AND comment.review_id = entry.review_id AND +comment.type = 21 AND +comment.id < +entry.id
+CROSS JOIN comment ON comment.id = entry.id OR (
+  comment.review_id = CASE entry.type WHEN 22 THEN nullif(entry.review_id, 0) END
+  AND +comment.type = 21 AND comment.id < entry.id
 )
 CROSS JOIN issue ON issue.id = comment.issue_id
 JOIN repository AS repo ON repo.id = issue.repo_id
@@ -27,8 +29,9 @@ WHERE +entry.type IN (0, 21, 22)
   AND (comment.type <> 22 OR comment.content <> '')
   AND review.type IS NOT 0
   -- What came before a review's last summary was a draft, and is published by that summary.
-  AND (review.id IS NULL OR NOT EXISTS (
-    SELECT 1 FROM comment AS later WHERE later.review_id = review.id AND +later.type = 22 AND later.id > entry.id
-  ))
+  AND NOT EXISTS (
+    SELECT 1 FROM comment AS later
+    WHERE later.review_id = review.id AND +later.type = 22 AND later.id > entry.id
+  )
   -- History that came with a migrated repository is not news.
   AND (coalesce(repo.original_url, '') = '' OR entry.created_unix >= repo.created_unix)

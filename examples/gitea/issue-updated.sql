@@ -17,8 +17,9 @@ CROSS JOIN issue ON issue.id = entry.issue_id
 JOIN repository AS repo ON repo.id = issue.repo_id
 LEFT JOIN user AS assignee ON assignee.id = entry.assignee_id
 LEFT JOIN user AS actor ON actor.id = entry.poster_id
--- The + keeps SQLite off the index on type, so that it reads from the newest id seen.
-WHERE (+entry.type IN (1, 2) OR (+entry.type = 9 AND NOT entry.removed_assignee))
+-- The + keeps SQLite off the index on type, which would have it sort every change ever made.
+WHERE +entry.type IN (1, 2, 9)
+  AND entry.removed_assignee IS NOT 1
   AND NOT issue.is_pull
   -- History that came with a migrated repository is not news.
   AND (coalesce(repo.original_url, '') = '' OR entry.created_unix >= repo.created_unix)

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chownSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -33,7 +33,7 @@ export async function startGitea() {
   const options = { ...NOBODY, cwd: folder, env: { PATH: process.env.PATH, HOME: folder, USER: "gitea" } };
   const command = (...words) => [binary, ["--work-path", folder, "--config", ini, ...words], options];
   const tokens = new Map();
-  let child;
+  let child: ChildProcess;
   let log = "";
 
   function configure(extra = "") {
