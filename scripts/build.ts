@@ -1,10 +1,12 @@
-// Builds dist/wakeline.cjs: the whole program in one file, with SQLite's native addon inside.
+// Builds dist/wakeline.cjs, the whole program in one file with SQLite's native addon inside, and dist/index.js,
+// the library, which uses the installed packages.
 import { createHash } from "node:crypto";
 import { chmodSync, readFileSync, renameSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { gzipSync } from "node:zlib";
 import { build, type Plugin } from "esbuild";
+import { bundleWorker } from "../src/source/sql/sqlite/worker-script.ts";
 
 const OUTPUT = "dist/wakeline.cjs";
 
@@ -18,6 +20,15 @@ const embedAddon: Plugin = {
   },
 };
 
+/** Puts the finished worker in place of the module that bundles it. `requireFrom` is an expression. */
+function embedWorker(code: string, requireFrom: string): Plugin {
+  const contents = `export const workerScript = async () => ({ code: ${JSON.stringify(code)}, requireFrom: ${requireFrom} });`;
+  return {
+    name: "embed-worker",
+    setup: (bundle) => bundle.onLoad({ filter: /[\\/]worker-script\.ts$/ }, () => ({ contents })),
+  };
+}
+
 const builtFor = `${process.platform}-${process.arch}`;
 const nodeMajor = process.versions.node.split(".")[0];
 
@@ -28,6 +39,9 @@ if (process.platform + "-" + process.arch !== "${builtFor}" || process.versions.
     " on " + process.platform + "-" + process.arch + ". Run it with Node ${nodeMajor} on ${builtFor}, or build it here with: npm ci");
   process.exit(1);
 }`;
+
+// In a single executable, Node's own require() loads only built-in modules, and the addon is a file.
+const fullRequire = 'require = require("node:module").createRequire(__filename);';
 
 // Written aside and then renamed, so that nobody ever runs half a file.
 const draft = `${OUTPUT}.${process.pid}`;
@@ -42,13 +56,26 @@ await build({
   minify: true,
   // oidc-provider finds its models by class name. Without this, revocation silently does nothing.
   keepNames: true,
-  banner: { js: platformCheck },
+  banner: { js: `${platformCheck}\n${fullRequire}` },
   define: {
     EMBEDDED_ADDON: JSON.stringify(gzipSync(addon).toString("base64")),
     EMBEDDED_ADDON_HASH: JSON.stringify(createHash("sha256").update(addon).digest("hex").slice(0, 16)),
   },
-  plugins: [embedAddon],
+  plugins: [embedAddon, embedWorker(await bundleWorker([]), "process.execPath")],
   logLevel: "warning",
 });
 chmodSync(draft, 0o755);
 renameSync(draft, OUTPUT);
+
+await build({
+  entryPoints: ["src/index.ts"],
+  outfile: draft,
+  bundle: true,
+  packages: "external",
+  platform: "node",
+  target: "node20.19",
+  format: "esm",
+  plugins: [embedWorker(await bundleWorker(["better-sqlite3"]), "import.meta.url")],
+  logLevel: "warning",
+});
+renameSync(draft, "dist/index.js");

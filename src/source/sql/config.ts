@@ -30,8 +30,14 @@ const changeRule = z.union([
   z.strictObject({ field: name, from: scalar.nullable().optional(), to: scalar.nullable().optional() }),
 ]);
 
+const lateSeconds = z
+  .number()
+  .min(0)
+  .optional()
+  .describe("How long a row may take to appear after one with a later cursor (default 300)");
+
 const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor: name }),
+  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor: name, lateSeconds }),
   z.strictObject({ mode: z.literal("diff"), query: sql, key, changes: z.record(name, changeRule) }),
 ]);
 
@@ -50,6 +56,7 @@ const event = z.strictObject({
 const tool = z.strictObject({ ...guarded, input: z.record(name, inputField).default({}), query: sql });
 
 const definitions = {
+  timeZone: name.optional().describe('The zone of times that are stored without one (default "UTC")'),
   member: sql.optional().describe("Returns a row while :subject is a member"),
   scopes: z
     .record(name, sql)
@@ -69,3 +76,8 @@ export const serverSourceSchema = z.strictObject({
 /** A `source` with every `.sql` file already read, and an absolute `path`. */
 export type SqlSourceConfig = z.output<typeof sqliteSourceSchema> | z.output<typeof serverSourceSchema>;
 export type SqlSourceInput = z.input<typeof sqliteSourceSchema> | z.input<typeof serverSourceSchema>;
+export type EventConfig = z.output<typeof event>;
+export type ToolConfig = z.output<typeof tool>;
+export type DetectConfig = z.output<typeof detect>;
+export type FieldConfig = z.output<typeof inputField>;
+export type FieldType = z.output<typeof fieldType>;

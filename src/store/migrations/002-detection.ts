@@ -1,3 +1,5 @@
+import type { Generated } from "kysely";
+
 export const up = `
   CREATE TABLE sweeps (
     name TEXT PRIMARY KEY,
@@ -5,9 +7,27 @@ export const up = `
     succeededAt INTEGER,
     error TEXT
   ) STRICT;
+
+  CREATE TABLE checkpoints (
+    name TEXT PRIMARY KEY,
+    mode TEXT NOT NULL,
+    state TEXT NOT NULL
+  ) STRICT;
+
+  CREATE TABLE seenRows (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value TEXT NOT NULL
+  ) STRICT;
+  CREATE UNIQUE INDEX seenRowsByKey ON seenRows (name, key);
 `;
 
 export interface Tables {
   /** How each event type's last sweep went. `error` is null after a good one. */
   sweeps: { name: string; attemptedAt: number; succeededAt: number | null; error: string | null };
+  /** Where each event type's detector stands. `state` is JSON that only that mode's detector reads. */
+  checkpoints: { name: string; mode: string; state: string };
+  /** The rows that a detector knows: a diff's snapshot, or the recent rows that an append reads again. */
+  seenRows: { id: Generated<number>; name: string; key: string; value: string };
 }

@@ -1,0 +1,65 @@
+import { HOUR, SECOND } from "../runtime/clock.ts";
+import type { Cursor } from "../source/detection.ts";
+
+const NUMBER = /^-?\d+(\.\d+)?$/;
+const INTEGER = /^-?\d+$/;
+const TIME = /^(\d{4}-\d\d-\d\d)(?:([T ])(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(.*))?$/;
+const UTC = /^ ?(Z|UTC|\+00(:?00)?)/i;
+
+// Unix time in seconds has been past this since 2001. Few ids get there.
+const FIRST_UNIX_TIME = 1e9;
+// No clock on earth shows an earlier time than this, which bounds a column whose zone we do not know.
+const WESTMOST_OFFSET = 12 * HOUR;
+
+export function toCursor(value: unknown): Cursor | undefined {
+  if (typeof value === "string" || typeof value === "number") return value;
+  if (typeof value === "bigint") return String(value);
+  return value instanceof Date ? (value.toJSON() ?? undefined) : undefined;
+}
+
+export function compareCursors(a: Cursor, b: Cursor): number {
+  if (typeof a === "number" && typeof b === "number") return a - b;
+  const [x, y] = [String(a), String(b)];
+  if (INTEGER.test(x) && INTEGER.test(y)) return Number(BigInt(x) - BigInt(y));
+  if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) - Number(y);
+  return Number(x > y) - Number(x < y);
+}
+
+export function laterOf(a: Cursor | undefined, b: Cursor | undefined): Cursor | undefined {
+  return a === undefined || (b !== undefined && compareCursors(b, a) > 0) ? b : a;
+}
+
+/** Whether a cursor is a time. A number that identifies its row by itself is an id, however large. */
+export function isTime(cursor: Cursor, isKey: boolean): boolean {
+  return TIME.test(String(cursor)) || (!isKey && Number(cursor) >= FIRST_UNIX_TIME);
+}
+
+/**
+ * The earliest time that a row written from now on can carry, in the column's own format. It is never past the
+ * present, so a row dated next year hides nothing, and it allows for the hour that local time repeats in autumn.
+ */
+export function earliestNewTime(latest: Cursor, now: number, lateMs: number): Cursor | undefined {
+  const [, date, separator = " ", time, zone = ""] = TIME.exec(String(latest)) ?? [];
+  if (date === undefined) {
+    const value = Number(latest);
+    const perMs = 1000 ** Math.floor((Math.log10(value) - 11) / 3);
+    const floor = Math.floor(Math.min(value, now * perMs) - (lateMs + SECOND) * perMs);
+    return typeof latest === "number" ? floor : BigInt(floor).toString();
+  }
+  const shown = Date.parse(`${date}T${time ?? "00:00"}Z`);
+  // A zero date is earlier than every real one.
+  if (Number.isNaN(shown)) return undefined;
+  const bound = UTC.test(zone) ? Math.min(shown, now) : Math.min(shown - HOUR, now - WESTMOST_OFFSET);
+  const iso = new Date(bound - lateMs - SECOND).toISOString();
+  return time === undefined ? iso.slice(0, 10) : iso.slice(0, 10) + separator + iso.slice(11, 19) + zone;
+}
+
+/** The id that is `count` before a whole-number id. Any other id is returned as it is. */
+export function idBefore(id: Cursor, count: number): Cursor | undefined {
+  if (!/^[1-9]\d*$/.test(String(id))) return id;
+  const earlier = BigInt(id) - BigInt(count);
+  if (earlier <= 0n) return undefined;
+  // Ids that are kept as text sort as text, where "950" is after "1050".
+  if (typeof id === "string") return String(earlier).length === id.length ? String(earlier) : id;
+  return Number(earlier);
+}

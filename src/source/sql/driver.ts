@@ -1,0 +1,35 @@
+import type { CompiledQuery } from "kysely";
+import { SECOND } from "../../runtime/clock.ts";
+
+export const STATEMENT_TIMEOUT = 30 * SECOND;
+export const CONNECT_TIMEOUT = 5 * SECOND;
+
+/**
+ * What a query is for, so that a driver can keep quick ones from waiting behind long ones.
+ * `access` asks about a subject, `locate` finds rows by key, `sweep` reads a page, `tool` is anything else.
+ */
+export type Purpose = "access" | "locate" | "sweep" | "tool";
+
+export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
+
+export interface Column {
+  name: string;
+  isBinary: boolean;
+}
+
+/** Values are text, numbers, booleans, bytes or null. What a number cannot hold exactly is text or a bigint. */
+export interface Result {
+  columns: Column[];
+  rows: unknown[][];
+}
+
+/** A read-only way into one kind of database. It connects when first used, and again after a failure. */
+export interface Driver {
+  run(statement: Statement, purpose: Purpose): Promise<Result>;
+  /** Whether a query failed only because a bound value cannot be of the type that it is compared with. */
+  isBadValue?(error: unknown, statement: Statement): boolean;
+  openTransactions?(): Promise<string[]>;
+  runUncommitted?(statement: Statement): Promise<Result>;
+  onChange?(wake: () => void): () => void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,78 @@
+import { z } from "zod";
+import type { Row } from "../contract.ts";
+import type { FieldConfig, FieldType } from "./config.ts";
+import { toIsoTime } from "./time.ts";
+
+type Fields = Record<string, FieldConfig>;
+
+const SCHEMAS: Record<FieldType, z.ZodType> = {
+  string: z.string(),
+  integer: z.int(),
+  number: z.number(),
+  boolean: z.boolean(),
+  datetime: z.iso.datetime({ offset: true }),
+};
+
+const BOOLEANS = new Map([
+  ...["1", "true", "t"].map((text) => [text, true] as const),
+  ...["0", "false", "f"].map((text) => [text, false] as const),
+]);
+
+// A value that cannot be converted stays as it is, and the payload's schema then names the problem.
+const CONVERTERS: Record<FieldType, (value: unknown, timeZone?: string) => unknown> = {
+  string: (value) => (typeof value === "object" ? JSON.stringify(value) : String(value)),
+  integer: (value) => (Number.isSafeInteger(toNumber(value)) ? toNumber(value) : value),
+  number: toNumber,
+  boolean: (value) => BOOLEANS.get(String(value).toLowerCase()) ?? value,
+  // MySQL's zero date stands for no date.
+  datetime: (value, timeZone) =>
+    String(value).startsWith("0000-00-00") ? null : (toIsoTime(value, timeZone) ?? value),
+};
+
+export function detailOf(field: FieldConfig): Exclude<FieldConfig, string> {
+  return typeof field === "string" ? { type: field } : field;
+}
+
+export function fitsType(value: unknown, type: FieldType): boolean {
+  return SCHEMAS[type].safeParse(value).success;
+}
+
+/** Every field is optional, since a NULL column is left out. */
+export function payloadSchema(fields: Fields): z.ZodObject {
+  return z.object(shapeOf(fields, () => true));
+}
+
+export function inputSchema(fields: Fields): z.ZodObject {
+  return z.strictObject(shapeOf(fields, (field) => detailOf(field).optional === true));
+}
+
+/** Turns a row's columns into the types that their fields declare. */
+export function converter(fields: Fields, timeZone: string | undefined): (row: Row) => Row {
+  const types = Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const);
+  return (row) => {
+    const converted = { ...row };
+    for (const [name, type] of types) {
+      if (row[name] != null) converted[name] = CONVERTERS[type](row[name], timeZone);
+    }
+    return converted;
+  };
+}
+
+function shapeOf(fields: Fields, isOptional: (field: FieldConfig) => boolean): Record<string, z.ZodType> {
+  return Object.fromEntries(
+    Object.entries(fields).map(([name, field]) => {
+      const { type, description, enum: values } = detailOf(field);
+      const value = values
+        ? type === "string"
+          ? z.enum(values.map(String))
+          : z.literal(values)
+        : SCHEMAS[type];
+      const schema = isOptional(field) ? value.optional() : value;
+      return [name, description ? schema.describe(description) : schema];
+    }),
+  );
+}
+
+function toNumber(value: unknown): unknown {
+  return typeof value === "boolean" || /^-?\d+(\.\d+)?$/.test(String(value)) ? Number(value) : value;
+}

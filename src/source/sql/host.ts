@@ -1,0 +1,125 @@
+import {
+  createQueryId,
+  MysqlQueryCompiler,
+  PostgresQueryCompiler,
+  type QueryCompiler,
+  type RawBuilder,
+  SqliteQueryCompiler,
+  sql,
+} from "kysely";
+import { messageOf } from "../../runtime/errors.ts";
+import { type Logger, silentLogger } from "../../runtime/logger.ts";
+import type { Row } from "../contract.ts";
+import type { Driver, Purpose, Result, Statement } from "./driver.ts";
+import { MysqlDriver } from "./mysql.ts";
+import { type Dialect, type ParsedSql, parseSql } from "./parse.ts";
+import { PostgresDriver } from "./postgres.ts";
+import { SqliteDriver } from "./sqlite/driver.ts";
+import { toRows } from "./values.ts";
+
+export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres" | "mysql"; url: string }) & {
+  timeZone?: string;
+};
+
+export type Fragment = RawBuilder<unknown>;
+export type Values = Record<string, unknown>;
+
+/** A bound value that cannot be of its column's type, such as "abc" for an integer id. No row has it. */
+export class BadValue extends Error {
+  override name = "BadValue";
+}
+
+const COMPILERS = {
+  sqlite: SqliteQueryCompiler,
+  postgres: PostgresQueryCompiler,
+  mysql: MysqlQueryCompiler,
+};
+
+/** The host's database, read-only. It is opened when first asked. Its errors never carry the password. */
+export function openHost(address: HostAddress, logger: Logger = silentLogger): Host {
+  return new Host(address, logger);
+}
+
+export class Host {
+  readonly dialect: Dialect;
+  readonly driver: Driver;
+  readonly #compiler: QueryCompiler;
+  readonly #secrets: string[];
+  #isClosed = false;
+
+  constructor(address: HostAddress, logger: Logger) {
+    this.dialect = address.type;
+    this.#compiler = new COMPILERS[address.type]();
+    this.#secrets = address.type === "sqlite" ? [] : secretsOf(address.url);
+    if (address.type === "sqlite") this.driver = new SqliteDriver(address.path, logger);
+    else if (address.type === "postgres") this.driver = new PostgresDriver(address.url);
+    else this.driver = new MysqlDriver(address.url, address.timeZone);
+  }
+
+  /** Runs SQL with `:name` parameters. A value that no row could have gives no rows. */
+  async query(text: string, values: Values = {}): Promise<Row[]> {
+    const statement = this.compile(this.bind(parseSql(text, this.dialect), values));
+    return this.run(statement, "tool").then(toRows, orIfBadValue([]));
+  }
+
+  /** The names of the columns that a query returns, without reading its rows. */
+  async columns(text: string, values: Values = {}): Promise<string[]> {
+    const query = this.bind(parseSql(text, this.dialect), values);
+    const { columns } = await this.run(this.compile(sql`SELECT * FROM (${query}) AS q LIMIT 0`), "tool");
+    return columns.map(({ name }) => name);
+  }
+
+  /** A parsed query with its parameters bound, to stand by itself or inside another. */
+  bind({ parts }: ParsedSql, values: Values): Fragment {
+    const pieces = parts.map((part) => {
+      if (typeof part === "string") return sql.raw(part);
+      if (!Object.hasOwn(values, part.name)) throw new Error(`the query's :${part.name} has no value`);
+      const value = sql`${values[part.name]}`;
+      return part.isNullTest && this.dialect === "postgres" ? sql`${value}::text` : value;
+    });
+    return sql.join(pieces, sql``);
+  }
+
+  compile(fragment: Fragment): Statement {
+    return this.#compiler.compileQuery(fragment.toOperationNode(), createQueryId());
+  }
+
+  run(statement: Statement, purpose: Purpose): Promise<Result> {
+    return this.ask((driver) => driver.run(statement, purpose), statement);
+  }
+
+  async ask<Answer>(question: (driver: Driver) => Promise<Answer>, statement?: Statement): Promise<Answer> {
+    if (this.#isClosed) throw new Error("the source is closed");
+    try {
+      return await question(this.driver);
+    } catch (error) {
+      // A new Error with no cause, because a driver's own can hold the URL and the SQL.
+      const message = this.#secrets.reduce(
+        (text, secret) => text.replaceAll(secret, "***"),
+        messageOf(error),
+      );
+      throw statement && this.driver.isBadValue?.(error, statement)
+        ? new BadValue(message)
+        : new Error(message);
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    await this.driver.close();
+  }
+}
+
+/** A rejection handler that turns a BadValue into `answer`. */
+export function orIfBadValue<Answer>(answer: Answer): (error: unknown) => Answer {
+  return (error) => {
+    if (error instanceof BadValue) return answer;
+    throw error;
+  };
+}
+
+function secretsOf(url: string): string[] {
+  const password = /^[^/]*\/\/[^:]*:(.+)@/.exec(url)?.[1] ?? /[?&]password=([^&]+)/.exec(url)?.[1];
+  return password ? [url, password] : [];
+}

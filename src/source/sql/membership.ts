@@ -1,0 +1,69 @@
+import { sql } from "kysely";
+import { LRUCache } from "lru-cache";
+import type { Subject } from "../contract.ts";
+import type { Statement } from "./driver.ts";
+import { type Fragment, type Host, orIfBadValue } from "./host.ts";
+import type { ParsedSql } from "./parse.ts";
+
+const SUBJECT = Symbol("subject");
+const PLAIN_INTEGER = /^(0|-?[1-9]\d*)$/;
+const ZEROS = "0".repeat(20);
+const NOBODY = "2147480013";
+
+/** Whether a query returns a row for a subject. It is compiled once, since this is asked on every poll. */
+export function subjectTest(
+  host: Host,
+  query: ParsedSql,
+  spell: (subject: Fragment) => Fragment = (subject) => subject,
+): (subject: Subject) => Promise<boolean> {
+  const bound = host.bind(query, { subject: spell(sql`${SUBJECT}`) });
+  const compiled = host.compile(sql`SELECT 1 WHERE EXISTS (${bound})`);
+  const no = orIfBadValue(false);
+  return (subject) => {
+    const statement: Statement = { sql: compiled.sql, parameters: compiled.parameters.map(() => subject) };
+    return host.run(statement, "access").then(({ rows }) => rows.length > 0, no);
+  };
+}
+
+/**
+ * Databases compare loosely: "07" finds user 7 everywhere, and on MySQL so does "7abc", and "ANN" finds "ann".
+ * A subject is exact text, so one that only passes for a member must not get that member's rights.
+ */
+export function membership(host: Host, query: ParsedSql): (subject: string) => Promise<boolean> {
+  const isMysql = host.dialect === "mysql";
+  const matches = subjectTest(host, query);
+  const matchesExactly = subjectTest(
+    host,
+    query,
+    (it) => sql`(CONVERT(${it} USING utf8mb4) COLLATE utf8mb4_bin)`,
+  );
+  const genuine = new LRUCache<string, true>({ max: 10_000 });
+
+  async function isGenuine(subject: string): Promise<boolean> {
+    if (isMysql && (subject.endsWith(" ") || !(await matchesExactly(subject)))) return false;
+    const number = numberIn(subject, isMysql);
+    if (number === undefined) return true;
+    // Only a numeric comparison takes this spelling, unless the query takes anybody at all.
+    const respelled = number.replace(/^-?/, `$&${ZEROS}`);
+    return !(await matches(respelled)) || (await matches(NOBODY));
+  }
+
+  return async (subject) => {
+    if (!(await matches(subject))) return false;
+    if (PLAIN_INTEGER.test(subject) || genuine.has(subject)) return true;
+    if (!(await isGenuine(subject))) return false;
+    genuine.set(subject, true);
+    return true;
+  };
+}
+
+/** The number that a database could take this text for. MySQL takes any text for one. */
+function numberIn(subject: string, isMysql: boolean): string | undefined {
+  const text = subject.trim();
+  if (!isMysql && Number.isNaN(Number(text.replaceAll("_", "").replace(/^[+-]/, "")))) return undefined;
+  const plain = isMysql ? text : text.replaceAll("_", "");
+  if (!isMysql && /^[+-]?0[xob]/i.test(plain))
+    return plain.replace(/\w+/, (digits) => String(BigInt(digits)));
+  const [, digits, rest] = /^\+?(-?\d+)(\.\d*[1-9]|(?:\.\d*)?e[+-]?\d)?/i.exec(plain) ?? [];
+  return digits && !rest ? digits : String(Number.parseFloat(plain) || 0);
+}

@@ -1,0 +1,127 @@
+import type { FieldPacket, Pool, PoolConnection, QueryError } from "mysql2/promise";
+import { SECOND } from "../../runtime/clock.ts";
+import {
+  CONNECT_TIMEOUT,
+  type Driver,
+  type Purpose,
+  type Result,
+  STATEMENT_TIMEOUT,
+  type Statement,
+} from "./driver.ts";
+import { Pools } from "./pools.ts";
+
+const FLOAT = 4;
+const BIT = 16;
+const FIRST_STRING_TYPE = 249;
+const BINARY_CHARSET = 63;
+const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
+
+export class MysqlDriver implements Driver {
+  readonly #pools: Pools<Pool>;
+  readonly #prepared = new WeakSet<object>();
+
+  constructor(
+    url: string,
+    private readonly timeZone: string | undefined,
+  ) {
+    this.#pools = new Pools(async (connectionLimit) => {
+      const { createPool } = await import("mysql2/promise");
+      return createPool({
+        uri: url,
+        connectionLimit,
+        connectTimeout: CONNECT_TIMEOUT,
+        // The server's limit on prepared statements is shared with the host app.
+        maxPreparedStatements: 64,
+        flags: ["-LOCAL_FILES"],
+        rowsAsArray: true,
+        dateStrings: true,
+        supportBigNumbers: true,
+      });
+    });
+  }
+
+  run(statement: Statement, purpose: Purpose): Promise<Result> {
+    return this.#use(purpose, (connection) => execute(connection, statement));
+  }
+
+  // An ordinary account may not list transactions, but it may see the rows that they have written.
+  runUncommitted(statement: Statement): Promise<Result> {
+    return this.#use("sweep", async (connection) => {
+      await connection.query("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED");
+      return execute(connection, statement);
+    });
+  }
+
+  // Text that the column's character set cannot hold.
+  isBadValue(error: unknown, { parameters }: Statement): boolean {
+    const { errno = 0, message } = error as QueryError;
+    const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
+    return MIXED_COLLATIONS.includes(errno) && isAboutValue && /\P{ASCII}/u.test(parameters.join());
+  }
+
+  close(): Promise<void> {
+    return this.#pools.close();
+  }
+
+  async #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
+    const connection = await (await this.#pools.for(purpose)).getConnection();
+    const { promise: interrupted, interrupt } = interruption();
+    try {
+      const result = await this.#pools.busy(interrupt, () =>
+        Promise.race([interrupted, this.#prepare(connection).then(() => work(connection))]),
+      );
+      connection.release();
+      return result;
+    } catch (error) {
+      // Never used again, so that a failed dirty read cannot leave its isolation level to the next query.
+      connection.destroy();
+      throw error;
+    }
+  }
+
+  async #prepare(connection: PoolConnection): Promise<void> {
+    if (this.#prepared.has(connection.connection)) return;
+    const [version] = await connection.query("SELECT VERSION()");
+    const timeout = String(version).includes("MariaDB")
+      ? `max_statement_time = ${STATEMENT_TIMEOUT / SECOND}`
+      : `max_execution_time = ${STATEMENT_TIMEOUT}`;
+    await connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY");
+    await connection.query(
+      `SET SESSION autocommit = 1, lock_wait_timeout = ${CONNECT_TIMEOUT / SECOND}, ${timeout}`,
+    );
+    // TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
+    if (!this.timeZone || this.timeZone === "UTC") await connection.query("SET time_zone = '+00:00'");
+    this.#prepared.add(connection.connection);
+  }
+}
+
+// execute() binds on the server. query() would write the values into the SQL.
+async function execute(connection: PoolConnection, { sql, parameters }: Statement): Promise<Result> {
+  const timeout = STATEMENT_TIMEOUT + CONNECT_TIMEOUT;
+  const [result, fields = []] = await connection.execute({ sql, timeout }, parameters as string[]);
+  const rows = Array.isArray(result) ? (result as unknown[][]) : [];
+  fields.forEach(({ columnType }, index) => {
+    if (columnType !== BIT && columnType !== FLOAT) return;
+    for (const row of rows) row[index] = plainNumber(row[index]);
+  });
+  return { columns: fields.map((field) => ({ name: field.name, isBinary: isBinary(field) })), rows };
+}
+
+// BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.
+function plainNumber(value: unknown): unknown {
+  if (Buffer.isBuffer(value)) return BigInt(`0x0${value.toString("hex")}`);
+  return typeof value === "number" ? Number(value.toPrecision(7)) : value;
+}
+
+function isBinary({ characterSet, columnType = 0 }: FieldPacket): boolean {
+  return characterSet === BINARY_CHARSET && columnType >= FIRST_STRING_TYPE;
+}
+
+// mysql2 never settles a query whose connection we destroy.
+function interruption(): { promise: Promise<never>; interrupt: () => void } {
+  let interrupt = (): void => {};
+  const promise = new Promise<never>((_, reject) => {
+    interrupt = () => reject(new Error("the source is closed"));
+  });
+  return { promise, interrupt };
+}

@@ -1,0 +1,77 @@
+import { messageOf } from "../../runtime/errors.ts";
+import { scopeEntries } from "../catalog.ts";
+import type { EventConfig, FieldConfig, SqlSourceConfig, ToolConfig } from "./config.ts";
+import { detailOf, fitsType } from "./fields.ts";
+import { parameterNames, parseSql } from "./parse.ts";
+import { clockIn } from "./time.ts";
+
+const URL_SCHEMES = { postgres: /^postgres(ql)?:\/\//, mysql: /^(mysql|mariadb):\/\// };
+
+/** The mistakes in a source that can be seen without the host, each as `source.key: problem and remedy`. */
+export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<string> {
+  if (config.type !== "sqlite" && !URL_SCHEMES[config.type].test(config.url))
+    yield `source.url: write it as ${config.type}://user:password@host/database`;
+  try {
+    if (config.timeZone) clockIn(config.timeZone);
+  } catch {
+    yield `source.timeZone: "${config.timeZone}" is not a time zone; write one such as "Europe/Helsinki"`;
+  }
+  if (config.member) yield* sqlProblems(config, "source.member", config.member, ["subject"]);
+  else if (Object.keys(config.scopes).length > 0)
+    yield "source.member: a source with scopes needs it; write a query that returns a row while :subject is a member";
+  for (const [name, query] of Object.entries(config.scopes))
+    yield* sqlProblems(config, `source.scopes.${name}`, query, ["subject"]);
+
+  for (const [name, tool] of Object.entries(config.tools)) {
+    const at = `source.tools.${name}`;
+    yield* guardProblems(config, at, tool);
+    yield* enumProblems(`${at}.input`, tool.input);
+    yield* sqlProblems(config, `${at}.query`, tool.query, ["subject", ...Object.keys(tool.input)]);
+    if (Object.hasOwn(tool.input, "subject"))
+      yield `${at}.input.subject: :subject is always the caller; choose another name`;
+  }
+  for (const [name, event] of Object.entries(config.events)) {
+    const at = `source.events.${name}`;
+    yield* guardProblems(config, at, event);
+    yield* enumProblems(`${at}.payload`, event.payload);
+    if (event.addressee) yield* unknownName(`${at}.addressee.scope`, event.addressee.scope, config, "scopes");
+    if (!hostTools) yield* unknownName(`${at}.tool`, event.tool, config, "tools");
+    if (event.detect) yield* sqlProblems(config, `${at}.detect.query`, event.detect.query, []);
+    if (event.detect?.mode === "diff" && Object.keys(event.detect.changes).length === 0)
+      yield `${at}.detect.changes: name at least one change, such as { "created": "added" }`;
+  }
+}
+
+function* guardProblems(config: SqlSourceConfig, at: string, guarded: EventConfig | ToolConfig) {
+  for (const [scope] of scopeEntries(guarded.scope))
+    yield* unknownName(`${at}.scope`, scope, config, "scopes");
+  if (guarded.offeredIf) yield* sqlProblems(config, `${at}.offeredIf`, guarded.offeredIf, ["subject"]);
+}
+
+function* unknownName(at: string, name: string, config: SqlSourceConfig, list: "scopes" | "tools") {
+  if (Object.hasOwn(config[list], name)) return;
+  const known = Object.keys(config[list]).join(", ");
+  yield `${at}: "${name}" is not in source.${list}; add it there${known && `, or use one of: ${known}`}`;
+}
+
+function* enumProblems(at: string, fields: Record<string, FieldConfig>) {
+  for (const [name, field] of Object.entries(fields)) {
+    const { type, enum: values = [] } = detailOf(field);
+    for (const value of values.filter((value) => !fitsType(value, type)))
+      yield `${at}.${name}.enum: ${JSON.stringify(value)} is not of type ${type}; change the value or the type`;
+  }
+}
+
+function* sqlProblems({ type }: SqlSourceConfig, at: string, text: string, allowed: string[]) {
+  try {
+    const remedy =
+      allowed.length > 0
+        ? `this query can use ${allowed.map((name) => `:${name}`).join(", ")}`
+        : "this query runs once for everybody, so it takes none";
+    for (const name of parameterNames(parseSql(text, type))) {
+      if (!allowed.includes(name)) yield `${at}: :${name} is not a known parameter; ${remedy}`;
+    }
+  } catch (error) {
+    yield `${at}: the SQL ${messageOf(error)}`;
+  }
+}

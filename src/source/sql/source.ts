@@ -1,0 +1,89 @@
+import { UsageError } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
+import {
+  type EventConfig,
+  type SqlSourceConfig,
+  type SqlSourceInput,
+  serverSourceSchema,
+  sqliteSourceSchema,
+  type ToolConfig,
+} from "./config.ts";
+import { sqlDetection } from "./detection.ts";
+import { payloadSchema } from "./fields.ts";
+import { openHost } from "./host.ts";
+import { membership, subjectTest } from "./membership.ts";
+import { parseSql } from "./parse.ts";
+import { sourceProblems } from "./problems.ts";
+import { Relation } from "./relation.ts";
+import { sqlTool } from "./tool.ts";
+
+export interface SqlSource extends Source {
+  /** Runs read-only SQL with `:name` parameters on the host. */
+  query(sql: string, params: Record<string, string | null>): Promise<Row[]>;
+  close(): Promise<void>;
+}
+
+export interface SqlSourceOptions {
+  logger?: Logger;
+  /** Events may name tools that the embedding server has, and this source does not. */
+  hostTools?: boolean;
+}
+
+/** Builds a Source from queries. Throws a UsageError for a wrong config. Opens nothing until it is used. */
+export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions = {}): SqlSource {
+  const config = checked(input, options.hostTools === true);
+  const host = openHost(config, options.logger);
+  const parse = (text: string) => parseSql(text, config.type);
+  const names = { declared: ["id"], required: ["id"] };
+  const scopes = new Map(
+    Object.entries(mapValues(config.scopes, (text) => new Relation(host, parse(text), names))),
+  );
+  const scopeNamed = (name: string): Relation => {
+    const scope = scopes.get(name);
+    if (!scope) throw new Error(`"${name}" is not in source.scopes`);
+    return scope;
+  };
+  const guarded = ({ description, scope, offeredIf }: EventConfig | ToolConfig): Guarded => ({
+    description,
+    scope,
+    offeredIf: offeredIf ? subjectTest(host, parse(offeredIf)) : undefined,
+  });
+
+  return {
+    events: mapValues(
+      config.events,
+      (event): EventType => ({
+        ...event,
+        offeredIf: undefined,
+        ...guarded(event),
+        payload: payloadSchema(event.payload),
+        detect: event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
+      }),
+    ),
+    tools: mapValues(config.tools, (tool): Tool => ({ ...guarded(tool), ...sqlTool(host, tool) })),
+    isMember: config.member ? membership(host, parse(config.member)) : undefined,
+    async holds(subject, scope, ids) {
+      const keys = ids.map((id) => [id]);
+      const rows = await scopeNamed(scope).find(["id"], keys, { subject }, "access");
+      return ids.filter((_, index) => rows[index]);
+    },
+    countHeld: async (subject, scope) => scopeNamed(scope).count("id", { subject }),
+    onChange: host.driver.onChange?.bind(host.driver),
+    query: (text, params) => host.query(text, params),
+    close: () => host.close(),
+  };
+}
+
+function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
+  const parsed = (input.type === "sqlite" ? sqliteSourceSchema : serverSourceSchema).safeParse(input);
+  const problems = parsed.success
+    ? [...sourceProblems(parsed.data, hostTools)]
+    : parsed.error.issues.map(({ path, message }) => `${["source", ...path].join(".")}: ${message}`);
+  if (!parsed.success || problems.length > 0) throw new UsageError(problems.join("\n"));
+  return parsed.data;
+}
+
+function mapValues<From, To>(record: Record<string, From>, map: (value: From) => To): Record<string, To> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)]));
+}

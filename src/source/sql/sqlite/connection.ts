@@ -1,0 +1,110 @@
+import { statSync } from "node:fs";
+import Database from "better-sqlite3";
+import type { Result, Statement } from "../driver.ts";
+
+// While we hold a WAL file open, a host that stops cannot fold its WAL into the file, and a copy that is
+// restored over it would be read with that stale WAL. So the file is open only while it is being read.
+const IDLE_MS = 100;
+// A file that was replaced is noticed within this time, however busy we are.
+const LONGEST_OPEN_MS = 1000;
+
+export interface ConnectionOptions {
+  path: string;
+  nativeBinding: string | undefined;
+  lockWaitMs: number;
+}
+
+interface Opened {
+  db: Database.Database;
+  inode: number | undefined;
+  statements: Map<
+    string,
+    { statement: Database.Statement<unknown[], unknown[]>; columns: Result["columns"] }
+  >;
+  timer: NodeJS.Timeout;
+}
+
+/** One thread's read-only connection to the host's file. Every read runs to its end before it returns. */
+export class Connection {
+  #opened: Opened | undefined;
+  #wasUsed = false;
+
+  constructor(private readonly options: ConnectionOptions) {}
+
+  get isOpen(): boolean {
+    return this.#opened !== undefined;
+  }
+
+  read({ sql, parameters }: Statement): Result {
+    this.#wasUsed = true;
+    try {
+      const { db, statements } = this.#opened ?? this.#open();
+      const prepared = statements.get(sql) ?? prepare(db, sql);
+      statements.set(sql, prepared);
+      const rows = prepared.statement.all(parameters.map(bindable));
+      // SQLite prepares a statement again after a schema change, and `SELECT *` may then mean other columns.
+      if (rows.length > 0) prepared.columns = columnsOf(prepared.statement);
+      return { columns: prepared.columns, rows };
+    } catch (error) {
+      if (!isBusy(error)) this.close();
+      throw error;
+    }
+  }
+
+  /** Changes when another connection commits. Asking does not keep the file open. */
+  dataVersion(): unknown {
+    return this.#opened?.db.pragma("data_version", { simple: true });
+  }
+
+  closeIfReplaced(): void {
+    if (this.#opened && this.#opened.inode !== this.#inode()) this.close();
+  }
+
+  close(): void {
+    clearInterval(this.#opened?.timer);
+    this.#opened?.db.close();
+    this.#opened = undefined;
+  }
+
+  #open(): Opened {
+    const { path, nativeBinding, lockWaitMs } = this.options;
+    const inode = this.#inode();
+    const db = new Database(path, {
+      readonly: true,
+      fileMustExist: true,
+      timeout: lockWaitMs,
+      nativeBinding,
+    });
+    let openMs = 0;
+    const timer = setInterval(() => {
+      openMs += IDLE_MS;
+      if (!this.#wasUsed || openMs >= LONGEST_OPEN_MS) this.close();
+      this.#wasUsed = false;
+    }, IDLE_MS).unref();
+    this.#opened = { db, inode, statements: new Map(), timer };
+    return this.#opened;
+  }
+
+  #inode(): number | undefined {
+    return statSync(this.options.path, { throwIfNoEntry: false })?.ino;
+  }
+}
+
+export function isBusy(error: unknown): boolean {
+  return error instanceof Database.SqliteError && error.code.startsWith("SQLITE_BUSY");
+}
+
+function prepare(db: Database.Database, sql: string) {
+  const statement = db.prepare<unknown[], unknown[]>(sql);
+  if (!statement.reader || !statement.readonly) throw new Error("only a query that reads rows can be run");
+  return { statement: statement.raw().safeIntegers(), columns: columnsOf(statement) };
+}
+
+function columnsOf(statement: Database.Statement<unknown[], unknown[]>): Result["columns"] {
+  return statement.columns().map(({ name }) => ({ name, isBinary: false }));
+}
+
+// better-sqlite3 binds every number as a float, which a text column would compare as "7.0".
+function bindable(value: unknown): unknown {
+  return typeof value === "boolean" || Number.isSafeInteger(value) ? BigInt(value as number) : value;
+}

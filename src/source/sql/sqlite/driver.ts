@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
+import { SECOND } from "../../../runtime/clock.ts";
+import type { Logger } from "../../../runtime/logger.ts";
+import { addonPath } from "../../../store/addon.ts";
+import type { Driver, Purpose, Result, Statement } from "../driver.ts";
+import { Connection, isBusy } from "./connection.ts";
+import { HostFile } from "./file.ts";
+import { Workers } from "./workers.ts";
+
+const LOCK_WAIT_MS = 5 * SECOND;
+const LOCK_RETRY_MS = 2;
+const WATCH_MS = 20;
+/** A lookup that takes longer is kept off the main thread. */
+const QUICK_MS = 10;
+const DATA_VERSION = { sql: "PRAGMA data_version", parameters: [] };
+
+/** Reads a host's SQLite file: quick lookups on this thread, and everything else on a worker. */
+export class SqliteDriver implements Driver {
+  readonly #file: HostFile;
+  readonly #workers: Workers;
+  readonly #watches = new Set<NodeJS.Timeout>();
+  /** How many times in a row each lookup has been slow. One slow run may only be a busy machine. */
+  readonly #slowRuns = new LRUCache<string, number>({ max: 500 });
+  #local: Connection | undefined;
+  #isClosed = false;
+  #hasWarned = false;
+
+  constructor(
+    path: string,
+    private readonly logger: Logger,
+  ) {
+    this.#file = new HostFile(path);
+    this.#workers = new Workers(() => ({ path, nativeBinding: addonPath(), lockWaitMs: LOCK_WAIT_MS }));
+  }
+
+  async run(statement: Statement, purpose: Purpose): Promise<Result> {
+    // An access check is trusted to be quick. A lookup in an event's query has to show that it is.
+    const slowRuns = this.#slowRuns.get(statement.sql) ?? (purpose === "access" ? 0 : 2);
+    if (slowRuns < 2) return this.#runHere(statement, slowRuns);
+    this.#file.check();
+    const reply = await this.#workers.run(statement, purpose);
+    if ("error" in reply) throw new Error(reply.error);
+    if (purpose === "access" || purpose === "locate") this.#noteTime(statement, slowRuns, reply.ms);
+    if (purpose === "access" && reply.ms > QUICK_MS && !this.#hasWarned) {
+      this.#hasWarned = true;
+      this.logger.warn(
+        { ms: Math.round(reply.ms), sql: statement.sql },
+        "an access query is slow; it needs an index",
+      );
+    }
+    return reply.result;
+  }
+
+  /**
+   * The file's times show that the host is writing, without our holding it open. A commit becomes visible a
+   * little after its last write, so `PRAGMA data_version` is then watched until the connection closes.
+   */
+  onChange(wake: () => void): () => void {
+    let stamp = this.#file.stamp();
+    let version: unknown;
+    const watch = setInterval(() => {
+      const before = { stamp, version };
+      stamp = this.#file.stamp();
+      try {
+        if (stamp !== before.stamp) this.#connection().read(DATA_VERSION);
+        version = this.#local?.dataVersion();
+      } catch {
+        // Locked or unreadable. The sweep waits for the one and reports the other.
+        version = undefined;
+      }
+      const hasCommitted =
+        version !== undefined && before.version !== undefined && version !== before.version;
+      if (stamp !== before.stamp || hasCommitted) wake();
+    }, WATCH_MS).unref();
+    this.#watches.add(watch);
+    return () => {
+      clearInterval(watch);
+      this.#watches.delete(watch);
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const watch of this.#watches) clearInterval(watch);
+    this.#local?.close();
+    await this.#workers.close();
+    this.#file.close();
+  }
+
+  // SQLite's own wait for a lock would block the thread.
+  async #runHere(statement: Statement, slowRuns: number): Promise<Result> {
+    for (const deadline = performance.now() + LOCK_WAIT_MS; ; await sleep(LOCK_RETRY_MS)) {
+      const began = performance.now();
+      try {
+        const result = this.#connection().read(statement);
+        this.#noteTime(statement, slowRuns, performance.now() - began);
+        return result;
+      } catch (error) {
+        if (!isBusy(error) || began > deadline) throw error;
+      }
+    }
+  }
+
+  #noteTime({ sql }: Statement, slowRuns: number, ms: number): void {
+    if (ms > QUICK_MS) this.#slowRuns.set(sql, slowRuns + 1);
+    else if (slowRuns > 0) this.#slowRuns.set(sql, 0);
+  }
+
+  #connection(): Connection {
+    if (this.#isClosed) throw new Error("the source is closed");
+    this.#local ??= new Connection({ path: this.#file.path, nativeBinding: addonPath(), lockWaitMs: 0 });
+    if (!this.#local.isOpen) this.#file.check();
+    return this.#local;
+  }
+}

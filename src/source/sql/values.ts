@@ -1,0 +1,54 @@
+import type { Row } from "../contract.ts";
+import type { Result } from "./driver.ts";
+
+const UUID_BYTES = 16;
+
+/** A database value as exact JSON. Sixteen bytes read as a UUID, and other bytes as hexadecimal. */
+export function readable(value: unknown): unknown {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value === "number" && !Number.isFinite(value)) return String(value);
+  if (!(value instanceof Uint8Array)) return value;
+  const hex = Buffer.from(value).toString("hex");
+  return value.length === UUID_BYTES ? hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-") : hex;
+}
+
+/** The bytes that `readable` would show as this text. */
+export function bytesOf(text: string): Buffer | undefined {
+  const bytes = Buffer.from(text.replaceAll("-", ""), "hex");
+  return readable(bytes) === text ? bytes : undefined;
+}
+
+/** The 64-bit integer that is written as exactly this text. */
+export function integerOf(text: string): bigint | undefined {
+  if (!/^(0|-?[1-9]\d{0,18})$/.test(text)) return undefined;
+  return BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : undefined;
+}
+
+/** Where a declared column is among a result's. PostgreSQL folds names, so case counts only to break a tie. */
+export function indexOfColumn({ columns }: Pick<Result, "columns">, name: string): number {
+  const exact = columns.findIndex((column) => column.name === name);
+  return exact >= 0 ? exact : columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
+}
+
+export function requireColumns(result: Pick<Result, "columns">, names: readonly string[]): void {
+  const missing = [...new Set(names)].filter((name) => indexOfColumn(result, name) < 0);
+  if (missing.length === 0) return;
+  const returned = result.columns.map(({ name }) => name).join(", ");
+  throw new Error(`the query returns no column named ${missing.join(" or ")} (it returns ${returned})`);
+}
+
+/** Readable rows, with the `declared` columns under their declared spelling. */
+export function toRows(result: Result, declared: readonly string[] = []): Row[] {
+  const renamed = declared
+    .map((name): [string, number] => [name, indexOfColumn(result, name)])
+    .filter(([, index]) => index >= 0);
+  const others = result.columns
+    .map(({ name }, index): [string, number] => [name, index])
+    .filter(([name, index]) => !renamed.some(([as, from]) => as === name || from === index));
+  const layout = [...new Map([...renamed, ...others])].sort(([, a], [, b]) => a - b);
+  return result.rows.map((values) => {
+    const row: Row = {};
+    for (const [name, index] of layout) row[name] = readable(values[index]);
+    return row;
+  });
+}
