@@ -32,6 +32,11 @@ export function expand(config: unknown, root: Outline, folder: string, locate: L
   return expanded;
 }
 
+/** Writes text so that expanding it changes nothing. */
+export function escapeVariables(text: string): string {
+  return text.replace(VARIABLE, (match) => `$${match}`);
+}
+
 /** Why this cannot be the path of a file, if it cannot. */
 export function pathFault(path: string): string | undefined {
   // In "C:\temp\new.db" every backslash happens to start a valid escape.

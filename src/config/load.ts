@@ -6,6 +6,7 @@ import { expand, pathFault } from "./expand.ts";
 import { parseJsonc } from "./jsonc.ts";
 import { type KeyPath, outlineOf } from "./outline.ts";
 import { parseOrExplain, refusal } from "./problems.ts";
+import { checkReferences } from "./references.ts";
 import { configSchema } from "./schema.ts";
 import type { settingsSchema } from "./settings.ts";
 import { readText } from "./text.ts";
@@ -27,6 +28,7 @@ export function loadConfig(path: string): Config {
   const { value, locate } = parseJsonc(readText(path), path);
   const expanded = expand(value, outlineOf(configSchema), folder, locate);
   const { $schema: _, source, ...settings } = parseOrExplain(configSchema, expanded, locate);
+  if (source.type !== "module") checkReferences(source, locate);
 
   function absolute(written: string, key: KeyPath): string {
     const message = pathFault(written);
