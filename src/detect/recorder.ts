@@ -38,7 +38,10 @@ export class Recorder {
   /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
   record(kind: EventKind, row: Row, key?: RowKey): void {
     try {
-      this.parts.coalescer.add(kind, shapeEvent(kind, row, key), row);
+      const event = shapeEvent(kind, row, key);
+      this.parts.coalescer.add(kind, event, row);
+      // A row that once moved, or whose key is used again, is now where this event found it.
+      if (key && this.parts.moves.lastScope(refOf(kind, key))) this.moved(kind, row, key);
     } catch (error) {
       if (!(error instanceof Misfit)) throw error;
       this.keepMisfit(kind, row, error.message);
@@ -56,6 +59,10 @@ export class Recorder {
 
   /** Notes that a row's scope columns changed, which also governs its earlier events. */
   moved(kind: EventKind, row: Row, key: RowKey): void {
-    this.parts.moves.note({ name: kind.name, rowKey: JSON.stringify(key) }, scopeIdsOf(kind.scope, row));
+    this.parts.moves.note(refOf(kind, key), scopeIdsOf(kind.scope, row));
   }
+}
+
+function refOf(kind: EventKind, key: RowKey): { name: string; rowKey: string } {
+  return { name: kind.name, rowKey: JSON.stringify(key) };
 }

@@ -1,14 +1,11 @@
 import { invalidParams } from "./refusal.ts";
 
 /** A place in the log: everything up to `seq` has been seen, which was all there was at time `at`. */
-export interface Position {
-  seq: number;
-  at: number;
-}
-
-export interface Cursor extends Position {
+export interface Cursor {
   /** The run of the server that issued it. */
   epoch: string;
+  seq: number;
+  at: number;
 }
 
 // Ten base-36 digits stay below 2^53.
@@ -20,6 +17,7 @@ export function encodeCursor({ epoch, seq, at }: Cursor): string {
 
 export function decodeCursor(text: string): Cursor {
   const [, epoch, seq, at] = CURSOR.exec(text) ?? [];
-  if (!epoch || !seq || !at) throw invalidParams("cursor", "is not one of ours; pass null to start from now");
+  if (!epoch || !seq || !at)
+    throw invalidParams("cursor", "it is not one of ours; pass null to start from now");
   return { epoch, seq: Number.parseInt(seq, 36), at: Number.parseInt(at, 36) };
 }

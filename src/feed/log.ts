@@ -44,6 +44,9 @@ function statements(store: Store) {
         .where("seq", ">", p.after)
         .orderBy("seq"),
     ),
+    timeOf: store.prepare((db, p: Params<{ seq: number }>) =>
+      db.selectFrom("events").select("recordedAt").where("seq", "=", p.seq),
+    ),
     oldest: store.prepare((db) => db.selectFrom("events").select("seq").orderBy("seq").limit(1)),
     lastBefore: store.prepare((db, p: Params<{ time: number }>) =>
       db
@@ -60,8 +63,17 @@ function statements(store: Store) {
   };
 }
 
+interface PageRequest {
+  name?: string;
+  after: number;
+  through?: number;
+  limit: number;
+}
+
 export interface Page {
   events: LoggedEvent[];
+  /** Where the next page begins. */
+  through: number;
   hasMore: boolean;
 }
 
@@ -114,19 +126,25 @@ export class EventLog {
     return row && fromRow(row);
   }
 
-  /** The events after `after`, of one name or of all. */
-  page({ name, after, limit }: { name?: string; after: number; limit: number }): Page {
+  timeOf(seq: number): number | undefined {
+    return this.#sql.timeOf.get({ seq })?.recordedAt;
+  }
+
+  /** The events after `after` and up to `through`, of one name or of all. */
+  page({ name, after, through = this.#head, limit }: PageRequest): Page {
     const events: LoggedEvent[] = [];
-    if (after >= this.#head) return { events, hasMore: false };
+    if (after >= through) return { events, through: after, hasMore: false };
     let characters = 0;
     for (const row of name
       ? this.#sql.namedAfter.iterate({ name, after })
       : this.#sql.after.iterate({ after })) {
-      if (events.length === limit || characters > PAGE_CHARACTERS) return { events, hasMore: true };
+      if (row.seq > through) break;
+      if (events.length === limit || characters > PAGE_CHARACTERS)
+        return { events, through: row.seq - 1, hasMore: true };
       characters += row.data.length;
       events.push(fromRow(row));
     }
-    return { events, hasMore: false };
+    return { events, through, hasMore: false };
   }
 
   /** The last event recorded before `time`, or the tail. */

@@ -4,13 +4,14 @@ import type { Store } from "../store/store.ts";
 import type { ScopeIds } from "./event.ts";
 
 type RowRef = { name: string; rowKey: string };
+type Sighting = RowRef & { scope: string; seenAt: number };
 
 function statements(store: Store) {
   return {
     find: store.prepare((db, p: Params<RowRef>) =>
       db.selectFrom("movedRows").select("scope").where("name", "=", p.name).where("rowKey", "=", p.rowKey),
     ),
-    save: store.prepare((db, p: Params<RowRef & { scope: string; seenAt: number }>) =>
+    save: store.prepare((db, p: Params<Sighting>) =>
       db
         .replaceInto("movedRows")
         .values({ name: p.name, rowKey: p.rowKey, scope: p.scope, seenAt: p.seenAt }),
@@ -23,7 +24,7 @@ export class Moves {
   readonly #sql: ReturnType<typeof statements>;
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
@@ -36,5 +37,10 @@ export class Moves {
 
   note({ name, rowKey }: RowRef, scope: ScopeIds): void {
     this.#sql.save.run({ name, rowKey, scope: JSON.stringify(scope), seenAt: this.clock.now() });
+  }
+
+  /** For a move seen during an access check. If the write fails, the next check sees the move again. */
+  noteSoon(ref: RowRef, scope: ScopeIds): void {
+    this.store.commit(() => this.note(ref, scope)).catch(() => {});
   }
 }

@@ -29,6 +29,19 @@ export function invalidParams(field: string, problem: string): Refusal {
   return new Refusal("invalidParams", `Invalid ${field}: ${problem}`, { field });
 }
 
+export function notAMember(): Refusal {
+  return new Refusal("forbidden", "This account is no longer a member", { reason: "not_a_member" });
+}
+
+export function connectionEnded(): Refusal {
+  return new Refusal("forbidden", "This connection has been ended", { reason: "connection_ended" });
+}
+
+/** Also for an event that exists but is not offered to the caller, so that the two cannot be told apart. */
+export function noSuchEvent(name: string): Refusal {
+  return new Refusal("notFound", `There is no event named "${name.slice(0, 128)}"`, { kind: "event" });
+}
+
 export function overLimit(limit: string, max: number, message: string): Refusal {
   return new Refusal("resourceExhausted", message, { limit, max });
 }

@@ -46,6 +46,18 @@ export function createCatalog(source: Source): Catalog {
   return { events: new Map(events.map(([name, type]) => [name, toKind(name, type)])), tools: new Map(tools) };
 }
 
+/** The `payloadSchema` that `events/list` shows: the declared fields, and the two that Wakeline adds. */
+export function payloadSchemaOf(kind: EventKind): JsonSchema {
+  const { required = [] } = z.toJSONSchema(kind.payload, { unrepresentable: "any" });
+  const url: JsonSchema = { type: "string", description: "Where a person can see this in the app" };
+  const tool: JsonSchema = { type: "string", description: "The tool that reads the detail" };
+  return {
+    type: "object",
+    properties: { ...kind.fields, ...(kind.link && { url }), tool },
+    required: [...required, "tool"],
+  };
+}
+
 /** A scope rule as [scope, column] pairs. */
 export function scopeEntries(rule: ScopeRule): [scope: string, column: string][] {
   return rule === "everyone" ? [] : Object.entries(rule);

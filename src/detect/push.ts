@@ -1,0 +1,95 @@
+import type { NewEvent } from "../feed/event.ts";
+import type { Clock } from "../runtime/clock.ts";
+import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import { idText } from "../source/ids.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Coalescer } from "./coalesce.ts";
+import { Misfit, shapeEvent } from "./shape.ts";
+
+export interface PushedEvent {
+  name: string;
+  /** The sender's own id. A repeat of it for this name is accepted and ignored. */
+  id?: string;
+  /** The payload, and the columns that decide who gets it. */
+  data: Row;
+}
+
+/** A pushed event that does not fit its declaration. Nothing of its batch was recorded. */
+export class InvalidEvent extends Error {
+  override name = "InvalidEvent";
+
+  constructor(
+    readonly index: number,
+    readonly field: string,
+    problem: string,
+  ) {
+    super(`Event ${index}, ${field}: ${problem}`);
+  }
+}
+
+function statements(store: Store) {
+  return {
+    claimId: store.prepare((db, p: Params<{ name: string; id: string; now: number }>) =>
+      db.insertInto("pushedIds").orIgnore().values({ name: p.name, id: p.id, pushedAt: p.now }),
+    ),
+  };
+}
+
+/** Events that the host announces itself, through `emit()` or `POST /ingest`. */
+export class Pusher {
+  readonly #sql: ReturnType<typeof statements>;
+
+  constructor(
+    private readonly parts: { store: Store; catalog: Catalog; coalescer: Coalescer; clock: Clock },
+  ) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Records all of a batch or none of it, and resolves once that is on disk. */
+  async push(batch: PushedEvent[]): Promise<{ accepted: number; duplicates: number }> {
+    const { store, coalescer, clock } = this.parts;
+    const checked = batch.map((item, index) => ({ ...item, ...this.#check(item, index) }));
+    return store.commit(() => {
+      let duplicates = 0;
+      for (const { name, id, data, kind, event } of checked) {
+        const isRepeat =
+          id !== undefined && this.#sql.claimId.run({ name, id, now: clock.now() }).changes === 0;
+        if (isRepeat) duplicates++;
+        else coalescer.add(kind, event, data);
+      }
+      return { accepted: batch.length - duplicates, duplicates };
+    });
+  }
+
+  #check({ name, data }: PushedEvent, index: number): { kind: EventKind; event: NewEvent } {
+    const kind = this.parts.catalog.events.get(name);
+    if (!kind) throw new InvalidEvent(index, "name", `there is no event named "${name}"`);
+    if (kind.detect) throw new InvalidEvent(index, "name", `"${name}" is detected, so it cannot be pushed`);
+    try {
+      checkColumns(kind, data);
+      return { kind, event: shapeEvent(kind, data) };
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      throw new InvalidEvent(index, error.field === "data" ? "data" : `data.${error.field}`, error.problem);
+    }
+  }
+}
+
+// Each of these mistakes would otherwise lose a field or an event in silence, or send it to the wrong id.
+function checkColumns(kind: EventKind, data: Row): void {
+  const routing = routingColumns(kind);
+  for (const [column, value] of Object.entries(data)) {
+    if (!Object.hasOwn(kind.fields, column) && !routing.includes(column)) {
+      throw new Misfit(column.slice(0, 100), "there is no such field");
+    }
+    if (routing.includes(column) && Number.isInteger(value) && !Number.isSafeInteger(value)) {
+      throw new Misfit(column, "send an id this large as a string");
+    }
+  }
+  for (const [scope, column] of scopeEntries(kind.scope)) {
+    if (idText(data[column]) === undefined)
+      throw new Misfit(column, `needs the id of the ${scope} that may see this`);
+  }
+}

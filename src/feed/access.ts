@@ -1,0 +1,75 @@
+import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
+import type { Source } from "../source/contract.ts";
+import { type Ask, Inquiry } from "./inquiry.ts";
+import type { EventLog } from "./log.ts";
+import type { Moves } from "./moves.ts";
+import { Unanswered } from "./refusal.ts";
+
+/** Deliveries that leave together may share answers for this long. */
+const SHARE_MS = 400;
+/** An answer is never acted on later than this. */
+export const ANSWER_LIFE_MS = 500;
+const HOST_DEADLINE_MS = 20 * SECOND;
+const STOPPING = "Wakeline is stopping";
+
+/** The only way to the host's answers about who may see what. */
+export class Access {
+  readonly #host: ConstructorParameters<typeof Inquiry>[0];
+  readonly #waiting = new Set<(cause: unknown) => void>();
+  readonly #warnings: RateLimit;
+  #shared: Inquiry | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly parts: { source: Source; log: EventLog; moves: Moves; clock: Clock; logger: Logger },
+  ) {
+    this.#host = { source: parts.source, moves: parts.moves, ask: this.ask };
+    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+  }
+
+  /** A round of questions that reuses no earlier answer. Each request gets its own. */
+  inquire(): Inquiry {
+    return new Inquiry(this.#host, this.parts.log.head, this.parts.clock.now());
+  }
+
+  /** A round shared by background work. It began a moment ago, and after event `seq` was recorded. */
+  shared(seq: number): Inquiry {
+    const last = this.#shared;
+    if (last && last.head >= seq && Math.abs(this.parts.clock.now() - last.startedAt) < SHARE_MS) return last;
+    this.#shared = this.inquire();
+    return this.#shared;
+  }
+
+  readonly ask: Ask = (question) =>
+    new Promise((resolve, reject) => {
+      if (this.#closed) return reject(new Unanswered(STOPPING));
+      const settle = (): boolean => {
+        clearTimeout(deadline);
+        return this.#waiting.delete(fail);
+      };
+      const fail = (cause: unknown): void => {
+        if (settle()) reject(this.#unanswered(cause));
+      };
+      const deadline = setTimeout(() => fail(new Error("the host did not answer in time")), HOST_DEADLINE_MS);
+      this.#waiting.add(fail);
+      Promise.resolve()
+        .then(question)
+        .then((answer) => settle() && resolve(answer), fail);
+    });
+
+  /** Gives up on open questions, so that a host that hangs cannot hold up a stop. */
+  close(): void {
+    this.#closed = true;
+    for (const fail of this.#waiting) fail(STOPPING);
+  }
+
+  #unanswered(cause: unknown): Unanswered {
+    const error = messageOf(cause);
+    if (!this.#closed && this.#warnings.take(error))
+      this.parts.logger.warn({ error }, "the host cannot answer; deliveries wait");
+    return new Unanswered(cause);
+  }
+}

@@ -1,0 +1,180 @@
+import { type Clock, SECOND } from "../runtime/clock.ts";
+import { type Access, ANSWER_LIFE_MS } from "./access.ts";
+import { type Caller, type FindCaller, mayCall } from "./caller.ts";
+import type { LoggedEvent } from "./event.ts";
+import type { Feed } from "./feed.ts";
+import type { Inquiry } from "./inquiry.ts";
+import type { EventLog, Page } from "./log.ts";
+import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from "./refusal.ts";
+import type { Watch } from "./watch.ts";
+
+const MAX_FOLLOWERS = 1000;
+const PAGE = 100;
+const RETRY_MS = SECOND;
+
+/** What a follower is told. `after` is its place in the log from then on. */
+export type Update =
+  | { type: "event"; event: LoggedEvent; after: number }
+  | { type: "quiet" | "gap"; after: number }
+  | { type: "unanswered"; error: Unanswered };
+
+export interface Following {
+  caller: Caller;
+  watch: Watch;
+  after: number;
+  /** How long it may hear nothing before it gets a "quiet". */
+  quietMs: number;
+  signal: AbortSignal;
+}
+
+/** Callers who hold a request open: streams, and the waiting tool. */
+export class Followers {
+  readonly #counts = new Map<string, number>();
+  readonly #sleepers = new Set<() => void>();
+  #total = 0;
+  #nudges = 0;
+  #stopped = false;
+
+  constructor(
+    private readonly parts: {
+      feed: Feed;
+      log: EventLog;
+      access: Access;
+      clock: Clock;
+      findCaller: FindCaller;
+      maxPerConnection: number;
+    },
+  ) {
+    parts.log.onAppend(() => this.nudge());
+  }
+
+  get count(): number {
+    return this.#total;
+  }
+
+  /** Takes one of a connection's places until `signal` aborts, or refuses. */
+  reserve({ connectionId }: Caller, signal: AbortSignal): void {
+    const max = this.parts.maxPerConnection;
+    if ((this.#counts.get(connectionId) ?? 0) >= max) {
+      throw overLimit("streamsPerConnection", max, `A connection may hold ${max} streams open`);
+    }
+    if (this.#total >= MAX_FOLLOWERS)
+      throw overLimit("streams", MAX_FOLLOWERS, "The server has too many open streams");
+    if (signal.aborted) return;
+    this.#count(connectionId, 1);
+    signal.addEventListener("abort", () => this.#count(connectionId, -1), { once: true });
+  }
+
+  /**
+   * Replays, then follows. It reads the log only when asked for the next update, so a reader that stalls
+   * costs one page. It throws a Refusal when access ends, and returns when the server or the credential does.
+   */
+  async *follow({
+    caller,
+    watch,
+    after: start,
+    quietMs,
+    signal,
+  }: Following): AsyncGenerator<Update, undefined> {
+    const { log, access, clock } = this.parts;
+    const since = (time: number): number => Math.abs(clock.now() - time);
+    const lifeLeft = (): number => (caller.expiresAt ?? Number.POSITIVE_INFINITY) - clock.now();
+    let after = start;
+    let spokeAt = clock.now();
+    let failing = false;
+
+    while (!signal.aborted && !this.#stopped && lifeLeft() > 0) {
+      const nudges = this.#nudges;
+      const isDue = since(spokeAt) >= quietMs;
+      if (after < log.head && after < log.tail) {
+        after = log.tail;
+        yield { type: "gap", after };
+      }
+      const inquiry = access.shared(log.head);
+      const page = await this.#read(inquiry, caller, watch, after, isDue);
+      const wasFailing: boolean = failing;
+      failing = page instanceof Unanswered;
+
+      if (page instanceof Unanswered) {
+        if (!wasFailing) yield { type: "unanswered", error: page };
+      } else {
+        const checkedAt = clock.now();
+        let sent = 0;
+        for (const event of page.events) {
+          if (since(checkedAt) > ANSWER_LIFE_MS) break;
+          yield { type: "event", event, after: event.seq };
+          spokeAt = clock.now();
+          after = event.seq;
+          sent++;
+        }
+        if (sent === page.events.length) after = page.through;
+        if (sent > 0) continue;
+      }
+      if (isDue) {
+        yield { type: "quiet", after };
+        spokeAt = clock.now();
+      }
+      const isBehind = !failing && (after < log.head || nudges !== this.#nudges);
+      const restMs = Math.min(quietMs - since(spokeAt), lifeLeft(), failing ? RETRY_MS : quietMs);
+      if (!isBehind) await this.#sleep(restMs, signal);
+    }
+  }
+
+  /** Has every follower look again at the log and at its connection. */
+  nudge(): void {
+    this.#nudges++;
+    for (const wake of this.#sleepers) wake();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.nudge();
+  }
+
+  async #read(
+    inquiry: Inquiry,
+    caller: Caller,
+    watch: Watch,
+    after: number,
+    isDue: boolean,
+  ): Promise<Page | Unanswered> {
+    const { feed, log, findCaller } = this.parts;
+    const { name, tool } = watch.kind;
+    const current = findCaller(caller.connectionId);
+    if (!current) throw connectionEnded();
+    if (!mayCall(current, tool)) throw noSuchEvent(name);
+    try {
+      // Other types' events wake every follower, and must not make each of them question the host.
+      if (isDue || log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore) {
+        const standing = await feed.standing(inquiry, caller, watch.kind);
+        if (standing !== "good") throw standing === "left" ? notAMember() : noSuchEvent(name);
+      }
+      return await feed.read(inquiry, caller, watch, { after, limit: PAGE });
+    } catch (error) {
+      if (error instanceof Unanswered) return error;
+      throw error;
+    }
+  }
+
+  #sleep(ms: number, signal: AbortSignal): Promise<void> {
+    if (signal.aborted || this.#stopped) return Promise.resolve();
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        cancel();
+        signal.removeEventListener("abort", wake);
+        this.#sleepers.delete(wake);
+        resolve();
+      };
+      const cancel = this.parts.clock.after(Math.max(0, ms), wake);
+      signal.addEventListener("abort", wake);
+      this.#sleepers.add(wake);
+    });
+  }
+
+  #count(connectionId: string, change: number): void {
+    const count = (this.#counts.get(connectionId) ?? 0) + change;
+    this.#total += change;
+    if (count === 0) this.#counts.delete(connectionId);
+    else this.#counts.set(connectionId, count);
+  }
+}

@@ -1,0 +1,141 @@
+import { type EventKind, scopeEntries } from "../source/catalog.ts";
+import type { Awaitable, Guarded, Row, ScopeRule, Source, Subject } from "../source/contract.ts";
+import { idText } from "../source/ids.ts";
+import { type LoggedEvent, type ScopeIds, scopeIdsOf } from "./event.ts";
+import type { Moves } from "./moves.ts";
+
+/** Puts a question to the host. Any failure comes back as Unanswered. */
+export type Ask = <Answer>(question: () => Awaitable<Answer>) => Promise<Answer>;
+
+/** Pairs of scope name and id that a caller must hold. An undefined id is held by nobody. */
+export type Needs = [scope: string, id: string | undefined][];
+
+const IDS_PER_QUESTION = 500;
+
+/** One round of questions to the host, each asked at most once. All answers are newer than event `head`. */
+export class Inquiry {
+  readonly #members = new Map<string, Promise<boolean>>();
+  readonly #offers = new Map<Guarded, Map<Subject, Promise<boolean>>>();
+  readonly #holdings = new Map<string, Map<string, Promise<Map<string, boolean>>>>();
+  readonly #places = new Map<string, Map<string, Promise<Map<string, ScopeIds | undefined>>>>();
+
+  constructor(
+    private readonly host: { source: Source; ask: Ask; moves: Moves },
+    readonly head: number,
+    readonly startedAt: number,
+  ) {}
+
+  isMember(subject: Subject): Promise<boolean> {
+    const { source, ask } = this.host;
+    if (subject === null || !source.isMember) return Promise.resolve(true);
+    return once(this.#members, subject, () => ask(async () => yesOrNo(await source.isMember?.(subject))));
+  }
+
+  isOffered(subject: Subject, thing: Guarded | undefined): Promise<boolean> {
+    if (!thing?.offeredIf) return Promise.resolve(true);
+    const answers = once(this.#offers, thing, () => new Map());
+    return once(answers, subject, () => this.host.ask(async () => yesOrNo(await thing.offeredIf?.(subject))));
+  }
+
+  /** Keeps the items for which the subject holds everything that they need. */
+  async keepHeld<Item>(subject: Subject, items: Item[], needsOf: (item: Item) => Needs): Promise<Item[]> {
+    const needs = items.map(needsOf);
+    const wanted = new Map<string, Set<string>>();
+    for (const list of needs) {
+      for (const [scope, id] of list) if (id !== undefined) once(wanted, scope, () => new Set()).add(id);
+    }
+    const held = new Map(
+      await Promise.all(
+        Array.from(wanted, async ([scope, ids]) => [scope, await this.#held(subject, scope, ids)] as const),
+      ),
+    );
+    return items.filter((_, i) =>
+      needs[i]?.every(([scope, id]) => id !== undefined && held.get(scope)?.get(id)),
+    );
+  }
+
+  /** Row key → the scope that the row is in now or, if it is gone, was last seen in. */
+  async presentScopes(kind: EventKind, events: LoggedEvent[]): Promise<Map<string, ScopeIds | undefined>> {
+    if (kind.scope === "everyone") return new Map();
+    const recorded = new Map<string, ScopeIds>();
+    for (const { rowKey, scope } of events) if (rowKey !== null) recorded.set(rowKey, scope);
+    const known = once(this.#places, kind.name, () => new Map());
+    return onceEach(known, recorded.keys(), (rowKeys) => this.#locate(kind, rowKeys, recorded));
+  }
+
+  async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
+    if (subject === null) return new Map(Array.from(ids, (id) => [id, true]));
+    const { source, ask } = this.host;
+    const known = once(this.#holdings, `${scope}\0${subject}`, () => new Map());
+    return onceEach(known, ids, (batch) =>
+      ask(async () => {
+        const held = new Set(Array.from((await source.holds?.(subject, scope, [...batch])) ?? [], idText));
+        return batch.map((id) => held.has(id));
+      }),
+    );
+  }
+
+  async #locate(
+    kind: EventKind,
+    rowKeys: string[],
+    recorded: Map<string, ScopeIds>,
+  ): Promise<(ScopeIds | undefined)[]> {
+    const { ask, moves } = this.host;
+    const rows = await ask(() => findRows(kind, rowKeys));
+    return rowKeys.map((rowKey) => {
+      const ref = { name: kind.name, rowKey };
+      const last = moves.lastScope(ref);
+      const row = rows.get(rowKey);
+      if (!row) return last;
+      const present = scopeIdsOf(kind.scope, row);
+      if (JSON.stringify(present) !== JSON.stringify(last ?? recorded.get(rowKey)))
+        moves.noteSoon(ref, present);
+      return present;
+    });
+  }
+}
+
+export function needsOfScope(rule: ScopeRule, ids: ScopeIds): Needs {
+  return scopeEntries(rule).map(([scope]) => [scope, Object.hasOwn(ids, scope) ? ids[scope] : undefined]);
+}
+
+async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<Map<string, Row | undefined>> {
+  if (!detect?.locate) return new Map();
+  // A key that was recorded before the config changed its number of columns can name no row today.
+  const fits = (rowKey: string): boolean =>
+    detect.mode === "custom" || JSON.parse(rowKey).length === [detect.key].flat().length;
+  const usable = rowKeys.filter(fits);
+  const rows = usable.length > 0 ? await detect.locate(usable.map((rowKey) => JSON.parse(rowKey))) : [];
+  return new Map(usable.map((rowKey, i) => [rowKey, rows[i]]));
+}
+
+// An adapter that returns `[]` or a Response by mistake must not let everyone in.
+function yesOrNo(answer: unknown): boolean {
+  if (answer && answer !== true && answer !== 1)
+    throw new TypeError("isMember() and offeredIf() must return a boolean");
+  return Boolean(answer);
+}
+
+function once<Key, Value>(known: Map<Key, Value>, key: Key, make: () => NoInfer<Value>): Value {
+  if (!known.has(key)) known.set(key, make());
+  return known.get(key) as Value;
+}
+
+/** Answers for all `keys`, fetching in batches only those that nobody has asked about yet. */
+async function onceEach<Answer>(
+  known: Map<string, Promise<Map<string, Answer>>>,
+  keys: Iterable<string>,
+  fetch: (batch: string[]) => Promise<Answer[]>,
+): Promise<Map<string, Answer>> {
+  const wanted = [...keys];
+  const missing = wanted.filter((key) => !known.has(key));
+  for (let start = 0; start < missing.length; start += IDS_PER_QUESTION) {
+    const batch = missing.slice(start, start + IDS_PER_QUESTION);
+    const answers = fetch(batch).then((list) => new Map(batch.map((key, i) => [key, list[i] as Answer])));
+    for (const key of batch) known.set(key, answers);
+  }
+  const batches = await Promise.all(
+    new Set(wanted.map((key) => known.get(key) as Promise<Map<string, Answer>>)),
+  );
+  return batches.length === 1 && batches[0] ? batches[0] : new Map(batches.flatMap((batch) => [...batch]));
+}
