@@ -63,7 +63,7 @@ export const up = `
     PRIMARY KEY (connectionId, name)
   ) STRICT;
 
-  CREATE TABLE eventSchemas (name TEXT PRIMARY KEY, schemas TEXT NOT NULL) STRICT;
+  CREATE TABLE eventSchemas (name TEXT PRIMARY KEY, payloadSchema TEXT NOT NULL) STRICT;
 `;
 
 export type MessageKind = "event" | "gap" | "terminated" | "test";
@@ -82,7 +82,9 @@ export type Outcome =
   /** The receiver answered 410 or 413. */
   | "declined"
   /** The access check said no, so nothing was sent. */
-  | "refused";
+  | "refused"
+  /** The event passed its retention before it could be sent. */
+  | "expired";
 
 export interface Tables {
   subscriptions: {
@@ -140,5 +142,5 @@ export interface Tables {
   /** A connection's last failed attempt to subscribe to an event, until one succeeds. */
   failedVerifications: { connectionId: string; name: string; origin: string; reason: string; at: number };
   /** What each event type looked like at the last start, to tell an additive change from a breaking one. */
-  eventSchemas: { name: string; schemas: string };
+  eventSchemas: { name: string; payloadSchema: string };
 }

@@ -1,0 +1,182 @@
+import type { LoggedEvent } from "../feed/event.ts";
+import type { EventLog } from "../feed/log.ts";
+import { Unanswered } from "../feed/refusal.ts";
+import { matches } from "../feed/watch.ts";
+import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Catalog } from "../source/catalog.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Gate } from "./gate.ts";
+import type { Outbox } from "./outbox.ts";
+import type { Subscription } from "./subscription.ts";
+import type { Subscriptions } from "./subscriptions.ts";
+
+const EVENTS_PER_STEP = 500;
+/** A step ends with the event that passes this, which bounds one transaction. */
+const DELIVERIES_PER_STEP = 5000;
+
+function statements(store: Store) {
+  return {
+    position: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
+    advance: store.prepare((db, p: Params<{ through: number }>) =>
+      db.updateTable("fanOut").set({ throughSeq: p.through }),
+    ),
+    advanceReplay: store.prepare((db, p: Params<{ id: string; replayAfter: number | null }>) =>
+      db.updateTable("subscriptions").set({ replayAfter: p.replayAfter }).where("id", "=", p.id),
+    ),
+  };
+}
+
+interface Parts {
+  store: Store;
+  log: EventLog;
+  catalog: Catalog;
+  subscriptions: Subscriptions;
+  outbox: Outbox;
+  gate: Gate;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** Moves events from the log into the outbox of each subscription that wants them and may see them. */
+export class FanOut {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #replaying = new Set<Subscription>();
+  #through: number;
+  #running = false;
+  #work: Promise<void> | undefined;
+  #cancelRetry: Cancel | undefined;
+
+  constructor(private readonly parts: Parts) {
+    this.#sql = statements(parts.store);
+    this.#through = this.#sql.position.get()?.throughSeq ?? 0;
+    parts.log.onAppend(() => this.#wake());
+  }
+
+  /** Every event up to this one that the subscription is owed has been put in its outbox. */
+  queuedThrough({ replayAfter, liveAfter }: Subscription): number {
+    return replayAfter ?? Math.max(liveAfter, this.#through);
+  }
+
+  start(): void {
+    this.#running = true;
+    for (const subscription of this.parts.subscriptions.all()) this.replay(subscription);
+    this.#wake();
+  }
+
+  /** Queues a subscription's past in the background, while its new events already flow. */
+  replay(subscription: Subscription): void {
+    if (subscription.replayAfter === null) return;
+    this.#replaying.add(subscription);
+    this.#wake();
+  }
+
+  async stop(): Promise<void> {
+    this.#running = false;
+    this.#cancelRetry?.();
+    await this.#work;
+  }
+
+  get #hasWork(): boolean {
+    return this.#running && (this.#through < this.parts.log.head || this.#replaying.size > 0);
+  }
+
+  #wake(): void {
+    if (this.#work || !this.#hasWork) return;
+    this.#cancelRetry?.();
+    this.#work = this.#run();
+  }
+
+  async #run(): Promise<void> {
+    const { log, clock, logger } = this.parts;
+    try {
+      while (this.#hasWork) {
+        if (this.#through < log.head) await this.#stepLive();
+        const [next] = this.#replaying;
+        if (next) await this.#stepReplay(next);
+      }
+    } catch (error) {
+      logger.error({ error: messageOf(error) }, "cannot queue deliveries; trying again");
+      if (this.#running) this.#cancelRetry = clock.after(SECOND, () => this.#wake());
+    }
+    this.#work = undefined;
+  }
+
+  async #stepLive(): Promise<void> {
+    const { store, log, subscriptions, outbox } = this.parts;
+    const { tail } = log;
+    const overtaken =
+      this.#through < tail ? subscriptions.all().filter(({ liveAfter }) => liveAfter < tail) : [];
+    const { wanted, through } = this.#nextStep();
+    const owed = await Promise.all(
+      Array.from(
+        wanted,
+        async ([subscription, events]) => [subscription, await this.#owed(subscription, events)] as const,
+      ),
+    );
+    await store.commit(() => {
+      for (const subscription of overtaken)
+        if (subscription.endedAt === null) outbox.addControl(subscription, "gap");
+      for (const [subscription, seqs] of owed)
+        if (subscription.endedAt === null) outbox.addEvents(subscription, seqs);
+      this.#sql.advance.run({ through });
+      store.afterCommit(() => {
+        this.#through = through;
+      });
+    });
+  }
+
+  #nextStep(): { wanted: Map<Subscription, LoggedEvent[]>; through: number } {
+    const { log, catalog, subscriptions } = this.parts;
+    const page = log.page({ after: this.#through, limit: EVENTS_PER_STEP });
+    const wanted = new Map<Subscription, LoggedEvent[]>();
+    let deliveries = 0;
+    for (const event of page.events) {
+      for (const subscription of subscriptions.index.candidates(
+        event,
+        catalog.events.get(event.name)?.filters ?? [],
+      )) {
+        if (event.seq <= subscription.liveAfter || !matches(subscription.watch, subscription.subject, event))
+          continue;
+        if (!wanted.get(subscription)?.push(event)) wanted.set(subscription, [event]);
+        deliveries++;
+      }
+      if (deliveries >= DELIVERIES_PER_STEP) return { wanted, through: event.seq };
+    }
+    return { wanted, through: page.through };
+  }
+
+  async #stepReplay(subscription: Subscription): Promise<void> {
+    const { store, log, outbox } = this.parts;
+    const { id, name, liveAfter: through, watch, subject } = subscription;
+    const after = subscription.replayAfter ?? through;
+    const isOvertaken = after < log.tail;
+    const page = log.page({ name, after, through, limit: EVENTS_PER_STEP });
+    const seqs = await this.#owed(
+      subscription,
+      page.events.filter((event) => matches(watch, subject, event)),
+    );
+    const replayAfter = page.hasMore ? page.through : null;
+    await store.commit(() => {
+      if (subscription.endedAt !== null) return;
+      if (isOvertaken) outbox.addControl(subscription, "gap");
+      outbox.addEvents(subscription, seqs);
+      this.#sql.advanceReplay.run({ id, replayAfter });
+      store.afterCommit(() => Object.assign(subscription, { replayAfter }));
+    });
+    // To the back of the line, so that one long replay does not hold up the others.
+    this.#replaying.delete(subscription);
+    if (page.hasMore && subscription.endedAt === null) this.#replaying.add(subscription);
+  }
+
+  async #owed(subscription: Subscription, events: LoggedEvent[]): Promise<number[]> {
+    const admitted = await this.parts.gate.admit(subscription, events).catch((error) => {
+      // Without an answer, queue them all: each attempt is checked too, and waits until the host can say.
+      if (error instanceof Unanswered) return events;
+      throw error;
+    });
+    return (admitted ?? []).map(({ seq }) => seq);
+  }
+}

@@ -1,0 +1,66 @@
+import { Refusal } from "../feed/refusal.ts";
+import { parseWatch, type Watch } from "../feed/watch.ts";
+import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../source/catalog.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Subscriptions } from "./subscriptions.ts";
+
+function statements(store: Store) {
+  return {
+    all: store.prepare((db) => db.selectFrom("eventSchemas").selectAll()),
+    clear: store.prepare((db) => db.deleteFrom("eventSchemas")),
+    add: store.prepare((db, p: Params<{ name: string; payloadSchema: string }>) =>
+      db.insertInto("eventSchemas").values({ name: p.name, payloadSchema: p.payloadSchema }),
+    ),
+  };
+}
+
+/** At start: takes up the stored subscriptions again, and ends those whose event type is gone or has broken. */
+export function resumeSubscriptions({
+  store,
+  catalog,
+  subscriptions,
+}: {
+  store: Store;
+  catalog: Catalog;
+  subscriptions: Subscriptions;
+}): void {
+  const sql = statements(store);
+  const schemas = new Map([...catalog.events].map(([name, kind]) => [name, payloadSchemaOf(kind)]));
+  const broken = sql.all
+    .all()
+    .filter(({ name, payloadSchema }) => !isAdditive(JSON.parse(payloadSchema), schemas.get(name)))
+    .map(({ name }) => name);
+
+  store.transaction(() => {
+    for (const record of subscriptions.unfinished()) {
+      const kind = catalog.events.get(record.name);
+      const watch = kind && watchOf(kind, record.arguments);
+      if (!kind) subscriptions.end([record], "event_removed");
+      else if (broken.includes(record.name)) subscriptions.end([record], "schema_changed", "payloadSchema");
+      else if (!watch) subscriptions.end([record], "schema_changed", "inputSchema");
+      else subscriptions.resume({ ...record, watch });
+    }
+    sql.clear.run();
+    for (const [name, schema] of schemas) sql.add.run({ name, payloadSchema: JSON.stringify(schema) });
+  });
+}
+
+function watchOf(kind: EventKind, args: string): Watch | undefined {
+  try {
+    return parseWatch(kind, JSON.parse(args));
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
+}
+
+/** No field was removed or retyped, and no enum narrowed. */
+function isAdditive(before: JsonSchema | boolean, after: JsonSchema | boolean | undefined): boolean {
+  if (typeof before !== "object" || typeof after !== "object") return before === after;
+  if (String(before.type) !== String(after.type) || before.format !== after.format) return false;
+  if (after.enum && !before.enum?.every((value) => after.enum?.includes(value))) return false;
+  return Object.entries(before.properties ?? {}).every(([field, schema]) =>
+    isAdditive(schema, after.properties?.[field]),
+  );
+}

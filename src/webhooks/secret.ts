@@ -1,0 +1,12 @@
+const PREFIX = "whsec_";
+
+/** The key in a `whsec_` secret: strict base64 of 24 to 64 bytes, padded or not. */
+export function secretKey(secret: string): Buffer | undefined {
+  if (!secret.startsWith(PREFIX)) return undefined;
+  const text = secret.slice(PREFIX.length);
+  const key = Buffer.from(text, "base64");
+  // Node's decoder skips what it cannot read, so only a round trip shows that it read everything.
+  const padded = key.toString("base64");
+  const isStrict = text === padded || text === padded.replace(/=+$/, "");
+  return isStrict && key.length >= 24 && key.length <= 64 ? key : undefined;
+}

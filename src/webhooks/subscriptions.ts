@@ -1,0 +1,158 @@
+import { type Caller, ownerOf } from "../feed/caller.ts";
+import { refusalOnWire } from "../feed/client-profiles.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { EndReason } from "../store/migrations/004-webhooks.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Outbox } from "./outbox.ts";
+import { type Subscription, type SubscriptionRecord, terminationOf } from "./subscription.ts";
+import { Groups, SubscriptionIndex } from "./subscription-index.ts";
+
+type Lease = Pick<SubscriptionRecord, "id" | "secret" | "oldSecret" | "rotatedAt" | "expiresAt">;
+
+function statements(store: Store) {
+  return {
+    insert: store.prepare((db, p: Params<SubscriptionRecord>) =>
+      db.replaceInto("subscriptions").values({
+        id: p.id,
+        connectionId: p.connectionId,
+        subject: p.subject,
+        name: p.name,
+        arguments: p.arguments,
+        url: p.url,
+        client: p.client,
+        secret: p.secret,
+        createdAt: p.createdAt,
+        expiresAt: p.expiresAt,
+        liveAfter: p.liveAfter,
+        replayAfter: p.replayAfter,
+      }),
+    ),
+    renew: store.prepare((db, p: Params<Lease>) =>
+      db
+        .updateTable("subscriptions")
+        .set({ secret: p.secret, oldSecret: p.oldSecret, rotatedAt: p.rotatedAt, expiresAt: p.expiresAt })
+        .where("id", "=", p.id),
+    ),
+    end: store.prepare((db, p: Params<{ id: string; endedAt: number; endReason: EndReason }>) =>
+      db
+        .updateTable("subscriptions")
+        .set({ endedAt: p.endedAt, endReason: p.endReason })
+        .where("id", "=", p.id),
+    ),
+    byId: store.prepare((db, p: Params<{ id: string }>) =>
+      db.selectFrom("subscriptions").selectAll().where("id", "=", p.id),
+    ),
+    bySubject: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.selectFrom("subscriptions").selectAll().where("subject", "=", p.subject).orderBy("createdAt"),
+    ),
+    notEnded: store.prepare((db) => db.selectFrom("subscriptions").selectAll().where("endedAt", "is", null)),
+  };
+}
+
+/** The live subscriptions, in memory and in the store. Memory changes only once the store has. */
+export class Subscriptions {
+  readonly index = new SubscriptionIndex();
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #live = new Map<string, Subscription>();
+  readonly #byOwner = new Groups<Subscription>();
+
+  constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
+    this.#sql = statements(parts.store);
+  }
+
+  get count(): number {
+    return this.#live.size;
+  }
+
+  all(): Subscription[] {
+    return [...this.#live.values()];
+  }
+
+  live(id: string): Subscription | undefined {
+    return this.#live.get(id);
+  }
+
+  ofOwner(owner: Pick<Caller, "subject" | "connectionId">): Subscription[] {
+    return [...this.#byOwner.get(ownerOf(owner))];
+  }
+
+  /** From the store, live or ended. */
+  record(id: string): SubscriptionRecord | undefined {
+    return this.#sql.byId.get({ id });
+  }
+
+  /** From the store, live or ended. */
+  ofSubject(subject: string): SubscriptionRecord[] {
+    return this.#sql.bySubject.all({ subject });
+  }
+
+  /** What was live when the server last stopped. Each is then either resumed or ended. */
+  unfinished(): SubscriptionRecord[] {
+    return this.#sql.notEnded.all();
+  }
+
+  resume(subscription: Subscription): void {
+    this.#live.set(subscription.id, subscription);
+    this.#byOwner.add(ownerOf(subscription), subscription);
+    this.index.add(subscription);
+  }
+
+  create(subscription: Subscription): void {
+    const { store, outbox } = this.parts;
+    store.transaction(() => {
+      // An earlier life under this id may have left its `terminated` unsent.
+      outbox.clear(subscription.id);
+      this.#sql.insert.run(subscription);
+      store.afterCommit(() => this.resume(subscription));
+    });
+  }
+
+  renew(subscription: Subscription, secret: string, expiresAt: number): void {
+    const rotation =
+      secret === subscription.secret
+        ? {}
+        : { secret, oldSecret: subscription.secret, rotatedAt: this.parts.clock.now() };
+    this.#sql.renew.run({ ...subscription, ...rotation, expiresAt });
+    Object.assign(subscription, rotation, { expiresAt });
+  }
+
+  /** Ends subscriptions, drops what they had pending, and tells their receivers where that is due. */
+  end(subscriptions: SubscriptionRecord[], endReason: EndReason, changedSchema?: string): void {
+    const { store, outbox, clock } = this.parts;
+    const ending = subscriptions.filter(({ endedAt }) => endedAt === null);
+    if (ending.length === 0) return;
+    const end = { endedAt: clock.now(), endReason };
+    store.transaction(() => {
+      for (const subscription of ending) {
+        this.#sql.end.run({ id: subscription.id, ...end });
+        outbox.clear(subscription.id);
+        const refusal = terminationOf(endReason, subscription.name, changedSchema);
+        if (refusal)
+          outbox.addControl(subscription, "terminated", {
+            error: refusalOnWire(refusal, subscription.client),
+          });
+        store.afterCommit(() => this.#forget(Object.assign(subscription, end)));
+      }
+    });
+  }
+
+  /** Ends those whose lease has run out. The client's last cursor recovers whatever was pending. */
+  endLapsed(subscriptions: Subscription[]): void {
+    const now = this.parts.clock.now();
+    this.end(
+      subscriptions.filter(({ expiresAt }) => expiresAt <= now),
+      "lapsed",
+    );
+  }
+
+  #forget({ id, name, endReason }: SubscriptionRecord): void {
+    this.parts.logger.info({ subscription: id, event: name, reason: endReason }, "subscription ended");
+    const subscription = this.#live.get(id);
+    if (!subscription) return;
+    this.#live.delete(id);
+    this.#byOwner.delete(ownerOf(subscription), subscription);
+    this.index.delete(subscription);
+  }
+}

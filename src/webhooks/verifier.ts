@@ -1,0 +1,122 @@
+import { timingSafeEqual } from "node:crypto";
+import pLimit, { type LimitFunction } from "p-limit";
+import { type Caller, ownerOf } from "../feed/caller.ts";
+import { invalidParams, overLimit, Refusal } from "../feed/refusal.ts";
+import type { Clock } from "../runtime/clock.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
+import { randomToken } from "../runtime/tokens.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Poster } from "./poster.ts";
+
+/** Per subject and host. Successes are free, because ChatGPT verifies one path per watch on a single host. */
+const FAILURES = { burst: 20, perSecond: 0.1 };
+/** Per subject, so that a burst cannot outrun the count of failures. */
+const AT_ONCE = 8;
+const MAX_QUEUED = 1000;
+
+export interface Callback {
+  subscriptionId: string;
+  name: string;
+  url: string;
+  secret: string;
+}
+
+function statements(store: Store) {
+  type Watcher = { connectionId: string; name: string };
+  return {
+    // A subscription exists only because its URL was verified, so its lease is the life of that proof.
+    findProof: store.prepare((db, p: Params<{ connectionId: string; url: string; now: number }>) =>
+      db
+        .selectFrom("subscriptions")
+        .select("id")
+        .where("connectionId", "=", p.connectionId)
+        .where("url", "=", p.url)
+        .where("expiresAt", ">", p.now),
+    ),
+    noteFailure: store.prepare((db, p: Params<Watcher & { origin: string; reason: string; at: number }>) =>
+      db
+        .replaceInto("failedVerifications")
+        .values({ connectionId: p.connectionId, name: p.name, origin: p.origin, reason: p.reason, at: p.at }),
+    ),
+    forgetFailure: store.prepare((db, p: Params<Watcher>) =>
+      db
+        .deleteFrom("failedVerifications")
+        .where("connectionId", "=", p.connectionId)
+        .where("name", "=", p.name),
+    ),
+  };
+}
+
+/** Has a receiver prove that it wants deliveries, so that nobody can aim them at a stranger. */
+export class Verifier {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #failures: RateLimit;
+  readonly #queues = new Map<string, { run: LimitFunction; size: number }>();
+
+  constructor(private readonly parts: { store: Store; poster: Poster; clock: Clock }) {
+    this.#sql = statements(parts.store);
+    this.#failures = new RateLimit(FAILURES, parts.clock);
+  }
+
+  async verify(caller: Caller, callback: Callback): Promise<void> {
+    const { connectionId } = caller;
+    if (!this.#sql.findProof.get({ connectionId, url: callback.url, now: this.parts.clock.now() })) {
+      await this.#inTurn(ownerOf(caller), () => this.#challenge(caller, callback));
+    }
+    this.#sql.forgetFailure.run({ connectionId, name: callback.name });
+  }
+
+  async #inTurn(owner: string, work: () => Promise<void>): Promise<void> {
+    const queue = this.#queues.get(owner) ?? { run: pLimit(AT_ONCE), size: 0 };
+    if (queue.size >= MAX_QUEUED)
+      throw overLimit("pendingVerifications", MAX_QUEUED, "Too many verifications are under way");
+    this.#queues.set(owner, queue);
+    queue.size++;
+    try {
+      await queue.run(work);
+    } finally {
+      if (--queue.size === 0) this.#queues.delete(owner);
+    }
+  }
+
+  async #challenge(caller: Caller, { subscriptionId, name, url, secret }: Callback): Promise<void> {
+    const { poster, clock } = this.parts;
+    const { origin, hostname } = new URL(url);
+    const limitKey = `${hostname} ${ownerOf(caller)}`;
+    if (!this.#failures.allows(limitKey)) {
+      throw overLimit(
+        "failedVerifications",
+        FAILURES.burst,
+        `Too many failed verifications at ${hostname}. Wait a minute.`,
+      );
+    }
+
+    const challenge = randomToken(24);
+    const id = `msg_verification_${randomToken()}`;
+    const body = JSON.stringify({ type: "verification", challenge });
+    const answer = await poster.post({ subscriptionId, url, secrets: [secret], id, body });
+    if (!answer.failure && echoes(Buffer.concat(answer.body).toString(), challenge)) return;
+
+    const reason = answer.refused ? "address_refused" : (answer.failure ?? "challenge_failed");
+    this.#failures.take(limitKey);
+    this.#sql.noteFailure.run({ connectionId: caller.connectionId, name, origin, reason, at: clock.now() });
+    if (answer.refused) throw invalidParams("delivery.url", answer.refused);
+    // Nothing of the receiver's answer is passed on, or we would be a way to read other people's servers.
+    throw new Refusal("callbackEndpointError", `The callback could not be verified: ${reason}`, { reason });
+  }
+}
+
+function echoes(body: string, challenge: string): boolean {
+  const given = Buffer.from(challengeIn(body.trim()));
+  return given.length === challenge.length && timingSafeEqual(given, Buffer.from(challenge));
+}
+
+function challengeIn(body: string): string {
+  try {
+    const json = JSON.parse(body);
+    return String(json.challenge ?? json);
+  } catch {
+    return body;
+  }
+}
