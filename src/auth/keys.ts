@@ -1,3 +1,4 @@
+import { HTTPError } from "h3";
 import { digest, randomToken } from "../runtime/tokens.ts";
 import type { Connection, Connections, NewConnection } from "./connections.ts";
 
@@ -24,4 +25,12 @@ export function useKey(connections: Connections, key: string): Connection | unde
 
 export function bearerToken(request: Request): string | undefined {
   return request.headers.get("authorization")?.match(/^Bearer +(\S+)$/i)?.[1];
+}
+
+/** Guards the routes that take only an ingest or an admin key. */
+export function requireKey(connections: Connections, request: Request, role: "ingest" | "admin"): Connection {
+  const connection = useKey(connections, bearerToken(request) ?? "");
+  if (connection?.role === role) return connection;
+  const message = `This needs an ${role} key as a bearer token. Make one with: wakeline keys create --${role}`;
+  throw new HTTPError({ status: connection ? 403 : 401, message, headers: { "www-authenticate": "Bearer" } });
 }

@@ -1,0 +1,25 @@
+import type { Core } from "../core.ts";
+import type { Caller } from "../feed/caller.ts";
+import type { Auth } from "./auth.ts";
+import { callerOf } from "./connections.ts";
+import { bearerToken, useKey } from "./keys.ts";
+import { challenge } from "./oauth/metadata.ts";
+
+/** Finds out who sent a request to the MCP endpoint. */
+export interface Authenticator {
+  /** undefined for a missing or dead credential. Throws Unanswered if it cannot be checked right now. */
+  authenticate(request: Request): Promise<Caller | undefined>;
+  /** The `WWW-Authenticate` header of the 401 for this request. */
+  challenge(request: Request): string;
+}
+
+export function createAuthenticator({ settings, connections }: Core, auth: Auth): Authenticator {
+  return {
+    async authenticate(request) {
+      const token = bearerToken(request);
+      return token ? (callerOf(useKey(connections, token)) ?? auth.useToken(token)) : undefined;
+    },
+    // RFC 6750 §3.1: no error code where no credential was sent.
+    challenge: (request) => challenge(settings, bearerToken(request) ? "invalid_token" : undefined),
+  };
+}

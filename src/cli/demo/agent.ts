@@ -1,0 +1,72 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
+import { Webhook } from "standardwebhooks";
+import type { Occurrence } from "../../feed/event.ts";
+import { sendRequest } from "../mcp-client.ts";
+
+const PATIENCE_MS = 20_000;
+
+/** A subscriber as an agent's platform would run it: an MCP client, and a receiver that checks signatures. */
+export class Agent {
+  readonly received: Occurrence[] = [];
+  readonly #secret = `whsec_${randomBytes(32).toString("base64")}`;
+  readonly #receiver = createServer(async (request, response) => {
+    try {
+      const body = new Webhook(this.#secret).verify(
+        await text(request),
+        request.headers as Record<string, string>,
+      );
+      const { challenge } = body as { challenge?: string };
+      response.end(challenge);
+      if (challenge) return;
+      this.received.push(body as Occurrence);
+      this.#receiver.emit("event");
+    } catch {
+      response.writeHead(401).end();
+    }
+  });
+  #server = { endpoint: "", key: "" };
+
+  /** Returns the receiver's origin. */
+  async listen(): Promise<string> {
+    await once(this.#receiver.listen(0, "127.0.0.1"), "listening");
+    return this.#origin;
+  }
+
+  async subscribe(endpoint: string, key: string, name: string): Promise<void> {
+    this.#server = { endpoint, key };
+    await this.#call("events/subscribe", {
+      name,
+      delivery: { mode: "webhook", url: this.#origin, secret: this.#secret },
+    });
+  }
+
+  async firstEvent(): Promise<Occurrence> {
+    if (this.received.length === 0)
+      await once(this.#receiver, "event", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    return this.received[0] as Occurrence;
+  }
+
+  async callTool(name: string, input: object): Promise<Record<string, unknown>[]> {
+    const result = await this.#call("tools/call", { name, arguments: input });
+    return (result as { structuredContent: { rows: Record<string, unknown>[] } }).structuredContent.rows;
+  }
+
+  close(): void {
+    this.#receiver.close().closeAllConnections();
+  }
+
+  get #origin(): string {
+    return `http://127.0.0.1:${(this.#receiver.address() as AddressInfo).port}`;
+  }
+
+  async #call(method: string, params: Parameters<typeof sendRequest>[3]): Promise<unknown> {
+    const response = await sendRequest(this.#server.endpoint, this.#server.key, method, params);
+    const { result, error } = (await response.json()) as { result?: unknown; error?: { message: string } };
+    if (error) throw new Error(`${method} failed: ${error.message}`);
+    return result;
+  }
+}

@@ -1,0 +1,126 @@
+import { Command, Option } from "commander";
+import type { Connection } from "../auth/connections.ts";
+import { createKey, type NewKey } from "../auth/keys.ts";
+import type { Core } from "../core.ts";
+import { isoTime } from "../runtime/clock.ts";
+import { UsageError } from "../runtime/errors.ts";
+import { digest } from "../runtime/tokens.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { hint, print, printJson, printTable } from "./output.ts";
+
+const ROLES = ["subject", "workspace", "ingest", "admin"] as const;
+
+type CreateOptions = ConfigOptions & {
+  subject?: string;
+  workspace?: true;
+  ingest?: true;
+  admin?: true;
+  tools?: string;
+  label?: string;
+};
+
+export function keysCommand(): Command {
+  const create = configuredCommand("create")
+    .description("make a key and print it, this once")
+    .option("--subject <id>", "for one person, by the host app's user id")
+    .option("--workspace", "for the whole workspace: it holds every scope")
+    .option("--ingest", "for pushing events to /ingest")
+    .option("--admin", "for /admin and /metrics")
+    .addOption(
+      new Option("--tools <a,b>", "only these tools, and the events that they read").conflicts([
+        "ingest",
+        "admin",
+      ]),
+    )
+    .option("--label <text>", "what it is for, shown in listings")
+    .action((options: CreateOptions) => withCore(options, (core) => createOne(core, options)));
+
+  const list = configuredCommand("list")
+    .description("list the keys")
+    .option("--json", "print JSON")
+    .action((options: ConfigOptions & { json?: true }) =>
+      withCore(options, (core) => listAll(core, options.json)),
+    );
+
+  const revoke = configuredCommand("revoke")
+    .description("end a key, and every subscription that it made")
+    .argument("<id>", 'an id from "keys list", or the key itself')
+    .action((id: string, options: ConfigOptions) => withCore(options, (core) => revokeOne(core, id)));
+
+  return new Command("keys")
+    .description("create, list and revoke API keys")
+    .addCommand(create)
+    .addCommand(list)
+    .addCommand(revoke);
+}
+
+async function createOne({ connections, catalog, access }: Core, options: CreateOptions): Promise<void> {
+  const [role, second] = ROLES.filter((name) => options[name] !== undefined);
+  if (!role || second)
+    throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest and --admin.");
+  const subject = options.subject ?? null;
+  if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
+
+  const tools = options.tools?.split(",").map((name) => name.trim());
+  const known = new Set([
+    ...catalog.tools.keys(),
+    ...Array.from(catalog.events.values(), ({ tool }) => tool),
+  ]);
+  const unknown = tools?.find((name) => !known.has(name));
+  if (unknown !== undefined)
+    throw new UsageError(`There is no tool named "${unknown}". The tools are: ${[...known].join(", ")}`);
+
+  const details: NewKey = { role, subject, tools, label: options.label };
+  const { key, connection } = createKey(connections, details);
+  print(key);
+  hint(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
+  // A host that is down cannot say, and the key is good either way.
+  const isMember = await access
+    .inquire()
+    .isMember(subject)
+    .catch(() => true);
+  if (!isMember)
+    hint(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
+}
+
+function listAll({ connections }: Core, json = false): void {
+  const keys = connections.ofKind("key").map(describe);
+  if (json) printJson(keys);
+  else if (keys.length === 0) hint("There are no keys yet. Make one with: wakeline keys create --subject ID");
+  else {
+    printTable(
+      ["ID", "FOR", "TOOLS", "LABEL", "LAST USED", "REVOKED"],
+      keys.map((key) => [
+        key.id,
+        key.subject === null ? key.role : `subject ${key.subject}`,
+        key.tools?.join(",") ?? "all",
+        key.label ?? "",
+        key.lastUsedAt ?? "never",
+        key.revokedAt ?? "",
+      ]),
+    );
+  }
+}
+
+function describe({ id, role, subject, tools, label, createdAt, lastUsedAt, revokedAt }: Connection) {
+  const time = (ms: number | null): string | null => (ms === null ? null : isoTime(ms));
+  return {
+    id,
+    role,
+    subject,
+    tools,
+    label,
+    createdAt: time(createdAt),
+    lastUsedAt: time(lastUsedAt),
+    revokedAt: time(revokedAt),
+  };
+}
+
+function revokeOne({ connections }: Core, idOrKey: string): void {
+  const connection = connections.find(idOrKey) ?? connections.findByKeyHash(digest(idOrKey));
+  // The argument is not repeated, since it may be a mistyped key.
+  if (!connection) throw new UsageError('There is no such key. "wakeline keys list" shows their ids.');
+  hint(
+    connections.revoke(connection.id) ? `Revoked ${connection.id}.` : `${connection.id} was already revoked.`,
+  );
+}

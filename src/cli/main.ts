@@ -1,0 +1,29 @@
+import { Command } from "commander";
+import { UsageError } from "../runtime/errors.ts";
+import { VERSION } from "../runtime/version.ts";
+import { demoCommand } from "./demo.ts";
+import { initCommand } from "./init.ts";
+import { inviteCommand } from "./invite.ts";
+import { keysCommand } from "./keys.ts";
+import { serveCommand } from "./serve.ts";
+import { watchCommand } from "./watch.ts";
+
+const program = new Command("wakeline")
+  .description(
+    "Adds MCP Events to an app that already exists, so that agents wake when something happens there.",
+  )
+  .version(VERSION)
+  .addCommand(demoCommand())
+  .addCommand(initCommand())
+  .addCommand(serveCommand())
+  .addCommand(keysCommand())
+  .addCommand(inviteCommand())
+  .addCommand(watchCommand());
+
+// As in `wakeline watch … | head -1`: the reader has all that it wants.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
+
+program.parseAsync().catch((error: unknown) => {
+  console.error(error instanceof UsageError ? error.message : error);
+  process.exit(1);
+});

@@ -1,0 +1,82 @@
+import { Connections, callerOf } from "./auth/connections.ts";
+import { ToolCalls } from "./auth/tool-calls.ts";
+import type { Settings } from "./config/settings.ts";
+import { Coalescer } from "./detect/coalesce.ts";
+import { Pusher } from "./detect/push.ts";
+import { Recorder } from "./detect/recorder.ts";
+import { Sweeper } from "./detect/sweeper.ts";
+import { Access } from "./feed/access.ts";
+import type { FindCaller } from "./feed/caller.ts";
+import { Feed } from "./feed/feed.ts";
+import { Followers } from "./feed/followers.ts";
+import { History } from "./feed/history.ts";
+import { EventLog } from "./feed/log.ts";
+import { Moves } from "./feed/moves.ts";
+import { type Clock, DAY } from "./runtime/clock.ts";
+import type { Logger } from "./runtime/logger.ts";
+import type { Catalog } from "./source/catalog.ts";
+import type { Source } from "./source/contract.ts";
+import type { Store } from "./store/store.ts";
+import type { Resolver } from "./webhooks/address-guard.ts";
+import { Courier } from "./webhooks/courier.ts";
+import { FanOut } from "./webhooks/fan-out.ts";
+import { Gate } from "./webhooks/gate.ts";
+import { Ledger } from "./webhooks/ledger.ts";
+import { Outbox } from "./webhooks/outbox.ts";
+import { Poster } from "./webhooks/poster.ts";
+import { Registrar } from "./webhooks/registrar.ts";
+import { Sender } from "./webhooks/sender.ts";
+import { Subscriptions } from "./webhooks/subscriptions.ts";
+import { Verifier } from "./webhooks/verifier.ts";
+
+/** All that comes from outside. */
+export interface Surroundings {
+  settings: Settings;
+  store: Store;
+  source: Source;
+  catalog: Catalog;
+  clock: Clock;
+  resolver: Resolver;
+  logger: Logger;
+}
+
+export type Core = ReturnType<typeof createCore>;
+
+/**
+ * Wires the parts, in the order that an event travels. It starts nothing and writes nothing, so a command can
+ * use it to look at the store beside a running server.
+ */
+export function createCore(outside: Surroundings) {
+  const { settings, store, clock } = outside;
+
+  const log = new EventLog(store, clock);
+  const moves = new Moves(store, clock);
+  const coalescer = new Coalescer({ ...outside, log });
+  const recorder = new Recorder({ ...outside, coalescer, moves });
+  const sweeper = new Sweeper({ ...outside, recorder, sweepSeconds: settings.sweepSeconds });
+  const pusher = new Pusher({ ...outside, coalescer });
+  const detection = { coalescer, sweeper, pusher };
+
+  const connections = new Connections(store, clock);
+  const toolCalls = new ToolCalls(store, clock);
+  const findCaller: FindCaller = (id) => callerOf(connections.find(id));
+
+  const history = new History({ ...outside, log, retentionMs: settings.retentionDays * DAY });
+  const access = new Access({ ...outside, log, moves });
+  const feed = new Feed({ ...outside, log, access });
+  const reading = { ...outside, log, history, access, feed, findCaller };
+  const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
+
+  const outbox = new Outbox(store);
+  const subscriptions = new Subscriptions({ ...outside, outbox });
+  const gate = new Gate({ ...reading, subscriptions });
+  const fanOut = new FanOut({ ...reading, subscriptions, outbox, gate });
+  const ledger = new Ledger({ ...outside, outbox });
+  const queueing = { ...reading, subscriptions, outbox, fanOut, ledger };
+  const poster = new Poster({ ...outside, ...settings.webhooks });
+  const courier = new Courier({ ...queueing, gate, poster, retrySeconds: settings.webhooks.retrySeconds });
+  const sender = new Sender({ ...queueing, courier });
+  const registrar = new Registrar({ ...queueing, sender, verifier: new Verifier({ ...outside, poster }) });
+
+  return { ...queueing, ...detection, connections, toolCalls, followers, sender, registrar };
+}

@@ -1,0 +1,102 @@
+import type { Core } from "./core.ts";
+import type { Cancel } from "./runtime/clock.ts";
+import { messageOf } from "./runtime/errors.ts";
+import { type Cleaner, clean } from "./store/retention.ts";
+import { resumeSubscriptions } from "./webhooks/resume.ts";
+import { endDeparted, endRevoked } from "./webhooks/review.ts";
+
+const CLEAN_SECONDS = 300;
+
+/** Starts and stops the background work of the one server that holds the data folder. */
+export class Lifecycle {
+  readonly #stopping = new AbortController();
+  readonly #schedules: Cancel[] = [];
+  readonly #chores = new Set<Promise<void>>();
+  #isReady = false;
+
+  constructor(
+    private readonly core: Core,
+    private readonly cleaners: Cleaner[],
+  ) {
+    const { history, connections, subscriptions, followers, store } = core;
+    history.beginEpoch();
+    resumeSubscriptions(core);
+    connections.onRevoke((id) => {
+      const made = subscriptions.ofOwner({
+        connectionId: id,
+        subject: connections.find(id)?.subject ?? null,
+      });
+      subscriptions.end(
+        made.filter(({ connectionId }) => connectionId === id),
+        "revoked",
+      );
+      store.afterCommit(() => followers.nudge());
+    });
+  }
+
+  /** Whether every event type has had its first sweep attempted, and the server is not stopping. */
+  get isReady(): boolean {
+    return this.#isReady && !this.isStopping;
+  }
+
+  get isStopping(): boolean {
+    return this.#stopping.signal.aborted;
+  }
+
+  async start(): Promise<void> {
+    const { core } = this;
+    const { settings, store, clock, subscriptions } = core;
+    const { signal } = this.#stopping;
+    core.coalescer.start();
+    core.fanOut.start();
+    core.sender.start();
+
+    let seenVersion: number | undefined;
+    this.#every(1, "notice revocations", () => {
+      const version = store.dataVersion();
+      if (version === seenVersion) return;
+      core.followers.nudge();
+      endRevoked(core);
+      seenVersion = version;
+    });
+    this.#every(settings.sweepSeconds, "sweep for retries", () => {
+      core.sender.sweep();
+      subscriptions.endLapsed(subscriptions.all());
+    });
+    this.#every(settings.sweepSeconds, "check who has left", () => endDeparted(core, signal));
+    this.#every(CLEAN_SECONDS, "clean the store", () => clean(store, this.cleaners, clock.now(), signal));
+
+    await core.sweeper.start();
+    this.#isReady = true;
+  }
+
+  async stop(): Promise<void> {
+    const { core } = this;
+    this.#stopping.abort();
+    for (const cancel of this.#schedules) cancel();
+    core.coalescer.stop();
+    core.followers.stop();
+    const stopped = Promise.all([
+      core.sweeper.stop(),
+      core.fanOut.stop(),
+      core.sender.stop(),
+      ...this.#chores,
+    ]);
+    core.access.close();
+    await stopped;
+    core.ledger.stop();
+  }
+
+  #every(seconds: number, chore: string, work: () => void | Promise<void>): void {
+    const { clock, logger } = this.core;
+    const run = (): Promise<void> => {
+      const running = Promise.resolve()
+        .then(work)
+        .catch((error) => logger.error({ error: messageOf(error) }, `cannot ${chore}`))
+        .finally(() => this.#chores.delete(running));
+      this.#chores.add(running);
+      return running;
+    };
+    this.#schedules.push(clock.every(seconds, run));
+  }
+}

@@ -1,0 +1,153 @@
+import {
+  classifyInboundRequest,
+  INVALID_REQUEST,
+  isJsonContentType,
+  type JSONRPCRequest,
+  type McpHttpHandler,
+  PARSE_ERROR,
+  type RequestId,
+} from "@modelcontextprotocol/server";
+import { type H3Event, HTTPError, HTTPResponse } from "h3";
+import type { Authenticator } from "../auth/authenticate.ts";
+import type { Core } from "../core.ts";
+import type { Caller } from "../feed/caller.ts";
+import type { WireError } from "../feed/client-profiles.ts";
+import { readJson } from "../runtime/json-body.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
+import { clientKindOf, type Envelope } from "./client-kind.ts";
+import { errorOnWire } from "./errors.ts";
+import { type Call, EVENT_METHODS } from "./events.ts";
+import { headerProblem, REVISION } from "./headers.ts";
+import { createSdkHandler } from "./sdk-server.ts";
+import { sseResponse } from "./sse.ts";
+import { openStream } from "./stream.ts";
+
+const MAX_BODY_BYTES = 256 * 1024;
+const STREAM_METHOD = "events/stream";
+
+type Answer = Response | HTTPResponse;
+
+/** `POST /mcp`. Events methods are dispatched here, which is three times as fast; the SDK serves the rest. */
+export class Endpoint {
+  readonly #sdk: McpHttpHandler;
+  readonly #requests: RateLimit;
+  readonly #origin: string;
+
+  constructor(
+    private readonly core: Core,
+    private readonly authenticator: Authenticator,
+  ) {
+    const perSecond = core.settings.limits.requestsPerSecond;
+    this.#sdk = createSdkHandler(core);
+    this.#requests = new RateLimit({ burst: 4 * perSecond, perSecond }, core.clock);
+    this.#origin = new URL(core.settings.publicUrl).origin;
+  }
+
+  async handle(event: H3Event): Promise<Answer> {
+    try {
+      const caller = await this.#admit(event.req);
+      return await this.#route(event.req, caller, await readJson(event, MAX_BODY_BYTES));
+    } catch (error) {
+      if (!HTTPError.isError(error))
+        return failure(503, null, errorOnWire(error, "other", this.core.logger), { "retry-after": "5" });
+      const code = error.status === 400 ? PARSE_ERROR : INVALID_REQUEST;
+      return failure(
+        error.status,
+        null,
+        { code, message: error.message },
+        Object.fromEntries(error.headers ?? []),
+      );
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#sdk.close();
+  }
+
+  async #admit(request: Request): Promise<Caller> {
+    const origin = request.headers.get("origin");
+    if (origin !== null && origin !== this.#origin)
+      throw refuse(403, "Requests from other sites are refused");
+    const caller = await this.authenticator.authenticate(request);
+    if (!caller) {
+      throw refuse(401, "Sign in, or send a key as a bearer token", {
+        "www-authenticate": this.authenticator.challenge(request),
+      });
+    }
+    if (!this.#requests.take(caller.connectionId))
+      throw refuse(429, "Too many requests on this connection", { "retry-after": "1" });
+    if (request.method !== "POST") throw refuse(405, "Use POST", { allow: "POST" });
+    if (!isJsonContentType(request.headers.get("content-type")))
+      throw refuse(415, "Content-Type must be application/json");
+    return caller;
+  }
+
+  async #route(request: Request, caller: Caller, body: unknown): Promise<Answer> {
+    const { headers } = request;
+    const message = (body ?? {}) as JSONRPCRequest;
+    const client = clientKindOf(message.params?._meta as Envelope, headers.get("user-agent"));
+    const call: Call = { caller, client, params: message.params ?? {} };
+    const era = isEventsRequest(message) && eraOf(headers, message);
+    // The SDK also words the errors for what is not a well-formed request.
+    if (!era)
+      return this.#sdk.fetch(request, {
+        parsedBody: body,
+        authInfo: { token: "", clientId: "", scopes: [], extra: { ...call } },
+      });
+
+    const problem = headerProblem(headers, message, client, era === "modern");
+    if (problem) return failure(400, message.id, problem);
+    try {
+      const method = EVENT_METHODS.get(message.method);
+      if (!method) return await this.#stream(request, message.id, call);
+      return answer(200, {
+        id: message.id,
+        result: { resultType: "complete", ...(await method(this.core, call)) },
+      });
+    } catch (error) {
+      return failure(200, message.id, errorOnWire(error, client, this.core.logger));
+    }
+  }
+
+  async #stream({ signal }: Request, id: RequestId, call: Call): Promise<Response> {
+    const over = new AbortController();
+    signal.addEventListener("abort", () => over.abort());
+    if (signal.aborted) over.abort();
+    return sseResponse(id, await openStream(this.core, call, id, over.signal), over);
+  }
+}
+
+function isEventsRequest({ id, method }: JSONRPCRequest): boolean {
+  return id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD);
+}
+
+function eraOf(headers: Headers, body: unknown): "modern" | "legacy" | undefined {
+  const route = classifyInboundRequest({
+    httpMethod: "POST",
+    protocolVersionHeader: headers.get("mcp-protocol-version") ?? undefined,
+    mcpMethodHeader: headers.get("mcp-method") ?? undefined,
+    body,
+  });
+  if (route.kind === "legacy") return "legacy";
+  return route.kind === "modern" && route.classification.revision === REVISION ? "modern" : undefined;
+}
+
+function refuse(status: number, message: string, headers?: Record<string, string>): HTTPError {
+  return new HTTPError({ status, message, headers });
+}
+
+function failure(
+  status: number,
+  id: RequestId | null,
+  error: WireError,
+  headers?: Record<string, string>,
+): HTTPResponse {
+  return answer(status, { id, error }, headers);
+}
+
+function answer(status: number, message: object, headers?: Record<string, string>): HTTPResponse {
+  return new HTTPResponse(JSON.stringify({ jsonrpc: "2.0", ...message }), {
+    status,
+    headers: { "content-type": "application/json", "cache-control": "no-store", ...headers },
+  });
+}

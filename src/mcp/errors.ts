@@ -1,0 +1,23 @@
+import { INTERNAL_ERROR } from "@modelcontextprotocol/server";
+import { type ClientKind, refusalOnWire, type WireError } from "../feed/client-profiles.ts";
+import { Refusal, Unanswered } from "../feed/refusal.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+
+/** What a client is told of an error. The cause of a failure may quote the host's SQL, so only the log gets it. */
+export function errorOnWire(error: unknown, client: ClientKind, logger: Logger): WireError {
+  if (error instanceof Refusal) return refusalOnWire(error, client);
+  if (error instanceof Unanswered) {
+    return {
+      code: INTERNAL_ERROR,
+      message: error.message,
+      data: { reason: "host_unavailable", retryable: true },
+    };
+  }
+  logger.error({ error: messageOf(error) }, "a request failed");
+  return {
+    code: INTERNAL_ERROR,
+    message: "The request failed on our side. Try again shortly.",
+    data: { retryable: true },
+  };
+}

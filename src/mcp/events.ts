@@ -1,0 +1,104 @@
+import {
+  type DeliveryStatus,
+  ListEventsRequestParamsSchema,
+  PollEventsRequestParamsSchema,
+  SubscribeEventsRequestParamsSchema,
+  UnsubscribeEventsRequestParamsSchema,
+} from "@modelcontextprotocol/core/ext/events";
+import { z } from "zod";
+import type { Core } from "../core.ts";
+import type { Caller } from "../feed/caller.ts";
+import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
+import { toOccurrence } from "../feed/event.ts";
+import { invalidParams, parseParams, Refusal } from "../feed/refusal.ts";
+import { argumentsSchema } from "../feed/watch.ts";
+import { isoTime, SECOND } from "../runtime/clock.ts";
+import { payloadSchemaOf } from "../source/catalog.ts";
+import type { Subscription } from "../webhooks/subscription.ts";
+
+export const DEFAULT_POLL_EVENTS = 100;
+const MAX_POLL_EVENTS = 1000;
+
+/** One request, whichever way it came in. */
+export interface Call {
+  caller: Caller;
+  client: ClientKind;
+  params: unknown;
+}
+
+type Method = (core: Core, call: Call) => Promise<Record<string, unknown>>;
+
+/** The events methods that have one answer. `events/stream` is in stream.ts. */
+export const EVENT_METHODS = new Map<string, Method>([
+  ["events/list", list],
+  ["events/poll", poll],
+  ["events/subscribe", subscribe],
+  ["events/unsubscribe", unsubscribe],
+]);
+
+// A lease is clamped, never refused.
+const SubscribeParamsSchema = SubscribeEventsRequestParamsSchema.extend({ ttlMs: z.number().nullish() });
+
+async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method> {
+  if (parseParams(ListEventsRequestParamsSchema, params).cursor)
+    throw invalidParams("cursor", "the list has one page");
+  const { events } = await feed.offer(caller);
+  return {
+    events: events.map((kind) => ({
+      name: kind.name,
+      description: kind.description,
+      delivery: ["poll", "push", "webhook"],
+      inputSchema: argumentsSchema(kind),
+      payloadSchema: payloadSchemaOf(kind),
+    })),
+    // The list differs by caller, and changes with their access.
+    ttlMs: 0,
+    cacheScope: "private",
+  };
+}
+
+async function poll({ feed, access, history, settings }: Core, { caller, params }: Call): ReturnType<Method> {
+  const request = parseParams(PollEventsRequestParamsSchema, params);
+  const { after, truncated } = history.startOf(request.cursor, request.maxAgeMs);
+  const inquiry = access.inquire();
+  const watch = await feed.open(inquiry, caller, request, { starting: request.cursor == null });
+  const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
+  const { events, through, hasMore } = await feed.read(inquiry, caller, watch, { after, limit });
+  return {
+    events: events.map((event) => toOccurrence(watch.kind, event)),
+    cursor: history.cursorAt(through),
+    hasMore,
+    nextPollMs: settings.sweepSeconds * SECOND,
+    truncated,
+  };
+}
+
+async function subscribe({ registrar }: Core, { caller, client, params }: Call): ReturnType<Method> {
+  const request = parseParams(SubscribeParamsSchema, params);
+  const { subscription, cursor, truncated, isRefresh } = await registrar.subscribe(caller, client, request);
+  return {
+    id: subscription.id,
+    refreshBefore: isoTime(subscription.expiresAt),
+    cursor,
+    truncated,
+    ...(isRefresh && { deliveryStatus: deliveryStatusOf(subscription) }),
+  };
+}
+
+async function unsubscribe({ registrar }: Core, { caller, client, params }: Call): ReturnType<Method> {
+  const existed = registrar.unsubscribe(caller, parseParams(UnsubscribeEventsRequestParamsSchema, params));
+  if (!existed && CLIENT_PROFILES[client].strictUnsubscribe) {
+    throw new Refusal("notFound", "There is no such subscription", { kind: "subscription" });
+  }
+  return {};
+}
+
+function deliveryStatusOf({ lastDeliveryAt, lastError, failedSince }: Subscription): DeliveryStatus {
+  return {
+    // Delivery is never suspended: each event keeps its own schedule.
+    active: true,
+    lastDeliveryAt: lastDeliveryAt === null ? null : isoTime(lastDeliveryAt),
+    lastError,
+    ...(failedSince !== null && { failedSince: isoTime(failedSince) }),
+  };
+}

@@ -1,0 +1,36 @@
+import { type RequestId, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
+import type { Notification } from "./stream.ts";
+
+/** Answers a request with its notifications as server-sent events, pulling each only when the socket has room. */
+export function sseResponse(
+  id: RequestId,
+  notifications: AsyncGenerator<Notification>,
+  over: AbortController,
+): Response {
+  const frame = (message: object): Buffer =>
+    Buffer.from(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
+  const body = new ReadableStream(
+    {
+      async pull(controller) {
+        const { done, value } = await notifications.next();
+        if (over.signal.aborted) return controller.close();
+        if (!done) return controller.enqueue(frame(value));
+        controller.enqueue(
+          frame({ id, result: { resultType: "complete", _meta: { [SUBSCRIPTION_ID_META_KEY]: id } } }),
+        );
+        controller.close();
+        over.abort();
+      },
+      cancel: () => over.abort(),
+    },
+    { highWaterMark: 0 },
+  );
+  return new Response(body, {
+    // The last header stops nginx from holding events back.
+    headers: {
+      "content-type": "text/event-stream",
+      "cache-control": "no-store, no-transform",
+      "x-accel-buffering": "no",
+    },
+  });
+}

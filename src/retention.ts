@@ -1,0 +1,43 @@
+import type { Core } from "./core.ts";
+import { DAY } from "./runtime/clock.ts";
+import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
+import type { Params } from "./store/statement.ts";
+
+/** How long people can look back at tool calls, misfit rows and ended subscriptions. */
+const RECORDS_MS = 30 * DAY;
+/** The delivery log is the largest table, so it is bounded in rows as well as in time. */
+const MAX_ATTEMPTS = 1_000_000;
+
+/** How long the store keeps each kind of row. The outbox and folds empty themselves. */
+export function cleanersOf({ store, settings, log, connections, sweeper }: Core): Cleaner[] {
+  const eventsMs = settings.retentionDays * DAY;
+  return [
+    (now) => log.expire(now - eventsMs),
+    expireRows(store, "epochs", "endedAt", eventsMs),
+    expireRows(store, "pushedIds", "pushedAt", Math.max(eventsMs, DAY)),
+    // A folded event can be recorded up to a day after its row moved.
+    expireRows(store, "movedRows", "seenAt", eventsMs + DAY),
+    expireAttempts(store, eventsMs),
+    expireRows(store, "misfits", "foundAt", RECORDS_MS),
+    expireRows(store, "toolCalls", "calledAt", RECORDS_MS),
+    expireRows(store, "subscriptions", "endedAt", RECORDS_MS),
+    expireRows(store, "failedVerifications", "at", RECORDS_MS),
+    ...connections.cleaners,
+    ...sweeper.cleaners,
+  ];
+}
+
+// Looks only at the oldest rows, which spares the busiest table an index on time.
+function expireAttempts(store: Core["store"], keepMs: number): Cleaner {
+  const remove = store.prepare((db, p: Params<{ before: number }>) => {
+    const oldest = db.selectFrom("attempts").select("id").orderBy("id").limit(CLEAN_STEP);
+    const lastSurplus = db
+      .selectFrom("attempts")
+      .select((eb) => eb(eb.fn.max("id"), "-", MAX_ATTEMPTS).as("id"));
+    return db
+      .deleteFrom("attempts")
+      .where("id", "in", oldest)
+      .where((eb) => eb("at", "<", p.before).or("id", "<=", lastSurplus));
+  });
+  return (now) => remove.run({ before: now - keepMs }).changes;
+}

@@ -1,0 +1,51 @@
+import { type H3Event, HTTPError } from "h3";
+import { z } from "zod";
+import { requireKey } from "../auth/keys.ts";
+import type { Core } from "../core.ts";
+import { InvalidEvent, type PushedEvent } from "../detect/push.ts";
+import { firstIssue } from "../feed/refusal.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { readJson } from "../runtime/json-body.ts";
+
+const MAX_BATCH = 5000;
+const MAX_BODY_BYTES = 16 * 1024 * 1024;
+
+const itemSchema = z.strictObject({
+  name: z.string().max(128),
+  id: z.union([z.string().min(1).max(256), z.int().transform(String)], {
+    error: "needs an id of your own, of at most 256 characters, so that sending it again is safe",
+  }),
+  data: z.record(z.string(), z.unknown()).default({}),
+});
+
+/** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
+export async function ingest({ connections, pusher, logger }: Core, event: H3Event): Promise<Response> {
+  requireKey(connections, event.req, "ingest");
+  const items = [await readJson(event, MAX_BODY_BYTES)].flat();
+  if (items.length > MAX_BATCH)
+    throw new HTTPError({ status: 413, message: `A batch holds at most ${MAX_BATCH} events` });
+  try {
+    return Response.json(await pusher.push(items.map(parseItem)), { status: 202 });
+  } catch (error) {
+    if (error instanceof InvalidEvent) {
+      throw new HTTPError({
+        status: 400,
+        message: error.message,
+        body: { index: error.index, field: error.field },
+      });
+    }
+    logger.error({ error: messageOf(error) }, "cannot store pushed events");
+    throw new HTTPError({
+      status: 503,
+      message: "Nothing was stored. Send it again.",
+      headers: { "retry-after": "1" },
+    });
+  }
+}
+
+function parseItem(item: unknown, index: number): PushedEvent {
+  const parsed = itemSchema.safeParse(item);
+  if (parsed.success) return parsed.data;
+  const [field, problem] = firstIssue(parsed.error);
+  throw new InvalidEvent(index, field || "the event", problem);
+}
