@@ -16,6 +16,8 @@ export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
   Partial<Pick<Connection, "id" | "label" | "clientId" | "tools"> & { keyHash: string }>;
 
 const KEEP_REVOKED_MS = 30 * DAY;
+// An outside identity needs no record between uses: its next token makes one again.
+const KEEP_IDLE_OUTSIDE_MS = 30 * DAY;
 
 function statements(store: Store) {
   return {
@@ -51,6 +53,16 @@ function statements(store: Store) {
         .where("id", "=", p.id)
         .where("revokedAt", "is", null),
     ),
+    setTools: store.prepare((db, p: Params<{ id: string; tools: string | null }>) =>
+      db.updateTable("connections").set({ tools: p.tools }).where("id", "=", p.id),
+    ),
+    forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
+      db
+        .deleteFrom("connections")
+        .where("kind", "=", "outside")
+        .where("revokedAt", "is", null)
+        .where("lastUsedAt", "<", p.before),
+    ),
     markUsed: store.prepare((db, p: Params<{ id: string; now: number }>) =>
       db.updateTable("connections").set({ lastUsedAt: p.now }).where("id", "=", p.id),
     ),
@@ -68,7 +80,10 @@ export class Connections {
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
-    this.cleaners = [expireRows(store, "connections", "revokedAt", KEEP_REVOKED_MS)];
+    this.cleaners = [
+      expireRows(store, "connections", "revokedAt", KEEP_REVOKED_MS),
+      (now) => this.#sql.forgetIdle.run({ before: now - KEEP_IDLE_OUTSIDE_MS }).changes,
+    ];
   }
 
   create({ id = `con_${randomToken(9)}`, tools = null, ...rest }: NewConnection): Connection {
@@ -83,6 +98,10 @@ export class Connections {
     };
     this.#sql.insert.run(row);
     return fromRow({ ...row, lastUsedAt: null, revokedAt: null });
+  }
+
+  setTools(id: string, tools: string[] | null): void {
+    this.#sql.setTools.run({ id, tools: tools && JSON.stringify(tools) });
   }
 
   find(id: string): Connection | undefined {

@@ -1,6 +1,7 @@
 import { type H3Event, HTTPError } from "h3";
 import type { Settings } from "../config/settings.ts";
 import { Unanswered } from "../feed/refusal.ts";
+import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { Problem, problemPage } from "./problem.ts";
 import { Visit } from "./visit.ts";
@@ -23,7 +24,7 @@ export function pageHandler(
         error.message,
       );
     }
-    logger.error({ err: error }, "A page failed");
+    logger.error({ error: messageOf(error) }, "a page failed");
     return new Problem(
       500,
       "Something went wrong",

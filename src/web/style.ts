@@ -62,6 +62,7 @@ legend { padding: 0 0 .5rem; }
 .choice { display: flex; gap: .75rem; padding: .75rem 0; border-top: 1px solid var(--line); cursor: pointer; }
 .choice:last-child { border-bottom: 1px solid var(--line); }
 .choice input { flex: none; width: 1.2rem; height: 1.2rem; margin: .15rem 0 0; accent-color: var(--accent); }
+.event { padding-left: .75rem; border-left: 2px solid var(--line); font-size: .9rem; font-weight: 400; }
 
 table { width: 100%; border-collapse: collapse; font-size: .9rem; }
 th, td { padding: .45rem 1rem .45rem 0; text-align: left; vertical-align: top; }

@@ -1,0 +1,96 @@
+import { randomInt } from "node:crypto";
+import { type Clock, HOUR } from "../runtime/clock.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
+import { digest } from "../runtime/tokens.ts";
+import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+
+export const INVITE_HOURS = 24;
+
+// Crockford's base 32 has no letters that look alike. Twenty of them are 100 bits.
+const ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+const GROUPS = 4;
+const GROUP_LENGTH = 5;
+
+const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
+
+function statements(store: Store) {
+  return {
+    insert: store.prepare((db, p: Params<{ codeHash: string; subject: string; expiresAt: number }>) =>
+      db.insertInto("invites").values({ codeHash: p.codeHash, subject: p.subject, expiresAt: p.expiresAt }),
+    ),
+    find: store.prepare((db, p: Params<{ codeHash: string; now: number }>) =>
+      db
+        .selectFrom("invites")
+        .select("subject")
+        .where("codeHash", "=", p.codeHash)
+        .where("expiresAt", ">", p.now),
+    ),
+    remove: store.prepare((db, p: Params<{ codeHash: string }>) =>
+      db.deleteFrom("invites").where("codeHash", "=", p.codeHash),
+    ),
+    removeAll: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.deleteFrom("invites").where("subject", "=", p.subject),
+    ),
+  };
+}
+
+/** One-time sign-in codes. Only their hashes are stored. */
+export class Invites {
+  readonly cleaners: Cleaner[];
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #guesses: RateLimit;
+
+  constructor(
+    store: Store,
+    private readonly clock: Clock,
+  ) {
+    this.#sql = statements(store);
+    this.#guesses = new RateLimit(WRONG_GUESSES, clock);
+    this.cleaners = [expireRows(store, "invites", "expiresAt", 0)];
+  }
+
+  create(subject: string, hours = INVITE_HOURS): string {
+    const group = (): string =>
+      Array.from({ length: GROUP_LENGTH }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
+    const code = Array.from({ length: GROUPS }, group).join("-");
+    const expiresAt = this.clock.now() + Math.round(hours * HOUR);
+    this.#sql.insert.run({ codeHash: digest(canonical(code)), subject, expiresAt });
+    return code;
+  }
+
+  /**
+   * Whose code this is, without using it up. Wrong guesses count against the browser and against the code's
+   * first group, so a stranger can slow down only a code that they have partly seen.
+   */
+  check(typed: string, browser: string): { subject: string } | "wrong" | "limited" {
+    const code = canonical(typed);
+    const keys = [digest(browser), code.slice(0, GROUP_LENGTH)];
+    if (!keys.every((key) => this.#guesses.allows(key))) return "limited";
+    const invite = this.#sql.find.get({ codeHash: digest(code), now: this.clock.now() });
+    if (invite) return invite;
+    for (const key of keys) this.#guesses.take(key);
+    return "wrong";
+  }
+
+  /** False if somebody else used it first. */
+  spend(typed: string): boolean {
+    return this.#sql.remove.run({ codeHash: digest(canonical(typed)) }).changes > 0;
+  }
+
+  /** Cancels a subject's unused codes, and returns how many there were. */
+  cancel(subject: string): number {
+    return this.#sql.removeAll.run({ subject }).changes;
+  }
+}
+
+/** Case, spacing, dashes and look-alike letters do not matter. */
+function canonical(typed: string): string {
+  return typed
+    .normalize("NFKC")
+    .toUpperCase()
+    .replace(/[^0-9A-Z]/g, "")
+    .replace(/O/g, "0")
+    .replace(/[IL]/g, "1");
+}

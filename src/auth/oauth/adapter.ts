@@ -1,0 +1,97 @@
+import { LRUCache } from "lru-cache";
+import type { Adapter, AdapterFactory, AdapterPayload } from "oidc-provider";
+import { InvalidGrant } from "oidc-provider/lib/helpers/errors.js";
+import { Provider } from "oidc-provider/lib/provider.js";
+import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
+import type { Connections } from "../connections.ts";
+import type { Clients } from "./clients.ts";
+import { SCOPE } from "./metadata.ts";
+import type { Tokens } from "./tokens.ts";
+
+export const GRANTED_SCOPES = `${SCOPE} offline_access openid`;
+
+const MAX_REMEMBERED = 10_000;
+
+export interface Storage {
+  connections: Connections;
+  tokens: Tokens;
+  clients: Clients;
+  resource: string;
+}
+
+const nothing = async (): Promise<undefined> => undefined;
+
+const keepsNothing: Adapter = {
+  upsert: nothing,
+  find: nothing,
+  findByUid: nothing,
+  findByUserCode: nothing,
+  consume: nothing,
+  destroy: nothing,
+  revokeByGrantId: nothing,
+};
+
+/** Where each of oidc-provider's models lives. It has no sessions: who is signed in is the pages' business. */
+export function createAdapters(storage: Storage): AdapterFactory {
+  const adapters: Record<string, Partial<Adapter>> = {
+    AuthorizationCode: tokenAdapter("AuthorizationCode", storage),
+    AccessToken: tokenAdapter("AccessToken", storage),
+    RefreshToken: tokenAdapter("RefreshToken", storage),
+    Grant: grantAdapter(storage),
+    Client: {
+      find: (id) => storage.clients.find(id, Provider.ctx?.oidc.params?.client_assertion !== undefined),
+    },
+    // Strangers can make these two, so they stay off the disk.
+    Interaction: memoryAdapter(),
+    ReplayDetection: memoryAdapter(),
+  };
+  return (model) => ({ ...keepsNothing, ...adapters[model] });
+}
+
+function tokenAdapter(kind: TokenKind, { tokens, clients }: Storage): Partial<Adapter> {
+  return {
+    // `jti` is the token itself. Without `iat` and `exp`, only our clock decides when it has expired.
+    async upsert(token, { jti: _token, iat: _issued, exp: _expires, ...payload }) {
+      await Promise.all([
+        tokens.save(kind, token, payload.grantId as string, payload),
+        kind !== "AccessToken" && clients.keep(payload.clientId as string),
+      ]);
+    },
+    async find(token) {
+      const found = tokens.find(kind, token);
+      return found && { ...found.payload, jti: token, consumed: found.spent };
+    },
+    async consume(token) {
+      // Two exchanges of one code can both have found it unspent.
+      if (!tokens.spend(token) && kind === "AuthorizationCode") throw new InvalidGrant("code already used");
+    },
+    destroy: async (token) => tokens.remove(token),
+  };
+}
+
+/** A grant is its connection, so ending either ends both. */
+function grantAdapter({ connections, resource }: Storage): Partial<Adapter> {
+  return {
+    async find(id) {
+      const connection = connections.find(id);
+      if (connection?.revokedAt !== null) return undefined;
+      return {
+        jti: id,
+        accountId: connection.subject as string,
+        clientId: connection.clientId as string,
+        openid: { scope: "openid offline_access" },
+        resources: { [resource]: GRANTED_SCOPES },
+      };
+    },
+    destroy: async (id) => void connections.revoke(id),
+  };
+}
+
+function memoryAdapter(): Partial<Adapter> {
+  const payloads = new LRUCache<string, AdapterPayload>({ max: MAX_REMEMBERED });
+  return {
+    upsert: async (id, payload) => void payloads.set(id, payload),
+    find: async (id) => payloads.get(id),
+    destroy: async (id) => void payloads.delete(id),
+  };
+}

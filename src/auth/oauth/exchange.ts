@@ -1,0 +1,90 @@
+import { IncomingMessage, ServerResponse } from "node:http";
+import { Socket } from "node:net";
+import type { KoaContextWithOIDC, Provider } from "oidc-provider";
+import type { Logger } from "../../runtime/logger.ts";
+import { OAuthError } from "./errors.ts";
+
+export interface ProviderRequest {
+  /** Under `publicUrl`, with any query. */
+  path: string;
+  headers?: Record<string, string>;
+  /** Makes it a POST. */
+  form?: URLSearchParams;
+}
+
+export type Exchange = (
+  request: ProviderRequest,
+) => Promise<{ response: Response; oidc?: KoaContextWithOIDC["oidc"] }>;
+
+/**
+ * oidc-provider is a Koa app, which wants Node's request and response. This makes a pair in memory, always
+ * addressed to `publicUrl`, so that neither a proxy nor a caller has any say in the URLs that come back.
+ * An OAuthError from one of our own hooks is thrown as it is.
+ */
+export function createExchange(provider: Provider, logger: Logger): Exchange {
+  const { host, protocol, pathname } = new URL(provider.issuer);
+  const contexts = new WeakMap<IncomingMessage, KoaContextWithOIDC>();
+  const failures = new WeakMap<IncomingMessage, OAuthError>();
+
+  function noteFailure(ctx: KoaContextWithOIDC, error: Error): void {
+    const own = ownError(error);
+    if (own) failures.set(ctx.req, own);
+    else if (ctx.status >= 500) logger.error({ error: error.message }, "an OAuth request failed");
+    const reason = own?.message ?? (error as { error_detail?: string }).error_detail;
+    logger.info(
+      { route: ctx.oidc.route, error: own?.code ?? error.message, reason },
+      "an OAuth request was refused",
+    );
+  }
+
+  provider.on("server_error", noteFailure);
+  provider.on("authorization.error", noteFailure);
+  provider.on("grant.error", noteFailure);
+  provider.on("revocation.error", noteFailure);
+  provider.onerror = (error) => logger.error({ error: error.message }, "an OAuth request failed");
+  provider.use((ctx, next) => {
+    contexts.set(ctx.req, ctx as KoaContextWithOIDC);
+    return next();
+  });
+  const handle = provider.callback();
+
+  return async ({ path, headers, form }) => {
+    const body = form?.toString();
+    const request = Object.assign(new IncomingMessage(new Socket()), {
+      method: form ? "POST" : "GET",
+      url: path,
+      baseUrl: pathname.replace(/\/$/, ""),
+      complete: true,
+      headers: {
+        ...headers,
+        ...(body !== undefined && { "content-length": String(body.length) }),
+        host,
+        "x-forwarded-proto": protocol.slice(0, -1),
+      },
+    });
+    request.push(body);
+    request.push(null);
+
+    let text: string | undefined;
+    const reply = Object.assign(new ServerResponse(request), {
+      end(chunk?: string) {
+        text = chunk;
+      },
+    });
+    await handle(request, reply);
+
+    const failure = failures.get(request);
+    if (failure) throw failure;
+    const kept = Object.entries(reply.getHeaders()).filter(
+      ([name]) => !/^(set-cookie|content-length)$/.test(name),
+    );
+    const init = { status: reply.statusCode, headers: kept.map(([name, value]) => [name, String(value)]) };
+    return { response: new Response(text, init), oidc: contexts.get(request)?.oidc };
+  };
+}
+
+// oidc-provider wraps what its hooks throw, sometimes twice.
+function ownError(error: unknown): OAuthError | undefined {
+  if (error instanceof OAuthError) return error;
+  return error instanceof Error ? ownError(error.cause) : undefined;
+}

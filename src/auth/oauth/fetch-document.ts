@@ -1,0 +1,47 @@
+import { request } from "undici";
+import { SECOND } from "../../runtime/clock.ts";
+import { AddressRefused, createGuardedAgent, type GuardOptions } from "../../webhooks/address-guard.ts";
+import { OAuthError, unavailable } from "./errors.ts";
+
+const TIMEOUT_MS = 5 * SECOND;
+const MAX_BYTES = 64 * 1024;
+
+export type Guard = Pick<GuardOptions, "resolver" | "trustedOrigins">;
+
+/**
+ * Reads JSON from a URL that a stranger chose: a client's metadata or its keys. Redirects are not followed.
+ * Throws `invalid_client` when the answer is a definite no, and a retryable error when there is no answer.
+ */
+export async function fetchDocument(url: string, guard: Guard): Promise<unknown> {
+  const refused = (problem: string): OAuthError => new OAuthError(400, "invalid_client", `${url} ${problem}`);
+  // These are rare, so each has a connection of its own and nothing stays open.
+  const dispatcher = createGuardedAgent({ ...guard, connectTimeoutMs: TIMEOUT_MS });
+  try {
+    const headers = { accept: "application/json", "user-agent": "Wakeline" };
+    const { statusCode, body } = await request(url, {
+      dispatcher,
+      headers,
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    if (statusCode !== 200) {
+      await body.dump({ limit: 1 });
+      throw statusCode === 404 || statusCode === 410
+        ? refused("was not found")
+        : new Error(`HTTP ${statusCode}`);
+    }
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of body) {
+      size += chunk.length;
+      if (size > MAX_BYTES) throw refused(`is larger than ${MAX_BYTES} bytes`);
+      chunks.push(chunk);
+    }
+    return await new Response(Buffer.concat(chunks)).json();
+  } catch (error) {
+    if (error instanceof OAuthError) throw error;
+    if (error instanceof AddressRefused) throw refused(error.message);
+    throw unavailable(`${url} could not be read as JSON`, error);
+  } finally {
+    await dispatcher.destroy();
+  }
+}

@@ -1,0 +1,80 @@
+import type { JWK } from "oidc-provider";
+import { InvalidTarget } from "oidc-provider/lib/helpers/errors.js";
+import { Provider } from "oidc-provider/lib/provider.js";
+import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
+import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";
+import { OAuthError } from "./errors.ts";
+import { fetchDocument, type Guard } from "./fetch-document.ts";
+import { ASSERTION_ALGORITHMS, CLIENT_AUTH_METHODS, OAUTH_PATHS } from "./metadata.ts";
+import { LIFETIME_MS } from "./tokens.ts";
+
+// Per grant, so only its own holder can use it up. It bounds the tokens that one grant can leave in the store.
+const REFRESHES = { burst: 300, perSecond: 1 / 10 };
+
+export interface ProviderOptions extends Storage {
+  issuer: string;
+  signingKey: JWK;
+  guard: Guard;
+  clock: Clock;
+  hasLeft(subject: string): Promise<boolean>;
+}
+
+/** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
+export function createProvider(options: ProviderOptions): Provider {
+  const { issuer, resource, guard, hasLeft } = options;
+  const refreshes = new RateLimit(REFRESHES, options.clock);
+  const off = { enabled: false };
+
+  const provider = new Provider(issuer, {
+    adapter: createAdapters(options),
+    jwks: { keys: [options.signingKey] },
+    routes: OAUTH_PATHS,
+    responseTypes: ["code"],
+    pkce: { required: () => true },
+    clientAuthMethods: [...CLIENT_AUTH_METHODS],
+    enabledJWA: { clientAuthSigningAlgValues: [...ASSERTION_ALGORITHMS] },
+    features: {
+      devInteractions: off,
+      dPoP: off,
+      pushedAuthorizationRequests: off,
+      rpInitiatedLogout: off,
+      userinfo: off,
+      revocation: { enabled: true, allowedPolicy: (_, client, token) => token.clientId === client.clientId },
+      resourceIndicators: {
+        defaultResource: () => resource,
+        getResourceServerInfo(_, indicator) {
+          if (indicator !== resource) throw new InvalidTarget(`the only resource here is ${resource}`);
+          return { scope: GRANTED_SCOPES, accessTokenFormat: "opaque" };
+        },
+      },
+    },
+    ttl: {
+      AuthorizationCode: LIFETIME_MS.AuthorizationCode / SECOND,
+      AccessToken: LIFETIME_MS.AccessToken / SECOND,
+      RefreshToken: LIFETIME_MS.RefreshToken / SECOND,
+      IdToken: LIFETIME_MS.AccessToken / SECOND,
+      // Neither outlives the request that made it.
+      Interaction: MINUTE / SECOND,
+      Session: MINUTE / SECOND,
+    },
+    expiresWithSession: () => false,
+    issueRefreshToken: () => true,
+    rotateRefreshToken({ oidc }) {
+      if (refreshes.take(oidc.grant?.jti ?? "")) return true;
+      throw new OAuthError(429, "temporarily_unavailable", "this grant is being refreshed too often");
+    },
+    async findAccount(_, subject, token) {
+      if (token && (await hasLeft(subject))) return undefined;
+      return { accountId: subject, claims: () => ({ sub: subject }) };
+    },
+    fetch: async (url) => Response.json(await fetchDocument(String(url), guard)),
+    clientBasedCORS: () => false,
+    renderError(ctx, error) {
+      ctx.body = error;
+    },
+  });
+  // It then takes the scheme from X-Forwarded-Proto, which is ours: no request's own headers reach it.
+  provider.proxy = true;
+  return provider;
+}

@@ -1,0 +1,157 @@
+import type { Client, Interaction, InteractionResults, Provider } from "oidc-provider";
+import type { Settings } from "../../config/settings.ts";
+import { type Clock, SECOND } from "../../runtime/clock.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Store } from "../../store/store.ts";
+import type { Resolver } from "../../webhooks/address-guard.ts";
+import type { Connections } from "../connections.ts";
+import { parseClient } from "./client-metadata.ts";
+import { Clients } from "./clients.ts";
+import { isDocumentUrl } from "./document-clients.ts";
+import { OAuthError } from "./errors.ts";
+import { createExchange, type Exchange } from "./exchange.ts";
+import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
+import { createProvider } from "./provider.ts";
+import { loadServerKeys } from "./server-keys.ts";
+import type { Tokens } from "./tokens.ts";
+
+export interface ServerParts {
+  settings: Settings;
+  store: Store;
+  clock: Clock;
+  logger: Logger;
+  resolver: Resolver;
+  connections: Connections;
+  tokens: Tokens;
+  hasLeft(subject: string): Promise<boolean>;
+}
+
+/** A valid authorization request. Nothing is kept of it: each step of sign-in and consent presents it again. */
+export interface Authorization {
+  /** Whatever the client calls itself. */
+  clientName: string;
+  /** The host of its metadata document, if it has one. Unlike the name, this cannot be made up. */
+  publisher: string | undefined;
+  returnsTo: URL;
+  /** Each of these gives the response that takes the browser back to the client. */
+  allow(subject: string, tools: string[]): Promise<Response>;
+  deny(): Promise<Response>;
+}
+
+/** Our authorization server. Its methods throw an OAuthError for what cannot be sent back to a client. */
+export class OAuthServer {
+  readonly #exchange: Exchange;
+
+  static async open(parts: ServerParts): Promise<OAuthServer> {
+    const { settings, store, clock, resolver } = parts;
+    const keys = await loadServerKeys(store);
+    const guard = { resolver, trustedOrigins: settings.webhooks.trustedOrigins };
+    const clients = new Clients(store, clock, guard, keys.registration);
+    const identity = { issuer: settings.publicUrl, resource: resourceOf(settings), signingKey: keys.signing };
+    return new OAuthServer(parts, clients, createProvider({ ...parts, ...identity, clients, guard }));
+  }
+
+  private constructor(
+    private readonly parts: ServerParts,
+    private readonly clients: Clients,
+    private readonly provider: Provider,
+  ) {
+    this.#exchange = createExchange(provider, parts.logger);
+  }
+
+  async register(json: unknown): Promise<Response> {
+    const { registered } = this.clients;
+    const client = parseClient(json);
+    await this.provider.Client.validate(registered.metadata("new", client)).catch((error) => {
+      throw new OAuthError(400, error.error, error.error_description);
+    });
+    const metadata = registered.metadata(await registered.register(client), client);
+    return Response.json(
+      { ...metadata, client_id_issued_at: Math.floor(this.parts.clock.now() / SECOND) },
+      { status: 201, headers: { "cache-control": "no-store" } },
+    );
+  }
+
+  /** The token and revocation endpoints. */
+  async post(path: string, from: Headers, form: URLSearchParams): Promise<Response> {
+    const headers = Object.fromEntries(
+      [...from].filter(([name]) => /^(authorization|content-type)$/.test(name)),
+    );
+    // A grant has one scope, so there is nothing to narrow.
+    form.delete("scope");
+    return (await this.#exchange({ path, headers, form: this.#withPlainResource(form) })).response;
+  }
+
+  async jwks(): Promise<Response> {
+    return (await this.#exchange({ path: OAUTH_PATHS.jwks })).response;
+  }
+
+  /** Checks an authorization request. A Response takes an error back to the client's registered address. */
+  async authorize(query: string): Promise<Authorization | Response> {
+    const params = this.#withPlainResource(new URLSearchParams(query));
+    const openid = params.get("scope")?.split(" ").includes("openid");
+    // Scopes that we do not know are ignored (RFC 6749, section 3.3), and a missing one is assumed.
+    params.set("scope", `${SCOPE} offline_access${openid ? " openid" : ""}`);
+    // We always ask. Unless it is told so, oidc-provider drops offline_access.
+    if (params.get("prompt") !== "none") params.set("prompt", "consent");
+
+    const { response, oidc } = await this.#exchange({ path: `${OAUTH_PATHS.authorization}?${params}` });
+    const interaction = oidc?.entities.Interaction;
+    if (!interaction) return forBrowser(response);
+    await interaction.destroy();
+
+    const { clientId, clientName: ownName } = oidc.client as Client;
+    const returnsTo = new URL(interaction.params.redirect_uri as string);
+    const publisher = isDocumentUrl(clientId) ? new URL(clientId).host : undefined;
+    const clientName = ownName ?? publisher ?? returnsTo.host;
+    return {
+      clientName,
+      publisher,
+      returnsTo,
+      allow: (subject, tools) => {
+        const grant = {
+          kind: "grant",
+          role: "subject",
+          subject,
+          label: clientName,
+          clientId,
+          tools,
+        } as const;
+        const { id } = this.parts.connections.create(grant);
+        return this.#resume(interaction, { login: { accountId: subject }, consent: { grantId: id } });
+      },
+      deny: () =>
+        this.#resume(interaction, { error: "access_denied", error_description: "The person said no" }),
+    };
+  }
+
+  async #resume(interaction: Interaction, result: InteractionResults): Promise<Response> {
+    interaction.result = result;
+    await interaction.persist();
+    const { response } = await this.#exchange({
+      path: `${OAUTH_PATHS.authorization}/${interaction.uid}`,
+      headers: { cookie: `_interaction_resume=${interaction.uid}` },
+    });
+    return forBrowser(response);
+  }
+
+  /** Clients also name us with capitals in the host, with a trailing slash, or without the endpoint's path. */
+  #withPlainResource(params: URLSearchParams): URLSearchParams {
+    const { settings } = this.parts;
+    const ours = (uri: string): boolean =>
+      URL.canParse(uri) &&
+      [resourceOf(settings), settings.publicUrl].includes(new URL(uri).href.replace(/\/$/, ""));
+    if (params.getAll("resource").every(ours)) params.set("resource", resourceOf(settings));
+    return params;
+  }
+}
+
+/** An error that has no registered address to go to comes back as JSON, and is for a page to show. */
+async function forBrowser(response: Response): Promise<Response> {
+  if (!response.headers.get("content-type")?.includes("json")) return response;
+  const { error, error_description } = (await response.json()) as {
+    error: string;
+    error_description: string;
+  };
+  throw new OAuthError(response.status, error, error_description);
+}

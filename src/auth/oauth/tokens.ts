@@ -1,0 +1,142 @@
+import { sql } from "kysely";
+import { type Clock, DAY, HOUR, MINUTE } from "../../runtime/clock.ts";
+import { digest } from "../../runtime/tokens.ts";
+import type { Tables, TokenKind } from "../../store/migrations/005-sign-in.ts";
+import { CLEAN_STEP, type Cleaner, expireRows } from "../../store/retention.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Connection, Connections } from "../connections.ts";
+
+type TokenRow = Tables["oauthTokens"];
+
+export const LIFETIME_MS: Record<TokenKind, number> = {
+  AuthorizationCode: 5 * MINUTE,
+  AccessToken: HOUR,
+  // Each refresh starts it afresh, so only an idle connection runs out.
+  RefreshToken: 90 * DAY,
+};
+
+// Clients refresh from several workers at once, and again when an answer is lost. Neither is theft.
+const REFRESH_GRACE_MS = 5 * MINUTE;
+
+// While a spent refresh token is remembered, its reuse ends the grant. After that it is only refused.
+const KEEP_SPENT_MS = 30 * DAY;
+
+function statements(store: Store) {
+  return {
+    insert: store.prepare((db, p: Params<Omit<TokenRow, "spentAt">>) =>
+      db.insertInto("oauthTokens").values({
+        hash: p.hash,
+        kind: p.kind,
+        connectionId: p.connectionId,
+        resource: p.resource,
+        payload: p.payload,
+        expiresAt: p.expiresAt,
+      }),
+    ),
+    find: store.prepare((db, p: Params<Pick<TokenRow, "hash" | "kind" | "resource"> & { now: number }>) =>
+      db
+        .selectFrom("oauthTokens")
+        .select(["connectionId", "payload", "spentAt"])
+        .where("hash", "=", p.hash)
+        .where("kind", "=", p.kind)
+        .where("resource", "=", p.resource)
+        .where("expiresAt", ">", p.now),
+    ),
+    spend: store.prepare((db, p: Params<{ hash: string; now: number }>) =>
+      db
+        .updateTable("oauthTokens")
+        .set({ spentAt: p.now, expiresAt: sql`min(expiresAt, ${p.now} + ${KEEP_SPENT_MS})` })
+        .where("hash", "=", p.hash)
+        .where("spentAt", "is", null),
+    ),
+    remove: store.prepare((db, p: Params<{ hash: string }>) =>
+      db.deleteFrom("oauthTokens").where("hash", "=", p.hash),
+    ),
+    removeAll: store.prepare((db, p: Params<{ connectionId: string }>) =>
+      db.deleteFrom("oauthTokens").where("connectionId", "=", p.connectionId),
+    ),
+    lapsedGrants: store.prepare((db, p: Params<{ now: number; madeBefore: number }>) =>
+      db
+        .selectFrom("connections")
+        .select("id")
+        .where("kind", "=", "grant")
+        .where("revokedAt", "is", null)
+        .where("createdAt", "<", p.madeBefore)
+        .where(
+          "id",
+          "not in",
+          db.selectFrom("oauthTokens").select("connectionId").where("expiresAt", ">", p.now),
+        )
+        .limit(CLEAN_STEP),
+    ),
+  };
+}
+
+/** Our codes and tokens, stored by hash and bound to one resource. Each is dead once its connection is. */
+export class Tokens {
+  readonly cleaners: Cleaner[];
+  readonly #sql: ReturnType<typeof statements>;
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+    private readonly connections: Connections,
+    private readonly resource: string,
+  ) {
+    this.#sql = statements(store);
+    this.cleaners = [expireRows(store, "oauthTokens", "expiresAt", 0), (now) => this.#endLapsedGrants(now)];
+    connections.onRevoke((connectionId) => this.#sql.removeAll.run({ connectionId }));
+  }
+
+  /** The live connection that an access token presented at the endpoint stands for. */
+  use(accessToken: string): Connection | undefined {
+    const connection = this.#findLive("AccessToken", accessToken)?.connection;
+    if (connection) this.connections.markUsed(connection);
+    return connection;
+  }
+
+  async save(kind: TokenKind, token: string, connectionId: string, payload: object): Promise<void> {
+    const row = { hash: digest(token), kind, connectionId, resource: this.resource };
+    const expiresAt = this.clock.now() + LIFETIME_MS[kind];
+    await this.store.commit(() =>
+      this.#sql.insert.run({ ...row, payload: JSON.stringify(payload), expiresAt }),
+    );
+  }
+
+  /** `spent` means that to present it now is a replay. */
+  find(kind: TokenKind, token: string): { payload: object; spent: boolean } | undefined {
+    const row = this.#findLive(kind, token)?.row;
+    if (!row) return undefined;
+    const spent =
+      row.spentAt !== null && (kind !== "RefreshToken" || this.clock.now() - row.spentAt > REFRESH_GRACE_MS);
+    return { payload: JSON.parse(row.payload), spent };
+  }
+
+  /** False if it had been exchanged before. */
+  spend(token: string): boolean {
+    return this.#sql.spend.run({ hash: digest(token), now: this.clock.now() }).changes > 0;
+  }
+
+  remove(token: string): void {
+    this.#sql.remove.run({ hash: digest(token) });
+  }
+
+  #findLive(kind: TokenKind, token: string) {
+    const row = this.#sql.find.get({
+      hash: digest(token),
+      kind,
+      resource: this.resource,
+      now: this.clock.now(),
+    });
+    const connection = row && this.connections.find(row.connectionId);
+    return row && connection?.revokedAt === null ? { row, connection } : undefined;
+  }
+
+  #endLapsedGrants(now: number): number {
+    // A grant is made a moment before its code is.
+    const lapsed = this.#sql.lapsedGrants.all({ now, madeBefore: now - MINUTE });
+    for (const { id } of lapsed) this.connections.revoke(id);
+    return lapsed.length;
+  }
+}

@@ -1,0 +1,114 @@
+import { isDeepStrictEqual } from "node:util";
+import { HTTPError } from "h3";
+import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import type { OutsideSettings } from "../config/auth.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Caller } from "../feed/caller.ts";
+import { Unanswered } from "../feed/refusal.ts";
+import { type Clock, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import { digest, randomToken } from "../runtime/tokens.ts";
+import { idText } from "../source/ids.ts";
+import type { Connection, Connections } from "./connections.ts";
+import { lazy } from "./lazy.ts";
+import { challenge, resourceOf } from "./oauth/metadata.ts";
+import { discoverJwksUri } from "./openid.ts";
+import type { MapSubject } from "./subject-mapping.ts";
+
+// A token that names an unknown key makes us fetch the keys again, at most this often.
+const REFETCH_KEYS_MS = SECOND;
+// For `nbf` only: the issuer's clock may be ahead of ours.
+const CLOCK_SKEW_SECONDS = 30;
+
+interface Parts {
+  settings: Settings;
+  connections: Connections;
+  clock: Clock;
+  logger: Logger;
+  mapSubject: MapSubject;
+}
+
+/** Accepts the JWTs of the team's own authorization server. */
+export class OutsideIssuer {
+  readonly #keys: () => Promise<JWTVerifyGetKey>;
+
+  constructor(
+    private readonly outside: OutsideSettings,
+    private readonly parts: Parts,
+  ) {
+    this.#keys = lazy(async () => {
+      const url = new URL(outside.jwksUri ?? (await discoverJwksUri(outside.issuer)));
+      return createRemoteJWKSet(url, { cooldownDuration: REFETCH_KEYS_MS });
+    });
+  }
+
+  /** Who a token stands for. Throws a 403 if it opens no tool, and Unanswered if it cannot be checked now. */
+  async use(token: string): Promise<Caller | undefined> {
+    const { connections, clock, mapSubject } = this.parts;
+    const claims = await this.#verify(token);
+    const expiresAt = (claims?.exp ?? 0) * SECOND;
+    if (!claims || expiresAt <= clock.now()) return undefined;
+    const subject = await mapSubject(claims);
+    if (!subject) return undefined;
+
+    const tools = this.#toolsOf(claims);
+    const connection = this.#connectionOf(subject, claims, tools);
+    if (!connection) return undefined;
+    if (!isDeepStrictEqual(connection.tools, tools)) connections.setTools(connection.id, tools);
+    connections.markUsed(connection);
+    return { connectionId: connection.id, subject, tools, clientId: connection.clientId, expiresAt };
+  }
+
+  /** Made on first sight. Once a person has ended it, only a token issued after that makes another. */
+  #connectionOf(subject: string, claims: JWTPayload, tools: string[] | null): Connection | undefined {
+    const { connections } = this.parts;
+    const clientId = idText(claims.client_id ?? claims.azp) ?? null;
+    const family = `con_${digest(JSON.stringify([this.outside.issuer, clientId])).slice(0, 12)}`;
+    const known = connections.ofSubject(subject).filter(({ id }) => id.startsWith(family));
+    const issuedAt = (claims.iat ?? 0) * SECOND;
+    if (known.some(({ revokedAt }) => revokedAt !== null && issuedAt <= revokedAt)) return undefined;
+    const live = known.find(({ revokedAt }) => revokedAt === null);
+    const details = { kind: "outside", role: "subject", subject, clientId, label: clientId, tools } as const;
+    return live ?? connections.create({ ...details, id: family + randomToken(9) });
+  }
+
+  async #verify(token: string): Promise<JWTPayload | undefined> {
+    const { issuer, audience = resourceOf(this.parts.settings) } = this.outside;
+    const time = { currentDate: new Date(this.parts.clock.now()), clockTolerance: CLOCK_SKEW_SECONDS };
+    try {
+      return (await jwtVerify(token, this.#findKey, { issuer, audience, ...time })).payload;
+    } catch (error) {
+      if (error instanceof Unanswered) throw error;
+      this.parts.logger.debug({ reason: messageOf(error) }, "an outside token was refused");
+      return undefined;
+    }
+  }
+
+  readonly #findKey: JWTVerifyGetKey = async (header, token) => {
+    try {
+      return await (await this.#keys())(header, token);
+    } catch (error) {
+      const tokensFault = [
+        errors.JWKSNoMatchingKey,
+        errors.JWKSMultipleMatchingKeys,
+        errors.JOSENotSupported,
+      ];
+      if (tokensFault.some((kind) => error instanceof kind)) throw error;
+      this.parts.logger.warn({ error: messageOf(error) }, "the outside issuer's keys cannot be fetched");
+      throw new Unanswered(error);
+    }
+  };
+
+  #toolsOf({ scope, scp }: JWTPayload): string[] | null {
+    const held = [scope ?? scp].flat().flatMap((text) => (typeof text === "string" ? text.split(" ") : []));
+    const opened = Object.entries(this.outside.scopes).flatMap(([name, tools]) =>
+      held.includes(name) ? [tools] : [],
+    );
+    if (opened.length === 0) {
+      const headers = { "www-authenticate": challenge(this.parts.settings, "insufficient_scope") };
+      throw new HTTPError({ status: 403, message: "This token has none of this server's scopes", headers });
+    }
+    return opened.includes("all") ? null : [...new Set(opened.flat())].sort();
+  }
+}

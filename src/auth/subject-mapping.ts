@@ -1,0 +1,34 @@
+import type { SubjectMapping } from "../config/auth.ts";
+import type { Ask } from "../feed/inquiry.ts";
+import { UsageError } from "../runtime/errors.ts";
+import type { Row, Source } from "../source/contract.ts";
+import { idText } from "../source/ids.ts";
+import type { SqlSource } from "../source/sql/source.ts";
+
+/** An identity's claims → the host's user id, if they name exactly one. Throws Unanswered if the host cannot say. */
+export type MapSubject = (claims: Record<string, unknown>) => Promise<string | undefined>;
+
+export function subjectMapper(
+  key: string,
+  { claim, subjectQuery }: SubjectMapping,
+  source: Source & Partial<Pick<SqlSource, "query">>,
+  ask: Ask,
+): MapSubject {
+  const query = source.query?.bind(source);
+  if (subjectQuery && !query) throw new UsageError(`${key}.subjectQuery: only a SQL source can run it`);
+
+  return async (claims) => {
+    // Many providers let people type in any address, somebody else's included.
+    if (claim === "email" && claims.email_verified !== true) return undefined;
+    const value = idText(claims[claim]) || undefined;
+    if (!value || !subjectQuery || !query) return value;
+    const subjects = await ask(async () => (await query(subjectQuery, { claim: value })).map(subjectIn));
+    return new Set(subjects).size === 1 ? subjects[0] : undefined;
+  };
+}
+
+function subjectIn(row: Row): string | undefined {
+  const column = Object.keys(row).find((name) => name.toLowerCase() === "subject");
+  if (!column) throw new Error("subjectQuery must return a column named subject");
+  return idText(row[column]) || undefined;
+}

@@ -1,0 +1,53 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { INVITE_HOURS, Invites } from "../auth/invites.ts";
+import { SignIns } from "../auth/sign-ins.ts";
+import type { Core } from "../core.ts";
+import { UsageError } from "../runtime/errors.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { hint, print } from "./output.ts";
+
+const MAX_HOURS = 30 * 24;
+
+type InviteOptions = ConfigOptions & { subject: string; hours: number; cancel?: true };
+
+export function inviteCommand(): Command {
+  return configuredCommand("invite")
+    .description("make a one-time code that signs a person in")
+    .requiredOption("--subject <id>", "the person, by the host app's user id")
+    .option("--hours <n>", "how long the code lasts", parseHours, INVITE_HOURS)
+    .addOption(
+      new Option("--cancel", "instead cancel their unused codes and sign them out").conflicts("hours"),
+    )
+    .action((options: InviteOptions) =>
+      withCore(options, (core) => (options.cancel ? cancel : invite)(core, options)),
+    );
+}
+
+async function invite({ store, clock, access }: Core, { subject, hours }: InviteOptions): Promise<void> {
+  // A host that is down cannot say. Sign-in asks again.
+  const isMember = await access
+    .inquire()
+    .isMember(subject)
+    .catch(() => true);
+  if (subject === "" || !isMember) {
+    throw new UsageError(
+      `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
+    );
+  }
+  print(new Invites(store, clock).create(subject, hours));
+  hint(
+    `Whoever types this on the sign-in page within ${hours} h is signed in as "${subject}". It works once.`,
+  );
+}
+
+function cancel({ store, clock }: Core, { subject }: InviteOptions): void {
+  const codes = new Invites(store, clock).cancel(subject);
+  const browsers = new SignIns(store, clock).endAll(subject);
+  hint(`Codes cancelled: ${codes}. Browsers signed out: ${browsers}. Connections are left as they are.`);
+}
+
+function parseHours(text: string): number {
+  const hours = Number(text);
+  if (hours > 0 && hours <= MAX_HOURS) return hours;
+  throw new InvalidArgumentError(`It must be a number above 0 and at most ${MAX_HOURS}.`);
+}

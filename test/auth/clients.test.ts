@@ -1,0 +1,176 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { DAY, HOUR } from "../../src/runtime/clock.ts";
+import { publishChatGptLike, serveDocuments } from "../support/identity.ts";
+import { createOAuthClient, REDIRECT_URI, register, registerClient } from "../support/oauth.ts";
+import { startSite } from "../support/site.ts";
+import { until } from "../support/wait.ts";
+
+const isKnown = async (site, client) => (await site.visitor().open(client.authorizeUrl())).status === 200;
+
+async function withDocument(t, changes = {}) {
+  const publisher = await serveDocuments(t);
+  const site = await startSite(t, { webhooks: { trustedOrigins: [publisher.origin] } });
+  const { client_id, assertion } = await publishChatGptLike(publisher, changes);
+  const signed = () => assertion(`${site.url}/oauth/token`);
+  return { site, publisher, signed, client: createOAuthClient(site, { client_id }) };
+}
+
+test("a bad registration is refused with its cause, and nothing is stored", async (t) => {
+  const site = await startSite(t);
+  for (const [changes, error] of [
+    ["{", "invalid_client_metadata"],
+    ["[]", "invalid_client_metadata"],
+    [{ redirect_uris: undefined }, "invalid_redirect_uri"],
+    [{ redirect_uris: ["http://assistant.example/"] }, "invalid_redirect_uri"],
+    [{ redirect_uris: ["javascript:alert(1)", `${REDIRECT_URI}#part`, "nonsense"] }, "invalid_redirect_uri"],
+    [{ redirect_uris: [REDIRECT_URI + "x".repeat(5000)] }, "invalid_client_metadata"],
+    [{ token_endpoint_auth_method: "tls_client_auth" }, "invalid_client_metadata"],
+    [{ token_endpoint_auth_method: "private_key_jwt" }, "invalid_client_metadata"],
+    [{ logo_uri: "x".repeat(40_000) }, "invalid_request"],
+  ]) {
+    const answer = await register(site, changes);
+    assert.equal(answer.error, error);
+    assert.ok(answer.error_description);
+  }
+  assert.deepEqual(site.rows("SELECT id FROM oauthClients"), []);
+});
+
+test("a client that names no method gets a secret, and needs it", async (t) => {
+  const site = await startSite(t);
+  const client = await registerClient(site, { token_endpoint_auth_method: undefined });
+  const code = await client.obtainCode(await site.signIn("ada"));
+  for (const client_secret of [undefined, "wrong"]) {
+    assert.equal((await client.exchange(code, { client_secret })).error, "invalid_client");
+  }
+  const authorization = `Basic ${btoa(`${client.id}:${client.secret}`)}`;
+  assert.equal((await client.exchange(code, { client_secret: undefined }, { authorization })).status, 200);
+});
+
+test("a loopback address matches on any port, and the person is warned", async (t) => {
+  const site = await startSite(t);
+  const client = await registerClient(site, {
+    redirect_uris: ["editor://callback", "http://127.0.0.1/done"],
+  });
+  const visitor = await site.signIn("ada");
+  const consent = await visitor.open(client.authorizeUrl({ redirect_uri: "http://127.0.0.1:50123/done" }));
+  assert.match(consent.text, /127\.0\.0\.1:50123.*a program on this device/);
+  assert.equal((await visitor.open(client.authorizeUrl({ redirect_uri: "editor://callback" }))).status, 400);
+});
+
+test("an unused registration expires; one with a grant does not", async (t) => {
+  const site = await startSite(t);
+  const [used, unused] = [await registerClient(site), await registerClient(site)];
+  await used.connect(await site.signIn("ada"));
+  await site.pass(2 * DAY);
+  assert.deepEqual([await isKnown(site, used), await isKnown(site, unused)], [true, false]);
+  await until(() => site.rows("SELECT id FROM oauthClients").length === 1);
+});
+
+test("many registrations and unfinished requests neither fill the store nor shut anyone out", async (t) => {
+  const site = await startSite(t);
+  const early = await registerClient(site);
+  await Promise.all(Array.from({ length: 150 }, async () => isKnown(site, await registerClient(site))));
+  assert.equal(site.rows("SELECT id FROM oauthClients").length, 100);
+  assert.deepEqual(site.rows("SELECT hash FROM oauthTokens"), []);
+
+  const [late, unused] = [
+    await registerClient(site, { token_endpoint_auth_method: "client_secret_post" }),
+    await registerClient(site),
+  ];
+  await site.restart();
+  await early.connect(await site.signIn("bob"));
+  const { refresh_token } = await late.connect(await site.signIn("ada"));
+
+  const [id, contents, seal] = unused.id.split(".");
+  const renamed = Buffer.from(Buffer.from(contents, "base64url").toString().replace("Helper", "Forged"));
+  const altered = createOAuthClient(site, { client_id: [id, renamed.toString("base64url"), seal].join(".") });
+  assert.deepEqual([await isKnown(site, unused), await isKnown(site, altered)], [true, false]);
+
+  await site.pass(2 * DAY);
+  assert.equal((await late.refresh(refresh_token)).status, 200);
+  assert.ok(!(await isKnown(site, unused)));
+});
+
+test("a document shaped like ChatGPT's connects with either method that it lists", async (t) => {
+  const { site, publisher, client, signed } = await withDocument(t);
+  const visitor = await site.signIn("ada");
+  const { text } = await visitor.open(client.authorizeUrl());
+  assert.ok(
+    text.includes(`Connect ChatGPT to Acme Desk? Its name comes from ${new URL(publisher.origin).host}`),
+  );
+
+  const assertion = await signed();
+  const tokens = await client.exchange(await client.obtainCode(visitor), assertion);
+  assert.equal((await client.refresh(tokens.refresh_token, assertion)).error, "invalid_client");
+  assert.equal((await client.refresh(tokens.refresh_token, await signed())).status, 200);
+  assert.equal((await client.refresh(tokens.refresh_token)).status, 200);
+  assert.deepEqual(publisher.requests, ["/oauth/client.json", "/oauth/jwks.json"]);
+});
+
+test("a document that lists only private_key_jwt needs a signature by its own key", async (t) => {
+  const { site, client, signed } = await withDocument(t, {
+    token_endpoint_auth_methods_supported: undefined,
+  });
+  const code = await client.obtainCode(await site.signIn("ada"));
+  const stranger = await publishChatGptLike(await serveDocuments(t), { client_id: client.id });
+  assert.equal((await client.exchange(code)).error, "invalid_client");
+  assert.equal((await client.exchange(code, await stranger.assertion(site.url))).error, "invalid_client");
+  assert.equal((await client.exchange(code, await signed())).status, 200);
+});
+
+test("a publisher's outage costs no grant, but a withdrawn document stops its client", async (t) => {
+  const { site, publisher, client, signed } = await withDocument(t);
+  const { refresh_token } = await client.connect(await site.signIn("ada"));
+  await site.restart();
+  publisher.status = 500;
+  const withoutKeys = await client.refresh(refresh_token, await signed());
+  assert.deepEqual([withoutKeys.status, withoutKeys.error], [503, "temporarily_unavailable"]);
+  const next = await client.refresh(refresh_token);
+  assert.equal(next.status, 200);
+
+  publisher.documents.clear();
+  site.clock.jump(HOUR);
+  assert.equal((await client.refresh(next.refresh_token)).error, "invalid_client");
+});
+
+test("a bad document gets a page that names the cause", async (t) => {
+  const { site, publisher, client } = await withDocument(t);
+  const good = publisher.documents.get("/oauth/client.json");
+  const open = (changes = {}) => site.visitor().open(client.authorizeUrl(changes));
+  for (const [changes, cause] of [
+    [{ client_id: "https://other.example/client.json" }, /names another client_id/],
+    [{ token_endpoint_auth_methods_supported: ["client_secret_post"] }, /can hold no secret/],
+    [{ redirect_uris: [] }, /redirect_uris/],
+    [{ logo_uri: "x".repeat(70_000) }, /is larger than/],
+  ]) {
+    publisher.documents.set("/oauth/client.json", { ...good, ...changes });
+    assert.match((await open()).text, cause);
+  }
+  assert.match((await open({ client_id: `${publisher.origin}/a/../b` })).text, /must be a URL with a path/);
+
+  publisher.status = 302;
+  assert.equal((await open()).status, 503);
+  assert.ok(!publisher.requests.includes("/moved"));
+  assert.deepEqual(site.rows("SELECT id FROM oauthClients"), []);
+});
+
+test("documents and keys are not fetched from an address that is not public or trusted", async (t) => {
+  const own = await serveDocuments(t);
+  const { port } = new URL(own.origin);
+  const site = await startSite(t, { resolver: async () => ["127.0.0.1"] });
+  for (const origin of [own.origin, `https://127.0.0.1:${port}`, `https://inward.example:${port}`]) {
+    const page = await site
+      .visitor()
+      .open(createOAuthClient(site, { client_id: `${origin}/client.json` }).authorizeUrl());
+    assert.match(page.text, /must use https|must be on a public address/);
+  }
+
+  const client = await registerClient(site, {
+    token_endpoint_auth_method: "private_key_jwt",
+    jwks_uri: `${own.origin}/oauth/jwks.json`,
+  });
+  const { assertion } = await publishChatGptLike(own, { client_id: client.id });
+  assert.equal((await client.exchange("any", await assertion(site.url))).error, "invalid_client");
+  assert.deepEqual(own.requests, []);
+});

@@ -1,0 +1,130 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { SignJWT, UnsecuredJWT } from "jose";
+import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { createSigner, serveDocuments } from "../support/identity.ts";
+import { startSite } from "../support/site.ts";
+import { until } from "../support/wait.ts";
+
+async function withIssuer(t, changes = {}) {
+  const issuer = await serveDocuments(t);
+  const { origin, documents } = issuer;
+  const signer = await createSigner();
+  documents.set("/.well-known/oauth-authorization-server", { issuer: origin, jwks_uri: `${origin}/keys` });
+  documents.set("/keys", { keys: [signer.jwk] });
+  const scopes = { tickets: ["get_ticket"], everything: "all" };
+  const site = await startSite(t, { auth: { outside: { issuer: origin, scopes, ...changes } } });
+
+  const seconds = () => Math.floor(site.clock.now() / SECOND);
+  const claims = (more = {}) => {
+    const who = { sub: "ada", client_id: "helper", scope: "tickets" };
+    return { iss: origin, aud: `${site.url}/mcp`, iat: seconds(), exp: seconds() + 600, ...who, ...more };
+  };
+  const statusOf = async (token) => (await site.rpc(await token, "events/list")).status;
+  return { site, issuer, seconds, claims, statusOf, token: (more = {}) => signer.sign(claims(more)) };
+}
+
+test("metadata points to the issuer, and our own authorization server is off", async (t) => {
+  const { site, issuer } = await withIssuer(t);
+  const metadata = await (await site.send(`${site.url}/.well-known/oauth-protected-resource/mcp`)).json();
+  assert.deepEqual(
+    [metadata.authorization_servers, metadata.scopes_supported],
+    [[issuer.origin], ["tickets", "everything"]],
+  );
+  assert.equal((await site.send(`${site.url}/oauth/register`, { method: "POST", body: "{}" })).status, 404);
+});
+
+test("each token's scopes choose its tools, within one connection for each subject and client", async (t) => {
+  const { site, token } = await withIssuer(t);
+  const [narrow, wide] = [await token(), await token({ scope: undefined, scp: ["other", "everything"] })];
+  assert.deepEqual(await site.eventsOf(wide), ["ticket.created", "invoice.paid"]);
+  assert.deepEqual(await site.eventsOf(narrow), ["ticket.created"]);
+  await site.eventsOf(await token({ client_id: "another" }));
+  assert.equal(site.rows("SELECT id FROM connections").length, 2);
+
+  const { tools } = (await site.rpc(wide, "tools/list")).result;
+  const scopesOf = (name) => tools.find((tool) => tool.name === name).securitySchemes[0].scopes;
+  assert.deepEqual([scopesOf("get_ticket"), scopesOf("get_invoice")], [["tickets"], ["everything"]]);
+
+  const refused = await site.rpc(await token({ scope: "constructor other" }), "events/list");
+  assert.equal(refused.status, 403);
+  assert.match(refused.challenge, /error="insufficient_scope"/);
+});
+
+test("a token that is not the issuer's, not for us or not current gets 401", async (t) => {
+  const { site, seconds, claims, statusOf, token } = await withIssuer(t);
+  const refused = [
+    token({ iss: "https://other.example" }),
+    token({ aud: "https://other.example/mcp" }),
+    token({ aud: undefined }),
+    token({ exp: seconds() }),
+    token({ exp: undefined }),
+    token({ nbf: seconds() + 300 }),
+    token({ sub: undefined }),
+    (await createSigner()).sign(claims()),
+    new UnsecuredJWT(claims()).encode(),
+    new SignJWT(claims()).setProtectedHeader({ alg: "HS256" }).sign(Buffer.alloc(32)),
+    "nonsense",
+  ];
+  assert.deepEqual(
+    await Promise.all(refused.map(statusOf)),
+    refused.map(() => 401),
+  );
+  assert.deepEqual(site.rows("SELECT id FROM connections"), []);
+});
+
+test("keys that cannot be fetched are a retryable error, and a new key is picked up", async (t) => {
+  const { site, issuer, claims, statusOf, token } = await withIssuer(t);
+  issuer.status = 500;
+  const answer = await site.rpc(await token(), "events/list");
+  assert.deepEqual([answer.status, answer.challenge], [503, null]);
+  issuer.status = 200;
+  assert.equal(await statusOf(token()), 200);
+
+  const next = await createSigner();
+  issuer.documents.set("/keys", { keys: [next.jwk] });
+  issuer.status = 500;
+  await until(async () => (await statusOf(next.sign(claims()))) === 503);
+  issuer.status = 200;
+  assert.equal(await statusOf(next.sign(claims())), 200);
+  assert.equal(await statusOf(token()), 401);
+});
+
+test("a lease ends no later than its token, and a newer token extends it", async (t) => {
+  const { site, seconds, token } = await withIssuer(t);
+  const first = await site.subscribe(await token());
+  assert.equal(Date.parse(first.refreshBefore), (seconds() + 600) * SECOND);
+  await site.expectDelivery();
+  site.clock.jump(5 * MINUTE);
+  const second = await site.subscribe(await token());
+  assert.deepEqual([second.id, Date.parse(second.refreshBefore)], [first.id, (seconds() + 600) * SECOND]);
+});
+
+test("ending the connection refuses the tokens issued until then", async (t) => {
+  const { site, statusOf, token } = await withIssuer(t);
+  const old = await token();
+  await site.subscribe(old);
+  await (await (await site.signIn("ada")).open(`${site.url}/connections`)).submit("/connections/end");
+  assert.equal(await statusOf(old), 401);
+
+  site.clock.jump(MINUTE);
+  assert.equal(await statusOf(token()), 200);
+  assert.equal(await statusOf(old), 401);
+  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  await until(
+    () => site.rows("SELECT id FROM connections WHERE revokedAt IS NULL AND lastUsedAt").length === 1,
+  );
+  await site.pass(31 * DAY);
+  await until(() => site.rows("SELECT id FROM connections").length === 0);
+});
+
+test("SQL maps a claim to the subject, and a host that cannot answer is no 401", async (t) => {
+  const subjectQuery = "SELECT id AS subject FROM emails WHERE address = :claim";
+  const { site, statusOf, token } = await withIssuer(t, { audience: "desk", claim: "upn", subjectQuery });
+  const bob = await token({ aud: ["desk"], upn: "bob@example.com" });
+  assert.equal(await statusOf(bob), 200);
+  assert.deepEqual(site.rows("SELECT subject FROM connections"), [{ subject: "bob" }]);
+  assert.equal(await statusOf(token({ aud: "desk", upn: "nobody@example.com" })), 401);
+  site.host.down = true;
+  assert.equal(await statusOf(bob), 503);
+});

@@ -1,0 +1,30 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { chromium } from "playwright-core";
+
+const executablePath = process.env.PATH.split(delimiter)
+  .map((folder) => join(folder, "chromium"))
+  .find(existsSync);
+
+/** For a test's `skip` option. A strict run does not skip, so it fails when the browser is started. */
+export const withoutBrowser =
+  !executablePath && process.env.WAKELINE_TEST_STRICT !== "1" && "chromium is not on PATH";
+
+/** A page in a new headless Chromium, closed when the test ends. It fails the test if it breaks our CSP. */
+export async function openPage(t, options = {}) {
+  assert.ok(executablePath, "chromium is not on PATH");
+  const browser = await chromium.launch({ executablePath });
+  const page = await browser.newPage(options);
+  const violations = [];
+  page.on(
+    "console",
+    (message) => /Content.Security.Policy/i.test(message.text()) && violations.push(message.text()),
+  );
+  page.setDefaultTimeout(60_000);
+  t.after(async () => {
+    await browser.close();
+    assert.deepEqual(violations, []);
+  });
+  return page;
+}

@@ -1,0 +1,132 @@
+import assert from "node:assert/strict";
+import Database from "better-sqlite3";
+import { z } from "zod";
+import { Invites } from "../../src/auth/invites.ts";
+import { openStore } from "../../src/store/open.ts";
+import { createWakeline } from "../../src/wakeline.ts";
+import { mcpClient } from "./client.ts";
+import { createTestClock } from "./clock.ts";
+import { tempFolder } from "./folder.ts";
+import { startReceiver } from "./receiver.ts";
+import { createVisitor } from "./visitor.ts";
+import { until } from "./wait.ts";
+
+export const PUBLIC_URL = "https://events.example";
+
+/** A host with two members. While it is `down` it answers nothing. */
+function createHost() {
+  const host = { members: new Set(["ada", "bob"]), down: false };
+  const answer = (value) =>
+    host.down ? Promise.reject(new Error("the host is down")) : Promise.resolve(value);
+  const db = new Database(":memory:").exec(`
+    CREATE TABLE emails (id, address);
+    INSERT INTO emails VALUES ('ada', 'ada@example.com'), ('bob', 'bob@example.com'),
+      ('ada', 'team@example.com'), ('bob', 'team@example.com')`);
+  const tool = (title) => ({ description: title, scope: "everyone", run: () => [{ title }] });
+  const payload = z.object({ title: z.string(), priority: z.string() });
+  const event = (tool) => ({
+    description: "It happened",
+    scope: "everyone",
+    tool,
+    payload,
+    filters: ["priority"],
+  });
+  const source = {
+    isMember: (subject) => answer(host.members.has(subject)),
+    query: (sql, params) => answer(db.prepare(sql).all(params)),
+    tools: {
+      get_ticket: tool("A ticket"),
+      get_invoice: tool("An invoice"),
+      get_payroll: { ...tool("The payroll"), offeredIf: () => false },
+    },
+    events: { "ticket.created": event("get_ticket"), "invoice.paid": event("get_invoice") },
+  };
+  return { host, source };
+}
+
+/** Wakeline in this process on a test clock, for sign-in tests. It is reached only through `fetch(request)`. */
+export async function startSite(t, options = {}, proxy = (url, init) => new Request(url, init)) {
+  const { host, source } = createHost();
+  const [clock, dataDir, receiver] = [createTestClock(), tempFolder(), await startReceiver(t)];
+  const log = [];
+  const record = (fields, message) => log.push({ message, ...fields });
+  const logger = { debug: record, info: record, warn: record, error: record };
+  const webhooks = { trustedOrigins: [receiver.origin, ...(options.webhooks?.trustedOrigins ?? [])] };
+  const resolver = async (name) => assert.fail(`${name} must not be looked up`);
+  let wakeline: ReturnType<typeof createWakeline>;
+
+  async function start(changes = {}) {
+    const all = { name: "Acme Desk", publicUrl: PUBLIC_URL, resolver, ...options, ...changes };
+    wakeline = createWakeline({ ...all, source, dataDir, clock, logger, webhooks });
+    site.url = all.publicUrl;
+    await wakeline.start();
+  }
+
+  const send = (url, init) => wakeline.fetch(proxy(url, init));
+  const fetch = async (request) =>
+    send(request.url, {
+      method: "POST",
+      headers: Object.fromEntries(request.headers),
+      body: await request.text(),
+    });
+  const mcp = (token) => mcpClient(`${site.url}/mcp`, token, { fetch });
+
+  const site = {
+    url: "",
+    host,
+    clock,
+    dataDir,
+    log,
+    /** A second handle on the store, as a command would have. */
+    store: undefined,
+    send,
+    rows: (sql) => site.store.db.prepare(sql).all(),
+    grants: () =>
+      site
+        .rows("SELECT * FROM connections WHERE kind = 'grant'")
+        .map((row) => ({ ...row, tools: JSON.parse(row.tools) })),
+    invite: (subject) => new Invites(site.store, clock).create(subject),
+    visitor: () => createVisitor(send, site.url),
+    disconnect: (subject) => wakeline.disconnect(subject),
+    /** Lets time pass, and the chores that fall due run. */
+    pass: (ms) => clock.advance(ms),
+    eventsOf: (token) => mcp(token).eventNames(),
+    subscribe: (token, args = {}) =>
+      mcp(token).subscribe("ticket.created", receiver.delivery(), { arguments: args }),
+
+    async signIn(subject) {
+      const visitor = site.visitor();
+      const page = await visitor.open(`${site.url}/connections`);
+      assert.equal((await page.submit("/sign-in", { code: site.invite(subject) })).status, 200);
+      return visitor;
+    },
+    async rpc(token, method, params = {}) {
+      const response = await mcp(token).send(method, params, {
+        headers: token ? {} : { authorization: undefined },
+      });
+      return {
+        status: response.status,
+        challenge: response.headers.get("www-authenticate"),
+        ...(await response.json()),
+      };
+    },
+    /** Emits an event, and waits until the subscription gets it. */
+    async expectDelivery() {
+      const before = receiver.events().length;
+      await wakeline.emit("ticket.created", { title: "Help", priority: "high" });
+      await until(() => clock.advance(10).then(() => receiver.events().length > before), "a delivery");
+    },
+    async restart(changes = {}) {
+      await wakeline.stop();
+      await start(changes);
+    },
+  };
+
+  await start();
+  site.store = openStore(dataDir);
+  t.after(async () => {
+    site.store.close();
+    await wakeline.stop();
+  });
+  return site;
+}
