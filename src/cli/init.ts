@@ -3,6 +3,7 @@ import { Command, Option } from "commander";
 import { addressOf, writeDraft } from "./init/from.ts";
 import { writeGiteaPreset } from "./init/gitea.ts";
 import { openSampleTicket, writeSample } from "./init/sample.ts";
+import { print } from "./output.ts";
 
 interface InitOptions {
   config: string;
@@ -25,7 +26,7 @@ export function initCommand(): Command {
         "preset",
       ]),
     )
-    .action(async (options: InitOptions) => console.log((await init(options)).join("\n")));
+    .action(async (options: InitOptions) => print((await init(options)).join("\n")));
 }
 
 /** Does the work, and returns what to tell. */
@@ -60,14 +61,14 @@ async function init({ config, from, preset, ticket }: InitOptions): Promise<stri
   return [
     `Wrote ${config} and app.db, a sample help desk. User 1 is in team 1, and user 2 in team 2.`,
     "",
-    "Start the server:",
+    "Make a key for user 1, and start the server:",
+    run("keys create --subject 1"),
     run("serve"),
-    "In a second terminal, wait for user 1's events:",
-    run("watch ticket.created --subject 1"),
+    "In a second terminal, wait for that user's events:",
+    run("watch ticket.created --key THE_KEY"),
     "In a third, open a ticket:",
     run('init --ticket "The printer is on fire"'),
     "",
-    "To connect an agent as user 1, give it http://127.0.0.1:8787/mcp and a key from:",
-    run("keys create --subject 1"),
+    "An agent connects to http://127.0.0.1:8787/mcp with the same key.",
   ];
 }

@@ -42,7 +42,9 @@ const COLUMNS = {
   mysql: `
     SELECT table_name AS table_name, concat('\`', replace(table_name, '\`', '\`\`'), '\`') AS table_sql,
       column_name AS name, concat('\`', replace(column_name, '\`', '\`\`'), '\`') AS column_sql,
-      CAST(data_type AS CHAR) AS type, column_key = 'PRI' AS in_key, extra LIKE '%auto_increment%' AS counts
+      -- MariaDB stores JSON under this type and collation.
+      IF(data_type = 'longtext' AND collation_name = 'utf8mb4_bin', 'json', CAST(data_type AS CHAR)) AS type,
+      column_key = 'PRI' AS in_key, extra LIKE '%auto_increment%' AS counts
     FROM information_schema.columns
     WHERE table_schema = database() AND table_name NOT IN (
       SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND table_type = 'VIEW')
