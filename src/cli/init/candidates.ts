@@ -22,7 +22,7 @@ export interface Candidate {
 const SECRET_PART =
   /passw|passphrase|passcode|pwd|secret|token|credential|hash|digest|crypt|cipher|session|cookie|bearer|oauth|webauthn|apikey|accesskey|privatekey|signature|recovery|two_?factor|card_?num|credit_?card|social_security/;
 const SECRET_WORD =
-  /(^|_)(pass|pw|key|salt|rand|seed|nonce|t?otp|mfa|2fa|pin|code|auth|authorization|jwt|cert|pem|dsn|ssn|iban|cvv|cvc|cfg|config|configuration|setting|env|header|webhook|connection)s?\d*(_|$)/;
+  /(^|_)(pass|pw|key|salt|rand|seed|nonce|t?otp|mfa|2fa|pin|code|auth|authorization|jwt|cert|pem|dsn|ssn|iban|cvv|cvc|cfg|config|configuration|setting|env|variable|header|(web)?hook|payload|raw|connection)s?\d*(_|$)/;
 // Such a value is unreadable, or may hold anything.
 const OPAQUE_TYPE = /blob|binary|bytea|json|hstore/i;
 

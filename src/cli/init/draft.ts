@@ -40,7 +40,7 @@ export function draftConfig(
 function scope({ noun, table, key }: Candidate): string[] {
   const column = key[0]?.sql;
   return [
-    `// FILL IN: the ${text(key[0]?.name)} of each row of ${text(table.name)} that :subject may see.`,
+    `// FILL IN: the values of ${text(key[0]?.name)} whose rows in ${text(table.name)} :subject may see.`,
     `"${noun}": ${text(`SELECT ${column} AS id FROM ${table.sql} WHERE 1 = 0`)},`,
   ];
 }

@@ -14,6 +14,7 @@ export async function writeGiteaPreset(configPath: string): Promise<void> {
   writeNewFiles(files);
 }
 
+// TypeScript would take an import with a fixed name for parsed JSON, whatever its attributes say.
 async function readJson(name: string): Promise<string> {
   return (await import(`../../../examples/gitea/${name}.json`, { with: { type: "text" } })).default;
 }
