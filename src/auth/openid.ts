@@ -11,17 +11,12 @@ const TIMEOUT_SECONDS = 10;
 export class OpenId {
   static async discover(settings: OpenIdSettings, callbackUrl: string): Promise<OpenId> {
     const { issuer, clientId, clientSecret } = settings;
-    const authenticate: client.ClientAuth = (server, ...request) => {
-      // Providers hold a client to its registered method, and Basic is the default one.
-      const basic = server.token_endpoint_auth_methods_supported?.includes("client_secret_basic") ?? true;
-      const withSecret = basic ? client.ClientSecretBasic : client.ClientSecretPost;
-      return (clientSecret ? withSecret(clientSecret) : client.None())(server, ...request);
-    };
+    const credentials = clientSecret ? withSecret(clientSecret) : client.None();
     const provider = await client.discovery(
       new URL(issuer),
       clientId,
       {},
-      authenticate,
+      credentials,
       discoveryOptions(issuer),
     );
     return new OpenId(provider, settings, callbackUrl);
@@ -64,6 +59,17 @@ export async function discoverJwksUri(issuer: string): Promise<string> {
   const { jwks_uri } = (await discover("oidc").catch(() => discover("oauth2"))).serverMetadata();
   if (!jwks_uri) throw new Error(`${issuer} does not say where its keys are. Set auth.outside.jwksUri`);
   return jwks_uri;
+}
+
+// Providers hold a client to its registered method, and Basic is the default one.
+function withSecret(secret: string): client.ClientAuth {
+  return (server, metadata, body, headers) => {
+    const basic = server.token_endpoint_auth_methods_supported?.includes("client_secret_basic") ?? true;
+    if (!basic) return client.ClientSecretPost(secret)(server, metadata, body, headers);
+    // openid-client's own Basic also escapes "-" and "_", which Gitea does not unescape.
+    const pair = [metadata.client_id, secret].map(encodeURIComponent).join(":");
+    headers.set("authorization", `Basic ${btoa(pair)}`);
+  };
 }
 
 // The operator chose this address, and a provider on the same machine or LAN often has no TLS.

@@ -46,6 +46,7 @@ function memoryOAuthProvider(redirectUrl, extras) {
     saveClientInformation: (client) => Object.assign(saved, { client }),
     tokens: () => saved.tokens,
     saveTokens: (tokens) => Object.assign(saved, { tokens }),
+    invalidateCredentials: () => Object.assign(saved, { tokens: undefined }),
     codeVerifier: () => saved.verifier,
     saveCodeVerifier: (verifier) => Object.assign(saved, { verifier }),
     discoveryState: () => saved.discovery,

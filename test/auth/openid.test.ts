@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { authSchema } from "../../src/config/auth.ts";
+import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/gitea.ts";
 import { serveDocuments, startOpenIdProvider } from "../support/identity.ts";
 import { PUBLIC_URL, startSite } from "../support/site.ts";
 import { createVisitor } from "../support/visitor.ts";
@@ -78,4 +79,29 @@ test("an empty client id turns the provider off, and otherwise the issuer must b
   assert.doesNotMatch((await site.visitor().open(`${site.url}/connections`)).text, /Sign in with/);
   const { error } = authSchema.safeParse({ openid: { issuer: "id.example", clientId: "wakeline" } });
   assert.deepEqual(error.issues[0].path, ["openid", "issuer"]);
+});
+
+test("Gitea signs in its own users, by id", { skip: withoutGitea }, async (t) => {
+  const gitea = await startGitea();
+  t.after(() => gitea.stop());
+  const app = await gitea.api(ADMIN, "POST", "/user/applications/oauth2", {
+    name: "Wakeline",
+    redirect_uris: [`${PUBLIC_URL}/sign-in/callback`],
+    confidential_client: true,
+  });
+  const openid = { issuer: `${gitea.url}/`, clientId: app.client_id, clientSecret: app.client_secret };
+  const site = await startSite(t, { auth: { openid } });
+  site.host.members.add("1");
+
+  const [here, there] = [site.visitor(), createVisitor(fetch, gitea.url)];
+  const { leftFor } = await (await here.open(`${site.url}/connections`)).submit("/sign-in/openid");
+  const post = (path, fields) =>
+    there.open(gitea.url + path, { method: "POST", body: new URLSearchParams(fields) });
+  await post("/user/login", { user_name: ADMIN, password: PASSWORD });
+  const { source } = await there.open(leftFor);
+  const hidden = Array.from(source.matchAll(/type="hidden" name="(\w+)" value="(.*?)"/g), (match) =>
+    match.slice(1),
+  );
+  const granted = await post("/login/oauth/grant", [...hidden, ["granted", "true"]]);
+  assert.match((await here.open(granted.leftFor.href)).text, /Signed in as 1/);
 });

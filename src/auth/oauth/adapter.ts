@@ -10,7 +10,7 @@ import type { Tokens } from "./tokens.ts";
 
 export const GRANTED_SCOPES = `${SCOPE} offline_access openid`;
 
-const MAX_REMEMBERED = 10_000;
+const MAX_REMEMBERED_BYTES = 4 * 1024 * 1024;
 
 export interface Storage {
   connections: Connections;
@@ -88,7 +88,10 @@ function grantAdapter({ connections, resource }: Storage): Partial<Adapter> {
 }
 
 function memoryAdapter(): Partial<Adapter> {
-  const payloads = new LRUCache<string, AdapterPayload>({ max: MAX_REMEMBERED });
+  const payloads = new LRUCache<string, AdapterPayload>({
+    maxSize: MAX_REMEMBERED_BYTES,
+    sizeCalculation: (payload) => JSON.stringify(payload).length,
+  });
   return {
     upsert: async (id, payload) => void payloads.set(id, payload),
     find: async (id) => payloads.get(id),
