@@ -1,16 +1,14 @@
-import { SECOND } from "../runtime/clock.ts";
-import type { Row } from "../source/contract.ts";
-import { type AppendDetection, type Cursor, keyColumns, type RowKey } from "../source/detection.ts";
-import { Comparison, type Definition, definitionOf, finishEarlier, keyOf, toJson } from "./comparison.ts";
-import { compareCursors, earliestNewTime, idBefore, isTime, laterOf, toCursor } from "./cursor-values.ts";
+import type { AppendDetection, Cursor } from "../source/detection.ts";
+import { AppendReader, type Reading, type Witness } from "./append-reader.ts";
+import { type Definition, definitionOf, finishEarlier, toJson } from "./comparison.ts";
+import { isAfter } from "./cursor-values.ts";
 import type { Sweep } from "./sweep.ts";
 
-const DEFAULT_LATE_SECONDS = 300;
 /** A baseline looks this many ids back, for rows that are being written while it is taken. */
 const BASELINE_IDS = 100;
 /** With more rows than this in the window, a sweep that a commit started reads only its newest end. */
 const SMALL_WINDOW = 500;
-/** After an edit whose earlier query cannot be asked, more unseen rows than this are taken for old ones. */
+/** Where old rows could be mistaken for new ones, more than this at once are taken for old. */
 const FLOOD = 100;
 
 /**
@@ -24,162 +22,136 @@ interface Checkpoint {
   next?: { floor: Cursor; since: number; open: string[] };
   /** Set while a baseline is taken: rows up to here are old. */
   oldThrough?: Cursor;
+  /** The newest row when a floor was last proposed. */
+  witness?: Witness;
+  /** Set when the newest ids vanish: how far they went, and a row by which to tell that they are back. */
+  vanished?: { through: Cursor; witness: Witness };
 }
 
 /** Finds the new rows of a growing collection. */
-export class AppendDetector {
-  /** Where to read from while the window is too large to read after every commit. */
-  #shortcut: Cursor | undefined;
+export function appendDetector(
+  detection: AppendDetection,
+): (sweep: Sweep, thorough: boolean) => Promise<void> {
+  // Where to read from while the window is too large to read after every commit.
+  let shortcut: Cursor | undefined;
+  return async (sweep, thorough) => {
+    if (!thorough && shortcut !== undefined) {
+      const { last, lastNew } = await new AppendReader(sweep, detection).read(shortcut);
+      shortcut = lastNew ?? shortcut;
+      if (last) return;
+    }
+    const before = shortcut;
+    shortcut = undefined;
+    const { count, last, lastNew } = await new WindowSweep(sweep, detection).run();
+    if (count > SMALL_WINDOW)
+      shortcut = lastNew ?? (isAfter(before, last?.cursor) ? undefined : before) ?? last?.cursor;
+  };
+}
 
-  constructor(private readonly detection: AppendDetection) {}
+class WindowSweep {
+  readonly #reader: AppendReader;
+  readonly #definition: Definition;
 
-  async sweep(sweep: Sweep, thorough: boolean): Promise<void> {
+  constructor(
+    private readonly sweep: Sweep,
+    private readonly detection: AppendDetection,
+  ) {
+    this.#reader = new AppendReader(sweep, detection);
+    this.#definition = definitionOf(detection);
+  }
+
+  async run(): Promise<Reading> {
+    return this.#read(await this.#startingPoint());
+  }
+
+  async #startingPoint(): Promise<Checkpoint> {
+    const { sweep, detection } = this;
     const saved = sweep.parts.memory.checkpoint<Checkpoint>("append");
-    const isCurrent = saved && toJson(saved.definition) === toJson(definitionOf(this.detection));
-    if (isCurrent && !thorough && this.#shortcut !== undefined) {
-      const { last, lastNew } = await this.#read(sweep, this.#shortcut);
-      this.#shortcut = lastNew ?? this.#shortcut;
-      if (last !== undefined) return;
-    }
-    await this.#sweepWindow(sweep, isCurrent ? saved : await this.#begin(sweep, saved));
-  }
+    if (saved && toJson(saved.definition) === toJson(this.#definition)) return this.#unlessRestored(saved);
 
-  async #begin(sweep: Sweep, saved: Checkpoint | undefined): Promise<Checkpoint> {
     // Asked first: an edit that does not run changes nothing, and a row written from here on is news.
-    let latest = await this.#latest(sweep);
-    if (!saved) await sweep.forgetAll();
-    else {
-      const finished = await finishEarlier(sweep, this.detection, saved.definition, (earlier) =>
-        new AppendDetector(earlier).#read(sweep, saved.floor, saved.oldThrough),
-      );
-      if (!finished && (await this.#canContinue(sweep, saved))) latest = undefined;
-      if (!finished && latest === undefined && saved.definition.cursor === this.detection.cursor)
-        return this.#save(sweep, { ...saved, definition: definitionOf(this.detection) });
+    const latest = await this.#reader.latest();
+    if (!saved) {
+      await sweep.forgetAll();
+      return this.#baseline(latest);
     }
-    return this.#baselineAt(sweep, latest);
+    const isFinished = await finishEarlier(sweep, detection, saved.definition, (earlier) =>
+      new AppendReader(sweep, earlier).read(saved.floor, saved.oldThrough),
+    );
+    const hasSameColumns =
+      toJson({ ...saved.definition, version: detection.version }) === toJson(this.#definition);
+    if (isFinished || !hasSameColumns || (await this.#reader.hasMoreUnseenThan(FLOOD, saved.floor)))
+      return this.#baseline(latest);
+    return this.#save({ ...saved, definition: this.#definition });
   }
 
-  async #canContinue(sweep: Sweep, { definition, floor }: Checkpoint): Promise<boolean> {
-    if (definition.cursor !== this.detection.cursor) return false;
-    if (toJson(definition.key) !== toJson(keyColumns(this.detection))) return false;
-    let unseen = 0;
-    for await (const rows of sweep.steps(this.detection.read(floor))) {
-      unseen += rows.filter((row) => this.#isUnseen(sweep, row)).length;
-      if (unseen > FLOOD) return false;
-    }
-    return true;
+  // A host that starts empty and then gets its backup would otherwise announce all of its history.
+  async #unlessRestored(saved: Checkpoint): Promise<Checkpoint> {
+    const { vanished, floor } = saved;
+    if (!vanished || !(await this.#reader.has(vanished.witness))) return saved;
+    return (await this.#reader.hasMoreUnseenThan(FLOOD, floor)) ? this.#baseline(vanished.through) : saved;
   }
 
-  #baselineAt(sweep: Sweep, latest: Cursor | undefined): Promise<Checkpoint> {
-    const floor = latest === undefined ? undefined : this.#floorBelow(sweep, latest, BASELINE_IDS);
-    return this.#save(sweep, { definition: definitionOf(this.detection), floor, oldThrough: latest });
-  }
-
-  async #sweepWindow(sweep: Sweep, checkpoint: Checkpoint): Promise<void> {
-    const { definition, oldThrough } = checkpoint;
-    let { floor, next } = checkpoint;
+  async #read(checkpoint: Checkpoint): Promise<Reading> {
+    const { floor, witness, vanished } = checkpoint;
     // Asked before the reading, which then holds everything that was waited for.
-    const hasSettled = await this.#hasSettled(sweep, checkpoint);
-    const { comparison, count, last, lastNew } = await this.#read(sweep, floor, oldThrough);
-    this.#shortcut = count > SMALL_WINDOW ? (lastNew ?? this.#shortcut ?? last) : undefined;
+    const hasSettled = await this.#hasSettled(checkpoint);
+    const reading = await this.#reader.read(floor, checkpoint.oldThrough);
 
     // An id that is gone may be given to a new row. A time that is still in the window names the same row.
-    await comparison.dropAbsent(({ value }) => {
+    let highestGone = floor;
+    await reading.comparison.dropAbsent(({ value }) => {
       const cursor: Cursor = JSON.parse(value);
-      const isInWindow = floor === undefined || compareCursors(cursor, floor) >= 0;
-      return isInWindow && this.#isTime(cursor) ? "keep" : undefined;
+      if (isAfter(cursor, highestGone)) highestGone = cursor;
+      return this.#reader.isTime(cursor) && !isAfter(floor, cursor) ? "keep" : undefined;
     });
-    if (last === undefined && floor !== undefined && !this.#isTime(floor)) {
-      // The newest rows were deleted, or an older copy was restored. New ids continue from what is left.
-      const latest = await this.#latest(sweep);
-      if (latest !== undefined && compareCursors(latest, floor) >= 0) return;
-      const { floor: lower } = await this.#baselineAt(sweep, latest);
-      await this.#read(sweep, lower, latest);
-      return void (await this.#save(sweep, { definition, floor: lower }));
+    if (reading.last || floor === undefined || this.#reader.isTime(floor)) {
+      const advanced = await this.#advance(checkpoint, reading.last, hasSettled);
+      if (toJson(advanced) !== toJson(checkpoint)) await this.#save(advanced);
+      return reading;
     }
 
-    const proposal = last === undefined ? undefined : this.#floorBelow(sweep, last, 0);
-    if (next && (proposal === undefined || compareCursors(proposal, next.floor) < 0)) next = undefined;
-    if (next && hasSettled) [floor, next] = [next.floor, undefined];
-    if (!next && proposal !== undefined && laterOf(floor, proposal) !== floor) {
-      const open = (await this.detection.openTransactions?.()) ?? [];
-      next = { floor: proposal, since: sweep.parts.clock.now(), open };
-    }
-    if (toJson({ definition, floor, next }) !== toJson(checkpoint))
-      await this.#save(sweep, { definition, floor, next });
+    // The newest rows were deleted, or an older copy was restored. New ids continue from what is left.
+    const latest = await this.#reader.latest();
+    if (!isAfter(floor, latest)) return reading;
+    const through = highestGone ?? floor;
+    const highest = witness && isAfter(through, vanished?.through) ? { through, witness } : vanished;
+    return this.#read(await this.#baseline(latest, highest));
   }
 
-  async #hasSettled(sweep: Sweep, { floor, next }: Checkpoint): Promise<boolean> {
-    if (!next || sweep.parts.clock.now() - next.since < this.#lateMs) return false;
+  async #hasSettled({ floor, next }: Checkpoint): Promise<boolean> {
+    if (!next || this.sweep.parts.clock.now() - next.since < this.#reader.lateMs) return false;
     const open = next.open.length > 0 ? await this.detection.openTransactions?.() : [];
     if (open?.some((name) => next.open.includes(name))) return false;
-    for await (const rows of sweep.steps(this.detection.readUncommitted?.(floor) ?? [])) {
-      const below = rows.filter((row) => laterOf(next.floor, this.#cursorOf(row)) === next.floor);
-      if (below.some((row) => this.#isUnseen(sweep, row))) return false;
-    }
-    return true;
+    return !(await this.#reader.hasUncommitted(floor, next.floor));
   }
 
-  async #read(sweep: Sweep, from: Cursor | undefined, oldThrough?: Cursor) {
-    let count = 0;
-    let last: Cursor | undefined;
-    let lastNew: Cursor | undefined;
-    const comparison = new Comparison(sweep, this.detection, {
-      identify: (row, key) => this.#identify(row, key) ?? `${this.detection.cursor}: the cursor is NULL`,
-      judge: (row) => {
-        const cursor = this.#cursorOf(row);
-        lastNew = laterOf(lastNew, cursor);
-        return { events: laterOf(oldThrough, cursor) === oldThrough ? [] : [{}] };
-      },
-    });
-    for await (const rows of sweep.steps(this.detection.read(from))) {
-      await comparison.take(rows);
-      count += rows.length;
-      for (const row of rows) last = laterOf(last, this.#cursorOf(row));
+  async #advance(
+    checkpoint: Checkpoint,
+    last: Witness | undefined,
+    hasSettled: boolean,
+  ): Promise<Checkpoint> {
+    let { floor, next, witness, vanished } = checkpoint;
+    const now = this.sweep.parts.clock.now();
+    const proposal = last && this.#reader.floorBelow(last.cursor, 0);
+    // The rows that it stood on are gone, or the clock was set back.
+    if (next && (isAfter(next.floor, proposal) || next.since > now)) next = undefined;
+    if (next && hasSettled) [floor, next] = [next.floor, undefined];
+    if (!next && proposal !== undefined && isAfter(proposal, floor)) {
+      next = { floor: proposal, since: now, open: (await this.detection.openTransactions?.()) ?? [] };
+      witness = last;
     }
-    return { comparison, count, last, lastNew };
+    if (!isAfter(vanished?.through, last?.cursor)) vanished = undefined;
+    return { definition: this.#definition, floor, next, witness, vanished };
   }
 
-  async #latest(sweep: Sweep): Promise<Cursor | undefined> {
-    if (this.detection.latest) return this.detection.latest();
-    let latest: Cursor | undefined;
-    for await (const rows of sweep.steps(this.detection.read(undefined))) {
-      for (const row of rows) latest = laterOf(latest, this.#cursorOf(row));
-    }
-    return latest;
+  #baseline(latest: Cursor | undefined, vanished?: Checkpoint["vanished"]): Promise<Checkpoint> {
+    const floor = latest === undefined ? undefined : this.#reader.floorBelow(latest, BASELINE_IDS);
+    return this.#save({ definition: this.#definition, floor, oldThrough: latest, vanished });
   }
 
-  async #save(sweep: Sweep, checkpoint: Checkpoint): Promise<Checkpoint> {
-    await sweep.commit(() => sweep.parts.memory.saveCheckpoint("append", checkpoint));
+  async #save(checkpoint: Checkpoint): Promise<Checkpoint> {
+    await this.sweep.commit(() => this.sweep.parts.memory.saveCheckpoint("append", checkpoint));
     return checkpoint;
-  }
-
-  #identify(row: Row, key: RowKey | undefined) {
-    const cursor = this.#cursorOf(row);
-    if (!key || cursor === undefined) return undefined;
-    return { key: JSON.stringify([String(cursor), ...key]), value: JSON.stringify(cursor) };
-  }
-
-  #isUnseen(sweep: Sweep, row: Row): boolean {
-    const identity = this.#identify(row, keyOf(this.detection, row));
-    return identity !== undefined && !sweep.parts.memory.find(identity.key);
-  }
-
-  #floorBelow(sweep: Sweep, cursor: Cursor, ids: number): Cursor | undefined {
-    return this.#isTime(cursor)
-      ? earliestNewTime(cursor, sweep.parts.clock.now(), this.#lateMs)
-      : idBefore(cursor, ids);
-  }
-
-  #isTime(cursor: Cursor): boolean {
-    return isTime(cursor, keyColumns(this.detection).join() === this.detection.cursor);
-  }
-
-  #cursorOf(row: Row): Cursor | undefined {
-    return toCursor(row[this.detection.cursor]);
-  }
-
-  get #lateMs(): number {
-    return (this.detection.lateSeconds ?? DEFAULT_LATE_SECONDS) * SECOND;
   }
 }

@@ -1,5 +1,5 @@
 import { HOUR, SECOND } from "../runtime/clock.ts";
-import type { Cursor } from "../source/detection.ts";
+import { type Cursor, isOrdinal } from "../source/detection.ts";
 
 const NUMBER = /^-?\d+(\.\d+)?$/;
 const INTEGER = /^-?\d+$/;
@@ -17,16 +17,15 @@ export function toCursor(value: unknown): Cursor | undefined {
   return value instanceof Date ? (value.toJSON() ?? undefined) : undefined;
 }
 
-export function compareCursors(a: Cursor, b: Cursor): number {
-  if (typeof a === "number" && typeof b === "number") return a - b;
+/** Whether `a` sorts after `b`. No cursor at all sorts before every other. */
+export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
+  if (a === undefined || b === undefined) return a !== undefined;
+  if (typeof a === "number" && typeof b === "number") return a > b;
   const [x, y] = [String(a), String(b)];
-  if (INTEGER.test(x) && INTEGER.test(y)) return Number(BigInt(x) - BigInt(y));
-  if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) - Number(y);
-  return Number(x > y) - Number(x < y);
-}
-
-export function laterOf(a: Cursor | undefined, b: Cursor | undefined): Cursor | undefined {
-  return a === undefined || (b !== undefined && compareCursors(b, a) > 0) ? b : a;
+  if (INTEGER.test(x) && INTEGER.test(y)) return BigInt(x) > BigInt(y);
+  if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) > Number(y);
+  // A stray "n/a" or "infinity" among numbers or times must not become the floor.
+  return isOrdinal(a) === isOrdinal(b) ? x > y : isOrdinal(a);
 }
 
 /** Whether a cursor is a time. A number that identifies its row by itself is an id, however large. */
@@ -42,7 +41,8 @@ export function earliestNewTime(latest: Cursor, now: number, lateMs: number): Cu
   const [, date, separator = " ", time, zone = ""] = TIME.exec(String(latest)) ?? [];
   if (date === undefined) {
     const value = Number(latest);
-    const perMs = 1000 ** Math.floor((Math.log10(value) - 11) / 3);
+    // Seconds, milliseconds, microseconds or nanoseconds: whichever puts it between 2001 and the year 33,000.
+    const perMs = 1000 ** Math.floor((Math.log10(value) - 12) / 3);
     const floor = Math.floor(Math.min(value, now * perMs) - (lateMs + SECOND) * perMs);
     return typeof latest === "number" ? floor : BigInt(floor).toString();
   }

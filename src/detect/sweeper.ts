@@ -9,7 +9,7 @@ import type { Detection } from "../source/detection.ts";
 import { CLEAN_STEP, type Cleaner } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { AppendDetector } from "./append.ts";
+import { appendDetector } from "./append.ts";
 import { sweepCustom } from "./custom.ts";
 import { sweepDiff } from "./diff.ts";
 import { Memory } from "./memory.ts";
@@ -165,8 +165,7 @@ export class Sweeper {
 function detectorOf(detection: Detection): (sweep: Sweep, thorough: boolean) => Promise<void> {
   if (detection.mode === "diff") return (sweep) => sweepDiff(sweep, detection);
   if (detection.mode === "custom") return (sweep) => sweepCustom(sweep, detection);
-  const detector = new AppendDetector(detection);
-  return (sweep, thorough) => detector.sweep(sweep, thorough);
+  return appendDetector(detection);
 }
 
 // A host that hangs must not hold up a stop. The sweep that is left behind ends at its next step.

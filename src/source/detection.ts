@@ -62,6 +62,11 @@ export interface CustomDetection extends Locatable {
 
 export type Detection = AppendDetection | DiffDetection | CustomDetection;
 
+/** Whether a cursor is a number or a time, rather than text of some other kind. */
+export function isOrdinal(cursor: Cursor): boolean {
+  return typeof cursor === "number" || /^\d{4}-\d\d-\d\d/.test(cursor);
+}
+
 export function keyColumns({ key }: { key: string | readonly string[] }): readonly string[] {
   return typeof key === "string" ? [key] : key;
 }

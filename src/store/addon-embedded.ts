@@ -1,26 +1,74 @@
-import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { join } from "node:path";
+import { randomUUID } from "node:crypto";
+import { existsSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
+import { messageOf, UsageError } from "../runtime/errors.ts";
 
 // Filled in by scripts/build.ts.
 declare const EMBEDDED_ADDON: string;
 declare const EMBEDDED_ADDON_HASH: string;
 
-let unpacked: string | undefined;
+const WRITABLE_BY_OTHERS = 0o022;
+const STICKY = 0o1000;
 
-/** Unpacks the addon into the user's cache, since /tmp is shared and may not allow running code. */
+// A service user may have no home, and /tmp may not allow running code.
+const FOLDERS = [
+  () => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "wakeline"),
+  () => join(tmpdir(), `wakeline-${process.geteuid?.()}`),
+  () => join("/var/tmp", `wakeline-${process.geteuid?.()}`),
+  throwawayFolder,
+];
+
+let chosen: string | undefined;
+
+/** Unpacks the addon into the first folder that only this user can write to, and that code can be run from. */
 export function addonPath(): string {
-  unpacked ??= unpack(join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "wakeline"));
-  return unpacked;
+  // Checked on every call: a thread may start weeks later, when the system has cleaned the folder away.
+  if (chosen) return unpack(chosen);
+  const failures: string[] = [];
+  for (const folder of FOLDERS) {
+    try {
+      const path = unpack(folder());
+      createRequire(path)(path);
+      chosen = dirname(path);
+      return path;
+    } catch (error) {
+      failures.push(`  ${messageOf(error)}`);
+    }
+  }
+  throw new UsageError(
+    `Cannot unpack SQLite. Set XDG_CACHE_HOME to a folder of this user's that allows running code.\n${failures.join("\n")}`,
+  );
 }
 
 function unpack(folder: string): string {
-  const path = join(folder, `sqlite-${EMBEDDED_ADDON_HASH}.node`);
-  if (existsSync(path)) return path;
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const draft = `${path}.${process.pid}`;
-  writeFileSync(draft, gunzipSync(Buffer.from(EMBEDDED_ADDON, "base64")), { mode: 0o500, flush: true });
-  renameSync(draft, path);
+  const path = join(realpathSync(folder), `sqlite-${EMBEDDED_ADDON_HASH}.node`);
+  requireOurs(dirname(path));
+  if (!existsSync(path)) {
+    const draft = `${path}.${randomUUID()}`;
+    writeFileSync(draft, gunzipSync(Buffer.from(EMBEDDED_ADDON, "base64")), { mode: 0o500, flush: true });
+    renameSync(draft, path);
+  }
+  requireOurs(path);
   return path;
+}
+
+/** Throws if anyone but this user and root could have put something at `path`, or could replace it. */
+function requireOurs(path: string, isAncestor = false): void {
+  const user = process.geteuid?.();
+  if (user === undefined) return;
+  const { uid, mode } = lstatSync(path);
+  const isOpen = mode & WRITABLE_BY_OTHERS && !(isAncestor && mode & STICKY);
+  if (isOpen || (uid !== user && uid !== 0)) throw new Error(`another user could change ${path}`);
+  if (dirname(path) !== path) requireOurs(dirname(path), true);
+}
+
+// For when another user has taken the predictable names.
+function throwawayFolder(): string {
+  const folder = join(tmpdir(), `wakeline-${randomUUID()}`);
+  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
 }

@@ -45,12 +45,12 @@ function appendDetection(context: Context, detect: Append): AppendDetection {
     mode: "append",
     cursor,
     lateSeconds,
-    read: (from) => relation.scan(order, from),
+    read: (from) => relation.scan(order, { from }),
     latest: () => relation.greatest(cursor),
     openTransactions: openTransactions && (() => host.ask(openTransactions)),
     readUncommitted:
       runUncommitted &&
-      ((from) => relation.scan(order, from, (statement) => host.ask(() => runUncommitted(statement)))),
+      ((from) => relation.scan(order, { from }, (statement) => host.ask(() => runUncommitted(statement)))),
     earlier: (version) =>
       appendDetection({ ...context, isEarlier: true }, { ...detect, ...JSON.parse(version) }),
   };

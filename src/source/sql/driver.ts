@@ -14,7 +14,9 @@ export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
 
 export interface Column {
   name: string;
-  isBinary: boolean;
+  isBinary?: boolean;
+  /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
+  isEnum?: boolean;
 }
 
 /** Values are text, numbers, booleans, bytes or null. What a number cannot hold exactly is text or a bigint. */

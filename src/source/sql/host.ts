@@ -1,3 +1,4 @@
+import { unescape as decode } from "node:querystring";
 import {
   createQueryId,
   MysqlQueryCompiler,
@@ -121,5 +122,5 @@ export function orIfBadValue<Answer>(answer: Answer): (error: unknown) => Answer
 
 function secretsOf(url: string): string[] {
   const password = /^[^/]*\/\/[^:]*:(.+)@/.exec(url)?.[1] ?? /[?&]password=([^&]+)/.exec(url)?.[1];
-  return password ? [url, password] : [];
+  return password ? [url, password, decode(password)] : [];
 }

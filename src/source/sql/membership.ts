@@ -40,6 +40,8 @@ export function membership(host: Host, query: ParsedSql): (subject: string) => P
   const genuine = new LRUCache<string, true>({ max: 10_000 });
 
   async function isGenuine(subject: string): Promise<boolean> {
+    // SQLite stops reading a number at a NUL.
+    if (subject.includes("\0")) return false;
     if (isMysql && (subject.endsWith(" ") || !(await matchesExactly(subject)))) return false;
     const number = numberIn(subject, isMysql);
     if (number === undefined) return true;

@@ -1,7 +1,9 @@
+import type { Socket } from "node:net";
 import type { FieldPacket, Pool, PoolConnection, QueryError } from "mysql2/promise";
 import { SECOND } from "../../runtime/clock.ts";
 import {
   CONNECT_TIMEOUT,
+  type Column,
   type Driver,
   type Purpose,
   type Result,
@@ -14,6 +16,7 @@ const FLOAT = 4;
 const BIT = 16;
 const FIRST_STRING_TYPE = 249;
 const BINARY_CHARSET = 63;
+const ENUM_OR_SET = 0x100 | 0x800;
 const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
 
 export class MysqlDriver implements Driver {
@@ -63,20 +66,21 @@ export class MysqlDriver implements Driver {
     return this.#pools.close();
   }
 
-  async #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
-    const connection = await (await this.#pools.for(purpose)).getConnection();
-    const { promise: interrupted, interrupt } = interruption();
-    try {
-      const result = await this.#pools.busy(interrupt, () =>
-        Promise.race([interrupted, this.#prepare(connection).then(() => work(connection))]),
-      );
-      connection.release();
-      return result;
-    } catch (error) {
-      // Never used again, so that a failed dirty read cannot leave its isolation level to the next query.
-      connection.destroy();
-      throw error;
-    }
+  #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
+    return this.#pools.use(purpose, async (pool, closed) => {
+      const connection = await pool.getConnection();
+      closed.addEventListener("abort", () => hangUp(connection));
+      try {
+        await this.#prepare(connection);
+        const result = await work(connection);
+        connection.release();
+        return result;
+      } catch (error) {
+        // Never used again, so that a failed dirty read cannot leave its isolation level to the next query.
+        hangUp(connection);
+        throw error;
+      }
+    });
   }
 
   async #prepare(connection: PoolConnection): Promise<void> {
@@ -104,7 +108,7 @@ async function execute(connection: PoolConnection, { sql, parameters }: Statemen
     if (columnType !== BIT && columnType !== FLOAT) return;
     for (const row of rows) row[index] = plainNumber(row[index]);
   });
-  return { columns: fields.map((field) => ({ name: field.name, isBinary: isBinary(field) })), rows };
+  return { columns: fields.map(toColumn), rows };
 }
 
 // BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.
@@ -113,15 +117,13 @@ function plainNumber(value: unknown): unknown {
   return typeof value === "number" ? Number(value.toPrecision(7)) : value;
 }
 
-function isBinary({ characterSet, columnType = 0 }: FieldPacket): boolean {
-  return characterSet === BINARY_CHARSET && columnType >= FIRST_STRING_TYPE;
+function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): Column {
+  const isBinary = characterSet === BINARY_CHARSET && columnType >= FIRST_STRING_TYPE;
+  return { name, isBinary, isEnum: (Number(flags) & ENUM_OR_SET) !== 0 };
 }
 
-// mysql2 never settles a query whose connection we destroy.
-function interruption(): { promise: Promise<never>; interrupt: () => void } {
-  let interrupt = (): void => {};
-  const promise = new Promise<never>((_, reject) => {
-    interrupt = () => reject(new Error("the source is closed"));
-  });
-  return { promise, interrupt };
+// destroy() only half closes the socket, which then stays open until the server has finished the query.
+function hangUp(connection: PoolConnection): void {
+  connection.destroy();
+  (connection.connection as unknown as { stream: Socket }).stream.destroy();
 }

@@ -37,6 +37,7 @@ const NULL_TEST = /\s+IS\s+(?:NOT\s+)?NULL\b/iy;
 /** Finds the `:parameters` of a query. Throws an Error that says what is wrong with it. */
 export function parseSql(sql: string, dialect: Dialect): ParsedSql {
   const { quoted, lineComment } = SYNTAX[dialect];
+  const limit = dialect === "postgres" ? /^(limit|offset|fetch)$/i : /^(limit|fetch)$/i;
   const parts: ParsedSql["parts"] = [];
   let [at, depth, text, isLimited, hasEnded, hasGap] = [0, 0, "", false, false, false];
   const take = (pattern: RegExp): string | undefined => {
@@ -76,7 +77,7 @@ export function parseSql(sql: string, dialect: Dialect): ParsedSql {
       throw new Error(`has a "${token}" placeholder; write parameters by name, as :name`);
     if (token === "(") depth++;
     if (token === ")" && --depth < 0) throw new Error("has a ) that was never opened");
-    if (depth === 0 && /^(limit|offset|fetch)$/i.test(token)) isLimited = true;
+    if (depth === 0 && limit.test(token)) isLimited = true;
     text += token;
   }
   if (depth > 0) throw new Error("has a ( that is never closed");

@@ -6,29 +6,28 @@ const CONNECTIONS = { access: 4, sweep: 3, tool: 2 };
 /** A server's connections, in three small pools, so that sweeps and tools never queue an access check. */
 export class Pools<Pool extends { end(): Promise<void> }> {
   readonly #pools = new Map<string, Promise<Pool>>();
-  readonly #interrupts = new Set<() => void>();
+  readonly #running = new Set<AbortController>();
 
   constructor(private readonly open: (connections: number) => Promise<Pool>) {}
 
-  for(purpose: Purpose): Promise<Pool> {
+  /** Runs `work` with a pool. Closing rejects it at once, and tells it through `closed` to hang up. */
+  use<Answer>(purpose: Purpose, work: (pool: Pool, closed: AbortSignal) => Promise<Answer>): Promise<Answer> {
     const lane = LANES[purpose];
     const pool = this.#pools.get(lane) ?? this.open(CONNECTIONS[lane]);
     this.#pools.set(lane, pool);
-    return pool;
-  }
-
-  /** Runs `work`, which `close` interrupts and does not wait for. */
-  async busy<Answer>(interrupt: () => void, work: () => Promise<Answer>): Promise<Answer> {
-    this.#interrupts.add(interrupt);
-    try {
-      return await work();
-    } finally {
-      this.#interrupts.delete(interrupt);
-    }
+    const run = new AbortController();
+    this.#running.add(run);
+    return new Promise((resolve, reject) => {
+      run.signal.addEventListener("abort", () => reject(run.signal.reason));
+      pool
+        .then((opened) => work(opened, run.signal))
+        .finally(() => this.#running.delete(run))
+        .then(resolve, reject);
+    });
   }
 
   async close(): Promise<void> {
-    for (const interrupt of this.#interrupts) interrupt();
+    for (const run of this.#running) run.abort(new Error("the source is closed"));
     await Promise.allSettled(Array.from(this.#pools.values(), async (pool) => (await pool).end()));
   }
 }

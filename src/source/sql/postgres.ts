@@ -10,20 +10,24 @@ import {
 import { Pools } from "./pools.ts";
 import { toIsoTime } from "./time.ts";
 
-const BYTEA = 17;
+// Type ids, from pg_type.
+const [BOOL, BYTEA, INT8, INT2, INT4, JSON_TEXT] = [16, 17, 20, 21, 23, 114] as const;
+const [FLOAT4, FLOAT8, TIMESTAMPTZ, JSONB] = [700, 701, 1184, 3802] as const;
 
 // Everything else stays the text that the server sent, which is exact.
 const PARSERS: Record<number, (text: string) => unknown> = {
-  16: (text) => text === "t",
+  [BOOL]: (text) => text === "t",
   [BYTEA]: (text) => Buffer.from(text.slice(2), "hex"),
-  20: BigInt,
-  21: Number,
-  23: Number,
-  114: JSON.parse,
-  700: Number,
-  701: Number,
-  1184: (text) => toIsoTime(text) ?? text,
-  3802: JSON.parse,
+  [INT8]: BigInt,
+  [INT2]: Number,
+  [INT4]: Number,
+  [JSON_TEXT]: JSON.parse,
+  [FLOAT4]: Number,
+  [FLOAT8]: Number,
+  // Always six digits of fraction, so that times sort as text.
+  [TIMESTAMPTZ]: (text) =>
+    toIsoTime(text)?.replace(/\d+Z$/, (end) => `${end.slice(0, -1).padEnd(6, "0")}Z`) ?? text,
+  [JSONB]: JSON.parse,
 };
 const types = { getTypeParser: (oid: number) => PARSERS[oid] ?? String } as CustomTypesConfig;
 
@@ -63,30 +67,23 @@ export class PostgresDriver implements Driver {
     });
   }
 
-  async run({ sql, parameters }: Statement, purpose: Purpose): Promise<Result> {
-    const client = await (await this.#pools.for(purpose)).connect();
+  run({ sql, parameters }: Statement, purpose: Purpose): Promise<Result> {
+    // The extended protocol takes one statement only, whatever the text holds.
     const query = { text: sql, values: [...parameters], rowMode: "array", queryMode: "extended" };
-    let isBroken = true;
-    try {
-      return await this.#pools.busy(
-        () => void client.end(),
-        async () => {
-          await client.query(BEGIN);
-          try {
-            const { fields, rows } = await client.query(query as QueryArrayConfig);
-            const columns = fields.map(({ name, dataTypeID }) => ({ name, isBinary: dataTypeID === BYTEA }));
-            return { columns, rows };
-          } finally {
-            isBroken = await client.query("ROLLBACK").then(
-              () => false,
-              () => true,
-            );
-          }
-        },
-      );
-    } finally {
-      client.release(isBroken);
-    }
+    return this.#pools.use(purpose, async (pool, closed) => {
+      const client = await pool.connect();
+      closed.addEventListener("abort", () => void client.end());
+      try {
+        closed.throwIfAborted();
+        await client.query(BEGIN);
+        const { fields, rows } = await client.query(query as QueryArrayConfig);
+        const columns = fields.map(({ name, dataTypeID }) => ({ name, isBinary: dataTypeID === BYTEA }));
+        return { columns, rows };
+      } finally {
+        // The answer need not wait for this. A connection that cannot roll back is dropped.
+        client.query("ROLLBACK").then(() => client.release(), client.release);
+      }
+    });
   }
 
   // Class 22 is a data exception. Its context names a parameter only if it arose while binding that.

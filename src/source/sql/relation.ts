@@ -1,19 +1,15 @@
 import { sql } from "kysely";
 import type { Row } from "../contract.ts";
-import type { Cursor, RowKey } from "../detection.ts";
+import { type Cursor, isOrdinal, type RowKey } from "../detection.ts";
 import { idText } from "../ids.ts";
 import type { Column, Purpose, Result, Statement } from "./driver.ts";
 import { BadValue, type Fragment, type Host, orIfBadValue, type Values } from "./host.ts";
+import { readInOrder } from "./paging.ts";
 import { type ParsedSql, parameterNames } from "./parse.ts";
 import { bytesOf, indexOfColumn, integerOf, readable, requireColumns, toRows } from "./values.ts";
 
-/** Rows per read. A host with a rollback journal cannot commit during one. */
-const PAGE_ROWS = 2000;
-/** A page this slow has no index behind it and costs the same at any size, so fewer and larger ones are read. */
-const SLOW_PAGE_MS = 100;
-const LARGE_PAGE_ROWS = 32_000;
 const KEYS_PER_LOOKUP = 256;
-const NULL_KEY_ROWS = 100;
+const STRAY_VALUES = 4;
 
 /** A configured query, used as a table: read in order, or looked up by key. */
 export class Relation {
@@ -47,59 +43,51 @@ export class Relation {
     return Number(result?.rows[0]?.[0] ?? 0);
   }
 
+  /** The greatest value of a column. A stray "n/a" or "infinity" above its numbers or times is passed over. */
   async greatest(name: string): Promise<Cursor | undefined> {
-    const column = await this.#column(name, "sweep");
-    const rest = sql`WHERE ${ref(column)} IS NOT NULL ORDER BY ${ref(column)} DESC LIMIT 1`;
-    const result = await this.#select(rest, {}, (statement) => this.host.run(statement, "sweep"));
-    const value = result.rows[0]?.[indexOfColumn(result, name)];
-    if (value instanceof Uint8Array)
-      throw new Error(`the cursor ${name} is binary; use a number, time or text`);
-    return readable(value) as Cursor | undefined;
+    const column = ref(await this.#column(name, "sweep"));
+    const strays: Cursor[] = [];
+    while (strays.length < STRAY_VALUES) {
+      const bound = strays.length > 0 ? sql`${column} < ${strays.at(-1)}` : sql`${column} IS NOT NULL`;
+      const result = await this.#select(sql`WHERE ${bound} ORDER BY ${column} DESC LIMIT 1`, {}, this.#sweep);
+      const value = result.rows[0]?.[indexOfColumn(result, name)];
+      if (value instanceof Uint8Array)
+        throw new Error(`the cursor ${name} is binary; use a number, time or text`);
+      const cursor = readable(value) as Cursor | undefined;
+      if (cursor === undefined) break;
+      if (isOrdinal(cursor)) return cursor;
+      if (/^\d+(\.\d+)?$/.test(String(cursor))) return strays[0] ?? cursor;
+      strays.push(cursor);
+    }
+    return strays[0];
   }
 
-  /**
-   * Every row, or those whose first `order` column is at least `from`, a short read at a time. Each page starts
-   * at the last one's final values, so a host that writes meanwhile cannot push a row between two pages.
-   */
+  /** Every row in this order. With a `window`, those whose first column is at least `from`, and is not NULL. */
   async *scan(
     order: readonly string[],
-    from?: Cursor,
-    run = (statement: Statement) => this.host.run(statement, "sweep"),
+    window?: { from: Cursor | undefined },
+    run = this.#sweep,
   ): AsyncIterable<Row[]> {
     const columns: Fragment[] = [];
-    for (const name of order) columns.push(ref(await this.#column(name, "sweep")));
-    const start = from === undefined ? sql`1 = 1` : sql`${columns[0]} >= ${this.#cursorValue(from)}`;
-    const complete = sql.join(
-      columns.map((column) => sql`${column} IS NOT NULL`),
-      sql` AND `,
-    );
-    let [bound, limit, previous] = [start, PAGE_ROWS, [] as unknown[][]];
-    for (;;) {
-      const began = performance.now();
-      const rest = sql`WHERE ${bound} AND ${complete} ORDER BY ${sql.join(columns)} LIMIT ${sql.lit(limit)}`;
-      const result = await this.#select(rest, {}, run);
-      const wasSlow = performance.now() - began > SLOW_PAGE_MS;
-      const indexes = order.map((name) => indexOfColumn(result, name));
-      const fresh = withoutOverlap(result.rows, previous, indexes);
-      yield toRows({ ...result, rows: fresh }, this.names.declared);
-      if (result.rows.length < limit) break;
-
-      previous = result.rows;
-      const last = indexes.map((index) => previous.at(-1)?.[index]);
-      bound = this.#atLeast(columns, last);
-      // Rows that the database sorts as equal have to fit in one page.
-      if (fresh.length < limit / 2 || (wasSlow && limit < LARGE_PAGE_ROWS)) limit *= 2;
+    for (const name of order) {
+      const column = await this.#column(name, "sweep");
+      columns.push(column.isEnum ? sql`CAST(${ref(column)} AS CHAR)` : ref(column));
     }
-    // Rows with a NULL have no place in the order. A few are passed on, so that the operator hears of them.
-    const nullable = from === undefined ? columns : columns.slice(1);
-    if (nullable.length === 0) return;
-    const hasNull = sql.join(
-      nullable.map((column) => sql`${column} IS NULL`),
-      sql` OR `,
-    );
-    const rest = sql`WHERE ${start} AND (${hasNull}) LIMIT ${sql.lit(NULL_KEY_ROWS)}`;
-    yield toRows(await this.#select(rest, {}, run), this.names.declared);
+    // An integer too large for a number was kept as text, which SQLite would sort after every integer.
+    const from = (this.host.dialect === "sqlite" && integerOf(String(window?.from))) || window?.from;
+    const start = from === undefined ? sql`${columns[0]} IS NOT NULL` : sql`${columns[0]} >= ${from}`;
+    const select = (rest: Fragment) => this.#select(rest, {}, run);
+    const pages = readInOrder({
+      dialect: this.host.dialect,
+      select,
+      order,
+      columns,
+      where: window ? start : sql`1 = 1`,
+    });
+    for await (const page of pages) yield toRows(page, this.names.declared);
   }
+
+  readonly #sweep = (statement: Statement): Promise<Result> => this.host.run(statement, "sweep");
 
   // The database's own comparison can use an index and finds at least the rows wanted. `find` then picks.
   async #lookUp(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose): Promise<Row[]> {
@@ -130,20 +118,6 @@ export class Relation {
     if (this.host.dialect !== "sqlite") return [column.isBinary ? (bytesOf(text) ?? null) : text];
     const number = integerOf(text) ?? (String(Number(text)) === text ? Number(text) : null);
     return [text, number, bytesOf(text) ?? null];
-  }
-
-  // An integer too large for a number was kept as text, which SQLite would sort after every integer.
-  #cursorValue(cursor: Cursor): unknown {
-    const isLarge = this.host.dialect === "sqlite" && Number(cursor) > Number.MAX_SAFE_INTEGER;
-    return (isLarge && integerOf(String(cursor))) || cursor;
-  }
-
-  #atLeast([column, ...others]: Fragment[], [value, ...rest]: unknown[]): Fragment {
-    if (others.length === 0) return sql`${column} >= ${value}`;
-    if (this.host.dialect !== "mysql")
-      return sql`(${sql.join([column, ...others])}) >= (${sql.join([value, ...rest])})`;
-    // MySQL uses no index to compare rows.
-    return sql`(${column} > ${value} OR (${column} = ${value} AND ${this.#atLeast(others, rest)}))`;
   }
 
   async #column(name: string, purpose: Purpose): Promise<Column> {
@@ -179,13 +153,4 @@ function ref({ name }: Column): Fragment {
 function padded(values: unknown[]): unknown[] {
   const length = 2 ** Math.ceil(Math.log2(Math.max(1, values.length)));
   return Array.from({ length }, (_, index) => values[index] ?? values[0] ?? null);
-}
-
-/** A page without its first rows, where those were the last of the page before. */
-function withoutOverlap(rows: unknown[][], previous: unknown[][], indexes: number[]): unknown[][] {
-  if (previous.length === 0) return rows;
-  const place = (row: unknown[]): string => indexes.map((index) => readable(row[index])).join("\0");
-  const read = new Set(previous.map(place));
-  const firstFresh = rows.findIndex((row) => !read.has(place(row)));
-  return firstFresh < 0 ? [] : rows.slice(firstFresh);
 }

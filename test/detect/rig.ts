@@ -1,0 +1,100 @@
+import { Coalescer } from "../../src/detect/coalesce.ts";
+import { Recorder } from "../../src/detect/recorder.ts";
+import { Sweeper } from "../../src/detect/sweeper.ts";
+import { EventLog } from "../../src/feed/log.ts";
+import { Moves } from "../../src/feed/moves.ts";
+import { createCatalog } from "../../src/source/catalog.ts";
+import { createSqlSource } from "../../src/source/sql/source.ts";
+import { openStore } from "../../src/store/open.ts";
+import { createTestClock } from "../support/clock.ts";
+import { tempFolder } from "../support/folder.ts";
+
+/** A store and a sweeper over a source, which can be restarted with another source. Nothing is scheduled. */
+export function createRig(t, firstSource) {
+  const store = openStore(tempFolder(), { lockWaitMs: 0 });
+  const clock = createTestClock();
+  const log = new EventLog(store, clock);
+  const logs = [];
+  const note = (level) => (fields, message) => logs.push({ level, message, ...fields });
+  const logger = { debug() {}, info: note("info"), warn: note("warn"), error: note("error") };
+  let taken = 0;
+
+  const rig = {
+    store,
+    clock,
+    log,
+    logs,
+    source: undefined,
+    sweeper: undefined as Sweeper,
+    use(source) {
+      const catalog = createCatalog(source);
+      const coalescer = new Coalescer({ store, log, catalog, clock, logger });
+      const recorder = new Recorder({ store, coalescer, moves: new Moves(store, clock), clock, logger });
+      rig.source = source;
+      rig.sweeper = new Sweeper({ store, catalog, source, recorder, clock, logger, sweepSeconds: 30 });
+    },
+    async stop() {
+      await rig.sweeper.stop();
+      await rig.source.close?.();
+    },
+    async restart(source) {
+      await rig.stop();
+      rig.use(source);
+    },
+    /** The data of the events recorded since the last call. */
+    take() {
+      const { events } = log.page({ after: taken, limit: Number.POSITIVE_INFINITY });
+      taken = events.at(-1)?.seq ?? taken;
+      return events.map(({ data }) => data);
+    },
+    errors: () => store.db.prepare("SELECT error FROM sweeps WHERE error NOTNULL").pluck().all(),
+    misfits: () => store.db.prepare("SELECT reason FROM misfits").pluck().all(),
+    /** Sweeps, which must succeed, and returns what is new. */
+    async sweep() {
+      await rig.sweeper.sweepNow();
+      if (rig.errors().length > 0) throw new Error(rig.errors().join());
+      return rig.take();
+    },
+    /** Sweeps until every wait for late rows has run out. */
+    async settle() {
+      const found = await rig.sweep();
+      for (let round = 0; round < 2; round++) {
+        clock.jump(600_000);
+        found.push(...(await rig.sweep()));
+      }
+      return found;
+    },
+    /** Sweeps, which must fail, and returns why. */
+    async failure() {
+      await rig.sweeper.sweepNow();
+      return rig.errors().join();
+    },
+  };
+  rig.use(firstSource);
+  t.after(async () => {
+    await rig.stop();
+    store.close();
+  });
+  return rig;
+}
+
+/** A SQL source with one event type, open to everyone unless `event` says otherwise. */
+export function oneEvent(db, detect, event = {}, config = {}) {
+  const type = {
+    description: "x",
+    tool: "read",
+    scope: "everyone",
+    payload: { id: "integer" },
+    detect,
+    ...event,
+  };
+  return createSqlSource({ ...db.address, events: { "item.changed": type }, ...config }, { hostTools: true });
+}
+
+/** A table expression of the numbers 1 to `count`, as `n`. */
+export function numbers(type, count) {
+  if (type === "mysql") return `(SELECT seq AS n FROM seq_1_to_${count}) AS s`;
+  return `(WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < ${count}) SELECT n FROM r) AS s`;
+}
+
+export const ids = (events) => events.map(({ id }) => id);

@@ -1,0 +1,272 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import type { Engine } from "../support/databases.ts";
+import { createRig, ids, numbers, oneEvent } from "./rig.ts";
+
+const byId = { mode: "append", query: "SELECT * FROM items", key: "id", cursor: "id" };
+const byTime = { ...byId, cursor: "at" };
+
+export function appendSuite({ type, create }: Engine) {
+  const time = { sqlite: "TEXT", postgres: "timestamp", mysql: "DATETIME(6)" }[type];
+  const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, title TEXT, at ${time}); CREATE INDEX byTime ON items (at);`;
+  const insert = (db, id, at = "2024-05-01 10:00:00", title = "t") =>
+    db.exec(`INSERT INTO items (id, title, at) VALUES (${id}, '${title}', '${at}')`);
+  const fill = (db, count, from = 0) =>
+    db.exec(
+      `INSERT INTO items (id, title, at) SELECT n + ${from}, 't', '2024-05-01 10:00:00' FROM ${numbers(type, count)}`,
+    );
+  async function begin(t, detect, existing = 3, event = {}) {
+    const db = await create(t, schema);
+    if (existing) await fill(db, existing);
+    const rig = createRig(t, oneEvent(db, detect, event));
+    assert.deepEqual(await rig.sweep(), []);
+    return { db, rig };
+  }
+
+  test("beside 100,000 existing rows, one insert makes one event", async (t) => {
+    const { db, rig } = await begin(t, byId, 100_000);
+    await insert(db, 100_001);
+    assert.deepEqual(await rig.settle(), [{ id: 100_001 }]);
+  });
+
+  test("after an empty first sweep, the first row is news", async (t) => {
+    const { db, rig } = await begin(t, byId, 0);
+    await insert(db, 1);
+    assert.deepEqual(await rig.settle(), [{ id: 1 }]);
+  });
+
+  test("after a failed first sweep, the next one is the baseline", async (t) => {
+    const db = await create(
+      t,
+      `${schema} INSERT INTO items (id) VALUES (1), (2); ALTER TABLE items RENAME TO away`,
+    );
+    const rig = createRig(t, oneEvent(db, byId));
+    assert.match(await rig.failure(), /items/);
+    await db.exec("ALTER TABLE away RENAME TO items");
+    assert.deepEqual(await rig.sweep(), []);
+    await insert(db, 3);
+    assert.deepEqual(await rig.sweep(), [{ id: 3 }]);
+  });
+
+  test("2,500 rows with one timestamp arrive once each, across a stop after the first page", async (t) => {
+    const { db, rig } = await begin(t, byTime);
+    await fill(db, 2500, 3);
+    const cancel = rig.log.onAppend(() => rig.sweeper.stop());
+    await rig.sweeper.sweepNow();
+    cancel();
+    const first = rig.take();
+    assert.ok(first.length > 0 && first.length < 2500);
+    await rig.restart(oneEvent(db, byTime));
+    const all = ids([...first, ...(await rig.settle())]);
+    assert.deepEqual(
+      all,
+      Array.from({ length: 2500 }, (_, index) => index + 4),
+    );
+  });
+
+  test("a cursor with microseconds makes one event, however often it is swept", async (t) => {
+    const { db, rig } = await begin(t, byTime, 3, { payload: { at: "datetime" } });
+    await insert(db, 4, "2024-05-02 10:00:00.123456");
+    assert.deepEqual(await rig.settle(), [{ at: "2024-05-02T10:00:00.123456Z" }]);
+  });
+
+  for (const hours of [3, -8]) {
+    test(`a time without a zone, ${hours} hours from UTC, beside a row dated ahead`, async (t) => {
+      const { db, rig } = await begin(t, byTime);
+      const local = (ahead) =>
+        new Date(rig.clock.now() + (hours + ahead) * 3_600_000).toISOString().slice(0, 19).replace("T", " ");
+      await insert(db, 4, local(5));
+      await insert(db, 5, "2099-01-01 00:00:00");
+      assert.deepEqual(ids(await rig.settle()), [4, 5]);
+      await insert(db, 6, local(0));
+      assert.deepEqual(ids(await rig.sweep()), [6]);
+    });
+  }
+
+  test("the repeated autumn hour loses nothing", async (t) => {
+    const { db, rig } = await begin(t, byTime);
+    await insert(db, 4, "2024-10-27 03:59:00");
+    assert.deepEqual(ids(await rig.settle()), [4]);
+    await insert(db, 5, "2024-10-27 03:00:10");
+    assert.deepEqual(ids(await rig.settle()), [5]);
+  });
+
+  test("an id that is used again after a sweep arrives", async (t) => {
+    const { db, rig } = await begin(t, byId, 500);
+    await rig.settle();
+    await db.exec("DELETE FROM items WHERE id > 497");
+    assert.deepEqual(await rig.sweep(), []);
+    await insert(db, 498);
+    assert.deepEqual(ids(await rig.settle()), [498]);
+    await db.exec("DELETE FROM items");
+    assert.deepEqual(await rig.sweep(), []);
+    await insert(db, 1);
+    assert.deepEqual(ids(await rig.settle()), [1]);
+  });
+
+  test("a table that is emptied and then restored does not announce its history", async (t) => {
+    const { db, rig } = await begin(t, byId, 500);
+    await insert(db, 501);
+    assert.deepEqual(ids(await rig.sweep()), [501]);
+    await db.exec("CREATE TABLE backup AS SELECT * FROM items; DELETE FROM items");
+    assert.deepEqual(await rig.settle(), []);
+    await db.exec("INSERT INTO items SELECT * FROM backup");
+    await insert(db, 502);
+    assert.deepEqual(ids(await rig.settle()), [502]);
+  });
+
+  test("a table that is emptied and then filled with other rows announces them", async (t) => {
+    const { db, rig } = await begin(t, byId, 500);
+    await db.exec("DELETE FROM items");
+    await rig.sweep();
+    await db.exec(`INSERT INTO items (id, title) SELECT n, 'other' FROM ${numbers(type, 600)}`);
+    assert.equal((await rig.settle()).length, 600);
+  });
+
+  test("a cursor that is NULL, or a stray value, hides no row", async (t) => {
+    const { db, rig } = await begin(t, byTime, 0);
+    await db.exec("INSERT INTO items (id) VALUES (1)");
+    await insert(db, 2, { sqlite: "n/a", postgres: "infinity", mysql: "0000-00-00" }[type]);
+    await insert(db, 3);
+    assert.deepEqual(ids(await rig.settle()).sort(), [2, 3]);
+    const later = createRig(t, oneEvent(db, byTime));
+    assert.deepEqual(await later.settle(), []);
+    await db.exec("UPDATE items SET at = '2024-05-03 00:00:00' WHERE id = 1");
+    for (const each of [rig, later]) assert.deepEqual(ids(await each.settle()), [1]);
+    assert.deepEqual(rig.misfits(), []);
+  });
+
+  test("Unix time as a cursor, beside a row dated in the year 9999", async (t) => {
+    const db = await create(
+      t,
+      "CREATE TABLE items (id INTEGER, at BIGINT); INSERT INTO items VALUES (1, 253402300799)",
+    );
+    const rig = createRig(t, oneEvent(db, byTime));
+    assert.deepEqual(await rig.settle(), []);
+    await db.exec(`INSERT INTO items VALUES (2, ${Math.floor(rig.clock.now() / 1000) - 60})`);
+    assert.deepEqual(ids(await rig.settle()), [2]);
+  });
+
+  test("ids past 2^53 stay exact", async (t) => {
+    const db = await create(
+      t,
+      "CREATE TABLE items (id BIGINT PRIMARY KEY); INSERT INTO items VALUES (9007199254740992)",
+    );
+    const detect = { ...byId, query: "SELECT id + 0 AS id FROM items" };
+    const rig = createRig(t, oneEvent(db, detect, { payload: { id: "string" } }));
+    await rig.settle();
+    await db.exec("INSERT INTO items VALUES (9007199254740993)");
+    assert.deepEqual(await rig.settle(), [{ id: "9007199254740993" }]);
+  });
+
+  const edits = {
+    "a new payload column": [
+      { ...byId, query: "SELECT id, title FROM items WHERE title = 'x'" },
+      { id: 400, title: "x" },
+    ],
+    "a wider query": [byId, { id: 400, title: "x" }],
+    "another key": [{ ...byId, key: ["id", "title"] }, { id: 400 }],
+    "another cursor": [byTime, { id: 400, title: "x" }],
+  };
+  for (const [name, [edited, expected]] of Object.entries(edits)) {
+    test(`a row inserted before an edit arrives, and nothing old does: ${name}`, async (t) => {
+      const { db, rig } = await begin(t, { ...byId, query: "SELECT id FROM items WHERE title = 'x'" }, 300);
+      await insert(db, 400, undefined, "x");
+      await rig.restart(oneEvent(db, edited, { payload: { id: "integer", title: "string" } }));
+      assert.deepEqual(await rig.settle(), [expected]);
+      await insert(db, 401, undefined, "x");
+      assert.deepEqual(ids(await rig.settle()), [401]);
+    });
+  }
+
+  test("an edit that narrows the query holds back what it now leaves out", async (t) => {
+    const { db, rig } = await begin(t, byId);
+    await insert(db, 4, undefined, "private");
+    await insert(db, 5);
+    await rig.restart(oneEvent(db, { ...byId, query: "SELECT id FROM items WHERE title <> 'private'" }));
+    assert.deepEqual(ids(await rig.settle()), [5]);
+  });
+
+  test("an edit that follows a renamed table, or is broken for a while, loses nothing", async (t) => {
+    const { db, rig } = await begin(t, byId);
+    await insert(db, 4);
+    await db.exec("ALTER TABLE items RENAME TO things");
+    await rig.restart(oneEvent(db, { ...byId, query: "SELECT id FROM thinks" }));
+    assert.match(await rig.failure(), /thinks/);
+    await rig.restart(oneEvent(db, { ...byId, query: "SELECT id FROM things" }));
+    assert.deepEqual(ids(await rig.settle()), [4]);
+  });
+
+  test("a row that does not fit is kept once, and the rest arrive", async (t) => {
+    const query = "SELECT id, title, CASE WHEN id <> 6 THEN id END AS k FROM items";
+    const { db, rig } = await begin(t, { ...byId, query, key: "k" }, 3, {
+      payload: { id: "integer", title: "integer" },
+    });
+    for (const [id, title] of [
+      [4, "1"],
+      [5, "many"],
+      [6, "2"],
+      [7, "3"],
+    ])
+      await insert(db, id, undefined, title);
+    assert.deepEqual(await rig.settle(), [
+      { id: 4, title: 1 },
+      { id: 7, title: 3 },
+    ]);
+    assert.deepEqual(
+      rig.misfits().map((reason) => reason.split(":")[0]),
+      ["title", "key"],
+    );
+  });
+
+  test("a declared column that the query does not return is an error, even with no rows", async (t) => {
+    const db = await create(t, schema);
+    const rig = createRig(t, oneEvent(db, byId, { actor: "authorId" }));
+    assert.match(await rig.failure(), /no column named authorId \(it returns id, title, at\)/);
+  });
+
+  if (type === "sqlite") return;
+
+  for (const [name, detect] of Object.entries({ id: byId, time: byTime })) {
+    test(`a transaction left open for hours is still caught, by ${name}`, async (t) => {
+      const { db, rig } = await begin(t, detect);
+      const slow = await db.session();
+      await slow.exec("BEGIN");
+      await insert(slow, 100, "2024-06-01 10:00:00");
+      await insert(db, 101, "2024-06-02 10:00:00");
+      assert.deepEqual(ids(await rig.settle()), [101]);
+      rig.clock.jump(3_600_000);
+      await rig.restart(oneEvent(db, detect));
+      assert.deepEqual(await rig.settle(), []);
+      await slow.exec("COMMIT");
+      assert.deepEqual(ids(await rig.settle()), [100]);
+      const remembered = rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck();
+      await rig.settle();
+      assert.equal(remembered.get(), 1, "the window closes once the transaction has ended");
+    });
+  }
+
+  test("a row that is rolled back never arrives", async (t) => {
+    const { db, rig } = await begin(t, byId);
+    const slow = await db.session();
+    await slow.exec("BEGIN");
+    await insert(slow, 100);
+    await insert(db, 101);
+    assert.deepEqual(ids(await rig.settle()), [101]);
+    await slow.exec("ROLLBACK");
+    assert.deepEqual(await rig.settle(), []);
+  });
+
+  if (type !== "postgres") return;
+
+  test("a transaction that has written nothing yet is waited for too", async (t) => {
+    const { db, rig } = await begin(t, byId);
+    const slow = await db.session();
+    await slow.exec("BEGIN; SELECT 1");
+    await insert(db, 101);
+    assert.deepEqual(ids(await rig.settle()), [101]);
+    await insert(slow, 100);
+    await slow.exec("COMMIT");
+    assert.deepEqual(ids(await rig.settle()), [100]);
+  });
+}

@@ -1,0 +1,214 @@
+import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { after, describe, test } from "node:test";
+import { promisify } from "node:util";
+import Database from "better-sqlite3";
+import mysql from "mysql2/promise";
+import pg from "pg";
+import { tempFolder } from "./folder.ts";
+import { until } from "./wait.ts";
+
+export type Dialect = "sqlite" | "postgres" | "mysql";
+
+/** A connection of the host app's own, which may write. */
+export interface Session {
+  exec(sql: string): Promise<unknown>;
+  close(): Promise<unknown>;
+}
+
+export interface HostDatabase extends Session {
+  /** Spread it into a source's config. On a server it names an account that may only SELECT. */
+  address: { type: "sqlite"; path: string } | { type: "postgres" | "mysql"; url: string };
+  /** The same, with the account that owns the tables. */
+  ownerAddress: HostDatabase["address"];
+  session(): Promise<Session>;
+}
+
+export interface Engine {
+  type: Dialect;
+  /** A new database that holds `schema`. It is closed when the test `t` ends. */
+  create(t, schema: string): Promise<HostDatabase>;
+}
+
+export const READER_PASSWORD = "reader-pa55word";
+
+const PACKAGES = { postgres: "postgresql", mysql: "mariadb-server" };
+const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db", "mariadbd"] };
+
+/**
+ * Defines one suite per kind of database, each on a throwaway server. A server that is not installed is skipped,
+ * or fails with WAKELINE_TEST_STRICT=1.
+ */
+export function eachDatabase(
+  suite: (engine: Engine) => void,
+  types: Dialect[] = ["sqlite", "postgres", "mysql"],
+) {
+  for (const type of types) {
+    if (type === "sqlite") {
+      describe(type, () => suite(sqlite));
+      continue;
+    }
+    const missing = PROGRAMS[type].find((name) => !findProgram(name));
+    if (missing) {
+      const reason = `${missing} is not installed (Debian's ${PACKAGES[type]}), so the ${type} tests did not run`;
+      test(type, { skip: process.env.WAKELINE_TEST_STRICT !== "1" && reason }, () => {
+        throw new Error(reason);
+      });
+      continue;
+    }
+    describe(type, () => {
+      const server = new Server(type);
+      after(() => server.stop());
+      suite({ type, create: (t, schema) => server.create(t, schema) });
+    });
+  }
+}
+
+export const sqlite: Engine = {
+  type: "sqlite",
+  async create(t, schema) {
+    const address = { type: "sqlite", path: join(tempFolder(), "app.db") } as const;
+    const connect = async () => {
+      const db = new Database(address.path);
+      return { exec: async (sql) => db.exec(sql), close: async () => db.close() };
+    };
+    return hostDatabase(t, { address, ownerAddress: address, connect, schema });
+  },
+};
+
+async function hostDatabase(t, { address, ownerAddress, connect, schema }): Promise<HostDatabase> {
+  const session = async () => {
+    const opened: Session = await connect();
+    t.after(() => opened.close().catch(() => {}));
+    return opened;
+  };
+  const main = await session();
+  await main.exec(schema);
+  return { ...main, address, ownerAddress, session };
+}
+
+class Server {
+  #started: Promise<number> | undefined;
+  #child: ChildProcess | undefined;
+  #folder: string | undefined;
+  #databases = 0;
+
+  constructor(private readonly type: "postgres" | "mysql") {}
+
+  async create(t, schema: string): Promise<HostDatabase> {
+    this.#started ??= this.#start();
+    const port = await this.#started;
+    const name = `app${++this.#databases}`;
+    const admin = await this.#connect(port);
+    await admin.exec(`CREATE DATABASE ${name}${this.type === "mysql" ? " CHARACTER SET utf8mb4" : ""}`);
+    await admin.close();
+    const address = (account: string) => ({ type: this.type, url: this.#url(port, account, name) });
+    return hostDatabase(t, {
+      address: address(`reader:${READER_PASSWORD}`),
+      ownerAddress: address("root"),
+      connect: () => this.#connect(port, name),
+      schema,
+    });
+  }
+
+  async stop(): Promise<void> {
+    const child = this.#child;
+    if (child && child.exitCode === null) {
+      // PostgreSQL's immediate shutdown also ends its children and frees its shared memory.
+      child.kill(this.type === "postgres" ? "SIGQUIT" : "SIGKILL");
+      await once(child, "exit");
+    }
+    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
+  }
+
+  async #start(): Promise<number> {
+    const [setUp, serve] = PROGRAMS[this.type].map(findProgram);
+    const port = await freePort();
+    const data = mkdtempSync(join(tmpdir(), `wakeline-${this.type}-`));
+    this.#folder = data;
+    // Neither server runs as root.
+    const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
+    const user = process.getuid() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
+    if (user) chownSync(data, user.uid, user.gid);
+
+    const maria = [
+      "--no-defaults",
+      `--datadir=${data}`,
+      "--innodb-log-file-size=8M",
+      "--innodb-flush-log-at-trx-commit=0",
+    ];
+    const [setUpArguments, serveArguments] =
+      this.type === "postgres"
+        ? [
+            ["-D", data, "-U", "root", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"],
+            ["-D", data, "-p", `${port}`, "-h", "127.0.0.1", "-k", "", "-F", "-c", "TimeZone=Europe/Moscow"],
+          ]
+        : [
+            [...maria, "--auth-root-authentication-method=normal", "--skip-test-db"],
+            [
+              ...maria,
+              `--port=${port}`,
+              "--bind-address=127.0.0.1",
+              `--socket=${data}/socket`,
+              "--default-time-zone=+03:00",
+            ],
+          ];
+    await promisify(execFile)(setUp, setUpArguments, { ...user, cwd: data });
+    const child = spawn(serve, serveArguments, { ...user, cwd: data, stdio: ["ignore", "ignore", "pipe"] });
+    this.#child = child;
+    process.on("exit", () => child.kill("SIGQUIT") && child.kill("SIGTERM"));
+    let log = "";
+    child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-2000)));
+
+    const admin = await until(() => {
+      if (child.exitCode !== null) throw new Error(`${serve} did not start:\n${log}`);
+      return this.#connect(port).catch(() => undefined);
+    }, `${serve} accepts connections`);
+    await admin.exec(
+      this.type === "postgres"
+        ? `CREATE ROLE reader LOGIN PASSWORD '${READER_PASSWORD}' IN ROLE pg_read_all_data`
+        : `CREATE USER reader IDENTIFIED BY '${READER_PASSWORD}'; GRANT SELECT ON *.* TO reader`,
+    );
+    await admin.close();
+    return port;
+  }
+
+  #url(port: number, account: string, database: string): string {
+    return `${this.type}://${account}@127.0.0.1:${port}/${database}`;
+  }
+
+  async #connect(port: number, database: string = this.type): Promise<Session> {
+    const url = this.#url(port, "root", database);
+    if (this.type === "mysql") {
+      const connection = await mysql.createConnection({ uri: url, multipleStatements: true });
+      return { exec: async (sql) => (await connection.query(sql))[0], close: () => connection.end() };
+    }
+    const client = new pg.Client(url).on("error", () => {});
+    await client.connect();
+    return { exec: async (sql) => (await client.query(sql)).rows, close: () => client.end() };
+  }
+}
+
+// Debian keeps PostgreSQL's programs, and for ordinary users MariaDB's server, off the PATH.
+function findProgram(name: string): string | undefined {
+  const debian = "/usr/lib/postgresql";
+  const versions = existsSync(debian) ? readdirSync(debian).sort().reverse() : [];
+  const folders = [
+    ...process.env.PATH.split(delimiter),
+    "/usr/sbin",
+    ...versions.map((v) => join(debian, v, "bin")),
+  ];
+  return folders.map((folder) => join(folder, name)).find(existsSync);
+}
+
+async function freePort(): Promise<number> {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  return port;
+}
