@@ -91,11 +91,16 @@ export function diffSuite({ type, create }: Engine) {
 
   test("a key of an enumerated type, which does not sort as text", async (t) => {
     const kinds = "ENUM ('z', 'm', 'a')";
-    const [definition, column] = { sqlite: ["", "TEXT"], postgres: [`CREATE TYPE kind AS ${kinds};`, "kind"], mysql: ["", kinds] }[type];
+    const [definition, column] = {
+      sqlite: ["", "TEXT"],
+      postgres: [`CREATE TYPE kind AS ${kinds};`, "kind"],
+      mysql: ["", kinds],
+    }[type];
     const db = await create(t, `${definition} CREATE TABLE items (id INTEGER, kind ${column}, status TEXT)`);
     const rig = createRig(t, oneEvent(db, { ...diff, key: ["kind", "id"] }));
     await rig.sweep();
-    for (const kind of "zma") await db.exec(`INSERT INTO items (id, kind) SELECT n, '${kind}' FROM ${numbers(type, 300)}`);
+    for (const kind of "zma")
+      await db.exec(`INSERT INTO items (id, kind) SELECT n, '${kind}' FROM ${numbers(type, 300)}`);
     assert.equal((await rig.sweep()).length, 900);
   });
 
@@ -105,7 +110,10 @@ export function diffSuite({ type, create }: Engine) {
       "INSERT INTO items VALUES (2, 't', 'closed', 1), (3, 't', 'open', NULL), (4, 't', 'open', 4)",
     );
     assert.deepEqual(summary(await rig.settle()), ["4 created"]);
-    assert.deepEqual(rig.misfits().sort(), ["key: a key column is NULL", "key: another row has the key 1 too"]);
+    assert.deepEqual(rig.misfits().sort(), [
+      "key: a key column is NULL",
+      "key: another row has the key 1 too",
+    ]);
   });
 
   test("a query that fails removes nothing", async (t) => {

@@ -78,7 +78,8 @@ export function parseSql(sql: string, dialect: Dialect): ParsedSql {
     if (token === "(") depth++;
     if (token === ")" && --depth < 0) throw new Error("has a ) that was never opened");
     if (depth === 0 && limit.test(token)) isLimited = true;
-    text += token;
+    // On MySQL two minus signs become a comment once a space follows them.
+    text += token === "-" && text.endsWith("-") ? " -" : token;
   }
   if (depth > 0) throw new Error("has a ( that is never closed");
   if (!text && parts.length === 0) throw new Error("is empty; write a SELECT");

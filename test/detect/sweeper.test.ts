@@ -1,0 +1,231 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import Database from "better-sqlite3";
+import { z } from "zod";
+import { DAY } from "../../src/runtime/clock.ts";
+import { clean } from "../../src/store/retention.ts";
+import { until } from "../support/wait.ts";
+import { createRig, ids } from "./rig.ts";
+
+const changes = { created: "added", deleted: "removed", renamed: { field: "title" } };
+const append = (read) => ({ mode: "append", key: "id", cursor: "id", read });
+const diff = (read) => ({ mode: "diff", key: "id", changes, read });
+const items = (count, from = 1) => Array.from({ length: count }, (_, index) => ({ id: from + index }));
+const never = () => new Promise(() => {});
+
+/** A source written in code, whose `wake` reports a change. */
+function sourceOf(detections) {
+  const payload = z.object({ id: z.number() });
+  const source = {
+    events: Object.fromEntries(
+      Object.entries(detections).map(([name, detect]) => [
+        name,
+        { description: "x", tool: "read", scope: "everyone", payload, detect },
+      ]),
+    ),
+    wake: undefined,
+    onChange(wake) {
+      source.wake = wake;
+      return () => (source.wake = undefined);
+    },
+  };
+  return source;
+}
+
+test("append works over a reader that lists newest first, with Dates", async (t) => {
+  const rows = [{ id: 1, at: new Date("2024-01-01T10:00:00Z") }];
+  const read = (from) => rows.filter(({ at }) => from === undefined || at >= new Date(from));
+  const rig = createRig(t, sourceOf({ a: { ...append(read), cursor: "at" } }));
+  assert.deepEqual(await rig.settle(), []);
+  rows.unshift({ id: 3, at: new Date("2024-01-02T10:00:00Z") }, { id: 2, at: rows[0].at });
+  assert.deepEqual(ids(await rig.settle()), [3, 2]);
+});
+
+test("append works over a reader that ignores the cursor", async (t) => {
+  const rows = items(300);
+  const rig = createRig(t, sourceOf({ a: append(() => rows) }));
+  assert.deepEqual(await rig.settle(), []);
+  rows.push({ id: 301 });
+  assert.deepEqual(ids(await rig.settle()), [301]);
+});
+
+test("a diff that is cut short removes nothing, and repeats nothing", async (t) => {
+  const rows = items(4);
+  let fails = false;
+  async function* read() {
+    yield rows.slice(0, 2);
+    if (fails) throw new Error("connection reset");
+    yield rows.slice(2);
+  }
+  const rig = createRig(t, sourceOf({ a: diff(read) }));
+  await rig.sweep();
+  rows[0].title = "new";
+  fails = true;
+  assert.equal(await rig.failure(), "connection reset");
+  fails = false;
+  assert.deepEqual(await rig.settle(), [{ id: 1, change: "renamed" }]);
+});
+
+for (const [mode, detection] of Object.entries({ append, diff })) {
+  test(`${mode}: a stop in the middle of a baseline is prompt, and the next run floods nobody`, async (t) => {
+    let isStuck = false;
+    async function* hanging() {
+      yield items(1500);
+      isStuck = true;
+      await never();
+    }
+    const rig = createRig(t, sourceOf({ a: { ...detection(hanging), latest: () => 3000 } }));
+    const started = rig.sweeper.start();
+    await until(() => isStuck);
+    const rows = items(3000);
+    await rig.restart(sourceOf({ a: detection(() => rows) }));
+    await started;
+    assert.equal(rig.clock.pendingTimers, 0);
+    assert.deepEqual(await rig.settle(), []);
+    rows.push({ id: 3001 });
+    assert.deepEqual(ids(await rig.sweep()), [3001]);
+  });
+}
+
+test("a new version of a reader, or another mode, floods nobody", async (t) => {
+  const rig = createRig(t, sourceOf({ a: append(() => items(3)) }));
+  await rig.sweep();
+  for (const [index, detection] of [append, diff, diff, append].entries()) {
+    await rig.restart(
+      sourceOf({ a: { ...detection(() => items(500, 1000 * (index + 1))), version: `${index}` } }),
+    );
+    assert.deepEqual(await rig.settle(), []);
+  }
+});
+
+test("a custom detector's checkpoint commits with its events", async (t) => {
+  const sweep = (count = 0) => ({ events: [{ row: { id: count } }], checkpoint: count + 1 });
+  const rig = createRig(t, sourceOf({ a: { mode: "custom", sweep } }));
+  assert.deepEqual(await rig.sweep(), []);
+  await rig.restart(sourceOf({ a: { mode: "custom", sweep } }));
+  assert.deepEqual(ids(await rig.settle()), [1, 2, 3]);
+});
+
+test("a broken type and a hanging one hold up no other, and the error is logged once", async (t) => {
+  const rows = [];
+  let isBroken = true;
+  const broken = () => (isBroken ? Promise.reject(new Error("no such table")) : []);
+  const source = sourceOf({ slow: diff(never), broken: diff(broken), quick: append(() => rows) });
+  const rig = createRig(t, source);
+  rig.sweeper.start();
+  await until(() => rig.store.db.prepare("SELECT 1 FROM sweeps WHERE name = 'quick'").get());
+  for (const id of [1, 2, 3]) {
+    rows.push({ id });
+    source.wake();
+    await until(() => rig.log.head === id);
+  }
+  isBroken = false;
+  source.wake();
+  await until(() => rig.logs.some(({ message }) => message === "sweeps work again"));
+  assert.deepEqual(rig.errors(), []);
+  assert.equal(rig.logs.filter(({ level }) => level === "error").length, 1);
+});
+
+test("sweeps run on schedule, and sweepNow waits for one that began after it", async (t) => {
+  const rows = [];
+  let onRead = () => {};
+  const read = () => {
+    const answer = [...rows];
+    onRead();
+    return answer;
+  };
+  const rig = createRig(t, sourceOf({ a: diff(read) }));
+  await rig.sweeper.start();
+  rows.push({ id: 1 });
+  await rig.clock.advance(30_000);
+  assert.deepEqual(ids(rig.take()), [1]);
+  const second = new Promise((resolve) => {
+    onRead = () => {
+      onRead = () => {};
+      rows.push({ id: 2 });
+      resolve(rig.sweeper.sweepNow());
+    };
+  });
+  rig.sweeper.sweepNow();
+  await second;
+  assert.deepEqual(ids(rig.take()), [2]);
+});
+
+test("a host that never stops writing is swept a small share of the time, with no writes for idle sweeps", async (t) => {
+  let sweeps = 0;
+  const read = () => {
+    sweeps++;
+    rig.clock.jump(100);
+    return items(3);
+  };
+  const source = sourceOf({ a: diff(read) });
+  const rig = createRig(t, source);
+  await rig.sweeper.start();
+  const written = rig.store.db.prepare("SELECT total_changes()").pluck();
+  const before = written.get();
+  for (let elapsed = 0; elapsed < 10_000; elapsed += 20) {
+    source.wake();
+    await rig.clock.advance(20);
+    await nextTurn();
+  }
+  assert.ok(sweeps >= 15 && sweeps <= 25, `${sweeps} sweeps of 100 ms with 10 s between them`);
+  assert.equal(written.get(), before);
+});
+
+const faults = {
+  locked({ db }) {
+    const other = new Database(db.name).exec("BEGIN IMMEDIATE");
+    return () => other.close();
+  },
+  full({ db }) {
+    db.pragma(`max_page_count = ${db.pragma("page_count", { simple: true })}`);
+    return () => db.pragma("max_page_count = 1000000");
+  },
+};
+for (const [name, cause] of Object.entries(faults)) {
+  test(`a store that is ${name} loses nothing, and sweeping recovers by itself`, async (t) => {
+    const rows = [];
+    const rig = createRig(t, sourceOf({ a: append(() => rows), b: diff(() => rows) }));
+    await rig.sweeper.start();
+    const mend = cause(rig.store);
+    rows.push(...items(500));
+    await rig.clock.advance(30_000);
+    assert.match(rig.logs.find(({ level }) => level === "error").error, new RegExp(name));
+    assert.deepEqual(rig.take(), []);
+    mend();
+    await rig.clock.advance(30_000);
+    assert.equal(rig.take().length, 1000);
+    assert.deepEqual(await rig.settle(), []);
+  });
+}
+
+test("a long baseline reports its progress", async (t) => {
+  async function* read() {
+    for (const from of [1, 1001, 2001]) {
+      rig.clock.jump(6000);
+      yield items(1000, from);
+    }
+  }
+  const rig = createRig(t, sourceOf({ a: diff(read) }));
+  await rig.sweep();
+  assert.deepEqual(
+    rig.logs.map(({ rows }) => rows),
+    [1000, 2000, 3000, 3000],
+  );
+});
+
+test("a type that is no longer configured is forgotten after a week", async (t) => {
+  const kept = diff(() => items(2));
+  const rig = createRig(t, sourceOf({ kept, dropped: diff(() => items(2500)) }));
+  await rig.sweep();
+  await rig.restart(sourceOf({ kept }));
+  const namesAfter = async (days) => {
+    await clean(rig.store, rig.sweeper.cleaners, rig.clock.now() + days * DAY, new AbortController().signal);
+    const names = (table) =>
+      rig.store.db.prepare(`SELECT DISTINCT name FROM ${table} ORDER BY 1`).pluck().all().join();
+    return ["sweeps", "checkpoints", "seenRows"].map(names);
+  };
+  assert.deepEqual(await namesAfter(6), Array(3).fill("dropped,kept"));
+  assert.deepEqual(await namesAfter(8), Array(3).fill("kept"));
+});

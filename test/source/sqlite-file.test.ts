@@ -1,0 +1,174 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  readdirSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import Database from "better-sqlite3";
+import { createRig, ids, numbers, oneEvent } from "../detect/rig.ts";
+import { sqlite } from "../support/databases.ts";
+import { until } from "../support/wait.ts";
+
+const append = { mode: "append", query: "SELECT * FROM items", key: "id", cursor: "id" };
+const diff = {
+  mode: "diff",
+  query: "SELECT * FROM items",
+  key: "id",
+  changes: { created: "added", renamed: { field: "title" } },
+};
+const schema = (rows, journal = "DELETE") => `PRAGMA journal_mode = ${journal};
+  CREATE TABLE items (id INTEGER PRIMARY KEY, title TEXT); INSERT INTO items SELECT n, 't' FROM ${numbers("sqlite", rows)};`;
+
+test("a rollback-journal host with a 500 ms busy timeout keeps writing while a million rows are read", async (t) => {
+  const db = await sqlite.create(t, schema(1_000_000));
+  const source = oneEvent(db, diff);
+  t.after(() => source.close());
+  const done = `${db.address.path}.done`;
+  const host = promisify(execFile)(process.execPath, [
+    "-e",
+    `const [driver, path, done] = process.argv.slice(1);
+     const db = new (require(driver))(path, { timeout: 500 });
+     db.pragma("synchronous = OFF");
+     let writes = 0;
+     const write = () => db.prepare("UPDATE items SET title = ? WHERE id = 1").run(String(++writes));
+     setInterval(() => (require("fs").existsSync(done) ? (console.log(writes), process.exit()) : write()), 10);`,
+    createRequire(import.meta.url).resolve("better-sqlite3"),
+    db.address.path,
+    done,
+  ]);
+  t.after(() => host.child.kill());
+  await until(async () => (await source.query("SELECT title FROM items WHERE id = 1", {}))[0].title !== "t");
+  let [rows, largestPage] = [0, 0];
+  for await (const { length } of source.events["item.changed"].detect.read()) {
+    rows += length;
+    largestPage = Math.max(largestPage, length);
+  }
+  writeFileSync(done, "");
+  assert.ok(Number((await host).stdout) > 10);
+  assert.equal(rows, 1_000_000);
+  assert.ok(largestPage <= 32_000);
+});
+
+test("wide rows are read in pages of bounded size", async (t) => {
+  const db = await sqlite.create(t, schema(1000));
+  const source = oneEvent(db, {
+    ...diff,
+    query: "SELECT id, printf('%.*c', 50000, 'x') AS title FROM items",
+  });
+  t.after(() => source.close());
+  for await (const { length } of source.events["item.changed"].detect.read()) assert.ok(length <= 250);
+});
+
+for (const journal of ["DELETE", "WAL"]) {
+  test(`${journal}: a commit starts a sweep, with no time passing`, async (t) => {
+    const db = await sqlite.create(t, schema(3, journal));
+    const rig = createRig(t, oneEvent(db, append));
+    await rig.sweeper.start();
+    for (let count = 1; count <= 5; count++) {
+      await db.exec("INSERT INTO items (title) VALUES ('new')");
+      await until(() => rig.log.head === count);
+    }
+  });
+
+  for (const [mode, detect] of Object.entries({ append, diff })) {
+    test(`${journal}, ${mode}: the host stops, and its file is lost, damaged and then restored`, async (t) => {
+      const db = await sqlite.create(t, schema(300, journal));
+      const { path } = db.address;
+      await db.exec(`VACUUM INTO '${path}.backup'`);
+      const rig = createRig(t, oneEvent(db, detect));
+      await rig.sweeper.start();
+      await db.exec("INSERT INTO items (id) VALUES (301), (302)");
+      assert.deepEqual(ids(await rig.settle()), [301, 302]);
+      await db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+      await db.close();
+
+      renameSync(path, `${path}.lost`);
+      assert.match(await rig.failure(), /does not exist/);
+      writeFileSync(path, "not a database".repeat(100));
+      assert.match(await rig.failure(), /not a database/);
+      copyFileSync(`${path}.backup`, path);
+      assert.deepEqual(await rig.settle(), []);
+      await (await db.session()).exec("INSERT INTO items (title) VALUES ('after the restore')");
+      assert.deepEqual(ids(await rig.settle()), [301]);
+    });
+  }
+}
+
+test("a WAL host's log can always be emptied, and is gone when it stops beside an idle Wakeline", async (t) => {
+  const db = await sqlite.create(t, schema(3, "WAL"));
+  const { path } = db.address;
+  const rig = createRig(t, oneEvent(db, append, {}, { member: "SELECT 1 FROM items WHERE id = :subject" }));
+  await rig.sweeper.start();
+  await db.exec("INSERT INTO items (title) VALUES ('new')");
+  assert.equal(await rig.source.isMember("4"), true);
+  await rig.sweep();
+  await db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+  assert.equal(statSync(`${path}-wal`).size, 0);
+  await db.close();
+  // Only the last connection to close removes the log, so this shows that ours has let go.
+  const hasNoLog = () => {
+    new Database(path).exec("SELECT 1 FROM items").close();
+    return !existsSync(`${path}-wal`);
+  };
+  await until(hasNoLog);
+});
+
+test("an access check waits for a host's lock without blocking the thread", async (t) => {
+  const db = await sqlite.create(t, schema(1));
+  const source = oneEvent(db, append, {}, { member: "SELECT 1 FROM items WHERE id = :subject" });
+  t.after(() => source.close());
+  await db.exec("BEGIN EXCLUSIVE; INSERT INTO items (id) VALUES (2)");
+  setImmediate(() => db.exec("COMMIT"));
+  assert.equal(await source.isMember("2"), true);
+});
+
+test("another user leaves no files beside a stopped WAL host", {
+  skip: process.getuid() !== 0 && "needs root to act as another user",
+}, async (t) => {
+  const db = await sqlite.create(t, schema(1, "WAL"));
+  await db.close();
+  const folder = dirname(db.address.path);
+  chmodSync(dirname(folder), 0o755);
+  chmodSync(folder, 0o777);
+  const source = oneEvent(db, append, {}, { member: "SELECT 1 FROM items WHERE id = :subject" });
+  t.after(() => source.close());
+  process.seteuid("nobody");
+  await assert
+    .rejects(source.isMember("1"), /run Wakeline as the file's owner/)
+    .finally(() => process.seteuid(0));
+  assert.deepEqual(readdirSync(folder), ["app.db"]);
+});
+
+test("an idle append sweep touches no old row, and so costs the same at any size", async (t) => {
+  const costs = [];
+  for (const size of [1000, 200_000]) {
+    const db = await sqlite.create(t, schema(size));
+    // Reading any row but the newest overflows an integer, which is an error.
+    const query = `SELECT * FROM items WHERE abs(-9223372036854775807 - (length(title) = 1 AND id < ${size - 100}))`;
+    const source = oneEvent(db, { ...append, query });
+    await assert.rejects(source.query(query, {}), /overflow/);
+    const { detect } = source.events["item.changed"];
+    const { read } = detect;
+    const rig = createRig(t, source);
+    await rig.settle();
+    const pages = [];
+    detect.read = async function* (from) {
+      for await (const page of read(from)) {
+        pages.push(page.length);
+        yield page;
+      }
+    };
+    await rig.sweep();
+    costs.push({ pages, remembered: rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get() });
+  }
+  assert.deepEqual(costs, Array(2).fill({ pages: [1], remembered: 1 }));
+});
