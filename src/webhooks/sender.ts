@@ -7,7 +7,7 @@ import type { Logger } from "../runtime/logger.ts";
 import type { Courier, Parcel } from "./courier.ts";
 import { type Ledger, messageKey } from "./ledger.ts";
 import type { Outbox, Pending } from "./outbox.ts";
-import { Slots } from "./slots.ts";
+import { type Health, Slots } from "./slots.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
 /** Attempts at once for one subscription, so that one that hangs does not hold up the next. */
@@ -45,7 +45,7 @@ interface Parts {
   logger: Logger;
 }
 
-/** Empties the outbox fairly: subscriptions take turns, one attempt each, and healthy receivers go first. */
+/** Empties the outbox fairly: subscriptions take turns, one attempt each, and troubled receivers queue apart. */
 export class Sender {
   readonly #lanes = new Map<string, Lane>();
   // Sets keep insertion order, which makes them queues that a lane cannot join twice.
@@ -101,40 +101,32 @@ export class Sender {
     this.#pump();
   }
 
+  /** Puts a lane in the queue that fits its health, if it has something to send and room to send it. */
   #enqueue(lane: Lane): void {
-    const { healthy, troubled } = this.#queues;
-    if (
-      lane.packing ||
-      lane.paused ||
-      lane.sending.size >= LANE_WIDTH ||
-      healthy.has(lane) ||
-      troubled.has(lane)
-    )
-      return;
-    if (lane.packed.length > 0 || lane.mayHaveDue) (this.#isTroubled(lane) ? troubled : healthy).add(lane);
-    else if (lane.sending.size === 0 && !lane.cancelAlarm) this.#lanes.delete(lane.id);
-  }
-
-  #isTroubled(lane: Lane): boolean {
-    return lane.slow > 0 || this.parts.subscriptions.live(lane.id)?.lastError !== null;
+    if (lane.packing || lane.paused || lane.sending.size >= LANE_WIDTH) return;
+    if (lane.packed.length > 0 || lane.mayHaveDue) {
+      const isHealthy = lane.slow === 0 && this.parts.subscriptions.live(lane.id)?.lastError === null;
+      this.#queues[isHealthy ? "troubled" : "healthy"].delete(lane);
+      this.#queues[isHealthy ? "healthy" : "troubled"].add(lane);
+    } else if (lane.sending.size === 0 && !lane.cancelAlarm) this.#lanes.delete(lane.id);
   }
 
   #pump(): void {
-    for (const receiver of ["healthy", "troubled"] as const) {
-      const queue = this.#queues[receiver];
+    for (const health of ["healthy", "troubled"] as const) {
+      const queue = this.#queues[health];
       for (const lane of queue) {
-        if (!this.#running || !this.#slots.hasRoom(receiver)) break;
+        if (!this.#running || !this.#slots.hasRoom(health)) break;
         queue.delete(lane);
-        if (receiver === "healthy" && lane.slow > 0) this.#enqueue(lane);
-        else if (!lane.paused) void this.#takeTurn(lane);
+        if (!lane.paused) void this.#takeTurn(lane, health);
       }
     }
   }
 
-  async #takeTurn(lane: Lane): Promise<void> {
+  async #takeTurn(lane: Lane, health: Health): Promise<void> {
     const { courier, clock, logger } = this.parts;
-    const release = this.#slots.take(() => {
+    const release = this.#slots.take(health, () => {
       lane.slow++;
+      this.#enqueue(lane);
       this.#pump();
     });
     let key: string | number | undefined;
