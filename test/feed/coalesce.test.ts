@@ -1,0 +1,50 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { z } from "zod";
+import { idsOf, openDesk } from "../support/desk.ts";
+
+const activity = {
+  description: "Activity in a room",
+  tool: "get_ticket",
+  scope: { team: "team" },
+  payload: z.object({ id: z.string(), room: z.string(), kind: z.string().optional() }),
+  filters: ["kind"],
+  actor: "by",
+  coalesce: { by: ["room"], seconds: 60 },
+};
+
+async function openRooms(t) {
+  const desk = await openDesk(t, { events: { activity } });
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll("activity");
+  return Object.assign(desk, {
+    act: (id, more = {}) => desk.wakeline.emit("activity", { id, room: "1", team: "red", ...more }),
+    seen: async () => idsOf((await ada.poll("activity", cursor)).events),
+  });
+}
+
+test("the first change goes out at once, and the rest as one at the window's end, also after a restart", async (t) => {
+  const desk = await openRooms(t);
+  for (const id of ["a", "b", "c"]) await desk.act(id);
+  await desk.restart();
+  await desk.clock.advance(59_000);
+  assert.deepEqual(await desk.seen(), ["a"]);
+  await desk.clock.advance(1000);
+  assert.deepEqual(await desk.seen(), ["a", "c"]);
+
+  await desk.clock.advance(60_000);
+  assert.deepEqual(desk.query("SELECT * FROM folds"), []);
+  await desk.act("d");
+  assert.deepEqual(await desk.seen(), ["a", "c", "d"]);
+});
+
+test("rows fold only where room, scope, filters and actor agree", async (t) => {
+  const desk = await openRooms(t);
+  await desk.act("hidden", { team: "blue" });
+  await desk.act("a");
+  await desk.act("b", { room: "2" });
+  await desk.act("c", { kind: "vote" });
+  await desk.act("d", { by: "ben" });
+  await desk.act("folded");
+  assert.deepEqual(await desk.seen(), ["a", "b", "c", "d"]);
+});
