@@ -72,7 +72,7 @@ time { white-space: nowrap; }
 @media (max-width: 36rem) {
   thead { display: none; }
   tbody tr { display: block; padding: .45rem 0; }
-  td { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); padding: .1rem 0; }
+  td { display: grid; grid-template-columns: 6.75rem minmax(0, 1fr); gap: .75rem; padding: .1rem 0; }
   td::before { content: attr(data-label); color: var(--muted); }
 }
 `;

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { Provider } from "oidc-provider/lib/provider.js";
 
 /** Listens on loopback until the test ends, and returns the origin. */
 export async function listen(t, server) {
@@ -74,6 +73,7 @@ export async function publishChatGptLike(site, changes = {}) {
 
 /** A real OpenID provider with a one-field sign-in form. `accounts` is user name → claims. */
 export async function startOpenIdProvider(t, redirectUri, accounts) {
+  const { Provider } = await import("oidc-provider/lib/provider.js");
   const server = createServer();
   const issuer = await listen(t, server);
   const settings = { issuer, clientId: "wakeline", clientSecret: "a sample secret" };

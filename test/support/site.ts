@@ -44,7 +44,7 @@ function createHost() {
   return { host, source };
 }
 
-/** Wakeline in this process on a test clock, for sign-in tests. It is reached only through `fetch(request)`. */
+/** Wakeline in this process on a test clock, for sign-in tests. `send` reaches it through `fetch(request)`. */
 export async function startSite(t, options = {}, proxy = (url, init) => new Request(url, init)) {
   const { host, source } = createHost();
   const [clock, dataDir, receiver] = [createTestClock(), tempFolder(), await startReceiver(t)];
@@ -87,6 +87,7 @@ export async function startSite(t, options = {}, proxy = (url, init) => new Requ
         .map((row) => ({ ...row, tools: JSON.parse(row.tools) })),
     invite: (subject) => new Invites(site.store, clock).create(subject),
     visitor: () => createVisitor(send, site.url),
+    nodeHandler: (request, response) => wakeline.nodeHandler(request, response),
     disconnect: (subject) => wakeline.disconnect(subject),
     /** Lets time pass, and the chores that fall due run. */
     pass: (ms) => clock.advance(ms),

@@ -1,6 +1,7 @@
 import { IncomingMessage, ServerResponse } from "node:http";
 import { Socket } from "node:net";
 import type { KoaContextWithOIDC, Provider } from "oidc-provider";
+import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { OAuthError } from "./errors.ts";
 
@@ -31,8 +32,9 @@ export function createExchange(provider: Provider, logger: Logger): Exchange {
     if (own) failures.set(ctx.req, own);
     else if (ctx.status >= 500) logger.error({ error: error.message }, "an OAuth request failed");
     const reason = own?.message ?? (error as { error_detail?: string }).error_detail;
+    const cause = own?.cause === undefined ? undefined : messageOf(own.cause);
     logger.info(
-      { route: ctx.oidc.route, error: own?.code ?? error.message, reason },
+      { route: ctx.oidc.route, error: own?.code ?? error.message, reason, cause },
       "an OAuth request was refused",
     );
   }
