@@ -6,6 +6,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
+import Database from "better-sqlite3";
 import { until } from "./wait.ts";
 
 export const ADMIN = "admin";
@@ -29,6 +30,7 @@ export async function startGitea() {
   assert.ok(binary, "gitea is not on PATH, and GITEA_BIN is not set");
   const folder = mkdtempSync(join(tmpdir(), "wakeline-gitea-"));
   const ini = join(folder, "app.ini");
+  const database = join(folder, "gitea.db");
   const url = `http://127.0.0.1:${await freePort()}`;
   const options = { ...NOBODY, cwd: folder, env: { PATH: process.env.PATH, HOME: folder, USER: "gitea" } };
   const command = (...words) => [binary, ["--work-path", folder, "--config", ini, ...words], options];
@@ -37,7 +39,7 @@ export async function startGitea() {
   let log = "";
 
   function configure(extra = "") {
-    writeFileSync(ini, `${settings(folder, url)}\n${extra}`);
+    writeFileSync(ini, `${settings(database, url)}\n${extra}`);
     if (NOBODY) for (const path of [folder, ini]) chownSync(path, NOBODY.uid, NOBODY.gid);
   }
 
@@ -109,7 +111,9 @@ export async function startGitea() {
 
   return {
     url,
-    database: join(folder, "gitea.db"),
+    database,
+    /** All that the preset needs. */
+    env: { GITEA_DB: database, GITEA_URL: url },
     log: () => log,
     request,
     api,
@@ -130,6 +134,14 @@ export async function startGitea() {
         await api(ADMIN, "PATCH", `/admin/users/${name}`, { login_name: name, must_change_password: false })
       ).id;
     },
+    /** Stores a second factor for a person, which the API cannot do. They call with a token from then on. */
+    async enrolTwoFactor(name) {
+      const { sha1 } = await api(name, "POST", `/users/${name}/tokens`, { name: "test", scopes: ["all"] });
+      tokens.set(name, sha1);
+      const db = new Database(database);
+      db.prepare("INSERT INTO two_factor (uid) SELECT id FROM user WHERE name = ?").run(name);
+      db.close();
+    },
     /** Merges a pull request, once Gitea has found out that it can. */
     merge: (user, path) =>
       until(async () => (await request(user, "POST", `${path}/merge`, { Do: "merge" })).ok, `${path} merges`),
@@ -142,7 +154,7 @@ export async function startGitea() {
   };
 }
 
-function settings(folder, url) {
+function settings(database, url) {
   return `
 [server]
 HTTP_ADDR = 127.0.0.1
@@ -152,7 +164,7 @@ OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]
 DB_TYPE = sqlite3
-PATH = ${join(folder, "gitea.db")}
+PATH = ${database}
 [security]
 INSTALL_LOCK = true
 ; Every API call hashes the password, so take the cheapest hash.
