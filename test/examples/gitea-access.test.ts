@@ -99,8 +99,8 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
   await t.test("inactive, prohibited and organisation accounts get nothing", async () => {
     for (const name of LOCKED_OUT) assert.deepEqual(await fromGitea(name), []);
     for (const name of [...LOCKED_OUT, "organisation"]) {
-      await assert.rejects(eventsFor(name), { status: 403 });
-      await assert.rejects(clientOf(name).rows(records[0].tool, records[0].input), { status: 403 });
+      await assert.rejects(eventsFor(name), /no longer a member/);
+      await assert.rejects(clientOf(name).rows(records[0].tool, records[0].input), /no longer a member/);
     }
   });
 

@@ -175,6 +175,24 @@ test("the Gitea preset, beside a real Gitea", { skip: withoutGitea }, async (t) 
     },
   );
 
+  await t.test("what has been deleted is not replayed", async () => {
+    const watches = await Promise.all(
+      ["issue.opened", "issue.commented", "release.published"].map((name) => watch(name)),
+    );
+    const issue = await ada("POST", `${APP}/issues`, { title: "A mistake" });
+    const comment = await ada("POST", `${APP}/issues/1/comments`, { body: "A mistake" });
+    const release = await ada("POST", `${APP}/releases`, { tag_name: "mistake" });
+    for (const read of watches) await read(1);
+    for (const path of [
+      `issues/${issue.number}`,
+      `issues/comments/${comment.id}`,
+      `releases/${release.id}`,
+    ]) {
+      await ada("DELETE", `${APP}/${path}`);
+    }
+    for (const read of watches) await until(async () => (await read(0)).length === 0, "it is gone");
+  });
+
   await t.test("a migrated repository's history is not news", async () => {
     // Once its author's account is gone, this release is imported as one from another site would be.
     await gitea.addUser("dee");
