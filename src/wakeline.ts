@@ -1,110 +1,119 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { toNodeHandler } from "h3/node";
-import type { z } from "zod";
+import type { EventTypes, Wakeline, WakelineOptions } from "./api.ts";
 import { createAuth } from "./auth/auth.ts";
 import { createAuthenticator } from "./auth/authenticate.ts";
 import { createKey } from "./auth/keys.ts";
-import { parseSettings, type SettingsInput, withPublicUrl } from "./config/settings.ts";
-import { createCore } from "./core.ts";
+import { parseSettings, type Settings, withPublicUrl } from "./config/settings.ts";
+import { type Core, createCore } from "./core.ts";
 import { createHttpApp } from "./http.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { Endpoint } from "./mcp/endpoint.ts";
+import { createExtension } from "./mcp/extension.ts";
 import { cleanersOf } from "./retention.ts";
-import { type Clock, systemClock } from "./runtime/clock.ts";
-import { type Logger, silentLogger } from "./runtime/logger.ts";
-import { createCatalog } from "./source/catalog.ts";
-import type { EventType, Source } from "./source/contract.ts";
+import { systemClock } from "./runtime/clock.ts";
+import { UsageError } from "./runtime/errors.ts";
+import { silentLogger } from "./runtime/logger.ts";
+import { type Catalog, createCatalog, scopeEntries } from "./source/catalog.ts";
+import type { Source } from "./source/contract.ts";
 import { lockDataDir, openStore } from "./store/open.ts";
-import type { HostSignIn } from "./web/people.ts";
+import type { Store } from "./store/store.ts";
+import { createNodeHandler } from "./web/node-handler.ts";
 import { signInRoutes } from "./web/routes.ts";
-import { type Resolver, systemResolver } from "./webhooks/address-guard.ts";
+import { systemResolver } from "./webhooks/address-guard.ts";
 
 /** The server shares its thread with requests, so it waits only briefly for a locked store, then tries again. */
 const LOCK_WAIT_MS = 250;
 
-type EventTypes = Record<string, EventType>;
-
-export interface WakelineOptions<Events extends EventTypes = EventTypes> extends SettingsInput {
-  /** Wakeline closes it on `stop()`. */
-  source: Source<Events>;
-  /** Without one, nothing is printed. A pino logger fits. */
-  logger?: Logger;
-  /** Lets the host say who is signed in, for the consent page and `/connections`. */
-  signIn?: HostSignIn;
-  clock?: Clock;
-  resolver?: Resolver;
-}
-
-export interface Wakeline<Events extends EventTypes = EventTypes> {
-  /** Serves a web-standard request. */
-  fetch(request: Request): Promise<Response>;
-  /** Serves a request from `node:http`, Express and the like. */
-  nodeHandler(request: IncomingMessage, response: ServerResponse): void;
-  /** Begins to detect and deliver. Resolves once every event type has had its first sweep. */
-  start(): Promise<void>;
-  /** Finishes or shelves the work under way and closes everything. It cannot be started again. */
-  stop(): Promise<void>;
-  /** Records an event, and resolves once it is on disk. A repeated `id` is ignored. */
-  emit<Name extends keyof Events & string>(
-    name: Name,
-    data: z.input<Events[Name]["payload"]>,
-    options?: { id?: string },
-  ): Promise<void>;
-  /** Looks for changes now, and resolves once what it found is recorded. */
-  sweep(): Promise<void>;
-  /** Makes an API key for a subject. It cannot be read again. */
-  createKey(subject: string, options?: { tools?: string[]; label?: string }): string;
-  /** Ends all of a subject's connections, with their subscriptions and streams, and signs them out. */
-  disconnect(subject: string): void;
-}
+type Hooks = Pick<WakelineOptions, "authenticate" | "signIn">;
 
 /** Opens the data folder and returns a server that is ready to be mounted and started. */
 export function createWakeline<const Events extends EventTypes>(
   options: WakelineOptions<Events>,
 ): Wakeline<Events> {
-  const {
-    source,
-    signIn,
-    logger = silentLogger,
-    clock = systemClock,
-    resolver = systemResolver,
-    ...input
-  } = options;
+  const { source, authenticate, signIn, ...rest } = options;
+  const { logger = silentLogger, clock = systemClock, resolver = systemResolver, ...input } = rest;
   const settings = withPublicUrl(parseSettings(input));
   const catalog = createCatalog(source);
+  checkHeldLimits(settings, source, catalog);
 
   const unlock = lockDataDir(settings.dataDir);
-  const store = openStore(settings.dataDir, { lockWaitMs: LOCK_WAIT_MS });
-  const core = createCore({ settings, store, source, catalog, clock, resolver, logger });
+  let store: Store | undefined;
+  const release = (): void => {
+    store?.close();
+    unlock();
+  };
+  try {
+    store = openStore(settings.dataDir, { lockWaitMs: LOCK_WAIT_MS });
+    const core = createCore({ settings, store, source, catalog, clock, resolver, logger });
+    return assemble(core, { authenticate, signIn }, release);
+  } catch (error) {
+    release();
+    throw error;
+  }
+}
+
+function assemble<Events extends EventTypes>(
+  core: Core,
+  hooks: Hooks,
+  release: () => void,
+): Wakeline<Events> {
+  const { connections } = core;
   const auth = createAuth(core);
   const lifecycle = new Lifecycle(core, [...auth.cleaners, ...cleanersOf(core)]);
-  const endpoint = new Endpoint(core, createAuthenticator(core, auth));
-  const app = createHttpApp(core, lifecycle, endpoint, signInRoutes(core, auth, signIn));
+  const endpoint = new Endpoint(core, createAuthenticator(core, auth, hooks.authenticate));
+  const app = createHttpApp(core, lifecycle, endpoint, signInRoutes(core, auth, hooks.signIn));
 
   const stop = async (): Promise<void> => {
     await Promise.all([lifecycle.stop(), endpoint.close()]);
-    store.close();
-    unlock();
-    await source.close?.();
+    release();
+    await core.source.close?.();
   };
   let started: Promise<void> | undefined;
   let stopped: Promise<void> | undefined;
+  const refuseIfStopped = (): void => {
+    if (stopped) throw new UsageError("This Wakeline has been stopped. Create a new one.");
+  };
 
   return {
     fetch: async (request) => app.fetch(request),
-    nodeHandler: toNodeHandler(app),
-    start: () => (started ??= lifecycle.start()),
+    nodeHandler: createNodeHandler(app),
+    extension: (identify) => createExtension(core, identify),
+
+    async start() {
+      refuseIfStopped();
+      started ??= lifecycle.start();
+      await started;
+    },
     stop: () => (stopped ??= stop()),
+
     async emit(name, data, { id } = {}) {
+      refuseIfStopped();
       await core.pusher.push([{ name, id, data }]);
     },
     sweep: () => core.sweeper.sweepNow(),
-    createKey: (subject, details) =>
-      createKey(core.connections, { ...details, role: "subject", subject }).key,
-    disconnect(subject) {
-      auth.invites.cancel(subject);
-      auth.signIns.endAll(subject);
-      for (const { id } of core.connections.ofSubject(subject)) core.connections.revoke(id);
+
+    createKey: (subject, { tools, label } = {}) =>
+      createKey(connections, { role: "subject", subject: String(subject), tools, label }).key,
+    disconnect(id, { client } = {}) {
+      // A number from untyped code would be bound as 7.0, match nothing and end nothing.
+      const subject = String(id);
+      if (client === undefined) {
+        auth.invites.cancel(subject);
+        auth.signIns.endAll(subject);
+      }
+      for (const connection of connections.ofSubject(subject)) {
+        if (client === undefined || connection.clientId === client) connections.revoke(connection.id);
+      }
     },
   };
+}
+
+// A limit that names no scope, or that the source cannot count, would never refuse anything.
+function checkHeldLimits({ limits }: Settings, source: Source, { events }: Catalog): void {
+  const scopes = [...events.values()].flatMap((kind) => scopeEntries(kind.scope).map(([scope]) => scope));
+  for (const scope of Object.keys(limits.heldPerSubject)) {
+    if (!scopes.includes(scope))
+      throw new UsageError(`limits.heldPerSubject.${scope}: no event has a scope of this name`);
+    if (!source.countHeld)
+      throw new UsageError("limits.heldPerSubject: the source needs a countHeld() for this limit");
+  }
 }

@@ -2,6 +2,7 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Auth } from "./auth.ts";
 import { callerOf } from "./connections.ts";
+import { hostCaller, type Identify } from "./host-identity.ts";
 import { bearerToken, useKey } from "./keys.ts";
 import { challenge } from "./oauth/metadata.ts";
 
@@ -13,11 +14,17 @@ export interface Authenticator {
   challenge(request: Request): string;
 }
 
-export function createAuthenticator({ settings, connections }: Core, auth: Auth): Authenticator {
+/** Tries our keys, then an embedding host's own check, then OAuth access tokens. */
+export function createAuthenticator(core: Core, auth: Auth, askHost?: Identify<Request>): Authenticator {
+  const { settings, connections } = core;
   return {
     async authenticate(request) {
       const token = bearerToken(request);
-      return token ? (callerOf(useKey(connections, token)) ?? auth.useToken(token)) : undefined;
+      return (
+        callerOf(useKey(connections, token ?? "")) ??
+        (askHost && (await hostCaller(core, () => askHost(request)))) ??
+        (token ? auth.useToken(token) : undefined)
+      );
     },
     // RFC 6750 §3.1: no error code where no credential was sent.
     challenge: (request) => challenge(settings, bearerToken(request) ? "invalid_token" : undefined),

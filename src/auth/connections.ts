@@ -16,7 +16,7 @@ export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
   Partial<Pick<Connection, "id" | "label" | "clientId" | "tools"> & { keyHash: string }>;
 
 const KEEP_REVOKED_MS = 30 * DAY;
-// An outside identity needs no record between uses: its next token makes one again.
+// An identity that someone else vouches for needs no record between uses: its next request makes one again.
 const KEEP_IDLE_OUTSIDE_MS = 30 * DAY;
 
 function statements(store: Store) {
@@ -59,7 +59,7 @@ function statements(store: Store) {
     forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
       db
         .deleteFrom("connections")
-        .where("kind", "=", "outside")
+        .where("kind", "in", ["outside", "host"])
         .where("revokedAt", "is", null)
         .where("lastUsedAt", "<", p.before),
     ),

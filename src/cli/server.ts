@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
+import type { Wakeline } from "../api.ts";
 import type { Config } from "../config/load.ts";
 import { listenUrl } from "../config/settings.ts";
 import { openSource } from "../config/source.ts";
@@ -8,7 +9,7 @@ import { SECOND } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { lockDataDir } from "../store/open.ts";
-import { createWakeline, type Wakeline } from "../wakeline.ts";
+import { createWakeline } from "../wakeline.ts";
 
 const HTTP_LIMITS = {
   headersTimeout: 10 * SECOND,

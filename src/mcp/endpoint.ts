@@ -20,10 +20,9 @@ import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
-import { openStream } from "./stream.ts";
+import { openStream, STREAM_METHOD } from "./stream.ts";
 
 const MAX_BODY_BYTES = 256 * 1024;
-const STREAM_METHOD = "events/stream";
 
 type Answer = Response | HTTPResponse;
 

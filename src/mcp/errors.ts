@@ -1,4 +1,4 @@
-import { INTERNAL_ERROR } from "@modelcontextprotocol/server";
+import { INTERNAL_ERROR, ProtocolError } from "@modelcontextprotocol/server";
 import { type ClientKind, refusalOnWire, type WireError } from "../feed/client-profiles.ts";
 import { Refusal, Unanswered } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -20,4 +20,10 @@ export function errorOnWire(error: unknown, client: ClientKind, logger: Logger):
     message: "The request failed on our side. Try again shortly.",
     data: { retryable: true },
   };
+}
+
+/** The same, as the SDK wants it thrown from a handler. */
+export function protocolError(error: unknown, client: ClientKind, logger: Logger): ProtocolError {
+  const { code, message, data } = errorOnWire(error, client, logger);
+  return new ProtocolError(code, message, data);
 }

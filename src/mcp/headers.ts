@@ -30,7 +30,11 @@ export function headerProblem(
     : undefined;
 }
 
-// MCP wraps a value that is not plain ASCII as =?base64?…?=.
+/** MCP's wrapping for a header value that may not be plain ASCII. */
+export function encodeHeader(value: string): string {
+  return `=?base64?${Buffer.from(value).toString("base64")}?=`;
+}
+
 function decodeHeader(value: string): string {
   const encoded = /^=\?base64\?(.*)\?=$/.exec(value)?.[1];
   return encoded === undefined ? value : Buffer.from(encoded, "base64").toString();

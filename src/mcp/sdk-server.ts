@@ -3,13 +3,12 @@ import {
   type AuthInfo,
   createMcpHandler,
   type McpHttpHandler,
-  ProtocolError,
   Server,
   type ServerCapabilities,
 } from "@modelcontextprotocol/server";
 import type { Core } from "../core.ts";
 import { VERSION } from "../runtime/version.ts";
-import { errorOnWire } from "./errors.ts";
+import { protocolError } from "./errors.ts";
 import type { Call } from "./events.ts";
 import { callTool, listTools } from "./tools.ts";
 
@@ -32,8 +31,7 @@ export function createSdkHandler(core: Core): McpHttpHandler {
   return createMcpHandler(({ authInfo }) => {
     const { caller, client } = (authInfo as AuthInfo).extra as unknown as Call;
     const onWire = (error: unknown): never => {
-      const { code, message, data } = errorOnWire(error, client, core.logger);
-      throw new ProtocolError(code, message, data);
+      throw protocolError(error, client, core.logger);
     };
     const server = new Server(
       { name: core.settings.name, version: VERSION },

@@ -1,5 +1,5 @@
-import { type RequestId, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
-import type { Notification } from "./stream.ts";
+import type { RequestId } from "@modelcontextprotocol/server";
+import { type Notification, streamMeta } from "./stream.ts";
 
 /** Answers a request with its notifications as server-sent events, pulling each only when the socket has room. */
 export function sseResponse(
@@ -15,9 +15,7 @@ export function sseResponse(
         const { done, value } = await notifications.next();
         if (over.signal.aborted) return controller.close();
         if (!done) return controller.enqueue(frame(value));
-        controller.enqueue(
-          frame({ id, result: { resultType: "complete", _meta: { [SUBSCRIPTION_ID_META_KEY]: id } } }),
-        );
+        controller.enqueue(frame({ id, result: { resultType: "complete", _meta: streamMeta(id) } }));
         controller.close();
         over.abort();
       },

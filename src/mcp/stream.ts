@@ -7,6 +7,8 @@ import { SECOND } from "../runtime/clock.ts";
 import { errorOnWire } from "./errors.ts";
 import type { Call } from "./events.ts";
 
+export const STREAM_METHOD = "events/stream";
+
 const DEFAULT_HEARTBEAT_MS = 30 * SECOND;
 const MIN_HEARTBEAT_MS = 250;
 /** Proxies commonly close a connection that has been silent for a minute. */
@@ -15,6 +17,11 @@ const MAX_HEARTBEAT_MS = 55 * SECOND;
 export interface Notification {
   method: string;
   params: Record<string, unknown>;
+}
+
+/** What every message of a stream carries, so that a client with several can tell them apart. */
+export function streamMeta(id: RequestId): object {
+  return { [SUBSCRIPTION_ID_META_KEY]: id };
 }
 
 /**
@@ -40,7 +47,7 @@ export async function openStream(
 
   const notice = (type: string, params: object): Notification => ({
     method: `notifications/events/${type}`,
-    params: { ...params, _meta: { [SUBSCRIPTION_ID_META_KEY]: id } },
+    params: { ...params, _meta: streamMeta(id) },
   });
 
   async function* notifications(): AsyncGenerator<Notification> {

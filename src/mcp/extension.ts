@@ -1,0 +1,114 @@
+import { EVENTS_EXTENSION_ID } from "@modelcontextprotocol/core/ext/events";
+import {
+  readRequestBody,
+  type ServerCapabilities,
+  type ServerContext,
+  type ServerExtension,
+} from "@modelcontextprotocol/server";
+import { z } from "zod";
+import { hostCaller, type Identify } from "../auth/host-identity.ts";
+import type { Core } from "../core.ts";
+import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
+import { Refusal } from "../feed/refusal.ts";
+import { clientKindOf, type Envelope } from "./client-kind.ts";
+import { protocolError } from "./errors.ts";
+import { type Call, EVENT_METHODS } from "./events.ts";
+import { encodeHeader } from "./headers.ts";
+import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
+
+/**
+ * The SDK buffers whatever a stream's reader has not taken, and does not say how much. So a stream closes
+ * once it has carried this much, and its client comes back with its cursor.
+ */
+const STREAM_CHARACTERS = 1_000_000;
+
+/** MCP Events for a server built on the official SDK: `new McpServer(info, { extensions: [events] })`. */
+export interface EventsExtension extends ServerExtension {
+  /**
+   * Pass each HTTP request through this on its way to the SDK's handler. ChatGPT sends no `Mcp-Name` with
+   * events requests, and the SDK would refuse them before any extension is asked.
+   */
+  prepare(request: Request): Promise<Request>;
+}
+
+export function createExtension(core: Core, identify: Identify<ServerContext>): EventsExtension {
+  const schemas = { params: z.looseObject({}).optional() };
+
+  const handler =
+    (method: (call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
+    async (params: unknown, context: ServerContext): Promise<Record<string, unknown>> => {
+      const client = clientKindOf(
+        context.mcpReq.envelope as Envelope,
+        context.http?.req?.headers.get("user-agent"),
+      );
+      try {
+        const caller = await hostCaller(core, () => identify(context));
+        if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
+        return await method({ caller, client, params: params ?? {} }, context);
+      } catch (error) {
+        throw protocolError(error, client, core.logger);
+      }
+    };
+
+  return {
+    id: EVENTS_EXTENSION_ID,
+    setup(server) {
+      server.capability({});
+      server.mcp.server.registerCapabilities({ events: {} } as ServerCapabilities);
+      for (const [name, method] of EVENT_METHODS)
+        server.setRequestHandler(
+          name,
+          schemas,
+          handler((call) => method(core, call)),
+        );
+      server.setRequestHandler(
+        STREAM_METHOD,
+        schemas,
+        handler((call, context) => stream(core, call, context)),
+      );
+    },
+    prepare: withNameHeader,
+  };
+}
+
+async function stream(core: Core, call: Call, { mcpReq }: ServerContext): Promise<Record<string, unknown>> {
+  const over = new AbortController();
+  let characters = 0;
+  try {
+    for await (const notification of await openStream(
+      core,
+      call,
+      mcpReq.id,
+      AbortSignal.any([mcpReq.signal, over.signal]),
+    )) {
+      await mcpReq.notify(notification);
+      characters += JSON.stringify(notification).length;
+      if (characters > STREAM_CHARACTERS) break;
+    }
+    return { _meta: streamMeta(mcpReq.id) };
+  } finally {
+    over.abort();
+  }
+}
+
+async function withNameHeader(request: Request): Promise<Request> {
+  if (request.headers.has("mcp-name") || !request.headers.get("mcp-method")?.startsWith("events/"))
+    return request;
+  const body = await readRequestBody(request.clone());
+  try {
+    const { name, _meta } = JSON.parse(body.tooLarge ? "" : body.text).params;
+    if (CLIENT_PROFILES[clientKindOf(_meta, request.headers.get("user-agent"))].requiresNameHeader)
+      return request;
+    const headers = new Headers(request.headers);
+    headers.set("mcp-name", encodeHeader(name));
+    return new Request(request.url, {
+      method: request.method,
+      headers,
+      body: await request.text(),
+      signal: request.signal,
+    });
+  } catch {
+    // It has no name to mirror. If that is a fault, the SDK says so.
+    return request;
+  }
+}
