@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { openHost } from "../../src/source/sql/host.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { createRig, numbers, oneEvent } from "../detect/rig.ts";
 import type { Engine } from "../support/databases.ts";
@@ -136,6 +137,15 @@ export function sourceSuite({ type, create }: Engine) {
       runTool(t, { scope: { team: "teamId" }, query: "SELECT id FROM users" }),
       /no column named teamId/,
     );
+  });
+
+  test("a query's columns can be listed without a row", async (t) => {
+    const host = openHost((await create(t, schema)).address);
+    t.after(() => host.close());
+    assert.deepEqual(await host.columns("SELECT * FROM users WHERE id = :id;", { id: null }), [
+      "id",
+      "login",
+    ]);
   });
 
   test("nothing can write, even through an account that may", async (t) => {

@@ -11,6 +11,7 @@ import { Workers } from "./workers.ts";
 const LOCK_WAIT_MS = 5 * SECOND;
 const LOCK_RETRY_MS = 2;
 const WATCH_MS = 20;
+const LOOK_AGAIN_MS = [200, 2000];
 /** A lookup that takes longer is kept off the main thread. */
 const QUICK_MS = 10;
 const DATA_VERSION = { sql: "PRAGMA data_version", parameters: [] };
@@ -54,11 +55,13 @@ export class SqliteDriver implements Driver {
 
   /**
    * The file's times show that the host is writing, without our holding it open. A commit becomes visible a
-   * little after its last write, so `PRAGMA data_version` is then watched until the connection closes.
+   * little after its last write, so `PRAGMA data_version` is then watched until the connection closes. In case
+   * the host's disk flush outlasts that, there are two more looks once it has gone quiet.
    */
   onChange(wake: () => void): () => void {
     let stamp = this.#file.stamp();
     let version: unknown;
+    let quietMs = Number.POSITIVE_INFINITY;
     const watch = setInterval(() => {
       const before = { stamp, version };
       stamp = this.#file.stamp();
@@ -71,7 +74,8 @@ export class SqliteDriver implements Driver {
       }
       const hasCommitted =
         version !== undefined && before.version !== undefined && version !== before.version;
-      if (stamp !== before.stamp || hasCommitted) wake();
+      quietMs = stamp === before.stamp ? quietMs + WATCH_MS : 0;
+      if (quietMs === 0 || hasCommitted || LOOK_AGAIN_MS.includes(quietMs)) wake();
     }, WATCH_MS).unref();
     this.#watches.add(watch);
     return () => {
