@@ -1,7 +1,7 @@
 // Builds dist/wakeline.cjs, the whole program in one file with SQLite's native addon inside, and dist/index.js,
 // the library, which uses the installed packages.
 import { createHash } from "node:crypto";
-import { chmodSync, readFileSync, renameSync } from "node:fs";
+import { chmodSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { gzipSync } from "node:zlib";
@@ -64,6 +64,9 @@ await build({
   plugins: [embedAddon, embedWorker(await bundleWorker([]), "process.execPath")],
   logLevel: "warning",
 });
+// V8 keeps the source in memory, at two bytes a character if a single one needs that. esbuild leaves a few.
+const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+writeFileSync(draft, readFileSync(draft, "utf8").replace(/[\u0080-\uffff]/g, escaped));
 chmodSync(draft, 0o755);
 renameSync(draft, OUTPUT);
 
