@@ -1,6 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { HTTPError } from "h3";
-import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import {
+  createRemoteJWKSet,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  type JWTVerifyOptions,
+  jwtVerify,
+} from "jose";
 import type { OutsideSettings } from "../config/auth.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Caller } from "../feed/caller.ts";
@@ -77,7 +84,7 @@ export class OutsideIssuer {
     const { issuer, audience = resourceOf(this.parts.settings) } = this.outside;
     const time = { currentDate: new Date(this.parts.clock.now()), clockTolerance: CLOCK_SKEW_SECONDS };
     try {
-      return (await jwtVerify(token, this.#findKey, { issuer, audience, ...time })).payload;
+      return await verifyWithAnyKey(token, this.#findKey, { issuer, audience, ...time });
     } catch (error) {
       if (error instanceof Unanswered) throw error;
       this.parts.logger.debug({ reason: messageOf(error) }, "an outside token was refused");
@@ -110,5 +117,21 @@ export class OutsideIssuer {
       throw new HTTPError({ status: 403, message: "This token has none of this server's scopes", headers });
     }
     return opened.includes("all") ? null : [...new Set(opened.flat())].sort();
+  }
+}
+
+// A token need not name its key, and during a rotation several may fit.
+async function verifyWithAnyKey(
+  token: string,
+  findKey: JWTVerifyGetKey,
+  options: JWTVerifyOptions,
+): Promise<JWTPayload> {
+  try {
+    return (await jwtVerify(token, findKey, options)).payload;
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+    const candidates: JWTVerifyGetKey[] = [];
+    for await (const key of error) candidates.push(() => key);
+    return (await Promise.any(candidates.map((key) => jwtVerify(token, key, options)))).payload;
   }
 }

@@ -131,7 +131,51 @@ test("a publisher's outage costs no grant, but a withdrawn document stops its cl
 
   publisher.documents.clear();
   site.clock.jump(HOUR);
-  assert.equal((await client.refresh(next.refresh_token)).error, "invalid_client");
+  assert.equal((await client.refresh(next.refresh_token)).status, 503);
+  assert.ok(!(await isKnown(site, client)));
+});
+
+test("a document or key set that is wrong for a while never tells a client to discard its tokens", async (t) => {
+  const { site, publisher, client, signed } = await withDocument(t);
+  const { refresh_token } = await client.connect(await site.signIn("ada"));
+  for (const [path, good] of [...publisher.documents]) {
+    for (const wrong of [undefined, { message: "Back soon" }]) {
+      publisher.documents.set(path, wrong);
+      site.clock.jump(HOUR);
+      const { status, error } = await client.refresh(refresh_token, await signed());
+      assert.deepEqual([status, error], [503, "temporarily_unavailable"], path);
+    }
+    publisher.documents.set(path, good);
+  }
+  assert.equal((await client.refresh(refresh_token, await signed())).status, 200);
+});
+
+test("strangers' names are looked up one at a time, and a client with a grant does not wait for them", async (t) => {
+  const publisher = await serveDocuments(t);
+  publisher.origin = publisher.origin.replace("127.0.0.1", "publisher.example");
+  const slowLookups = [];
+  let isSlow = true;
+  const resolver = async (name) => {
+    if (name === "publisher.example") return ["127.0.0.1"];
+    if (isSlow) await new Promise((finish) => slowLookups.push(finish));
+    return [];
+  };
+  const site = await startSite(t, { resolver, webhooks: { trustedOrigins: [publisher.origin] } });
+  const { client_id, assertion } = await publishChatGptLike(publisher);
+  const client = createOAuthClient(site, { client_id });
+  const { refresh_token } = await client.connect(await site.signIn("ada"));
+  site.clock.jump(HOUR);
+
+  const strangers = Array.from({ length: 10 }, (_, n) =>
+    createOAuthClient(site, { client_id: `https://slow${n}.example/client.json` }).exchange("any"),
+  );
+  await until(() => slowLookups.length > 0);
+  assert.equal((await client.refresh(refresh_token, await assertion(site.url))).status, 200);
+  assert.equal(slowLookups.length, 1);
+
+  isSlow = false;
+  slowLookups[0]();
+  for (const { status } of await Promise.all(strangers)) assert.equal(status, 503);
 });
 
 test("a bad document gets a page that names the cause", async (t) => {

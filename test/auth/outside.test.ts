@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { SignJWT, UnsecuredJWT } from "jose";
+import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { createSigner, serveDocuments } from "../support/identity.ts";
 import { startSite } from "../support/site.ts";
@@ -88,6 +88,21 @@ test("keys that cannot be fetched are a retryable error, and a new key is picked
   issuer.status = 200;
   assert.equal(await statusOf(next.sign(claims())), 200);
   assert.equal(await statusOf(token()), 401);
+});
+
+test("while an issuer lists its old and new keys, a token that names no key may be signed by either", async (t) => {
+  const { issuer, claims, statusOf } = await withIssuer(t);
+  const pairs = await Promise.all([1, 2, 3].map(() => generateKeyPair("ES256")));
+  const keys = await Promise.all(pairs.slice(0, 2).map(({ publicKey }) => exportJWK(publicKey)));
+  issuer.documents.set("/keys", { keys });
+  const statuses = (more = {}) =>
+    Promise.all(
+      pairs.map(({ privateKey }) =>
+        statusOf(new SignJWT(claims(more)).setProtectedHeader({ alg: "ES256" }).sign(privateKey)),
+      ),
+    );
+  assert.deepEqual(await statuses(), [200, 200, 401]);
+  assert.deepEqual(await statuses({ aud: "another" }), [401, 401, 401]);
 });
 
 test("a lease ends no later than its token, and a newer token extends it", async (t) => {

@@ -15,6 +15,12 @@ async function connected(t, settings = {}) {
   return { site, client, visitor, works, tokens: await client.connect(visitor) };
 }
 
+/** Makes one kind of write fail, as on a full disk, until the returned function is called. */
+function failWrites({ store }, kind) {
+  store.db.exec(`CREATE TRIGGER failing BEFORE ${kind} BEGIN SELECT RAISE(ABORT, 'disk full'); END`);
+  return () => store.db.exec("DROP TRIGGER failing");
+}
+
 test("one refresh token used five times in 75 seconds keeps the grant and its subscription; much later it ends both", async (t) => {
   const { site, client, works, tokens } = await connected(t);
   await site.subscribe(tokens.access_token);
@@ -37,6 +43,26 @@ test("one refresh token used five times in 75 seconds keeps the grant and its su
   assert.ok(!(await works(latest.access_token)));
   assert.equal((await client.refresh(latest.refresh_token)).error, "invalid_grant");
   assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+});
+
+test("a refresh that fails on our side leaves its token good for a later try", async (t) => {
+  const { site, client, works, tokens } = await connected(t);
+  const mend = failWrites(site, "INSERT ON oauthTokens WHEN NEW.kind = 'AccessToken'");
+  assert.equal((await client.refresh(tokens.refresh_token)).status, 500);
+  mend();
+  site.clock.jump(HOUR);
+  const next = await client.refresh(tokens.refresh_token);
+  assert.equal(next.status, 200);
+  assert.ok(await works(next.access_token));
+});
+
+test("a revocation that fails on our side takes when it is sent again", async (t) => {
+  const { site, client, works, tokens } = await connected(t);
+  const mend = failWrites(site, "UPDATE OF revokedAt ON connections");
+  assert.equal((await client.revoke(tokens.refresh_token)).status, 500);
+  mend();
+  assert.equal((await client.revoke(tokens.refresh_token)).status, 200);
+  assert.ok(!(await works(tokens.access_token)));
 });
 
 test("an access token lasts an hour, and its subscription outlasts it", async (t) => {

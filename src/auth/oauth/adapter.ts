@@ -62,10 +62,12 @@ function tokenAdapter(kind: TokenKind, { tokens, clients }: Storage): Partial<Ad
       return found && { ...found.payload, jti: token, consumed: found.spent };
     },
     async consume(token) {
+      // OAuthServer spends a refresh token, once its successors are stored.
+      if (kind !== "AuthorizationCode") return;
       // Two exchanges of one code can both have found it unspent.
-      if (!tokens.spend(token) && kind === "AuthorizationCode") throw new InvalidGrant("code already used");
+      if (!tokens.spend(token)) throw new InvalidGrant("code already used");
     },
-    destroy: async (token) => tokens.remove(token),
+    destroy: async (token) => (kind === "RefreshToken" ? tokens.endGrant(token) : tokens.remove(token)),
   };
 }
 

@@ -6,6 +6,8 @@ import { CLIENT_AUTH_METHODS } from "./metadata.ts";
 const MAX_NAME_LENGTH = 80;
 const MAX_KEPT_BYTES = 4096;
 
+export const keySetSchema = z.object({ keys: z.array(z.looseObject({})) });
+
 /** What we keep of a client's description of itself (RFC 7591). The rest is ignored. */
 const clientSchema = z.object({
   // Control and direction characters could disguise a name on a page or in a terminal.
@@ -20,7 +22,7 @@ const clientSchema = z.object({
   token_endpoint_auth_method: z.enum(CLIENT_AUTH_METHODS).nullish(),
   token_endpoint_auth_methods_supported: z.array(z.string()).nullish(),
   jwks_uri: z.string().nullish(),
-  jwks: z.object({ keys: z.array(z.looseObject({})) }).nullish(),
+  jwks: keySetSchema.nullish(),
 });
 
 export type ClientDescription = z.output<typeof clientSchema>;

@@ -7,6 +7,7 @@ import type { ClientDescription } from "./client-metadata.ts";
 export interface ClientStore {
   find(id: string): ClientDescription | undefined;
   save(id: string, client: ClientDescription, keepMs: number): Promise<unknown>;
+  hasGrant(id: string): boolean;
 }
 
 export function createClientStore(store: Store, clock: Clock): ClientStore {
@@ -16,7 +17,16 @@ export function createClientStore(store: Store, clock: Clock): ClientStore {
   const save = store.prepare((db, p: Params<Tables["oauthClients"]>) =>
     db.replaceInto("oauthClients").values({ id: p.id, metadata: p.metadata, expiresAt: p.expiresAt }),
   );
+  const liveGrant = store.prepare((db, p: Params<{ id: string }>) =>
+    db
+      .selectFrom("connections")
+      .select("id")
+      .where("kind", "=", "grant")
+      .where("clientId", "=", p.id)
+      .where("revokedAt", "is", null),
+  );
   return {
+    hasGrant: (id) => liveGrant.get({ id }) !== undefined,
     find(id) {
       const row = find.get({ id, now: clock.now() });
       return row && JSON.parse(row.metadata);

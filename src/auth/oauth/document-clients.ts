@@ -4,7 +4,7 @@ import { type Clock, MINUTE } from "../../runtime/clock.ts";
 import { type ClientDescription, parseClient, providerMetadata } from "./client-metadata.ts";
 import type { ClientStore } from "./client-store.ts";
 import { OAuthError } from "./errors.ts";
-import { fetchDocument, type Guard } from "./fetch-document.ts";
+import type { FetchDocument } from "./fetch-document.ts";
 
 const FRESH_MS = 5 * MINUTE;
 const MAX_CACHED = 200;
@@ -26,7 +26,7 @@ export class DocumentClients {
   constructor(
     private readonly clients: ClientStore,
     private readonly clock: Clock,
-    private readonly guard: Guard,
+    private readonly fetchDocument: FetchDocument,
   ) {}
 
   find(url: string): Promise<ClientDescription> {
@@ -57,7 +57,7 @@ export class DocumentClients {
     const invalid = (problem: string): OAuthError => new OAuthError(400, "invalid_client", problem);
     if (!isPlainUrl(url))
       throw invalid("client_id must be a URL with a path, and no fragment, user name or dot segment");
-    const document = await fetchDocument(url, this.guard);
+    const document = await this.fetchDocument(url, url);
     const client = parseClient(document);
     if ((document as { client_id?: unknown }).client_id !== url)
       throw invalid(`${url} names another client_id`);

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { request } from "undici";
 import { SECOND } from "../../runtime/clock.ts";
 import { AddressRefused, createGuardedAgent, type GuardOptions } from "../../webhooks/address-guard.ts";
@@ -8,21 +9,37 @@ const MAX_BYTES = 64 * 1024;
 
 export type Guard = Pick<GuardOptions, "resolver" | "trustedOrigins">;
 
+/** Reads a document that a client publishes. */
+export type FetchDocument = (clientId: string, url: string) => Promise<unknown>;
+
+/**
+ * The process has two threads for name lookups, and a lookup cannot be cancelled. So clients without a grant
+ * take turns, and their slow names cannot hold up webhooks, the host's database or anyone's refresh.
+ */
+export function createDocumentFetcher(guard: Guard, hasGrant: (clientId: string) => boolean): FetchDocument {
+  const inTurn = pLimit(1);
+  return (clientId, url) => {
+    const deadline = AbortSignal.timeout(TIMEOUT_MS);
+    const resolveInTurn: Guard["resolver"] = (name) =>
+      inTurn(() => {
+        deadline.throwIfAborted();
+        return guard.resolver(name);
+      });
+    return fetchDocument(url, hasGrant(clientId) ? guard : { ...guard, resolver: resolveInTurn }, deadline);
+  };
+}
+
 /**
  * Reads JSON from a URL that a stranger chose: a client's metadata or its keys. Redirects are not followed.
  * Throws `invalid_client` when the answer is a definite no, and a retryable error when there is no answer.
  */
-export async function fetchDocument(url: string, guard: Guard): Promise<unknown> {
+async function fetchDocument(url: string, guard: Guard, signal: AbortSignal): Promise<unknown> {
   const refused = (problem: string): OAuthError => new OAuthError(400, "invalid_client", `${url} ${problem}`);
   // These are rare, so each has a connection of its own and nothing stays open.
   const dispatcher = createGuardedAgent({ ...guard, connectTimeoutMs: TIMEOUT_MS });
   try {
     const headers = { accept: "application/json", "user-agent": "Wakeline" };
-    const { statusCode, body } = await request(url, {
-      dispatcher,
-      headers,
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-    });
+    const { statusCode, body } = await request(url, { dispatcher, headers, signal });
     if (statusCode !== 200) {
       await body.dump({ limit: 1 });
       throw statusCode === 404 || statusCode === 410

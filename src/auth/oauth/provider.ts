@@ -5,7 +5,6 @@ import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";
 import { OAuthError } from "./errors.ts";
-import { fetchDocument, type Guard } from "./fetch-document.ts";
 import { ASSERTION_ALGORITHMS, CLIENT_AUTH_METHODS, OAUTH_PATHS } from "./metadata.ts";
 import { LIFETIME_MS } from "./tokens.ts";
 
@@ -15,14 +14,13 @@ const REFRESHES = { burst: 300, perSecond: 1 / 10 };
 export interface ProviderOptions extends Storage {
   issuer: string;
   signingKey: JWK;
-  guard: Guard;
   clock: Clock;
   hasLeft(subject: string): Promise<boolean>;
 }
 
 /** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
 export function createProvider(options: ProviderOptions): Provider {
-  const { issuer, resource, guard, hasLeft } = options;
+  const { issuer, resource, clients, hasLeft } = options;
   const refreshes = new RateLimit(REFRESHES, options.clock);
   const off = { enabled: false };
 
@@ -68,7 +66,8 @@ export function createProvider(options: ProviderOptions): Provider {
       if (token && (await hasLeft(subject))) return undefined;
       return { accountId: subject, claims: () => ({ sub: subject }) };
     },
-    fetch: async (url) => Response.json(await fetchDocument(String(url), guard)),
+    fetch: async (url) =>
+      Response.json(await clients.fetchKeys(Provider.ctx?.oidc.client?.clientId ?? "", String(url))),
     clientBasedCORS: () => false,
     renderError(ctx, error) {
       ctx.body = error;

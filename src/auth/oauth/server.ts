@@ -8,7 +8,7 @@ import type { Connections } from "../connections.ts";
 import { parseClient } from "./client-metadata.ts";
 import { Clients } from "./clients.ts";
 import { isDocumentUrl } from "./document-clients.ts";
-import { OAuthError } from "./errors.ts";
+import { OAuthError, unavailable } from "./errors.ts";
 import { createExchange, type Exchange } from "./exchange.ts";
 import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
 import { createProvider } from "./provider.ts";
@@ -48,7 +48,7 @@ export class OAuthServer {
     const guard = { resolver, trustedOrigins: settings.webhooks.trustedOrigins };
     const clients = new Clients(store, clock, guard, keys.registration);
     const identity = { issuer: settings.publicUrl, resource: resourceOf(settings), signingKey: keys.signing };
-    return new OAuthServer(parts, clients, createProvider({ ...parts, ...identity, clients, guard }));
+    return new OAuthServer(parts, clients, createProvider({ ...parts, ...identity, clients }));
   }
 
   private constructor(
@@ -79,7 +79,16 @@ export class OAuthServer {
     );
     // A grant has one scope, so there is nothing to narrow.
     form.delete("scope");
-    return (await this.#exchange({ path, headers, form: this.#withPlainResource(form) })).response;
+    const request = { path, headers, form: this.#withPlainResource(form) };
+    const { response, oidc } = await this.#exchange(request).catch((error) => {
+      // The client's document or keys are gone or wrong. It gets nothing, but keeps its tokens in case they return.
+      const isPublishersFault = error instanceof OAuthError && error.status === 400;
+      throw isPublishersFault && form.has("refresh_token") ? unavailable(error.message) : error;
+    });
+    // Last of all, or a retry after a failure on our side would count as theft.
+    const replaced = oidc?.entities.RotatedRefreshToken;
+    if (replaced && response.ok) this.parts.tokens.spend(replaced.jti);
+    return response;
   }
 
   async jwks(): Promise<Response> {

@@ -122,6 +122,12 @@ export class Tokens {
     this.#sql.remove.run({ hash: digest(token) });
   }
 
+  /** One transaction, so that a revocation that fails still finds its token when it is sent again. */
+  endGrant(refreshToken: string): void {
+    const connection = this.#findLive("RefreshToken", refreshToken)?.connection;
+    if (connection) this.connections.revoke(connection.id);
+  }
+
   #findLive(kind: TokenKind, token: string) {
     const row = this.#sql.find.get({
       hash: digest(token),
