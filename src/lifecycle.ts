@@ -1,5 +1,5 @@
 import type { Core } from "./core.ts";
-import type { Cancel } from "./runtime/clock.ts";
+import { type Cancel, SECOND } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
 import { resumeSubscriptions } from "./webhooks/resume.ts";
@@ -62,6 +62,10 @@ export class Lifecycle {
     this.#every(settings.sweepSeconds, "sweep for retries", () => {
       core.sender.sweep();
       subscriptions.endLapsed(subscriptions.all());
+      // A clock that was set back must not stretch a one-minute wait to an hour.
+      core.outbox.hasten(
+        settings.webhooks.retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND)),
+      );
     });
     this.#every(settings.sweepSeconds, "check who has left", () => endDeparted(core, signal));
     this.#every(CLEAN_SECONDS, "clean the store", () => clean(store, this.cleaners, clock.now(), signal));

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Selectable } from "kysely";
+import { type Selectable, sql } from "kysely";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import type { Occurrence } from "../feed/event.ts";
 import { randomToken } from "../runtime/tokens.ts";
@@ -39,6 +39,14 @@ function statements(store: Store) {
         .where("kind", "=", p.kind)
         .where("seq", "=", p.seq),
     ),
+    hasten: store.prepare((db, p: Params<{ latest: string }>) => {
+      const latest = sql<number>`${p.latest} ->> (attempts - 1)`;
+      return db
+        .updateTable("outbox")
+        .set({ dueAt: latest })
+        .where("attempts", ">", 0)
+        .where("dueAt", ">", latest);
+    }),
     remove: store.prepare((db, p: Params<Key>) =>
       db
         .deleteFrom("outbox")
@@ -105,6 +113,11 @@ export class Outbox {
 
   postpone(pending: Pending, dueAt: number): void {
     this.#sql.postpone.run({ ...pending, attempts: pending.attempts + 1, dueAt });
+  }
+
+  /** Brings each retry forward to `latest` at the most, which holds a time for the first retry, the second, … */
+  hasten(latest: number[]): void {
+    this.#sql.hasten.run({ latest: JSON.stringify(latest) });
   }
 
   remove(pending: Pending): void {
