@@ -10,6 +10,7 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { lockDataDir } from "../store/open.ts";
 import { createWakeline } from "../wakeline.ts";
+import { serveOnBoundedSockets } from "./sockets.ts";
 
 const HTTP_LIMITS = {
   headersTimeout: 10 * SECOND,
@@ -38,7 +39,7 @@ export async function openServer(
   const http = await listen(settings.listen);
   const listening = { ...settings.listen, port: (http.address() as AddressInfo).port };
   const wakeline = createWakeline({ ...settings, listen: listening, source, logger });
-  http.on("request", wakeline.nodeHandler);
+  serveOnBoundedSockets(http, wakeline.nodeHandler);
 
   async function stop(): Promise<void> {
     const closed = once(http.close(), "close");

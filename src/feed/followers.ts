@@ -1,6 +1,6 @@
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
-import { type Caller, type FindCaller, mayCall } from "./caller.ts";
+import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { Feed } from "./feed.ts";
 import type { Inquiry } from "./inquiry.ts";
@@ -9,6 +9,8 @@ import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from 
 import type { Watch } from "./watch.ts";
 
 const MAX_FOLLOWERS = 1000;
+/** How many connections' worth of places one subject gets, however many connections it makes. */
+const SUBJECT_SHARES = 2;
 const PAGE = 100;
 const RETRY_MS = SECOND;
 
@@ -53,16 +55,21 @@ export class Followers {
   }
 
   /** Takes one of a connection's places until `signal` aborts, or refuses. */
-  reserve({ connectionId }: Caller, signal: AbortSignal): void {
+  reserve(caller: Caller, signal: AbortSignal): void {
+    const { connectionId } = caller;
+    const owner = ownerOf(caller);
     const max = this.parts.maxPerConnection;
     if ((this.#counts.get(connectionId) ?? 0) >= max) {
       throw overLimit("streamsPerConnection", max, `A connection may hold ${max} streams open`);
     }
+    const maxOwned = SUBJECT_SHARES * max;
+    if ((this.#counts.get(owner) ?? 0) >= maxOwned)
+      throw overLimit("streamsPerSubject", maxOwned, `One account may hold ${maxOwned} streams open`);
     if (this.#total >= MAX_FOLLOWERS)
       throw overLimit("streams", MAX_FOLLOWERS, "The server has too many open streams");
     if (signal.aborted) return;
-    this.#count(connectionId, 1);
-    signal.addEventListener("abort", () => this.#count(connectionId, -1), { once: true });
+    this.#count([connectionId, owner], 1);
+    signal.addEventListener("abort", () => this.#count([connectionId, owner], -1), { once: true });
   }
 
   /**
@@ -171,10 +178,12 @@ export class Followers {
     });
   }
 
-  #count(connectionId: string, change: number): void {
-    const count = (this.#counts.get(connectionId) ?? 0) + change;
+  #count(holders: string[], change: number): void {
     this.#total += change;
-    if (count === 0) this.#counts.delete(connectionId);
-    else this.#counts.set(connectionId, count);
+    for (const holder of holders) {
+      const count = (this.#counts.get(holder) ?? 0) + change;
+      if (count === 0) this.#counts.delete(holder);
+      else this.#counts.set(holder, count);
+    }
   }
 }

@@ -10,10 +10,12 @@ import {
 import { type H3Event, HTTPError, HTTPResponse } from "h3";
 import type { Authenticator } from "../auth/authenticate.ts";
 import type { Core } from "../core.ts";
-import type { Caller } from "../feed/caller.ts";
+import { type Caller, ownerOf } from "../feed/caller.ts";
 import type { WireError } from "../feed/client-profiles.ts";
+import { Admission, type Ticket, tooMany } from "../runtime/admission.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
+import { WAIT_TOOL } from "../source/catalog.ts";
 import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { errorOnWire } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
@@ -22,7 +24,9 @@ import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
 import { openStream, STREAM_METHOD } from "./stream.ts";
 
-const MAX_BODY_BYTES = 256 * 1024;
+const BODY_LIMITS = { bytes: 256 * 1024, values: 20_000 };
+/** How many connections' worth of requests one subject gets, however many connections it makes. */
+const SUBJECT_SHARES = 2;
 
 type Answer = Response | HTTPResponse;
 
@@ -30,6 +34,8 @@ type Answer = Response | HTTPResponse;
 export class Endpoint {
   readonly #sdk: McpHttpHandler;
   readonly #requests: RateLimit;
+  readonly #subjectRequests: RateLimit;
+  readonly #admission: Admission;
   readonly #origin: string;
 
   constructor(
@@ -38,14 +44,21 @@ export class Endpoint {
   ) {
     const perSecond = core.settings.limits.requestsPerSecond;
     this.#sdk = createSdkHandler(core);
-    this.#requests = new RateLimit({ burst: 4 * perSecond, perSecond }, core.clock);
+    const limitOf = (rate: number) => new RateLimit({ burst: 4 * rate, perSecond: rate }, core.clock);
+    this.#requests = limitOf(perSecond);
+    this.#subjectRequests = limitOf(SUBJECT_SHARES * perSecond);
+    this.#admission = new Admission(core.clock);
     this.#origin = new URL(core.settings.publicUrl).origin;
   }
 
   async handle(event: H3Event): Promise<Answer> {
+    let ticket: Ticket | undefined;
     try {
       const caller = await this.#admit(event.req);
-      return await this.#route(event.req, caller, await readJson(event, MAX_BODY_BYTES));
+      ticket = this.#admission.admit(ownerOf(caller), event);
+      const body = await readJson(event, BODY_LIMITS, ticket);
+      if (hasLargeAnswer(body)) await ticket.takeTurn();
+      return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
         return failure(503, null, errorOnWire(error, "other", this.core.logger), { "retry-after": "5" });
@@ -56,6 +69,8 @@ export class Endpoint {
         { code, message: error.message },
         Object.fromEntries(error.headers ?? []),
       );
+    } finally {
+      ticket?.release();
     }
   }
 
@@ -69,12 +84,12 @@ export class Endpoint {
       throw refuse(403, "Requests from other sites are refused");
     const caller = await this.authenticator.authenticate(request);
     if (!caller) {
-      throw refuse(401, "Sign in, or send a key as a bearer token", {
-        "www-authenticate": this.authenticator.challenge(request),
-      });
+      const challenge = this.authenticator.challenge(request);
+      this.#admission.noteStranger(request, challenge);
+      throw refuse(401, "Sign in, or send a key as a bearer token", { "www-authenticate": challenge });
     }
-    if (!this.#requests.take(caller.connectionId))
-      throw refuse(429, "Too many requests on this connection", { "retry-after": "1" });
+    if (!this.#requests.take(caller.connectionId)) throw tooMany("Too many requests on this connection");
+    if (!this.#subjectRequests.take(ownerOf(caller))) throw tooMany("Too many requests from this account");
     if (request.method !== "POST") throw refuse(405, "Use POST", { allow: "POST" });
     if (!isJsonContentType(request.headers.get("content-type")))
       throw refuse(415, "Content-Type must be application/json");
@@ -118,6 +133,12 @@ export class Endpoint {
 
 function isEventsRequest({ id, method }: JSONRPCRequest): boolean {
   return id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD);
+}
+
+// The waiting tool would keep a turn for as long as it waits. It is counted among the streams instead.
+function hasLargeAnswer(body: unknown): boolean {
+  const { method, params } = (body ?? {}) as JSONRPCRequest;
+  return method === "events/poll" || (method === "tools/call" && params?.name !== WAIT_TOOL);
 }
 
 function eraOf(headers: Headers, body: unknown): "modern" | "legacy" | undefined {

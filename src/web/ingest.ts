@@ -4,11 +4,14 @@ import { requireKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
 import { InvalidEvent, type PushedEvent } from "../detect/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
+import { Admission } from "../runtime/admission.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
 
 const MAX_BATCH = 5000;
-const MAX_BODY_BYTES = 16 * 1024 * 1024;
+const BODY_LIMITS = { bytes: 16 * 1024 * 1024, values: 100 * MAX_BATCH };
+
+const admissions = new WeakMap<Core, Admission>();
 
 const itemSchema = z.strictObject({
   name: z.string().max(128),
@@ -19,9 +22,27 @@ const itemSchema = z.strictObject({
 });
 
 /** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
-export async function ingest({ connections, pusher, logger }: Core, event: H3Event): Promise<Response> {
-  requireKey(connections, event.req, "ingest");
-  const items = [await readJson(event, MAX_BODY_BYTES)].flat();
+export async function ingest(core: Core, event: H3Event): Promise<Response> {
+  const admission = admissions.get(core) ?? new Admission(core.clock);
+  admissions.set(core, admission);
+  const ticket = admission.admit(senderOf(core, admission, event.req), event);
+  try {
+    return await store(core, [await readJson(event, BODY_LIMITS, ticket)].flat());
+  } finally {
+    ticket.release();
+  }
+}
+
+function senderOf({ connections }: Core, admission: Admission, request: Request): string {
+  try {
+    return requireKey(connections, request, "ingest").id;
+  } catch (error) {
+    admission.noteStranger(request, "Bearer");
+    throw error;
+  }
+}
+
+async function store({ pusher, logger }: Core, items: unknown[]): Promise<Response> {
   if (items.length > MAX_BATCH)
     throw new HTTPError({ status: 413, message: `A batch holds at most ${MAX_BATCH} events` });
   try {
