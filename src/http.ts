@@ -3,6 +3,7 @@ import type { Core } from "./core.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import type { Endpoint } from "./mcp/endpoint.ts";
 import { messageOf } from "./runtime/errors.ts";
+import { adminRoutes } from "./web/admin/routes.ts";
 import { ingest } from "./web/ingest.ts";
 import type { SignInRoutes } from "./web/routes.ts";
 
@@ -25,10 +26,12 @@ export function createHttpApp(
     },
   });
 
+  const admin = adminRoutes(core);
   for (const base of new Set(["", new URL(settings.publicUrl).pathname.replace(/\/$/, "")])) {
     app.all(base + settings.mcpPath, (event) => endpoint.handle(event));
     app.post(`${base}/ingest`, (event) => ingest(core, event));
     signIn(app, base);
+    admin(app, base);
     app.get(`${base}/healthz`, () =>
       Response.json(
         { status: lifecycle.isReady ? "ok" : "starting" },

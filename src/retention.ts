@@ -22,6 +22,7 @@ export function cleanersOf({ store, settings, log, connections, sweeper }: Core)
     expireRows(store, "toolCalls", "calledAt", RECORDS_MS),
     expireRows(store, "subscriptions", "endedAt", RECORDS_MS),
     expireRows(store, "failedVerifications", "at", RECORDS_MS),
+    expireRows(store, "adminSignIns", "expiresAt", 0),
     ...connections.cleaners,
     ...sweeper.cleaners,
   ];

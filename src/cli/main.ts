@@ -1,12 +1,15 @@
 import { Command } from "commander";
 import { UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
+import { backupCommand, restoreCommand } from "./backup.ts";
+import { checkCommand } from "./check.ts";
 import { demoCommand } from "./demo.ts";
 import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
 import { serveCommand } from "./serve.ts";
 import { watchCommand } from "./watch.ts";
+import { whyCommand } from "./why.ts";
 
 const program = new Command("wakeline")
   .description(
@@ -15,10 +18,14 @@ const program = new Command("wakeline")
   .version(VERSION)
   .addCommand(demoCommand())
   .addCommand(initCommand())
+  .addCommand(checkCommand())
   .addCommand(serveCommand())
   .addCommand(keysCommand())
   .addCommand(inviteCommand())
-  .addCommand(watchCommand());
+  .addCommand(watchCommand())
+  .addCommand(whyCommand())
+  .addCommand(backupCommand())
+  .addCommand(restoreCommand());
 
 // As in `wakeline watch … | head -1`: the reader has all that it wants.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));

@@ -3,9 +3,22 @@ import * as detection from "./002-detection.ts";
 import * as connections from "./003-connections.ts";
 import * as webhooks from "./004-webhooks.ts";
 import * as signIn from "./005-sign-in.ts";
+import * as operator from "./006-operator.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
-export const migrations: string[] = [log.up, detection.up, connections.up, webhooks.up, signIn.up];
+export const migrations: string[] = [
+  log.up,
+  detection.up,
+  connections.up,
+  webhooks.up,
+  signIn.up,
+  operator.up,
+];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
-export type Tables = log.Tables & detection.Tables & connections.Tables & webhooks.Tables & signIn.Tables;
+export type Tables = log.Tables &
+  detection.Tables &
+  connections.Tables &
+  webhooks.Tables &
+  signIn.Tables &
+  operator.Tables;

@@ -1,0 +1,29 @@
+import type { Command } from "commander";
+import { isServing } from "../operator/serving.ts";
+import { why } from "../operator/why/why.ts";
+import { printSection } from "./findings.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { inert, paint, print, printJson } from "./output.ts";
+
+type WhyOptions = ConfigOptions & { subject: string; event?: string; json?: true };
+
+export function whyCommand(): Command {
+  return configuredCommand("why")
+    .description("say why a person did or did not get an event, and what to do about it")
+    .requiredOption("--subject <id>", "the person, by the host app's user id")
+    .option("--event <name>", "one event type, instead of all that they have tried to watch")
+    .option("--json", "print JSON")
+    .action(run);
+}
+
+async function run(options: WhyOptions): Promise<void> {
+  const diagnosis = await withCore(options, (core) => why(core, options, isServing(core.settings.dataDir)));
+  if (options.json) return printJson(diagnosis);
+  const { sections, broken } = diagnosis;
+  for (const section of sections) printSection(section);
+  print(
+    broken
+      ? paint("red", inert(`First broken link: ${broken.step}. ${broken.text}`))
+      : paint("green", "No link is broken."),
+  );
+}

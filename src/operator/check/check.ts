@@ -1,0 +1,100 @@
+import Database from "better-sqlite3";
+import { subjectMapper } from "../../auth/subject-mapping.ts";
+import type { Config } from "../../config/load.ts";
+import { withPublicUrl } from "../../config/settings.ts";
+import { openSource } from "../../config/source.ts";
+import { type Core, createCore } from "../../core.ts";
+import { systemClock } from "../../runtime/clock.ts";
+import { silentLogger } from "../../runtime/logger.ts";
+import { createCatalog } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import { addonPath } from "../../store/addon.ts";
+import { migrations } from "../../store/migrations/index.ts";
+import { Store } from "../../store/store.ts";
+import { systemResolver } from "../../webhooks/address-guard.ts";
+import { type Finding, hint, ok, problem, type Section } from "../finding.ts";
+import { accessQuestions, NOBODY } from "../questions.ts";
+import { checkEvent } from "./event.ts";
+import { checkPublicUrl } from "./public-url.ts";
+import { checkTool } from "./tool.ts";
+import { type Trial, tried } from "./trial.ts";
+
+/** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
+export async function* check(config: Config, subject?: string): AsyncIterable<Section> {
+  const core = await openScratchCore(config);
+  const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
+  try {
+    yield { title: "Access", findings: await checkAccess(trial) };
+    const rowsByTool = new Map<string, Row[]>();
+    for (const kind of core.catalog.events.values()) {
+      const { findings, rows } = await checkEvent(trial, kind);
+      rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
+      yield { title: `Event ${kind.name}`, findings };
+    }
+    for (const [name, tool] of core.catalog.tools)
+      yield { title: `Tool ${name}`, findings: [await checkTool(trial, tool, rowsByTool.get(name) ?? [])] };
+    yield { title: "Public URL", findings: await checkPublicUrl(config.settings) };
+  } finally {
+    core.access.close();
+    core.store.close();
+    await core.source.close?.();
+  }
+}
+
+/** The real host and the real access check, over a store that exists only in memory. */
+async function openScratchCore(config: Config): Promise<Core> {
+  const source = await openSource(config.source, { logger: silentLogger });
+  return createCore({
+    source,
+    catalog: createCatalog(source),
+    settings: withPublicUrl(config.settings),
+    store: new Store(new Database(":memory:", { nativeBinding: addonPath() }).exec(migrations.join(""))),
+    logger: silentLogger,
+    clock: systemClock,
+    resolver: systemResolver,
+  });
+}
+
+async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
+  const { access, source, settings } = core;
+  const inquiry = access.inquire();
+  const asked = subject ?? NOBODY;
+  const questions = accessQuestions(core, inquiry, asked);
+  for (const scope of Object.keys(sql?.scopes ?? {}))
+    questions.set(`scopes.${scope}`, () => inquiry.keepHeld(asked, [NOBODY], (id) => [[scope, id]]));
+  for (const key of ["openid", "outside"] as const) {
+    const mapping = settings.auth[key];
+    const claims = { email_verified: true, [mapping?.claim ?? ""]: NOBODY };
+    if (mapping?.subjectQuery)
+      questions.set(`auth.${key}.subjectQuery`, async () =>
+        subjectMapper(`auth.${key}`, mapping, source, access.ask)(claims),
+      );
+  }
+
+  const findings: Finding[] = [];
+  for (const [key, ask] of questions) {
+    const { took, error } = await tried(core, ask);
+    if (error === undefined) findings.push(ok(key, `Answered in ${took}.`));
+    // Wakeline asks a module about members only, so it need not cope with a made-up one.
+    else if (!sql && subject === undefined && key !== "member")
+      findings.push(hint(key, `For a made-up subject it fails: ${error}`, "Try a real one with --subject."));
+    else findings.push(problem(key, `It fails: ${error}`, "Until it answers, whatever depends on it waits."));
+  }
+
+  const isMember = await inquiry.isMember(asked).catch(() => undefined);
+  if (!source.isMember)
+    findings.push(hint("member", "There is none, so whoever has a key or a sign-in counts as a member."));
+  else if (subject === undefined && isMember)
+    findings.push(
+      hint(
+        "member",
+        `It takes the made-up subject ${NOBODY} for a member.`,
+        "See that it depends on the subject.",
+      ),
+    );
+  else if (subject !== undefined && isMember === false)
+    findings.push(
+      problem("member", `"${subject}" is not a member.`, "Pass the host's own id of an active user."),
+    );
+  return findings;
+}

@@ -1,0 +1,43 @@
+import { sql } from "kysely";
+import type { SqlSourceConfig } from "../../source/sql/config.ts";
+import { openHost } from "../../source/sql/host.ts";
+import { type Dialect, parseSql } from "../../source/sql/parse.ts";
+
+/** PostgreSQL and MySQL rightly ignore an index on a table that is smaller than this. */
+const TELLING_ROWS = 1000;
+
+/** How to ask for a plan, and what shows in one that has to sort every row. */
+const PLANS: Record<Dialect, { explain: string; unindexed: RegExp }> = {
+  sqlite: { explain: "EXPLAIN QUERY PLAN", unindexed: /TEMP B-TREE FOR ORDER BY/ },
+  postgres: {
+    explain: "EXPLAIN",
+    unindexed: /^Limit[^\n]*\n(?:\s*(?:-> {2}Gather Merge|Workers Planned)[^\n]*\n)*\s*-> {2}Sort/,
+  },
+  mysql: { explain: "EXPLAIN", unindexed: /Using filesort/ },
+};
+
+/** Whether the host's own plan for finding an append event's newest row goes without an index. */
+export async function lacksCursorIndex(
+  config: SqlSourceConfig,
+  event: string,
+  rowCount: number,
+): Promise<boolean> {
+  const detect = config.events[event]?.detect;
+  if (detect?.mode !== "append" || (config.type !== "sqlite" && rowCount < TELLING_ROWS)) return false;
+  const host = openHost(config);
+  try {
+    const columns = await host.columns(detect.query);
+    const cursor = sql.id(
+      columns.find((name) => name.toLowerCase() === detect.cursor.toLowerCase()) ?? detect.cursor,
+    );
+    const { explain, unindexed } = PLANS[config.type];
+    const query = host.bind(parseSql(detect.query, config.type), {});
+    const plan = sql`${sql.raw(explain)} SELECT * FROM (${query}) AS q WHERE q.${cursor} IS NOT NULL ORDER BY q.${cursor} DESC LIMIT 1`;
+    const { rows } = await host.run(host.compile(plan), "tool");
+    // In SQLite's plan, the second column is 0 for the outermost query's own steps.
+    const steps = config.type === "sqlite" ? rows.filter(([, parent]) => Number(parent) === 0) : rows;
+    return unindexed.test(steps.map((row) => row.join(" ")).join("\n"));
+  } finally {
+    await host.close();
+  }
+}

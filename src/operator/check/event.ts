@@ -1,0 +1,194 @@
+import { keyOf, toJson } from "../../detect/comparison.ts";
+import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
+import { Misfit, shapeEvent } from "../../detect/shape.ts";
+import type { NewEvent } from "../../feed/event.ts";
+import { Refusal } from "../../feed/refusal.ts";
+import { DAY } from "../../runtime/clock.ts";
+import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
+import { clipped, counted, type Finding, hint, ok, problem, reasonOf } from "../finding.ts";
+import { lacksCursorIndex } from "./cursor-index.ts";
+import { MAX_ROWS, type Reading, readSome, type Trial, tried } from "./trial.ts";
+
+const SAMPLES = 3;
+const ENOUGH_RECENT_ROWS = 100;
+
+type Keyed = { row: Row; key?: RowKey };
+
+/** Reads an event's rows as a sweep would. `rows` are its samples, from which its tool's input can be taken. */
+export async function checkEvent(
+  trial: Trial,
+  kind: EventKind,
+): Promise<{ findings: Finding[]; rows: Row[] }> {
+  const { core, sql } = trial;
+  const { detect } = kind;
+  if (!detect) return { findings: [ok("query", "It is pushed, so there is no query to run.")], rows: [] };
+  const { value: read, took, error } = await tried(core, () => readKeyed(detect, core.clock.now()));
+  if (!read)
+    return {
+      findings: [problem("query", `It fails: ${error}`, "Until it runs, no such event is found.")],
+      rows: [],
+    };
+
+  const { keyed, isComplete } = read;
+  const findings = [
+    ok("query", `Read ${isComplete ? "all " : "a sample of "}${counted(keyed.length, "row")} in ${took}.`),
+  ];
+  if (sql) {
+    const plan = await tried(core, () => lacksCursorIndex(sql, kind.name, keyed.length));
+    if (plan.value)
+      findings.push(
+        hint(
+          "index",
+          "No index serves the cursor, so each sweep reads every row.",
+          "Choose an indexed column, such as the id, or index this one.",
+        ),
+      );
+    if (plan.error) findings.push(hint("index", `The host would not show its plan: ${plan.error}`));
+  }
+  const { events, misfits } = shapeAll(kind, detect, keyed);
+  findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...misfits);
+
+  const samples = events.slice(-SAMPLES);
+  const keys = samples.flatMap(({ rowKey }) => (rowKey ? [JSON.parse(rowKey)] : []));
+  const located = await tried(core, async () => keys.length > 0 && detect.locate?.(keys));
+  if (located.error)
+    findings.push(
+      problem(
+        "locate",
+        `Finding a row by its key fails: ${located.error}`,
+        "Until it works, deliveries wait.",
+      ),
+    );
+  for (const sample of samples) findings.push(await sampleFinding(trial, kind, sample));
+  return { findings, rows: samples.map(({ data }) => data) };
+}
+
+async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed[]; isComplete: boolean }> {
+  if (detect.mode === "custom") {
+    const { events } = await detect.sweep(undefined);
+    return { keyed: events.slice(-MAX_ROWS), isComplete: events.length <= MAX_ROWS };
+  }
+  const { rows, isComplete } = await (detect.mode === "diff"
+    ? readSome(detect.read())
+    : readNewest(detect, now));
+  return { keyed: rows.map((row) => ({ row, key: keyOf(detect, row) })), isComplete };
+}
+
+// Of a large table, the newest rows say the most about those to come.
+async function readNewest(detect: AppendDetection, now: number): Promise<Reading> {
+  const latest = toCursor(await detect.latest?.());
+  const oldest = await readSome(detect.read(undefined));
+  if (oldest.isComplete || latest === undefined) return oldest;
+  const isKey = keyColumns(detect).join() === detect.cursor;
+  const from = isTime(latest, isKey) ? earliestNewTime(latest, now, DAY) : idBefore(latest, MAX_ROWS - 1);
+  const { rows } = await readSome(detect.read(from));
+  return rows.length >= ENOUGH_RECENT_ROWS ? { rows, isComplete: false } : oldest;
+}
+
+function shapeAll(
+  kind: EventKind,
+  detect: Detection,
+  keyed: Keyed[],
+): { events: NewEvent[]; misfits: Finding[] } {
+  const change = detect.mode === "diff" ? { change: Object.keys(detect.changes)[0] } : {};
+  const events: NewEvent[] = [];
+  const byField = new Map<string, { count: number; example: string }>();
+  for (const { row, key } of keyed) {
+    const typed = (detect.mode !== "custom" && detect.convert?.(row)) || row;
+    try {
+      events.push(shapeEvent(kind, { ...typed, ...change }, key));
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      const value =
+        error.field in row ? `; the value is ${clipped(toJson(row[error.field]) ?? "missing", 60)}` : "";
+      const example = `${error.message}${key ? ` (key ${key.join(", ")}${value})` : value}`;
+      byField.set(error.field, { count: (byField.get(error.field)?.count ?? 0) + 1, example });
+    }
+  }
+  const misfits = Array.from(byField.values(), ({ count, example }) =>
+    problem(
+      "types",
+      `${counted(count, "row")} could not become an event. ${example}`,
+      "Change the field's type, or convert the column in the query.",
+    ),
+  );
+  return { events, misfits };
+}
+
+function* columnFindings(kind: EventKind, keyed: Keyed[]): Iterable<Finding> {
+  if (keyed.length === 0) return;
+  const isAbsent = (column: string): boolean =>
+    !(column === "change" && kind.detect?.mode === "diff") && keyed.every(({ row }) => !(column in row));
+  const needed = [...new Set(routingColumns(kind))].filter(isAbsent);
+  const declared = Object.keys(kind.fields).filter((field) => isAbsent(field) && !needed.includes(field));
+  if (needed.length > 0)
+    yield problem("columns", `No row has ${needed.join(" or ")}.`, "Return it with each row.");
+  if (declared.length > 0) yield hint("columns", `No row has the payload's ${declared.join(" or ")}.`);
+  for (const [scope, column] of scopeEntries(kind.scope)) {
+    const count = keyed.filter(({ row }) => row[column] === null).length;
+    if (count > 0)
+      yield hint(
+        "columns",
+        `${column} is NULL in ${counted(count, "row")}. Nobody holds a NULL ${scope}, so nobody gets those.`,
+      );
+  }
+}
+
+function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
+  if (detect.mode === "custom") return;
+  const columns = keyColumns(detect).join(", ");
+  const keyless = keyed.filter(({ key }) => !key).length;
+  if (keyless > 0)
+    yield problem(
+      "key",
+      `The key (${columns}) is NULL in ${counted(keyless, "row")}.`,
+      "Choose a key that every row has.",
+    );
+  if (detect.mode === "append" && keyed.some(({ row }) => row[detect.cursor] == null))
+    yield problem("cursor", `Some rows have no ${detect.cursor}.`, "Choose a cursor that every row has.");
+
+  const seen = new Map<string, Row>();
+  // A row that is merely repeated, as by a join, does no harm.
+  const clashes = keyed.filter(({ row, key }) => {
+    const twin = key && seen.get(toJson(key));
+    seen.set(toJson(key), row);
+    return twin && toJson(twin) !== toJson(row);
+  });
+  if (clashes.length > 0) {
+    const text = `Duplicate key: different rows share ${columns} = ${clashes[0]?.key?.join(", ")} (${counted(clashes.length, "such row")}).`;
+    yield problem("key", text, "Add a column to the key, or mend the join that multiplies rows.");
+  }
+}
+
+async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: NewEvent): Promise<Finding> {
+  const { feed, access } = core;
+  const data = clipped(JSON.stringify(sample.data), 300);
+  if (subject === undefined) return ok("sample", data);
+  const inquiry = access.inquire();
+  const caller = { connectionId: "check", subject, tools: null, clientId: null };
+  const named =
+    kind.addressee && sample.addressee !== null ? { [kind.addressee.field]: sample.addressee } : {};
+  try {
+    const watch = await feed.open(
+      inquiry,
+      caller,
+      { name: kind.name, arguments: named },
+      { starting: false },
+    );
+    const admitted = await feed.admit(inquiry, caller, watch, [
+      { ...sample, seq: 0, id: "sample", recordedAt: 0 },
+    ]);
+    if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
+    return hint("sample", `${subject} would not get ${data}, which needs ${JSON.stringify(sample.scope)}`);
+  } catch (error) {
+    if (error instanceof Refusal)
+      return hint("sample", `${subject} is not offered this event, and would not get ${data}`);
+    return problem(
+      "sample",
+      `The host cannot say who gets ${data}: ${reasonOf(error)}`,
+      "Until it can, deliveries wait.",
+    );
+  }
+}

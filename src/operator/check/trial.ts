@@ -1,0 +1,51 @@
+import type { Core } from "../../core.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import type { Row } from "../../source/contract.ts";
+import type { Rows } from "../../source/detection.ts";
+import type { SqlSourceConfig } from "../../source/sql/config.ts";
+import { reasonOf } from "../finding.ts";
+
+/** Reading stops at whichever comes first, so a huge table takes no longer than a modest one. */
+export const MAX_ROWS = 10_000;
+const MAX_READING_MS = 2 * SECOND;
+
+/** What every part of `check` works with. */
+export interface Trial {
+  core: Core;
+  /** The person whose view is wanted. */
+  subject: string | undefined;
+  /** The source's config, unless it is a module. */
+  sql: SqlSourceConfig | undefined;
+}
+
+export interface Reading {
+  rows: Row[];
+  isComplete: boolean;
+}
+
+type Tried<Value> = { took: string } & (
+  | { value: Value; error?: undefined }
+  | { value?: undefined; error: string }
+);
+
+/** Times something that needs the host, and gives up on it when any other question to the host would. */
+export async function tried<Value>({ access }: Core, work: () => Promise<Value>): Promise<Tried<Value>> {
+  const began = performance.now();
+  const result = await access.ask(work).then(
+    (value) => ({ value }),
+    (error) => ({ error: reasonOf(error instanceof Error && error.cause ? error.cause : error) }),
+  );
+  return { ...result, took: `${Math.ceil(performance.now() - began).toLocaleString("en")} ms` };
+}
+
+export async function readSome(source: Rows, maxRows = MAX_ROWS): Promise<Reading> {
+  const deadline = performance.now() + MAX_READING_MS;
+  const pages = await source;
+  let rows: Row[] = [];
+  for await (const page of Array.isArray(pages) ? [pages] : pages) {
+    rows = rows.concat(page);
+    const isLate = !Array.isArray(pages) && performance.now() > deadline;
+    if (rows.length > maxRows || isLate) return { rows: rows.slice(0, maxRows), isComplete: false };
+  }
+  return { rows, isComplete: true };
+}

@@ -1,0 +1,59 @@
+import { Unanswered } from "../feed/refusal.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+
+/** One thing that `check` or `why` looked at. */
+export interface Finding {
+  step: string;
+  status: "ok" | "hint" | "problem";
+  text: string;
+  remedy?: string;
+}
+
+export interface Section {
+  title: string;
+  findings: Finding[];
+}
+
+export const ok = (step: string, text: string): Finding => ({ step, status: "ok", text });
+
+export const hint = (step: string, text: string, remedy?: string): Finding => ({
+  step,
+  status: "hint",
+  text,
+  remedy,
+});
+
+export const problem = (step: string, text: string, remedy: string): Finding => ({
+  step,
+  status: "problem",
+  text,
+  remedy,
+});
+
+export function problemsIn(sections: Section[]): Finding[] {
+  return sections.flatMap(({ findings }) => findings.filter(({ status }) => status === "problem"));
+}
+
+/** The host's own words, which clients are never shown and the operator needs. */
+export function reasonOf(error: unknown): string {
+  return messageOf(error instanceof Unanswered ? error.cause : error);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function clipped(text: string, length = 200): string {
+  return text.length > length ? `${text.slice(0, length)}…` : text;
+}
+
+const UNITS = Object.entries({ day: DAY, hour: HOUR, minute: MINUTE, second: SECOND });
+
+/** "3 hours ago" or "in 40 seconds". */
+export function when(at: number, now: number): string {
+  const [unit, ms] = UNITS.find(([, size]) => Math.abs(at - now) >= size) ?? [];
+  if (!unit || !ms) return "just now";
+  const span = counted(Math.round(Math.abs(at - now) / ms), unit);
+  return at > now ? `in ${span}` : `${span} ago`;
+}

@@ -1,0 +1,172 @@
+import type { Core } from "../core.ts";
+import { SECOND } from "../runtime/clock.ts";
+import type { Outcome } from "../store/migrations/004-webhooks.ts";
+import type { Health } from "./health.ts";
+
+/** Upper bounds in seconds. The long ones are where retries land. */
+const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
+
+interface Sample {
+  value: number;
+  labels: Record<string, string | number>;
+  metricName?: string;
+}
+
+/** The figures for a monitor. They are plain numbers until a scrape, so prom-client loads only where it is used. */
+export class Metrics {
+  readonly #outcomes: Record<Outcome, number> = {
+    delivered: 0,
+    failed: 0,
+    gave_up: 0,
+    declined: 0,
+    refused: 0,
+    expired: 0,
+  };
+  readonly #latency = { sum: 0, count: 0, buckets: LATENCY_BUCKETS.map((bound) => ({ bound, count: 0 })) };
+  readonly #startedAt: number;
+
+  constructor(
+    private readonly core: Core,
+    private readonly health: Health,
+  ) {
+    this.#startedAt = core.clock.now();
+    core.ledger.onWritten((results) => {
+      for (const { outcome, ageMs } of results) {
+        this.#outcomes[outcome]++;
+        if (outcome === "delivered" && ageMs !== undefined) this.#observe(Math.max(0, ageMs) / SECOND);
+      }
+    });
+  }
+
+  async scrape(): Promise<{ contentType: string; text: string }> {
+    const [{ default: client }, access] = await Promise.all([
+      import("prom-client"),
+      this.health.accessErrors(),
+    ]);
+    // This builds a registry of its own from the figures, and touches no global one.
+    const registry = client.AggregatorRegistry.aggregate([this.#families(access)]);
+    return { contentType: registry.contentType, text: await registry.metrics() };
+  }
+
+  #families(access: Map<string, string | null>): object[] {
+    const { clock, log, catalog, store } = this.core;
+    const events = this.health.events();
+    const swept = events.filter(({ mode }) => mode !== "pushed");
+    const backlog = this.health.backlog();
+    const failedCalls = this.health.failedCalls();
+    const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
+    const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
+    return [
+      gauge(
+        "sweep_age_seconds",
+        "Time since the last sweep that worked",
+        by(
+          "event",
+          swept.map(({ name, sweptAt }) => [name, age(sweptAt ?? this.#startedAt)]),
+        ),
+      ),
+      gauge(
+        "sweep_failing",
+        "1 while the last sweep ended in an error",
+        by(
+          "event",
+          swept.map(({ name, state }) => [name, Number(state === "failing")]),
+        ),
+      ),
+      gauge(
+        "misfit_rows",
+        "Rows of the last day that could not become events",
+        by(
+          "event",
+          swept.map(({ name, misfits }) => [name, misfits]),
+        ),
+      ),
+      gauge(
+        "access_query_failing",
+        "1 if the host cannot answer this question now",
+        by(
+          "query",
+          Array.from(access, ([key, error]) => [key, Number(error !== null)]),
+        ),
+      ),
+      gauge(
+        "tool_calls_failed",
+        "Calls of the last 15 minutes that the host could not answer",
+        by(
+          "tool",
+          Array.from(catalog.tools.keys(), (tool) => [tool, failedCalls.get(tool) ?? 0]),
+        ),
+      ),
+      gauge(
+        "subscriptions",
+        "Live webhook subscriptions",
+        by(
+          "event",
+          events.map(({ name, subscriptions }) => [name, subscriptions]),
+        ),
+      ),
+      gauge(
+        "subscriptions_failing",
+        "Live subscriptions whose last attempt failed",
+        one(backlog.failingSubscriptions),
+      ),
+      gauge("backlog", "Deliveries that wait for a first attempt or a retry", one(backlog.waiting)),
+      gauge(
+        "oldest_waiting_seconds",
+        "Age of the oldest event that is still owed",
+        one(age(backlog.oldestAt)),
+      ),
+      gauge(
+        "store_bytes",
+        "Size of the store, without its WAL",
+        one(pragma("page_count") * pragma("page_size")),
+      ),
+      family("counter", "events_total", "Events recorded", one(log.head)),
+      family("counter", "attempts_total", "Delivery attempts", by("outcome", Object.entries(this.#outcomes))),
+      family(
+        "histogram",
+        "delivery_seconds",
+        "Time from recording an event to its receiver's 2xx",
+        this.#latencySamples(),
+      ),
+    ];
+  }
+
+  #observe(seconds: number): void {
+    this.#latency.sum += seconds;
+    this.#latency.count++;
+    for (const bucket of this.#latency.buckets) if (seconds <= bucket.bound) bucket.count++;
+  }
+
+  #latencySamples(): Sample[] {
+    const { sum, count, buckets } = this.#latency;
+    const sample = (suffix: string, value: number, labels = {}): Sample => ({
+      metricName: `wakeline_delivery_seconds_${suffix}`,
+      value,
+      labels,
+    });
+    return [
+      ...buckets.map(({ bound, count }) =>
+        sample("bucket", count, { le: Number.isFinite(bound) ? bound : "+Inf" }),
+      ),
+      sample("sum", sum),
+      sample("count", count),
+    ];
+  }
+}
+
+function family(type: string, name: string, help: string, values: Sample[]): object {
+  return { type, name: `wakeline_${name}`, help, values, aggregator: "first" };
+}
+
+function gauge(name: string, help: string, values: Sample[]): object {
+  return family("gauge", name, help, values);
+}
+
+function one(value: number): Sample[] {
+  return [{ value, labels: {} }];
+}
+
+function by(label: string, entries: [string, number][]): Sample[] {
+  return entries.map(([name, value]) => ({ value, labels: { [label]: name } }));
+}

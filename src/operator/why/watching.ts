@@ -1,0 +1,128 @@
+import { type Caller, mayCall } from "../../feed/caller.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { SubscriptionRecord } from "../../webhooks/subscription.ts";
+import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
+import type { Evidence } from "./evidence.ts";
+import { remedyFor } from "./remedies.ts";
+
+const AGAIN = "Have the client subscribe again.";
+
+const ENDS: Record<EndReason, string> = {
+  lapsed: "its lease ran out, because the client did not refresh it",
+  unsubscribed: "the client unsubscribed",
+  replaced: "the client replaced it",
+  revoked: "its connection was ended",
+  left: "the host said that they had left",
+  tool_removed: "its connection lost the tool that reads the event",
+  event_removed: "the event was taken out of the config",
+  schema_changed: "the event's payload or filters changed",
+};
+
+/** Adds the links "tool" and "offered", and returns the connections to which the event is offered. */
+export async function offerLinks(
+  { core, inquiry }: Evidence,
+  kind: EventKind,
+  callers: Caller[],
+  findings: Finding[],
+): Promise<Caller[]> {
+  const standings = await Promise.all(callers.map((caller) => core.feed.standing(inquiry, caller, kind)));
+  const offered = callers.filter((_, index) => standings[index] === "good");
+  if (!callers.some((caller) => mayCall(caller, kind.tool))) {
+    const remedy = `Have them connect again and allow ${kind.tool}, or make a key that includes it.`;
+    findings.push(
+      problem("tool", `No connection in use may call ${kind.tool}, which this event needs.`, remedy),
+    );
+    return offered;
+  }
+  findings.push(
+    ok("tool", `They may call ${kind.tool}.`),
+    offered.length > 0
+      ? ok("offered", "The event is offered to them.")
+      : problem(
+          "offered",
+          `The "offeredIf" of ${kind.name} or of ${kind.tool} says no for them.`,
+          "Give them what it asks for in the host app, or change it.",
+        ),
+  );
+  return offered;
+}
+
+/** Adds the links "subscribed", "verified" and "lease", and returns the live subscriptions. */
+export function subscriptionLinks(
+  evidence: Evidence,
+  { name }: EventKind,
+  callers: Caller[],
+  findings: Finding[],
+): { subscription: SubscriptionRecord; caller: Caller }[] {
+  const { now } = evidence;
+  const callerOf = (record: { name: string; connectionId: string }): Caller | undefined =>
+    callers.find(({ connectionId }) => record.name === name && record.connectionId === connectionId);
+  const made = evidence.subscriptions.filter(callerOf);
+  const failure = evidence.failedVerifications.findLast(callerOf);
+  const live = made.filter(({ endedAt, expiresAt }) => endedAt === null && expiresAt > now);
+  const last = live.at(-1) ?? made.at(-1);
+
+  if (!failure && (!last || last.endReason === "unsubscribed")) {
+    const text = last
+      ? `The client unsubscribed ${when(last.endedAt ?? now, now)}.`
+      : "No webhook subscription was made.";
+    const remedy =
+      "Have them ask their assistant to watch for this event. A client that polls or streams leaves no record here; for it, read on.";
+    findings.push(problem("subscribed", text, remedy));
+    return [];
+  }
+  findings.push(ok("subscribed", "A client asked for a webhook."));
+
+  if (failure) {
+    const text = `${failure.origin} failed verification ${when(failure.at, now)}: ${failure.reason}.`;
+    const isDecisive = live.length === 0 && failure.at >= (last?.createdAt ?? 0);
+    findings.push((isDecisive ? problem : hint)("verified", text, `${remedyFor(failure.reason)} ${AGAIN}`));
+    if (isDecisive) return [];
+  } else findings.push(ok("verified", "Its receiver answered the challenge."));
+
+  if (last && live.length === 0) {
+    const text = `The subscription ended ${when(Math.min(last.endedAt ?? now, last.expiresAt), now)}: ${ENDS[last.endReason ?? "lapsed"]}.`;
+    findings.push(problem("lease", text, AGAIN));
+    return [];
+  }
+  const endsAt = Math.min(...live.map(({ expiresAt }) => expiresAt));
+  findings.push(
+    ok(
+      "lease",
+      `${counted(live.length, "live subscription")}. The next lease to run out does so ${when(endsAt, now)}.`,
+    ),
+  );
+  return live.map((subscription) => ({ subscription, caller: callerOf(subscription) as Caller }));
+}
+
+/** Whether changes in the host are being turned into events. */
+export function* sweepLink({ health, now }: Evidence, kind: EventKind): Iterable<Finding> {
+  const { mode, state, sweptAt, error, lastEventAt, lastMisfit } = health.ofEvent(kind);
+  const worked = sweptAt === null ? "None has worked yet." : `The last good one was ${when(sweptAt, now)}.`;
+  if (mode === "pushed") yield ok("sweep", "This event is pushed, so it needs no sweep.");
+  else if (state === "ok") yield ok("sweep", `Sweeps work. ${worked}`);
+  else if (state === "failing")
+    yield problem(
+      "sweep",
+      `Sweeps fail: ${error}. ${worked}`,
+      'Run "wakeline check", and mend the query or the way to the host.',
+    );
+  else if (state === "stalled")
+    yield problem(
+      "sweep",
+      `No sweep has ended lately. ${worked}`,
+      'If the server runs, the host hangs or the query is very slow: "wakeline check" times it.',
+    );
+  else
+    yield problem(
+      "sweep",
+      "The first sweep has not ended.",
+      "Wait for it. It records a baseline and sends nothing; the server's log shows its progress.",
+    );
+
+  if (lastMisfit && lastMisfit.foundAt >= (lastEventAt ?? 0)) {
+    const text = `The latest row, found ${when(lastMisfit.foundAt, now)}, could not become an event: ${lastMisfit.reason}.`;
+    yield problem("row", text, "Mend the query or the payload's types. /admin/misfits shows the row.");
+  }
+}

@@ -1,0 +1,108 @@
+import { assertBodySize } from "h3";
+import { bearerToken, useKey } from "../../auth/keys.ts";
+import type { Core } from "../../core.ts";
+import { HOUR } from "../../runtime/clock.ts";
+import { digest, randomToken } from "../../runtime/tokens.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import { html } from "../html.ts";
+import { card, notice } from "../layout.ts";
+import type { Visit } from "../visit.ts";
+
+const COOKIE = "admin";
+const SIGN_IN_MS = 12 * HOUR;
+const MAX_FORM_BYTES = 8 * 1024;
+
+function statements(store: Store) {
+  type Token = { tokenHash: string };
+  return {
+    insert: store.prepare((db, p: Params<Token & { connectionId: string; expiresAt: number }>) =>
+      db
+        .insertInto("adminSignIns")
+        .values({ tokenHash: p.tokenHash, connectionId: p.connectionId, expiresAt: p.expiresAt }),
+    ),
+    findLive: store.prepare((db, p: Params<Token & { now: number }>) =>
+      db
+        .selectFrom("adminSignIns")
+        .innerJoin("connections", "connections.id", "connectionId")
+        .select("connectionId")
+        .where("tokenHash", "=", p.tokenHash)
+        .where("expiresAt", ">", p.now)
+        .where("revokedAt", "is", null),
+    ),
+    remove: store.prepare((db, p: Params<Token>) =>
+      db.deleteFrom("adminSignIns").where("tokenHash", "=", p.tokenHash),
+    ),
+  };
+}
+
+/** Who may use /admin: the bearer of an admin key, or a browser that was signed in with one that is still live. */
+export class Doorway {
+  readonly #sql: ReturnType<typeof statements>;
+
+  constructor(private readonly core: Core) {
+    this.#sql = statements(core.store);
+  }
+
+  admits(visit: Visit): boolean {
+    return (
+      this.#bearsKey(visit) ||
+      this.#sql.findLive.get({ ...tokenOf(visit), now: this.core.clock.now() }) !== undefined
+    );
+  }
+
+  /** No other site can make a browser send a bearer key, so only cookies need the form's token. */
+  async readForm(visit: Visit): Promise<URLSearchParams> {
+    if (!this.#bearsKey(visit)) return visit.readForm();
+    assertBodySize(visit.event, MAX_FORM_BYTES);
+    return new URLSearchParams(await visit.event.req.text());
+  }
+
+  ask(visit: Visit, refusal?: string): Response {
+    const fields = html`<div class="stack tight">
+        <label for="key">Admin key</label>
+        <input type="password" id="key" name="key" required autofocus autocomplete="current-password">
+      </div>
+      <button class="primary">Sign in</button>`;
+    const body = html`<h1>Admin</h1>
+      ${refusal && notice("bad", refusal)}
+      ${visit.form("/admin/sign-in", {}, fields)}
+      <p class="muted">Make a key on the server with <code>wakeline keys create --admin</code></p>`;
+    const response = visit.show({ title: "Admin", status: 401, body: card(body) });
+    response.headers.set("www-authenticate", "Bearer");
+    return response;
+  }
+
+  async signIn(visit: Visit): Promise<Response> {
+    const connectionId = this.#adminOf((await visit.readForm()).get("key")?.trim());
+    if (!connectionId) return this.ask(visit, "That is not an admin key, or it has been revoked.");
+    const token = randomToken(32);
+    this.#sql.insert.run({
+      tokenHash: digest(token),
+      connectionId,
+      expiresAt: this.core.clock.now() + SIGN_IN_MS,
+    });
+    visit.setCookie(COOKIE, token, SIGN_IN_MS);
+    return visit.redirect(visit.url("/admin"));
+  }
+
+  async signOut(visit: Visit): Promise<Response> {
+    await visit.readForm();
+    this.#sql.remove.run(tokenOf(visit));
+    visit.setCookie(COOKIE, "", 0);
+    return visit.redirect(visit.url("/admin"));
+  }
+
+  #bearsKey(visit: Visit): boolean {
+    return this.#adminOf(bearerToken(visit.event.req)) !== undefined;
+  }
+
+  #adminOf(key = ""): string | undefined {
+    const connection = useKey(this.core.connections, key);
+    return connection?.role === "admin" ? connection.id : undefined;
+  }
+}
+
+function tokenOf(visit: Visit): { tokenHash: string } {
+  return { tokenHash: digest(visit.cookie(COOKIE) ?? "") };
+}

@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { PAGE_ROWS } from "../../src/operator/listings.ts";
+import { HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { PAGES } from "../../src/web/admin/frame.ts";
+import { OPENED, openDesk } from "../support/desk.ts";
+import { isSignedBy } from "../support/receiver.ts";
+import { createVisitor } from "../support/visitor.ts";
+import { adminKey, beside } from "./rig.ts";
+
+const HOME = "https://apps.example/events";
+
+async function openAdmin(t) {
+  const desk = await openDesk(t, { publicUrl: HOME });
+  const send = (url, init) => desk.wakeline.fetch(new Request(url, init));
+  const { key, connection } = await adminKey(desk);
+  const visitor = createVisitor(send, HOME);
+  const open = (path) => visitor.open(HOME + path);
+  assert.equal((await (await open("/admin")).submit("/admin/sign-in", { key: ` ${key}\n` })).status, 200);
+  const bearing = (token, path, init = {}) =>
+    send(HOME + path, { ...init, headers: { authorization: `Bearer ${token}` } });
+  const scrape = async () => (await bearing(key, "/metrics")).text();
+  return { desk, send, key, connection, open, bearing, scrape };
+}
+
+test("every page, action and /metrics needs an admin key", async (t) => {
+  const { desk, send, key, bearing } = await openAdmin(t);
+  const personal = desk.wakeline.createKey("ada");
+  for (const path of [...Object.keys(PAGES), "/metrics"]) {
+    assert.equal((await send(HOME + path)).status, 401, path);
+    assert.equal((await bearing(personal, path)).status, path === "/metrics" ? 403 : 401, path);
+    assert.equal((await bearing(key, path)).status, 200, path);
+  }
+  const post = { method: "POST", body: "subject=ada" };
+  for (const action of ["invite", "revoke", "test", "redeliver"])
+    assert.equal((await bearing(personal, `/admin/${action}`, post)).status, 401);
+  assert.match(await (await bearing(key, "/admin/invite", post)).text(), /(\w{5}-){3}\w{5}/);
+
+  const form = await createVisitor(send, HOME).open(`${HOME}/admin`);
+  assert.match((await form.submit("/admin/sign-in", { key: personal })).text, /not an admin key/);
+});
+
+test("a sign-in takes only its own forms, and ends with time, sign-out or its key", async (t) => {
+  const { desk, key, connection, open } = await openAdmin(t);
+  const page = await open("/admin/connections");
+  assert.equal((await page.submit("/admin/revoke", { formToken: "stale" })).status, 403);
+  assert.equal((await page.submit("/admin/revoke", {}, { origin: "https://other.example" })).status, 403);
+
+  for (const end of [
+    () => desk.clock.jump(13 * HOUR),
+    () => page.submit("/admin/sign-out"),
+    () => beside(desk, ({ connections }) => connections.revoke(connection.id)),
+  ]) {
+    assert.equal((await open("/admin")).status, 200);
+    await end();
+    const door = await open("/admin");
+    assert.equal(door.status, 401);
+    await door.submit("/admin/sign-in", { key });
+  }
+});
+
+test("redelivery passes the access check, and a test event holds nothing real", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  await desk.subscribe(desk.as("ada"));
+  await desk.emit("red", { title: "Real" });
+  await desk.outcomes(1);
+
+  const log = await open("/admin/deliveries");
+  assert.match((await log.submit("/admin/redeliver")).text, /Queued/);
+  await desk.outcomes(2);
+  desk.host.holdings.clear();
+  await desk.clock.advance(1000);
+  await log.submit("/admin/redeliver");
+  assert.deepEqual(await desk.outcomes(3), ["delivered", "delivered", "refused"]);
+  assert.equal((await log.submit("/admin/redeliver", { seq: "none" })).status, 400);
+
+  await (await open("/admin/subscriptions")).submit("/admin/test");
+  const [first, again, trial] = await desk.receiver.waitForEvents(3);
+  assert.equal(again.eventId, first.eventId);
+  assert.match(trial.eventId, /^evt_test_/);
+  const { wakelineTest, ...data } = trial.data;
+  assert.match(wakelineTest, /This is a test/);
+  assert.deepEqual(data, { id: "TEST", team: "TEST", title: "TEST", tool: "get_ticket" });
+  assert.ok(isSignedBy(desk.receiver.secret, desk.receiver.posts.at(-1)));
+
+  await (await open("/admin/connections")).submit("/admin/revoke");
+  assert.deepEqual(desk.query("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  assert.match((await log.submit("/admin/redeliver")).text, /has ended/);
+});
+
+test("pages show no secret, keep text as text, and reach every row", async (t) => {
+  const { desk, key, open } = await openAdmin(t);
+  await desk.subscribe(desk.as("ada"), { path: "/private-path" });
+  for (let i = 0; i <= PAGE_ROWS; i++) await desk.emit("red", { title: `<b>title ${i}.</b>` });
+  desk.host.unswept.push({ id: 7, team: "<b>red", passwordHash: "undeclared" });
+  await desk.wakeline.sweep();
+  await desk.outcomes(PAGE_ROWS + 1);
+
+  const hashes = desk.query("SELECT keyHash FROM connections").map(({ keyHash }) => keyHash);
+  for (const path of Object.keys(PAGES)) {
+    const { source } = await open(`${path}?subject=ada`);
+    for (const secret of [key, desk.receiver.secret, "private-path", "undeclared", "<b>", ...hashes])
+      assert.ok(!source.includes(secret), `${path} shows ${secret}`);
+  }
+  assert.match((await open("/admin/misfits")).text, /id: 7/);
+  const newest = await open("/admin/events");
+  const older = await open(newest.source.match(/(\/admin\/events\?before=\d+)">Older/)[1]);
+  assert.deepEqual(
+    [newest, older].map(({ text }) => text.match(/title \d+/g).length),
+    [PAGE_ROWS, 1],
+  );
+
+  // Once as counted while it ran, and once as read back from the delivery log.
+  assert.match((await open("/admin")).text, /51 delivered 0 failed/);
+  await desk.restart();
+  assert.match((await open("/admin")).text, /51 delivered 0 failed/);
+});
+
+test("metrics show outcomes, backlog, latency and broken queries, for their own instance alone", async (t) => {
+  const [{ desk, scrape }, other] = [await openAdmin(t), await openAdmin(t)];
+  const assertHas = (text, lines) => {
+    for (const line of lines) assert.ok(text.split("\n").includes(`wakeline_${line}`), `${line} in\n${text}`);
+  };
+  const client = desk.as("ada");
+  await desk.subscribe(client);
+  desk.receiver.respond = () => 500;
+  await desk.emit();
+  await desk.outcomes(1);
+  desk.clock.jump(20_000);
+  assertHas(await scrape(), [
+    "backlog 1",
+    "oldest_waiting_seconds 20",
+    "subscriptions_failing 1",
+    `subscriptions{event="${OPENED}"} 1`,
+  ]);
+
+  desk.receiver.respond = () => 200;
+  await desk.clock.advance(MINUTE);
+  await desk.outcomes(2);
+  assertHas(await scrape(), [
+    "backlog 0",
+    "oldest_waiting_seconds 0",
+    'attempts_total{outcome="failed"} 1',
+    'delivery_seconds_bucket{le="30"} 0',
+    'delivery_seconds_bucket{le="+Inf"} 1',
+    "delivery_seconds_sum 80",
+    'access_query_failing{query="scopes.team"} 0',
+  ]);
+  assertHas(await other.scrape(), ['attempts_total{outcome="failed"} 0']);
+
+  const broken = () => assert.fail("no such column");
+  desk.host.source.holds = broken;
+  desk.host.source.tools.list_tickets.run = broken;
+  desk.host.source.events["ticket.found"].detect.sweep = broken;
+  await assert.rejects(client.rows("list_tickets"));
+  await desk.clock.advance(MINUTE);
+  assertHas(await scrape(), [
+    'sweep_failing{event="ticket.found"} 1',
+    'sweep_age_seconds{event="ticket.found"} 60',
+    'access_query_failing{query="member"} 0',
+    'access_query_failing{query="scopes.team"} 1',
+    'tool_calls_failed{tool="list_tickets"} 1',
+  ]);
+});

@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { z } from "zod";
+import { Invites } from "../../src/auth/invites.ts";
+import { DAY } from "../../src/runtime/clock.ts";
+import { OPENED, openDesk } from "../support/desk.ts";
+import { registerClient } from "../support/oauth.ts";
+import { createVisitor } from "../support/visitor.ts";
+import { until } from "../support/wait.ts";
+import { adminKey, beside } from "./rig.ts";
+
+const HOME = "https://events.example";
+// The longest retention is a registered client's year, so thirteen rounds pass every one.
+const ROUND_MS = 40 * DAY;
+const SETTLED_AFTER = 13;
+
+test("under steady use every table levels off, and so do the file and its WAL", async (t) => {
+  let round = 0;
+  const base = {
+    description: "",
+    tool: "get_ticket",
+    scope: { team: "team" },
+    payload: z.object({ id: z.string() }),
+  };
+  const recent = () => [0, 1].map((age) => ({ id: String(round - age), team: age ? "blue" : "red" }));
+  const events = {
+    folded: { ...base, coalesce: { by: ["id"], seconds: 60 } },
+    changed: { ...base, detect: { mode: "diff", key: "id", changes: { added: "added" }, read: recent } },
+  };
+  const desk = await openDesk(t, { publicUrl: HOME, events, webhooks: { retrySeconds: [60] } });
+  const site = { url: HOME, send: (url, init) => desk.wakeline.fetch(new Request(url, init)) };
+  const invite = () => beside(desk, ({ store, clock }) => new Invites(store, clock).create("ada"));
+  const { key } = await adminKey(desk);
+  const { receiver } = desk;
+  const echo = receiver.verify;
+  receiver.verify = (post, response) => (post.path === "/mute" ? 200 : echo(post, response));
+  receiver.respond = ({ path }) => (path === "/down" ? 500 : 200);
+
+  async function useEverything() {
+    await invite();
+    const visitor = createVisitor(site.send, HOME);
+    await (await visitor.open(`${HOME}/admin`)).submit("/admin/sign-in", { key });
+    await (await visitor.open(`${HOME}/connections`)).submit("/sign-in", { code: await invite() });
+    const client = desk.clientFor((await (await registerClient(site)).connect(visitor)).access_token);
+    await client.rows("list_tickets");
+    for (const path of ["/up", "/down"]) await desk.subscribe(client, { path });
+    await assert.rejects(desk.subscribe(client, { name: "folded", path: "/mute" }));
+
+    const began = desk.clock.now();
+    const emit = (name, id) => desk.wakeline.emit(name, { id, team: "red" }, { id });
+    await Promise.all([
+      emit("folded", `${round}`),
+      ...Array.from({ length: 20 }, (_, i) => emit(OPENED, `${round}.${i}`)),
+    ]);
+    desk.host.unswept.push({ id: round, team: "red" });
+    await desk.wakeline.sweep();
+    await until(() => desk.query("SELECT 1 FROM attempts WHERE at >= ?", began).length >= 40);
+  }
+
+  const tables = desk.query("SELECT name FROM sqlite_schema WHERE type = 'table'").map(({ name }) => name);
+  const counts = () =>
+    Object.fromEntries(tables.map((name) => [name, desk.query(`SELECT count(*) AS n FROM ${name}`)[0].n]));
+  const sizes = [];
+  for (round = 1; round <= SETTLED_AFTER + 3; round++) {
+    await desk.restart();
+    await useEverything();
+    const wal = statSync(join(desk.options.dataDir, "wakeline.db-wal")).size;
+    sizes.push({ rows: counts(), pages: desk.query("PRAGMA page_count")[0].page_count, wal });
+    await desk.clock.advance(ROUND_MS);
+  }
+
+  const [settled, last] = [sizes[SETTLED_AFTER - 1], sizes.at(-1)];
+  assert.deepEqual(
+    tables.filter((name) => last.rows[name] === 0),
+    [],
+    "this test must use every table",
+  );
+  assert.deepEqual(last.rows, settled.rows);
+  assert.ok(last.pages <= settled.pages + 2, `${settled.pages} pages grew to ${last.pages}`);
+  assert.ok(last.wal < 2 * settled.wal);
+});
