@@ -14,7 +14,7 @@ export interface Authenticator {
   challenge(request: Request): string;
 }
 
-/** Tries our keys, then an embedding host's own check, then OAuth access tokens. */
+/** Tries what we issued, then an embedding host's own check, then an outside issuer's tokens. */
 export function createAuthenticator(core: Core, auth: Auth, askHost?: Identify<Request>): Authenticator {
   const { settings, connections } = core;
   return {
@@ -22,8 +22,9 @@ export function createAuthenticator(core: Core, auth: Auth, askHost?: Identify<R
       const token = bearerToken(request);
       return (
         callerOf(useKey(connections, token ?? "")) ??
+        (token && auth.server ? await auth.useToken(token) : undefined) ??
         (askHost && (await hostCaller(core, () => askHost(request)))) ??
-        (token ? auth.useToken(token) : undefined)
+        (token && !auth.server ? auth.useToken(token) : undefined)
       );
     },
     // RFC 6750 §3.1: no error code where no credential was sent.

@@ -11,18 +11,18 @@ export type MapSubject = (claims: Record<string, unknown>) => Promise<string | u
 export function subjectMapper(
   key: string,
   { claim, subjectQuery }: SubjectMapping,
-  source: Source & Partial<Pick<SqlSource, "query">>,
+  source: Source & Partial<Pick<SqlSource, "lookUp">>,
   ask: Ask,
 ): MapSubject {
-  const query = source.query?.bind(source);
-  if (subjectQuery && !query) throw new UsageError(`${key}.subjectQuery: only a SQL source can run it`);
+  const lookUp = source.lookUp?.bind(source);
+  if (subjectQuery && !lookUp) throw new UsageError(`${key}.subjectQuery: only a SQL source can run it`);
 
   return async (claims) => {
     // Many providers let people type in any address, somebody else's included.
     if (claim === "email" && claims.email_verified !== true) return undefined;
     const value = idText(claims[claim]) || undefined;
-    if (!value || !subjectQuery || !query) return value;
-    const subjects = await ask(async () => (await query(subjectQuery, { claim: value })).map(subjectIn));
+    if (!value || !subjectQuery || !lookUp) return value;
+    const subjects = await ask(async () => (await lookUp(subjectQuery, value)).map(subjectIn));
     return new Set(subjects).size === 1 ? subjects[0] : undefined;
   };
 }

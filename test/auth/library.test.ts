@@ -72,3 +72,10 @@ test("the OAuth libraries are not among what is loaded at start", async () => {
     [],
   );
 });
+
+test("a token that we issued is never put to the host's own check", async (t) => {
+  const site = await startSite(t, { authenticate: () => ({ subject: "bob" }) });
+  const client = await registerClient(site);
+  const { access_token } = await client.connect(await site.signIn("ada"), { choice: { tool: "get_ticket" } });
+  assert.deepEqual(await site.eventsOf(access_token), ["ticket.created"]);
+});

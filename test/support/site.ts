@@ -33,7 +33,7 @@ function createHost() {
   });
   const source = {
     isMember: (subject) => answer(host.members.has(subject)),
-    query: (sql, params) => answer(db.prepare(sql).all(params)),
+    lookUp: (sql, claim) => answer(db.prepare(sql).all({ claim })),
     tools: {
       get_ticket: tool("A ticket"),
       get_invoice: tool("An invoice"),

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import type { Subject } from "../contract.ts";
 import type { Statement } from "./driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
-import type { ParsedSql } from "./parse.ts";
+import { type ParsedSql, parameterNames } from "./parse.ts";
 
 const SUBJECT = Symbol("subject");
 const PLAIN_INTEGER = /^(0|-?[1-9]\d*)$/;
@@ -16,7 +16,8 @@ export function subjectTest(
   query: ParsedSql,
   spell: (subject: Fragment) => Fragment = (subject) => subject,
 ): (subject: Subject) => Promise<boolean> {
-  const bound = host.bind(query, { subject: spell(sql`${SUBJECT}`) });
+  const [name = "subject"] = parameterNames(query);
+  const bound = host.bind(query, { [name]: spell(sql`${SUBJECT}`) });
   const compiled = host.compile(sql`SELECT 1 WHERE EXISTS (${bound})`);
   const no = orIfBadValue(false);
   return (subject) => {

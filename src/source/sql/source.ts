@@ -21,6 +21,8 @@ import { sqlTool } from "./tool.ts";
 export interface SqlSource extends Source {
   /** Runs read-only SQL with `:name` parameters on the host. */
   query(sql: string, params: Record<string, string | null>): Promise<Row[]>;
+  /** The rows of a query about `:claim`, which is exact text, as a subject is. */
+  lookUp(sql: string, claim: string): Promise<Row[]>;
   close(): Promise<void>;
 }
 
@@ -71,6 +73,8 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
     countHeld: async (subject, scope) => scopeNamed(scope).count("id", { subject }),
     onChange: host.driver.onChange?.bind(host.driver),
     query: (text, params) => host.query(text, params),
+    lookUp: async (text, claim) =>
+      (await membership(host, parse(text))(claim)) ? host.query(text, { claim }) : [],
     close: () => host.close(),
   };
 }
