@@ -50,7 +50,7 @@ export function createCore(outside: Surroundings) {
   const { settings, store, clock } = outside;
 
   const log = new EventLog(store, clock);
-  const moves = new Moves(store, clock);
+  const moves = new Moves(outside);
   const coalescer = new Coalescer({ ...outside, log });
   const recorder = new Recorder({ ...outside, coalescer, moves });
   const sweeper = new Sweeper({ ...outside, recorder, sweepSeconds: settings.sweepSeconds });
@@ -71,11 +71,11 @@ export function createCore(outside: Surroundings) {
   const subscriptions = new Subscriptions({ ...outside, outbox });
   const gate = new Gate({ ...reading, subscriptions });
   const fanOut = new FanOut({ ...reading, subscriptions, outbox, gate });
-  const ledger = new Ledger({ ...outside, outbox });
+  const ledger = new Ledger({ ...outside, outbox, subscriptions });
   const queueing = { ...reading, subscriptions, outbox, fanOut, ledger };
   const poster = new Poster({ ...outside, ...settings.webhooks });
   const courier = new Courier({ ...queueing, gate, poster, retrySeconds: settings.webhooks.retrySeconds });
-  const sender = new Sender({ ...queueing, courier });
+  const sender = new Sender({ ...queueing, courier, poster });
   const registrar = new Registrar({ ...queueing, sender, verifier: new Verifier({ ...outside, poster }) });
 
   return { ...queueing, ...detection, connections, toolCalls, followers, sender, registrar };

@@ -29,8 +29,13 @@ function statements(store: Store) {
     close: store.prepare((db, p: Params<Group>) =>
       db.deleteFrom("folds").where("name", "=", p.name).where("groupKey", "=", p.groupKey),
     ),
-    ended: store.prepare((db, p: Params<{ now: number }>) =>
-      db.selectFrom("folds").selectAll().where("endsAt", "<=", p.now).orderBy("endsAt").limit(CLOSE_STEP),
+    ended: store.prepare((db, p: Params<{ now: number; horizon: number }>) =>
+      db
+        .selectFrom("folds")
+        .selectAll()
+        .where((eb) => eb("endsAt", "<=", p.now).or("endsAt", ">", p.horizon))
+        .orderBy("endsAt")
+        .limit(CLOSE_STEP),
     ),
     nextEnd: store.prepare((db) => db.selectFrom("folds").select("endsAt").orderBy("endsAt").limit(1)),
   };
@@ -76,9 +81,15 @@ export class Coalescer {
   #closeEnded(): void {
     const { store, log, catalog, clock, logger } = this.parts;
     this.#timer = undefined;
+    const now = clock.now();
+    // A window that ends later than any could was opened before the clock was set back.
+    const horizon =
+      now +
+      SECOND *
+        (1 + Math.max(0, ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0)));
     try {
       store.transaction(() => {
-        for (const { name, groupKey, pending } of this.#sql.ended.all({ now: clock.now() })) {
+        for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {
           if (pending) log.append(JSON.parse(pending));
           // The folded event starts a window too, so steady change makes one event per window, not two.
           const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;

@@ -1,4 +1,3 @@
-import { scopeIdsOf } from "../feed/event.ts";
 import type { Moves } from "../feed/moves.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
@@ -40,8 +39,9 @@ export class Recorder {
     try {
       const event = shapeEvent(kind, row, key);
       this.parts.coalescer.add(kind, event, row);
-      // A row that once moved, or whose key is used again, is now where this event found it.
-      if (key && this.parts.moves.lastScope(refOf(kind, key))) this.moved(kind, row, key);
+      // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
+      if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
+        this.moved(kind, row, key);
     } catch (error) {
       if (!(error instanceof Misfit)) throw error;
       this.keepMisfit(kind, row, error.message);
@@ -59,10 +59,6 @@ export class Recorder {
 
   /** Notes that a row's scope columns changed, which also governs its earlier events. */
   moved(kind: EventKind, row: Row, key: RowKey): void {
-    this.parts.moves.note(refOf(kind, key), scopeIdsOf(kind.scope, row));
+    this.parts.moves.note(kind, JSON.stringify(key), row);
   }
-}
-
-function refOf(kind: EventKind, key: RowKey): { name: string; rowKey: string } {
-  return { name: kind.name, rowKey: JSON.stringify(key) };
 }

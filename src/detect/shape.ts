@@ -4,7 +4,7 @@ import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import type { RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
-import { fillLink } from "../source/link.ts";
+import { fillLink, linkColumns } from "../source/link.ts";
 
 /** A webhook body is at most 262,144 bytes. The rest is room for the id, name, time, tool and cursor. */
 export const MAX_DATA_BYTES = 262_144 - 512;
@@ -23,11 +23,15 @@ export class Misfit extends Error {
 
 /** Turns a row into an event: its declared fields and link, and what decides who gets it. Throws a Misfit. */
 export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
-  const data = payloadOf(kind, row);
-  const url = kind.link && fillLink(kind.link, { ...row, ...data });
-  if (url) data.url = url;
+  const payload = payloadOf(kind, row);
+  const linkValues = linkColumns(kind.link ?? "")
+    .filter((column) => !(column in kind.fields))
+    .map((column) => [column, idText(row[column])]);
+  const data = { ...Object.fromEntries(linkValues), ...payload };
 
-  const bytes = Buffer.byteLength(JSON.stringify(data));
+  const bytes = Buffer.byteLength(
+    JSON.stringify({ ...payload, url: kind.link && fillLink(kind.link, data) }),
+  );
   if (bytes > MAX_DATA_BYTES)
     throw new Misfit("data", `${bytes} bytes is over the limit of ${MAX_DATA_BYTES}`);
   return {

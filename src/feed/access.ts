@@ -38,9 +38,18 @@ export class Access {
   /** A round shared by background work. It began a moment ago, and after event `seq` was recorded. */
   shared(seq: number): Inquiry {
     const last = this.#shared;
-    if (last && last.head >= seq && Math.abs(this.parts.clock.now() - last.startedAt) < SHARE_MS) return last;
+    if (last && last.head >= seq && !this.isStale(last)) return last;
     this.#shared = this.inquire();
     return this.#shared;
+  }
+
+  isStale({ startedAt }: Inquiry): boolean {
+    return Math.abs(this.parts.clock.now() - startedAt) >= SHARE_MS;
+  }
+
+  /** Ends the shared round, so that a replay which begins now is not judged by an earlier no. */
+  forgetShared(): void {
+    this.#shared = undefined;
   }
 
   readonly ask: Ask = (question) =>

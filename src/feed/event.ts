@@ -3,13 +3,14 @@ import type { EventKind } from "../source/catalog.ts";
 import { scopeEntries } from "../source/catalog.ts";
 import type { Row, ScopeRule } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
+import { fillLink } from "../source/link.ts";
 
-/** Scope name → the id that a caller must hold. A NULL column has no entry. */
+/** Scope column → its id. A NULL has no entry, and neither has a column that became a scope's only later. */
 export type ScopeIds = Record<string, string>;
 
 export interface NewEvent {
   name: string;
-  /** The payload, and `url` where there is a link. */
+  /** The payload, and the columns that the link is made of. */
   data: Row;
   scope: ScopeIds;
   /** The row's key as JSON, for asking where the row is now. */
@@ -34,20 +35,21 @@ export interface Occurrence {
 
 export function scopeIdsOf(rule: ScopeRule, row: Row): ScopeIds {
   const ids: ScopeIds = {};
-  for (const [scope, column] of scopeEntries(rule)) {
+  for (const [, column] of scopeEntries(rule)) {
     const id = idText(row[column]);
-    if (id !== undefined) ids[scope] = id;
+    if (id !== undefined) ids[column] = id;
   }
   return ids;
 }
 
-/** Only fields that are declared today leave, also from an event that was recorded under an older config. */
+/** Only the fields and link that are declared today leave, also from an event that was recorded under an older config. */
 export function toOccurrence(kind: EventKind, event: LoggedEvent): Occurrence {
   const data: Row = {};
   for (const field of Object.keys(kind.fields)) {
     if (Object.hasOwn(event.data, field)) data[field] = event.data[field];
   }
-  if (kind.link && event.data.url) data.url = event.data.url;
+  const url = kind.link && fillLink(kind.link, event.data);
+  if (url) data.url = url;
   data.tool = kind.tool;
   return { eventId: event.id, name: event.name, timestamp: isoTime(event.recordedAt), data };
 }

@@ -83,20 +83,35 @@ export class Feed {
 
   /** Of `events`, those that the watch asks for and the caller may see now. */
   async admit(inquiry: Inquiry, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<LoggedEvent[]> {
+    const { access } = this.parts;
     const { kind } = watch;
-    const { subject } = caller;
-    const wanted = events.filter((event) => matches(watch, subject, event));
-    if (wanted.some((event) => event.seq > inquiry.head))
-      throw new Error("An inquiry is older than its event");
-    if (wanted.length === 0 || (await this.standing(inquiry, caller, kind)) !== "good") return [];
-
-    const heldThen = await inquiry.keepHeld(subject, wanted, (event) => recordedNeeds(kind, event));
+    const heldThen = await this.admitAsRecorded(inquiry, caller, watch, events);
     const present = await inquiry.presentScopes(kind, heldThen);
     if (present.size === 0) return heldThen;
-    return inquiry.keepHeld(subject, heldThen, ({ rowKey }) => {
-      const scope = rowKey !== null && present.get(rowKey);
-      return scope ? needsOfScope(kind.scope, scope) : [];
-    });
+
+    // Finding the rows may have taken long enough for the earlier answers to be out of date.
+    const latest = access.isStale(inquiry) ? access.inquire() : inquiry;
+    const [standing, held] = await Promise.all([
+      this.standing(latest, caller, kind),
+      latest.keepHeld(caller.subject, heldThen, (event) => {
+        const scope = event.rowKey !== null && present.get(event.rowKey);
+        return [...recordedNeeds(kind, event), ...(scope ? needsOfScope(kind.scope, scope) : [])];
+      }),
+    ]);
+    return standing === "good" ? held : [];
+  }
+
+  /** The first half of `admit`, which leaves out where the rows are now. Enough to queue an event, never to send it. */
+  async admitAsRecorded(
+    inquiry: Inquiry,
+    caller: Caller,
+    watch: Watch,
+    events: LoggedEvent[],
+  ): Promise<LoggedEvent[]> {
+    const wanted = events.filter((event) => matches(watch, caller.subject, event));
+    if (wanted.some(({ seq }) => seq > inquiry.head)) throw new Error("An inquiry is older than its event");
+    if (wanted.length === 0 || (await this.standing(inquiry, caller, watch.kind)) !== "good") return [];
+    return inquiry.keepHeld(caller.subject, wanted, (event) => recordedNeeds(watch.kind, event));
   }
 
   /** The next events after `after` that the caller gets, in order. */

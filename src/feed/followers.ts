@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
@@ -89,6 +90,7 @@ export class Followers {
     let after = start;
     let spokeAt = clock.now();
     let failing = false;
+    access.forgetShared();
 
     while (!signal.aborted && !this.#stopped && lifeLeft() > 0) {
       const nudges = this.#nudges;
@@ -123,8 +125,15 @@ export class Followers {
       }
       const isBehind = !failing && (after < log.head || nudges !== this.#nudges);
       const restMs = Math.min(quietMs - since(spokeAt), lifeLeft(), failing ? RETRY_MS : quietMs);
-      if (!isBehind) await this.#sleep(restMs, signal);
+      await (isBehind ? nextTurn() : this.#sleep(restMs, signal));
     }
+  }
+
+  /** Throws if the connection has ended, or lost the event's tool, since its request began. */
+  confirm({ connectionId }: Caller, { kind }: Watch): void {
+    const current = this.parts.findCaller(connectionId);
+    if (!current) throw connectionEnded();
+    if (!mayCall(current, kind.tool)) throw noSuchEvent(kind.name);
   }
 
   /** Has every follower look again at the log and at its connection. */
@@ -145,11 +154,8 @@ export class Followers {
     after: number,
     isDue: boolean,
   ): Promise<Page | Unanswered> {
-    const { feed, log, findCaller } = this.parts;
-    const { name, tool } = watch.kind;
-    const current = findCaller(caller.connectionId);
-    if (!current) throw connectionEnded();
-    if (!mayCall(current, tool)) throw noSuchEvent(name);
+    const { feed, log } = this.parts;
+    const { name } = watch.kind;
     try {
       // Other types' events wake every follower, and must not make each of them question the host.
       if (isDue || log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore) {
@@ -160,6 +166,8 @@ export class Followers {
     } catch (error) {
       if (error instanceof Unanswered) return error;
       throw error;
+    } finally {
+      this.confirm(caller, watch);
     }
   }
 

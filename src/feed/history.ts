@@ -1,8 +1,9 @@
+import { randomBytes } from "node:crypto";
 import type { Clock } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { decodeCursor, encodeCursor } from "./cursor.ts";
+import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 
 /** Where reading begins, and whether events may have been skipped to get there. */
@@ -16,9 +17,11 @@ function statements(store: Store) {
     endOpen: store.prepare((db, p: Params<{ lastSeq: number; now: number }>) =>
       db.updateTable("epochs").set({ lastSeq: p.lastSeq, endedAt: p.now }).where("lastSeq", "is", null),
     ),
-    begin: store.prepare((db, p: Params<{ id: string }>) => db.insertInto("epochs").values({ id: p.id })),
+    begin: store.prepare((db, p: Params<{ epoch: string; key: Buffer }>) =>
+      db.insertInto("epochs").values({ id: p.epoch, cursorKey: p.key }),
+    ),
     find: store.prepare((db, p: Params<{ id: string }>) =>
-      db.selectFrom("epochs").select("lastSeq").where("id", "=", p.id),
+      db.selectFrom("epochs").select(["cursorKey", "lastSeq"]).where("id", "=", p.id),
     ),
   };
 }
@@ -30,7 +33,7 @@ function statements(store: Store) {
  */
 export class History {
   readonly #sql: ReturnType<typeof statements>;
-  readonly #epoch = randomToken(6);
+  readonly #seal = new CursorSeal(randomToken(6), randomBytes(CURSOR_KEY_BYTES));
 
   constructor(private readonly parts: { store: Store; log: EventLog; clock: Clock; retentionMs: number }) {
     this.#sql = statements(parts.store);
@@ -40,7 +43,7 @@ export class History {
     const { store, log, clock } = this.parts;
     store.transaction(() => {
       this.#sql.endOpen.run({ lastSeq: log.head, now: clock.now() });
-      this.#sql.begin.run({ id: this.#epoch });
+      this.#sql.begin.run({ epoch: this.#seal.epoch, key: this.#seal.key });
     });
   }
 
@@ -48,23 +51,31 @@ export class History {
   cursorAt(seq: number): string {
     const { log, clock } = this.parts;
     const at = seq >= log.head ? clock.now() : (log.timeOf(seq + 1) ?? 0);
-    return encodeCursor({ epoch: this.#epoch, seq, at });
+    return this.#seal.close({ seq, at });
   }
 
   startOf(text: string | null | undefined, maxAgeMs = Number.POSITIVE_INFINITY): Start {
     const { log, clock, retentionMs } = this.parts;
     if (text == null) return { after: log.head, truncated: false };
-    const cursor = decodeCursor(text);
-    const lastShared =
-      cursor.epoch === this.#epoch ? log.head : this.#sql.find.get({ id: cursor.epoch })?.lastSeq;
+    const place = this.#placeOf(text);
     const oldestTime = clock.now() - Math.min(retentionMs, maxAgeMs);
+    const isWhole =
+      place && place.seq <= place.lastShared && (place.seq === log.head || place.seq >= log.tail);
+    if (isWhole && place.at >= oldestTime) return { after: place.seq, truncated: false };
+    const seen = place ? Math.min(place.seq, place.lastShared) : 0;
+    return { after: Math.max(seen, log.lastBefore(oldestTime)), truncated: true };
+  }
 
-    const isOurs = lastShared != null && cursor.seq <= lastShared;
-    const isRecent = cursor.at >= oldestTime && (cursor.seq === log.head || cursor.seq >= log.tail);
-    if (isOurs && isRecent) return { after: cursor.seq, truncated: false };
-    return {
-      after: Math.max(Math.min(cursor.seq, lastShared ?? 0), log.lastBefore(oldestTime)),
-      truncated: true,
-    };
+  /** A cursor's place, and the last event that its history shares with this log. Nothing, if it shares none. */
+  #placeOf(cursor: string): (Place & { lastShared: number }) | undefined {
+    const { epoch } = partsOf(cursor);
+    if (epoch === this.#seal.epoch) return { ...this.#seal.open(cursor), lastShared: this.parts.log.head };
+    const earlier = this.#sql.find.get({ id: epoch });
+    return (
+      earlier && {
+        ...new CursorSeal(epoch, earlier.cursorKey).open(cursor),
+        lastShared: earlier.lastSeq ?? 0,
+      }
+    );
   }
 }

@@ -1,7 +1,8 @@
 import { type EventKind, scopeEntries } from "../source/catalog.ts";
 import type { Awaitable, Guarded, Row, ScopeRule, Source, Subject } from "../source/contract.ts";
+import { keyColumns } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
-import { type LoggedEvent, type ScopeIds, scopeIdsOf } from "./event.ts";
+import type { LoggedEvent, ScopeIds } from "./event.ts";
 import type { Moves } from "./moves.ts";
 
 /** Puts a question to the host. Any failure comes back as Unanswered. */
@@ -57,10 +58,18 @@ export class Inquiry {
   /** Row key → the scope that the row is in now or, if it is gone, was last seen in. */
   async presentScopes(kind: EventKind, events: LoggedEvent[]): Promise<Map<string, ScopeIds | undefined>> {
     if (kind.scope === "everyone") return new Map();
-    const recorded = new Map<string, ScopeIds>();
-    for (const { rowKey, scope } of events) if (rowKey !== null) recorded.set(rowKey, scope);
-    const known = once(this.#places, kind.name, () => new Map());
-    return onceEach(known, recorded.keys(), (rowKeys) => this.#locate(kind, rowKeys, recorded));
+    const { ask, moves } = this.host;
+    const byKey = new Map(events.flatMap((event) => (event.rowKey === null ? [] : [[event.rowKey, event]])));
+    return onceEach(
+      once(this.#places, kind.name, () => new Map()),
+      byKey.keys(),
+      async (rowKeys) => {
+        const rows = await ask(() => findRows(kind, rowKeys));
+        return rowKeys.map((rowKey) =>
+          moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows.get(rowKey)),
+        );
+      },
+    );
   }
 
   async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
@@ -69,51 +78,38 @@ export class Inquiry {
     const known = once(this.#holdings, `${scope}\0${subject}`, () => new Map());
     return onceEach(known, ids, (batch) =>
       ask(async () => {
-        const held = new Set(Array.from((await source.holds?.(subject, scope, [...batch])) ?? [], idText));
+        const held = heldIds(await source.holds?.(subject, scope, [...batch]));
         return batch.map((id) => held.has(id));
       }),
     );
   }
-
-  async #locate(
-    kind: EventKind,
-    rowKeys: string[],
-    recorded: Map<string, ScopeIds>,
-  ): Promise<(ScopeIds | undefined)[]> {
-    const { ask, moves } = this.host;
-    const rows = await ask(() => findRows(kind, rowKeys));
-    return rowKeys.map((rowKey) => {
-      const ref = { name: kind.name, rowKey };
-      const last = moves.lastScope(ref);
-      const row = rows.get(rowKey);
-      if (!row) return last;
-      const present = scopeIdsOf(kind.scope, row);
-      if (JSON.stringify(present) !== JSON.stringify(last ?? recorded.get(rowKey)))
-        moves.noteSoon(ref, present);
-      return present;
-    });
-  }
 }
 
-export function needsOfScope(rule: ScopeRule, ids: ScopeIds): Needs {
-  return scopeEntries(rule).map(([scope]) => [scope, Object.hasOwn(ids, scope) ? ids[scope] : undefined]);
+export function needsOfScope(rule: ScopeRule, row: Row): Needs {
+  return scopeEntries(rule).map(([scope, column]) => [scope, idText(row[column])]);
 }
 
 async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<Map<string, Row | undefined>> {
   if (!detect?.locate) return new Map();
   // A key that was recorded before the config changed its number of columns can name no row today.
   const fits = (rowKey: string): boolean =>
-    detect.mode === "custom" || JSON.parse(rowKey).length === [detect.key].flat().length;
+    detect.mode === "custom" || JSON.parse(rowKey).length === keyColumns(detect).length;
   const usable = rowKeys.filter(fits);
   const rows = usable.length > 0 ? await detect.locate(usable.map((rowKey) => JSON.parse(rowKey))) : [];
+  if (rows.length !== usable.length) throw new TypeError("locate() must return one answer for each key");
   return new Map(usable.map((rowKey, i) => [rowKey, rows[i]]));
 }
 
-// An adapter that returns `[]` or a Response by mistake must not let everyone in.
+// An adapter's mistake, such as a forgotten `return` or an error body, is neither a yes nor a no.
 function yesOrNo(answer: unknown): boolean {
-  if (answer && answer !== true && answer !== 1)
-    throw new TypeError("isMember() and offeredIf() must return a boolean");
-  return Boolean(answer);
+  if (typeof answer === "boolean" || answer === 0 || answer === 1) return Boolean(answer);
+  throw new TypeError("isMember() and offeredIf() must return true or false");
+}
+
+function heldIds(answer: Iterable<unknown> | undefined): Set<string | undefined> {
+  const ids = typeof answer === "object" ? new Set([...answer].map(idText)) : undefined;
+  if (!ids || ids.has(undefined)) throw new TypeError("holds() must return a list of ids");
+  return ids;
 }
 
 function once<Key, Value>(known: Map<Key, Value>, key: Key, make: () => NoInfer<Value>): Value {

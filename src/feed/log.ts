@@ -48,14 +48,8 @@ function statements(store: Store) {
       db.selectFrom("events").select("recordedAt").where("seq", "=", p.seq),
     ),
     oldest: store.prepare((db) => db.selectFrom("events").select("seq").orderBy("seq").limit(1)),
-    lastBefore: store.prepare((db, p: Params<{ time: number }>) =>
-      db
-        .selectFrom("events")
-        .select("seq")
-        .where("recordedAt", "<", p.time)
-        .orderBy("recordedAt", "desc")
-        .orderBy("seq", "desc")
-        .limit(1),
+    oldestTimes: store.prepare((db) =>
+      db.selectFrom("events").select(["seq", "recordedAt"]).orderBy("seq").limit(CLEAN_STEP),
     ),
     removeThrough: store.prepare((db, p: Params<{ seq: number }>) =>
       db.deleteFrom("events").where("seq", "<=", p.seq),
@@ -149,13 +143,24 @@ export class EventLog {
 
   /** The last event recorded before `time`, or the tail. */
   lastBefore(time: number): number {
-    return this.#sql.lastBefore.get({ time })?.seq ?? this.tail;
+    let [low, high] = [this.tail, this.#head];
+    while (low < high) {
+      const middle = Math.ceil((low + high) / 2);
+      if ((this.timeOf(middle) ?? 0) < time) low = middle;
+      else high = middle - 1;
+    }
+    return low;
   }
 
   /** Removes the next step of events recorded before `time`, and returns how many. */
   expire(time: number): number {
-    return this.#sql.removeThrough.run({ seq: Math.min(this.lastBefore(time), this.tail + CLEAN_STEP) })
-      .changes;
+    let seq = 0;
+    // Only the leading run goes, so one event stamped by a wrong clock cannot take those before it along.
+    for (const event of this.#sql.oldestTimes.iterate()) {
+      if (event.recordedAt >= time) break;
+      seq = event.seq;
+    }
+    return this.#sql.removeThrough.run({ seq }).changes;
   }
 
   #advance(seq: number): void {

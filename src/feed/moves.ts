@@ -1,17 +1,24 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../runtime/clock.ts";
+import type { Catalog, EventKind } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import { keyColumns } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { ScopeIds } from "./event.ts";
+import { type LoggedEvent, type ScopeIds, scopeIdsOf } from "./event.ts";
 
 type RowRef = { name: string; rowKey: string };
-type Sighting = RowRef & { scope: string; seenAt: number };
 
 function statements(store: Store) {
   return {
     find: store.prepare((db, p: Params<RowRef>) =>
-      db.selectFrom("movedRows").select("scope").where("name", "=", p.name).where("rowKey", "=", p.rowKey),
+      db
+        .selectFrom("movedRows")
+        .select(["scope", "seenAt"])
+        .where("name", "=", p.name)
+        .where("rowKey", "=", p.rowKey),
     ),
-    save: store.prepare((db, p: Params<Sighting>) =>
+    save: store.prepare((db, p: Params<RowRef & { scope: string; seenAt: number }>) =>
       db
         .replaceInto("movedRows")
         .values({ name: p.name, rowKey: p.rowKey, scope: p.scope, seenAt: p.seenAt }),
@@ -23,24 +30,50 @@ function statements(store: Store) {
 export class Moves {
   readonly #sql: ReturnType<typeof statements>;
 
-  constructor(
-    private readonly store: Store,
-    private readonly clock: Clock,
-  ) {
-    this.#sql = statements(store);
+  constructor(private readonly parts: { store: Store; catalog: Catalog; clock: Clock }) {
+    this.#sql = statements(parts.store);
   }
 
-  lastScope({ name, rowKey }: RowRef): ScopeIds | undefined {
-    const row = this.#sql.find.get({ name, rowKey });
-    return row && JSON.parse(row.scope);
+  hasMoved({ name }: EventKind, rowKey: string): boolean {
+    return this.#sql.find.get({ name, rowKey }) !== undefined;
   }
 
-  note({ name, rowKey }: RowRef, scope: ScopeIds): void {
-    this.#sql.save.run({ name, rowKey, scope: JSON.stringify(scope), seenAt: this.clock.now() });
+  note({ name, scope }: EventKind, rowKey: string, row: Row): void {
+    this.#sql.save.run({
+      name,
+      rowKey,
+      scope: JSON.stringify(scopeIdsOf(scope, row)),
+      seenAt: this.parts.clock.now(),
+    });
   }
 
-  /** For a move seen during an access check. If the write fails, the next check sees the move again. */
-  noteSoon(ref: RowRef, scope: ScopeIds): void {
-    this.store.commit(() => this.note(ref, scope)).catch(() => {});
+  /** The scope of an event's row, given what the host has under its key now: the row, or nothing. */
+  presentScope(kind: EventKind, event: LoggedEvent & RowRef, row: Row | undefined): ScopeIds | undefined {
+    const last = this.#lastScope(kind, event);
+    if (!row) return last;
+    const present = scopeIdsOf(kind.scope, row);
+    if (!isDeepStrictEqual(present, last ?? event.scope)) {
+      // If this write fails, the next check sees the move again.
+      this.parts.store.commit(() => this.note(kind, event.rowKey, row)).catch(() => {});
+    }
+    return present;
   }
+
+  #lastScope(kind: EventKind, { name, rowKey, recordedAt }: LoggedEvent & RowRef): ScopeIds | undefined {
+    let last = this.#sql.find.get({ name, rowKey });
+    for (const other of this.parts.catalog.events.values()) {
+      const seen = followsRowsOf(kind, other) && this.#sql.find.get({ name: other.name, rowKey });
+      if (seen && seen.seenAt >= (last?.seenAt ?? recordedAt)) last = seen;
+    }
+    return last && JSON.parse(last.scope);
+  }
+}
+
+// Append detection never looks at a row again, but a diff with the same tool, key and scope sees it move.
+function followsRowsOf(kind: EventKind, other: EventKind): boolean {
+  if (kind.detect?.mode !== "append" || other.detect?.mode !== "diff") return false;
+  return isDeepStrictEqual(
+    [kind.tool, keyColumns(kind.detect), kind.scope],
+    [other.tool, keyColumns(other.detect), other.scope],
+  );
 }

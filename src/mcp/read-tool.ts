@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
-import { scopeIdsOf } from "../feed/event.ts";
 import { needsOfScope } from "../feed/inquiry.ts";
 import { parseParams } from "../feed/refusal.ts";
 import type { Row, Tool } from "../source/contract.ts";
@@ -42,9 +41,7 @@ export async function runReadTool(
       const { done, value: page } = await access.ask(() => pages.next());
       if (done) return result(false);
       scanned += page.length;
-      const held = await access
-        .inquire()
-        .keepHeld(subject, page, (row) => needsOfScope(tool.scope, scopeIdsOf(tool.scope, row)));
+      const held = await access.inquire().keepHeld(subject, page, (row) => needsOfScope(tool.scope, row));
       for (const row of held) {
         if (rows.length === ROW_LIMIT || characters > MAX_RESULT_CHARACTERS) return result(true);
         const json = JSON.stringify(row, (_, value) => (typeof value === "bigint" ? String(value) : value));

@@ -79,6 +79,7 @@ export async function runWaitTool(
     after,
     limit: DEFAULT_POLL_EVENTS,
   });
+  followers.confirm(caller, watch);
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),

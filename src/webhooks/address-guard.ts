@@ -35,16 +35,24 @@ export interface GuardOptions {
   resolver: Resolver;
   trustedOrigins: readonly string[];
   connectTimeoutMs: number;
+  /** Closes even the sockets that are still connecting, which destroying the dispatcher does not. */
+  signal?: AbortSignal;
 }
 
 /**
  * A keep-alive dispatcher for URLs that strangers choose. It checks the very addresses that it connects to,
  * at every connection, so a name cannot be pointed inward after it was accepted.
  */
-export function createGuardedAgent({ resolver, trustedOrigins, connectTimeoutMs }: GuardOptions): Dispatcher {
+export function createGuardedAgent({
+  resolver,
+  trustedOrigins,
+  connectTimeoutMs,
+  signal,
+}: GuardOptions): Dispatcher {
   const connector = (accept: (address: string) => boolean): buildConnector.connector =>
     buildConnector({
       timeout: connectTimeoutMs,
+      signal,
       autoSelectFamily: true,
       lookup: lookupOnly(resolver, accept),
     });

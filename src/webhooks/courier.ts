@@ -52,7 +52,6 @@ export class Courier {
     maxSize: CACHED_CHARACTERS,
     sizeCalculation: ({ json }) => json.length + 200,
   });
-  #abandoned = false;
 
   constructor(private readonly parts: Parts) {}
 
@@ -63,7 +62,7 @@ export class Courier {
     if (!subscription) return this.#packFarewell(subscriptionId, due);
 
     const contents = this.#contentsOf(subscription, due);
-    const admitted = await gate.admit(
+    const admitted = await gate.toSend(
       subscription,
       [...contents.values()].flatMap((content) => content?.event ?? []),
     );
@@ -108,7 +107,8 @@ export class Courier {
       id,
       body,
     });
-    if (this.#abandoned && answer.status === null) return;
+    // Our own stop is not the receiver's failure, so it uses up no retry.
+    if (poster.isClosed && answer.status === null) return;
 
     const at = clock.now();
     const wait = retrySeconds[pending.attempts];
@@ -125,12 +125,6 @@ export class Courier {
       retryAt,
       ageMs,
     });
-  }
-
-  /** Hangs up on attempts under way. Our own stop is not the receiver's failure, so they use up no retry. */
-  abandon(): Promise<void> {
-    this.#abandoned = true;
-    return this.parts.poster.close();
   }
 
   // All that an ended subscription can have pending is its `terminated`, which holds nothing of the host's.

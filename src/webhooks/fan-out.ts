@@ -1,6 +1,5 @@
 import type { LoggedEvent } from "../feed/event.ts";
 import type { EventLog } from "../feed/log.ts";
-import { Unanswered } from "../feed/refusal.ts";
 import { matches } from "../feed/watch.ts";
 import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -118,7 +117,7 @@ export class FanOut {
     );
     await store.commit(() => {
       for (const subscription of overtaken)
-        if (subscription.endedAt === null) outbox.addControl(subscription, "gap");
+        if (subscription.endedAt === null) subscriptions.announceGap(subscription);
       for (const [subscription, seqs] of owed)
         if (subscription.endedAt === null) outbox.addEvents(subscription, seqs);
       this.#sql.advance.run({ through });
@@ -149,7 +148,7 @@ export class FanOut {
   }
 
   async #stepReplay(subscription: Subscription): Promise<void> {
-    const { store, log, outbox } = this.parts;
+    const { store, log, subscriptions, outbox } = this.parts;
     const { id, name, liveAfter: through, watch, subject } = subscription;
     const after = subscription.replayAfter ?? through;
     const isOvertaken = after < log.tail;
@@ -161,7 +160,7 @@ export class FanOut {
     const replayAfter = page.hasMore ? page.through : null;
     await store.commit(() => {
       if (subscription.endedAt !== null) return;
-      if (isOvertaken) outbox.addControl(subscription, "gap");
+      if (isOvertaken) subscriptions.announceGap(subscription);
       outbox.addEvents(subscription, seqs);
       this.#sql.advanceReplay.run({ id, replayAfter });
       store.afterCommit(() => Object.assign(subscription, { replayAfter }));
@@ -172,11 +171,6 @@ export class FanOut {
   }
 
   async #owed(subscription: Subscription, events: LoggedEvent[]): Promise<number[]> {
-    const admitted = await this.parts.gate.admit(subscription, events).catch((error) => {
-      // Without an answer, queue them all: each attempt is checked too, and waits until the host can say.
-      if (error instanceof Unanswered) return events;
-      throw error;
-    });
-    return (admitted ?? []).map(({ seq }) => seq);
+    return (await this.parts.gate.toQueue(subscription, events)).map(({ seq }) => seq);
   }
 }

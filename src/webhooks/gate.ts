@@ -1,9 +1,15 @@
 import type { Access } from "../feed/access.ts";
-import type { FindCaller } from "../feed/caller.ts";
+import { type FindCaller, mayCall } from "../feed/caller.ts";
 import type { LoggedEvent } from "../feed/event.ts";
 import type { Feed } from "../feed/feed.ts";
+import { Unanswered } from "../feed/refusal.ts";
+import { SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
+
+/** All subscriptions share one fan-out, so a question that hangs for one subject may hold it only this long. */
+const QUEUE_PATIENCE_MS = SECOND;
 
 /** Puts a subscription's events to the feed's access check, and ends subscriptions whose owner is gone. */
 export class Gate {
@@ -17,14 +23,35 @@ export class Gate {
   ) {}
 
   /** The events that may be sent now, or undefined if the subscription may be sent nothing. Throws Unanswered. */
-  async admit(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
+  toSend(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
+    return this.#check("admit", subscription, events);
+  }
+
+  /** The events that are owed. Without an answer in good time that is all of them, since each attempt is checked too. */
+  async toQueue(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[]> {
+    try {
+      const admitted = this.#check("admitAsRecorded", subscription, events).then((owed) => owed ?? []);
+      return (await within(QUEUE_PATIENCE_MS, admitted)) ?? events;
+    } catch (error) {
+      if (error instanceof Unanswered) return events;
+      throw error;
+    }
+  }
+
+  async #check(
+    how: "admit" | "admitAsRecorded",
+    subscription: Subscription,
+    events: LoggedEvent[],
+  ): Promise<LoggedEvent[] | undefined> {
     const { feed, access, subscriptions, findCaller } = this.parts;
+    const { watch } = subscription;
     const caller = findCaller(subscription.connectionId);
     if (!caller) return void subscriptions.end([subscription], "revoked");
+    if (!mayCall(caller, watch.kind.tool)) return void subscriptions.end([subscription], "tool_removed");
 
     const inquiry = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
-    const standing = await feed.standing(inquiry, caller, subscription.watch.kind);
+    const standing = await feed.standing(inquiry, caller, watch.kind);
     if (standing === "left") return void subscriptions.end(subscriptions.ofOwner(subscription), "left");
-    return standing === "good" ? feed.admit(inquiry, caller, subscription.watch, events) : undefined;
+    return standing === "good" ? feed[how](inquiry, caller, watch, events) : undefined;
   }
 }

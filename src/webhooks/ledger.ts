@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../runtime/clock.ts";
+import { SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Failure, Outcome } from "../store/migrations/004-webhooks.ts";
@@ -6,6 +6,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Outbox, Pending } from "./outbox.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
+import type { Subscriptions } from "./subscriptions.ts";
 
 /** Results wait this long for company, to share a disk flush. A crash meanwhile only repeats a delivery. */
 const LINGER_MS = 20;
@@ -24,7 +25,7 @@ export interface Result {
   ageMs?: number;
 }
 
-type Status = Pick<SubscriptionRecord, "id" | "lastDeliveryAt" | "lastError" | "failedSince" | "gaveUpAt">;
+type Status = Pick<SubscriptionRecord, "id" | "lastDeliveryAt" | "lastError" | "failedSince" | "missedAt">;
 type Attempt = Pick<Pending, "subscriptionId" | "kind" | "seq"> &
   Pick<Result, "outcome" | "at" | "status" | "error"> & { number: number };
 
@@ -49,7 +50,7 @@ function statements(store: Store) {
           lastDeliveryAt: p.lastDeliveryAt,
           lastError: p.lastError,
           failedSince: p.failedSince,
-          gaveUpAt: p.gaveUpAt,
+          missedAt: p.missedAt,
         })
         .where("id", "=", p.id),
     ),
@@ -67,7 +68,9 @@ export class Ledger {
   readonly #listeners: ((results: Result[]) => void)[] = [];
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
+  constructor(
+    private readonly parts: { store: Store; outbox: Outbox; subscriptions: Subscriptions; logger: Logger },
+  ) {
     this.#sql = statements(parts.store);
   }
 
@@ -86,7 +89,8 @@ export class Ledger {
     if (outcome === "delivered")
       Object.assign(subscription, { lastDeliveryAt: at, lastError: null, failedSince: null });
     if (error) Object.assign(subscription, { lastError: error, failedSince: subscription.failedSince ?? at });
-    if (outcome === "gave_up" && pending.kind === "event") subscription.gaveUpAt = at;
+    if ((outcome === "gave_up" || outcome === "expired") && pending.kind !== "test")
+      subscription.missedAt = at;
 
     const results = this.#unwritten.get(subscription.id) ?? new Map();
     this.#unwritten.set(subscription.id, results.set(messageKey(pending), result));
@@ -116,7 +120,7 @@ export class Ledger {
   }
 
   #write(results: Result[]): void {
-    const { outbox } = this.parts;
+    const { outbox, subscriptions } = this.parts;
     const touched = new Set<SubscriptionRecord>();
     for (const { subscription, pending, outcome, at, status, error, retryAt } of results) {
       const { subscriptionId, kind, seq, attempts } = pending;
@@ -134,27 +138,13 @@ export class Ledger {
       if (subscription.endedAt !== null && kind !== "terminated") continue;
       if (retryAt === undefined) outbox.remove(pending);
       else outbox.postpone(pending, retryAt);
-      if (outcome === "expired") outbox.addControl(subscription, "gap");
       if (subscription.endedAt === null) touched.add(subscription);
     }
-    for (const subscription of touched) this.#saveStatus(subscription);
-  }
-
-  #saveStatus(subscription: SubscriptionRecord): void {
-    const { store, outbox } = this.parts;
-    const { id, lastDeliveryAt, lastError, failedSince, gaveUpAt } = subscription;
-    // News of a given-up event waits until the receiver answers again, or it would be given up as well.
-    const owesGap = gaveUpAt !== null && lastError === null;
-    if (owesGap) {
-      outbox.addControl(subscription, "gap");
-      store.afterCommit(() => Object.assign(subscription, { gaveUpAt: null }));
+    for (const subscription of touched) {
+      this.#sql.saveStatus.run(subscription);
+      // The news waits until the receiver answers again, or it would be given up as well.
+      if (subscription.missedAt !== null && subscription.lastError === null)
+        subscriptions.announceGap(subscription);
     }
-    this.#sql.saveStatus.run({
-      id,
-      lastDeliveryAt,
-      lastError,
-      failedSince,
-      gaveUpAt: owesGap ? null : gaveUpAt,
-    });
   }
 }

@@ -54,6 +54,12 @@ function statements(store: Store) {
         .where("kind", "=", p.kind)
         .where("seq", "=", p.seq),
     ),
+    handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
+      compile: () =>
+        sql`UPDATE OR IGNORE outbox SET subscriptionId = ${p.to} WHERE subscriptionId = ${p.from}`.compile(
+          db,
+        ),
+    })),
     clear: store.prepare((db, p: Params<Owner>) =>
       db.deleteFrom("outbox").where("subscriptionId", "=", p.subscriptionId),
     ),
@@ -122,6 +128,11 @@ export class Outbox {
 
   remove(pending: Pending): void {
     this.#sql.remove.run(pending);
+  }
+
+  /** Gives what one subscription has pending to the one that replaces it. */
+  handOver(from: string, to: string): void {
+    this.#sql.handOver.run({ from, to });
   }
 
   clear(subscriptionId: string): void {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { Webhook } from "standardwebhooks";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
@@ -31,6 +32,7 @@ export interface Answer {
 export class Poster {
   readonly #agent: Dispatcher;
   readonly #timeoutMs: number;
+  readonly #closing = new AbortController();
 
   constructor(
     private readonly parts: {
@@ -41,7 +43,14 @@ export class Poster {
     },
   ) {
     this.#timeoutMs = parts.timeoutSeconds * SECOND;
-    this.#agent = createGuardedAgent({ ...parts, connectTimeoutMs: this.#timeoutMs });
+    const { signal } = this.#closing;
+    // Every socket listens to it.
+    setMaxListeners(0, signal);
+    this.#agent = createGuardedAgent({ ...parts, connectTimeoutMs: this.#timeoutMs, signal });
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
   }
 
   /** Never rejects. One deadline covers connecting, sending and the whole answer. */
@@ -98,6 +107,7 @@ export class Poster {
 
   /** Drops every connection. Posts under way resolve as failures. */
   close(): Promise<void> {
+    this.#closing.abort();
     return this.#agent.destroy();
   }
 

@@ -12,6 +12,7 @@ import type { EventLog } from "../feed/log.ts";
 import { connectionEnded, invalidParams, overLimit, Unanswered } from "../feed/refusal.ts";
 import type { Watch } from "../feed/watch.ts";
 import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
 import { scopeEntries } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
@@ -29,6 +30,7 @@ import { watermarkOf } from "./watermark.ts";
 const MAX_URL_LENGTH = 2048;
 /** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
 const HEAD_START_MS = 200;
+const REFRESH_PATIENCE_MS = SECOND;
 
 type Key = Pick<Subscription, "id" | "connectionId" | "url" | "name" | "arguments">;
 
@@ -70,14 +72,13 @@ export class Registrar {
     checkDelivery(request.delivery, settings.webhooks.trustedOrigins);
     history.startOf(request.cursor);
     const key = keyOf(caller, request);
-    const starting = !this.#current(key) && subscriptions.record(key.id)?.endReason !== "lapsed";
+    const known = this.#current(key);
+    const starting = !known && subscriptions.record(key.id)?.endReason !== "lapsed";
+    const opening = feed.open(access.inquire(), caller, request, { starting });
+    if (known) await refusalIfAny(opening);
+    if (known?.endedAt === null) return this.#refresh(known, caller, request);
 
-    const watch = await feed.open(access.inquire(), caller, request, { starting }).catch((error) => {
-      // A lease must not run out because the host is down. Every delivery is still checked.
-      const live = error instanceof Unanswered && this.#current(key);
-      if (live) return live.watch;
-      throw error;
-    });
+    const watch = await opening;
     if (!this.#current(key)) {
       this.#checkRoom(caller, key);
       await this.#checkHoldings(caller, watch);
@@ -105,8 +106,9 @@ export class Registrar {
   }
 
   #refresh(subscription: Subscription, caller: Caller, request: SubscribeEventsRequestParams): Subscribed {
+    const truncated = subscription.missedAt !== null;
     this.parts.subscriptions.renew(subscription, request.delivery.secret, this.#leaseEnd(caller, request));
-    return { subscription, cursor: this.#cursorOf(subscription), truncated: false, isRefresh: true };
+    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: true };
   }
 
   #create(
@@ -114,14 +116,14 @@ export class Registrar {
     caller: Caller,
     request: SubscribeEventsRequestParams,
   ): Subscribed {
-    const { store, log, history, subscriptions, fanOut, sender, findCaller, clock } = this.parts;
+    const { store, log, history, access, subscriptions, outbox, fanOut, sender, findCaller, clock } =
+      this.parts;
     if (!findCaller(caller.connectionId)) throw connectionEnded();
     this.#checkRoom(caller, identity);
 
     const replaced = this.#predecessors(caller, identity);
     const start = history.startOf(request.cursor, request.maxAgeMs);
-    // What the replaced subscriptions were still owed is replayed to this one.
-    const after = Math.min(start.after, ...replaced.map((old) => watermarkOf(this.parts, old).seq));
+    const after = Math.min(start.after, ...replaced.map((old) => fanOut.queuedThrough(old)));
     const subscription: Subscription = {
       ...identity,
       subject: caller.subject,
@@ -131,12 +133,14 @@ export class Registrar {
       liveAfter: log.head,
       replayAfter: after < log.head ? after : null,
       ...{ oldSecret: null, rotatedAt: null, endedAt: null, endReason: null },
-      ...{ lastDeliveryAt: null, lastError: null, failedSince: null, gaveUpAt: null },
+      ...{ lastDeliveryAt: null, lastError: null, failedSince: null, missedAt: null },
     };
     store.transaction(() => {
-      subscriptions.end(replaced, "replaced");
       subscriptions.create(subscription);
+      for (const old of replaced) outbox.handOver(old.id, subscription.id);
+      subscriptions.end(replaced, "replaced");
     });
+    access.forgetShared();
     sender.pause(subscription.id, HEAD_START_MS);
     fanOut.replay(subscription);
     return {
@@ -194,15 +198,20 @@ export class Registrar {
     { expiresAt = Number.POSITIVE_INFINITY }: Caller,
     { ttlMs }: SubscribeEventsRequestParams,
   ): number {
-    return Math.min(
-      this.parts.clock.now() + Math.max(SECOND, Math.min(Math.floor(ttlMs ?? DAY), DAY)),
-      expiresAt,
-    );
+    const leaseMs = Math.max(SECOND, Math.min(ttlMs ?? DAY, DAY));
+    return Math.floor(Math.min(this.parts.clock.now() + leaseMs, expiresAt));
   }
 
   #cursorOf(subscription: Subscription): string {
     return this.parts.history.cursorAt(watermarkOf(this.parts, subscription).seq);
   }
+}
+
+// A lease must not run out because the host is down or slow. Every delivery is still checked.
+async function refusalIfAny(check: Promise<unknown>): Promise<void> {
+  await within(REFRESH_PATIENCE_MS, check).catch((error) => {
+    if (!(error instanceof Unanswered)) throw error;
+  });
 }
 
 function keyOf({ connectionId }: Caller, request: UnsubscribeEventsRequestParams): Key {

@@ -55,11 +55,15 @@ function watchOf(kind: EventKind, args: string): Watch | undefined {
   }
 }
 
-/** No field was removed or retyped, and no enum narrowed. */
+/** No field was removed, retyped or made optional, and no enum narrowed. */
 function isAdditive(before: JsonSchema | boolean, after: JsonSchema | boolean | undefined): boolean {
   if (typeof before !== "object" || typeof after !== "object") return before === after;
   if (String(before.type) !== String(after.type) || before.format !== after.format) return false;
   if (after.enum && !before.enum?.every((value) => after.enum?.includes(value))) return false;
+  if (before.required?.some((field) => !after.required?.includes(field))) return false;
+  const inner = (schema: JsonSchema): (JsonSchema | boolean)[] =>
+    [schema.items ?? [], schema.anyOf ?? []].flat();
+  if (!inner(before).every((schema, i) => isAdditive(schema, inner(after)[i]))) return false;
   return Object.entries(before.properties ?? {}).every(([field, schema]) =>
     isAdditive(schema, after.properties?.[field]),
   );

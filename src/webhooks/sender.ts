@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ANSWER_LIFE_MS } from "../feed/access.ts";
 import { Unanswered } from "../feed/refusal.ts";
-import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { type Cancel, type Clock, DAY, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Courier, Parcel } from "./courier.ts";
 import { type Ledger, messageKey } from "./ledger.ts";
 import type { Outbox, Pending } from "./outbox.ts";
+import type { Poster } from "./poster.ts";
 import { type Health, Slots } from "./slots.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
@@ -37,6 +38,7 @@ class Lane {
 }
 
 interface Parts {
+  poster: Poster;
   outbox: Outbox;
   ledger: Ledger;
   courier: Courier;
@@ -83,7 +85,7 @@ export class Sender {
   async stop(): Promise<void> {
     this.#running = false;
     for (let waited = 0; this.#slots.open > 0 && waited < STOP_GRACE_MS; waited += 10) await sleep(10);
-    await this.parts.courier.abandon();
+    await this.parts.poster.close();
     for (const lane of this.#lanes.values()) lane.cancelAlarm?.();
   }
 
@@ -177,7 +179,8 @@ export class Sender {
     for (const pending of outbox.inDueOrder(lane.id)) {
       const key = messageKey(pending);
       if (lane.sending.has(key) || unwritten?.has(key)) continue;
-      if (pending.dueAt > now) this.#setAlarm(lane, pending.dueAt - now);
+      // No longer than a timer can count, which a clock that was set far back would ask for.
+      if (pending.dueAt > now) this.#setAlarm(lane, Math.min(pending.dueAt - now, DAY));
       if (pending.dueAt > now || due.push(pending) === limit) break;
     }
     return due;

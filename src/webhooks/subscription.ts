@@ -41,6 +41,7 @@ export function terminationOf(
       return connectionEnded();
     case "left":
       return notAMember();
+    case "tool_removed":
     case "event_removed":
       return noSuchEvent(name);
     case "schema_changed":

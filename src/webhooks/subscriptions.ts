@@ -1,5 +1,5 @@
 import { type Caller, ownerOf } from "../feed/caller.ts";
-import { refusalOnWire } from "../feed/client-profiles.ts";
+import { CLIENT_PROFILES, refusalOnWire } from "../feed/client-profiles.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EndReason } from "../store/migrations/004-webhooks.ts";
@@ -32,8 +32,17 @@ function statements(store: Store) {
     renew: store.prepare((db, p: Params<Lease>) =>
       db
         .updateTable("subscriptions")
-        .set({ secret: p.secret, oldSecret: p.oldSecret, rotatedAt: p.rotatedAt, expiresAt: p.expiresAt })
+        .set({
+          secret: p.secret,
+          oldSecret: p.oldSecret,
+          rotatedAt: p.rotatedAt,
+          expiresAt: p.expiresAt,
+          missedAt: null,
+        })
         .where("id", "=", p.id),
+    ),
+    setMissed: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "missedAt">>) =>
+      db.updateTable("subscriptions").set({ missedAt: p.missedAt }).where("id", "=", p.id),
     ),
     end: store.prepare((db, p: Params<{ id: string; endedAt: number; endReason: EndReason }>) =>
       db
@@ -115,7 +124,16 @@ export class Subscriptions {
         ? {}
         : { secret, oldSecret: subscription.secret, rotatedAt: this.parts.clock.now() };
     this.#sql.renew.run({ ...subscription, ...rotation, expiresAt });
-    Object.assign(subscription, rotation, { expiresAt });
+    Object.assign(subscription, rotation, { expiresAt, missedAt: null });
+  }
+
+  /** Inside a transaction: tells of skipped events, by a `gap` body where the client takes one, or else at its next refresh. */
+  announceGap(subscription: SubscriptionRecord): void {
+    const { store, outbox, clock } = this.parts;
+    const missedAt = CLIENT_PROFILES[subscription.client].takesControlBodies ? null : clock.now();
+    outbox.addControl(subscription, "gap");
+    this.#sql.setMissed.run({ id: subscription.id, missedAt });
+    store.afterCommit(() => Object.assign(subscription, { missedAt }));
   }
 
   /** Ends subscriptions, drops what they had pending, and tells their receivers where that is due. */

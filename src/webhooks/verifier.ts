@@ -98,6 +98,7 @@ export class Verifier {
     const answer = await poster.post({ subscriptionId, url, secrets: [secret], id, body });
     if (!answer.failure && echoes(Buffer.concat(answer.body).toString(), challenge)) return;
 
+    if (poster.isClosed) throw new Error("stopped during a verification");
     const reason = answer.refused ? "address_refused" : (answer.failure ?? "challenge_failed");
     this.#failures.take(limitKey);
     this.#sql.noteFailure.run({ connectionId: caller.connectionId, name, origin, reason, at: clock.now() });

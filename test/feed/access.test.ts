@@ -138,7 +138,7 @@ test("stored events follow today's config: undeclared fields stay in, and a new 
     tool: "get_ticket",
   });
   desk.host.holdings.add("ada/site/red");
-  await desk.restart(() => Object.assign(type, { scope: { team: "team", site: "team" } }));
+  await desk.restart(() => Object.assign(type, { scope: { team: "team", site: "site" } }));
   assert.deepEqual((await ada.poll(OPENED, cursor)).events, []);
 });
 
@@ -215,10 +215,104 @@ test("while the host cannot answer, nothing is sent, used up or ended", async (t
   assert.deepEqual(idsOf((await ada.poll(OPENED, cursor)).events), ["1"]);
 });
 
-test("an adapter's answer that is not a boolean lets nobody in", async (t) => {
+test("an adapter's malformed answer is neither a yes nor a no", async (t) => {
   const desk = await openDesk(t);
-  desk.host.source.isMember = async () => [];
-  await assert.rejects(desk.as("eve").eventNames(), { code: -32603 });
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(OPENED);
+  await desk.emit("1");
+  for (const answer of ["12", { error: "no" }, [{ id: "1" }], undefined]) {
+    desk.host.source.holds = () => answer;
+    await assert.rejects(ada.poll(OPENED, cursor), { code: -32603 });
+  }
+  for (const answer of [[], undefined]) {
+    desk.host.source.isMember = () => answer;
+    await assert.rejects(ada.eventNames(), { code: -32603 });
+  }
+});
+
+test("a scope lost while the host was slow to find the row counts", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(FOUND);
+  const row = await desk.detect();
+  desk.host.source.events[FOUND].detect.locate = async () => {
+    desk.host.holdings.clear();
+    await desk.clock.advance(15_000);
+    return [row];
+  };
+  assert.deepEqual((await ada.poll(FOUND, cursor)).events, []);
+});
+
+test("a question that hangs for one subject holds up neither others' deliveries nor their own refresh", async (t) => {
+  const desk = await openDesk(t);
+  const ben = desk.as("ben");
+  await desk.subscribe(desk.as("ada"));
+  await desk.subscribe(ben);
+  desk.host.source.isMember = (subject) => subject === "ada" || new Promise(() => {});
+  await desk.emit();
+  await desk.receiver.waitForEvents(1);
+  assert.ok((await desk.subscribe(ben)).deliveryStatus);
+  assert.ok(
+    !desk.logged.some(({ error }) => /in time/.test(error)),
+    "nothing waited for the host's deadline",
+  );
+});
+
+test("a replay is not judged by a no from just before it was asked for", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const { cursor } = await desk.subscribe(ada);
+  await desk.emit("blue");
+  await desk.fannedOut();
+  desk.host.holdings.add("ada/team/blue");
+  await desk.subscribe(ada, { path: "/replay", cursor });
+  await desk.receiver.waitForEvents(1, "/replay");
+});
+
+test("a link that is taken out of the config leaves no longer, and nor do its columns", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const type = desk.host.source.events[OPENED];
+  const { cursor } = await ada.poll(OPENED);
+  const first = async () => (await ada.poll(OPENED, cursor)).events[0].data;
+  await desk.restart(() => Object.assign(type, { link: "https://app.example/{id}?t={token}" }));
+  await desk.emit("red", { token: "a b" });
+  assert.deepEqual(await first(), {
+    id: "1",
+    team: "red",
+    url: "https://app.example/1?t=a%20b",
+    tool: "get_ticket",
+  });
+  await desk.restart(() => Object.assign(type, { link: "https://app.example/{id}" }));
+  assert.equal((await first()).url, "https://app.example/1");
+});
+
+test("a new row's event does not reopen to its old team when the row moves and is then deleted", async (t) => {
+  const rows = new Map();
+  const shared = {
+    key: "id",
+    read: () => [...rows.values()].map((row) => ({ ...row })),
+    locate: (keys) => keys.map(([id]) => rows.get(id)),
+  };
+  const type = {
+    description: "A ticket",
+    tool: "get_ticket",
+    scope: { team: "team" },
+    payload: z.object({ id: z.string() }),
+  };
+  const events = {
+    created: { ...type, detect: { ...shared, mode: "append", cursor: "n" } },
+    deleted: { ...type, detect: { ...shared, mode: "diff", changes: { deleted: "removed" } } },
+  };
+  const desk = await openDesk(t, { events });
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll("created");
+  for (const n of [1, 2]) rows.set(String(n), { id: String(n), n, team: "red" });
+  await desk.wakeline.sweep();
+  rows.get("1").team = "blue";
+  await desk.wakeline.sweep();
+  rows.clear();
+  assert.deepEqual(idsOf((await ada.poll("created", cursor)).events), ["2"]);
 });
 
 test("an addressed row goes only to those who name its participant and hold that seat", async (t) => {

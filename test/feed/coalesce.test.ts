@@ -48,3 +48,11 @@ test("rows fold only where room, scope, filters and actor agree", async (t) => {
   await desk.act("folded");
   assert.deepEqual(await desk.seen(), ["a", "b", "c", "d"]);
 });
+
+test("a clock set back does not hold a fold past its window", async (t) => {
+  const desk = await openRooms(t);
+  for (const id of ["a", "b"]) await desk.act(id);
+  desk.clock.jump(-3_600_000);
+  await desk.clock.advance(60_000);
+  assert.deepEqual(await desk.seen(), ["a", "b"]);
+});

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { decodeCursor, encodeCursor } from "../../src/feed/cursor.ts";
+import { CursorSeal } from "../../src/feed/cursor.ts";
 import { fillLink } from "../../src/source/link.ts";
 import { secretKey } from "../../src/webhooks/secret.ts";
 
@@ -10,22 +10,28 @@ const codeUnit = fc.integer({ min: 0, max: 0xffff }).map((code) => String.fromCh
 const anyText = fc.string({ unit: fc.oneof(codeUnit, fc.constantFrom(..."{}$&/?#%.=+ \n")) });
 const spliced = (text, at, junk) => text.slice(0, at % text.length) + junk + text.slice(at % text.length);
 
-const cursors = fc.record(
-  { epoch: fc.stringMatching(/^[\w-]{8}$/), seq: fc.nat(), at: fc.integer({ min: 0, max: 2 ** 48 }) },
-  { noNullPrototype: true },
-);
+const sixBytes = fc.integer({ min: 0, max: 2 ** 48 - 1 });
 
-test("a cursor survives its round trip, and a damaged one is refused or still a sane place", () => {
-  check(cursors, fc.nat(), anyText, (cursor, at, junk) => {
-    assert.deepEqual(decodeCursor(encodeCursor(cursor)), cursor);
-    let damaged;
-    try {
-      damaged = decodeCursor(spliced(encodeCursor(cursor), at, junk));
-    } catch (error) {
-      return assert.deepEqual(error.data, { field: "cursor" });
-    }
-    assert.ok(Number.isSafeInteger(damaged.seq) && Number.isSafeInteger(damaged.at) && damaged.seq >= 0);
-  });
+test("a cursor survives its round trip, and a damaged one never opens as another place", () => {
+  const seal = new CursorSeal("abcdefgh", Buffer.alloc(16, 7));
+  check(
+    sixBytes,
+    sixBytes,
+    fc.nat(),
+    fc.oneof(anyText, fc.stringMatching(/^[\w-]$/)),
+    (seq, at, where, junk) => {
+      const cursor = seal.close({ seq, at });
+      assert.deepEqual(seal.open(cursor), { seq, at });
+      const cut = where % cursor.length;
+      let opened;
+      try {
+        opened = seal.open(cursor.slice(0, cut) + junk + cursor.slice(cut + 1));
+      } catch (error) {
+        return assert.deepEqual(error.data, { field: "cursor" });
+      }
+      assert.deepEqual(opened, { seq, at });
+    },
+  );
 });
 
 test("a secret is accepted exactly when it is 24 to 64 bytes of clean base64", () => {

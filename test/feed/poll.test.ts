@@ -100,3 +100,15 @@ test("a cursor from another log, or from a history that a restore replaced, skip
   const foreign = await (await openDesk(t)).as("ada").poll(OPENED);
   assert.deepEqual(brief(await ada.poll(OPENED, foreign.cursor)), [["1", "3", "4"], false, true]);
 });
+
+test("an event stamped by a wrong clock does not take the log before it along", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(OPENED);
+  await desk.emit();
+  desk.clock.jump(-8 * DAY);
+  await desk.emit();
+  desk.clock.jump(8 * DAY);
+  await desk.clock.advance(10 * MINUTE);
+  assert.deepEqual(brief(await ada.poll(OPENED, cursor)), [["1", "2"], false, false]);
+});

@@ -71,3 +71,15 @@ test("wait_for_events returns when something that the caller may see happens, or
     { code: -32023 },
   );
 });
+
+test("wait_for_events gives nothing to a connection that ended while it waited for the host", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(OPENED);
+  await desk.emit();
+  desk.host.source.holds = (_subject, _scope, ids) => {
+    desk.wakeline.disconnect("ada");
+    return ids;
+  };
+  await assert.rejects(callTool(ada, "wait_for_events", { event: OPENED, cursor }), { code: -32024 });
+});

@@ -29,7 +29,7 @@ test("retries follow the schedule across restarts, then the event is given up an
   await desk.subscribe(ada);
   await desk.emit();
   await desk.outcomes(1);
-  const failedSince = new Date(desk.clock.now()).toISOString();
+  const failedSince = desk.clock.now();
   for (const [i, wait] of [MINUTE, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR].entries()) {
     assert.deepEqual(desk.query("SELECT dueAt FROM outbox"), [{ dueAt: desk.clock.now() + wait }]);
     await desk.clock.advance(wait - 1);
@@ -42,18 +42,41 @@ test("retries follow the schedule across restarts, then the event is given up an
   const headers = desk.receiver.posts.slice(1).map((post) => post.headers);
   assert.equal(new Set(headers.map((header) => header["webhook-id"])).size, 1);
   assert.equal(new Set(headers.map((header) => header["webhook-signature"])).size, 6);
-  assert.deepEqual((await desk.subscribe(ada)).deliveryStatus, {
-    active: true,
-    lastDeliveryAt: null,
-    lastError: "http_5xx",
-    failedSince,
-  });
+  assert.deepEqual(desk.query("SELECT failedSince FROM subscriptions"), [{ failedSince }]);
 
   desk.receiver.respond = () => 200;
   await desk.emit();
   await until(() => desk.receiver.controls("gap")[0]?.cursor);
   const { deliveryStatus } = await desk.subscribe(ada);
   assert.deepEqual([deliveryStatus.lastError, "failedSince" in deliveryStatus], [null, false]);
+});
+
+test("a client that takes no gap bodies learns of a given-up event at its next refresh", async (t) => {
+  const desk = await openDesk(t, { webhooks: { retrySeconds: [] } });
+  const chatgpt = desk.as("ada", { kind: "chatgpt" });
+  desk.receiver.respond = () => 503;
+  await desk.subscribe(chatgpt);
+  await desk.emit();
+  await desk.outcomes(1);
+  const failedSince = new Date(desk.clock.now()).toISOString();
+  const { truncated, deliveryStatus } = await desk.subscribe(chatgpt);
+  assert.deepEqual(
+    [truncated, deliveryStatus],
+    [true, { active: true, lastDeliveryAt: null, lastError: "http_5xx", failedSince }],
+  );
+  assert.equal((await desk.subscribe(chatgpt)).truncated, false);
+});
+
+test("a clock set far back does not strand a retry", async (t) => {
+  const desk = await openDesk(t);
+  desk.receiver.respond = () => 500;
+  await desk.subscribe(desk.as("ada"));
+  await desk.emit();
+  await desk.outcomes(1);
+  desk.clock.jump(-40 * DAY);
+  await desk.clock.advance(30_000);
+  await desk.clock.advance(MINUTE);
+  await desk.outcomes(2);
 });
 
 test("410 and 413 end one delivery, and a redirect is a failure that is not followed", async (t) => {

@@ -13,9 +13,8 @@ export const up = `
     actor TEXT
   ) STRICT;
   CREATE INDEX eventsByName ON events (name, seq);
-  CREATE INDEX eventsByTime ON events (recordedAt);
 
-  CREATE TABLE epochs (id TEXT PRIMARY KEY, lastSeq INTEGER, endedAt INTEGER) STRICT;
+  CREATE TABLE epochs (id TEXT PRIMARY KEY, cursorKey BLOB NOT NULL, lastSeq INTEGER, endedAt INTEGER) STRICT;
 
   CREATE TABLE movedRows (
     name TEXT NOT NULL,
@@ -54,7 +53,7 @@ export const up = `
 `;
 
 export interface Tables {
-  /** The event log. `data` is JSON; `scope` is JSON of scope name → id; `rowKey` is JSON of a RowKey. */
+  /** The event log. `data` is JSON; `scope` is JSON of scope column → id; `rowKey` is JSON of a RowKey. */
   events: {
     seq: Generated<number>;
     id: string;
@@ -67,7 +66,7 @@ export interface Tables {
     actor: string | null;
   };
   /** One row per run of the server. Cursors name theirs, which is how a restored log is recognised. */
-  epochs: { id: string; lastSeq: number | null; endedAt: number | null };
+  epochs: { id: string; cursorKey: Buffer; lastSeq: number | null; endedAt: number | null };
   /** The scope that a row was last seen in, where that is not the one recorded. It outlives the row. */
   movedRows: { name: string; rowKey: string; scope: string; seenAt: number };
   /** The ids that pushed events came with, so that a repeat is ignored. */

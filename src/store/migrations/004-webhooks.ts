@@ -19,7 +19,7 @@ export const up = `
     lastDeliveryAt INTEGER,
     lastError TEXT,
     failedSince INTEGER,
-    gaveUpAt INTEGER,
+    missedAt INTEGER,
     endedAt INTEGER,
     endReason TEXT
   ) STRICT;
@@ -72,7 +72,14 @@ export type MessageKind = "event" | "gap" | "terminated" | "test";
 export type Failure = "connection_refused" | "timeout" | "tls_error" | "http_4xx" | "http_5xx";
 
 export type EndReason =
-  "unsubscribed" | "lapsed" | "replaced" | "revoked" | "left" | "event_removed" | "schema_changed";
+  | "unsubscribed"
+  | "lapsed"
+  | "replaced"
+  | "revoked"
+  | "left"
+  | "tool_removed"
+  | "event_removed"
+  | "schema_changed";
 
 export type Outcome =
   | "delivered"
@@ -108,8 +115,8 @@ export interface Tables {
     lastDeliveryAt: number | null;
     lastError: Failure | null;
     failedSince: number | null;
-    /** Set while the receiver has yet to be told that an event was given up. */
-    gaveUpAt: number | null;
+    /** Set while the client has yet to be told that it missed an event. */
+    missedAt: number | null;
     endedAt: number | null;
     endReason: EndReason | null;
   };
