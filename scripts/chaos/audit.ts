@@ -1,0 +1,60 @@
+import pLimit from "p-limit";
+import { until } from "../../test/support/wait.ts";
+import type { Agent } from "./clients.ts";
+import type { Event, Follower } from "./history.ts";
+import type { Evidence } from "./model.ts";
+import { RETRY_SECONDS, type World } from "./world.ts";
+
+/** Lets everything under way finish, then reads the log and every cursor's place in it as any client could. */
+export async function gatherEvidence(world: World): Promise<Evidence> {
+  const { history, auditor, agents, patienceMs } = world;
+  const nextAfter = async (name: string, cursor?: string): Promise<Event | undefined> =>
+    (await auditor.poll(name, cursor, { maxEvents: 1 })).events[0];
+  // What never comes true here, the model reports by name.
+  const waitFor = (check: () => unknown) => until(check, "", patienceMs).catch(() => {});
+
+  await world.stopWriting();
+  const logs = new Map<string, Event[]>();
+  await waitFor(async () => {
+    for (const { subject, name, marks } of history.followers)
+      if (subject === null) logs.set(name, await readLog(world, name, marks[0]?.cursor));
+    return [...logs.values()].flat().length >= history.facts.size;
+  });
+
+  const isDone = async ({ follower: { name, subject, endedAt }, cursor }: Agent) =>
+    history.users.get(subject ?? "")?.isMember.current === false
+      ? endedAt !== undefined
+      : !(await nextAfter(name, cursor));
+  await waitFor(async () => {
+    for (const agent of agents) if (!(await isDone(agent))) return false;
+    return true;
+  });
+
+  // Clients go on collecting cursors while these are looked up, so the model gets the history as of now.
+  const followers: Follower[] = structuredClone(history.followers);
+  const indexOf = new Map([...logs.values()].flatMap((log) => log.map(({ eventId }, i) => [eventId, i])));
+  const asked = new Set(
+    followers.flatMap(({ name, marks }) => marks.map(({ cursor }) => `${name} ${cursor}`)),
+  );
+  const places = new Map<string, number | undefined>();
+  const locate = async (question: string) => {
+    const [name = "", cursor] = question.split(" ");
+    const next = await nextAfter(name, cursor);
+    places.set(question, indexOf.get(next?.eventId ?? "") ?? logs.get(name)?.length);
+  };
+  const inTurn = pLimit(16);
+  await Promise.all(Array.from(asked, (question) => inTurn(locate, question)));
+  return {
+    history: { ...history, followers },
+    logs,
+    placeOf: (name, cursor) => places.get(`${name} ${cursor}`) as number,
+    retrySeconds: RETRY_SECONDS,
+  };
+}
+
+async function readLog({ auditor }: World, name: string, start?: string): Promise<Event[]> {
+  const log: Event[] = [];
+  for (let page = { cursor: start, hasMore: true, events: [] }; page.hasMore; log.push(...page.events))
+    page = await auditor.poll(name, page.cursor, { maxEvents: 1000 });
+  return log;
+}

@@ -1,0 +1,141 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { mcpClient } from "../../test/support/client.ts";
+import { newSecret } from "../../test/support/receiver.ts";
+import type { Dice } from "./dice.ts";
+import { type Event, type Follower, factOf, type History, labelOf, now, Timeline } from "./history.ts";
+import { PUSHED, TEAMS } from "./host.ts";
+import type { Server } from "./server.ts";
+
+/** Only its path is used. */
+const ORIGIN = "http://127.0.0.1";
+const INTERNAL_ERROR = -32603;
+
+export function clientOf(server: Server, key: string) {
+  return mcpClient(`${ORIGIN}/mcp`, key, { kind: "declaring", fetch: server.fetch });
+}
+
+/** A client that keeps one follower going. Each turn is one request, which may fail. */
+export class Agent {
+  readonly #secret = newSecret();
+
+  constructor(
+    readonly follower: Follower,
+    private readonly client: ReturnType<typeof clientOf>,
+    private readonly parts: { history: History; origin: string },
+  ) {}
+
+  async begin(): Promise<void> {
+    await (this.follower.mode === "webhook" ? this.#subscribe() : this.#poll());
+  }
+
+  async turn(): Promise<void> {
+    const { mode, endedAt } = this.follower;
+    if (endedAt !== undefined) return;
+    const request = mode === "webhook" ? this.#subscribe() : mode === "poll" ? this.#poll() : this.#stream();
+    await request.catch((error) => this.#refused(error));
+  }
+
+  get cursor(): string | undefined {
+    return this.follower.marks.at(-1)?.cursor;
+  }
+
+  async #subscribe(): Promise<void> {
+    const { name, marks } = this.follower;
+    const url = `${this.parts.origin}/${labelOf(this.follower)}`;
+    const result = await this.client.subscribe(name, { mode: "webhook", url, secret: this.#secret });
+    if (marks.length > 0 && !result.deliveryStatus) this.#surprise("its subscription had been forgotten");
+    this.#take([], result, 0);
+  }
+
+  async #poll(): Promise<void> {
+    const since = now();
+    const result = await this.client.poll(this.follower.name, this.cursor, { maxEvents: 20 });
+    this.#take(result.events, result, since);
+  }
+
+  async #stream(): Promise<void> {
+    const openedAt = now();
+    const request = { name: this.follower.name, cursor: this.cursor, heartbeatMs: 500 };
+    const response = await this.client.send("events/stream", request);
+    if (response.headers.get("content-type") !== "text/event-stream") throw (await response.json()).error;
+    let quietSince = openedAt;
+    for await (const frame of response.body
+      .pipeThrough(new TextDecoderStream())
+      .pipeThrough(new EventSourceParserStream())) {
+      const { method, params } = JSON.parse(frame.data);
+      const stamp = JSON.parse(frame.id);
+      const since = Math.max(openedAt, stamp.since);
+      if (params?.error) this.#refused(params.error);
+      if (!params?.cursor) continue;
+      if (method.endsWith("/event"))
+        this.follower.arrivals.push({ event: params, since, at: stamp.at, settledAt: stamp.at });
+      this.#take([], params, quietSince);
+      quietSince = since;
+    }
+  }
+
+  #take(
+    events: Event[],
+    { cursor, truncated }: { cursor: string; truncated?: boolean },
+    since: number,
+  ): void {
+    const at = now();
+    if (truncated) this.#surprise("its cursor was called truncated");
+    for (const event of events) this.follower.arrivals.push({ event, since, at, settledAt: at });
+    this.follower.marks.push({ cursor, since, at });
+  }
+
+  // A broken connection, a server that is stopping and "try again" are all fair while a fault lasts.
+  #refused({
+    code,
+    message,
+    data,
+  }: {
+    code?: unknown;
+    message?: string;
+    data?: { reason?: string };
+  } = {}): void {
+    if (data?.reason === "not_a_member") this.follower.endedAt ??= now();
+    else if (typeof code === "number" && code !== INTERNAL_ERROR) this.#surprise(`${code} ${message}`);
+  }
+
+  #surprise(text: string): void {
+    this.parts.history.surprises.push(`${text} (${labelOf(this.follower)})`);
+  }
+}
+
+/** Sends batches to `/ingest`, each again and again until it is acknowledged, and never after. */
+export class Pusher {
+  /** How often the server has said that it stored nothing. */
+  refusals = 0;
+  #count = 0;
+  #batch: (Pick<Event, "name" | "data"> & { id: string })[] = [];
+
+  constructor(private readonly parts: { server: Server; history: History; dice: Dice; key: string }) {}
+
+  get isIdle(): boolean {
+    return this.#batch.length === 0;
+  }
+
+  async turn(): Promise<void> {
+    const { server, history, dice, key } = this.parts;
+    if (this.isIdle) this.#batch = Array.from({ length: 1 + dice.below(2) }, () => this.#invent());
+    const init = {
+      method: "POST",
+      headers: { authorization: `Bearer ${key}` },
+      body: JSON.stringify(this.#batch),
+    };
+    const response = await server.fetch(new Request(`${ORIGIN}/ingest`, init)).catch(() => undefined);
+    const text = await response?.text().catch(() => "");
+    if (response?.status === 202) this.#batch = [];
+    else if (response?.status === 503) this.refusals++;
+    else if (response) history.surprises.push(`/ingest answered ${response.status} ${text}`);
+  }
+
+  #invent() {
+    const data = { id: String(++this.#count), team: this.parts.dice.pick(TEAMS) };
+    const event = { name: PUSHED, id: data.id, data };
+    this.parts.history.facts.set(factOf(event), { name: PUSHED, at: now(), team: new Timeline(data.team) });
+    return event;
+  }
+}

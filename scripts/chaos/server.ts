@@ -1,0 +1,91 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, cpSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
+import { fileURLToPath } from "node:url";
+import Database from "better-sqlite3";
+import { BIN } from "../../test/support/server.ts";
+import { until } from "../../test/support/wait.ts";
+import type { History } from "./history.ts";
+
+const PROBE = fileURLToPath(new URL("probe.cjs", import.meta.url));
+
+/** The built file, run again and again on one data folder. */
+export class Server {
+  readonly storePath: string;
+  readonly #bin: string;
+  #child!: ChildProcess;
+  #url: string | undefined;
+  #isReady = false;
+  #lastLine = "";
+
+  constructor(
+    private readonly folder: string,
+    private readonly history: History,
+  ) {
+    this.storePath = join(folder, "data/wakeline.db");
+    // A copy, so that a rebuild during the run changes nothing.
+    this.#bin = join(folder, "wakeline.cjs");
+    copyFileSync(BIN, this.#bin);
+  }
+
+  get pid(): number {
+    return this.#child.pid as number;
+  }
+
+  start(): void {
+    const child = spawn(process.execPath, ["--require", PROBE, this.#bin, "serve", "--port", "0"], {
+      cwd: this.folder,
+      env: { ...process.env, CHAOS_CLOCK_SHIFT: String(this.history.clockShift.current) },
+      stdio: ["ignore", "ignore", "pipe", "ipc"],
+    });
+    this.#child = child;
+    this.#isReady = false;
+    createInterface(child.stderr as Readable).on("line", (line) => {
+      if (child.killed) return;
+      this.#lastLine = line;
+      if (line.includes('"msg":"listening"')) this.#url = JSON.parse(line).url;
+      if (line.includes('"msg":"ready"')) this.#isReady = true;
+    });
+    child.on("exit", (code, signal) => {
+      this.#url = undefined;
+      if (!child.killed)
+        this.history.surprises.push(`the server died (${code ?? signal}): ${this.#lastLine}`);
+    });
+  }
+
+  async ready(): Promise<void> {
+    await until(() => this.#isReady, "the server starts unaided");
+  }
+
+  /** Sends a request to wherever the server listens now. */
+  readonly fetch = async (request: Request): Promise<Response> => {
+    const body = await request.text();
+    if (!this.#url) throw new Error("The server is down");
+    const { method, headers, signal, url } = request;
+    return fetch(this.#url + new URL(url).pathname, { method, headers, signal, body });
+  };
+
+  /** Resolves to the exit code. */
+  async stop(signal: NodeJS.Signals): Promise<number | null> {
+    if (this.#child?.kill(signal)) await once(this.#child, "exit");
+    return this.#child?.exitCode;
+  }
+
+  shiftClock(ms: number): void {
+    this.#child.send(ms);
+  }
+
+  /** Checks a copy, since opening the store itself would do the server's recovery for it. */
+  checkStore(): void {
+    const copy = join(this.folder, "copy");
+    cpSync(join(this.folder, "data"), copy, { recursive: true });
+    const db = new Database(join(copy, "wakeline.db"));
+    const verdict = db.pragma("integrity_check", { simple: true });
+    db.close();
+    rmSync(copy, { recursive: true });
+    if (verdict !== "ok") this.history.surprises.push(`integrity_check says: ${verdict}`);
+  }
+}
