@@ -1,14 +1,12 @@
+// The shapes that an embedding host sees. They name none of the parts, so the published types stay small.
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { ServerContext } from "@modelcontextprotocol/server";
-import type { Identify } from "./auth/host-identity.ts";
+import type { ServerContext, ServerExtension } from "@modelcontextprotocol/server";
 import type { SettingsInput } from "./config/settings.ts";
-import type { EventsExtension } from "./mcp/extension.ts";
 import type { Clock } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
-import type { EventType, Source } from "./source/contract.ts";
+import type { Resolver } from "./runtime/resolver.ts";
+import type { Awaitable, EventType, Source } from "./source/contract.ts";
 import type { EventData } from "./source/define.ts";
-import type { HostSignIn } from "./web/people.ts";
-import type { Resolver } from "./webhooks/address-guard.ts";
 
 export type EventTypes = Record<string, EventType>;
 
@@ -52,4 +50,36 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
   createKey(subject: string, options?: { tools?: string[]; label?: string }): string;
   /** Ends a subject's connections, with their subscriptions and streams: one client's, or all and their sign-ins. */
   disconnect(subject: string, options?: { client?: string }): void;
+}
+
+/** A caller whom an embedding host vouches for. */
+export interface HostIdentity {
+  /** The host's own stable user id. */
+  subject: string | number | bigint;
+  /** Tells one subject's connections apart: an OAuth client's id, or a name for the token. Never a secret. */
+  client?: string;
+  /** The tools that this caller may use, and so the events that it is offered. Default: all. */
+  tools?: readonly string[];
+  /** Milliseconds since 1970. No lease or stream outlasts it. */
+  expiresAt?: number;
+}
+
+/** Returns nothing for a request that the host does not accept. If it throws, the caller is told to try again. */
+export type Identify<Request> = (request: Request) => Awaitable<HostIdentity | null | undefined>;
+
+/** For a host that embeds Wakeline and has signed its people in already. */
+export interface HostSignIn {
+  /** The id of the user whom the host has signed in on this request, if any. */
+  user(request: Request): Awaitable<string | number | bigint | null | undefined>;
+  /** The host's own sign-in page, which should then send the browser to `returnTo`. Without it, ours is shown. */
+  url?(returnTo: string): string;
+}
+
+/** MCP Events for a server built on the official SDK: `new McpServer(info, { extensions: [events] })`. */
+export interface EventsExtension extends ServerExtension {
+  /**
+   * Pass each HTTP request through this on its way to the SDK's handler. ChatGPT sends no `Mcp-Name` with
+   * events requests, and the SDK would refuse them before any extension is asked.
+   */
+  prepare(request: Request): Promise<Request>;
 }

@@ -12,13 +12,13 @@ import { cleanersOf } from "./retention.ts";
 import { systemClock } from "./runtime/clock.ts";
 import { UsageError } from "./runtime/errors.ts";
 import { silentLogger } from "./runtime/logger.ts";
+import { systemResolver } from "./runtime/resolver.ts";
 import { type Catalog, createCatalog, scopeEntries } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import { lockDataDir, openStore } from "./store/open.ts";
 import type { Store } from "./store/store.ts";
 import { createNodeHandler } from "./web/node-handler.ts";
 import { signInRoutes } from "./web/routes.ts";
-import { systemResolver } from "./webhooks/address-guard.ts";
 
 /** The server shares its thread with requests, so it waits only briefly for a locked store, then tries again. */
 const LOCK_WAIT_MS = 250;

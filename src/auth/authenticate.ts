@@ -1,8 +1,9 @@
+import type { Identify } from "../api.ts";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Auth } from "./auth.ts";
 import { callerOf } from "./connections.ts";
-import { hostCaller, type Identify } from "./host-identity.ts";
+import { hostCaller } from "./host-identity.ts";
 import { bearerToken, useKey } from "./keys.ts";
 import { challenge } from "./oauth/metadata.ts";
 

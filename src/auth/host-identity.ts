@@ -1,24 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Identify } from "../api.ts";
 import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Awaitable } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import type { Connections } from "./connections.ts";
-
-/** A caller whom an embedding host vouches for. */
-export interface HostIdentity {
-  /** The host's own stable user id. */
-  subject: string | number | bigint;
-  /** Tells one subject's connections apart: an OAuth client's id, or a name for the token. Never a secret. */
-  client?: string;
-  /** The tools that this caller may use, and so the events that it is offered. Default: all. */
-  tools?: readonly string[];
-  /** Milliseconds since 1970. No lease or stream outlasts it. */
-  expiresAt?: number;
-}
-
-/** Returns nothing for a request that the host does not accept. If it throws, the caller is told to try again. */
-export type Identify<Request> = (request: Request) => Awaitable<HostIdentity | null | undefined>;
 
 /** Asks the host who is calling, and keeps one connection for each subject and client that it names. */
 export async function hostCaller(

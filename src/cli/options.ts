@@ -6,9 +6,9 @@ import { openSource } from "../config/source.ts";
 import { type Core, createCore } from "../core.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { silentLogger } from "../runtime/logger.ts";
+import { systemResolver } from "../runtime/resolver.ts";
 import { createCatalog } from "../source/catalog.ts";
 import { openStore } from "../store/open.ts";
-import { systemResolver } from "../webhooks/address-guard.ts";
 
 export interface ConfigOptions {
   config: string;

@@ -1,5 +1,6 @@
 import type { NewEvent } from "../feed/event.ts";
 import type { Clock } from "../runtime/clock.ts";
+import { InvalidEvent } from "../runtime/errors.ts";
 import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
@@ -14,19 +15,6 @@ export interface PushedEvent {
   id?: string;
   /** The payload, and the columns that decide who gets it. */
   data: Row;
-}
-
-/** A pushed event that does not fit its declaration. Nothing of its batch was recorded. */
-export class InvalidEvent extends Error {
-  override name = "InvalidEvent";
-
-  constructor(
-    readonly index: number,
-    readonly field: string,
-    problem: string,
-  ) {
-    super(`Event ${index}, ${field}: ${problem}`);
-  }
 }
 
 function statements(store: Store) {

@@ -1,12 +1,8 @@
 import { EVENTS_EXTENSION_ID } from "@modelcontextprotocol/core/ext/events";
-import {
-  readRequestBody,
-  type ServerCapabilities,
-  type ServerContext,
-  type ServerExtension,
-} from "@modelcontextprotocol/server";
+import { readRequestBody, type ServerCapabilities, type ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { hostCaller, type Identify } from "../auth/host-identity.ts";
+import type { EventsExtension, Identify } from "../api.ts";
+import { hostCaller } from "../auth/host-identity.ts";
 import type { Core } from "../core.ts";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { Refusal } from "../feed/refusal.ts";
@@ -21,15 +17,6 @@ import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
  * once it has carried this much, and its client comes back with its cursor.
  */
 const STREAM_CHARACTERS = 1_000_000;
-
-/** MCP Events for a server built on the official SDK: `new McpServer(info, { extensions: [events] })`. */
-export interface EventsExtension extends ServerExtension {
-  /**
-   * Pass each HTTP request through this on its way to the SDK's handler. ChatGPT sends no `Mcp-Name` with
-   * events requests, and the SDK would refuse them before any extension is asked.
-   */
-  prepare(request: Request): Promise<Request>;
-}
 
 export function createExtension(core: Core, identify: Identify<ServerContext>): EventsExtension {
   const schemas = { params: z.looseObject({}).optional() };

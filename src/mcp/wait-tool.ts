@@ -17,7 +17,7 @@ export const waitInputSchema = z.strictObject({
     .record(z.string(), z.unknown())
     .optional()
     .describe("Narrows the events, as listed for each one"),
-  cursor: z.string().nullish().describe("The cursor from the last call. Leave it out to start from now"),
+  cursor: z.string().describe("The cursor from the last call. Leave it out to start from now").nullish(),
   waitSeconds: z
     .number()
     .min(0)

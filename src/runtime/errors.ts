@@ -8,3 +8,16 @@ export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);
 }
+
+/** A pushed event that does not fit its declaration. Nothing of its batch was recorded. */
+export class InvalidEvent extends Error {
+  override name = "InvalidEvent";
+
+  constructor(
+    readonly index: number,
+    readonly field: string,
+    problem: string,
+  ) {
+    super(`Event ${index}, ${field}: ${problem}`);
+  }
+}

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 
-// Filled in by scripts/build.ts.
+// Filled in by scripts/build/one-file.ts.
 declare const EMBEDDED_ADDON: string;
 declare const EMBEDDED_ADDON_HASH: string;
 

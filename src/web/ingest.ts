@@ -2,10 +2,10 @@ import { type H3Event, HTTPError } from "h3";
 import { z } from "zod";
 import { requireKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
-import { InvalidEvent, type PushedEvent } from "../detect/push.ts";
+import type { PushedEvent } from "../detect/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
 import { Admission } from "../runtime/admission.ts";
-import { messageOf } from "../runtime/errors.ts";
+import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
 
 const MAX_BATCH = 5000;

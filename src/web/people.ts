@@ -1,19 +1,11 @@
+import type { HostSignIn } from "../api.ts";
 import { SIGN_IN_MS, type SignIns } from "../auth/sign-ins.ts";
 import type { Core } from "../core.ts";
-import type { Awaitable } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import { type Html, html } from "./html.ts";
 import type { Visit } from "./visit.ts";
 
 const COOKIE = "sign-in";
-
-/** For a host that embeds Wakeline and has signed its people in already. */
-export interface HostSignIn {
-  /** The id of the user whom the host has signed in on this request, if any. */
-  user(request: Request): Awaitable<string | number | bigint | null | undefined>;
-  /** The host's own sign-in page, which should then send the browser to `returnTo`. Without it, ours is shown. */
-  url?(returnTo: string): string;
-}
 
 export interface Person {
   subject: string;

@@ -1,4 +1,5 @@
 import { assertBodySize, type H3, type H3Event, HTTPError } from "h3";
+import type { HostSignIn } from "../api.ts";
 import { type Auth, OPENID_CALLBACK_PATH } from "../auth/auth.ts";
 import { OAuthError } from "../auth/oauth/errors.ts";
 import { metadataDocuments, OAUTH_PATHS } from "../auth/oauth/metadata.ts";
@@ -7,7 +8,7 @@ import type { Core } from "../core.ts";
 import { ConnectionsPage } from "./connections.ts";
 import { CONSENT_PATH, ConsentPage } from "./consent.ts";
 import { pageHandler } from "./page-handler.ts";
-import { type HostSignIn, People } from "./people.ts";
+import { People } from "./people.ts";
 import { SignInPage } from "./sign-in.ts";
 import type { Visit } from "./visit.ts";
 

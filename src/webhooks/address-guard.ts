@@ -1,13 +1,7 @@
-import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
 import { Agent, buildConnector, type Dispatcher } from "undici";
-
-/** Host name → its IP addresses. */
-export type Resolver = (hostname: string) => Promise<string[]>;
-
-export const systemResolver: Resolver = async (hostname) =>
-  (await lookup(hostname, { all: true })).map(({ address }) => address);
+import type { Resolver } from "../runtime/resolver.ts";
 
 /** The guard refused to connect. */
 export class AddressRefused extends Error {

@@ -2,8 +2,9 @@ import { setMaxListeners } from "node:events";
 import { Webhook } from "standardwebhooks";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
+import type { Resolver } from "../runtime/resolver.ts";
 import type { Failure } from "../store/migrations/004-webhooks.ts";
-import { AddressRefused, createGuardedAgent, type Resolver } from "./address-guard.ts";
+import { AddressRefused, createGuardedAgent } from "./address-guard.ts";
 import { secretKey } from "./secret.ts";
 
 /** More than any challenge needs. Past it we hang up, so an endless answer costs nothing. */

@@ -29,7 +29,7 @@ async function firstSweep(t, env) {
 
 test("the library reads on a worker from any folder, and lets the process end", async (t) => {
   const db = await sqlite.create(t, schema);
-  const script = `import { createSqlSource } from "${pathToFileURL(resolve("dist/index.js"))}";
+  const script = `import { createSqlSource } from "${pathToFileURL(resolve("dist/lib/index.js"))}";
     const source = createSqlSource(${JSON.stringify(db.address)});
     console.log(JSON.stringify(await source.query("SELECT id FROM items", {})));
     await source.close();`;

@@ -2,8 +2,8 @@ import type { Client, Interaction, InteractionResults, Provider } from "oidc-pro
 import type { Settings } from "../../config/settings.ts";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import type { Resolver } from "../../runtime/resolver.ts";
 import type { Store } from "../../store/store.ts";
-import type { Resolver } from "../../webhooks/address-guard.ts";
 import type { Connections } from "../connections.ts";
 import { parseClient } from "./client-metadata.ts";
 import { Clients } from "./clients.ts";

@@ -1,0 +1,56 @@
+// `npm run bench [name…]`: measures the built file and prints a Markdown table. It needs Linux and openssl.
+import { availableParallelism, cpus } from "node:os";
+import { commitToWebhook, diffSweep, idleMemory } from "./detecting.ts";
+import type { Benchmark, Finding } from "./measure.ts";
+import { deepLog, emptyPoll } from "./polling.ts";
+import { fanOut, hungNeighbours, oneMatch, throughput } from "./sending.ts";
+import { Stage } from "./stage.ts";
+
+const MAX_MIB = 300;
+
+const benchmarks = new Map<string, Benchmark>(
+  Object.entries({
+    throughput,
+    commitToWebhook,
+    emptyPoll,
+    deepLog,
+    oneMatch,
+    fanOut,
+    hungNeighbours,
+    diffSweep,
+    idleMemory,
+  }),
+);
+
+function report(
+  { work, ratio, atLeast = 0, atMost = Number.POSITIVE_INFINITY, figures }: Finding,
+  peakMiB: number,
+): void {
+  const flag = (isMet: boolean): string => {
+    if (!isMet) process.exitCode = 1;
+    return isMet ? "" : " **missed**";
+  };
+  const goal = atLeast > 0 ? `≥ ${atLeast}` : `≤ ${atMost}`;
+  const shown =
+    ratio.toLocaleString("en", { maximumSignificantDigits: ratio < 10 ? 2 : 3 }) +
+    flag(ratio >= atLeast && ratio <= atMost);
+  console.log(
+    `| ${work} | ${shown} | ${goal} | ${figures} | ${peakMiB.toFixed(0)}${flag(peakMiB <= MAX_MIB)} |`,
+  );
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : [...benchmarks.keys()];
+console.log(`Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+console.log("| Work | Ratio | Goal | Figures | Peak MiB |\n| --- | --- | --- | --- | --- |");
+for (const name of names) {
+  const benchmark = benchmarks.get(name);
+  if (!benchmark)
+    throw new Error(`There is no benchmark "${name}". There are: ${[...benchmarks.keys()].join(", ")}`);
+  const stage = new Stage();
+  try {
+    await stage.open();
+    for (const finding of await benchmark(stage)) report(finding, stage.peakMiB());
+  } finally {
+    await stage.close();
+  }
+}
