@@ -79,10 +79,21 @@ export class AppendReader {
 
   async has(witness: Witness): Promise<boolean> {
     for await (const rows of this.sweep.steps(this.detection.read(witness.cursor))) {
-      const candidates = rows.filter((row) => this.#cursorOf(row) === witness.cursor);
-      if (candidates.some((row) => digest(toJson(row)) === witness.digest)) return true;
+      if (this.#includes(rows, witness)) return true;
     }
     return false;
+  }
+
+  /** The last of the first `count` rows. Only a source that can find its latest row is trusted to do this cheaply. */
+  async early(count: number): Promise<Witness | undefined> {
+    if (!this.detection.latest) return undefined;
+    const rows = await this.sweep.peek(this.detection.read(undefined));
+    return this.#lastOf(rows.slice(0, count), undefined);
+  }
+
+  /** Like `has`, without reading all that follows an early row. */
+  async hasEarly(witness: Witness): Promise<boolean> {
+    return this.#includes(await this.sweep.peek(this.detection.read(witness.cursor)), witness);
   }
 
   /** The floor that a latest cursor allows: for a time, the earliest to come, and for an id, `ids` before it. */
@@ -93,6 +104,12 @@ export class AppendReader {
 
   isTime(cursor: Cursor): boolean {
     return isTime(cursor, keyColumns(this.detection).join() === this.detection.cursor);
+  }
+
+  #includes(rows: Row[], witness: Witness): boolean {
+    return rows.some(
+      (row) => this.#cursorOf(row) === witness.cursor && digest(toJson(row)) === witness.digest,
+    );
   }
 
   #lastOf(rows: Row[], soFar: Witness | undefined): Witness | undefined {

@@ -1,4 +1,3 @@
-import { messageOf } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } from "../source/detection.ts";
@@ -40,40 +39,6 @@ export function keyOf(detection: RowDetection, row: Row): RowKey | undefined {
   return key.every((part) => typeof part === "string") ? key : undefined;
 }
 
-/** What a checkpoint is good for. When this changes, the rows that were seen mean something else. */
-export interface Definition {
-  version?: string;
-  key: readonly string[];
-  cursor?: string;
-}
-
-export function definitionOf(detection: RowDetection): Definition {
-  const cursor = detection.mode === "append" ? detection.cursor : undefined;
-  return { version: detection.version, key: keyColumns(detection), cursor };
-}
-
-/** After an edit, gives the earlier definition its last sweep. Says whether that could be done. */
-export async function finishEarlier<Detection>(
-  { parts: { logger, kind, signal } }: Sweep,
-  detection: { earlier?(version: string): Detection },
-  { version }: Definition,
-  lastSweep: (earlier: Detection) => Promise<unknown>,
-): Promise<boolean> {
-  logger.info({ event: kind.name }, "its detection was edited; taking a new baseline");
-  if (!detection.earlier || version === undefined) return false;
-  try {
-    await lastSweep(detection.earlier(version));
-    return true;
-  } catch (error) {
-    signal.throwIfAborted();
-    logger.warn(
-      { event: kind.name, error: messageOf(error) },
-      "the query from before the edit no longer runs; changes since its last sweep may be missed",
-    );
-    return false;
-  }
-}
-
 /** Compares one reading of the host's rows with those seen before. Each step commits with its events. */
 export class Comparison {
   readonly #met = new IdSet();
@@ -105,7 +70,11 @@ export class Comparison {
       const before = memory.find(now.key);
       const twin = changed.get(now.key) ?? (before && this.#met.has(before.id) ? before : undefined);
       if (twin) {
-        if (twin.value !== now.value) refuse(row, `key: another row has the key ${key.join(", ")} too`);
+        if (twin.value === now.value) continue;
+        // Rows with one key come in any order, so the one that was seen before keeps it.
+        const usurper = before?.value === now.value ? changed.get(now.key) : undefined;
+        if (usurper) changed.delete(now.key);
+        refuse(usurper?.finding.row ?? row, `key: another row has the key ${key.join(", ")} too`);
         continue;
       }
       if (before) this.#met.add(before.id);

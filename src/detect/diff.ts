@@ -2,7 +2,8 @@ import { routingColumns, scopeEntries } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import type { ChangeRule, DiffDetection } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
-import { Comparison, type Definition, definitionOf, finishEarlier, toJson } from "./comparison.ts";
+import { Comparison, toJson } from "./comparison.ts";
+import { type Definition, definitionOf, finishEarlier } from "./edit.ts";
 import type { Sweep } from "./sweep.ts";
 
 interface Checkpoint {
@@ -24,10 +25,12 @@ export async function sweepDiff(sweep: Sweep, detection: DiffDetection): Promise
     baseline = "first";
   } else if (toJson(saved.definition) !== toJson(definition)) {
     // An edit that does not even run must leave the snapshot as it is.
-    for await (const _ of sweep.steps(detection.read())) break;
-    await finishEarlier(sweep, detection, saved.definition, (earlier) =>
-      compare(sweep, earlier, saved.baseline),
-    );
+    const tryEdited = () => sweep.peek(detection.read());
+    await tryEdited();
+    await finishEarlier(sweep, detection, saved.definition, {
+      lastSweep: (earlier) => compare(sweep, earlier, saved.baseline),
+      tryEdited,
+    });
     baseline = "afterEdit";
   }
   if (baseline !== saved?.baseline || toJson(saved?.definition) !== toJson(definition))

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Clock, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
@@ -21,6 +22,11 @@ export interface SweepParts {
   kind: EventKind;
   memory: Memory;
   signal: AbortSignal;
+}
+
+/** Our own file could not be written, which says nothing about the host or the query. */
+export class CommitFailure extends Error {
+  override name = "CommitFailure";
 }
 
 /** One sweep of one event type: how a detector reads and writes. Both throw once the sweeper has stopped. */
@@ -46,6 +52,12 @@ export class Sweep {
     this.parts.signal.throwIfAborted();
   }
 
+  /** The first step alone. */
+  async peek(rows: Rows): Promise<Row[]> {
+    for await (const step of this.steps(rows)) return step;
+    return [];
+  }
+
   async pause(): Promise<void> {
     await nextTurn();
     this.parts.signal.throwIfAborted();
@@ -53,7 +65,9 @@ export class Sweep {
 
   async commit<Result>(work: () => Result): Promise<Result> {
     this.parts.signal.throwIfAborted();
-    return this.parts.store.commit(work);
+    return this.parts.store.commit(work).catch((cause) => {
+      throw new CommitFailure(messageOf(cause), { cause });
+    });
   }
 
   /** Clears whatever a detector of another mode, or a half-finished cleaning, left behind. */

@@ -29,7 +29,13 @@ export function createRig(t, firstSource) {
     use(source) {
       const catalog = createCatalog(source);
       const coalescer = new Coalescer({ store, log, catalog, clock, logger });
-      const recorder = new Recorder({ store, coalescer, moves: new Moves(store, clock), clock, logger });
+      const recorder = new Recorder({
+        store,
+        coalescer,
+        moves: new Moves({ store, catalog, clock }),
+        clock,
+        logger,
+      });
       rig.source = source;
       rig.sweeper = new Sweeper({ store, catalog, source, recorder, clock, logger, sweepSeconds: 30 });
     },

@@ -115,6 +115,24 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(ids(await rig.settle()), [502]);
   });
 
+  test("nor does it when the backup is too old to hold the newest rows", async (t) => {
+    const { db, rig } = await begin(t, byId, 500);
+    await db.exec("CREATE TABLE backup AS SELECT * FROM items WHERE id <= 300; DELETE FROM items");
+    assert.deepEqual(await rig.settle(), []);
+    await db.exec("INSERT INTO items SELECT * FROM backup");
+    assert.equal((await rig.settle()).length, 0);
+    await insert(db, 301);
+    assert.deepEqual(ids(await rig.settle()), [301]);
+  });
+
+  test("many new rows that reuse the newest ids are not taken for a backup", async (t) => {
+    const { db, rig } = await begin(t, byId, 500);
+    await db.exec("DELETE FROM items WHERE id > 200");
+    await rig.sweep();
+    await fill(db, 150, 200);
+    assert.equal((await rig.settle()).length, 150);
+  });
+
   test("a table that is emptied and then filled with other rows announces them", async (t) => {
     const { db, rig } = await begin(t, byId, 500);
     await db.exec("DELETE FROM items");
@@ -219,6 +237,22 @@ export function appendSuite({ type, create }: Engine) {
     );
   });
 
+  test("a row that makes a body over the limit is kept once, and the rest arrive", async (t) => {
+    const db = await create(
+      t,
+      `CREATE TABLE items (id INTEGER, title ${type === "mysql" ? "LONGTEXT" : "TEXT"})`,
+    );
+    const rig = createRig(t, oneEvent(db, byId, { payload: { id: "integer", title: "string" } }));
+    await rig.sweep();
+    // The limit is in bytes: the second title has fewer characters than the first.
+    const [fits, tooLong] = ["x".repeat(260_000), "é".repeat(140_000)];
+    await db.exec(`INSERT INTO items VALUES (1, '${fits}'), (2, '${tooLong}'), (3, 't')`);
+    assert.deepEqual(ids(await rig.settle()), [1, 3]);
+    assert.match(rig.misfits().join(), /^data: \d+ bytes is over the limit of \d+$/);
+    const kept = rig.store.db.prepare("SELECT row FROM misfits").pluck().get();
+    assert.deepEqual(JSON.parse(kept), { id: 2, title: tooLong });
+  });
+
   test("a declared column that the query does not return is an error, even with no rows", async (t) => {
     const db = await create(t, schema);
     const rig = createRig(t, oneEvent(db, byId, { actor: "authorId" }));
@@ -245,6 +279,20 @@ export function appendSuite({ type, create }: Engine) {
       assert.equal(remembered.get(), 1, "the window closes once the transaction has ended");
     });
   }
+
+  test("a transaction that is open across an edit is still caught", async (t) => {
+    const { db, rig } = await begin(t, byId, 300);
+    await rig.settle();
+    const slow = await db.session();
+    await slow.exec("BEGIN");
+    await insert(slow, 301);
+    await fill(db, 200, 301);
+    assert.equal((await rig.settle()).length, 200);
+    await rig.restart(oneEvent(db, { ...byId, query: "SELECT id FROM items" }));
+    assert.deepEqual(await rig.settle(), []);
+    await slow.exec("COMMIT");
+    assert.deepEqual(ids(await rig.settle()), [301]);
+  });
 
   test("a row that is rolled back never arrives", async (t) => {
     const { db, rig } = await begin(t, byId);

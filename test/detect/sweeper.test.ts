@@ -50,6 +50,86 @@ test("append works over a reader that ignores the cursor", async (t) => {
   assert.deepEqual(ids(await rig.settle()), [301]);
 });
 
+/** A sweeper over rows with a time cursor. `add` dates them by the rig's clock. */
+async function timedRig(t) {
+  const rows = [];
+  let lastId = 0;
+  const read = (from) => rows.filter(({ at }) => from === undefined || at >= from);
+  const source = sourceOf({ a: { ...append(read), cursor: "at" } });
+  const rig = createRig(t, source);
+  await rig.sweeper.start();
+  const add = (agoMs = 0) => rows.push({ id: ++lastId, at: new Date(rig.clock.now() - agoMs).toISOString() });
+  return { rig, rows, source, add };
+}
+
+test("a sweep that a commit starts repeats nothing that has left a large window", async (t) => {
+  const { rig, source, add } = await timedRig(t);
+  for (let count = 0; count < 600; count++) add();
+  await rig.sweep();
+  add(DAY);
+  assert.deepEqual(ids(await rig.settle()), [601]);
+  add();
+  source.wake();
+  await rig.clock.advance(1000);
+  await until(() => rig.log.head > 601);
+  assert.deepEqual(ids(rig.take()), [602]);
+});
+
+test("rows arrive again once a clock that ran ahead is set right", async (t) => {
+  const { rig, add } = await timedRig(t);
+  add();
+  await rig.settle();
+  rig.clock.jump(365 * DAY);
+  add();
+  assert.deepEqual(ids(await rig.settle()), [2]);
+  rig.clock.jump(-365 * DAY);
+  assert.deepEqual(await rig.sweep(), []);
+  add();
+  assert.deepEqual(ids(await rig.settle()), [3]);
+});
+
+test("rows that the host soon deletes, as from a queue, are not remembered for ever", async (t) => {
+  const { rig, rows, add } = await timedRig(t);
+  for (let round = 0; round < 40; round++) {
+    add();
+    assert.equal((await rig.sweep()).length, 1);
+    rows.pop();
+    rig.clock.jump(200_000);
+    await rig.sweep();
+  }
+  assert.ok(rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get() < 10);
+});
+
+test("two rows with one key make no events by changing places", async (t) => {
+  const rows = ["one", "other"].map((title) => ({ id: 1, title }));
+  const rig = createRig(t, sourceOf({ a: diff(() => rows.reverse()) }));
+  assert.deepEqual(await rig.settle(), []);
+  assert.equal(rig.misfits().length, 1);
+});
+
+for (const [mode, detection] of Object.entries({ append, diff })) {
+  for (const fault of ["host", "store"]) {
+    test(`${mode}: a brief fault of the ${fault} in the last sweep before an edit loses nothing`, async (t) => {
+      const rows = [];
+      const rig = createRig(t, sourceOf({ a: { ...detection(() => rows), version: "1" } }));
+      await rig.sweep();
+      rows.push(...items(200));
+      let isDue = true;
+      const earlier = () =>
+        detection(() => {
+          if (!isDue) return rows;
+          isDue = false;
+          if (fault === "host") throw new Error("connection reset");
+          t.mock.method(rig.store, "commit", () => Promise.reject(new Error("locked")), { times: 1 });
+          return rows;
+        });
+      await rig.restart(sourceOf({ a: { ...detection(() => rows), version: "2", earlier } }));
+      await rig.sweeper.sweepNow();
+      assert.equal((await rig.settle()).length, 200);
+    });
+  }
+}
+
 test("a diff that is cut short removes nothing, and repeats nothing", async (t) => {
   const rows = items(4);
   let fails = false;
