@@ -10,7 +10,7 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { lockDataDir } from "../store/open.ts";
 import { createWakeline } from "../wakeline.ts";
-import { serveOnBoundedSockets } from "./sockets.ts";
+import { GatheringRequest, serveOnBoundedSockets } from "./sockets.ts";
 
 const HTTP_LIMITS = {
   headersTimeout: 10 * SECOND,
@@ -53,7 +53,7 @@ export async function openServer(
 }
 
 async function listen({ host, port }: Config["settings"]["listen"]): Promise<Server> {
-  const http = createServer(HTTP_LIMITS).listen(port, host);
+  const http = createServer({ ...HTTP_LIMITS, IncomingMessage: GatheringRequest }).listen(port, host);
   await once(http, "listening").catch((error) => {
     throw new UsageError(
       `Cannot listen on ${host}:${port} (${messageOf(error)}). Change "listen" in the config, or pass --port.`,

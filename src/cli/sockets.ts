@@ -1,4 +1,4 @@
-import type { IncomingMessage, RequestListener, Server, ServerResponse } from "node:http";
+import { IncomingMessage, type RequestListener, type Server, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { SECOND } from "../runtime/clock.ts";
 
@@ -6,6 +6,21 @@ const MAX_SOCKETS = 2048;
 const MAX_PIPELINED = 16;
 /** Node looks twice before it calls a write stalled, so a reader gets up to twice this. */
 const STALLED_MS = 15 * SECOND;
+const MIN_PIECE_BYTES = 1024;
+
+/** Joins a body that arrives in tiny pieces. Whoever reads it would spend hundreds of bytes on each one. */
+export class GatheringRequest extends IncomingMessage {
+  #gathered = "";
+
+  override push(piece: Buffer | null): boolean {
+    const isTiny = piece !== null && piece.length < MIN_PIECE_BYTES;
+    if (isTiny) this.#gathered += piece.toString("latin1");
+    if (isTiny && this.#gathered.length < MIN_PIECE_BYTES) return true;
+    const hasRoom = this.#gathered === "" || super.push(this.#gathered, "latin1");
+    this.#gathered = "";
+    return isTiny ? hasRoom : super.push(piece);
+  }
+}
 
 interface Exchange {
   request: IncomingMessage;

@@ -29,7 +29,9 @@ test("input past a limit on size is refused, and input at the limit is served", 
       async () => {
         const whole = await socket(head(path, key, CHUNKED) + chunk(fine.padEnd(max)) + chunk(""));
         assert.match(await whole.answer(), /^HTTP\/1.1 20/);
-        const endless = await socket(head(path, key, CHUNKED) + chunk(" ".repeat(max + 1)));
+        const over = await socket(head(path, key, CHUNKED) + chunk(fine.padEnd(max + 1)) + chunk(""));
+        assert.match(await over.answer(), /^HTTP\/1.1 413/);
+        const endless = await socket(head(path, key, CHUNKED) + chunk(" ".repeat(max + 1024)));
         assert.match(await endless.answer(), /^HTTP\/1.1 413/);
       },
     );
@@ -89,6 +91,17 @@ test("input past a limit on size is refused, and input at the limit is served", 
       assert.match(await oversize.answer(), /^HTTP\/1.1 413/);
     }
   });
+  await rig.assertUnharmed();
+});
+
+test("bodies that come a byte to a chunk cost no more than others", async (t) => {
+  const rig = await startCapped(t);
+  const sockets = await inTurn(20, () =>
+    rig.socket(head("/sign-in", undefined, CHUNKED) + chunk("x").repeat(60_000)),
+  );
+  await rig.assertUnharmed();
+  for (const { raw } of sockets) raw.write(chunk(""));
+  for (const { answer } of sockets) assert.match(await answer(), /^HTTP\/1.1 403/);
   await rig.assertUnharmed();
 });
 
