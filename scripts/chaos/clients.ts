@@ -80,9 +80,8 @@ export class Agent {
     since: number,
   ): void {
     const at = now();
-    if (truncated) this.#surprise("its cursor was called truncated");
     for (const event of events) this.follower.arrivals.push({ event, since, at, settledAt: at });
-    this.follower.marks.push({ cursor, since, at });
+    this.follower.marks.push({ cursor, since, at, truncated });
   }
 
   // A broken connection, a server that is stopping and "try again" are all fair while a fault lasts.

@@ -60,6 +60,7 @@ export interface Mark extends Span {
   cursor: string;
   /** The event that it came with, which alone it may pass unacknowledged. */
   carrier?: string;
+  truncated?: boolean;
 }
 
 export interface Follower {

@@ -9,16 +9,14 @@ const { values } = parseArgs({
 });
 if (!/^\d+$/.test(values.kills)) throw new Error("--kills takes a whole number");
 
-const counts = countsFor(Number(values.kills));
 const { findings, tally } = await runChaos({
   seed: values.seed,
-  counts,
+  counts: countsFor(Number(values.kills)),
   onFault: (name, number, total) => console.error(`${number}/${total} ${name}`),
 });
 
 console.log(`Seed ${values.seed}`);
-for (const [what, count] of Object.entries({ ...counts, ...tally }))
-  console.log(`${String(count).padStart(7)}  ${what}`);
+for (const [what, count] of Object.entries(tally)) console.log(`${String(count).padStart(7)}  ${what}`);
 for (const rule of new Set(findings.map((finding) => finding.split(":")[0]))) {
   const ofRule = findings.filter((finding) => finding.startsWith(`${rule}:`));
   console.log(["", ...ofRule.slice(0, SHOWN_PER_RULE), `${ofRule.length} of this kind`].join("\n"));

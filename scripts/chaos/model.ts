@@ -101,6 +101,9 @@ function* checkCursors({ history, logs, placeOf, retrySeconds }: Evidence, follo
         yield `cursor: it passed ${id}, which was due and unacknowledged after ${tried.length} attempts`;
     }
   }
+  const lastAttempts = [...attempts.values()].flatMap((tried) => tried[retrySeconds.length] ?? []);
+  if (follower.marks.some(({ truncated, at }) => truncated && !lastAttempts.some((last) => last.at < at)))
+    yield "cursor: it was called truncated, though nothing had been given up";
   if (follower.endedAt === undefined && passed < log.length)
     yield `stuck: it never got past ${factOf(log[passed] as Event)}`;
 }

@@ -29,18 +29,20 @@ export async function runChaos({ seed, counts, patienceMs = 60_000, onFault }: P
   const faults = dice.shuffled(
     Object.entries(counts).flatMap(([name, count]) => Array<FaultName>(count).fill(name as FaultName)),
   );
+  const struck: Partial<Plan["counts"]> = {};
   const world = await createWorld(dice, patienceMs);
   try {
     await world.start();
     for (const [i, name] of faults.entries()) {
       if (i === Math.floor(faults.length / 2)) world.host.dismiss(SUBJECTS.at(-1) as string);
       onFault?.(name, i + 1, faults.length);
+      struck[name] = (struck[name] ?? 0) + 1;
       await FAULTS[name](world).catch((error) => world.history.surprises.push(`${name}: ${error.message}`));
       if (world.history.surprises.length > 0) break;
     }
     await world.server.ready();
     const evidence = await gatherEvidence(world);
-    return { findings: judge(evidence), tally: tallyOf(evidence) };
+    return { findings: judge(evidence), tally: { ...struck, ...tallyOf(evidence) } };
   } catch (error) {
     throw new Error(["The run could not finish.", ...world.history.surprises].join("\n"), { cause: error });
   } finally {

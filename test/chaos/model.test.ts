@@ -81,6 +81,11 @@ const cases = [
     ({ history, row }) => history.facts.set("e 3", { name: "e", at: 0, team: row }),
   ],
   ["the log holds what never happened", "invented", ({ history }) => history.facts.delete("e 2")],
+  [
+    "a cursor is called truncated for no reason",
+    "cursor",
+    ({ hook }) => Object.assign(hook.marks[0], { truncated: true }),
+  ],
   ["a cursor never reaches the end", "stuck", ({ hook }) => hook.marks.pop()],
   ["a member's subscription is ended", "ended", ({ hook }) => Object.assign(hook, { endedAt: 9000 })],
 ];
