@@ -17,7 +17,9 @@ import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
 import { lockDataDir, openStore, STORE_FILE } from "../store/open.ts";
 
-type Revocation = { id: string; revokedAt: number };
+type Revocation = { id: string };
+
+const REVOCATION = "id, kind, role, subject, createdAt, revokedAt";
 
 export interface Restored {
   /** The folder that now holds the store which was there before, if there was one. */
@@ -77,9 +79,10 @@ function stage(file: string, staging: string, revocations: Revocation[] | undefi
     openStore(staging).close();
     const revoked = withDatabase(copy, (db) => {
       if (db.pragma("quick_check", { simple: true }) !== "ok") throw new Error("the file is damaged");
-      const revoke = db.prepare(
-        "UPDATE connections SET revokedAt = @revokedAt WHERE id = @id AND revokedAt IS NULL",
-      );
+      // Also one that the backup lacks: an outside issuer's token would otherwise make it again.
+      const revoke = db.prepare(`
+        INSERT INTO connections (${REVOCATION}) VALUES (${REVOCATION.replace(/\w+/g, "@$&")})
+        ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
       return db.transaction(() => {
         // A code that has been used since must not work a second time.
         db.exec("DELETE FROM invites");
@@ -99,7 +102,7 @@ function stage(file: string, staging: string, revocations: Revocation[] | undefi
 // The store that is being replaced may well be damaged or gone.
 function revocationsIn(path: string): Revocation[] | undefined {
   try {
-    const query = "SELECT id, revokedAt FROM connections WHERE revokedAt IS NOT NULL";
+    const query = `SELECT ${REVOCATION} FROM connections WHERE revokedAt IS NOT NULL`;
     return withDatabase(path, (db) => db.prepare<[], Revocation>(query).all(), { readonly: true });
   } catch {
     return undefined;

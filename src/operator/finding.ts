@@ -37,7 +37,7 @@ export function problemsIn(sections: Section[]): Finding[] {
 
 /** The host's own words, which clients are never shown and the operator needs. */
 export function reasonOf(error: unknown): string {
-  return messageOf(error instanceof Unanswered ? error.cause : error);
+  return error instanceof Unanswered ? reasonOf(error.cause) : messageOf(error);
 }
 
 export function counted(count: number, noun: string): string {

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import type { Core } from "../core.ts";
 import { DAY, MINUTE, SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
@@ -161,19 +162,17 @@ export class Health {
   /** Asks each access question now, and gives its error or null. No sweep would notice one that broke. */
   async accessErrors(): Promise<Map<string, string | null>> {
     const subject = this.#sql.lastSubject.get()?.subject ?? NOBODY;
-    const questions = accessQuestions(this.core, this.core.access.inquire(), subject);
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<string>((resolve) => {
-      timer = setTimeout(resolve, PATIENCE_MS, "the host did not answer in time");
+    const inquiry = this.core.access.inquire();
+    const errorOf = async (ask: () => Promise<unknown>): Promise<string | null> => {
+      // Any query takes any subject, but a source written in code expects to be asked about members only.
+      if ("query" in this.core.source || (await inquiry.isMember(subject))) await ask();
+      return null;
+    };
+    const errors = Array.from(accessQuestions(this.core, inquiry, subject), async ([key, ask]) => {
+      const error = await within(PATIENCE_MS, errorOf(ask).catch(reasonOf));
+      return [key, error === undefined ? "the host did not answer in time" : error] as const;
     });
-    const errors = await Promise.all(
-      Array.from(
-        questions,
-        async ([key, ask]) => [key, await Promise.race([ask().then(() => null, reasonOf), late])] as const,
-      ),
-    );
-    clearTimeout(timer);
-    return new Map(errors);
+    return new Map(await Promise.all(errors));
   }
 
   #stateOf(sweep: { attemptedAt: number; error: string | null } | undefined): EventHealth["state"] {

@@ -78,7 +78,7 @@ eachDatabase((engine) => {
     assert.match(said("Event slow", "index")[0], /No index/);
     assert.deepEqual(said("Event good", "sample").slice(1), [
       '1 would get {"id":"11999"}',
-      '1 would not get {"id":"12000"}, which needs {"team":"2"}',
+      '1 would not get {"id":"12000"}, which needs team 2',
     ]);
     assert.deepEqual(readdirSync(dirname(path)), ["config.json"]);
   });

@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
-import { type Dialect, parseSql } from "../../source/sql/parse.ts";
+import type { Dialect } from "../../source/sql/parse.ts";
 
 /** PostgreSQL and MySQL rightly ignore an index on a table that is smaller than this. */
 const TELLING_ROWS = 1000;
@@ -31,7 +31,7 @@ export async function lacksCursorIndex(
       columns.find((name) => name.toLowerCase() === detect.cursor.toLowerCase()) ?? detect.cursor,
     );
     const { explain, unindexed } = PLANS[config.type];
-    const query = host.bind(parseSql(detect.query, config.type), {});
+    const query = host.bind(host.parse(detect.query), {});
     const plan = sql`${sql.raw(explain)} SELECT * FROM (${query}) AS q WHERE q.${cursor} IS NOT NULL ORDER BY q.${cursor} DESC LIMIT 1`;
     const { rows } = await host.run(host.compile(plan), "tool");
     // In SQLite's plan, the second column is 0 for the outermost query's own steps.

@@ -1,7 +1,8 @@
 import { keyOf, toJson } from "../../detect/comparison.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
 import { Misfit, shapeEvent } from "../../detect/shape.ts";
-import type { NewEvent } from "../../feed/event.ts";
+import { type NewEvent, toOccurrence } from "../../feed/event.ts";
+import { needsOfScope } from "../../feed/inquiry.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { DAY } from "../../runtime/clock.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
@@ -164,7 +165,9 @@ function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
 
 async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: NewEvent): Promise<Finding> {
   const { feed, access } = core;
-  const data = clipped(JSON.stringify(sample.data), 300);
+  const event = { ...sample, seq: 0, id: "sample", recordedAt: 0 };
+  const { tool: _, ...sent } = toOccurrence(kind, event).data;
+  const data = clipped(JSON.stringify(sent), 300);
   if (subject === undefined) return ok("sample", data);
   const inquiry = access.inquire();
   const caller = { connectionId: "check", subject, tools: null, clientId: null };
@@ -177,11 +180,13 @@ async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: 
       { name: kind.name, arguments: named },
       { starting: false },
     );
-    const admitted = await feed.admit(inquiry, caller, watch, [
-      { ...sample, seq: 0, id: "sample", recordedAt: 0 },
-    ]);
+    const admitted = await feed.admit(inquiry, caller, watch, [event]);
     if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
-    return hint("sample", `${subject} would not get ${data}, which needs ${JSON.stringify(sample.scope)}`);
+    const needs = needsOfScope(kind.scope, sample.scope).map(([scope, id]) => `${scope} ${id ?? "NULL"}`);
+    return hint(
+      "sample",
+      `${subject} would not get ${data}, which needs ${needs.join(" and ") || "its addressee"}`,
+    );
   } catch (error) {
     if (error instanceof Refusal)
       return hint("sample", `${subject} is not offered this event, and would not get ${data}`);

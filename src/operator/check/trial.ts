@@ -33,7 +33,7 @@ export async function tried<Value>({ access }: Core, work: () => Promise<Value>)
   const began = performance.now();
   const result = await access.ask(work).then(
     (value) => ({ value }),
-    (error) => ({ error: reasonOf(error instanceof Error && error.cause ? error.cause : error) }),
+    (error) => ({ error: reasonOf(error) }),
   );
   return { ...result, took: `${Math.ceil(performance.now() - began).toLocaleString("en")} ms` };
 }

@@ -1,11 +1,12 @@
 import type { Caller } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
+import { needsOfScope } from "../../feed/inquiry.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { matches, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscription.ts";
 import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
-import type { Attempt } from "../listings.ts";
+import { type Attempt, PAGE_ROWS } from "../listings.ts";
 import type { Evidence } from "./evidence.ts";
 import { remedyFor } from "./remedies.ts";
 
@@ -23,7 +24,7 @@ export async function* deliveryLinks(
   recent: LoggedEvent[],
 ): AsyncIterable<Finding> {
   const { core, inquiry, now, listings, health } = evidence;
-  const { id, name, liveAfter, createdAt, lastDeliveryAt } = subscription;
+  const { id, name, liveAfter, createdAt } = subscription;
   const watch = await core.feed
     .open(inquiry, caller, { name, arguments: JSON.parse(subscription.arguments) }, { starting: false })
     .catch(orRefusal);
@@ -54,11 +55,12 @@ export async function* deliveryLinks(
     if (matching.length > 0) yield scopeLink(watch, matching, admitted);
   }
 
-  const wasTried = (event: LoggedEvent): boolean =>
-    attempts.length > 0
-      ? attempts.some(({ seq }) => seq >= event.seq)
-      : (lastDeliveryAt ?? 0) >= event.recordedAt;
-  if (latest && queue.count === 0 && latest.seq <= health.queuedThrough() && !wasTried(latest)) {
+  if (
+    latest &&
+    queue.count === 0 &&
+    latest.seq <= health.queuedThrough() &&
+    !wasTried(latest, attempts, subscription)
+  ) {
     const text = `They may see ${latest.id} now, but could not when it was recorded, ${when(latest.recordedAt, now)}.`;
     yield problem(
       "scope",
@@ -89,6 +91,20 @@ export async function pollingLinks(
     : [];
 }
 
+/** Yes also where the attempts at hand do not reach back far enough to say no. */
+function wasTried(
+  { seq, recordedAt }: LoggedEvent,
+  attempts: Attempt[],
+  { lastDeliveryAt }: SubscriptionRecord,
+): boolean {
+  const oldest = attempts.at(-1);
+  if (!oldest) return (lastDeliveryAt ?? 0) >= recordedAt;
+  return (
+    attempts.some((attempt) => attempt.seq >= seq) ||
+    (attempts.length === PAGE_ROWS && oldest.at >= recordedAt)
+  );
+}
+
 function filterLink(
   subscription: SubscriptionRecord,
   since: LoggedEvent[],
@@ -96,6 +112,7 @@ function filterLink(
   quiet: typeof problem,
 ): Finding {
   const [latest] = since as [LoggedEvent];
+  if (subscription.arguments === "{}" && matching[0] === latest) return ok("filter", "It has none.");
   const text = `Its arguments, ${clipped(subscription.arguments)}, match ${matching.length} of the last ${counted(since.length, "event")}.`;
   if (matching[0] === latest) return ok("filter", text);
   const addressee = latest.addressee === null ? "" : `, is addressed to ${latest.addressee} and`;
@@ -109,11 +126,11 @@ function scopeLink({ kind }: Watch, matching: LoggedEvent[], admitted: LoggedEve
   const [latest] = matching as [LoggedEvent];
   const text = `They may see ${admitted.length} of ${counted(matching.length, "matching event")}.`;
   if (admitted[0] === latest) return ok("scope", text);
-  const scopes = Object.entries(kind.scope === "everyone" ? {} : kind.scope).map(
-    ([scope, column]) => `${scope} ${latest.scope[column] ?? "NULL (held by nobody)"}`,
+  const scopes = needsOfScope(kind.scope, latest.scope).map(
+    ([scope, id]) => `${scope} ${id ?? "NULL (held by nobody)"}`,
   );
   if (kind.addressee && latest.addressee !== null) scopes.push(`${kind.addressee.scope} ${latest.addressee}`);
-  const withheld = `${text} The latest is withheld: it needs ${scopes.join(" and ")}, and wherever its row has moved since.`;
+  const withheld = `${text} The latest is withheld: it needs ${scopes.join(" and ")}, and also the scope that its row is in now.`;
   return (admitted.length > 0 ? hint : problem)("scope", withheld, GRANT);
 }
 

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Connection, callerOf } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Caller } from "../../feed/caller.ts";
@@ -59,7 +60,13 @@ export async function why(
       .at(-1)
       ?.findings.push(problem("host", `The host cannot say who may see what: ${reasonOf(error)}`, remedy));
   }
-  return { subject, sections, broken: problemsIn(sections)[0] ?? null };
+  const problems = problemsIn(sections);
+  // That one event type has been quiet must not hide a fault in another.
+  return {
+    subject,
+    sections,
+    broken: problems.find(({ step }) => step !== "recorded") ?? problems[0] ?? null,
+  };
 }
 
 /** Returns the connections that could be receiving something. */
@@ -156,6 +163,7 @@ async function walkEvent(
   const recent = evidence.recentEvents(kind.name);
   if (live.length === 0) findings.push(...(await pollingLinks(evidence, kind, first, recent)));
   for (const { subscription, caller } of live) {
+    await nextTurn();
     const own = begin(`${kind.name} to ${new URL(subscription.url).origin} (${subscription.id})`);
     for await (const finding of deliveryLinks(evidence, subscription, caller, recent)) own.push(finding);
   }

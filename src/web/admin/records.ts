@@ -16,6 +16,7 @@ const OUTCOME_TONES: Record<Outcome, Tone> = {
 
 const code = (text: string): Html => html`<code>${text}</code>`;
 const aside = (content: Content): Content => content && html`<div class="muted">${content}</div>`;
+const shortId = (id: string): Html => html`<span title="${id}">${clipped(id, 14)}</span>`;
 
 function titled(title: string, about: Content, content: Content): Html {
   return card(html`<div class="stack tight"><h1>${title}</h1><p class="muted">${about}</p></div>${content}`);
@@ -28,7 +29,7 @@ export function eventsPage(frame: Frame, listings: Listings): Content {
     Object.entries(JSON.parse(event.scope)).map(
       ([scope, id]) => html`<div>${badge("muted", clipped(`${scope} ${id}`, 24))}</div>`,
     ),
-    [code(event.data), aside(event.id)],
+    [code(event.data), aside(shortId(event.id))],
   ]);
   return titled("Events", "Everything that was recorded, whoever may see it.", rows);
 }
@@ -36,7 +37,7 @@ export function eventsPage(frame: Frame, listings: Listings): Content {
 export function connectionsPage(frame: Frame, listings: Listings): Content {
   const rows = frame.paged(
     listings.connections(frame.before),
-    ["Connection", "For", "Tools", "Last used", "State"],
+    ["Connection", "For", "Tools", "Last used", "Access"],
     (connection) => [
       [html`<bdi>${connection.label ?? connection.kind}</bdi>`, aside(connection.id)],
       frame.who(connection.subject, connection.role),
@@ -47,7 +48,7 @@ export function connectionsPage(frame: Frame, listings: Listings): Content {
           : "–",
       frame.when(connection.lastUsedAt),
       connection.revokedAt === null
-        ? frame.action("revoke", { connection: connection.id }, "Revoke")
+        ? html`<details><summary>Revoke…</summary>${frame.action("revoke", { connection: connection.id }, "Yes, revoke it")}</details>`
         : html`${badge("muted", "ended")} ${frame.when(connection.revokedAt)}`,
     ],
   );
@@ -68,14 +69,13 @@ export function connectionsPage(frame: Frame, listings: Listings): Content {
 export function subscriptionsPage(frame: Frame, listings: Listings): Content {
   const rows = frame.paged(
     listings.subscriptions(frame.before),
-    ["Event", "For", "Sent to", "State", "Last delivered", "Actions"],
+    ["Event", "For", "State", "Last delivered", "Actions"],
     (subscription) => {
       const { id, lastError, expiresAt } = subscription;
       const ended = subscription.endReason ?? (expiresAt <= frame.now && "lapsed");
       return [
         [code(subscription.name), aside(subscription.arguments !== "{}" && clipped(subscription.arguments))],
-        frame.who(subscription.subject),
-        subscription.origin,
+        [frame.who(subscription.subject), aside(subscription.origin)],
         ended
           ? badge("muted", ended)
           : [
@@ -101,15 +101,15 @@ export function deliveriesPage(
   const subscription = frame.param("subscription");
   const rows = frame.paged(
     listings.attempts(frame.before, subscription),
-    ["When", "Message", "For", "Attempt", "Result", "Action"],
+    ["When", "Message", "For", "Result", "Action"],
     ({ subscriptionId, kind, seq, eventId, outcome, ...attempt }) => [
       frame.when(attempt.at),
-      [attempt.name && code(attempt.name), aside(kind === "event" ? eventId : kind)],
+      [attempt.name && code(attempt.name), aside(kind === "event" ? eventId && shortId(eventId) : kind)],
       [attempt.name && frame.who(attempt.subject), aside(attempt.origin)],
-      attempt.number,
       [
         badge(OUTCOME_TONES[outcome], outcome.replace("_", " ")),
         aside(attempt.status ? `HTTP ${attempt.status}` : attempt.error),
+        aside(attempt.number > 1 && `attempt ${attempt.number}`),
       ],
       eventId &&
         isLive(subscriptionId) &&

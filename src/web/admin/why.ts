@@ -34,7 +34,7 @@ export async function whyPage(frame: Frame, core: Core): Promise<Content> {
 function sectionCard({ title, findings }: Section): Html {
   const lines = findings.map(
     ({ step, status, text, remedy }) => html`<div>
-      <p>${badge(TONES[status], status)} <strong>${step}</strong> ${text}</p>
+      <p>${badge(TONES[status], status)} <strong>${step}:</strong> ${text}</p>
       ${remedy && html`<p class="muted">${remedy}</p>`}
     </div>`,
   );
