@@ -59,11 +59,16 @@ function* checkAccess({ history }: Evidence, follower: Follower): Findings {
       yield `invented: ${id} never happened`;
       continue;
     }
-    const mayPass = (span: Span) => verdicts(history, follower, event, fact, span).mayPass;
-    if (!mayPass({ since: Math.max(fact.at, since), at })) yield `leak: ${id} was sent without access`;
+    const sending = { since: Math.max(fact.at, since), at };
+    if (!verdicts(history, follower, event, fact, sending).mayPass)
+      yield `leak: ${id} was sent without access`;
     // An event is queued for all subscriptions at once, so that is over when the workspace's is sent.
     const queueing = { since: fact.at, at: Math.min(at, witnessed.get(id)?.[0]?.at ?? at) };
-    if (webhook && !mayPass(queueing) && !history.isCutOff.during(queueing).includes(true))
+    if (
+      webhook &&
+      !verdicts(history, follower, event, fact, queueing).mayQueue &&
+      !history.isCutOff.during(queueing).includes(true)
+    )
       yield `leak: ${id} is from before access was gained`;
   }
 }
@@ -135,7 +140,7 @@ function* checkEnding({ history }: Evidence, { subject, endedAt }: Follower): Fi
 /** What a check could have found, with each of its questions answered at some moment of `span`. */
 function verdicts(history: Evidence["history"], { subject }: Follower, event: Event, fact: Fact, span: Span) {
   const user = history.users.get(subject ?? "");
-  if (!user) return { mayPass: true, mayFail: false };
+  if (!user) return { mayQueue: true, mayPass: true, mayFail: false };
   const holds = (team: string) => user.teams.during(span).map((teams) => teams.includes(team));
   const questions = [
     user.isMember.during(span),
@@ -143,6 +148,7 @@ function verdicts(history: Evidence["history"], { subject }: Follower, event: Ev
     fact.team.during(span).flatMap(holds),
   ];
   return {
+    mayQueue: questions.slice(0, 2).every((answers) => answers.includes(true)),
     mayPass: questions.every((answers) => answers.includes(true)),
     mayFail: questions.some((answers) => answers.includes(false)),
   };

@@ -12,7 +12,7 @@ import type { Authenticator } from "../auth/authenticate.ts";
 import type { Core } from "../core.ts";
 import { type Caller, ownerOf } from "../feed/caller.ts";
 import type { WireError } from "../feed/client-profiles.ts";
-import { Admission, type Ticket, tooMany } from "../runtime/admission.ts";
+import { Admission, LARGE_ANSWERS_AT_ONCE, type Ticket, tooMany } from "../runtime/admission.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
@@ -27,6 +27,8 @@ import { openStream, STREAM_METHOD } from "./stream.ts";
 const BODY_LIMITS = { bytes: 256 * 1024, values: 20_000 };
 /** How many connections' worth of requests one subject gets, however many connections it makes. */
 const SUBJECT_SHARES = 2;
+/** Only 2025-era clients send batches. A longer one would wait for turns that it holds itself. */
+const MAX_BATCH = LARGE_ANSWERS_AT_ONCE;
 
 type Answer = Response | HTTPResponse;
 
@@ -57,7 +59,10 @@ export class Endpoint {
       const caller = await this.#admit(event.req);
       ticket = this.#admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, ticket);
-      if (hasLargeAnswer(body)) await ticket.takeTurn();
+      const messages = [body].flat();
+      if (messages.length > MAX_BATCH) throw refuse(413, `A batch holds at most ${MAX_BATCH} messages`);
+      for (const _ of messages.slice(1)) this.#count(caller);
+      await Promise.all(messages.filter(hasLargeAnswer).map(ticket.takeTurn));
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
@@ -88,12 +93,16 @@ export class Endpoint {
       this.#admission.noteStranger(request, challenge);
       throw refuse(401, "Sign in, or send a key as a bearer token", { "www-authenticate": challenge });
     }
-    if (!this.#requests.take(caller.connectionId)) throw tooMany("Too many requests on this connection");
-    if (!this.#subjectRequests.take(ownerOf(caller))) throw tooMany("Too many requests from this account");
+    this.#count(caller);
     if (request.method !== "POST") throw refuse(405, "Use POST", { allow: "POST" });
     if (!isJsonContentType(request.headers.get("content-type")))
       throw refuse(415, "Content-Type must be application/json");
     return caller;
+  }
+
+  #count(caller: Caller): void {
+    if (!this.#requests.take(caller.connectionId)) throw tooMany("Too many requests on this connection");
+    if (!this.#subjectRequests.take(ownerOf(caller))) throw tooMany("Too many requests from this account");
   }
 
   async #route(request: Request, caller: Caller, body: unknown): Promise<Answer> {

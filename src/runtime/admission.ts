@@ -8,7 +8,7 @@ import { digest } from "./tokens.ts";
 const MAX_REQUESTS = 600;
 const MAX_HELD_BYTES = 48 * 1024 * 1024;
 /** An answer can be megabytes, so only this many are made and sent at once. The rest wait. */
-const LARGE_ANSWERS_AT_ONCE = 16;
+export const LARGE_ANSWERS_AT_ONCE = 16;
 /** The burst lets a client whose token has just expired hear 401 for all that it had under way. */
 const FAILED_SIGN_INS = { burst: 1000, perSecond: 10 };
 
@@ -43,7 +43,7 @@ export class Admission {
     this.#accounts.set(sender, account);
     account.requests++;
     let charged = 0;
-    let endTurn: (() => void) | undefined;
+    const turnEnds: (() => void)[] = [];
 
     return {
       charge(bytes) {
@@ -57,14 +57,14 @@ export class Admission {
           void account.turns(
             () =>
               new Promise<void>((end) => {
-                endTurn = end;
+                turnEnds.push(end);
                 begin();
               }),
           );
         }),
       release: () =>
         afterAnswer(event, () => {
-          endTurn?.();
+          for (const end of turnEnds) end();
           account.bytes -= charged;
           if (--account.requests === 0) this.#accounts.delete(sender);
         }),

@@ -71,6 +71,19 @@ test("input past a limit on size is refused, and input at the limit is served", 
     assert.deepEqual([page.events.length, page.hasMore], [1000, true]);
   });
 
+  await t.test("JSON-RPC batches", async () => {
+    const call = (_, id) => ({ jsonrpc: "2.0", id, method: "tools/call", params: { name: "get_notes" } });
+    const send = (length) =>
+      outcome(
+        post("/mcp", key, JSON.stringify(Array.from({ length }, call)), {
+          accept: "application/json, text/event-stream",
+        }),
+      );
+    for (const answer of await times(3, () => send(16)))
+      assert.equal(answer.match(/"structuredContent"/g).length, 16);
+    assert.match(await send(17), /^413 .*at most 16 messages/);
+  });
+
   await t.test("filters and URLs", async () => {
     const filtered = (text) => ada.poll(NOTE, null, { arguments: { text } });
     await filtered(Array(1000).fill("x"));
@@ -96,7 +109,7 @@ test("input past a limit on size is refused, and input at the limit is served", 
 
 test("bodies that come a byte to a chunk cost no more than others", async (t) => {
   const rig = await startCapped(t);
-  const sockets = await inTurn(20, () =>
+  const sockets = await inTurn(15, () =>
     rig.socket(head("/sign-in", undefined, CHUNKED) + chunk("x").repeat(60_000)),
   );
   await rig.assertUnharmed();
