@@ -7,7 +7,7 @@ import { reasonOf } from "../finding.ts";
 
 /** Reading stops at whichever comes first, so a huge table takes no longer than a modest one. */
 export const MAX_ROWS = 10_000;
-const MAX_READING_MS = 2 * SECOND;
+const MAX_READING_MS = 5 * SECOND;
 
 /** What every part of `check` works with. */
 export interface Trial {
