@@ -3,7 +3,7 @@ import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import { type AppendDetection, type Cursor, keyColumns, type RowKey } from "../source/detection.ts";
 import { Comparison, keyOf, toJson } from "./comparison.ts";
-import { earliestNewTime, idBefore, isAfter, isTime, toCursor } from "./cursor-values.ts";
+import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "./cursor-values.ts";
 import type { Sweep } from "./sweep.ts";
 
 const DEFAULT_LATE_SECONDS = 300;
@@ -41,7 +41,7 @@ export class AppendReader {
       judge: (row) => {
         const cursor = this.#cursorOf(row);
         if (isAfter(cursor, reading.lastNew)) reading.lastNew = cursor;
-        return { events: isAfter(cursor, oldThrough) ? [{}] : [] };
+        return { events: isAfter(cursor, oldThrough) && !isStray(oldThrough) ? [{}] : [] };
       },
     });
     const reading: Reading = { comparison, count: 0 };
@@ -98,6 +98,7 @@ export class AppendReader {
 
   /** The floor that a latest cursor allows: for a time, the earliest to come, and for an id, `ids` before it. */
   floorBelow(latest: Cursor, ids: number): Cursor | undefined {
+    if (isStray(latest)) return undefined;
     if (!this.isTime(latest)) return idBefore(latest, ids);
     return earliestNewTime(latest, this.sweep.parts.clock.now(), this.lateMs);
   }

@@ -28,6 +28,11 @@ export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
   return isOrdinal(a) === isOrdinal(b) ? x > y : isOrdinal(a);
 }
 
+/** Whether a cursor is a word such as "n/a" or "infinity", which says nothing of where new rows will be. */
+export function isStray(cursor: Cursor | undefined): boolean {
+  return typeof cursor === "string" && !/\d/.test(cursor);
+}
+
 /** Whether a cursor is a time. A number that identifies its row by itself is an id, however large. */
 export function isTime(cursor: Cursor, isKey: boolean): boolean {
   return TIME.test(String(cursor)) || (!isKey && Number(cursor) >= FIRST_UNIX_TIME);

@@ -154,6 +154,18 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(rig.misfits(), []);
   });
 
+  for (const [name, words] of Object.entries({ "no time yet": ["z"], "many words": [..."vwxyz"] })) {
+    test(`a cursor column of text with ${name} hides no row`, async (t) => {
+      const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
+      for (const word of words) await insert(db, 1, word);
+      if (words.length > 1) await insert(db, 2);
+      const rig = createRig(t, oneEvent(db, byTime));
+      assert.deepEqual(await rig.settle(), []);
+      await insert(db, 3);
+      assert.deepEqual(ids(await rig.settle()), [3]);
+    });
+  }
+
   test("Unix time as a cursor, beside a row dated in the year 9999", async (t) => {
     const db = await create(
       t,
