@@ -1,3 +1,4 @@
+#!/usr/bin/env node
 import { Command } from "commander";
 import { UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
