@@ -1,11 +1,13 @@
 import { resolve } from "node:path";
 import { UsageError } from "../runtime/errors.ts";
+import { type Locate, type Problem, refusal } from "../runtime/explain.ts";
+import { allowsType, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
 import { BACKSLASH_REMEDY } from "./jsonc.ts";
-import { allowsType, type KeyPath, type Outline, outlineUnder } from "./outline.ts";
-import { type Locate, type Problem, refusal } from "./problems.ts";
 import { readText } from "./text.ts";
 
-const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*))?\}/g;
+const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*)|(%\/))?\}/g;
+
+class UnsetVariable extends UsageError {}
 
 /** Fills in `${NAME}` and reads .sql files. It works on parsed values, so what it reads is never parsed as JSON. */
 export function expand(config: unknown, root: Outline, folder: string, locate: Locate): unknown {
@@ -22,7 +24,9 @@ export function expand(config: unknown, root: Outline, folder: string, locate: L
       return typeof value === "string" ? expandText(value, outline, folder) : value;
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
-      problems.push({ path, message: error.message });
+      const { message } = error;
+      const isRepeat = error instanceof UnsetVariable && problems.some((other) => other.message === message);
+      if (!isRepeat) problems.push({ path, message });
       return value;
     }
   }
@@ -51,12 +55,18 @@ function expandText(written: string, outline: Outline, folder: string): unknown 
   return text === written || allowsType(outline, "string") ? text : toScalar(text.trim(), outline);
 }
 
-function readVariable(match: string, escaped: string, name: string, fallback: string | undefined): string {
+function readVariable(
+  match: string,
+  escaped: string,
+  name: string,
+  fallback?: string,
+  trim?: string,
+): string {
   if (escaped) return match.slice(1);
   const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
   if (fallback !== undefined) return value || fallback;
-  if (value !== undefined) return value;
-  throw new UsageError(
+  if (value !== undefined) return trim ? value.replace(/\/+$/, "") : value;
+  throw new UnsetVariable(
     `the environment variable ${name} is not set. Set it, or write \${${name}:-a default}`,
   );
 }

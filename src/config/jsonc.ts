@@ -1,6 +1,6 @@
 import { findNodeAtLocation, getNodeValue, parseTree, printParseErrorCode, visit } from "jsonc-parser";
 import { UsageError } from "../runtime/errors.ts";
-import type { Locate } from "./problems.ts";
+import type { Locate } from "../runtime/explain.ts";
 
 const OPTIONS = { allowTrailingComma: true };
 const MAX_DEPTH = 64;

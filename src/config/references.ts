@@ -1,9 +1,9 @@
 import { UsageError } from "../runtime/errors.ts";
+import type { Locate } from "../runtime/explain.ts";
+import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { createCatalog } from "../source/catalog.ts";
 import type { SqlSourceConfig } from "../source/sql/config.ts";
 import { createSqlSource } from "../source/sql/source.ts";
-import { childOf, type KeyPath } from "./outline.ts";
-import type { Locate } from "./problems.ts";
 
 /** Finds what no schema can, such as a filter that is not in the payload, while the lines are still known. */
 export function checkReferences(source: SqlSourceConfig, locate: Locate): void {

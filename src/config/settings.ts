@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { parseOrExplain } from "../runtime/explain.ts";
 import { authSchema } from "./auth.ts";
-import { parseOrExplain } from "./problems.ts";
 
 const count = z.int().positive();
 

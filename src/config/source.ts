@@ -4,10 +4,10 @@ import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { childOf } from "../runtime/outline.ts";
 import type { Source } from "../source/contract.ts";
 import { createSqlSource } from "../source/sql/source.ts";
 import type { Config } from "./load.ts";
-import { childOf } from "./outline.ts";
 
 /** The Source that a config describes. The caller closes it. */
 export async function openSource(config: Config["source"], { logger }: { logger: Logger }): Promise<Source> {

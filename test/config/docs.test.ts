@@ -17,7 +17,7 @@ const pages = [
 /** Loads a sample, which also builds its source and catalog, with a stand-in for each variable and .sql file that it names. */
 function load(sample) {
   const folder = tempFolder();
-  for (const [, name] of sample.matchAll(/\$\{(\w+)\}/g)) process.env[name] = standIn(name, sample);
+  for (const [, name] of sample.matchAll(/\$\{(\w+)(?:%\/)?\}/g)) process.env[name] = standIn(name, sample);
   const whole = "source" in parse(sample);
   const text = whole
     ? sample

@@ -69,6 +69,37 @@ test("a variable gives a number or a boolean only where the key takes one", () =
   assert.deepEqual([settings.name, settings.listen.port, settings.auth.oauth], ["9000", 9000, false]);
 });
 
+test("%/ takes the last slash off a variable", () => {
+  Object.assign(process.env, { SLASHED: "https://a.example/git/", BARE: "https://a.example" });
+  const name = "${SLASHED%/}/x ${BARE%/}/x ${SLASHED}";
+  assert.equal(
+    loadConfig(configFile({ name, source })).settings.name,
+    "https://a.example/git/x https://a.example/x https://a.example/git/",
+  );
+});
+
+test("an unset variable is reported once, however often it is used", () => {
+  const config = { name: "${UNSET_A}", dataDir: "${UNSET_A%/}", source: { ...source, path: "${UNSET_B}" } };
+  assert.throws(
+    () => loadConfig(configFile(config)),
+    ({ message }) => message.match(/variable UNSET_./g).join() === "variable UNSET_A,variable UNSET_B",
+  );
+});
+
+test("a parameter's variable is read as the parameter's type", () => {
+  process.env.A_FLAG = "true";
+  const parameters = {
+    flag: { type: "boolean", value: "${A_FLAG}" },
+    word: { type: "string", value: "${A_FLAG}" },
+    count: { type: "number", value: "${UNSET_COUNT:-3}" },
+  };
+  const loaded = loadConfig(configFile({ source: { ...source, parameters } })).source.parameters;
+  assert.deepEqual(
+    Object.values(loaded).map(({ value }) => value),
+    [true, "true", 3],
+  );
+});
+
 test("a default stands in for an unset or empty variable, and $$ escapes one", () => {
   process.env.EMPTY = "";
   const name = "${UNSET_NAME:-a} ${EMPTY:-b} [${EMPTY}] $${EMPTY}";

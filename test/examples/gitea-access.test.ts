@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Connections } from "../../src/auth/connections.ts";
@@ -13,16 +13,7 @@ import { actIn, buildWorld } from "../support/gitea-world.ts";
 import { startServer } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 
-const PRESET = "examples/gitea";
-const SCOPE_FILES = ["scope-issue.sql", "scope-comment.sql", "scope-release.sql"];
-const GITEA_DEFAULTS = { require_signin_view: 0 };
 const LOCKED_OUT = ["inactive", "prohibited", "new-password-due"];
-
-test("every scope file holds the same rule", () => {
-  const rules = SCOPE_FILES.map((file) => readFileSync(join(PRESET, file), "utf8").split("\n\n")[0]);
-  assert.match(rules[0], /readable AS/);
-  assert.equal(new Set(rules).size, 1);
-});
 
 test("each person gets what Gitea's API lets them read", { skip: withoutGitea }, async (t) => {
   const gitea = await startGitea();
@@ -38,12 +29,13 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
   const owners = Object.keys(repos).filter((owner) => owner !== "fork");
 
   const folder = tempFolder();
+  cpSync("examples/gitea", folder, { recursive: true });
   const keys = makeKeys(folder, { ...users, organisation: organisations[0] });
-  let server = await startServer(t, writePreset(folder, GITEA_DEFAULTS), { env: gitea.env });
+  let server = await startServer(t, folder, { env: gitea.env });
   const clientOf = (name) => mcpClient(server.endpoint, keys[name]);
-  async function restart(ini, appIni) {
-    await Promise.all([server.stop(), ini === undefined || gitea.restart(ini)]);
-    server = await startServer(t, writePreset(folder, appIni), { env: gitea.env });
+  async function restart(ini, env = {}) {
+    await Promise.all([server.stop(), gitea.restart(ini)]);
+    server = await startServer(t, folder, { env: { ...gitea.env, ...env } });
   }
 
   const starts = new Map();
@@ -104,17 +96,15 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
     }
   });
 
-  await t.test(
-    "as shipped, a restricted user is not given a repository just because it is public",
-    async () => {
-      await restart(undefined, {});
-      assert.notDeepEqual(await fromGitea("restricted"), []);
-      assert.deepEqual(await fromWakeline("restricted"), []);
-      await gitea.restart("[service]\nREQUIRE_SIGNIN_VIEW = true");
-      await assertAgreement(members.filter((name) => /restricted|stranger/.test(name)));
-      await restart("", GITEA_DEFAULTS);
-    },
-  );
+  await t.test("with REQUIRE_SIGNIN_VIEW, which Wakeline finds out by itself", async () => {
+    assert.notDeepEqual(await fromWakeline("restricted"), []);
+    await restart("[service]\nREQUIRE_SIGNIN_VIEW = true");
+    assert.deepEqual(await fromWakeline("restricted"), []);
+    await assertAgreement(members.filter((name) => /restricted|stranger/.test(name)));
+    await restart("[service]\nREQUIRE_SIGNIN_VIEW = expensive");
+    await assertAgreement(members.filter((name) => /restricted|stranger/.test(name)));
+    await restart("");
+  });
 
   await t.test("in private repositories", async () => {
     for (const owner of owners) await edit(owner, { private: true });
@@ -151,22 +141,15 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
     for (const name of enrolled) await gitea.enrolTwoFactor(name);
     await restart(
       "[security]\nTWO_FACTOR_AUTH = enforced\n[repository]\nFORCE_PRIVATE = true\nDISABLED_REPO_UNITS = repo.pulls",
-      { ...GITEA_DEFAULTS, two_factor_enforced: 1, force_private: 1, disabled_units: "'[3]'" },
+      {
+        GITEA__security__TWO_FACTOR_AUTH: "enforced",
+        GITEA__repository__FORCE_PRIVATE: "true",
+        GITEA__repository__DISABLED_REPO_UNITS: "repo.pulls",
+      },
     );
     await assertAgreement([...enrolled, ADMIN, "reader"]);
   });
 });
-
-/** The preset, edited as its README says. */
-function writePreset(folder, appIni) {
-  cpSync(PRESET, folder, { recursive: true });
-  for (const file of SCOPE_FILES) {
-    const sql = readFileSync(join(folder, file), "utf8");
-    const set = (text, [name, value]) => text.replace(new RegExp(`\\S+ AS ${name}`), `${value} AS ${name}`);
-    writeFileSync(join(folder, file), Object.entries(appIni).reduce(set, sql));
-  }
-  return folder;
-}
 
 /** Made in this process, since a command for each would take as long as the test. */
 function makeKeys(folder, ids) {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { z } from "zod";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { toIsoTime } from "../../src/source/sql/time.ts";
 
@@ -36,6 +37,64 @@ test("every mistake that needs no host is named by its key", () => {
       );
       return message.includes(":di is not a known parameter; this query can use :subject, :id");
     },
+  );
+});
+
+test("the library words a mistake as the config reader does", () => {
+  assert.throws(() => createSqlSource({ ...address, membre: "SELECT 1" }), {
+    name: "UsageError",
+    message: 'source.membre: unknown key. Did you mean "member"?',
+  });
+});
+
+test("a view or a parameter that a query cannot use is named", () => {
+  const parameters = { open: { type: "probe", url: "http://127.0.0.1/" } };
+  const sweeping = (query) => ({
+    events: { a: { ...event, detect: { mode: "append", query, key: "id", cursor: "id" } } },
+  });
+  for (const [config, message] of [
+    [
+      { views: { mine: "SELECT (" }, member: "SELECT 1 FROM mine" },
+      /^source.views.mine: the SQL has a \([^\n]*$/,
+    ],
+    [
+      { views: { mine: "SELECT :subject" }, ...sweeping("SELECT * FROM mine") },
+      /query: :subject is not a known/,
+    ],
+    [{ views: { "a b": "SELECT 1" } }, /views.a b: is not allowed as a name/],
+    [{ parameters, ...sweeping("SELECT :open") }, /query: :open is a probe/],
+    [{ parameters: { subject: parameters.open } }, /parameters.subject: Wakeline fills in/],
+    [{ parameters: { open: { type: "probe", url: "http://a:b@127.0.0.1/" } } }, /no user name or password/],
+    [
+      {
+        parameters,
+        tools: { t: { description: "x", scope: "everyone", input: { open: "boolean" }, query: "SELECT 1" } },
+      },
+      /input.open: :open is in source.parameters/,
+    ],
+  ])
+    assert.throws(() => createSqlSource({ ...address, ...config }, { hostTools: true }), { message });
+});
+
+test("a tool takes an id as text or as an integer, and lists the type that was declared", () => {
+  const input = { a: { type: "string", description: "An id" }, b: { type: "integer", optional: true } };
+  const tools = { read: { description: "x", scope: "everyone", input, query: "SELECT 1" } };
+  const schema = createSqlSource({ ...address, tools }).tools.read.input;
+  assert.deepEqual(schema.parse({ a: 4, b: "-5" }), { a: "4", b: -5 });
+  const wrong = [
+    {},
+    { a: 4.5 },
+    { a: 2 ** 53 },
+    ...["", "05", "5x", "9007199254740993"].map((b) => ({ a: "4", b })),
+  ];
+  assert.deepEqual(
+    wrong.filter((given) => schema.safeParse(given).success),
+    [],
+  );
+  const { properties, required } = z.toJSONSchema(schema, { io: "input" });
+  assert.deepEqual(
+    [properties.a, properties.b.type, required],
+    [{ type: "string", description: "An id" }, "integer", ["a"]],
   );
 });
 

@@ -14,6 +14,7 @@ import { dirname } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
+import { SqliteDriver } from "../../src/source/sql/sqlite/driver.ts";
 import { createRig, ids, numbers, oneEvent } from "../detect/rig.ts";
 import { sqlite } from "../support/databases.ts";
 import { until } from "../support/wait.ts";
@@ -28,34 +29,106 @@ const diff = {
 const schema = (rows, journal = "DELETE") => `PRAGMA journal_mode = ${journal};
   CREATE TABLE items (id INTEGER PRIMARY KEY, title TEXT); INSERT INTO items SELECT n, 't' FROM ${numbers("sqlite", rows)};`;
 
-test("a rollback-journal host with a 500 ms busy timeout keeps writing while a million rows are read", async (t) => {
-  const db = await sqlite.create(t, schema(1_000_000));
-  const source = oneEvent(db, diff);
-  t.after(() => source.close());
-  const done = `${db.address.path}.done`;
+/** A host app in a process of its own, which fails if it ever waits that long. Stopping it gives its writes. */
+async function keepWriting(t, source, path, busyTimeout) {
+  const done = `${path}.done`;
   const host = promisify(execFile)(process.execPath, [
     "-e",
     `const [driver, path, done] = process.argv.slice(1);
-     const db = new (require(driver))(path, { timeout: 500 });
+     const db = new (require(driver))(path, { timeout: ${busyTimeout} });
      db.pragma("synchronous = OFF");
      let writes = 0;
      const write = () => db.prepare("UPDATE items SET title = ? WHERE id = 1").run(String(++writes));
      setInterval(() => (require("fs").existsSync(done) ? (console.log(writes), process.exit()) : write()), 10);`,
     createRequire(import.meta.url).resolve("better-sqlite3"),
-    db.address.path,
+    path,
     done,
   ]);
   t.after(() => host.child.kill());
   await until(async () => (await source.query("SELECT title FROM items WHERE id = 1", {}))[0].title !== "t");
+  return async () => {
+    writeFileSync(done, "");
+    return Number((await host).stdout);
+  };
+}
+
+test("a rollback-journal host with a 500 ms busy timeout keeps writing while a million rows are read", async (t) => {
+  const db = await sqlite.create(t, schema(1_000_000));
+  const source = oneEvent(db, diff);
+  t.after(() => source.close());
+  const stop = await keepWriting(t, source, db.address.path, 500);
   let [rows, largestPage] = [0, 0];
   for await (const { length } of source.events["item.changed"].detect.read()) {
     rows += length;
     largestPage = Math.max(largestPage, length);
   }
-  writeFileSync(done, "");
-  assert.ok(Number((await host).stdout) > 10);
+  assert.ok((await stop()) > 10);
   assert.equal(rows, 1_000_000);
   assert.ok(largestPage <= 32_000);
+});
+
+test("reads that overlap on two threads still leave a rollback-journal host its turn", async (t) => {
+  const db = await sqlite.create(t, schema(1));
+  const slow = (count) => `SELECT max(n) AS id FROM items, ${numbers("sqlite", count)}`;
+  const source = oneEvent(db, { ...append, query: slow(500_000) });
+  t.after(() => source.close());
+  const stop = await keepWriting(t, source, db.address.path, 3000);
+  const end = performance.now() + 4000;
+  const repeat = async (read) => {
+    while (performance.now() < end) await read();
+  };
+  const { latest } = source.events["item.changed"].detect;
+  await Promise.all([repeat(latest), repeat(latest), repeat(() => source.query(slow(370_000), {}))]);
+  assert.ok((await stop()) > 1);
+});
+
+test("a query that matches few rows passes over the others a slice at a time", async (t) => {
+  const db = await sqlite.create(
+    t,
+    `${schema(35_000)} CREATE INDEX by_title ON items (title);
+    UPDATE items SET title = nullif(id / 2, 0)`,
+  );
+  const matching = [1, 10_000, 10_001, 10_002, 20_002];
+  const query = `SELECT * FROM items WHERE +id IN (${matching})`;
+  const read = async (pages) => {
+    const rows = [];
+    for await (const page of pages) rows.push(...page);
+    return ids(rows).sort((a, b) => a - b);
+  };
+  const detectionOf = (detect) => {
+    const source = oneEvent(db, { ...detect, query });
+    t.after(() => source.close());
+    return source.events["item.changed"].detect;
+  };
+  const { mock } = t.mock.method(SqliteDriver.prototype, "run");
+
+  const appended = detectionOf(append);
+  assert.equal(await appended.latest(), 20_002);
+  assert.deepEqual(await read(appended.read(2)), matching.slice(1));
+  assert.deepEqual(await read(detectionOf(diff).read()), matching);
+  const spans = mock.calls
+    .map(({ arguments: [statement] }) => statement)
+    .filter(({ sql }) => /^SELECT \*.* AS q WHERE .*ORDER BY/.test(sql) && !/IS NULL/.test(sql))
+    .map(
+      ({ sql, parameters }) =>
+        (/ < \?/.test(sql) ? parameters.at(-1) : 35_000n) - BigInt(/ >= \?/.test(sql) ? parameters[0] : 0),
+    );
+  assert.ok(spans.length >= 10 && spans.every((span) => span <= 10_001), String(spans));
+  // A key with ties and a NULL.
+  assert.deepEqual(await read(detectionOf({ ...diff, key: ["title", "id"] }).read()), matching);
+});
+
+test("a view that is used twice still reads only the ids at hand", async (t) => {
+  const db = await sqlite.create(t, schema(1000));
+  // Reading any other row overflows an integer, which is an error.
+  const views = {
+    shown: "SELECT id FROM items WHERE abs(-9223372036854775807 - (length(title) = 1 AND id <> 5))",
+  };
+  const item = "SELECT a.id FROM shown AS a JOIN shown AS b ON b.id = a.id";
+  const source = oneEvent(db, append, {}, { views, member: "SELECT 1", scopes: { item } });
+  t.after(() => source.close());
+  assert.deepEqual(await source.holds("7", "item", ["5"]), ["5"]);
+  await assert.rejects(source.holds("7", "item", ["6"]), /overflow/);
 });
 
 test("wide rows are read in pages of bounded size", async (t) => {
@@ -148,12 +221,12 @@ test("another user leaves no files beside a stopped WAL host", {
   assert.deepEqual(readdirSync(folder), ["app.db"]);
 });
 
-test("an idle append sweep touches no old row, and so costs the same at any size", async (t) => {
+test("an idle append sweep touches few old rows, and so costs the same at any size", async (t) => {
   const costs = [];
   for (const size of [1000, 200_000]) {
     const db = await sqlite.create(t, schema(size));
-    // Reading any row but the newest overflows an integer, which is an error.
-    const query = `SELECT * FROM items WHERE abs(-9223372036854775807 - (length(title) = 1 AND id < ${size - 100}))`;
+    // Reading any row but the oldest and the newest overflows an integer, which is an error.
+    const query = `SELECT * FROM items WHERE abs(-9223372036854775807 - (length(title) = 1 AND id BETWEEN 300 AND ${size - 101}))`;
     const source = oneEvent(db, { ...append, query });
     await assert.rejects(source.query(query, {}), /overflow/);
     const { detect } = source.events["item.changed"];

@@ -1,5 +1,9 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { pipeline } from "node:stream";
 import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { openHost } from "../../src/source/sql/host.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { createRig, numbers, oneEvent } from "../detect/rig.ts";
@@ -65,6 +69,81 @@ export function sourceSuite({ type, create }: Engine) {
     const { source } = await open(t, { member: "SELECT 1 FROM users WHERE login = :subject" });
     const subjects = ["ann", "007", "7-eleven", "ANN", "ann ", "änn", "7", "07", "😀"];
     assert.deepEqual(await members(source, subjects), ["ann", "007", "7-eleven"]);
+  });
+
+  test("a column that ignores case still gives one spelling", async (t) => {
+    const { db, source } = await open(t, { member: "SELECT 1 FROM people WHERE login = :subject" });
+    const column = { sqlite: "TEXT COLLATE NOCASE", postgres: "citext", mysql: "VARCHAR(20)" }[type];
+    if (type === "postgres") await db.exec("CREATE EXTENSION citext");
+    await db.exec(`CREATE TABLE people (login ${column}); INSERT INTO people VALUES ('ann'), ('７')`);
+    assert.deepEqual(await members(source, ["ann", "ANN", "７", "7"]), ["ann", "７"]);
+  });
+
+  test("a UUID is a member, and large ids are not rounded", async (t) => {
+    const { db, source } = await open(t, { member: "SELECT 1 FROM people WHERE id = :subject" });
+    const [big, most] = ["9007199254740993", "9223372036854775807"];
+    await db.exec(`CREATE TABLE people (id BIGINT, uid ${type === "postgres" ? "uuid" : "CHAR(36)"});
+      INSERT INTO people VALUES (${big}, '${UUID}'), (${most}, NULL)`);
+    const near = ["9007199254740992", "9007199254740994", "9223372036854775808", "9".repeat(25)];
+    assert.deepEqual(await members(source, [big, most, ...near]), [big, most]);
+    assert.equal((await source.lookUp("SELECT id FROM people WHERE uid = :claim", UUID))[0].id, big);
+  });
+
+  test("a claim finds only the row that holds exactly it", async (t) => {
+    const { source } = await open(t);
+    const find = (claim) => source.lookUp("SELECT id AS subject FROM users WHERE login = :claim", claim);
+    assert.deepEqual(await Promise.all(["ann", "ANN", "änn"].map(find)), [[{ subject: 7 }], [], []]);
+  });
+
+  test("a scope without an id column gives no answer", async (t) => {
+    const { source } = await open(t, { scopes: { team: "SELECT team FROM seats WHERE user_id = :subject" } });
+    await assert.rejects(source.holds("7", "team", ["1"]), /no column named id/);
+  });
+
+  test("queries share views and parameters, also beside a WITH of their own", async (t) => {
+    const { source } = await open(t, {
+      parameters: {
+        strict: { type: "boolean", value: true },
+        least: { type: "number", value: 2 },
+        banned: { type: "string", value: "x' OR '1' = '1" },
+      },
+      views: {
+        people: "SELECT id FROM users WHERE login <> :banned -- a comment",
+        unused: "SELECT * FROM gone",
+        my_seats: "SELECT team FROM seats JOIN people ON people.id = user_id WHERE user_id = :subject",
+      },
+      member: "SELECT 1 AS unused FROM people WHERE id = :subject AND :strict",
+      scopes: {
+        team: "SELECT team AS id FROM my_seats",
+        large:
+          "with recursive l AS (SELECT team FROM my_seats WHERE team >= :least) SELECT team AS id FROM l",
+      },
+    });
+    assert.deepEqual(await members(source, ["7", "07", "6"]), ["7"]);
+    assert.deepEqual(await source.holds("7", "team", ["1", "2"]), ["1"]);
+    assert.deepEqual(await source.holds("7", "large", ["1", "9007199254740993"]), ["9007199254740993"]);
+  });
+
+  test("editing an event's view or parameter loses nothing and floods nobody", async (t) => {
+    const db = await create(t, schema);
+    const watching = (view, value) =>
+      oneEvent(
+        db,
+        { mode: "diff", query: "SELECT id FROM shown", key: "id", changes: { new: "added" } },
+        {},
+        { views: { shown: view }, parameters: { least: { type: "number", value } } },
+      );
+    const view = "SELECT id FROM users WHERE id >= :least";
+    const rig = createRig(t, watching(view, 9));
+    await rig.sweep();
+    for (const [id, ...edit] of [
+      [10, view, 8],
+      [11, `${view} OR id = 0`, 8],
+    ]) {
+      await db.exec(`INSERT INTO users VALUES (${id}, 'new')`);
+      await rig.restart(watching(...edit));
+      assert.deepEqual(await rig.sweep(), [{ id, change: "new" }]);
+    }
   });
 
   test("a member query that admits everybody admits everybody", async (t) => {
@@ -239,14 +318,53 @@ export function sourceSuite({ type, create }: Engine) {
 
   if (type === "sqlite") return;
 
+  if (type === "postgres") {
+    test("a parameter of the wrong type is a failure, not a no", async (t) => {
+      const { source } = await open(t, {
+        parameters: { least: { type: "string", value: "one" } },
+        member: "SELECT 1 FROM users WHERE id = :subject AND id >= :least",
+      });
+      await assert.rejects(source.isMember("7"), /one/);
+    });
+  }
+
+  test("a connection that goes silent is given up", async (t) => {
+    const url = new URL((await create(t, schema)).address.url);
+    const serverPort = Number(url.port);
+    const sockets = [];
+    const relay = createServer((near) => {
+      const far = connect(serverPort, "127.0.0.1");
+      sockets.push(near, far);
+      pipeline(near, far, near, () => {});
+    }).listen(0, "127.0.0.1");
+    await once(relay, "listening");
+    url.port = relay.address().port;
+    const host = openHost({ type, url: url.href });
+    t.after(() => Promise.all([host.close(), sockets.map((socket) => socket.destroy()), relay.close()]));
+    await host.query("SELECT 1");
+    for (const socket of sockets) socket.unpipe();
+
+    t.mock.timers.enable({ apis: ["setTimeout"] });
+    let failure;
+    host.query("SELECT 2").catch((error) => (failure = error));
+    for (let minute = 0; minute < 10 && !failure; minute++) {
+      await nextTurn();
+      t.mock.timers.tick(60_000);
+    }
+    t.mock.timers.reset();
+    assert.ok(failure);
+    assert.deepEqual(await host.query("SELECT 3 AS n"), [{ n: 3 }]);
+  });
+
   test("it connects again after the server drops its connections", async (t) => {
     const { db, source } = await open(t);
     assert.equal(await source.isMember("7"), true);
-    await db.exec(
-      type === "mysql"
-        ? "KILL USER reader"
-        : "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'reader'",
-    );
+    if (type === "postgres")
+      await db.exec("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'reader'");
+    else {
+      const ours = "SELECT id FROM information_schema.processlist WHERE user = 'reader' AND db = DATABASE()";
+      for (const row of await db.exec(ours)) await db.exec(`KILL ${Object.values(row)}`);
+    }
     assert.equal(await until(() => source.isMember("7").catch(() => false)), true);
   });
 

@@ -1,11 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
+import { findProgram } from "./programs.ts";
 
-const executablePath = process.env.PATH.split(delimiter)
-  .map((folder) => join(folder, "chromium"))
-  .find(existsSync);
+const executablePath = findProgram("chromium");
 
 /** For a test's `skip` option. A strict run does not skip, so it fails when the browser is started. */
 export const withoutBrowser =

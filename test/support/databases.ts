@@ -1,15 +1,15 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
 import mysql from "mysql2/promise";
 import pg from "pg";
 import { tempFolder } from "./folder.ts";
+import { findProgram, freePort } from "./programs.ts";
 import { until } from "./wait.ts";
 
 export type Dialect = "sqlite" | "postgres" | "mysql";
@@ -36,6 +36,9 @@ export interface Engine {
 
 export const READER_PASSWORD = "reader-pa55word";
 
+/** MySQL's own server, to be tested in place of MariaDB. */
+const MYSQLD = process.env.MYSQLD_BIN;
+const ZERO_DATES_ALLOWED = "--sql-mode=STRICT_TRANS_TABLES,ONLY_FULL_GROUP_BY";
 const PACKAGES = { postgres: "postgresql", mysql: "mariadb-server" };
 const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db", "mariadbd"] };
 
@@ -52,7 +55,7 @@ export function eachDatabase(
       describe(type, () => suite(sqlite));
       continue;
     }
-    const missing = PROGRAMS[type].find((name) => !findProgram(name));
+    const missing = PROGRAMS[type].find((name) => !findServer(name));
     if (missing) {
       const reason = `${missing} is not installed (Debian's ${PACKAGES[type]}), so the ${type} tests did not run`;
       test(type, { skip: process.env.WAKELINE_TEST_STRICT !== "1" && reason }, () => {
@@ -126,7 +129,7 @@ class Server {
   }
 
   async #start(): Promise<number> {
-    const [setUp, serve] = PROGRAMS[this.type].map(findProgram);
+    const [setUp, serve] = PROGRAMS[this.type].map(findServer);
     const port = await freePort();
     const data = mkdtempSync(join(tmpdir(), `wakeline-${this.type}-`));
     this.#folder = data;
@@ -135,12 +138,15 @@ class Server {
     const user = process.getuid() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
     if (user) chownSync(data, user.uid, user.gid);
 
-    const maria = [
+    const shared = [
       "--no-defaults",
       `--datadir=${data}`,
-      "--innodb-log-file-size=8M",
+      ...(MYSQLD ? ["--mysqlx=off", "--skip-log-bin", ZERO_DATES_ALLOWED] : ["--innodb-log-file-size=8M"]),
       "--innodb-flush-log-at-trx-commit=0",
     ];
+    const rootWithoutPassword = MYSQLD
+      ? ["--initialize-insecure"]
+      : ["--auth-root-authentication-method=normal", "--skip-test-db"];
     const [setUpArguments, serveArguments] =
       this.type === "postgres"
         ? [
@@ -148,9 +154,9 @@ class Server {
             ["-D", data, "-p", `${port}`, "-h", "127.0.0.1", "-k", "", "-F", "-c", "TimeZone=Europe/Moscow"],
           ]
         : [
-            [...maria, "--auth-root-authentication-method=normal", "--skip-test-db"],
+            [...shared, ...rootWithoutPassword],
             [
-              ...maria,
+              ...shared,
               `--port=${port}`,
               "--bind-address=127.0.0.1",
               `--socket=${data}/socket`,
@@ -194,21 +200,9 @@ class Server {
 }
 
 // Debian keeps PostgreSQL's programs, and for ordinary users MariaDB's server, off the PATH.
-function findProgram(name: string): string | undefined {
+function findServer(name: string): string | undefined {
+  if (MYSQLD && PROGRAMS.mysql.includes(name)) return MYSQLD;
   const debian = "/usr/lib/postgresql";
   const versions = existsSync(debian) ? readdirSync(debian).sort().reverse() : [];
-  const folders = [
-    ...process.env.PATH.split(delimiter),
-    "/usr/sbin",
-    ...versions.map((v) => join(debian, v, "bin")),
-  ];
-  return folders.map((folder) => join(folder, name)).find(existsSync);
-}
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
-  return port;
+  return findProgram(name, ["/usr/sbin", ...versions.map((version) => join(debian, version, "bin"))]);
 }

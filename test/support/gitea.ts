@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
+import { findProgram, freePort } from "./programs.ts";
 import { until } from "./wait.ts";
 
 export const ADMIN = "admin";
@@ -15,11 +15,7 @@ export const PASSWORD = "a-sample-password";
 // Gitea refuses to run as root.
 const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
 
-const binary =
-  process.env.GITEA_BIN ??
-  process.env.PATH.split(delimiter)
-    .map((folder) => join(folder, "gitea"))
-    .find(existsSync);
+const binary = process.env.GITEA_BIN ?? findProgram("gitea");
 
 /** For a test's `skip` option. A strict run does not skip, so it fails when Gitea is started. */
 export const withoutGitea =
@@ -112,8 +108,8 @@ export async function startGitea() {
   return {
     url,
     database,
-    /** All that the preset needs. */
-    env: { GITEA_DB: database, GITEA_URL: url },
+    /** All that the preset needs, as app.ini has it. */
+    env: { GITEA_DB: database, GITEA_URL: `${url}/` },
     log: () => log,
     request,
     api,
@@ -180,12 +176,4 @@ ENABLED = false
 ALLOWED_DOMAINS = 127.0.0.1
 ALLOW_LOCALNETWORKS = true
 `;
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await promisify(server.close).call(server);
-  return port;
 }

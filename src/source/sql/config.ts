@@ -55,7 +55,31 @@ const event = z.strictObject({
 
 const tool = z.strictObject({ ...guarded, input: z.record(name, inputField).default({}), query: sql });
 
+const identifier = z.string().regex(/^[A-Za-z_]\w*$/);
+
+// The type is spelled out because a variable is text, and SQLite and MySQL take the text "true" for false.
+const parameter = z.discriminatedUnion("type", [
+  z.strictObject({ type: z.literal("string"), value: z.string() }),
+  z.strictObject({ type: z.literal("number"), value: z.number() }),
+  z.strictObject({ type: z.literal("boolean"), value: z.boolean() }),
+  z.strictObject({
+    type: z.literal("probe"),
+    url: z
+      .url({ protocol: /^https?$/, error: "must be an http:// or https:// URL" })
+      .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "must have no user name or password")
+      .describe("The parameter is true while a GET of this URL answers 200"),
+  }),
+]);
+
 const definitions = {
+  parameters: z
+    .record(identifier, parameter)
+    .default({})
+    .describe("Name → a value that any query can use as :name"),
+  views: z
+    .record(identifier, sql)
+    .default({})
+    .describe("Name → SQL that queries, and later views, can use as a table"),
   timeZone: name.optional().describe('The zone of times that are stored without one (default "UTC")'),
   member: sql.optional().describe("Returns a row while :subject is a member"),
   scopes: z
@@ -79,5 +103,6 @@ export type SqlSourceInput = z.input<typeof sqliteSourceSchema> | z.input<typeof
 export type EventConfig = z.output<typeof event>;
 export type ToolConfig = z.output<typeof tool>;
 export type DetectConfig = z.output<typeof detect>;
+export type ParameterConfig = z.output<typeof parameter>;
 export type FieldConfig = z.output<typeof inputField>;
 export type FieldType = z.output<typeof fieldType>;

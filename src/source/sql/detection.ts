@@ -3,8 +3,9 @@ import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } fro
 import type { DetectConfig, EventConfig } from "./config.ts";
 import { converter } from "./fields.ts";
 import type { Host } from "./host.ts";
-import { parseSql } from "./parse.ts";
+import { parseSql, settingsIn } from "./parse.ts";
 import { Relation } from "./relation.ts";
+import { Shared, type SharedConfig } from "./shared.ts";
 
 type Append = Extract<DetectConfig, { mode: "append" }>;
 type Diff = Extract<DetectConfig, { mode: "diff" }>;
@@ -13,8 +14,8 @@ interface Context {
   host: Host;
   event: EventConfig;
   timeZone: string | undefined;
-  /** The query is from before an edit, so it need not return the columns that were declared since. */
-  isEarlier?: boolean;
+  /** Set for a query from before an edit. Its views are written into it, and it need not return newer columns. */
+  earlier?: Pick<SharedConfig, "parameters">;
 }
 
 export function sqlDetection(context: Context, detect: DetectConfig): AppendDetection | DiffDetection {
@@ -50,9 +51,8 @@ function appendDetection(context: Context, detect: Append): AppendDetection {
     openTransactions: openTransactions && (() => host.ask(openTransactions)),
     readUncommitted:
       runUncommitted &&
-      ((from) => relation.scan(order, { from }, (statement) => host.ask(() => runUncommitted(statement)))),
-    earlier: (version) =>
-      appendDetection({ ...context, isEarlier: true }, { ...detect, ...JSON.parse(version) }),
+      ((from) => relation.scan(order, { from }, (statement) => host.send(statement, runUncommitted))),
+    earlier: (version) => appendDetection(...atVersion(context, detect, version)),
   };
 }
 
@@ -63,23 +63,35 @@ function diffDetection(context: Context, detect: Diff): DiffDetection {
     mode: "diff",
     changes: detect.changes,
     read: () => relation.scan(keyColumns(detect)),
-    earlier: (version) =>
-      diffDetection({ ...context, isEarlier: true }, { ...detect, ...JSON.parse(version) }),
+    earlier: (version) => diffDetection(...atVersion(context, detect, version)),
   };
 }
 
-function readerOf({ host, event, timeZone, isEarlier }: Context, detect: DetectConfig) {
-  const query = parseSql(detect.query, host.dialect);
+function atVersion<Detect>(context: Context, detect: Detect, version: string): [Context, Detect] {
+  const { parameters, ...then } = JSON.parse(version);
+  return [
+    { ...context, earlier: { parameters } },
+    { ...detect, ...then },
+  ];
+}
+
+function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectConfig) {
+  const query = earlier
+    ? new Shared(host.dialect, earlier).complete(parseSql(detect.query, host.dialect))
+    : host.parse(detect.query);
   const key = keyColumns(detect);
   const declared = declaredColumns(event, detect);
-  const relation = new Relation(host, query, { declared, required: isEarlier ? key : declared });
+  const relation = new Relation(host, query, { declared, required: earlier ? key : declared });
   const cursor = detect.mode === "append" ? detect.cursor : undefined;
   const convert = converter(event.payload, timeZone);
+  const text = query.parts.map((part) => (typeof part === "string" ? part : `:${part.name}`)).join("");
+  const settings = settingsIn(query).map(({ name, config }) => [name, config]);
+  const parameters = settings.length > 0 ? Object.fromEntries(settings) : undefined;
   const shared = {
     key,
     convert,
     // Comments and layout are not part of it, so changing them is no edit.
-    version: JSON.stringify({ query: query.parts.join(""), key, cursor }),
+    version: JSON.stringify({ query: text, key, cursor, parameters }),
     locate: async (keys: RowKey[]) =>
       (await relation.find(key, keys, {}, "locate")).map((row) => row && convert(row)),
   };

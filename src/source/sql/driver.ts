@@ -17,6 +17,8 @@ export interface Column {
   isBinary?: boolean;
   /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
   isEnum?: boolean;
+  /** On SQLite, the stored column that this one shows unchanged. */
+  origin?: { table: string; column: string };
 }
 
 /** Values are text, numbers, booleans, bytes or null. What a number cannot hold exactly is text or a bigint. */
@@ -28,8 +30,8 @@ export interface Result {
 /** A read-only way into one kind of database. It connects when first used, and again after a failure. */
 export interface Driver {
   run(statement: Statement, purpose: Purpose): Promise<Result>;
-  /** Whether a query failed only because a bound value cannot be of the type that it is compared with. */
-  isBadValue?(error: unknown, statement: Statement): boolean;
+  /** If a query failed only because a value cannot be of its column's type: the places of those it may be. */
+  badValues?(error: unknown, statement: Statement): number[];
   openTransactions?(): Promise<string[]>;
   runUncommitted?(statement: Statement): Promise<Result>;
   onChange?(wake: () => void): () => void;

@@ -2,8 +2,10 @@ import { z } from "zod";
 import type { Row } from "../contract.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
 import { toIsoTime } from "./time.ts";
+import { integerOf } from "./values.ts";
 
 type Fields = Record<string, FieldConfig>;
+type Detail = Exclude<FieldConfig, string>;
 
 const SCHEMAS: Record<FieldType, z.ZodType> = {
   string: z.string(),
@@ -29,7 +31,13 @@ const CONVERTERS: Record<FieldType, (value: unknown, timeZone?: string) => unkno
     String(value).startsWith("0000-00-00") ? null : (toIsoTime(value, timeZone) ?? value),
 };
 
-export function detailOf(field: FieldConfig): Exclude<FieldConfig, string> {
+// Ids compare as exact text, so an agent may pass back the 4 of a result where "4" is declared, or the reverse.
+const RESPELLINGS: Partial<Record<FieldType, (value: unknown) => unknown>> = {
+  string: (value) => (Number.isSafeInteger(value) ? String(value) : value),
+  integer: (value) => (typeof value === "string" && integerOf(value) !== undefined ? Number(value) : value),
+};
+
+export function detailOf(field: FieldConfig): Detail {
   return typeof field === "string" ? { type: field } : field;
 }
 
@@ -39,11 +47,17 @@ export function fitsType(value: unknown, type: FieldType): boolean {
 
 /** Every field is optional, since a NULL column is left out. */
 export function payloadSchema(fields: Fields): z.ZodObject {
-  return z.object(shapeOf(fields, () => true));
+  return z.object(shapeOf(fields, (schema) => schema.optional()));
 }
 
 export function inputSchema(fields: Fields): z.ZodObject {
-  return z.strictObject(shapeOf(fields, (field) => detailOf(field).optional === true));
+  return z.strictObject(
+    shapeOf(fields, (schema, { type, optional }) => {
+      const respell = RESPELLINGS[type];
+      const lenient = respell ? z.preprocess(respell, schema) : schema;
+      return optional ? lenient.optional() : lenient;
+    }),
+  );
 }
 
 /** Turns a row's columns into the types that their fields declare. */
@@ -58,7 +72,10 @@ export function converter(fields: Fields, timeZone: string | undefined): (row: R
   };
 }
 
-function shapeOf(fields: Fields, isOptional: (field: FieldConfig) => boolean): Record<string, z.ZodType> {
+function shapeOf(
+  fields: Fields,
+  finish: (schema: z.ZodType, detail: Detail) => z.ZodType,
+): Record<string, z.ZodType> {
   return Object.fromEntries(
     Object.entries(fields).map(([name, field]) => {
       const { type, description, enum: values } = detailOf(field);
@@ -67,7 +84,7 @@ function shapeOf(fields: Fields, isOptional: (field: FieldConfig) => boolean): R
           ? z.enum(values.map(String))
           : z.literal(values)
         : SCHEMAS[type];
-      const schema = isOptional(field) ? value.optional() : value;
+      const schema = finish(value, detailOf(field));
       return [name, description ? schema.describe(description) : schema];
     }),
   );

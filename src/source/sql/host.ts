@@ -8,6 +8,7 @@ import {
   SqliteQueryCompiler,
   sql,
 } from "kysely";
+import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { Row } from "../contract.ts";
@@ -15,12 +16,14 @@ import type { Driver, Purpose, Result, Statement } from "./driver.ts";
 import { MysqlDriver } from "./mysql.ts";
 import { type Dialect, type ParsedSql, parseSql } from "./parse.ts";
 import { PostgresDriver } from "./postgres.ts";
+import { Setting } from "./settings.ts";
+import { Shared, type SharedConfig } from "./shared.ts";
 import { SqliteDriver } from "./sqlite/driver.ts";
 import { toRows } from "./values.ts";
 
 export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres" | "mysql"; url: string }) & {
   timeZone?: string;
-};
+} & SharedConfig;
 
 export type Fragment = RawBuilder<unknown>;
 export type Values = Record<string, unknown>;
@@ -37,18 +40,28 @@ const COMPILERS = {
 };
 
 /** The host's database, read-only. It is opened when first asked. Its errors never carry the password. */
-export function openHost(address: HostAddress, logger: Logger = silentLogger): Host {
-  return new Host(address, logger);
+export function openHost(
+  address: HostAddress,
+  logger: Logger = silentLogger,
+  clock: Clock = systemClock,
+): Host {
+  return new Host(address, logger, clock);
 }
 
 export class Host {
   readonly dialect: Dialect;
   readonly driver: Driver;
   readonly #compiler: QueryCompiler;
+  readonly #shared: Shared;
   readonly #secrets: string[];
   #isClosed = false;
 
-  constructor(address: HostAddress, logger: Logger) {
+  constructor(
+    address: HostAddress,
+    private readonly logger: Logger,
+    private readonly clock: Clock,
+  ) {
+    this.#shared = new Shared(address.type, address);
     this.dialect = address.type;
     this.#compiler = new COMPILERS[address.type]();
     this.#secrets = address.type === "sqlite" ? [] : secretsOf(address.url);
@@ -57,25 +70,31 @@ export class Host {
     else this.driver = new MysqlDriver(address.url, address.timeZone);
   }
 
+  /** A query with the views and the parameters that it takes from the source. */
+  parse(text: string): ParsedSql {
+    return this.#shared.complete(parseSql(text, this.dialect));
+  }
+
   /** Runs SQL with `:name` parameters. A value that no row could have gives no rows. */
   async query(text: string, values: Values = {}): Promise<Row[]> {
-    const statement = this.compile(this.bind(parseSql(text, this.dialect), values));
+    const statement = this.compile(this.bind(this.parse(text), values));
     return this.run(statement, "tool").then(toRows, orIfBadValue([]));
   }
 
   /** The names of the columns that a query returns, without reading its rows. */
   async columns(text: string, values: Values = {}): Promise<string[]> {
-    const query = this.bind(parseSql(text, this.dialect), values);
+    const query = this.bind(this.parse(text), values);
     const { columns } = await this.run(this.compile(sql`SELECT * FROM (${query}) AS q LIMIT 0`), "tool");
     return columns.map(({ name }) => name);
   }
 
   /** A parsed query with its parameters bound, to stand by itself or inside another. */
-  bind({ parts }: ParsedSql, values: Values): Fragment {
-    const pieces = parts.map((part) => {
+  bind(query: ParsedSql, values: Values): Fragment {
+    const pieces = this.#shared.complete(query).parts.map((part) => {
       if (typeof part === "string") return sql.raw(part);
-      if (!Object.hasOwn(values, part.name)) throw new Error(`the query's :${part.name} has no value`);
-      const value = sql`${values[part.name]}`;
+      if (!part.setting && !Object.hasOwn(values, part.name))
+        throw new Error(`the query's :${part.name} has no value`);
+      const value = sql`${part.setting ?? values[part.name]}`;
       return part.isNullTest && this.dialect === "postgres" ? sql`${value}::text` : value;
     });
     return sql.join(pieces, sql``);
@@ -86,22 +105,42 @@ export class Host {
   }
 
   run(statement: Statement, purpose: Purpose): Promise<Result> {
-    return this.ask((driver) => driver.run(statement, purpose), statement);
+    return this.send(statement, (filled) => this.driver.run(filled, purpose));
   }
 
-  async ask<Answer>(question: (driver: Driver) => Promise<Answer>, statement?: Statement): Promise<Answer> {
+  /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
+  async send(statement: Statement, run: (filled: Statement) => Promise<Result>): Promise<Result> {
+    const parameters = [...statement.parameters];
+    for (const [place, value] of parameters.entries()) {
+      if (value instanceof Setting)
+        parameters[place] = await value.value({ clock: this.clock, logger: this.logger });
+    }
+    const filled = { sql: statement.sql, parameters };
+    return this.ask(
+      () => run(filled),
+      (error) => {
+        const places = this.driver.badValues?.(error, filled) ?? [];
+        // A setting of the wrong type is a mistake in the config, and must not read as a no.
+        return places.length > 0 && !places.some((place) => statement.parameters[place] instanceof Setting);
+      },
+    );
+  }
+
+  async ask<Answer>(
+    question: () => Promise<Answer>,
+    isBadValue?: (error: unknown) => boolean,
+  ): Promise<Answer> {
     if (this.#isClosed) throw new Error("the source is closed");
     try {
-      return await question(this.driver);
+      return await question();
     } catch (error) {
       // A new Error with no cause, because a driver's own can hold the URL and the SQL.
       const message = this.#secrets.reduce(
         (text, secret) => text.replaceAll(secret, "***"),
         messageOf(error),
       );
-      throw statement && this.driver.isBadValue?.(error, statement)
-        ? new BadValue(message)
-        : new Error(message);
+      const { code } = error as { code?: string };
+      throw isBadValue?.(error) ? new BadValue(message) : Object.assign(new Error(message), { code });
     }
   }
 

@@ -3,12 +3,21 @@ import { LRUCache } from "lru-cache";
 import type { Subject } from "../contract.ts";
 import type { Statement } from "./driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
-import { type ParsedSql, parameterNames } from "./parse.ts";
+import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
 
 const SUBJECT = Symbol("subject");
 const PLAIN_INTEGER = /^(0|-?[1-9]\d*)$/;
 const ZEROS = "0".repeat(20);
 const NOBODY = "2147480013";
+/** PostgreSQL's error for comparing text with a column of another type. */
+const NO_SUCH_OPERATOR = "42883";
+
+/** A value that compares byte for byte, whatever the column's collation. PostgreSQL's default one does. */
+const EXACTLY: Record<Dialect, (value: Fragment) => Fragment> = {
+  sqlite: (value) => sql`(${value} COLLATE BINARY)`,
+  postgres: (value) => sql`(${value}::text COLLATE "default")`,
+  mysql: (value) => sql`(CONVERT(${value} USING utf8mb4) COLLATE utf8mb4_bin)`,
+};
 
 /** Whether a query returns a row for a subject. It is compiled once, since this is asked on every poll. */
 export function subjectTest(
@@ -21,29 +30,41 @@ export function subjectTest(
   const compiled = host.compile(sql`SELECT 1 WHERE EXISTS (${bound})`);
   const no = orIfBadValue(false);
   return (subject) => {
-    const statement: Statement = { sql: compiled.sql, parameters: compiled.parameters.map(() => subject) };
+    const statement: Statement = {
+      sql: compiled.sql,
+      parameters: compiled.parameters.map((value) => (value === SUBJECT ? subject : value)),
+    };
     return host.run(statement, "access").then(({ rows }) => rows.length > 0, no);
   };
 }
 
 /**
- * Databases compare loosely: "07" finds user 7 everywhere, and on MySQL so does "7abc", and "ANN" finds "ann".
+ * Databases compare loosely: "07" finds user 7 everywhere, on MySQL so does "7abc", and "ANN" can find "ann".
  * A subject is exact text, so one that only passes for a member must not get that member's rights.
  */
 export function membership(host: Host, query: ParsedSql): (subject: string) => Promise<boolean> {
   const isMysql = host.dialect === "mysql";
   const matches = subjectTest(host, query);
-  const matchesExactly = subjectTest(
-    host,
-    query,
-    (it) => sql`(CONVERT(${it} USING utf8mb4) COLLATE utf8mb4_bin)`,
-  );
+  const matchesExactly = subjectTest(host, query, EXACTLY[host.dialect]);
   const genuine = new LRUCache<string, true>({ max: 10_000 });
+  let isText = true;
+
+  async function isSpelledAlike(subject: string): Promise<boolean> {
+    try {
+      return !isText || (await matchesExactly(subject));
+    } catch (error) {
+      if ((error as { code?: string }).code !== NO_SUCH_OPERATOR) throw error;
+      isText = false;
+      return true;
+    }
+  }
 
   async function isGenuine(subject: string): Promise<boolean> {
     // SQLite stops reading a number at a NUL.
     if (subject.includes("\0")) return false;
-    if (isMysql && (subject.endsWith(" ") || !(await matchesExactly(subject)))) return false;
+    // MySQL's default collation takes "7" for "７".
+    if (PLAIN_INTEGER.test(subject)) return !isMysql || isSpelledAlike(subject);
+    if ((isMysql && subject.endsWith(" ")) || !(await isSpelledAlike(subject))) return false;
     const number = numberIn(subject, isMysql);
     if (number === undefined) return true;
     // Only a numeric comparison takes this spelling, unless the query takes anybody at all.
@@ -53,7 +74,7 @@ export function membership(host: Host, query: ParsedSql): (subject: string) => P
 
   return async (subject) => {
     if (!(await matches(subject))) return false;
-    if (PLAIN_INTEGER.test(subject) || genuine.has(subject)) return true;
+    if (genuine.has(subject)) return true;
     if (!(await isGenuine(subject))) return false;
     genuine.set(subject, true);
     return true;

@@ -17,6 +17,7 @@ const BIT = 16;
 const FIRST_STRING_TYPE = 249;
 const BINARY_CHARSET = 63;
 const ENUM_OR_SET = 0x100 | 0x800;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
 
 export class MysqlDriver implements Driver {
@@ -35,6 +36,8 @@ export class MysqlDriver implements Driver {
         connectTimeout: CONNECT_TIMEOUT,
         // The server's limit on prepared statements is shared with the host app.
         maxPreparedStatements: 64,
+        // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
+        allowPublicKeyRetrieval: LOOPBACK.test(new URL(url).hostname),
         flags: ["-LOCAL_FILES"],
         rowsAsArray: true,
         dateStrings: true,
@@ -56,10 +59,11 @@ export class MysqlDriver implements Driver {
   }
 
   // Text that the column's character set cannot hold.
-  isBadValue(error: unknown, { parameters }: Statement): boolean {
+  badValues(error: unknown, { parameters }: Statement): number[] {
     const { errno = 0, message } = error as QueryError;
     const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
-    return MIXED_COLLATIONS.includes(errno) && isAboutValue && /\P{ASCII}/u.test(parameters.join());
+    if (!MIXED_COLLATIONS.includes(errno) || !isAboutValue) return [];
+    return parameters.flatMap((value, place) => (/\P{ASCII}/u.test(String(value)) ? [place] : []));
   }
 
   close(): Promise<void> {
@@ -71,6 +75,7 @@ export class MysqlDriver implements Driver {
       const connection = await pool.getConnection();
       closed.addEventListener("abort", () => hangUp(connection));
       try {
+        closed.throwIfAborted();
         await this.#prepare(connection);
         const result = await work(connection);
         connection.release();
@@ -101,8 +106,7 @@ export class MysqlDriver implements Driver {
 
 // execute() binds on the server. query() would write the values into the SQL.
 async function execute(connection: PoolConnection, { sql, parameters }: Statement): Promise<Result> {
-  const timeout = STATEMENT_TIMEOUT + CONNECT_TIMEOUT;
-  const [result, fields = []] = await connection.execute({ sql, timeout }, parameters as string[]);
+  const [result, fields = []] = await connection.execute(sql, parameters as string[]);
   const rows = Array.isArray(result) ? (result as unknown[][]) : [];
   fields.forEach(({ columnType }, index) => {
     if (columnType !== BIT && columnType !== FLOAT) return;

@@ -22,13 +22,22 @@ interface Scan {
   order: readonly string[];
   columns: Fragment[];
   where: Fragment;
+  /** Where `where` ends, as a value of the first column, if it does. */
+  below?: unknown;
 }
 
 /**
  * Reads a query a page at a time, each page its own short read. A page starts at the last one's final values,
  * so a host that writes meanwhile cannot push a row between two pages.
  */
-export async function* readInOrder({ dialect, select, order, columns, where }: Scan): AsyncIterable<Result> {
+export async function* readInOrder({
+  dialect,
+  select,
+  order,
+  columns,
+  where,
+  below,
+}: Scan): AsyncIterable<Result> {
   const hasNull = sql.join(
     columns.map((column) => sql`${column} IS NULL`),
     sql` OR `,
@@ -37,6 +46,7 @@ export async function* readInOrder({ dialect, select, order, columns, where }: S
     columns.map((column) => sql`${column} IS NOT NULL`),
     sql` AND `,
   );
+  const end = below === undefined ? sql`` : sql` AND ${columns[0]} < ${below}`;
   let [bound, limit, previous] = [where, FIRST_PAGE_ROWS, new Set<string>()];
   for (let isFirst = true; ; isFirst = false) {
     const began = performance.now();
@@ -52,7 +62,7 @@ export async function* readInOrder({ dialect, select, order, columns, where }: S
     if (page.rows.length < limit) break;
 
     const last = places.findLast((place) => !place.includes(null));
-    bound = sql`${last ? atLeast(dialect, columns, last) : where} AND ${hasNoNull}`;
+    bound = sql`${last ? atLeast(dialect, columns, last) : where} AND ${hasNoNull}${end}`;
     previous = new Set(names);
     // Rows that the database sorts as equal have to fit in one page.
     const least = 2 * (limit - fresh.length + 1);

@@ -1,9 +1,13 @@
+import type { Setting } from "./settings.ts";
+
 export type Dialect = "sqlite" | "postgres" | "mysql";
 
 export interface Parameter {
   name: string;
   /** It is followed by IS NULL or IS NOT NULL, from which PostgreSQL cannot tell its type. */
   isNullTest: boolean;
+  /** Its value comes from the config, not from a caller. */
+  setting?: Setting;
 }
 
 /** One statement, without comments or a final semicolon, so that it can stand inside another. */
@@ -11,6 +15,8 @@ export interface ParsedSql {
   parts: (string | Parameter)[];
   /** It has a LIMIT, OFFSET or FETCH of its own. */
   isLimited: boolean;
+  /** The words that could name a view, unquoted and in lower case. */
+  words: string[];
 }
 
 const STRING = /'(?:[^']|'')*'/y;
@@ -39,6 +45,7 @@ export function parseSql(sql: string, dialect: Dialect): ParsedSql {
   const { quoted, lineComment } = SYNTAX[dialect];
   const limit = dialect === "postgres" ? /^(limit|offset|fetch)$/i : /^(limit|fetch)$/i;
   const parts: ParsedSql["parts"] = [];
+  const words = new Set<string>();
   let [at, depth, text, isLimited, hasEnded, hasGap] = [0, 0, "", false, false, false];
   const take = (pattern: RegExp): string | undefined => {
     pattern.lastIndex = at;
@@ -78,16 +85,22 @@ export function parseSql(sql: string, dialect: Dialect): ParsedSql {
     if (token === "(") depth++;
     if (token === ")" && --depth < 0) throw new Error("has a ) that was never opened");
     if (depth === 0 && limit.test(token)) isLimited = true;
+    if (!/(\.|\bAS )$/i.test(text.slice(-4))) words.add(token.replace(/^["`[]|["`\]]$/g, "").toLowerCase());
     // On MySQL two minus signs become a comment once a space follows them.
     text += token === "-" && text.endsWith("-") ? " -" : token;
   }
   if (depth > 0) throw new Error("has a ( that is never closed");
   if (!text && parts.length === 0) throw new Error("is empty; write a SELECT");
-  return { parts: [...parts, text], isLimited };
+  return { parts: [...parts, text], isLimited, words: [...words] };
 }
 
+/** The parameters that whoever runs the query has to give. */
 export function parameterNames({ parts }: ParsedSql): string[] {
-  return [...new Set(parts.flatMap((part) => (typeof part === "string" ? [] : [part.name])))];
+  return [...new Set(parts.flatMap((part) => (typeof part === "string" || part.setting ? [] : [part.name])))];
+}
+
+export function settingsIn({ parts }: ParsedSql): Setting[] {
+  return [...new Set(parts.flatMap((part) => (typeof part === "string" ? [] : (part.setting ?? []))))];
 }
 
 function endOfComment(sql: string, start: number, canNest: boolean): number {

@@ -87,9 +87,10 @@ export class PostgresDriver implements Driver {
   }
 
   // Class 22 is a data exception. Its context names a parameter only if it arose while binding that.
-  isBadValue(error: unknown): boolean {
+  badValues(error: unknown): number[] {
     const { code = "", where = "" } = error as DatabaseError;
-    return code.startsWith("22") && /^[^\n]*portal[^\n]*\$\d+/i.test(where);
+    const number = /^[^\n]*?portal[^\n]*?\$(\d+)/i.exec(where)?.[1];
+    return code.startsWith("22") && number ? [Number(number) - 1] : [];
   }
 
   async openTransactions(): Promise<string[]> {

@@ -2,7 +2,8 @@ import { messageOf } from "../../runtime/errors.ts";
 import { scopeEntries } from "../catalog.ts";
 import type { EventConfig, FieldConfig, SqlSourceConfig, ToolConfig } from "./config.ts";
 import { detailOf, fitsType } from "./fields.ts";
-import { parameterNames, parseSql } from "./parse.ts";
+import { parameterNames, parseSql, settingsIn } from "./parse.ts";
+import { Shared } from "./shared.ts";
 import { clockIn } from "./time.ts";
 
 const URL_SCHEMES = { postgres: /^postgres(ql)?:\/\//, mysql: /^(mysql|mariadb):\/\// };
@@ -16,6 +17,13 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
   } catch {
     yield `source.timeZone: "${config.timeZone}" is not a time zone; write one such as "Europe/Helsinki"`;
   }
+  const brokenViews = Object.entries(config.views).flatMap(([name, text]) =>
+    syntaxProblems(config, `source.views.${name}`, text),
+  );
+  // No other query can be judged without its views.
+  if (brokenViews.length > 0) return yield* brokenViews;
+  for (const name of ["subject", "claim"].filter((name) => Object.hasOwn(config.parameters, name)))
+    yield `source.parameters.${name}: Wakeline fills in :${name}; choose another name`;
   if (config.member) yield* sqlProblems(config, "source.member", config.member, ["subject"]);
   else if (Object.keys(config.scopes).length > 0)
     yield "source.member: a source with scopes needs it; write a query that returns a row while :subject is a member";
@@ -29,6 +37,8 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
     yield* sqlProblems(config, `${at}.query`, tool.query, ["subject", ...Object.keys(tool.input)]);
     if (Object.hasOwn(tool.input, "subject"))
       yield `${at}.input.subject: :subject is always the caller; choose another name`;
+    for (const input of Object.keys(tool.input).filter((input) => Object.hasOwn(config.parameters, input)))
+      yield `${at}.input.${input}: :${input} is in source.parameters; choose another name`;
   }
   for (const [name, event] of Object.entries(config.events)) {
     const at = `source.events.${name}`;
@@ -62,16 +72,30 @@ function* enumProblems(at: string, fields: Record<string, FieldConfig>) {
   }
 }
 
-function* sqlProblems({ type }: SqlSourceConfig, at: string, text: string, allowed: string[]) {
+/** `given` is what a caller supplies. An event's query has no caller. */
+function* sqlProblems(config: SqlSourceConfig, at: string, text: string, given: string[]) {
+  const broken = syntaxProblems(config, at, text);
+  if (broken.length > 0) return yield* broken;
+  const query = new Shared(config.type, config).complete(parseSql(text, config.type));
+  const known = [...given, ...Object.keys(config.parameters)].map((name) => `:${name}`).join(", ");
+  const remedy =
+    given.length > 0
+      ? `this query can use ${known}`
+      : "this query runs once for everybody, so it and its views take only source.parameters";
+  for (const name of parameterNames(query)) {
+    if (!given.includes(name)) yield `${at}: :${name} is not a known parameter; ${remedy}`;
+  }
+  for (const { name, config } of given.length > 0 ? [] : settingsIn(query)) {
+    if (config.type === "probe")
+      yield `${at}: :${name} is a probe, whose change would make old rows look new; use it in a scope`;
+  }
+}
+
+function syntaxProblems({ type }: SqlSourceConfig, at: string, text: string): string[] {
   try {
-    const remedy =
-      allowed.length > 0
-        ? `this query can use ${allowed.map((name) => `:${name}`).join(", ")}`
-        : "this query runs once for everybody, so it takes none";
-    for (const name of parameterNames(parseSql(text, type))) {
-      if (!allowed.includes(name)) yield `${at}: :${name} is not a known parameter; ${remedy}`;
-    }
+    parseSql(text, type);
+    return [];
   } catch (error) {
-    yield `${at}: the SQL ${messageOf(error)}`;
+    return [`${at}: the SQL ${messageOf(error)}`];
   }
 }

@@ -6,6 +6,7 @@ import type { Column, Purpose, Result, Statement } from "./driver.ts";
 import { BadValue, type Fragment, type Host, orIfBadValue, type Values } from "./host.ts";
 import { readInOrder } from "./paging.ts";
 import { type ParsedSql, parameterNames } from "./parse.ts";
+import { type Slicer, slicerOf, within } from "./slices.ts";
 import { bytesOf, indexOfColumn, integerOf, readable, requireColumns, toRows } from "./values.ts";
 
 const KEYS_PER_LOOKUP = 256;
@@ -45,12 +46,9 @@ export class Relation {
 
   /** The greatest value of a column. A stray "n/a" or "infinity" above its numbers or times is passed over. */
   async greatest(name: string): Promise<Cursor | undefined> {
-    const column = ref(await this.#column(name, "sweep"));
     const strays: Cursor[] = [];
     while (strays.length < STRAY_VALUES) {
-      const bound = strays.length > 0 ? sql`${column} < ${strays.at(-1)}` : sql`${column} IS NOT NULL`;
-      const result = await this.#select(sql`WHERE ${bound} ORDER BY ${column} DESC LIMIT 1`, {}, this.#sweep);
-      const value = result.rows[0]?.[indexOfColumn(result, name)];
+      const value = await this.#greatestBelow(name, strays.at(-1));
       if (value instanceof Uint8Array)
         throw new Error(`the cursor ${name} is binary; use a number, time or text`);
       const cursor = readable(value) as Cursor | undefined;
@@ -75,16 +73,35 @@ export class Relation {
     }
     // An integer too large for a number was kept as text, which SQLite would sort after every integer.
     const from = (this.host.dialect === "sqlite" && integerOf(String(window?.from))) || window?.from;
-    const start = from === undefined ? sql`${columns[0]} IS NOT NULL` : sql`${columns[0]} >= ${from}`;
-    const select = (rest: Fragment) => this.#select(rest, {}, run);
-    const pages = readInOrder({
-      dialect: this.host.dialect,
-      select,
-      order,
-      columns,
-      where: window ? start : sql`1 = 1`,
-    });
-    for await (const page of pages) yield toRows(page, this.names.declared);
+    const [first, select] = [columns[0] as Fragment, (rest: Fragment) => this.#select(rest, {}, run)];
+    const { declared } = this.names;
+    const scan = { dialect: this.host.dialect, select, order, columns };
+    async function* read(where: Fragment, below?: unknown): AsyncIterable<Row[]> {
+      for await (const page of readInOrder({ ...scan, where, below })) {
+        if (page.rows.length > 0) yield toRows(page, declared);
+      }
+    }
+    for await (const slice of (await this.#slicer(order[0] as string)).up(from)) {
+      if (!window && slice.from === undefined && slice.below === undefined) return yield* read(sql`1 = 1`);
+      yield* read(within(first, slice), slice.below);
+    }
+    if (!window) yield* read(sql`${first} IS NULL`);
+  }
+
+  async #greatestBelow(name: string, below: Cursor | undefined): Promise<unknown> {
+    const column = ref(await this.#column(name, "sweep"));
+    for await (const slice of (await this.#slicer(name)).down(below)) {
+      const rest = sql`WHERE ${within(column, slice)} ORDER BY ${column} DESC LIMIT 1`;
+      const result = await this.#select(rest, {}, this.#sweep);
+      if (result.rows[0]) return result.rows[0][indexOfColumn(result, name)];
+    }
+    return undefined;
+  }
+
+  async #slicer(name: string): Promise<Slicer> {
+    const column = await this.#column(name, "sweep");
+    const range = sql`WHERE ${within(ref(column), { from: 0, below: 0 })} ORDER BY ${ref(column)}`;
+    return slicerOf(this.host, column, this.#wrapped(range, {}));
   }
 
   readonly #sweep = (statement: Statement): Promise<Result> => this.host.run(statement, "sweep");
@@ -129,11 +146,13 @@ export class Relation {
     return columns[indexOfColumn({ columns }, name)] as Column;
   }
 
+  #wrapped(rest: Fragment, values: Values): Fragment {
+    return sql`SELECT * FROM (${this.host.bind(this.query, values)}) AS q ${rest}`;
+  }
+
   async #select(rest: Fragment, values: Values, run: (statement: Statement) => Promise<Result>) {
     try {
-      const result = await run(
-        this.host.compile(sql`SELECT * FROM (${this.host.bind(this.query, values)}) AS q ${rest}`),
-      );
+      const result = await run(this.host.compile(this.#wrapped(rest, values)));
       requireColumns(result, this.names.required);
       this.#columns = result.columns;
       return result;

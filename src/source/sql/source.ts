@@ -1,4 +1,7 @@
+import { z } from "zod";
+import type { Clock } from "../../runtime/clock.ts";
 import { UsageError } from "../../runtime/errors.ts";
+import { parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
 import {
@@ -13,7 +16,6 @@ import { sqlDetection } from "./detection.ts";
 import { payloadSchema } from "./fields.ts";
 import { openHost } from "./host.ts";
 import { membership, subjectTest } from "./membership.ts";
-import { parseSql } from "./parse.ts";
 import { sourceProblems } from "./problems.ts";
 import { Relation } from "./relation.ts";
 import { sqlTool } from "./tool.ts";
@@ -28,18 +30,23 @@ export interface SqlSource extends Source {
 
 export interface SqlSourceOptions {
   logger?: Logger;
+  clock?: Clock;
   /** Events may name tools that the embedding server has, and this source does not. */
   hostTools?: boolean;
 }
 
+// Under its key, so that a mistake is named as it is in a config file.
+const inputSchema = z.object({
+  source: z.discriminatedUnion("type", [sqliteSourceSchema, serverSourceSchema]),
+});
+
 /** Builds a Source from queries. Throws a UsageError for a wrong config. Opens nothing until it is used. */
 export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions = {}): SqlSource {
   const config = checked(input, options.hostTools === true);
-  const host = openHost(config, options.logger);
-  const parse = (text: string) => parseSql(text, config.type);
+  const host = openHost(config, options.logger, options.clock);
   const names = { declared: ["id"], required: ["id"] };
   const scopes = new Map(
-    Object.entries(mapValues(config.scopes, (text) => new Relation(host, parse(text), names))),
+    Object.entries(mapValues(config.scopes, (text) => new Relation(host, host.parse(text), names))),
   );
   const scopeNamed = (name: string): Relation => {
     const scope = scopes.get(name);
@@ -49,7 +56,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
   const guarded = ({ description, scope, offeredIf }: EventConfig | ToolConfig): Guarded => ({
     description,
     scope,
-    offeredIf: offeredIf ? subjectTest(host, parse(offeredIf)) : undefined,
+    offeredIf: offeredIf ? subjectTest(host, host.parse(offeredIf)) : undefined,
   });
 
   return {
@@ -64,7 +71,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
       }),
     ),
     tools: mapValues(config.tools, (tool): Tool => ({ ...guarded(tool), ...sqlTool(host, tool) })),
-    isMember: config.member ? membership(host, parse(config.member)) : undefined,
+    isMember: config.member ? membership(host, host.parse(config.member)) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
       const rows = await scopeNamed(scope).find(["id"], keys, { subject }, "access");
@@ -74,18 +81,16 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
     onChange: host.driver.onChange?.bind(host.driver),
     query: (text, params) => host.query(text, params),
     lookUp: async (text, claim) =>
-      (await membership(host, parse(text))(claim)) ? host.query(text, { claim }) : [],
+      (await membership(host, host.parse(text))(claim)) ? host.query(text, { claim }) : [],
     close: () => host.close(),
   };
 }
 
 function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
-  const parsed = (input.type === "sqlite" ? sqliteSourceSchema : serverSourceSchema).safeParse(input);
-  const problems = parsed.success
-    ? [...sourceProblems(parsed.data, hostTools)]
-    : parsed.error.issues.map(({ path, message }) => `${["source", ...path].join(".")}: ${message}`);
-  if (!parsed.success || problems.length > 0) throw new UsageError(problems.join("\n"));
-  return parsed.data;
+  const { source } = parseOrExplain(inputSchema, { source: input });
+  const problems = [...sourceProblems(source, hostTools)];
+  if (problems.length > 0) throw new UsageError(problems.join("\n"));
+  return source;
 }
 
 function mapValues<From, To>(record: Record<string, From>, map: (value: From) => To): Record<string, To> {

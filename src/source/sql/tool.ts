@@ -4,7 +4,6 @@ import type { Tool } from "../contract.ts";
 import type { ToolConfig } from "./config.ts";
 import { inputSchema } from "./fields.ts";
 import { type Host, orIfBadValue } from "./host.ts";
-import { parseSql } from "./parse.ts";
 import { requireColumns, toRows } from "./values.ts";
 
 const FIRST_PAGE_ROWS = 1000;
@@ -12,11 +11,11 @@ const LARGEST_PAGE_ROWS = 16_000;
 
 /** A tool's input and reading. Each page is its own short read, so nothing is open while access is checked. */
 export function sqlTool(host: Host, config: ToolConfig): Pick<Tool, "input" | "run"> {
-  const query = parseSql(config.query, host.dialect);
+  const query = host.parse(config.query);
   const scopeColumns = scopeEntries(config.scope).map(([, column]) => column);
   const nulls = Object.fromEntries(Object.keys(config.input).map((name) => [name, null]));
   // Only PostgreSQL loses the spelling of a query's own aliases.
-  const aliases = Array.from(config.query.matchAll(/\bAS\s+(\w+)/gi), ([, alias = ""]) => alias);
+  const aliases = Array.from(query.parts.join(" ").matchAll(/\bAS\s+(\w+)/gi), ([, alias = ""]) => alias);
   const hints = host.dialect === "postgres" ? aliases : [];
   const declared = [...new Set(scopeColumns)];
   for (const hint of hints) {

@@ -101,7 +101,9 @@ function prepare(db: Database.Database, sql: string) {
 }
 
 function columnsOf(statement: Database.Statement<unknown[], unknown[]>): Result["columns"] {
-  return statement.columns().map(({ name }) => ({ name }));
+  return statement
+    .columns()
+    .map(({ name, table, column }) => (table && column ? { name, origin: { table, column } } : { name }));
 }
 
 // better-sqlite3 binds every number as a float, which a text column would compare as "7.0".

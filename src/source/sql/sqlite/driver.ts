@@ -32,7 +32,10 @@ export class SqliteDriver implements Driver {
     private readonly logger: Logger,
   ) {
     this.#file = new HostFile(path);
-    this.#workers = new Workers(() => ({ path, nativeBinding: addonPath(), lockWaitMs: LOCK_WAIT_MS }));
+    this.#workers = new Workers(
+      () => ({ path, nativeBinding: addonPath(), lockWaitMs: LOCK_WAIT_MS }),
+      this.#file,
+    );
   }
 
   async run(statement: Statement, purpose: Purpose): Promise<Result> {

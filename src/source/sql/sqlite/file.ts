@@ -33,11 +33,15 @@ export class HostFile {
     this.#realPath = realpathSync.native(this.path);
     // Even a reader creates a missing WAL, as its own user. Only root's is handed to the file's owner.
     const user = process.geteuid?.() ?? 0;
-    if (user === 0 || user === file.uid || existsSync(this.#walPath) || !this.#usesWal(file.ino)) return;
+    if (user === 0 || user === file.uid || this.hasWal || !this.#usesWal(file.ino)) return;
     throw new Error(
       `the host app does not have ${this.path} open, and reading it as another user would leave WAL files ` +
         "that lock the app out; start the app, or run Wakeline as the file's owner",
     );
+  }
+
+  get hasWal(): boolean {
+    return existsSync(this.#walPath);
   }
 
   close(): void {

@@ -3,6 +3,7 @@ import { Worker } from "node:worker_threads";
 import { MINUTE, SECOND } from "../../../runtime/clock.ts";
 import { type Purpose, STATEMENT_TIMEOUT, type Statement } from "../driver.ts";
 import type { ConnectionOptions } from "./connection.ts";
+import type { HostFile } from "./file.ts";
 import type { Reply } from "./worker.ts";
 import { workerScript } from "./worker-script.ts";
 
@@ -15,6 +16,8 @@ interface Job {
   statement: Statement;
   purpose: Purpose;
   settle(reply: Reply): void;
+  /** It began while another was running. */
+  hasJoined?: boolean;
 }
 
 interface Thread {
@@ -32,7 +35,10 @@ export class Workers {
   #script: string | undefined;
   #isClosed = false;
 
-  constructor(private readonly options: () => ConnectionOptions) {}
+  constructor(
+    private readonly options: () => ConnectionOptions,
+    private readonly file: HostFile,
+  ) {}
 
   async run({ sql, parameters }: Statement, purpose: Purpose): Promise<Reply> {
     this.#script ??= await startingScript();
@@ -61,11 +67,16 @@ export class Workers {
   }
 
   #dispatch(): void {
-    const isToolRunning = this.#threads.some(({ job }) => job?.purpose === "tool");
+    const running = this.#threads.flatMap(({ job }) => job ?? []);
+    // A process's connections share one lock, so reads that kept overlapping would never let go of it, and a
+    // host with a rollback journal could never commit.
+    if (running.some(({ hasJoined }) => hasJoined) && !this.file.hasWal) return;
+    const isToolRunning = running.some(({ purpose }) => purpose === "tool");
     const job = this.#queue.find(({ purpose }) => purpose !== "tool" || !isToolRunning);
     const thread = job && (this.#threads.find(({ job }) => !job) ?? this.#startIfNeeded());
     if (!job || !thread) return;
     this.#queue.splice(this.#queue.indexOf(job), 1);
+    job.hasJoined = running.length > 0;
     thread.job = job;
     thread.worker.postMessage(job.statement);
     if (thread.isHeldUp !== undefined) this.#watch(thread);
