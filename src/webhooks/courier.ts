@@ -4,14 +4,12 @@ import type { History } from "../feed/history.ts";
 import type { EventLog } from "../feed/log.ts";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/migrations/004-webhooks.ts";
-import type { FanOut } from "./fan-out.ts";
 import type { Gate } from "./gate.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Outbox, Pending } from "./outbox.ts";
+import type { Pending } from "./outbox.ts";
 import type { Answer, Poster } from "./poster.ts";
 import { type Subscription, type SubscriptionRecord, signingSecrets } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
-import { watermarkOf } from "./watermark.ts";
+import { type WatermarkParts, watermarkOf } from "./watermark.ts";
 
 const CACHED_CHARACTERS = 4_000_000;
 const BATCH_CHARACTERS = 256_000;
@@ -32,14 +30,11 @@ interface Content {
   json: string;
 }
 
-interface Parts {
+interface Parts extends WatermarkParts {
   log: EventLog;
   history: History;
   subscriptions: Subscriptions;
-  outbox: Outbox;
-  fanOut: FanOut;
   gate: Gate;
-  ledger: Ledger;
   poster: Poster;
   clock: Clock;
   retrySeconds: number[];

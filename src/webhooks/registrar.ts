@@ -1,38 +1,28 @@
 import type {
-  SubscribeEventsRequestParams,
-  UnsubscribeEventsRequestParams,
+  SubscribeEventsRequestParams as SubscribeRequest,
+  UnsubscribeEventsRequestParams as UnsubscribeRequest,
 } from "@modelcontextprotocol/core/ext/events";
-import type { Settings } from "../config/settings.ts";
-import type { Access } from "../feed/access.ts";
 import type { Caller, FindCaller } from "../feed/caller.ts";
 import type { ClientKind } from "../feed/client-profiles.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { History } from "../feed/history.ts";
 import type { EventLog } from "../feed/log.ts";
-import { connectionEnded, invalidParams, overLimit, Unanswered } from "../feed/refusal.ts";
-import type { Watch } from "../feed/watch.ts";
+import { connectionEnded, Unanswered } from "../feed/refusal.ts";
 import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
-import { scopeEntries } from "../source/catalog.ts";
-import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
-import { destinationProblem } from "./address-guard.ts";
-import type { FanOut } from "./fan-out.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Outbox } from "./outbox.ts";
-import { secretKey } from "./secret.ts";
+import { checkCallback } from "./callback.ts";
+import { checkHoldings, checkRoom, type QuotaParts } from "./quota.ts";
 import type { Sender } from "./sender.ts";
-import { canonicalArguments, type Subscription, subscriptionId } from "./subscription.ts";
-import type { Subscriptions } from "./subscriptions.ts";
+import { keyOf, NO_PAST, type Subscription, type SubscriptionKey } from "./subscription.ts";
 import type { Verifier } from "./verifier.ts";
-import { watermarkOf } from "./watermark.ts";
+import { type WatermarkParts, watermarkOf } from "./watermark.ts";
 
-const MAX_URL_LENGTH = 2048;
 /** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
 const HEAD_START_MS = 200;
 const REFRESH_PATIENCE_MS = SECOND;
 
-type Key = Pick<Subscription, "id" | "connectionId" | "url" | "name" | "arguments">;
+type Draft = SubscriptionKey & Pick<Subscription, "client" | "watch">;
 
 export interface Subscribed {
   subscription: Subscription;
@@ -41,19 +31,12 @@ export interface Subscribed {
   isRefresh: boolean;
 }
 
-interface Parts {
-  settings: Settings;
+interface Parts extends QuotaParts, WatermarkParts {
   store: Store;
-  source: Source;
   log: EventLog;
   history: History;
   feed: Feed;
-  access: Access;
-  subscriptions: Subscriptions;
   verifier: Verifier;
-  outbox: Outbox;
-  ledger: Ledger;
-  fanOut: FanOut;
   sender: Sender;
   findCaller: FindCaller;
   clock: Clock;
@@ -63,77 +46,66 @@ interface Parts {
 export class Registrar {
   constructor(private readonly parts: Parts) {}
 
-  async subscribe(
-    caller: Caller,
-    client: ClientKind,
-    request: SubscribeEventsRequestParams,
-  ): Promise<Subscribed> {
+  async subscribe(caller: Caller, client: ClientKind, request: SubscribeRequest): Promise<Subscribed> {
     const { feed, access, history, subscriptions, verifier, settings } = this.parts;
-    checkDelivery(request.delivery, settings.webhooks.trustedOrigins);
+    checkCallback(request.delivery, settings.webhooks.trustedOrigins);
+    // For its refusal: an unreadable cursor must not cost a verification.
     history.startOf(request.cursor);
     const key = keyOf(caller, request);
-    const known = this.#current(key);
+    const known = this.#live(caller, key);
     const starting = !known && subscriptions.record(key.id)?.endReason !== "lapsed";
     const opening = feed.open(access.inquire(), caller, request, { starting });
     if (known) await refusalIfAny(opening);
     if (known?.endedAt === null) return this.#refresh(known, caller, request);
 
     const watch = await opening;
-    if (!this.#current(key)) {
-      this.#checkRoom(caller, key);
-      await this.#checkHoldings(caller, watch);
+    if (!this.#live(caller, key)) {
+      checkRoom(this.parts, caller, this.#predecessors(caller, key).length);
+      await checkHoldings(this.parts, caller, watch.kind);
       await verifier.verify(caller, { ...request.delivery, subscriptionId: key.id, name: key.name });
     }
     // The same request may have come in twice and won meanwhile.
-    const live = this.#current(key);
-    return live
-      ? this.#refresh(live, caller, request)
-      : this.#create({ ...key, client, watch }, caller, request);
+    const twin = this.#live(caller, key);
+    if (twin) return this.#refresh(twin, caller, request);
+    return this.#create({ ...key, client, watch }, caller, request);
   }
 
   /** Returns false if there was no such live subscription. */
-  unsubscribe(caller: Caller, request: UnsubscribeEventsRequestParams): boolean {
-    const live = this.#current(keyOf(caller, request));
+  unsubscribe(caller: Caller, request: UnsubscribeRequest): boolean {
+    const live = this.#live(caller, keyOf(caller, request));
     if (live) this.parts.subscriptions.end([live], "unsubscribed");
     return live !== undefined;
   }
 
-  #current({ id }: Key): Subscription | undefined {
+  #live(caller: Caller, { id }: SubscriptionKey): Subscription | undefined {
     const { subscriptions } = this.parts;
-    const subscription = subscriptions.live(id);
-    if (subscription) subscriptions.endLapsed([subscription]);
+    subscriptions.endLapsed(subscriptions.ofOwner(caller));
     return subscriptions.live(id);
   }
 
-  #refresh(subscription: Subscription, caller: Caller, request: SubscribeEventsRequestParams): Subscribed {
+  #refresh(subscription: Subscription, caller: Caller, request: SubscribeRequest): Subscribed {
     const truncated = subscription.missedAt !== null;
     this.parts.subscriptions.renew(subscription, request.delivery.secret, this.#leaseEnd(caller, request));
     return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: true };
   }
 
-  #create(
-    identity: Key & Pick<Subscription, "client" | "watch">,
-    caller: Caller,
-    request: SubscribeEventsRequestParams,
-  ): Subscribed {
-    const { store, log, history, access, subscriptions, outbox, fanOut, sender, findCaller, clock } =
-      this.parts;
-    if (!findCaller(caller.connectionId)) throw connectionEnded();
-    this.#checkRoom(caller, identity);
+  #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
+    const { store, log, history, access, subscriptions, outbox, fanOut, sender, clock } = this.parts;
+    if (!this.parts.findCaller(caller.connectionId)) throw connectionEnded();
+    const replaced = this.#predecessors(caller, draft);
+    checkRoom(this.parts, caller, replaced.length);
 
-    const replaced = this.#predecessors(caller, identity);
-    const start = history.startOf(request.cursor, request.maxAgeMs);
-    const after = Math.min(start.after, ...replaced.map((old) => fanOut.queuedThrough(old)));
+    const { after: asked, truncated } = history.startOf(request.cursor, request.maxAgeMs);
+    const after = Math.min(asked, ...replaced.map((old) => fanOut.queuedThrough(old)));
     const subscription: Subscription = {
-      ...identity,
+      ...draft,
+      ...NO_PAST,
       subject: caller.subject,
       secret: request.delivery.secret,
       createdAt: clock.now(),
       expiresAt: this.#leaseEnd(caller, request),
       liveAfter: log.head,
       replayAfter: after < log.head ? after : null,
-      ...{ oldSecret: null, rotatedAt: null, endedAt: null, endReason: null },
-      ...{ lastDeliveryAt: null, lastError: null, failedSince: null, missedAt: null },
     };
     store.transaction(() => {
       subscriptions.create(subscription);
@@ -143,16 +115,11 @@ export class Registrar {
     access.forgetShared();
     sender.pause(subscription.id, HEAD_START_MS);
     fanOut.replay(subscription);
-    return {
-      subscription,
-      cursor: this.#cursorOf(subscription),
-      truncated: start.truncated,
-      isRefresh: false,
-    };
+    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: false };
   }
 
   /** The same watch, made before the person consented again to the same client. */
-  #predecessors(caller: Caller, key: Key): Subscription[] {
+  #predecessors(caller: Caller, key: SubscriptionKey): Subscription[] {
     const { subscriptions, findCaller } = this.parts;
     if (caller.clientId === null) return [];
     return subscriptions
@@ -161,45 +128,9 @@ export class Registrar {
       .filter((old) => findCaller(old.connectionId)?.clientId === caller.clientId);
   }
 
-  #checkRoom(caller: Caller, key: Key): void {
-    const { subscriptions, settings } = this.parts;
-    const { subscriptions: total, subscriptionsPerSubject: each } = settings.limits;
-    subscriptions.endLapsed(
-      subscriptions.count >= total ? subscriptions.all() : subscriptions.ofOwner(caller),
-    );
-    const freed = this.#predecessors(caller, key).length;
-    if (subscriptions.ofOwner(caller).length - freed >= each) {
-      throw overLimit(
-        "subscriptionsPerSubject",
-        each,
-        `One account may have ${each} subscriptions. End one first.`,
-      );
-    }
-    if (subscriptions.count - freed >= total)
-      throw overLimit("subscriptions", total, "The server has no room for more subscriptions");
-  }
-
-  async #checkHoldings({ subject }: Caller, { kind }: Watch): Promise<void> {
-    const { source, access, settings } = this.parts;
-    for (const [scope] of scopeEntries(kind.scope)) {
-      const max = settings.limits.heldPerSubject[scope];
-      if (subject === null || max === undefined) continue;
-      if ((await access.ask(() => source.countHeld?.(subject, scope) ?? 0)) > max) {
-        throw overLimit(
-          `heldPerSubject.${scope}`,
-          max,
-          `An account with more than ${max} of "${scope}" cannot subscribe`,
-        );
-      }
-    }
-  }
-
-  #leaseEnd(
-    { expiresAt = Number.POSITIVE_INFINITY }: Caller,
-    { ttlMs }: SubscribeEventsRequestParams,
-  ): number {
-    const leaseMs = Math.max(SECOND, Math.min(ttlMs ?? DAY, DAY));
-    return Math.floor(Math.min(this.parts.clock.now() + leaseMs, expiresAt));
+  #leaseEnd({ expiresAt }: Caller, { ttlMs }: SubscribeRequest): number {
+    const end = this.parts.clock.now() + Math.max(SECOND, Math.min(ttlMs ?? DAY, DAY));
+    return Math.floor(Math.min(end, expiresAt ?? end));
   }
 
   #cursorOf(subscription: Subscription): string {
@@ -212,30 +143,4 @@ async function refusalIfAny(check: Promise<unknown>): Promise<void> {
   await within(REFRESH_PATIENCE_MS, check).catch((error) => {
     if (!(error instanceof Unanswered)) throw error;
   });
-}
-
-function keyOf({ connectionId }: Caller, request: UnsubscribeEventsRequestParams): Key {
-  const key = {
-    connectionId,
-    url: request.delivery.url,
-    name: request.name,
-    arguments: canonicalArguments(request.arguments),
-  };
-  return { ...key, id: subscriptionId(key) };
-}
-
-function checkDelivery({ url, secret }: { url: string; secret: string }, trustedOrigins: string[]): void {
-  const problem = urlProblem(url, trustedOrigins);
-  if (problem) throw invalidParams("delivery.url", problem);
-  if (!secretKey(secret))
-    throw invalidParams("delivery.secret", 'must be "whsec_" and the base64 of 24 to 64 bytes');
-}
-
-function urlProblem(text: string, trustedOrigins: string[]): string | undefined {
-  if (text.length > MAX_URL_LENGTH) return `must be at most ${MAX_URL_LENGTH} characters`;
-  if (!URL.canParse(text)) return "must be an absolute https URL";
-  const url = new URL(text);
-  return url.username || url.password
-    ? "must not hold a user name or password"
-    : destinationProblem(url, trustedOrigins);
 }

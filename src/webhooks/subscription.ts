@@ -1,4 +1,6 @@
+import type { UnsubscribeEventsRequestParams } from "@modelcontextprotocol/core/ext/events";
 import type { Selectable } from "kysely";
+import type { Caller } from "../feed/caller.ts";
 import { connectionEnded, noSuchEvent, notAMember, Refusal } from "../feed/refusal.ts";
 import type { Watch } from "../feed/watch.ts";
 import { MINUTE } from "../runtime/clock.ts";
@@ -12,18 +14,32 @@ export type SubscriptionRecord = Selectable<Tables["subscriptions"]>;
 /** A live subscription. There is one such object for each, kept in step with its row. */
 export type Subscription = SubscriptionRecord & { watch: Watch };
 
+/** What makes two requests the same subscription, and the id derived from that. */
+export type SubscriptionKey = Pick<SubscriptionRecord, "id" | "connectionId" | "url" | "name" | "arguments">;
+
+/** The fields of a subscription to which nothing has happened yet. */
+export const NO_PAST = {
+  oldSecret: null,
+  rotatedAt: null,
+  lastDeliveryAt: null,
+  lastError: null,
+  failedSince: null,
+  missedAt: null,
+  endedAt: null,
+  endReason: null,
+};
+
 /** How long a replaced secret keeps signing beside the new one. */
 const ROTATION_GRACE_MS = 15 * MINUTE;
 
-export function subscriptionId(
-  key: Pick<SubscriptionRecord, "connectionId" | "url" | "name" | "arguments">,
-): string {
-  return `sub_${digest(JSON.stringify([key.connectionId, key.url, key.name, key.arguments])).slice(0, 22)}`;
-}
-
-/** Arguments are flat, so sorting the top level makes them canonical. */
-export function canonicalArguments(args: Record<string, unknown> = {}): string {
-  return JSON.stringify(Object.fromEntries(Object.entries(args).sort(([a], [b]) => (a < b ? -1 : 1))));
+export function keyOf(
+  { connectionId }: Caller,
+  { name, arguments: given = {}, delivery: { url } }: UnsubscribeEventsRequestParams,
+): SubscriptionKey {
+  // Arguments are flat, so sorting the top level makes them canonical.
+  const args = JSON.stringify(Object.fromEntries(Object.entries(given).sort(([a], [b]) => (a < b ? -1 : 1))));
+  const id = `sub_${digest(JSON.stringify([connectionId, url, name, args])).slice(0, 22)}`;
+  return { id, connectionId, url, name, arguments: args };
 }
 
 export function signingSecrets({ secret, oldSecret, rotatedAt }: SubscriptionRecord, now: number): string[] {

@@ -10,10 +10,13 @@ export interface Watermark {
   oldest?: { seq: number; watermark: number };
 }
 
-export function watermarkOf(
-  parts: { outbox: Outbox; ledger: Ledger; fanOut: FanOut },
-  subscription: Subscription,
-): Watermark {
+export interface WatermarkParts {
+  outbox: Outbox;
+  ledger: Ledger;
+  fanOut: FanOut;
+}
+
+export function watermarkOf(parts: WatermarkParts, subscription: Subscription): Watermark {
   const queuedThrough = parts.fanOut.queuedThrough(subscription);
   const unwritten = parts.ledger.unwritten(subscription.id);
   const open: number[] = [];
