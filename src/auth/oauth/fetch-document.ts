@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { request } from "undici";
+import request from "undici/lib/api/api-request.js";
 import { SECOND } from "../../runtime/clock.ts";
 import { AddressRefused, createGuardedAgent, type GuardOptions } from "../../webhooks/address-guard.ts";
 import { OAuthError, unavailable } from "./errors.ts";
@@ -39,7 +39,14 @@ async function fetchDocument(url: string, guard: Guard, signal: AbortSignal): Pr
   const dispatcher = createGuardedAgent({ ...guard, connectTimeoutMs: TIMEOUT_MS });
   try {
     const headers = { accept: "application/json", "user-agent": "Wakeline" };
-    const { statusCode, body } = await request(url, { dispatcher, headers, signal });
+    const { origin, pathname, search } = new URL(url);
+    const { statusCode, body } = await request.call(dispatcher, {
+      origin,
+      path: pathname + search,
+      method: "GET",
+      headers,
+      signal,
+    });
     if (statusCode !== 200) {
       await body.dump({ limit: 1 });
       throw statusCode === 404 || statusCode === 410
