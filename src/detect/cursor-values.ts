@@ -21,11 +21,16 @@ export function toCursor(value: unknown): Cursor | undefined {
 export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
   if (a === undefined || b === undefined) return a !== undefined;
   if (typeof a === "number" && typeof b === "number") return a > b;
-  const [x, y] = [String(a), String(b)];
+  const [x, y] = [spaced(a), spaced(b)];
   if (INTEGER.test(x) && INTEGER.test(y)) return BigInt(x) > BigInt(y);
   if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) > Number(y);
   // A stray "n/a" or "infinity" among numbers or times must not become the floor.
   return isOrdinal(a) === isOrdinal(b) ? x > y : isOrdinal(a);
+}
+
+// One column may hold times both with a T and with a space.
+function spaced(cursor: Cursor): string {
+  return String(cursor).replace(/^(\d{4}-\d\d-\d\d)T/, "$1 ");
 }
 
 /** Whether a cursor is a word such as "n/a" or "infinity", which says nothing of where new rows will be. */
@@ -64,7 +69,7 @@ export function idBefore(id: Cursor, count: number): Cursor | undefined {
   if (!/^[1-9]\d*$/.test(String(id))) return id;
   const earlier = BigInt(id) - BigInt(count);
   if (earlier <= 0n) return undefined;
-  // Ids that are kept as text sort as text, where "950" is after "1050".
+  // A source in code may sort ids that it keeps as text as text, where "950" is after "1050".
   if (typeof id === "string") return String(earlier).length === id.length ? String(earlier) : id;
   return Number(earlier);
 }

@@ -99,7 +99,9 @@ export function oneEvent(db, detect, event = {}, config = {}) {
 
 /** A table expression of the numbers 1 to `count`, as `n`. */
 export function numbers(type, count) {
-  if (type === "mysql") return `(SELECT seq AS n FROM seq_1_to_${count}) AS s`;
+  const zeros = `CONCAT('[0', REPEAT(',0', ${count - 1}), ']')`;
+  if (type === "mysql")
+    return `(SELECT n FROM JSON_TABLE(${zeros}, '$[*]' COLUMNS (n FOR ORDINALITY)) AS j) AS s`;
   return `(WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < ${count}) SELECT n FROM r) AS s`;
 }
 

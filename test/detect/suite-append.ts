@@ -166,6 +166,36 @@ export function appendSuite({ type, create }: Engine) {
     });
   }
 
+  for (const existing of [0, 1500]) {
+    test(`numbers kept as text gain a digit and lose no row, after ${existing} rows`, async (t) => {
+      const db = await create(t, "CREATE TABLE items (id VARCHAR(9) PRIMARY KEY)");
+      const add = (count, from) =>
+        db.exec(`INSERT INTO items SELECT n + ${from} FROM ${numbers(type, count)}`);
+      if (existing) await add(existing, 0);
+      const rig = createRig(t, oneEvent(db, byId));
+      assert.deepEqual(await rig.settle(), []);
+      await add(99, existing);
+      assert.equal((await rig.settle()).length, 99);
+      await add(1, existing + 99);
+      assert.deepEqual(ids(await rig.settle()), [existing + 100]);
+      await add(1000, existing + 100);
+      assert.equal((await rig.settle()).length, 1000);
+    });
+  }
+
+  test("times kept as text, with and without the T, arrive once each", async (t) => {
+    const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
+    await insert(db, 1, "2024-05-01T10:00:00.000Z");
+    await insert(db, 2, "2024-05-01 11:00:00");
+    const rig = createRig(t, oneEvent(db, byTime));
+    assert.deepEqual(await rig.settle(), []);
+    const later = ["T13:00:00.000Z", " 14:00:00", "T15:00:00.000Z", " 14:59:00", " 16:00:00"];
+    for (const [index, time] of later.entries()) {
+      await insert(db, index + 3, `2024-05-01${time}`);
+      assert.deepEqual(ids(await rig.settle()), [index + 3]);
+    }
+  });
+
   test("Unix time as a cursor, beside a row dated in the year 9999", async (t) => {
     const db = await create(
       t,
@@ -317,7 +347,23 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(await rig.settle(), []);
   });
 
-  if (type !== "postgres") return;
+  if (type === "mysql") {
+    test("editing timeZone repeats no row, and keeps the one that was due", async (t) => {
+      const db = await create(t, "CREATE TABLE items (id INTEGER, title TEXT, at TIMESTAMP)");
+      await fill(db, 50);
+      const rig = createRig(t, oneEvent(db, byTime));
+      await rig.settle();
+      for (const [id, timeZone] of [
+        [51, "Europe/Moscow"],
+        [52, "UTC"],
+      ]) {
+        await insert(db, id);
+        await rig.restart(oneEvent(db, byTime, {}, { timeZone }));
+        assert.deepEqual(ids(await rig.settle()), [id]);
+      }
+    });
+    return;
+  }
 
   test("a transaction that has written nothing yet is waited for too", async (t) => {
     const { db, rig } = await begin(t, byId);

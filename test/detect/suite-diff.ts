@@ -104,6 +104,21 @@ export function diffSuite({ type, create }: Engine) {
     assert.equal((await rig.sweep()).length, 900);
   });
 
+  test("a key of single precision, which is stored a little below what it reads as", async (t) => {
+    const column = type === "postgres" ? "REAL" : "FLOAT";
+    const db = await create(t, `CREATE TABLE items (id INTEGER, weight ${column}, status TEXT)`);
+    const add = (count, weight) =>
+      db.exec(`INSERT INTO items (id, weight) SELECT n, ${weight} FROM ${numbers(type, count)}`);
+    await add(200, 0.7);
+    const rig = createRig(t, oneEvent(db, { ...diff, key: ["weight", "id"] }));
+    await rig.sweep();
+    await add(100, 0.5);
+    const found = await rig.sweep();
+    assert.deepEqual([found.length, ...new Set(found.map(({ change }) => change))], [100, "created"]);
+    const [located] = await rig.source.events["item.changed"].detect.locate([["0.7", "1"]]);
+    assert.equal(located?.weight, 0.7);
+  });
+
   test("duplicate and NULL keys are reported once, and make no events again and again", async (t) => {
     const { db, rig } = await begin(t, { rows: 1, detect: { ...diff, key: "team" } });
     await db.exec(
@@ -148,5 +163,20 @@ export function diffSuite({ type, create }: Engine) {
     await rig.restart(oneEvent(db, { ...detect, query }, { payload: { team: "boolean", id: "string" } }));
     assert.deepEqual(await rig.sweep(), [{ team: false, id: "3", change: "flagged" }]);
     assert.ok(!rig.logs.some(({ message }) => message.includes("edited")));
+  });
+
+  if (type !== "mysql") return;
+
+  test("editing timeZone floods nobody, and keeps the change that was due", async (t) => {
+    const db = await create(
+      t,
+      `CREATE TABLE items (id INTEGER, at TIMESTAMP); INSERT INTO items SELECT n, NOW() FROM ${numbers(type, 300)}`,
+    );
+    const detect = { ...diff, changes: { moved: { field: "at" } } };
+    const rig = createRig(t, oneEvent(db, detect));
+    await rig.sweep();
+    await db.exec("UPDATE items SET at = '2024-05-01 10:00:00' WHERE id = 7");
+    await rig.restart(oneEvent(db, detect, {}, { timeZone: "Europe/Moscow" }));
+    assert.deepEqual(summary(await rig.settle()), ["7 moved"]);
   });
 }

@@ -2,9 +2,10 @@ import { routingColumns } from "../catalog.ts";
 import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } from "../detection.ts";
 import type { DetectConfig, EventConfig } from "./config.ts";
 import { converter } from "./fields.ts";
-import type { Host } from "./host.ts";
+import type { Host, Runner } from "./host.ts";
 import { parseSql, settingsIn } from "./parse.ts";
 import { Relation } from "./relation.ts";
+import { Scanner } from "./scanner.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
 
 type Append = Extract<DetectConfig, { mode: "append" }>;
@@ -37,42 +38,51 @@ export function declaredColumns(event: EventConfig, detect: DetectConfig): strin
 function appendDetection(context: Context, detect: Append): AppendDetection {
   const { host } = context;
   const { cursor, lateSeconds } = detect;
-  const { relation, shared } = readerOf(context, detect);
+  const { relation, common } = readerOf(context, detect);
   const order = [...new Set([cursor, ...keyColumns(detect)])];
+  const scanner = new Scanner(host, relation, order, sweepRunner(context));
   const openTransactions = host.driver.openTransactions?.bind(host.driver);
   const runUncommitted = host.driver.runUncommitted?.bind(host.driver);
+  const uncommitted =
+    runUncommitted && new Scanner(host, relation, order, (statement) => host.send(statement, runUncommitted));
   return {
-    ...shared,
+    ...common,
     mode: "append",
     cursor,
     lateSeconds,
-    read: (from) => relation.scan(order, { from }),
-    latest: () => relation.greatest(cursor),
+    read: (from) => scanner.since(from),
+    latest: () => scanner.greatest(),
     openTransactions: openTransactions && (() => host.ask(openTransactions)),
-    readUncommitted:
-      runUncommitted &&
-      ((from) => relation.scan(order, { from }, (statement) => host.send(statement, runUncommitted))),
+    readUncommitted: uncommitted && ((from) => uncommitted.since(from)),
     earlier: (version) => appendDetection(...atVersion(context, detect, version)),
   };
 }
 
 function diffDetection(context: Context, detect: Diff): DiffDetection {
-  const { relation, shared } = readerOf(context, detect);
+  const { relation, common } = readerOf(context, detect);
+  const scanner = new Scanner(context.host, relation, keyColumns(detect), sweepRunner(context));
   return {
-    ...shared,
+    ...common,
     mode: "diff",
     changes: detect.changes,
-    read: () => relation.scan(keyColumns(detect)),
+    read: () => scanner.all(),
     earlier: (version) => diffDetection(...atVersion(context, detect, version)),
   };
 }
 
 function atVersion<Detect>(context: Context, detect: Detect, version: string): [Context, Detect] {
-  const { parameters, ...then } = JSON.parse(version);
+  const { parameters, sessionZone, ...then } = JSON.parse(version);
+  const timeZone = context.host.driver.runInZone ? sessionZone : context.timeZone;
   return [
-    { ...context, earlier: { parameters } },
+    { ...context, timeZone, earlier: { parameters } },
     { ...detect, ...then },
   ];
+}
+
+function sweepRunner({ host, timeZone, earlier }: Context): Runner {
+  const runInZone = host.driver.runInZone?.bind(host.driver);
+  if (!earlier || !runInZone) return host.runner("sweep");
+  return (statement) => host.send(statement, (filled) => runInZone(filled, timeZone));
 }
 
 function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectConfig) {
@@ -87,13 +97,14 @@ function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectCon
   const text = query.parts.map((part) => (typeof part === "string" ? part : `:${part.name}`)).join("");
   const settings = settingsIn(query).map(({ name, config }) => [name, config]);
   const parameters = settings.length > 0 ? Object.fromEntries(settings) : undefined;
-  const shared = {
+  const sessionZone = host.driver.runInZone && (timeZone ?? "UTC");
+  const common = {
     key,
     convert,
     // Comments and layout are not part of it, so changing them is no edit.
-    version: JSON.stringify({ query: text, key, cursor, parameters }),
+    version: JSON.stringify({ query: text, key, cursor, parameters, sessionZone }),
     locate: async (keys: RowKey[]) =>
       (await relation.find(key, keys, {}, "locate")).map((row) => row && convert(row)),
   };
-  return { relation, shared };
+  return { relation, common };
 }

@@ -15,6 +15,10 @@ export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
 export interface Column {
   name: string;
   isBinary?: boolean;
+  /** It holds text, or on SQLite it may. */
+  isText?: boolean;
+  /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
+  isFloat?: boolean;
   /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
   isEnum?: boolean;
   /** On SQLite, the stored column that this one shows unchanged. */
@@ -34,6 +38,8 @@ export interface Driver {
   badValues?(error: unknown, statement: Statement): number[];
   openTransactions?(): Promise<string[]>;
   runUncommitted?(statement: Statement): Promise<Result>;
+  /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
+  runInZone?(statement: Statement, timeZone: string | undefined): Promise<Result>;
   onChange?(wake: () => void): () => void;
   close(): Promise<void>;
 }

@@ -27,6 +27,7 @@ export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres"
 
 export type Fragment = RawBuilder<unknown>;
 export type Values = Record<string, unknown>;
+export type Runner = (statement: Statement) => Promise<Result>;
 
 /** A bound value that cannot be of its column's type, such as "abc" for an integer id. No row has it. */
 export class BadValue extends Error {
@@ -108,8 +109,12 @@ export class Host {
     return this.send(statement, (filled) => this.driver.run(filled, purpose));
   }
 
+  runner(purpose: Purpose): Runner {
+    return (statement) => this.run(statement, purpose);
+  }
+
   /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
-  async send(statement: Statement, run: (filled: Statement) => Promise<Result>): Promise<Result> {
+  async send(statement: Statement, run: Runner): Promise<Result> {
     const parameters = [...statement.parameters];
     for (const [place, value] of parameters.entries()) {
       if (value instanceof Setting)

@@ -13,6 +13,8 @@ import {
 import { Pools } from "./pools.ts";
 
 const FLOAT = 4;
+/** The fewest of these that still tell a FLOAT from its neighbours are shown. */
+const FLOAT_DIGITS = [6, 7, 8, 9];
 const BIT = 16;
 const FIRST_STRING_TYPE = 249;
 const BINARY_CHARSET = 63;
@@ -58,6 +60,15 @@ export class MysqlDriver implements Driver {
     });
   }
 
+  runInZone(statement: Statement, timeZone: string | undefined): Promise<Result> {
+    return this.#use("sweep", async (connection) => {
+      await setZone(connection, timeZone);
+      const result = await execute(connection, statement);
+      await setZone(connection, this.timeZone);
+      return result;
+    });
+  }
+
   // Text that the column's character set cannot hold.
   badValues(error: unknown, { parameters }: Statement): number[] {
     const { errno = 0, message } = error as QueryError;
@@ -81,7 +92,7 @@ export class MysqlDriver implements Driver {
         connection.release();
         return result;
       } catch (error) {
-        // Never used again, so that a failed dirty read cannot leave its isolation level to the next query.
+        // Never used again, so that a failed read cannot leave its isolation level or zone to the next query.
         hangUp(connection);
         throw error;
       }
@@ -98,10 +109,14 @@ export class MysqlDriver implements Driver {
     await connection.query(
       `SET SESSION autocommit = 1, lock_wait_timeout = ${CONNECT_TIMEOUT / SECOND}, ${timeout}`,
     );
-    // TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
-    if (!this.timeZone || this.timeZone === "UTC") await connection.query("SET time_zone = '+00:00'");
+    await setZone(connection, this.timeZone);
     this.#prepared.add(connection.connection);
   }
+}
+
+// TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
+async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<void> {
+  await connection.query(`SET time_zone = ${timeZone === "UTC" ? "'+00:00'" : "DEFAULT"}`);
 }
 
 // execute() binds on the server. query() would write the values into the SQL.
@@ -118,12 +133,20 @@ async function execute(connection: PoolConnection, { sql, parameters }: Statemen
 // BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.
 function plainNumber(value: unknown): unknown {
   if (Buffer.isBuffer(value)) return BigInt(`0x0${value.toString("hex")}`);
-  return typeof value === "number" ? Number(value.toPrecision(7)) : value;
+  if (typeof value !== "number") return value;
+  const spellings = FLOAT_DIGITS.map((digits) => Number(value.toPrecision(digits)));
+  return spellings.find((spelling) => Math.fround(spelling) === value) ?? value;
 }
 
 function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): Column {
-  const isBinary = characterSet === BINARY_CHARSET && columnType >= FIRST_STRING_TYPE;
-  return { name, isBinary, isEnum: (Number(flags) & ENUM_OR_SET) !== 0 };
+  const isString = columnType >= FIRST_STRING_TYPE;
+  return {
+    name,
+    isBinary: isString && characterSet === BINARY_CHARSET,
+    isText: isString && characterSet !== BINARY_CHARSET,
+    isFloat: columnType === FLOAT,
+    isEnum: (Number(flags) & ENUM_OR_SET) !== 0,
+  };
 }
 
 // destroy() only half closes the socket, which then stays open until the server has finished the query.

@@ -2,7 +2,7 @@ import { sql } from "kysely";
 import type { Result } from "./driver.ts";
 import type { Fragment } from "./host.ts";
 import type { Dialect } from "./parse.ts";
-import { indexOfColumn, readable } from "./values.ts";
+import { asStored, indexOfColumn, readable } from "./values.ts";
 
 /** Small, since nothing is known yet of how wide the rows are. */
 const FIRST_PAGE_ROWS = 250;
@@ -21,9 +21,9 @@ interface Scan {
   /** The columns to sort by, as they are named in results and as they are written in SQL. */
   order: readonly string[];
   columns: Fragment[];
-  where: Fragment;
-  /** Where `where` ends, as a value of the first column, if it does. */
-  below?: unknown;
+  /** Where the first page starts, and what else holds for the rows of every page. */
+  start: Fragment;
+  filter: Fragment;
 }
 
 /**
@@ -35,8 +35,8 @@ export async function* readInOrder({
   select,
   order,
   columns,
-  where,
-  below,
+  start,
+  filter,
 }: Scan): AsyncIterable<Result> {
   const hasNull = sql.join(
     columns.map((column) => sql`${column} IS NULL`),
@@ -46,7 +46,7 @@ export async function* readInOrder({
     columns.map((column) => sql`${column} IS NOT NULL`),
     sql` AND `,
   );
-  const end = below === undefined ? sql`` : sql` AND ${columns[0]} < ${below}`;
+  const where = sql`${start} AND ${filter}`;
   let [bound, limit, previous] = [where, FIRST_PAGE_ROWS, new Set<string>()];
   for (let isFirst = true; ; isFirst = false) {
     const began = performance.now();
@@ -62,7 +62,8 @@ export async function* readInOrder({
     if (page.rows.length < limit) break;
 
     const last = places.findLast((place) => !place.includes(null));
-    bound = sql`${last ? atLeast(dialect, columns, last) : where} AND ${hasNoNull}${end}`;
+    const stored = last && indexes.map((index, at) => asStored(last[at], page.columns[index]));
+    bound = sql`${stored ? atLeast(dialect, columns, stored) : start} AND ${hasNoNull} AND ${filter}`;
     previous = new Set(names);
     // Rows that the database sorts as equal have to fit in one page.
     const least = 2 * (limit - fresh.length + 1);

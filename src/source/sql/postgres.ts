@@ -13,6 +13,8 @@ import { toIsoTime } from "./time.ts";
 // Type ids, from pg_type.
 const [BOOL, BYTEA, INT8, INT2, INT4, JSON_TEXT] = [16, 17, 20, 21, 23, 114] as const;
 const [FLOAT4, FLOAT8, TIMESTAMPTZ, JSONB] = [700, 701, 1184, 3802] as const;
+// text, char and varchar.
+const TEXT_TYPES = [25, 1042, 1043];
 
 // Everything else stays the text that the server sent, which is exact.
 const PARSERS: Record<number, (text: string) => unknown> = {
@@ -77,7 +79,11 @@ export class PostgresDriver implements Driver {
         closed.throwIfAborted();
         await client.query(BEGIN);
         const { fields, rows } = await client.query(query as QueryArrayConfig);
-        const columns = fields.map(({ name, dataTypeID }) => ({ name, isBinary: dataTypeID === BYTEA }));
+        const columns = fields.map(({ name, dataTypeID }) => ({
+          name,
+          isBinary: dataTypeID === BYTEA,
+          isText: TEXT_TYPES.includes(dataTypeID),
+        }));
         return { columns, rows };
       } finally {
         // The answer need not wait for this. A connection that cannot roll back is dropped.

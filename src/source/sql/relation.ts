@@ -1,18 +1,15 @@
 import { sql } from "kysely";
 import type { Row } from "../contract.ts";
-import { type Cursor, isOrdinal, type RowKey } from "../detection.ts";
+import type { RowKey } from "../detection.ts";
 import { idText } from "../ids.ts";
-import type { Column, Purpose, Result, Statement } from "./driver.ts";
-import { BadValue, type Fragment, type Host, orIfBadValue, type Values } from "./host.ts";
-import { readInOrder } from "./paging.ts";
+import type { Column, Purpose, Result } from "./driver.ts";
+import { BadValue, type Fragment, type Host, orIfBadValue, type Runner, type Values } from "./host.ts";
 import { type ParsedSql, parameterNames } from "./parse.ts";
-import { type Slicer, slicerOf, within } from "./slices.ts";
-import { bytesOf, indexOfColumn, integerOf, readable, requireColumns, toRows } from "./values.ts";
+import { asStored, bytesOf, indexOfColumn, integerOf, requireColumns, toRows } from "./values.ts";
 
 const KEYS_PER_LOOKUP = 256;
-const STRAY_VALUES = 4;
 
-/** A configured query, used as a table: read in order, or looked up by key. */
+/** A configured query, used as a table. */
 export class Relation {
   #columns: Column[] | undefined;
 
@@ -20,7 +17,7 @@ export class Relation {
     private readonly host: Host,
     private readonly query: ParsedSql,
     /** Rows have these columns under this spelling. The query must return the `required` ones. */
-    private readonly names: { declared: readonly string[]; required: readonly string[] },
+    readonly names: { declared: readonly string[]; required: readonly string[] },
   ) {}
 
   /** The rows with these keys, compared as exact text, one answer per key. */
@@ -38,85 +35,23 @@ export class Relation {
   }
 
   async count(name: string, values: Values): Promise<number> {
-    const column = await this.#column(name, "access");
+    const column = await this.column(name, "access");
     const query = sql`SELECT COUNT(DISTINCT ${ref(column)}) FROM (${this.host.bind(this.query, values)}) AS q`;
     const result = await this.host.run(this.host.compile(query), "locate").catch(orIfBadValue(undefined));
     return Number(result?.rows[0]?.[0] ?? 0);
   }
 
-  /** The greatest value of a column. A stray "n/a" or "infinity" above its numbers or times is passed over. */
-  async greatest(name: string): Promise<Cursor | undefined> {
-    const strays: Cursor[] = [];
-    while (strays.length < STRAY_VALUES) {
-      const value = await this.#greatestBelow(name, strays.at(-1));
-      if (value instanceof Uint8Array)
-        throw new Error(`the cursor ${name} is binary; use a number, time or text`);
-      const cursor = readable(value) as Cursor | undefined;
-      if (cursor === undefined) break;
-      if (isOrdinal(cursor)) return cursor;
-      if (/^\d+(\.\d+)?$/.test(String(cursor))) return strays[0] ?? cursor;
-      strays.push(cursor);
-    }
-    return strays[0];
-  }
-
-  /** Every row in this order. With a `window`, those whose first column is at least `from`, and is not NULL. */
-  async *scan(
-    order: readonly string[],
-    window?: { from: Cursor | undefined },
-    run = this.#sweep,
-  ): AsyncIterable<Row[]> {
-    const columns: Fragment[] = [];
-    for (const name of order) {
-      const column = await this.#column(name, "sweep");
-      columns.push(column.isEnum ? sql`CAST(${ref(column)} AS CHAR)` : ref(column));
-    }
-    // An integer too large for a number was kept as text, which SQLite would sort after every integer.
-    const from = (this.host.dialect === "sqlite" && integerOf(String(window?.from))) || window?.from;
-    const [first, select] = [columns[0] as Fragment, (rest: Fragment) => this.#select(rest, {}, run)];
-    const { declared } = this.names;
-    const scan = { dialect: this.host.dialect, select, order, columns };
-    async function* read(where: Fragment, below?: unknown): AsyncIterable<Row[]> {
-      for await (const page of readInOrder({ ...scan, where, below })) {
-        if (page.rows.length > 0) yield toRows(page, declared);
-      }
-    }
-    for await (const slice of (await this.#slicer(order[0] as string)).up(from)) {
-      if (!window && slice.from === undefined && slice.below === undefined) return yield* read(sql`1 = 1`);
-      yield* read(within(first, slice), slice.below);
-    }
-    if (!window) yield* read(sql`${first} IS NULL`);
-  }
-
-  async #greatestBelow(name: string, below: Cursor | undefined): Promise<unknown> {
-    const column = ref(await this.#column(name, "sweep"));
-    for await (const slice of (await this.#slicer(name)).down(below)) {
-      const rest = sql`WHERE ${within(column, slice)} ORDER BY ${column} DESC LIMIT 1`;
-      const result = await this.#select(rest, {}, this.#sweep);
-      if (result.rows[0]) return result.rows[0][indexOfColumn(result, name)];
-    }
-    return undefined;
-  }
-
-  async #slicer(name: string): Promise<Slicer> {
-    const column = await this.#column(name, "sweep");
-    const range = sql`WHERE ${within(ref(column), { from: 0, below: 0 })} ORDER BY ${ref(column)}`;
-    return slicerOf(this.host, column, this.#wrapped(range, {}));
-  }
-
-  readonly #sweep = (statement: Statement): Promise<Result> => this.host.run(statement, "sweep");
-
   // The database's own comparison can use an index and finds at least the rows wanted. `find` then picks.
   async #lookUp(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose): Promise<Row[]> {
     const columns: Column[] = [];
-    for (const name of by) columns.push(await this.#column(name, purpose));
+    for (const name of by) columns.push(await this.column(name, purpose));
     const select = async (operand: (column: Column) => Fragment): Promise<Row[]> => {
       const tests = columns.map((column, index) => {
         const texts = [...new Set(keys.map((key) => key[index] ?? ""))];
         return sql`${operand(column)} IN (${sql.join(padded(texts.flatMap((text) => this.#spellings(text, column))))})`;
       });
       const rest = sql`WHERE ${sql.join(tests, sql` AND `)}`;
-      const result = await this.#select(rest, values, (statement) => this.host.run(statement, purpose));
+      const result = await this.select(rest, values, this.host.runner(purpose));
       return toRows(result, this.names.declared);
     };
     try {
@@ -132,27 +67,27 @@ export class Relation {
   /** The stored values that read as this text. Any SQLite column can hold any type. */
   #spellings(text: string, column: Column): unknown[] {
     if (this.host.dialect === "postgres" && text.includes("\0")) return [];
+    if (column.isFloat) return [asStored(Number(text) || 0, column)];
     if (this.host.dialect !== "sqlite") return [column.isBinary ? (bytesOf(text) ?? null) : text];
     const number = integerOf(text) ?? (String(Number(text)) === text ? Number(text) : null);
     return [text, number, bytesOf(text) ?? null];
   }
 
-  async #column(name: string, purpose: Purpose): Promise<Column> {
+  async column(name: string, purpose: Purpose): Promise<Column> {
     const nulls = Object.fromEntries(parameterNames(this.query).map((parameter) => [parameter, null]));
     const columns =
-      this.#columns ??
-      (await this.#select(sql`LIMIT 0`, nulls, (statement) => this.host.run(statement, purpose))).columns;
+      this.#columns ?? (await this.select(sql`LIMIT 0`, nulls, this.host.runner(purpose))).columns;
     requireColumns({ columns }, [name]);
     return columns[indexOfColumn({ columns }, name)] as Column;
   }
 
-  #wrapped(rest: Fragment, values: Values): Fragment {
+  wrapped(rest: Fragment, values: Values): Fragment {
     return sql`SELECT * FROM (${this.host.bind(this.query, values)}) AS q ${rest}`;
   }
 
-  async #select(rest: Fragment, values: Values, run: (statement: Statement) => Promise<Result>) {
+  async select(rest: Fragment, values: Values, run: Runner): Promise<Result> {
     try {
-      const result = await run(this.host.compile(this.#wrapped(rest, values)));
+      const result = await run(this.host.compile(this.wrapped(rest, values)));
       requireColumns(result, this.names.required);
       this.#columns = result.columns;
       return result;
@@ -164,7 +99,7 @@ export class Relation {
   }
 }
 
-function ref({ name }: Column): Fragment {
+export function ref({ name }: Column): Fragment {
   return sql`q.${sql.id(name)}`;
 }
 

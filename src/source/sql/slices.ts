@@ -13,14 +13,14 @@ export interface Slice {
 }
 
 export interface Slicer {
-  up(from: unknown): AsyncIterable<Slice>;
+  up(range: Slice): AsyncIterable<Slice>;
   down(below: unknown): AsyncIterable<Slice>;
 }
 
 /** For a query that is read in one piece. */
 const UNSLICED: Slicer = {
-  async *up(from) {
-    yield { from };
+  async *up(range) {
+    yield range;
   },
   async *down(below) {
     yield { below };
@@ -42,22 +42,23 @@ export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment)
     if (!plan.some((step) => RANGE_SEARCH.test(String(step.at(-1))))) return UNSLICED;
   }
 
-  async function edge(start: unknown, beyond: Fragment, direction: Fragment): Promise<unknown> {
-    const where = start === undefined ? sql`IS NOT NULL` : sql`${beyond} ${start}`;
+  async function edge(range: Slice, direction: Fragment): Promise<unknown> {
+    const past = range.from === undefined ? sql`` : sql`AND ${column} > ${range.from}`;
+    const where = sql`${within(column, { below: range.below })} ${past}`;
     const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(SLICE_ROWS)}`;
-    return (await rowsOf(sql`SELECT ${column} FROM ${table} WHERE ${column} ${where} ${rest}`))[0]?.[0];
+    return (await rowsOf(sql`SELECT ${column} FROM ${table} WHERE ${where} ${rest}`))[0]?.[0];
   }
   return {
-    async *up(from) {
+    async *up({ from, below: end }) {
       do {
-        const below = await edge(from, sql`>`, sql`ASC`);
-        yield { from, below };
+        const below = await edge({ from, below: end }, sql`ASC`);
+        yield { from, below: below ?? end };
         from = below;
       } while (from !== undefined);
     },
     async *down(below) {
       do {
-        const from = await edge(below, sql`<`, sql`DESC`);
+        const from = await edge({ below }, sql`DESC`);
         yield { from, below };
         below = from;
       } while (below !== undefined);

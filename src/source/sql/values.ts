@@ -1,5 +1,5 @@
 import type { Row } from "../contract.ts";
-import type { Result } from "./driver.ts";
+import type { Column, Result } from "./driver.ts";
 
 const UUID_BYTES = 16;
 
@@ -10,6 +10,11 @@ export function readable(value: unknown): unknown {
   if (!(value instanceof Uint8Array)) return value;
   const hex = Buffer.from(value).toString("hex");
   return value.length === UUID_BYTES ? hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-") : hex;
+}
+
+/** A value that was read from a column, as the database will find it equal again. */
+export function asStored(value: unknown, column: Column | undefined): unknown {
+  return column?.isFloat && typeof value === "number" ? Math.fround(value) : value;
 }
 
 /** The bytes that `readable` would show as this text. */

@@ -101,9 +101,11 @@ function prepare(db: Database.Database, sql: string) {
 }
 
 function columnsOf(statement: Database.Statement<unknown[], unknown[]>): Result["columns"] {
-  return statement
-    .columns()
-    .map(({ name, table, column }) => (table && column ? { name, origin: { table, column } } : { name }));
+  return statement.columns().map(({ name, type, table, column }) => ({
+    name,
+    isText: !/INT/i.test(type ?? ""),
+    origin: table && column ? { table, column } : undefined,
+  }));
 }
 
 // better-sqlite3 binds every number as a float, which a text column would compare as "7.0".
