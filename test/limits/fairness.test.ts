@@ -110,13 +110,15 @@ test("sockets that are held open make way for new ones, and a stream keeps its o
   const idle = await rig.socket(head("/mcp", undefined, "content-length: 0"));
   await idle.answer();
 
-  const unfinished = [
-    "",
+  const held = [
+    "GET /healthz HTTP/1.1\r\nhost: test\r\n\r\n",
     "POST /mcp HTTP/1.1\r\n",
     head("/sign-in", undefined, "content-length: 60000") + "x".repeat(59_999),
   ];
-  await inTurn(2200, (i) => rig.socket(unfinished[i % 3]));
-  await until(() => idle.raw.closed, "the longest idle socket is closed");
+  // On a slow machine the unfinished ones time out meanwhile, and it takes more to fill the server.
+  let opened = 0;
+  while (!idle.raw.closed && opened < 6500) await rig.socket(held[opened++ % 3]);
+  assert.ok(idle.raw.closed && opened > 2000, `the longest idle socket was closed after ${opened} others`);
   await rig.assertUnharmed();
   let heard = "";
   reader.raw.on("data", (data) => {

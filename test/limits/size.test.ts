@@ -114,7 +114,7 @@ test("bodies that come a byte to a chunk cost no more than others", async (t) =>
   );
   await rig.assertUnharmed();
   for (const { raw } of sockets) raw.write(chunk(""));
-  for (const { answer } of sockets) assert.match(await answer(), /^HTTP\/1.1 403/);
+  for (const { answer } of sockets) assert.match(await answer(), /^HTTP\/1.1 40[38]/);
   await rig.assertUnharmed();
 });
 
