@@ -1,19 +1,22 @@
 import type { OpenIdSettings } from "../config/auth.ts";
-import type { Core } from "../core.ts";
+import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import type { Source } from "../source/contract.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
 import { callerOf } from "./connections.ts";
 import { Invites } from "./invites.ts";
 import { lazy } from "./lazy.ts";
+import { hasLeft } from "./membership.ts";
 import { issuesOwnTokens, resourceOf } from "./oauth/metadata.ts";
-import type { OAuthServer } from "./oauth/server.ts";
+import type { OAuthServer, ServerParts } from "./oauth/server.ts";
 import { Tokens } from "./oauth/tokens.ts";
 import type { OpenId } from "./openid.ts";
 import { SignIns } from "./sign-ins.ts";
 import { type MapSubject, subjectMapper } from "./subject-mapping.ts";
 
 export const OPENID_CALLBACK_PATH = "/sign-in/callback";
+
+type Parts = Omit<ServerParts, "tokens" | "hasLeft"> & { source: Source; access: Access };
 
 /** Sign-in and OAuth, as far as the settings turn them on. The heavy libraries load on first use. */
 export interface Auth {
@@ -27,24 +30,24 @@ export interface Auth {
   cleaners: Cleaner[];
 }
 
-export function createAuth(core: Core): Auth {
-  const { settings, store, clock, connections } = core;
+export function createAuth(parts: Parts): Auth {
+  const { settings, store, clock, connections, access } = parts;
   const invites = new Invites(store, clock);
   const signIns = new SignIns(store, clock);
   const tokens = new Tokens(store, clock, connections, resourceOf(settings));
   const own = issuesOwnTokens(settings);
-  const outside = outsideIssuer(core);
+  const outside = outsideIssuer(parts);
 
   const openServer = async (): Promise<OAuthServer> => {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ ...core, tokens, hasLeft: (subject) => hasLeft(core, subject) });
+    return OAuthServer.open({ ...parts, tokens, hasLeft: (subject) => hasLeft(access, subject) });
   };
 
   return {
     invites,
     signIns,
     server: own ? lazy(openServer) : undefined,
-    openid: settings.auth.openid?.clientId ? openIdProvider(core, settings.auth.openid) : undefined,
+    openid: settings.auth.openid?.clientId ? openIdProvider(parts, settings.auth.openid) : undefined,
     useToken: async (token) => (own ? callerOf(tokens.use(token)) : (await outside?.())?.use(token)),
     cleaners: [
       ...invites.cleaners,
@@ -55,17 +58,7 @@ export function createAuth(core: Core): Auth {
   };
 }
 
-// While the host cannot answer, tokens are still renewed. Whatever they are then used for is checked again.
-async function hasLeft({ access }: Core, subject: string): Promise<boolean> {
-  try {
-    return !(await access.inquire().isMember(subject));
-  } catch (error) {
-    if (error instanceof Unanswered) return false;
-    throw error;
-  }
-}
-
-function openIdProvider({ settings, source, access }: Core, openid: OpenIdSettings): Auth["openid"] {
+function openIdProvider({ settings, source, access }: Parts, openid: OpenIdSettings): Auth["openid"] {
   const callbackUrl = settings.publicUrl + OPENID_CALLBACK_PATH;
   return {
     label: openid.label ?? new URL(openid.issuer).host,
@@ -74,9 +67,11 @@ function openIdProvider({ settings, source, access }: Core, openid: OpenIdSettin
   };
 }
 
-function outsideIssuer(core: Core) {
-  const { outside } = core.settings.auth;
+function outsideIssuer(parts: Parts) {
+  const { outside } = parts.settings.auth;
   if (!outside) return undefined;
-  const mapSubject = subjectMapper("auth.outside", outside, core.source, core.access.ask);
-  return lazy(async () => new (await import("./outside.ts")).OutsideIssuer(outside, { ...core, mapSubject }));
+  const mapSubject = subjectMapper("auth.outside", outside, parts.source, parts.access.ask);
+  return lazy(
+    async () => new (await import("./outside.ts")).OutsideIssuer(outside, { ...parts, mapSubject }),
+  );
 }

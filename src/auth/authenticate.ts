@@ -1,8 +1,9 @@
 import type { Identify } from "../api.ts";
-import type { Core } from "../core.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Auth } from "./auth.ts";
-import { callerOf } from "./connections.ts";
+import { type Connections, callerOf } from "./connections.ts";
 import { hostCaller } from "./host-identity.ts";
 import { bearerToken, useKey } from "./keys.ts";
 import { challenge } from "./oauth/metadata.ts";
@@ -16,15 +17,19 @@ export interface Authenticator {
 }
 
 /** Tries what we issued, then an embedding host's own check, then an outside issuer's tokens. */
-export function createAuthenticator(core: Core, auth: Auth, askHost?: Identify<Request>): Authenticator {
-  const { settings, connections } = core;
+export function createAuthenticator(
+  parts: { settings: Settings; connections: Connections; access: Access },
+  auth: Auth,
+  askHost?: Identify<Request>,
+): Authenticator {
+  const { settings, connections } = parts;
   return {
     async authenticate(request) {
       const token = bearerToken(request);
       return (
         callerOf(useKey(connections, token ?? "")) ??
         (token && auth.server ? await auth.useToken(token) : undefined) ??
-        (askHost && (await hostCaller(core, () => askHost(request)))) ??
+        (askHost && (await hostCaller(parts, () => askHost(request)))) ??
         (token && !auth.server ? auth.useToken(token) : undefined)
       );
     },

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
 import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
@@ -100,8 +101,11 @@ export class Connections {
     return fromRow({ ...row, lastUsedAt: null, revokedAt: null });
   }
 
-  setTools(id: string, tools: string[] | null): void {
-    this.#sql.setTools.run({ id, tools: tools && JSON.stringify(tools) });
+  /** Notes a use that someone else vouches for. Webhooks have no request at hand, so they follow its tools. */
+  markVouched(connection: Connection, tools: string[] | null): void {
+    if (!isDeepStrictEqual(connection.tools, tools))
+      this.#sql.setTools.run({ id: connection.id, tools: tools && JSON.stringify(tools) });
+    this.markUsed(connection);
   }
 
   find(id: string): Connection | undefined {

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Identify } from "../api.ts";
 import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
@@ -15,15 +14,13 @@ export async function hostCaller(
   const subject = idText(identity?.subject);
   if (!identity || !subject) return undefined;
 
-  const clientId = identity.client ?? null;
+  const clientId = idText(identity.client) ?? null;
   const tools = identity.tools ? [...identity.tools].sort() : null;
   const connection =
     connections
       .ofSubject(subject)
       .find((known) => known.kind === "host" && known.clientId === clientId && known.revokedAt === null) ??
     connections.create({ kind: "host", role: "subject", subject, clientId, label: clientId, tools });
-  // Webhooks go out with no request at hand, so they follow what the host said last.
-  if (!isDeepStrictEqual(connection.tools, tools)) connections.setTools(connection.id, tools);
-  connections.markUsed(connection);
+  connections.markVouched(connection, tools);
   return { connectionId: connection.id, subject, tools, clientId, expiresAt: identity.expiresAt };
 }

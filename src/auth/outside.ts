@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { HTTPError } from "h3";
 import {
   createRemoteJWKSet,
@@ -62,8 +61,7 @@ export class OutsideIssuer {
     const tools = this.#toolsOf(claims);
     const connection = this.#connectionOf(subject, claims, tools);
     if (!connection) return undefined;
-    if (!isDeepStrictEqual(connection.tools, tools)) connections.setTools(connection.id, tools);
-    connections.markUsed(connection);
+    connections.markVouched(connection, tools);
     return { connectionId: connection.id, subject, tools, clientId: connection.clientId, expiresAt };
   }
 

@@ -34,12 +34,15 @@ export function restoreCommand(): Command {
     });
 }
 
-function report({ replacedIn, revokedAgain }: Restored): void {
+function report({ replacedIn, revokedAgain, unconfirmed }: Restored): void {
   print("Restored. Start the server again.");
   if (replacedIn) print(`The store that it replaces is in ${replacedIn}. Delete that once all is well.`);
-  print(
-    revokedAgain
-      ? `Ended ${counted(revokedAgain.length, "connection")} that had been revoked since the backup.`
-      : "Connections that were revoked since the backup work again. Revoke them anew.",
-  );
+  if (revokedAgain)
+    print(`Ended ${counted(revokedAgain.length, "connection")} that had been revoked since the backup.`);
+  if (unconfirmed.length > 0) {
+    print(
+      'These connections work, even if they were revoked since the backup. "wakeline keys revoke ID" ends one.',
+    );
+    for (const id of unconfirmed) print(`  ${id}`);
+  }
 }

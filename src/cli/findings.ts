@@ -1,7 +1,7 @@
 import type { Finding, Section } from "../operator/finding.ts";
 import { inert, paint, print } from "./output.ts";
 
-const COLOURS = { ok: "green", hint: "yellow", problem: "red" } as const;
+export const COLOURS = { ok: "green", hint: "yellow", problem: "red" } as const;
 const STATUS_WIDTH = "problem".length;
 
 /** A section of what `check` or `why` found. */

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { INVITE_HOURS, Invites } from "../auth/invites.ts";
 import { SignIns } from "../auth/sign-ins.ts";
 import type { Core } from "../core.ts";
-import { UsageError } from "../runtime/errors.ts";
+import { invite } from "../operator/actions.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { hint, print } from "./output.ts";
 
@@ -19,22 +19,12 @@ export function inviteCommand(): Command {
       new Option("--cancel", "instead cancel their unused codes and sign them out").conflicts("hours"),
     )
     .action((options: InviteOptions) =>
-      withCore(options, (core) => (options.cancel ? cancel : invite)(core, options)),
+      withCore(options, (core) => (options.cancel ? cancel : makeCode)(core, options)),
     );
 }
 
-async function invite({ store, clock, access }: Core, { subject, hours }: InviteOptions): Promise<void> {
-  // A host that is down cannot say. Sign-in asks again.
-  const isMember = await access
-    .inquire()
-    .isMember(subject)
-    .catch(() => true);
-  if (subject === "" || !isMember) {
-    throw new UsageError(
-      `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
-    );
-  }
-  print(new Invites(store, clock).create(subject, hours));
+async function makeCode(core: Core, { subject, hours }: InviteOptions): Promise<void> {
+  print(await invite(core, subject, hours));
   hint(
     `Whoever types this on the sign-in page within ${hours} h is signed in as "${subject}". It works once.`,
   );

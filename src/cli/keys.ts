@@ -1,6 +1,7 @@
 import { Command, Option } from "commander";
 import type { Connection } from "../auth/connections.ts";
 import { createKey, type NewKey } from "../auth/keys.ts";
+import { hasLeft } from "../auth/membership.ts";
 import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
@@ -74,12 +75,7 @@ async function createOne({ connections, catalog, access }: Core, options: Create
   const { key, connection } = createKey(connections, details);
   print(key);
   hint(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
-  // A host that is down cannot say, and the key is good either way.
-  const isMember = await access
-    .inquire()
-    .isMember(subject)
-    .catch(() => true);
-  if (!isMember)
+  if (await hasLeft(access, subject))
     hint(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
 }
 

@@ -1,13 +1,8 @@
 import { resolve } from "node:path";
 import { Command } from "commander";
 import { type Config, loadConfig } from "../config/load.ts";
-import { withPublicUrl } from "../config/settings.ts";
-import { openSource } from "../config/source.ts";
-import { type Core, createCore } from "../core.ts";
-import { systemClock } from "../runtime/clock.ts";
-import { silentLogger } from "../runtime/logger.ts";
-import { systemResolver } from "../runtime/resolver.ts";
-import { createCatalog } from "../source/catalog.ts";
+import type { Core } from "../core.ts";
+import { openCore } from "../operator/open-core.ts";
 import { openStore } from "../store/open.ts";
 
 export interface ConfigOptions {
@@ -32,29 +27,10 @@ export async function withCore<Result>(
   options: ConfigOptions,
   work: (core: Core) => Result | Promise<Result>,
 ): Promise<Result> {
-  const config = readConfig(options);
-  const settings = withPublicUrl(config.settings);
-  const logger = silentLogger;
-  const source = await openSource(config.source, { logger });
+  const { core, close } = await openCore(readConfig(options), openStore);
   try {
-    const catalog = createCatalog(source);
-    const store = openStore(settings.dataDir);
-    const core = createCore({
-      settings,
-      store,
-      source,
-      catalog,
-      logger,
-      clock: systemClock,
-      resolver: systemResolver,
-    });
-    try {
-      return await work(core);
-    } finally {
-      core.access.close();
-      store.close();
-    }
+    return await work(core);
   } finally {
-    await source.close?.();
+    await close();
   }
 }

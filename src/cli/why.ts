@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { isServing } from "../operator/serving.ts";
-import { why } from "../operator/why/why.ts";
-import { printSection } from "./findings.ts";
+import { verdictOf, why } from "../operator/why/why.ts";
+import { isServing } from "../store/open.ts";
+import { COLOURS, printSection } from "./findings.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { inert, paint, print, printJson } from "./output.ts";
 
@@ -19,11 +19,7 @@ export function whyCommand(): Command {
 async function run(options: WhyOptions): Promise<void> {
   const diagnosis = await withCore(options, (core) => why(core, options, isServing(core.settings.dataDir)));
   if (options.json) return printJson(diagnosis);
-  const { sections, broken } = diagnosis;
-  for (const section of sections) printSection(section);
-  print(
-    broken
-      ? paint("red", inert(`First broken link: ${broken.step}. ${broken.text}`))
-      : paint("green", "No link is broken."),
-  );
+  for (const section of diagnosis.sections) printSection(section);
+  const { status, text } = verdictOf(diagnosis);
+  print(paint(COLOURS[status], inert(text)));
 }

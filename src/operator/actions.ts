@@ -1,4 +1,5 @@
 import { Invites } from "../auth/invites.ts";
+import { hasLeft } from "../auth/membership.ts";
 import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
@@ -37,12 +38,7 @@ export async function invite(
   subject: string,
   hours?: number,
 ): Promise<string> {
-  // A host that is down cannot say. Sign-in asks again.
-  const isMember = await access
-    .inquire()
-    .isMember(subject)
-    .catch(() => true);
-  if (subject === "" || !isMember) {
+  if (subject === "" || (await hasLeft(access, subject))) {
     throw new UsageError(
       `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
     );

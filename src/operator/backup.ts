@@ -3,6 +3,7 @@ import {
   copyFileSync,
   existsSync,
   fsyncSync,
+  linkSync,
   mkdirSync,
   mkdtempSync,
   openSync,
@@ -17,15 +18,17 @@ import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
 import { lockDataDir, openStore, STORE_FILE } from "../store/open.ts";
 
-type Revocation = { id: string };
+const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 
-const REVOCATION = "id, kind, role, subject, createdAt, revokedAt";
+type Standing = { id: string; revokedAt: number | null };
 
 export interface Restored {
   /** The folder that now holds the store which was there before, if there was one. */
   replacedIn: string | null;
   /** The connections that were ended again, or null if there was no readable store to learn them from. */
   revokedAgain: string[] | null;
+  /** Live connections of which the old store knew nothing. They may have been revoked since the backup. */
+  unconfirmed: string[];
 }
 
 /** Writes the store as it is at one moment to a new private file, and returns its size. It migrates nothing. */
@@ -51,7 +54,7 @@ export function backUp(dataDir: string, file: string): number {
   }
 }
 
-/** Makes a backup the store. The old one is moved aside with its WAL, which SQLite would replay into the new. */
+/** Makes a backup the store. However it is cut short, the folder holds the old store or the new one, whole. */
 export function restore(dataDir: string, file: string): Restored {
   const stats = statSync(file, { throwIfNoEntry: false });
   if (!stats?.isFile() || stats.size === 0)
@@ -61,10 +64,14 @@ export function restore(dataDir: string, file: string): Restored {
   try {
     rmSync(staging, { recursive: true, force: true });
     mkdirSync(staging, { mode: 0o700 });
-    const revokedAgain = stage(file, staging, revocationsIn(join(dataDir, STORE_FILE)));
-    const replacedIn = moveAside(dataDir);
-    renameSync(join(staging, STORE_FILE), join(dataDir, STORE_FILE));
-    return { replacedIn, revokedAgain };
+    const path = join(dataDir, STORE_FILE);
+    const known = connectionsIn(path);
+    const outcome = stage(file, staging, known);
+    // The old file must do without its WAL from here on.
+    if (known) withDatabase(path, (db) => db.pragma("wal_checkpoint(TRUNCATE)"));
+    const replacedIn = keepAside(dataDir);
+    renameSync(join(staging, STORE_FILE), path);
+    return { replacedIn, ...outcome };
   } finally {
     rmSync(staging, { recursive: true, force: true });
     unlock();
@@ -72,25 +79,17 @@ export function restore(dataDir: string, file: string): Restored {
 }
 
 /** Checks a copy of the backup, and takes out of it the ways in that have been closed since. */
-function stage(file: string, staging: string, revocations: Revocation[] | undefined): string[] | null {
+function stage(file: string, staging: string, known: Standing[] | undefined): Omit<Restored, "replacedIn"> {
   const copy = join(staging, STORE_FILE);
   try {
     copyFileSync(file, copy);
     openStore(staging).close();
-    const revoked = withDatabase(copy, (db) => {
+    const outcome = withDatabase(copy, (db) => {
       if (db.pragma("quick_check", { simple: true }) !== "ok") throw new Error("the file is damaged");
-      // Also one that the backup lacks: an outside issuer's token would otherwise make it again.
-      const revoke = db.prepare(`
-        INSERT INTO connections (${REVOCATION}) VALUES (${REVOCATION.replace(/\w+/g, "@$&")})
-        ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
-      return db.transaction(() => {
-        // A code that has been used since must not work a second time.
-        db.exec("DELETE FROM invites");
-        return revocations?.filter((revocation) => revoke.run(revocation).changes > 0);
-      })();
+      return db.transaction(closeWaysIn)(db, known);
     });
     flush(copy);
-    return revoked?.map(({ id }) => id) ?? null;
+    return outcome;
   } catch (error) {
     const reason = messageOf(error)
       .replaceAll(copy, "it")
@@ -99,23 +98,41 @@ function stage(file: string, staging: string, revocations: Revocation[] | undefi
   }
 }
 
+function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit<Restored, "replacedIn"> {
+  // A code may have been used since, and a browser signed out.
+  db.exec("DELETE FROM invites; DELETE FROM signIns; DELETE FROM adminSignIns");
+  // Also one that the backup lacks: an outside issuer's token would otherwise make it again.
+  const revoke = db.prepare(`
+    INSERT INTO connections (${STANDING}) VALUES (${STANDING.replace(/\w+/g, "@$&")})
+    ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
+  const revoked = known?.filter((row) => row.revokedAt !== null && revoke.run(row).changes > 0);
+  const knownIds = new Set(known?.map(({ id }) => id));
+  const live = db.prepare<[], string>("SELECT id FROM connections WHERE revokedAt IS NULL").pluck().all();
+  return {
+    revokedAgain: revoked?.map(({ id }) => id) ?? null,
+    unconfirmed: live.filter((id) => !knownIds.has(id)),
+  };
+}
+
 // The store that is being replaced may well be damaged or gone.
-function revocationsIn(path: string): Revocation[] | undefined {
+function connectionsIn(path: string): Standing[] | undefined {
   try {
-    const query = `SELECT ${REVOCATION} FROM connections WHERE revokedAt IS NOT NULL`;
-    return withDatabase(path, (db) => db.prepare<[], Revocation>(query).all(), { readonly: true });
+    const query = `SELECT ${STANDING} FROM connections`;
+    return withDatabase(path, (db) => db.prepare<[], Standing>(query).all(), { readonly: true });
   } catch {
     return undefined;
   }
 }
 
-function moveAside(dataDir: string): string | null {
+/** Side files go, since SQLite would replay them into the new store. The main one stays until it is replaced. */
+function keepAside(dataDir: string): string | null {
   const names = ["", "-wal", "-shm", "-journal"]
     .map((suffix) => STORE_FILE + suffix)
     .filter((name) => existsSync(join(dataDir, name)));
   if (names.length === 0) return null;
   const folder = mkdtempSync(join(dataDir, "wakeline.replaced-"));
-  for (const name of names) renameSync(join(dataDir, name), join(folder, name));
+  for (const name of names)
+    (name === STORE_FILE ? linkSync : renameSync)(join(dataDir, name), join(folder, name));
   return folder;
 }
 

@@ -1,6 +1,9 @@
+import type { ScopeIds } from "../feed/event.ts";
+import { needsOfScope } from "../feed/inquiry.ts";
 import { Unanswered } from "../feed/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
+import type { EventKind } from "../source/catalog.ts";
 
 /** One thing that `check` or `why` looked at. */
 export interface Finding {
@@ -38,6 +41,16 @@ export function problemsIn(sections: Section[]): Finding[] {
 /** The host's own words, which clients are never shown and the operator needs. */
 export function reasonOf(error: unknown): string {
   return error instanceof Unanswered ? reasonOf(error.cause) : messageOf(error);
+}
+
+/** What a person must hold to get an event, as in "team 7". */
+export function needsInWords(
+  kind: EventKind,
+  event: { scope: ScopeIds; addressee: string | null },
+): string[] {
+  const needs = needsOfScope(kind.scope, event.scope);
+  if (kind.addressee && event.addressee !== null) needs.push([kind.addressee.scope, event.addressee]);
+  return needs.map(([scope, id]) => `${scope} ${id ?? "NULL (held by nobody)"}`);
 }
 
 export function counted(count: number, noun: string): string {

@@ -6,7 +6,7 @@ import { keyColumns } from "../source/detection.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { clipped } from "./finding.ts";
+import { clipped, needsInWords } from "./finding.ts";
 
 export const PAGE_ROWS = 50;
 
@@ -51,7 +51,7 @@ function statements(store: Store) {
     events: store.prepare((db, p: Params<Place>) =>
       db
         .selectFrom("events")
-        .select(["id", "name", "recordedAt", "scope", "data"])
+        .select(["id", "name", "recordedAt", "scope", "addressee", "data"])
         .$call(pageOf("events", p)),
     ),
     connections: store.prepare((db, p: Params<Place>) =>
@@ -85,10 +85,11 @@ export class Listings {
   }
 
   events(before?: number) {
-    return listing(this.#sql.events.all(place(before)), (event) => ({
-      ...event,
-      data: clipped(event.data, 400),
-    }));
+    return listing(this.#sql.events.all(place(before)), ({ scope, addressee, data, ...event }) => {
+      const kind = this.core.catalog.events.get(event.name);
+      const needs = kind ? needsInWords(kind, { scope: JSON.parse(scope), addressee }) : [];
+      return { ...event, needs, data: clipped(data, 400) };
+    });
   }
 
   connections(before?: number) {

@@ -1,7 +1,7 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/migrations/004-webhooks.ts";
-import type { Health } from "./health.ts";
+import type { EventHealth, Health } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
 const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
@@ -56,55 +56,22 @@ export class Metrics {
     const failedCalls = this.health.failedCalls();
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
+    const perEvent = (list: EventHealth[], read: (event: EventHealth) => number): Sample[] =>
+      list.map((event) => ({ value: read(event), labels: { event: event.name } }));
+    const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
+    const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
+    const misfits = perEvent(swept, (event) => event.misfits);
+    const subscriptions = perEvent(events, (event) => event.subscriptions);
+    const accessErrors = by("query", access.keys(), (key) => Number(access.get(key) !== null));
+    const toolErrors = by("tool", catalog.tools.keys(), (tool) => failedCalls.get(tool) ?? 0);
+    const outcomes = by("outcome", Object.keys(this.#outcomes), (name) => this.#outcomes[name as Outcome]);
     return [
-      gauge(
-        "sweep_age_seconds",
-        "Time since the last sweep that worked",
-        by(
-          "event",
-          swept.map(({ name, sweptAt }) => [name, age(sweptAt ?? this.#startedAt)]),
-        ),
-      ),
-      gauge(
-        "sweep_failing",
-        "1 while the last sweep ended in an error",
-        by(
-          "event",
-          swept.map(({ name, state }) => [name, Number(state === "failing")]),
-        ),
-      ),
-      gauge(
-        "misfit_rows",
-        "Rows of the last day that could not become events",
-        by(
-          "event",
-          swept.map(({ name, misfits }) => [name, misfits]),
-        ),
-      ),
-      gauge(
-        "access_query_failing",
-        "1 if the host cannot answer this question now",
-        by(
-          "query",
-          Array.from(access, ([key, error]) => [key, Number(error !== null)]),
-        ),
-      ),
-      gauge(
-        "tool_calls_failed",
-        "Calls of the last 15 minutes that the host could not answer",
-        by(
-          "tool",
-          Array.from(catalog.tools.keys(), (tool) => [tool, failedCalls.get(tool) ?? 0]),
-        ),
-      ),
-      gauge(
-        "subscriptions",
-        "Live webhook subscriptions",
-        by(
-          "event",
-          events.map(({ name, subscriptions }) => [name, subscriptions]),
-        ),
-      ),
+      gauge("sweep_age_seconds", "Time since the last sweep that worked", sweepAges),
+      gauge("sweep_failing", "1 while the last sweep ended in an error", sweepErrors),
+      gauge("misfit_rows", "Rows of the last day that could not become events", misfits),
+      gauge("access_query_failing", "1 if the host cannot answer this question now", accessErrors),
+      gauge("tool_calls_failed", "Calls of the last 15 minutes that the host could not answer", toolErrors),
+      gauge("subscriptions", "Live webhook subscriptions", subscriptions),
       gauge(
         "subscriptions_failing",
         "Live subscriptions whose last attempt failed",
@@ -122,7 +89,7 @@ export class Metrics {
         one(pragma("page_count") * pragma("page_size")),
       ),
       family("counter", "events_total", "Events recorded", one(log.head)),
-      family("counter", "attempts_total", "Delivery attempts", by("outcome", Object.entries(this.#outcomes))),
+      family("counter", "attempts_total", "Delivery attempts", outcomes),
       family(
         "histogram",
         "delivery_seconds",
@@ -167,6 +134,6 @@ function one(value: number): Sample[] {
   return [{ value, labels: {} }];
 }
 
-function by(label: string, entries: [string, number][]): Sample[] {
-  return entries.map(([name, value]) => ({ value, labels: { [label]: name } }));
+function by(label: string, names: Iterable<string>, read: (name: string) => number): Sample[] {
+  return Array.from(names, (name) => ({ value: read(name), labels: { [label]: name } }));
 }

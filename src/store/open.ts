@@ -43,11 +43,31 @@ export function lockDataDir(dataDir: string): () => void {
   } catch (error) {
     lock?.close();
     throw new UsageError(
-      error instanceof Database.SqliteError && error.code === "SQLITE_BUSY"
+      isBusy(error)
         ? `Another Wakeline server is using ${dataDir}. Stop it, or choose another data folder.`
         : `Cannot use the data folder ${dataDir}: ${messageOf(error)}`,
     );
   }
+}
+
+/** Whether a server holds the data folder. It only reads the lock, so it creates nothing and claims nothing. */
+export function isServing(dataDir: string): boolean {
+  const path = join(dataDir, LOCK_FILE);
+  if (!existsSync(path)) return false;
+  const lock = new Database(path, { readonly: true, timeout: 0, nativeBinding: addonPath() });
+  try {
+    lock.pragma("schema_version");
+    return false;
+  } catch (error) {
+    if (isBusy(error)) return true;
+    throw error;
+  } finally {
+    lock.close();
+  }
+}
+
+function isBusy(error: unknown): boolean {
+  return error instanceof Database.SqliteError && error.code === "SQLITE_BUSY";
 }
 
 function openPrivately(dataDir: string, name: string, timeout: number): Database.Database {

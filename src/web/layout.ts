@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
-import { DAY, HOUR, isoTime, MINUTE } from "../runtime/clock.ts";
+import { when } from "../operator/finding.ts";
+import { isoTime, MINUTE } from "../runtime/clock.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { stylesheet } from "./style.ts";
 
@@ -75,18 +76,9 @@ export function table(columns: string[], rows: Content[][], empty: string): Html
   </table>`;
 }
 
-const UNITS = [
-  ["day", DAY],
-  ["hour", HOUR],
-  ["minute", MINUTE],
-] as const;
-
 /** "3 hours ago" or "in 2 days", which needs no time zone. The exact time shows on hover. */
 export function relativeTime(at: number, now: number): Html {
-  const unit = UNITS.find(([, ms]) => Math.abs(at - now) >= ms);
   const soon = at > now ? "within a minute" : "just now";
-  const words = unit
-    ? new Intl.RelativeTimeFormat("en").format(Math.round((at - now) / unit[1]), unit[0])
-    : soon;
+  const words = Math.abs(at - now) < MINUTE ? soon : when(at, now);
   return html`<time datetime="${isoTime(at)}" title="${isoTime(at)}">${words}</time>`;
 }

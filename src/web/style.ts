@@ -54,7 +54,10 @@ input[type=text], input[type=password] { width: 100%; padding: 0 .75rem; font-fa
 button { font-weight: 600; cursor: pointer; }
 button.primary { border-color: var(--accent); background: var(--accent); color: var(--on-accent); }
 button.danger { border-color: currentColor; color: var(--bad); }
-button.link { min-height: 0; padding: .25rem 0; border: 0; background: none; color: var(--accent); font-weight: 400; text-decoration: underline; }
+button.link {
+  min-height: 0; padding: .25rem 0; border: 0; background: none; color: var(--accent);
+  font-weight: 400; text-decoration: underline; white-space: nowrap;
+}
 .actions { display: flex; gap: .75rem; }
 .actions button { flex: 1; }
 fieldset { min-width: 0; margin: 0; padding: 0; border: 0; }

@@ -116,6 +116,13 @@ test("pages show no secret, keep text as text, and reach every row", async (t) =
   assert.match((await open("/admin")).text, /51 delivered 0 failed/);
 });
 
+test("the log names the scope that an event needs, not its column", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  await desk.restart(() => Object.assign(desk.host.source.events[OPENED], { scope: { squad: "team" } }));
+  await desk.emit("red");
+  assert.match((await open("/admin/events")).text, /squad red/);
+});
+
 test("metrics show outcomes, backlog, latency and broken queries, for their own instance alone", async (t) => {
   const [{ desk, scrape }, other] = [await openAdmin(t), await openAdmin(t)];
   const assertHas = (text, lines) => {

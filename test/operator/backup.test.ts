@@ -1,9 +1,13 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import fs, { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
+import { Connections } from "../../src/auth/connections.ts";
+import { SignIns } from "../../src/auth/sign-ins.ts";
 import { backUp, restore } from "../../src/operator/backup.ts";
+import { systemClock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
@@ -58,7 +62,8 @@ test("a backup under steady writes is restored past a stale WAL, and no cursor s
   assert.ok(fromLate.ids.includes(before.ids.at(-1)), "what was found after the backup repeats");
   assert.equal((await mcpClient(server.endpoint, doomed).send("events/list")).status, 401);
 
-  assert.equal(JSON.parse((await cli("why", "--subject", "1", "--json")).stdout).broken.step, "subscribed");
+  const { broken, suspect } = JSON.parse((await cli("why", "--subject", "1", "--json")).stdout);
+  assert.deepEqual([broken, suspect.step], [null, "subscribed"]);
   await server.stop();
   assert.match((await cli("why", "--subject", "1")).stdout, /First broken link: server/);
 });
@@ -88,4 +93,55 @@ test("a backup overwrites nothing, and a bad one replaces nothing", () => {
   assert.equal(revokedAgain, null);
   assert.equal(readFileSync(join(replacedIn, "wakeline.db"), "utf8"), "damaged");
   openStore(dataDir).close();
+});
+
+/** An open store that holds a key and a signed-in browser, and its backup. */
+function backedUp(t) {
+  const [dataDir, file] = [tempFolder(), join(tempFolder(), "copy.db")];
+  const store = openStore(dataDir);
+  t.after(() => store.close());
+  const connections = new Connections(store, systemClock);
+  const { id } = connections.create({ kind: "key", role: "subject", subject: "ada" });
+  new SignIns(store, systemClock).start("ada");
+  backUp(dataDir, file);
+  return { dataDir, file, connections, id };
+}
+
+function rowsOf(dataDir, query) {
+  const store = openStore(dataDir);
+  const rows = store.db.prepare(query).pluck().all();
+  store.close();
+  return rows;
+}
+
+test("a restore signs browsers out, and names the connections that the old store cannot vouch for", (t) => {
+  const { file, id } = backedUp(t);
+  const dataDir = tempFolder();
+  openStore(dataDir).close();
+  assert.deepEqual(restore(dataDir, file).unconfirmed, [id]);
+  assert.deepEqual(rowsOf(dataDir, "SELECT subject FROM signIns"), []);
+  assert.deepEqual(restore(dataDir, file).unconfirmed, []);
+});
+
+test("a restore that is cut short at any step leaves a whole store", (t) => {
+  const { dataDir, file, connections, id } = backedUp(t);
+  connections.revoke(id);
+  const { renameSync } = fs;
+  t.after(() => Object.assign(fs, { renameSync }) && syncBuiltinESMExports());
+
+  for (let allowed = 0, isDone = false; !isDone; allowed++) {
+    // As a crash leaves it, with the revocation in the WAL alone.
+    const crashed = tempFolder();
+    cpSync(dataDir, crashed, { recursive: true });
+    let left = allowed;
+    fs.renameSync = (from, to) => (left-- > 0 ? renameSync(from, to) : assert.fail("cut short"));
+    syncBuiltinESMExports();
+    try {
+      restore(crashed, file);
+      isDone = true;
+    } catch (error) {
+      assert.match(error.message, /cut short/);
+    }
+    assert.deepEqual(rowsOf(crashed, "SELECT id FROM connections WHERE revokedAt IS NOT NULL"), [id]);
+  }
 });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { isServing } from "../../src/operator/serving.ts";
 import { why } from "../../src/operator/why/why.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { isServing } from "../../src/store/open.ts";
 import { createHost, OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
@@ -19,7 +19,7 @@ const findingsOf = ({ sections }) => sections.flatMap(({ findings }) => findings
 async function use(desk, options?) {
   const client = desk.as("ada", options);
   await client.eventNames();
-  await until(() => desk.query("SELECT 1 FROM connections WHERE lastUsedAt IS NOT NULL").length);
+  await until(() => desk.query("SELECT 1 FROM connections WHERE lastUsedAt IS NULL").length === 0);
   return client;
 }
 const watch = async (desk, options?) => desk.subscribe(await use(desk), options);
@@ -57,7 +57,6 @@ const BREAKS = [
     { events: { [OPENED]: { ...events[OPENED], offeredIf: () => false } } },
     OPENED,
   ],
-  ["subscribed", "nobody asked", /No webhook subscription/, use],
   [
     "subscribed",
     "the client unsubscribed",
@@ -78,6 +77,31 @@ const BREAKS = [
     },
   ],
   ["lease", "it ran out", /lease ran out/, (desk) => watch(desk).then(() => desk.clock.jump(400 * DAY))],
+  [
+    "lease",
+    "it went with a connection, and she has another",
+    /its connection was ended/,
+    (desk) =>
+      watch(desk)
+        .then(() => desk.wakeline.disconnect("ada"))
+        .then(() => use(desk)),
+  ],
+  [
+    "lease",
+    "its connection lost the tool, and she has another",
+    /lost the tool/,
+    async (desk) => {
+      await watch(desk);
+      desk.query("UPDATE connections SET tools = '[]'");
+      await use(desk);
+    },
+  ],
+  [
+    "scope",
+    "she polls, and does not hold it",
+    /needs team blue/,
+    (desk) => use(desk).then(() => desk.emit("blue")),
+  ],
   [
     "sweep",
     "its query fails",
@@ -134,6 +158,16 @@ for (const [link, wrong, words, breakIt, options, event] of BREAKS) {
     assert.ok(broken.remedy);
   });
 }
+
+test("why only suspects a missing subscription, since a poll or a stream needs none", async (t) => {
+  const desk = await openDesk(t);
+  await use(desk);
+  const { broken, suspect } = await ask(desk);
+  assert.equal(broken, null);
+  assert.equal(suspect.step, "subscribed");
+  assert.match(suspect.text, /No webhook subscription/);
+  assert.ok(suspect.remedy);
+});
 
 test("why gives the next retry, and after a 2xx leaves the rest to the client", async (t) => {
   const desk = await openDesk(t);

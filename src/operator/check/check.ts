@@ -1,18 +1,12 @@
 import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
-import { withPublicUrl } from "../../config/settings.ts";
-import { openSource } from "../../config/source.ts";
-import { type Core, createCore } from "../../core.ts";
-import { systemClock } from "../../runtime/clock.ts";
-import { silentLogger } from "../../runtime/logger.ts";
-import { systemResolver } from "../../runtime/resolver.ts";
-import { createCatalog } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { addonPath } from "../../store/addon.ts";
 import { migrations } from "../../store/migrations/index.ts";
 import { Store } from "../../store/store.ts";
 import { type Finding, hint, ok, problem, type Section } from "../finding.ts";
+import { openCore } from "../open-core.ts";
 import { accessQuestions, NOBODY } from "../questions.ts";
 import { checkEvent } from "./event.ts";
 import { checkPublicUrl } from "./public-url.ts";
@@ -21,7 +15,7 @@ import { type Trial, tried } from "./trial.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
 export async function* check(config: Config, subject?: string): AsyncIterable<Section> {
-  const core = await openScratchCore(config);
+  const { core, close } = await openCore(config, storeInMemory);
   const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
   try {
     yield { title: "Access", findings: await checkAccess(trial) };
@@ -35,24 +29,12 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
       yield { title: `Tool ${name}`, findings: [await checkTool(trial, tool, rowsByTool.get(name) ?? [])] };
     yield { title: "Public URL", findings: await checkPublicUrl(config.settings) };
   } finally {
-    core.access.close();
-    core.store.close();
-    await core.source.close?.();
+    await close();
   }
 }
 
-/** The real host and the real access check, over a store that exists only in memory. */
-async function openScratchCore(config: Config): Promise<Core> {
-  const source = await openSource(config.source, { logger: silentLogger });
-  return createCore({
-    source,
-    catalog: createCatalog(source),
-    settings: withPublicUrl(config.settings),
-    store: new Store(new Database(":memory:", { nativeBinding: addonPath() }).exec(migrations.join(""))),
-    logger: silentLogger,
-    clock: systemClock,
-    resolver: systemResolver,
-  });
+function storeInMemory(): Store {
+  return new Store(new Database(":memory:", { nativeBinding: addonPath() }).exec(migrations.join("")));
 }
 
 async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {

@@ -2,13 +2,12 @@ import { keyOf, toJson } from "../../detect/comparison.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
 import { Misfit, shapeEvent } from "../../detect/shape.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
-import { needsOfScope } from "../../feed/inquiry.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { DAY } from "../../runtime/clock.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
-import { clipped, counted, type Finding, hint, ok, problem, reasonOf } from "../finding.ts";
+import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
 import { lacksCursorIndex } from "./cursor-index.ts";
 import { MAX_ROWS, type Reading, readSome, type Trial, tried } from "./trial.ts";
 
@@ -182,11 +181,8 @@ async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: 
     );
     const admitted = await feed.admit(inquiry, caller, watch, [event]);
     if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
-    const needs = needsOfScope(kind.scope, sample.scope).map(([scope, id]) => `${scope} ${id ?? "NULL"}`);
-    return hint(
-      "sample",
-      `${subject} would not get ${data}, which needs ${needs.join(" and ") || "its addressee"}`,
-    );
+    const needs = needsInWords(kind, sample).join(" and ");
+    return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);
   } catch (error) {
     if (error instanceof Refusal)
       return hint("sample", `${subject} is not offered this event, and would not get ${data}`);

@@ -3,8 +3,8 @@ import type { Config } from "../../config/load.ts";
 import { listenUrl, type Settings, withPublicUrl } from "../../config/settings.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
+import { isServing } from "../../store/open.ts";
 import { type Finding, hint, ok, problem } from "../finding.ts";
-import { isServing } from "../serving.ts";
 
 const TIMEOUT_MS = 10 * SECOND;
 const LOOPBACK = /^(localhost|.+\.localhost|127(\.\d+){3}|\[::1\])$/;

@@ -1,11 +1,10 @@
 import type { Caller } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { needsOfScope } from "../../feed/inquiry.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { matches, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscription.ts";
-import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
+import { clipped, counted, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
 import { type Attempt, PAGE_ROWS } from "../listings.ts";
 import type { Evidence } from "./evidence.ts";
 import { remedyFor } from "./remedies.ts";
@@ -126,11 +125,7 @@ function scopeLink({ kind }: Watch, matching: LoggedEvent[], admitted: LoggedEve
   const [latest] = matching as [LoggedEvent];
   const text = `They may see ${admitted.length} of ${counted(matching.length, "matching event")}.`;
   if (admitted[0] === latest) return ok("scope", text);
-  const scopes = needsOfScope(kind.scope, latest.scope).map(
-    ([scope, id]) => `${scope} ${id ?? "NULL (held by nobody)"}`,
-  );
-  if (kind.addressee && latest.addressee !== null) scopes.push(`${kind.addressee.scope} ${latest.addressee}`);
-  const withheld = `${text} The latest is withheld: it needs ${scopes.join(" and ")}, and also the scope that its row is in now.`;
+  const withheld = `${text} The latest is withheld: it needs ${needsInWords(kind, latest).join(" and ")}, and also the scope that its row is in now.`;
   return (admitted.length > 0 ? hint : problem)("scope", withheld, GRANT);
 }
 

@@ -58,18 +58,22 @@ export function subscriptionLinks(
   const { now } = evidence;
   const callerOf = (record: { name: string; connectionId: string }): Caller | undefined =>
     callers.find(({ connectionId }) => record.name === name && record.connectionId === connectionId);
-  const made = evidence.subscriptions.filter(callerOf);
+  const made = evidence.subscriptions.filter((record) => record.name === name);
   const failure = evidence.failedVerifications.findLast(callerOf);
-  const live = made.filter(({ endedAt, expiresAt }) => endedAt === null && expiresAt > now);
+  const live = made.filter((record) => record.endedAt === null && record.expiresAt > now && callerOf(record));
   const last = live.at(-1) ?? made.at(-1);
 
   if (!failure && (!last || last.endReason === "unsubscribed")) {
-    const text = last
-      ? `The client unsubscribed ${when(last.endedAt ?? now, now)}.`
-      : "No webhook subscription was made.";
-    const remedy =
-      "Have them ask their assistant to watch for this event. A client that polls or streams leaves no record here; for it, read on.";
-    findings.push(problem("subscribed", text, remedy));
+    const remedy = "If the client takes webhooks, have them ask their assistant to watch for this event.";
+    findings.push(
+      last
+        ? problem("subscribed", `The client unsubscribed ${when(last.endedAt ?? now, now)}.`, remedy)
+        : hint(
+            "subscribed",
+            "No webhook subscription was made. A poll or a stream needs none, and leaves no record.",
+            remedy,
+          ),
+    );
     return [];
   }
   findings.push(ok("subscribed", "A client asked for a webhook."));
@@ -82,7 +86,7 @@ export function subscriptionLinks(
   } else findings.push(ok("verified", "Its receiver answered the challenge."));
 
   if (last && live.length === 0) {
-    const text = `The subscription ended ${when(Math.min(last.endedAt ?? now, last.expiresAt), now)}: ${ENDS[last.endReason ?? "lapsed"]}.`;
+    const text = `The subscription ended ${when(Math.min(last.endedAt ?? now, last.expiresAt), now)}: ${ENDS[endReasonOf(evidence, last)]}.`;
     findings.push(problem("lease", text, AGAIN));
     return [];
   }
@@ -94,6 +98,13 @@ export function subscriptionLinks(
     ),
   );
   return live.map((subscription) => ({ subscription, caller: callerOf(subscription) as Caller }));
+}
+
+// The server may not have noticed the end yet.
+function endReasonOf({ core, now }: Evidence, record: SubscriptionRecord): EndReason {
+  if (record.endReason) return record.endReason;
+  if (record.expiresAt <= now) return "lapsed";
+  return core.findCaller(record.connectionId) ? "tool_removed" : "revoked";
 }
 
 /** Whether changes in the host are being turned into events. */

@@ -25,6 +25,8 @@ export interface Diagnosis {
   sections: Section[];
   /** The first broken link, if there is one. */
   broken: Finding | null;
+  /** That they have no webhook, which is a fault only if their client does not poll or stream. */
+  suspect: Finding | null;
 }
 
 /** Walks the chain from a person to their receiver, and stops where nothing further could be learned. */
@@ -66,7 +68,19 @@ export async function why(
     subject,
     sections,
     broken: problems.find(({ step }) => step !== "recorded") ?? problems[0] ?? null,
+    suspect:
+      sections
+        .flatMap(({ findings }) => findings)
+        .find(({ step, status }) => step === "subscribed" && status === "hint") ?? null,
   };
+}
+
+/** The diagnosis in one line. */
+export function verdictOf({ broken, suspect }: Diagnosis): Finding {
+  if (broken) return { ...broken, text: `First broken link: ${broken.step}. ${broken.text}` };
+  if (suspect)
+    return { ...suspect, text: "No link is broken for a poll or a stream, but they have no webhook." };
+  return ok("all", "No link is broken.");
 }
 
 /** Returns the connections that could be receiving something. */

@@ -54,13 +54,8 @@ export class Frame {
     return subject === null ? otherwise : this.link("/admin/why", { subject }, html`<bdi>${subject}</bdi>`);
   }
 
-  // As a badge, its label stays on one line however narrow the column.
   action(name: string, fields: Record<string, string>, label: string): Html {
-    return this.visit.form(
-      `/admin/${name}`,
-      fields,
-      html`<div><button class="link badge">${label}</button></div>`,
-    );
+    return this.visit.form(`/admin/${name}`, fields, html`<div><button class="link">${label}</button></div>`);
   }
 
   paged<Item>(

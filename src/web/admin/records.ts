@@ -26,9 +26,7 @@ export function eventsPage(frame: Frame, listings: Listings): Content {
   const rows = frame.paged(listings.events(frame.before), ["When", "Event", "Needs", "Data"], (event) => [
     frame.when(event.recordedAt),
     badge("muted", event.name),
-    Object.entries(JSON.parse(event.scope)).map(
-      ([scope, id]) => html`<div>${badge("muted", clipped(`${scope} ${id}`, 24))}</div>`,
-    ),
+    event.needs.map((need) => html`<div>${badge("muted", clipped(need, 24))}</div>`),
     [code(event.data), aside(shortId(event.id))],
   ]);
   return titled("Events", "Everything that was recorded, whoever may see it.", rows);

@@ -1,6 +1,6 @@
 import type { Core } from "../../core.ts";
 import type { Finding, Section } from "../../operator/finding.ts";
-import { why } from "../../operator/why/why.ts";
+import { verdictOf, why } from "../../operator/why/why.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { badge, card, notice, type Tone } from "../layout.ts";
 import type { Frame } from "./frame.ts";
@@ -24,11 +24,10 @@ export async function whyPage(frame: Frame, core: Core): Promise<Content> {
     </form>`);
   if (!subject) return form;
 
-  const { sections, broken } = await why(core, { subject, event }, true);
-  const verdict = broken
-    ? notice("bad", html`<strong>First broken link: ${broken.step}.</strong> ${broken.text} ${broken.remedy}`)
-    : notice("good", "No link is broken.");
-  return [verdict, sections.map(sectionCard), form];
+  const diagnosis = await why(core, { subject, event }, true);
+  const { status, text, remedy } = verdictOf(diagnosis);
+  const verdict = notice(TONES[status], html`<strong>${text}</strong> ${remedy}`);
+  return [verdict, diagnosis.sections.map(sectionCard), form];
 }
 
 function sectionCard({ title, findings }: Section): Html {
