@@ -1,8 +1,7 @@
 import { z } from "zod";
+import { NOT_A_WEB_URL, webUrl } from "../runtime/web-url.ts";
 
 const name = z.string().min(1);
-
-const webUrl = z.url({ protocol: /^https?$/, error: "must be an http:// or https:// URL" });
 
 const subjectMapping = {
   claim: name.default("sub").describe("The claim that says who this is"),
@@ -24,7 +23,7 @@ const openid = z
   })
   .refine(({ issuer, clientId }) => clientId === "" || webUrl.safeParse(issuer).success, {
     path: ["issuer"],
-    error: "must be an http:// or https:// URL",
+    error: NOT_A_WEB_URL,
   });
 
 const outside = z.strictObject({

@@ -1,10 +1,9 @@
 import { z } from "zod";
 import { parseOrExplain } from "../runtime/explain.ts";
+import { webUrl } from "../runtime/web-url.ts";
 import { authSchema } from "./auth.ts";
 
 const count = z.int().positive();
-
-const webUrl = z.url({ protocol: /^https?$/, error: "must be an http:// or https:// URL" });
 
 const publicUrl = webUrl
   .refine((url) => !/[?#@]/.test(url), "must have no query, fragment or user name")

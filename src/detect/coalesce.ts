@@ -82,11 +82,12 @@ export class Coalescer {
     const { store, log, catalog, clock, logger } = this.parts;
     this.#timer = undefined;
     const now = clock.now();
+    const longest = Math.max(
+      0,
+      ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0),
+    );
     // A window that ends later than any could was opened before the clock was set back.
-    const horizon =
-      now +
-      SECOND *
-        (1 + Math.max(0, ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0)));
+    const horizon = now + (longest + 1) * SECOND;
     try {
       store.transaction(() => {
         for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {

@@ -69,7 +69,7 @@ export function idBefore(id: Cursor, count: number): Cursor | undefined {
   if (!/^[1-9]\d*$/.test(String(id))) return id;
   const earlier = BigInt(id) - BigInt(count);
   if (earlier <= 0n) return undefined;
-  // A source in code may sort ids that it keeps as text as text, where "950" is after "1050".
+  // A source in code may compare such ids as text, where "950" is after "1050".
   if (typeof id === "string") return String(earlier).length === id.length ? String(earlier) : id;
   return Number(earlier);
 }

@@ -23,6 +23,7 @@ export async function sweepDiff(sweep: Sweep, detection: DiffDetection): Promise
   if (!saved) {
     await sweep.forgetAll();
     baseline = "first";
+    await save({ definition, baseline });
   } else if (toJson(saved.definition) !== toJson(definition)) {
     // An edit that does not even run must leave the snapshot as it is.
     const tryEdited = () => sweep.peek(detection.read());
@@ -32,9 +33,8 @@ export async function sweepDiff(sweep: Sweep, detection: DiffDetection): Promise
       tryEdited,
     });
     baseline = "afterEdit";
-  }
-  if (baseline !== saved?.baseline || toJson(saved?.definition) !== toJson(definition))
     await save({ definition, baseline });
+  }
 
   const rows = await compare(sweep, detection, baseline);
   if (!baseline) return;
@@ -55,9 +55,8 @@ async function compare(sweep: Sweep, detection: DiffDetection, baseline: Checkpo
   ];
   const eventsWhere = (matches: (rule: ChangeRule) => boolean): Row[] =>
     rules.filter(([, rule]) => matches(rule)).map(([change]) => ({ change }));
-  const [added = [], removed = []] = ["added", "removed"].map((name) =>
-    eventsWhere((rule) => !baseline && rule === name),
-  );
+  const added = eventsWhere((rule) => !baseline && rule === "added");
+  const removed = eventsWhere((rule) => !baseline && rule === "removed");
 
   const comparison = new Comparison(sweep, detection, {
     identify: (row, key) => ({ key: JSON.stringify(key), value: snapshotOf(row, columns) }),

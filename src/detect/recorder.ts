@@ -7,6 +7,7 @@ import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Coalescer } from "./coalesce.ts";
+import { toJson } from "./comparison.ts";
 import { Misfit, shapeEvent } from "./shape.ts";
 
 function statements(store: Store) {
@@ -50,8 +51,7 @@ export class Recorder {
 
   keepMisfit(kind: EventKind, row: Row, reason: string): void {
     const { store, clock, logger } = this.parts;
-    const text = JSON.stringify(row, (_, value) => (typeof value === "bigint" ? String(value) : value));
-    this.#sql.keepMisfit.run({ name: kind.name, foundAt: clock.now(), reason, row: text });
+    this.#sql.keepMisfit.run({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
     store.afterCommit(() =>
       logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
     );

@@ -7,7 +7,7 @@ import { idText } from "../source/ids.ts";
 import { fillLink, linkColumns } from "../source/link.ts";
 
 /** A webhook body is at most 262,144 bytes. The rest is room for the id, name, time, tool and cursor. */
-export const MAX_DATA_BYTES = 262_144 - 512;
+const MAX_DATA_BYTES = 262_144 - 512;
 
 /** Why a row cannot become an event. */
 export class Misfit extends Error {

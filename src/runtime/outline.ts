@@ -7,12 +7,8 @@ type JsonSchema = z.core.JSONSchema.JSONSchema;
 /** What a schema allows at one place in a value: one entry for each alternative. */
 export type Outline = JsonSchema[];
 
-export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  return z.toJSONSchema(schema, { io: "input", unrepresentable: "any", target: "draft-7" });
-}
-
 export function outlineOf(schema: z.ZodType): Outline {
-  return alternatives(jsonSchemaOf(schema));
+  return alternatives(z.toJSONSchema(schema, { io: "input", unrepresentable: "any", target: "draft-7" }));
 }
 
 /** What is allowed under `key` of `parent`, where `outline` is the parent's own. */

@@ -1,14 +1,15 @@
 import { dirname, relative, resolve } from "node:path";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { type HostAddress, openHost } from "../../source/sql/host.ts";
+import { URL_SCHEMES } from "../../source/sql/problems.ts";
 import { findCandidates } from "./candidates.ts";
 import { draftConfig } from "./draft.ts";
 import { writeNewFiles } from "./files.ts";
 import { readTables, type Table } from "./tables.ts";
 
 export function addressOf(database: string): HostAddress {
-  if (/^postgres(ql)?:\/\//.test(database)) return { type: "postgres", url: database };
-  if (/^(mysql|mariadb):\/\//.test(database)) return { type: "mysql", url: database };
+  if (URL_SCHEMES.postgres.test(database)) return { type: "postgres", url: database };
+  if (URL_SCHEMES.mysql.test(database)) return { type: "mysql", url: database };
   // Whatever else looks like a connection string may hold a password, so it is not repeated.
   if (/:\/\/|:[^\\/]*@|(password|pwd)\s*=/i.test(database) || database === "") {
     throw new UsageError(

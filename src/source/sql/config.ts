@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { webUrl } from "../../runtime/web-url.ts";
 
 const name = z.string().min(1);
 const sql = z
@@ -64,8 +65,7 @@ const parameter = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("boolean"), value: z.boolean() }),
   z.strictObject({
     type: z.literal("probe"),
-    url: z
-      .url({ protocol: /^https?$/, error: "must be an http:// or https:// URL" })
+    url: webUrl
       .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "must have no user name or password")
       .describe("The parameter is true while a GET of this URL answers 200"),
   }),

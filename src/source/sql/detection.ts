@@ -3,7 +3,7 @@ import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } fro
 import type { DetectConfig, EventConfig } from "./config.ts";
 import { converter } from "./fields.ts";
 import type { Host, Runner } from "./host.ts";
-import { parseSql, settingsIn } from "./parse.ts";
+import { settingsIn } from "./parse.ts";
 import { Relation } from "./relation.ts";
 import { Scanner } from "./scanner.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
@@ -24,7 +24,7 @@ export function sqlDetection(context: Context, detect: DetectConfig): AppendDete
 }
 
 /** The columns that an event's query has to return. */
-export function declaredColumns(event: EventConfig, detect: DetectConfig): string[] {
+function declaredColumns(event: EventConfig, detect: DetectConfig): string[] {
   const own =
     detect.mode === "append"
       ? [detect.cursor]
@@ -86,9 +86,7 @@ function sweepRunner({ host, timeZone, earlier }: Context): Runner {
 }
 
 function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectConfig) {
-  const query = earlier
-    ? new Shared(host.dialect, earlier).complete(parseSql(detect.query, host.dialect))
-    : host.parse(detect.query);
+  const query = (earlier ? new Shared(host.dialect, earlier) : host).parse(detect.query);
   const key = keyColumns(detect);
   const declared = declaredColumns(event, detect);
   const relation = new Relation(host, query, { declared, required: earlier ? key : declared });

@@ -78,16 +78,16 @@ function shapeOf(
 ): Record<string, z.ZodType> {
   return Object.fromEntries(
     Object.entries(fields).map(([name, field]) => {
-      const { type, description, enum: values } = detailOf(field);
-      const value = values
-        ? type === "string"
-          ? z.enum(values.map(String))
-          : z.literal(values)
-        : SCHEMAS[type];
-      const schema = finish(value, detailOf(field));
-      return [name, description ? schema.describe(description) : schema];
+      const detail = detailOf(field);
+      const schema = finish(valueSchema(detail), detail);
+      return [name, detail.description ? schema.describe(detail.description) : schema];
     }),
   );
+}
+
+function valueSchema({ type, enum: values }: Detail): z.ZodType {
+  if (!values) return SCHEMAS[type];
+  return type === "string" ? z.enum(values.map(String)) : z.literal(values);
 }
 
 function toNumber(value: unknown): unknown {

@@ -14,7 +14,7 @@ import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { Row } from "../contract.ts";
 import type { Driver, Purpose, Result, Statement } from "./driver.ts";
 import { MysqlDriver } from "./mysql.ts";
-import { type Dialect, type ParsedSql, parseSql } from "./parse.ts";
+import type { Dialect, ParsedSql } from "./parse.ts";
 import { PostgresDriver } from "./postgres.ts";
 import { Setting } from "./settings.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
@@ -73,7 +73,7 @@ export class Host {
 
   /** A query with the views and the parameters that it takes from the source. */
   parse(text: string): ParsedSql {
-    return this.#shared.complete(parseSql(text, this.dialect));
+    return this.#shared.parse(text);
   }
 
   /** Runs SQL with `:name` parameters. A value that no row could have gives no rows. */
@@ -91,7 +91,7 @@ export class Host {
 
   /** A parsed query with its parameters bound, to stand by itself or inside another. */
   bind(query: ParsedSql, values: Values): Fragment {
-    const pieces = this.#shared.complete(query).parts.map((part) => {
+    const pieces = query.parts.map((part) => {
       if (typeof part === "string") return sql.raw(part);
       if (!part.setting && !Object.hasOwn(values, part.name))
         throw new Error(`the query's :${part.name} has no value`);

@@ -6,7 +6,7 @@ import { parameterNames, parseSql, settingsIn } from "./parse.ts";
 import { Shared } from "./shared.ts";
 import { clockIn } from "./time.ts";
 
-const URL_SCHEMES = { postgres: /^postgres(ql)?:\/\//, mysql: /^(mysql|mariadb):\/\// };
+export const URL_SCHEMES = { postgres: /^postgres(ql)?:\/\//, mysql: /^(mysql|mariadb):\/\// };
 
 /** The mistakes in a source that can be seen without the host, each as `source.key: problem and remedy`. */
 export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<string> {
@@ -76,7 +76,7 @@ function* enumProblems(at: string, fields: Record<string, FieldConfig>) {
 function* sqlProblems(config: SqlSourceConfig, at: string, text: string, given: string[]) {
   const broken = syntaxProblems(config, at, text);
   if (broken.length > 0) return yield* broken;
-  const query = new Shared(config.type, config).complete(parseSql(text, config.type));
+  const query = new Shared(config.type, config).parse(text);
   const known = [...given, ...Object.keys(config.parameters)].map((name) => `:${name}`).join(", ");
   const remedy =
     given.length > 0

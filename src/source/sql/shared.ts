@@ -24,12 +24,13 @@ export class Shared {
     );
   }
 
-  /** The query with its views in front and its settings in place. Completing it again changes nothing. */
-  complete(query: ParsedSql): ParsedSql {
+  /** A query with its views in front and its settings in place. */
+  parse(text: string): ParsedSql {
+    const query = parseSql(text, this.dialect);
     const parts = this.#withViews(query).map((part) =>
-      typeof part === "string" || part.setting ? part : { ...part, setting: this.#settings.get(part.name) },
+      typeof part === "string" ? part : { ...part, setting: this.#settings.get(part.name) },
     );
-    return { ...query, parts, words: [] };
+    return { ...query, parts };
   }
 
   #withViews({ parts, words }: ParsedSql): ParsedSql["parts"] {

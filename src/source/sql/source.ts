@@ -46,7 +46,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
   const host = openHost(config, options.logger, options.clock);
   const names = { declared: ["id"], required: ["id"] };
   const scopes = new Map(
-    Object.entries(mapValues(config.scopes, (text) => new Relation(host, host.parse(text), names))),
+    Object.entries(config.scopes).map(([name, text]) => [name, new Relation(host, host.parse(text), names)]),
   );
   const scopeNamed = (name: string): Relation => {
     const scope = scopes.get(name);

@@ -16,10 +16,9 @@ export function sqlTool(host: Host, config: ToolConfig): Pick<Tool, "input" | "r
   const nulls = Object.fromEntries(Object.keys(config.input).map((name) => [name, null]));
   // Only PostgreSQL loses the spelling of a query's own aliases.
   const aliases = Array.from(query.parts.join(" ").matchAll(/\bAS\s+(\w+)/gi), ([, alias = ""]) => alias);
-  const hints = host.dialect === "postgres" ? aliases : [];
   const declared = [...new Set(scopeColumns)];
-  for (const hint of hints) {
-    if (!declared.some((name) => name.toLowerCase() === hint.toLowerCase())) declared.push(hint);
+  for (const alias of host.dialect === "postgres" ? aliases : []) {
+    if (!declared.some((name) => name.toLowerCase() === alias.toLowerCase())) declared.push(alias);
   }
 
   return {
