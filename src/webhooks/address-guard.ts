@@ -1,4 +1,4 @@
-import { isIP, type LookupFunction } from "node:net";
+import { isIP, type LookupFunction, type Socket } from "node:net";
 import ipaddr from "ipaddr.js";
 import type { Dispatcher } from "undici";
 import buildConnector from "undici/lib/core/connect.js";
@@ -48,19 +48,29 @@ export function createGuardedAgent({
   const connector = (accept: (address: string) => boolean): buildConnector.connector =>
     buildConnector({
       timeout: connectTimeoutMs,
-      signal,
       autoSelectFamily: true,
       lookup: lookupOnly(resolver, accept),
     });
   const connectTrusted = connector(() => true);
   const connectPublic = connector(isPublicAddress);
 
+  const connecting = new Set<Socket>();
+  signal?.addEventListener("abort", () => {
+    for (const socket of connecting) socket.destroy(signal.reason);
+  });
+
   return new Agent({
     connect(target, done) {
       const url = new URL(`${target.protocol}//${target.host}`);
       const problem = destinationProblem(url, trustedOrigins);
       if (problem) return done(new AddressRefused(problem), null);
-      return (trustedOrigins.includes(url.origin) ? connectTrusted : connectPublic)(target, done);
+      const connect = trustedOrigins.includes(url.origin) ? connectTrusted : connectPublic;
+      // undici's types leave out that a connector returns its socket.
+      const socket = connect(target, (...result) => {
+        connecting.delete(socket);
+        done(...result);
+      }) as unknown as Socket;
+      connecting.add(socket);
     },
   });
 }

@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { Webhook } from "standardwebhooks";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
@@ -45,8 +44,6 @@ export class Poster {
   ) {
     this.#timeoutMs = parts.timeoutSeconds * SECOND;
     const { signal } = this.#closing;
-    // Every socket listens to it.
-    setMaxListeners(0, signal);
     this.#agent = createGuardedAgent({ ...parts, connectTimeoutMs: this.#timeoutMs, signal });
   }
 

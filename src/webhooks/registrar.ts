@@ -95,8 +95,9 @@ export class Registrar {
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const { after: asked, truncated } = history.startOf(request.cursor, request.maxAgeMs);
-    const after = Math.min(asked, ...replaced.map((old) => fanOut.queuedThrough(old)));
+    const start = history.startOf(request.cursor, request.maxAgeMs);
+    const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
+    const after = Math.min(start.after, ...replaced.map((old) => fanOut.queuedThrough(old)));
     const subscription: Subscription = {
       ...draft,
       ...NO_PAST,

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
@@ -86,7 +88,13 @@ test("the host's authenticate decides who calls, for how long and with which too
   let identity;
   const desk = await openDesk(t, { authenticate: () => identity() });
   const client = desk.clientFor("a-token-of-the-host");
-  for (const nobody of [undefined, {}, { subject: null }, { subject: "" }]) {
+  for (const nobody of [
+    undefined,
+    {},
+    { subject: null },
+    { subject: "" },
+    { subject: "ada", expiresAt: 1 },
+  ]) {
     identity = () => nobody;
     await assert.rejects(client.eventNames(), { status: 401 });
   }
@@ -136,4 +144,20 @@ test("through the SDK, a stalled stream is cut at a bounded size, and the offici
     if (received.push(event) === ids.length) break;
   }
   assert.deepEqual(idsOf(received), ids);
+});
+
+test("stop closes a socket that is still connecting, and its subscriber is told to try again", async (t) => {
+  const silent = createServer().listen(0, "127.0.0.1");
+  await once(silent, "listening");
+  t.after(() => silent.close());
+  const url = `https://127.0.0.1:${silent.address().port}`;
+  const desk = await openDesk(t, { webhooks: { trustedOrigins: [url], timeoutSeconds: 300 } });
+  const refused = assert.rejects(desk.as("ada").subscribe(OPENED, { ...desk.receiver.delivery(), url }), {
+    code: -32603,
+  });
+  const [socket] = await once(silent, "connection");
+  socket.resume().on("error", () => {});
+  await desk.wakeline.stop();
+  await until(() => socket.closed);
+  await refused;
 });

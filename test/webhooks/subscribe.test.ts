@@ -251,3 +251,23 @@ test("a change to the event type ends subscriptions only if it breaks them", asy
   assert.deepEqual([changed.code, changed.data.feature], [-32026, "payloadSchema"]);
   assert.deepEqual([removed.code, removed.data], [-32023, { kind: "event" }]);
 });
+
+test("a second consent takes over the first one's pending retries, and its news of a given-up event", async (t) => {
+  const desk = await openDesk(t, { webhooks: { retrySeconds: [60] } });
+  const [first, second] = [desk.as("ada", { kind: "chatgpt" }), desk.as("ada", { kind: "chatgpt" })];
+  desk.query("UPDATE connections SET clientId = 'one-client'");
+  desk.receiver.respond = ({ body }) => (body.data.id === "3" ? 200 : 500);
+  await desk.subscribe(first);
+  await desk.emit();
+  await desk.outcomes(1);
+  await desk.clock.advance(MINUTE);
+  await Promise.all([desk.emit(), desk.emit()]);
+  await desk.outcomes(4);
+
+  const { id, truncated } = await desk.subscribe(second);
+  assert.equal(truncated, true);
+  assert.deepEqual(desk.query("SELECT subscriptionId, seq FROM outbox"), [{ subscriptionId: id, seq: 2 }]);
+  assert.deepEqual(desk.query("SELECT id FROM subscriptions WHERE endedAt IS NULL"), [{ id }]);
+  await desk.clock.advance(MINUTE);
+  assert.equal((await desk.receiver.waitForEvents(5))[4].data.id, "2");
+});
