@@ -11,6 +11,7 @@ interface QueuedWrite {
 export class Store {
   #queue: QueuedWrite[] = [];
   #afterCommit: (() => void)[] = [];
+  #suspendedLockWaitMs: number | undefined;
   readonly #atomically: Database.Transaction<(work: () => unknown) => unknown>;
 
   constructor(readonly db: Database.Database) {
@@ -31,8 +32,10 @@ export class Store {
       result = this.#atomically.immediate(work) as Result;
     } catch (error) {
       this.#afterCommit.length = earlier;
+      if ((error as { code?: string } | undefined)?.code === "SQLITE_BUSY") this.#stopWaitingForLock();
       throw error;
     }
+    if (outermost) this.#waitForLockAgain();
     if (outermost) for (const effect of this.#afterCommit.splice(0)) effect();
     return result;
   }
@@ -58,6 +61,18 @@ export class Store {
   close(): void {
     this.#flush();
     this.db.close();
+  }
+
+  // Each wait blocks the thread, so while the lock stays taken, one after another would stall every request.
+  #stopWaitingForLock(): void {
+    this.#suspendedLockWaitMs ??= this.db.pragma("busy_timeout", { simple: true }) as number;
+    this.db.pragma("busy_timeout = 0");
+  }
+
+  #waitForLockAgain(): void {
+    if (this.#suspendedLockWaitMs === undefined) return;
+    this.db.pragma(`busy_timeout = ${this.#suspendedLockWaitMs}`);
+    this.#suspendedLockWaitMs = undefined;
   }
 
   #flush(): void {
