@@ -12,6 +12,7 @@ import { Followers } from "./feed/followers.ts";
 import { History } from "./feed/history.ts";
 import { EventLog } from "./feed/log.ts";
 import { Moves } from "./feed/moves.ts";
+import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
 import type { Resolver } from "./runtime/resolver.ts";
@@ -59,6 +60,7 @@ export function createCore(outside: Surroundings) {
 
   const connections = new Connections(store, clock);
   const toolCalls = new ToolCalls(store, clock);
+  const admission = new Admission(clock);
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
 
   const history = new History({ ...outside, log, retentionMs: settings.retentionDays * DAY });
@@ -78,5 +80,5 @@ export function createCore(outside: Surroundings) {
   const sender = new Sender({ ...queueing, courier, poster });
   const registrar = new Registrar({ ...queueing, sender, verifier: new Verifier({ ...outside, poster }) });
 
-  return { ...queueing, ...detection, connections, toolCalls, followers, sender, registrar };
+  return { ...queueing, ...detection, connections, toolCalls, admission, followers, sender, registrar };
 }

@@ -14,8 +14,9 @@ export const throughput: Benchmark = async (stage) => {
   const [subscriptions, events] = [100, 200];
   const total = subscriptions * events;
   const [wakeline, peer, limit] = [await stage.wakeline(), await stage.peer(), await stage.child("limit")];
-  for (const target of [wakeline, peer])
-    await subscribeAll(target, subscriptions, (n) => ({ user: n, url: `${stage.origin}/${n}` }));
+  await subscribeAll(wakeline, subscriptions, (n) => ({ user: n, url: `${stage.origin}/${n}` }));
+  // The peer limits verifications at one host, so its subscriptions share a URL and differ in an idle argument.
+  await subscribeAll(peer, subscriptions, (n) => ({ user: 0, url: stage.origin, arguments: { n } }));
   await sleep(500);
 
   const run = (cause: () => unknown) => () => rested(stage, total, cause, 200);

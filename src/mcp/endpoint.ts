@@ -12,7 +12,7 @@ import type { Authenticator } from "../auth/authenticate.ts";
 import type { Core } from "../core.ts";
 import { type Caller, ownerOf } from "../feed/caller.ts";
 import type { WireError } from "../feed/client-profiles.ts";
-import { Admission, LARGE_ANSWERS_AT_ONCE, type Ticket, tooMany } from "../runtime/admission.ts";
+import { LARGE_ANSWERS_AT_ONCE, type Ticket, tooMany } from "../runtime/admission.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
@@ -29,15 +29,15 @@ const BODY_LIMITS = { bytes: 256 * 1024, values: 20_000 };
 const SUBJECT_SHARES = 2;
 /** Only 2025-era clients send batches. A longer one would wait for turns that it holds itself. */
 const MAX_BATCH = LARGE_ANSWERS_AT_ONCE;
+const WAIT_ANSWER_BYTES = 1024 * 1024;
 
 type Answer = Response | HTTPResponse;
 
-/** `POST /mcp`. Events methods are dispatched here, which is three times as fast; the SDK serves the rest. */
+/** `POST /mcp`. Events methods are dispatched here, without the SDK's server per request. It serves the rest. */
 export class Endpoint {
   readonly #sdk: McpHttpHandler;
   readonly #requests: RateLimit;
   readonly #subjectRequests: RateLimit;
-  readonly #admission: Admission;
   readonly #origin: string;
 
   constructor(
@@ -49,7 +49,6 @@ export class Endpoint {
     const limitOf = (rate: number) => new RateLimit({ burst: 4 * rate, perSecond: rate }, core.clock);
     this.#requests = limitOf(perSecond);
     this.#subjectRequests = limitOf(SUBJECT_SHARES * perSecond);
-    this.#admission = new Admission(core.clock);
     this.#origin = new URL(core.settings.publicUrl).origin;
   }
 
@@ -57,12 +56,9 @@ export class Endpoint {
     let ticket: Ticket | undefined;
     try {
       const caller = await this.#admit(event.req);
-      ticket = this.#admission.admit(ownerOf(caller), event);
+      ticket = this.core.admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, ticket);
-      const messages = [body].flat();
-      if (messages.length > MAX_BATCH) throw refuse(413, `A batch holds at most ${MAX_BATCH} messages`);
-      for (const _ of messages.slice(1)) this.#count(caller);
-      await Promise.all(messages.filter(hasLargeAnswer).map(ticket.takeTurn));
+      await this.#makeRoom([body].flat(), caller, ticket);
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
@@ -90,7 +86,7 @@ export class Endpoint {
     const caller = await this.authenticator.authenticate(request);
     if (!caller) {
       const challenge = this.authenticator.challenge(request);
-      this.#admission.noteStranger(request, challenge);
+      this.core.admission.noteStranger(request, challenge);
       throw refuse(401, "Sign in, or send a key as a bearer token", { "www-authenticate": challenge });
     }
     this.#count(caller);
@@ -98,6 +94,20 @@ export class Endpoint {
     if (!isJsonContentType(request.headers.get("content-type")))
       throw refuse(415, "Content-Type must be application/json");
     return caller;
+  }
+
+  /** Counts each message of a batch, and waits until the caller may have the answers made. */
+  async #makeRoom(messages: unknown[], caller: Caller, ticket: Ticket): Promise<void> {
+    if (messages.length > MAX_BATCH) throw refuse(413, `A batch holds at most ${MAX_BATCH} messages`);
+    let turns = 0;
+    for (const [i, message] of messages.entries()) {
+      const { method, params } = (message ?? {}) as JSONRPCRequest;
+      if (i > 0) this.#count(caller);
+      // The waiting tool would keep a turn for as long as it waits, so it pays for its answer in advance.
+      if (method === "tools/call" && params?.name === WAIT_TOOL) ticket.charge(WAIT_ANSWER_BYTES);
+      else if (method === "tools/call" || method === "events/poll") turns++;
+    }
+    await Promise.all(Array.from({ length: turns }, ticket.takeTurn));
   }
 
   #count(caller: Caller): void {
@@ -142,12 +152,6 @@ export class Endpoint {
 
 function isEventsRequest({ id, method }: JSONRPCRequest): boolean {
   return id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD);
-}
-
-// The waiting tool would keep a turn for as long as it waits. It is counted among the streams instead.
-function hasLargeAnswer(body: unknown): boolean {
-  const { method, params } = (body ?? {}) as JSONRPCRequest;
-  return method === "events/poll" || (method === "tools/call" && params?.name !== WAIT_TOOL);
 }
 
 function eraOf(headers: Headers, body: unknown): "modern" | "legacy" | undefined {

@@ -4,14 +4,11 @@ import { requireKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
 import type { PushedEvent } from "../detect/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
-import { Admission } from "../runtime/admission.ts";
 import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
 
 const MAX_BATCH = 5000;
 const BODY_LIMITS = { bytes: 16 * 1024 * 1024, values: 100 * MAX_BATCH };
-
-const admissions = new WeakMap<Core, Admission>();
 
 const itemSchema = z.strictObject({
   name: z.string().max(128),
@@ -23,9 +20,7 @@ const itemSchema = z.strictObject({
 
 /** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
 export async function ingest(core: Core, event: H3Event): Promise<Response> {
-  const admission = admissions.get(core) ?? new Admission(core.clock);
-  admissions.set(core, admission);
-  const ticket = admission.admit(senderOf(core, admission, event.req), event);
+  const ticket = core.admission.admit(senderOf(core, event.req), event);
   try {
     return await store(core, [await readJson(event, BODY_LIMITS, ticket)].flat());
   } finally {
@@ -33,7 +28,7 @@ export async function ingest(core: Core, event: H3Event): Promise<Response> {
   }
 }
 
-function senderOf({ connections }: Core, admission: Admission, request: Request): string {
+function senderOf({ connections, admission }: Core, request: Request): string {
   try {
     return requireKey(connections, request, "ingest").id;
   } catch (error) {
