@@ -42,9 +42,10 @@ export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment)
     if (!plan.some((step) => RANGE_SEARCH.test(String(step.at(-1))))) return UNSLICED;
   }
 
-  async function edge(range: Slice, direction: Fragment): Promise<unknown> {
-    const past = range.from === undefined ? sql`` : sql`AND ${column} > ${range.from}`;
-    const where = sql`${within(column, { below: range.below })} ${past}`;
+  // The value at which a slice ends. It is past `from`, so that many equal values cannot hold the reading up.
+  async function edge({ from, below }: Slice, direction: Fragment): Promise<unknown> {
+    const start = from === undefined ? sql`${column} IS NOT NULL` : sql`${column} > ${from}`;
+    const where = below === undefined ? start : sql`${start} AND ${column} < ${below}`;
     const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(SLICE_ROWS)}`;
     return (await rowsOf(sql`SELECT ${column} FROM ${table} WHERE ${where} ${rest}`))[0]?.[0];
   }
