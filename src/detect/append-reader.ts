@@ -1,8 +1,9 @@
 import { SECOND } from "../runtime/clock.ts";
+import { toJson } from "../runtime/json.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import { type AppendDetection, type Cursor, keyColumns, type RowKey } from "../source/detection.ts";
-import { Comparison, keyOf, toJson } from "./comparison.ts";
+import { Comparison, keyOf } from "./comparison.ts";
 import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "./cursor-values.ts";
 import type { Sweep } from "./sweep.ts";
 

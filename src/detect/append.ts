@@ -1,6 +1,6 @@
+import { toJson } from "../runtime/json.ts";
 import type { AppendDetection, Cursor } from "../source/detection.ts";
 import { AppendReader, type Reading, type Witness } from "./append-reader.ts";
-import { toJson } from "./comparison.ts";
 import { isAfter } from "./cursor-values.ts";
 import { type Definition, definitionOf, finishEarlier } from "./edit.ts";
 import type { Sweep } from "./sweep.ts";

@@ -1,3 +1,4 @@
+import { toJson } from "../runtime/json.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } from "../source/detection.ts";
@@ -26,10 +27,6 @@ export interface Judge {
 
 // A row that cannot be told apart is remembered under its content, so that it is reported once.
 const MISFIT_PREFIX = "!";
-
-export function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? String(item) : item));
-}
 
 export function keyOf(detection: RowDetection, row: Row): RowKey | undefined {
   const key = keyColumns(detection).map((column) => {

@@ -1,8 +1,9 @@
+import { toJson } from "../runtime/json.ts";
 import { routingColumns, scopeEntries } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import type { ChangeRule, DiffDetection } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
-import { Comparison, toJson } from "./comparison.ts";
+import { Comparison } from "./comparison.ts";
 import { type Definition, definitionOf, finishEarlier } from "./edit.ts";
 import type { Sweep } from "./sweep.ts";
 

@@ -1,5 +1,6 @@
 import type { Moves } from "../feed/moves.ts";
 import type { Clock } from "../runtime/clock.ts";
+import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
@@ -7,7 +8,6 @@ import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Coalescer } from "./coalesce.ts";
-import { toJson } from "./comparison.ts";
 import { Misfit, shapeEvent } from "./shape.ts";
 
 function statements(store: Store) {

@@ -3,6 +3,7 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { needsOfScope } from "../feed/inquiry.ts";
 import { parseParams } from "../feed/refusal.ts";
+import { toJson } from "../runtime/json.ts";
 import type { Row, Tool } from "../source/contract.ts";
 
 export const ROW_LIMIT = 100;
@@ -44,7 +45,7 @@ export async function runReadTool(
       const held = await access.inquire().keepHeld(subject, page, (row) => needsOfScope(tool.scope, row));
       for (const row of held) {
         if (rows.length === ROW_LIMIT || characters > MAX_RESULT_CHARACTERS) return result(true);
-        const json = JSON.stringify(row, (_, value) => (typeof value === "bigint" ? String(value) : value));
+        const json = toJson(row);
         characters += json.length;
         rows.push(JSON.parse(json));
       }

@@ -1,5 +1,4 @@
 import { type H3Event, HTTPError } from "h3";
-import pLimit, { type LimitFunction } from "p-limit";
 import type { Clock } from "./clock.ts";
 import { RateLimit } from "./rate-limit.ts";
 import { digest } from "./tokens.ts";
@@ -15,7 +14,9 @@ const FAILED_SIGN_INS = { burst: 1000, perSecond: 10 };
 interface Account {
   requests: number;
   bytes: number;
-  turns?: LimitFunction;
+  turns: number;
+  /** Those who wait for a turn, in order. */
+  queue: (() => void)[];
 }
 
 /** One request's part of what its sender may hold. */
@@ -38,12 +39,12 @@ export class Admission {
   }
 
   admit(sender: string, event: H3Event): Ticket {
-    const account = this.#accounts.get(sender) ?? { requests: 0, bytes: 0 };
+    const account = this.#accounts.get(sender) ?? { requests: 0, bytes: 0, turns: 0, queue: [] };
     if (account.requests >= MAX_REQUESTS) throw tooMany(`At most ${MAX_REQUESTS} requests may be under way`);
     this.#accounts.set(sender, account);
     account.requests++;
     let charged = 0;
-    const turnEnds: (() => void)[] = [];
+    let turns = 0;
 
     return {
       charge(bytes) {
@@ -51,20 +52,15 @@ export class Admission {
         account.bytes += bytes;
         charged += bytes;
       },
-      takeTurn: () =>
-        new Promise((begin) => {
-          account.turns ??= pLimit(LARGE_ANSWERS_AT_ONCE);
-          void account.turns(
-            () =>
-              new Promise<void>((end) => {
-                turnEnds.push(end);
-                begin();
-              }),
-          );
-        }),
+      async takeTurn() {
+        if (account.turns++ >= LARGE_ANSWERS_AT_ONCE)
+          await new Promise<void>((begin) => account.queue.push(begin));
+        turns++;
+      },
       release: () =>
         afterAnswer(event, () => {
-          for (const end of turnEnds) end();
+          account.turns -= turns;
+          for (const begin of account.queue.splice(0, turns)) begin();
           account.bytes -= charged;
           if (--account.requests === 0) this.#accounts.delete(sender);
         }),

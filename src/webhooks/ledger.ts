@@ -8,8 +8,11 @@ import type { Outbox, Pending } from "./outbox.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
-/** Results wait this long for company, to share a disk flush. A crash meanwhile only repeats a delivery. */
-const LINGER_MS = 20;
+/** Results wait for company, to share a disk flush. A crash meanwhile only repeats a delivery. */
+const MIN_LINGER_MS = 20;
+const MAX_LINGER_MS = 500;
+/** A write costs by the subscriptions that it touches, not by its results, so a slow one earns a longer wait. */
+const LINGER_PER_WRITE = 20;
 
 /** How one attempt ended. */
 export interface Result {
@@ -67,6 +70,7 @@ export class Ledger {
   readonly #unwritten = new Map<string, Map<string | number, Result>>();
   readonly #listeners: ((results: Result[]) => void)[] = [];
   #timer: NodeJS.Timeout | undefined;
+  #lingerMs = MIN_LINGER_MS;
 
   constructor(
     private readonly parts: { store: Store; outbox: Outbox; subscriptions: Subscriptions; logger: Logger },
@@ -94,7 +98,7 @@ export class Ledger {
 
     const results = this.#unwritten.get(subscription.id) ?? new Map();
     this.#unwritten.set(subscription.id, results.set(messageKey(pending), result));
-    this.#timer ??= setTimeout(() => this.#writeOrRetry(), LINGER_MS);
+    this.#timer ??= setTimeout(() => this.#writeOrRetry(), this.#lingerMs);
   }
 
   stop(): void {
@@ -108,6 +112,7 @@ export class Ledger {
     this.#timer = undefined;
     const results = [...this.#unwritten.values()].flatMap((group) => [...group.values()]);
     if (results.length === 0) return;
+    const began = performance.now();
     try {
       store.transaction(() => this.#write(results));
     } catch (error) {
@@ -115,6 +120,10 @@ export class Ledger {
       this.#timer = setTimeout(() => this.#writeOrRetry(), SECOND);
       return;
     }
+    this.#lingerMs = Math.min(
+      Math.max(LINGER_PER_WRITE * (performance.now() - began), MIN_LINGER_MS),
+      MAX_LINGER_MS,
+    );
     this.#unwritten.clear();
     for (const listener of this.#listeners) listener(results);
   }

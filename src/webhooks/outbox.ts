@@ -12,6 +12,7 @@ import type { SubscriptionRecord } from "./subscription.ts";
 export type Pending = Selectable<Tables["outbox"]>;
 
 type Key = Pick<Pending, "subscriptionId" | "kind" | "seq">;
+type Place = Pick<Pending, "dueAt" | "seq">;
 type Owner = Pick<Pending, "subscriptionId">;
 
 function statements(store: Store) {
@@ -63,11 +64,12 @@ function statements(store: Store) {
     clear: store.prepare((db, p: Params<Owner>) =>
       db.deleteFrom("outbox").where("subscriptionId", "=", p.subscriptionId),
     ),
-    inDueOrder: store.prepare((db, p: Params<Owner>) =>
+    inDueOrder: store.prepare((db, p: Params<Owner & Place>) =>
       db
         .selectFrom("outbox")
         .selectAll()
         .where("subscriptionId", "=", p.subscriptionId)
+        .where((eb) => eb(eb.refTuple("dueAt", "seq"), ">=", eb.tuple(p.dueAt, p.seq)))
         .orderBy("dueAt")
         .orderBy("seq"),
     ),
@@ -139,9 +141,9 @@ export class Outbox {
     this.#sql.clear.run({ subscriptionId });
   }
 
-  /** First attempts in log order, then retries as they fall due. */
-  inDueOrder(subscriptionId: string): Iterable<Pending> {
-    return this.#sql.inDueOrder.iterate({ subscriptionId });
+  /** First attempts in log order, then retries as they fall due: all, or from a message on. */
+  inDueOrder(subscriptionId: string, { dueAt, seq }: Place = { dueAt: 0, seq: 0 }): Iterable<Pending> {
+    return this.#sql.inDueOrder.iterate({ subscriptionId, dueAt, seq });
   }
 
   eventsInOrder(subscriptionId: string): Iterable<{ seq: number }> {

@@ -25,6 +25,8 @@ const STOP_GRACE_MS = 2 * SECOND;
 class Lane {
   packed: Parcel[] = [];
   packedAt = 0;
+  /** Where the last batch ended. The next one starts there, unless the outbox has changed since. */
+  bookmark: Pending | undefined;
   /** The keys of the messages on the wire. */
   readonly sending = new Set<string | number>();
   slow = 0;
@@ -98,7 +100,7 @@ export class Sender {
   #wake(id: string): void {
     if (!this.#running) return;
     const lane = this.#laneOf(id);
-    lane.mayHaveDue = true;
+    Object.assign(lane, { mayHaveDue: true, bookmark: undefined });
     this.#enqueue(lane);
     this.#pump();
   }
@@ -156,12 +158,14 @@ export class Sender {
   }
 
   async #pack(lane: Lane): Promise<void> {
-    Object.assign(lane, { packed: [], packing: true, mayHaveDue: false });
+    const from = lane.packed.length === 0 ? lane.bookmark : undefined;
+    Object.assign(lane, { packed: [], bookmark: undefined, packing: true, mayHaveDue: false });
     try {
-      const due = this.#takeDue(lane);
+      const due = this.#takeDue(lane, from);
       if (due.length === 0) return;
       lane.packed = await this.parts.courier.pack(lane.id, due);
       lane.packedAt = this.parts.clock.now();
+      if (!lane.mayHaveDue) lane.bookmark = lane.packed.at(-1)?.pending;
       lane.mayHaveDue = true;
     } finally {
       lane.packing = false;
@@ -169,14 +173,14 @@ export class Sender {
   }
 
   /** The lane's next due messages. If it reaches one that is not due yet, it sets the alarm for that. */
-  #takeDue(lane: Lane): Pending[] {
+  #takeDue(lane: Lane, from: Pending | undefined): Pending[] {
     const { outbox, ledger, clock } = this.parts;
     const unwritten = ledger.unwritten(lane.id);
     const limit = Math.min(MAX_BATCH, Math.ceil(PACKED_AHEAD / this.#lanes.size));
     const now = clock.now();
     const due: Pending[] = [];
     if ((unwritten?.size ?? 0) >= MAX_UNWRITTEN) return due;
-    for (const pending of outbox.inDueOrder(lane.id)) {
+    for (const pending of outbox.inDueOrder(lane.id, from)) {
       const key = messageKey(pending);
       if (lane.sending.has(key) || unwritten?.has(key)) continue;
       // No longer than a timer can count, which a clock that was set far back would ask for.

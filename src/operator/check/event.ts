@@ -1,9 +1,10 @@
-import { keyOf, toJson } from "../../detect/comparison.ts";
+import { keyOf } from "../../detect/comparison.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
 import { Misfit, shapeEvent } from "../../detect/shape.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { DAY } from "../../runtime/clock.ts";
+import { toJson } from "../../runtime/json.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
