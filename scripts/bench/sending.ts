@@ -21,7 +21,7 @@ export const throughput: Benchmark = async (stage) => {
 
   const run = (cause: () => unknown) => () => rested(stage, total, cause, 200);
   const time = await medians(
-    { warmUp: 1, rounds: 7 },
+    { warmUp: 2, rounds: 15 },
     {
       wakeline: run(() => ingest(wakeline, events)),
       limit: run(() => limit.call("send", stage.origin, total)),
@@ -107,13 +107,16 @@ export const hungNeighbours: Benchmark = async (stage) => {
       arguments: { ticketId: "mine" },
     }));
   }
-  await subscribeAll(crowded, 200, (n) => ({ user: n + 1, url: `${stage.origin}/hung/${n}` }));
-  await ingest(crowded, 100);
+  await subscribeAll(crowded, 200, (n) => ({
+    user: n + 1,
+    url: `${stage.origin}/hung/${n}`,
+    arguments: { ticketId: "theirs" },
+  }));
+  await ingest(crowded, 100, { ticketId: "theirs" });
   await sleep(3000);
 
   // Long enough to span the hung attempts' timeouts, and the reconnections that follow.
-  const run = (target: Target) => () =>
-    rested(stage, 1, () => ingest(target, 1, { ticketId: "mine", teamId: 2 }), 25);
+  const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "mine" }), 25);
   const time = await medians({ warmUp: 30, rounds: 201 }, { alone: run(alone), crowded: run(crowded) });
   const figures = `${ms(time.crowded)} against ${ms(time.alone)}; ${await stage.receiver.call("hung")} attempts hung`;
   return [

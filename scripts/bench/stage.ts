@@ -14,14 +14,14 @@ import type { Target } from "./client.ts";
 
 const USERS = 1000;
 
-// Every user is in team 1. User 0 alone is also in team 2.
+// Every user is in team 1.
 const HOST_SCHEMA = `
   PRAGMA journal_mode = WAL;
   CREATE TABLE users (id INTEGER PRIMARY KEY);
   CREATE TABLE memberships (user_id INTEGER, team_id INTEGER, PRIMARY KEY (user_id, team_id));
   CREATE TABLE tickets (id INTEGER PRIMARY KEY AUTOINCREMENT, team_id INTEGER, title TEXT, status TEXT DEFAULT 'open');
   WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < ${USERS - 1}) INSERT INTO users SELECT i FROM n;
-  INSERT INTO memberships SELECT id, 1 FROM users UNION ALL SELECT 0, 2;`;
+  INSERT INTO memberships SELECT id, 1 FROM users;`;
 
 const TICKETS = "SELECT id AS ticketId, team_id AS teamId, title, status FROM tickets";
 const COMMON = {

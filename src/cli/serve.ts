@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import pino from "pino";
 import { VERSION } from "../runtime/version.ts";
@@ -27,6 +28,8 @@ export function serveCommand(): Command {
 }
 
 async function serve(options: ServeOptions): Promise<void> {
+  // On a large machine V8 lets the heap grow fourfold between collections. A sidecar should stay small.
+  setFlagsFromString("--heap-growing-percent=50");
   const config = readConfig(options);
   config.settings.listen.port = options.port ?? config.settings.listen.port;
   // A log that cannot be written, as on a full disk, must not end the server.

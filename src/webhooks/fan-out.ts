@@ -1,7 +1,9 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { LoggedEvent } from "../feed/event.ts";
 import type { EventLog } from "../feed/log.ts";
 import { matches } from "../feed/watch.ts";
 import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog } from "../source/catalog.ts";
@@ -15,6 +17,11 @@ import type { Subscriptions } from "./subscriptions.ts";
 const EVENTS_PER_STEP = 500;
 /** A step ends with the event that passes this, which bounds one transaction. */
 const DELIVERIES_PER_STEP = 5000;
+const CHECKS_AT_ONCE = 250;
+/** All subscriptions share one fan-out, so a question that hangs for one subject may hold it only this long. */
+const PATIENCE_MS = SECOND;
+
+type Wanted = Map<Subscription, LoggedEvent[]>;
 
 function statements(store: Store) {
   return {
@@ -104,22 +111,16 @@ export class FanOut {
   }
 
   async #stepLive(): Promise<void> {
-    const { store, log, subscriptions, outbox } = this.parts;
+    const { store, log, subscriptions } = this.parts;
     const { tail } = log;
     const overtaken =
       this.#through < tail ? subscriptions.all().filter(({ liveAfter }) => liveAfter < tail) : [];
     const { wanted, through } = this.#nextStep();
-    const owed = await Promise.all(
-      Array.from(
-        wanted,
-        async ([subscription, events]) => [subscription, await this.#owed(subscription, events)] as const,
-      ),
-    );
+    await this.#narrow(wanted);
     await store.commit(() => {
       for (const subscription of overtaken)
         if (subscription.endedAt === null) subscriptions.announceGap(subscription);
-      for (const [subscription, seqs] of owed)
-        if (subscription.endedAt === null) outbox.addEvents(subscription, seqs);
+      this.#queue(wanted);
       this.#sql.advance.run({ through });
       store.afterCommit(() => {
         this.#through = through;
@@ -127,10 +128,10 @@ export class FanOut {
     });
   }
 
-  #nextStep(): { wanted: Map<Subscription, LoggedEvent[]>; through: number } {
+  #nextStep(): { wanted: Wanted; through: number } {
     const { log, catalog, subscriptions } = this.parts;
     const page = log.page({ after: this.#through, limit: EVENTS_PER_STEP });
-    const wanted = new Map<Subscription, LoggedEvent[]>();
+    const wanted: Wanted = new Map();
     let deliveries = 0;
     for (const event of page.events) {
       for (const subscription of subscriptions.index.candidates(
@@ -148,20 +149,18 @@ export class FanOut {
   }
 
   async #stepReplay(subscription: Subscription): Promise<void> {
-    const { store, log, subscriptions, outbox } = this.parts;
+    const { store, log, subscriptions } = this.parts;
     const { id, name, liveAfter: through, watch, subject } = subscription;
     const after = subscription.replayAfter ?? through;
     const isOvertaken = after < log.tail;
     const page = log.page({ name, after, through, limit: EVENTS_PER_STEP });
-    const seqs = await this.#owed(
-      subscription,
-      page.events.filter((event) => matches(watch, subject, event)),
-    );
+    const wanted = new Map([[subscription, page.events.filter((event) => matches(watch, subject, event))]]);
+    await this.#narrow(wanted);
     const replayAfter = page.hasMore ? page.through : null;
     await store.commit(() => {
       if (subscription.endedAt !== null) return;
       if (isOvertaken) subscriptions.announceGap(subscription);
-      outbox.addEvents(subscription, seqs);
+      this.#queue(wanted);
       this.#sql.advanceReplay.run({ id, replayAfter });
       store.afterCommit(() => Object.assign(subscription, { replayAfter }));
     });
@@ -170,7 +169,25 @@ export class FanOut {
     if (page.hasMore && subscription.endedAt === null) this.#replaying.add(subscription);
   }
 
-  async #owed(subscription: Subscription, events: LoggedEvent[]): Promise<number[]> {
-    return (await this.parts.gate.toQueue(subscription, events)).map(({ seq }) => seq);
+  /** Leaves each subscription the events that it may see. One whose answer is late keeps all, to be checked when sent. */
+  async #narrow(wanted: Wanted): Promise<void> {
+    const entries = [...wanted];
+    for (let start = 0; start < entries.length; start += CHECKS_AT_ONCE) {
+      if (start > 0) await nextTurn();
+      const checks = entries.slice(start, start + CHECKS_AT_ONCE).map(async ([subscription, events]) => {
+        wanted.set(subscription, await this.parts.gate.toQueue(subscription, events));
+      });
+      await within(PATIENCE_MS, Promise.all(checks));
+    }
+  }
+
+  #queue(wanted: Wanted): void {
+    for (const [subscription, events] of wanted) {
+      if (subscription.endedAt === null)
+        this.parts.outbox.addEvents(
+          subscription,
+          events.map(({ seq }) => seq),
+        );
+    }
   }
 }

@@ -3,13 +3,8 @@ import { type FindCaller, mayCall } from "../feed/caller.ts";
 import type { LoggedEvent } from "../feed/event.ts";
 import type { Feed } from "../feed/feed.ts";
 import { Unanswered } from "../feed/refusal.ts";
-import { SECOND } from "../runtime/clock.ts";
-import { within } from "../runtime/deadline.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
-
-/** All subscriptions share one fan-out, so a question that hangs for one subject may hold it only this long. */
-const QUEUE_PATIENCE_MS = SECOND;
 
 /** Puts a subscription's events to the feed's access check, and ends subscriptions whose owner is gone. */
 export class Gate {
@@ -27,11 +22,10 @@ export class Gate {
     return this.#check("admit", subscription, events);
   }
 
-  /** The events that are owed. Without an answer in good time that is all of them, since each attempt is checked too. */
+  /** The events that are owed. Without an answer that is all of them, since each attempt is checked too. */
   async toQueue(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[]> {
     try {
-      const admitted = this.#check("admitAsRecorded", subscription, events).then((owed) => owed ?? []);
-      return (await within(QUEUE_PATIENCE_MS, admitted)) ?? events;
+      return (await this.#check("admitAsRecorded", subscription, events)) ?? [];
     } catch (error) {
       if (error instanceof Unanswered) return events;
       throw error;

@@ -31,6 +31,8 @@ class Lane {
   readonly sending = new Set<string | number>();
   slow = 0;
   mayHaveDue = false;
+  /** It last looked while results were outstanding, which can hide a message that was added again. */
+  awaitsLedger = false;
   packing = false;
   /** Until the alarm. */
   paused = false;
@@ -61,7 +63,10 @@ export class Sender {
     // Deferred, so that packing never starts in the middle of a commit's other effects.
     parts.outbox.onAdd((id) => queueMicrotask(() => this.#wake(id)));
     parts.ledger.onWritten((results) => {
-      for (const id of new Set(results.map(({ subscription }) => subscription.id))) this.#wake(id);
+      const stirred = results.filter(
+        ({ subscription, outcome }) => outcome === "failed" || this.#lanes.get(subscription.id)?.awaitsLedger,
+      );
+      for (const id of new Set(stirred.map(({ subscription }) => subscription.id))) this.#wake(id);
     });
   }
 
@@ -100,7 +105,7 @@ export class Sender {
   #wake(id: string): void {
     if (!this.#running) return;
     const lane = this.#laneOf(id);
-    Object.assign(lane, { mayHaveDue: true, bookmark: undefined });
+    Object.assign(lane, { mayHaveDue: true, awaitsLedger: false, bookmark: undefined });
     this.#enqueue(lane);
     this.#pump();
   }
@@ -112,7 +117,8 @@ export class Sender {
       const isHealthy = lane.slow === 0 && this.parts.subscriptions.live(lane.id)?.lastError === null;
       this.#queues[isHealthy ? "troubled" : "healthy"].delete(lane);
       this.#queues[isHealthy ? "healthy" : "troubled"].add(lane);
-    } else if (lane.sending.size === 0 && !lane.cancelAlarm) this.#lanes.delete(lane.id);
+    } else if (lane.sending.size === 0 && !lane.cancelAlarm && !lane.awaitsLedger)
+      this.#lanes.delete(lane.id);
   }
 
   #pump(): void {
@@ -161,24 +167,26 @@ export class Sender {
     const from = lane.packed.length === 0 ? lane.bookmark : undefined;
     Object.assign(lane, { packed: [], bookmark: undefined, packing: true, mayHaveDue: false });
     try {
-      const due = this.#takeDue(lane, from);
+      const limit = Math.min(MAX_BATCH, Math.ceil(PACKED_AHEAD / this.#lanes.size));
+      // One more than fits shows whether there is more.
+      const due = this.#takeDue(lane, from, limit + 1);
       if (due.length === 0) return;
-      lane.packed = await this.parts.courier.pack(lane.id, due);
+      lane.packed = await this.parts.courier.pack(lane.id, due.slice(0, limit));
       lane.packedAt = this.parts.clock.now();
       if (!lane.mayHaveDue) lane.bookmark = lane.packed.at(-1)?.pending;
-      lane.mayHaveDue = true;
+      lane.mayHaveDue ||= lane.packed.length < due.length;
     } finally {
       lane.packing = false;
     }
   }
 
   /** The lane's next due messages. If it reaches one that is not due yet, it sets the alarm for that. */
-  #takeDue(lane: Lane, from: Pending | undefined): Pending[] {
+  #takeDue(lane: Lane, from: Pending | undefined, limit: number): Pending[] {
     const { outbox, ledger, clock } = this.parts;
     const unwritten = ledger.unwritten(lane.id);
-    const limit = Math.min(MAX_BATCH, Math.ceil(PACKED_AHEAD / this.#lanes.size));
     const now = clock.now();
     const due: Pending[] = [];
+    lane.awaitsLedger ||= unwritten !== undefined || lane.sending.size > 0;
     if ((unwritten?.size ?? 0) >= MAX_UNWRITTEN) return due;
     for (const pending of outbox.inDueOrder(lane.id, from)) {
       const key = messageKey(pending);
