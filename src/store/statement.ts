@@ -35,7 +35,11 @@ const builder = new Kysely<Tables>({
   },
 });
 
-const placeholders = new Proxy({}, { get: (_, name: string) => sql.raw(`@${name}`) });
+class Placeholder {
+  constructor(readonly name: string) {}
+}
+
+const placeholders = new Proxy({}, { get: (_, name: string) => sql.val(new Placeholder(name)) });
 
 export function prepare<Values, Result>(
   db: Database.Database,
@@ -43,10 +47,12 @@ export function prepare<Values, Result>(
 ): Statement<Values, Result> {
   const { sql: text, parameters } = build(builder, placeholders as Params<Values>).compile();
   const statement = db.prepare<unknown[], Result>(text);
+  const bind = (values: Values): unknown[] =>
+    parameters.map((given) => (given instanceof Placeholder ? values[given.name as keyof Values] : given));
   return {
-    all: (values) => statement.all(parameters, values ?? {}),
-    get: (values) => statement.get(parameters, values ?? {}),
-    iterate: (values) => statement.iterate(parameters, values ?? {}),
-    run: (values) => statement.run(parameters, values ?? {}),
+    all: (values) => statement.all(...bind(values)),
+    get: (values) => statement.get(...bind(values)),
+    iterate: (values) => statement.iterate(...bind(values)),
+    run: (values) => statement.run(...bind(values)),
   };
 }

@@ -1,10 +1,9 @@
-import { Webhook } from "standardwebhooks";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import type { Resolver } from "../runtime/resolver.ts";
 import type { Failure } from "../store/migrations/004-webhooks.ts";
 import { AddressRefused, createGuardedAgent } from "./address-guard.ts";
-import { secretKey } from "./secret.ts";
+import { sign } from "./secret.ts";
 
 /** More than any challenge needs. Past it we hang up, so an endless answer costs nothing. */
 const MAX_ANSWER_BYTES = 16_384;
@@ -110,15 +109,13 @@ export class Poster {
   }
 
   #headers({ subscriptionId, secrets, id, body }: Message): Record<string, string> {
-    const now = new Date(this.parts.clock.now());
-    const sign = (secret: string): string =>
-      new Webhook(secretKey(secret) as Buffer, { format: "raw" }).sign(id, now, body);
+    const timestamp = String(Math.floor(this.parts.clock.now() / SECOND));
     return {
       "content-type": "application/json",
       "user-agent": "wakeline",
       "webhook-id": id,
-      "webhook-timestamp": String(Math.floor(now.getTime() / SECOND)),
-      "webhook-signature": secrets.map(sign).join(" "),
+      "webhook-timestamp": timestamp,
+      "webhook-signature": secrets.map((secret) => sign(secret, id, timestamp, body)).join(" "),
       "x-mcp-subscription-id": subscriptionId,
     };
   }

@@ -15,7 +15,7 @@ import type { Subscriptions } from "./subscriptions.ts";
 const LANE_WIDTH = 4;
 const MAX_BATCH = 64;
 /** Parcels packed ahead over all lanes: about what can be sent before their access check is too old. */
-const PACKED_AHEAD = 2000;
+const PACKED_AHEAD = 3000;
 /** A lane rests while this many of its results wait for the store. */
 const MAX_UNWRITTEN = 512;
 const HOLD_MS = SECOND;
