@@ -11,7 +11,8 @@ const LOCK_FILE = "wakeline.lock";
 
 // "WKLN", so that another program's database is never migrated by mistake.
 const APPLICATION_ID = 0x574b4c4e;
-const WAL_SIZE_LIMIT = 16 * 1024 * 1024;
+const WAL_SIZE_LIMIT = 32 * 1024 * 1024;
+const PAGE_SIZE = 4096;
 
 /** Opens the store in `dataDir`, creating and migrating it as needed. Waiting for a lock blocks the thread. */
 export function openStore(dataDir: string, { lockWaitMs = 5000 } = {}): Store {
@@ -24,6 +25,10 @@ export function openStore(dataDir: string, { lockWaitMs = 5000 } = {}): Store {
     // A reopened WAL file falls back to NORMAL, which can lose the last commits in a power cut.
     db.pragma("synchronous = FULL");
     db.pragma(`journal_size_limit = ${WAL_SIZE_LIMIT}`);
+    // A page that changes often is then copied to the main file less often.
+    db.pragma(`wal_autocheckpoint = ${WAL_SIZE_LIMIT / PAGE_SIZE / 2}`);
+    // Each write in a group commit is a savepoint, whose undo log would otherwise spill to a temporary file.
+    db.pragma("temp_store = MEMORY");
     migrate(db);
     return new Store(db);
   } catch (error) {

@@ -12,7 +12,7 @@ import type { Subscriptions } from "./subscriptions.ts";
 const MIN_LINGER_MS = 20;
 const MAX_LINGER_MS = 500;
 /** A write costs by the subscriptions that it touches, not by its results, so a slow one earns a longer wait. */
-const LINGER_PER_WRITE = 20;
+const LINGER_PER_WRITE = 40;
 
 /** How one attempt ended. */
 export interface Result {
