@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { parse } from "jsonc-parser";
 import { openPage, withoutBrowser } from "../support/browser.ts";
@@ -305,7 +306,8 @@ test("the Gitea preset, beside a real Gitea", { skip: withoutGitea }, async (t) 
     db.close();
 
     let isWriting = true;
-    const comment = (body) => ben("POST", `${APP}/issues/1/comments`, { body });
+    // With a pause, since writes back to back compete with Gitea's own notifier for its one lock.
+    const comment = (body) => sleep(40).then(() => ben("POST", `${APP}/issues/1/comments`, { body }));
     const writing = (async () => {
       while (isWriting) await comment("meanwhile");
     })();
