@@ -7,7 +7,7 @@ const filesIn = (folder, ending) =>
   readdirSync(folder, { recursive: true }).filter((file) => file.endsWith(ending));
 
 test("imports point the way that the architecture page says", () => {
-  const table = readFileSync("docs/architecture.md", "utf8").split("| In `src/` |")[1].split("\n\n")[0];
+  const table = readFileSync("docs/architecture.md", "utf8").split("| In `src/`")[1].split("\n\n")[0];
   const rows = table
     .split("\n")
     .slice(2)

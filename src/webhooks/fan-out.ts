@@ -116,7 +116,7 @@ export class FanOut {
     const overtaken =
       this.#through < tail ? subscriptions.all().filter(({ liveAfter }) => liveAfter < tail) : [];
     const { wanted, through } = this.#nextStep();
-    await this.#narrow(wanted);
+    if (!(await this.#narrow(wanted))) return;
     await store.commit(() => {
       for (const subscription of overtaken)
         if (subscription.endedAt === null) subscriptions.announceGap(subscription);
@@ -155,7 +155,7 @@ export class FanOut {
     const isOvertaken = after < log.tail;
     const page = log.page({ name, after, through, limit: EVENTS_PER_STEP });
     const wanted = new Map([[subscription, page.events.filter((event) => matches(watch, subject, event))]]);
-    await this.#narrow(wanted);
+    if (!(await this.#narrow(wanted))) return;
     const replayAfter = page.hasMore ? page.through : null;
     await store.commit(() => {
       if (subscription.endedAt !== null) return;
@@ -169,9 +169,13 @@ export class FanOut {
     if (page.hasMore && subscription.endedAt === null) this.#replaying.add(subscription);
   }
 
-  /** Leaves each subscription the events that it may see. One whose answer is late keeps all, to be checked when sent. */
-  async #narrow(wanted: Wanted): Promise<void> {
-    const entries = [...wanted];
+  /**
+   * Leaves each subscription the events that it may see. One whose answer is late keeps all, to be checked when
+   * they are sent. Returns false if a stop cut the questions short, which leaves the step to the next start.
+   */
+  async #narrow(wanted: Wanted): Promise<boolean> {
+    // By subject, so that one whose questions hang holds up one batch and not all of them.
+    const entries = [...wanted].sort(([a], [b]) => (`${a.subject}` < `${b.subject}` ? -1 : 1));
     for (let start = 0; start < entries.length; start += CHECKS_AT_ONCE) {
       if (start > 0) await nextTurn();
       const checks = entries.slice(start, start + CHECKS_AT_ONCE).map(async ([subscription, events]) => {
@@ -179,6 +183,7 @@ export class FanOut {
       });
       await within(PATIENCE_MS, Promise.all(checks));
     }
+    return this.#running;
   }
 
   #queue(wanted: Wanted): void {

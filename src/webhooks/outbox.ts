@@ -11,7 +11,7 @@ import type { SubscriptionRecord } from "./subscription.ts";
 /** A message that waits to be acknowledged. */
 export type Pending = Selectable<Tables["outbox"]>;
 
-type Key = Pick<Pending, "subscriptionId" | "kind" | "seq">;
+type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
 type Place = Pick<Pending, "dueAt" | "seq">;
 type Owner = Pick<Pending, "subscriptionId">;
 
@@ -29,8 +29,15 @@ function statements(store: Store) {
           attempts: 0,
           dueAt: 0,
         })
-        // Adding what is already there sends it now, under the `webhook-id` that it had.
-        .onConflict((conflict) => conflict.doUpdateSet({ dueAt: 0 })),
+        // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
+        // first under a new one, so that the first one's acknowledgement does not settle it.
+        .onConflict((conflict) =>
+          conflict.doUpdateSet({
+            dueAt: 0,
+            messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
+            body: sql`excluded.body`,
+          }),
+        ),
     ),
     postpone: store.prepare((db, p: Params<Key & { attempts: number; dueAt: number }>) =>
       db
@@ -38,7 +45,8 @@ function statements(store: Store) {
         .set({ attempts: p.attempts, dueAt: p.dueAt })
         .where("subscriptionId", "=", p.subscriptionId)
         .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq),
+        .where("seq", "=", p.seq)
+        .where("messageId", "is", p.messageId),
     ),
     hasten: store.prepare((db, p: Params<{ latest: string }>) => {
       const latest = sql<number>`${p.latest} ->> (attempts - 1)`;
@@ -53,7 +61,8 @@ function statements(store: Store) {
         .deleteFrom("outbox")
         .where("subscriptionId", "=", p.subscriptionId)
         .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq),
+        .where("seq", "=", p.seq)
+        .where("messageId", "is", p.messageId),
     ),
     handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
       compile: () =>

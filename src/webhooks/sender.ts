@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ANSWER_LIFE_MS } from "../feed/access.ts";
 import { Unanswered } from "../feed/refusal.ts";
-import { type Cancel, type Clock, DAY, SECOND } from "../runtime/clock.ts";
+import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
-import type { Courier, Parcel } from "./courier.ts";
+import type { Courier } from "./courier.ts";
+import { Lane } from "./lane.ts";
 import { type Ledger, messageKey } from "./ledger.ts";
 import type { Outbox, Pending } from "./outbox.ts";
 import type { Poster } from "./poster.ts";
@@ -20,26 +21,6 @@ const PACKED_AHEAD = 3000;
 const MAX_UNWRITTEN = 512;
 const HOLD_MS = SECOND;
 const STOP_GRACE_MS = 2 * SECOND;
-
-/** One subscription's share of the sender. It exists only while the subscription has something pending. */
-class Lane {
-  packed: Parcel[] = [];
-  packedAt = 0;
-  /** Where the last batch ended. The next one starts there, unless the outbox has changed since. */
-  bookmark: Pending | undefined;
-  /** The keys of the messages on the wire. */
-  readonly sending = new Set<string | number>();
-  slow = 0;
-  mayHaveDue = false;
-  /** It last looked while results were outstanding, which can hide a message that was added again. */
-  awaitsLedger = false;
-  packing = false;
-  /** Until the alarm. */
-  paused = false;
-  cancelAlarm: Cancel | undefined;
-
-  constructor(readonly id: string) {}
-}
 
 interface Parts {
   poster: Poster;
@@ -105,7 +86,7 @@ export class Sender {
   #wake(id: string): void {
     if (!this.#running) return;
     const lane = this.#laneOf(id);
-    Object.assign(lane, { mayHaveDue: true, awaitsLedger: false, bookmark: undefined });
+    lane.lookAgain();
     this.#enqueue(lane);
     this.#pump();
   }
@@ -158,6 +139,9 @@ export class Sender {
       this.#setAlarm(lane, HOLD_MS);
     }
     if (key !== undefined) lane.sending.delete(key);
+    // A parcel whose subscription had ended leaves no result to wait for.
+    if (lane.awaitsLedger && lane.sending.size === 0 && !this.parts.ledger.unwritten(lane.id))
+      lane.lookAgain();
     if (release()) lane.slow--;
     this.#enqueue(lane);
     this.#pump();

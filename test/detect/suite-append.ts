@@ -183,6 +183,26 @@ export function appendSuite({ type, create }: Engine) {
     });
   }
 
+  const textCursors = {
+    "a longer word among them": ["SELECT CAST(n AS CHAR(9)) AS at", "12-old", ["501", "502"]],
+    "decimals before them": ["SELECT CONCAT(n + 99, '.5') AS at", "600.5", ["601", "602"]],
+    "leading zeros that run out": ["SELECT CONCAT('0', n + 498) AS at", "0999", ["1000", "1001"]],
+  };
+  for (const [what, [oldRows, lastOld, later]] of Object.entries(textCursors)) {
+    test(`numbers kept as text bring no old row back, with ${what}`, async (t) => {
+      const db = await create(t, "CREATE TABLE items (id VARCHAR(9))");
+      const add = (id) => db.exec(`INSERT INTO items VALUES ('${id}')`);
+      await db.exec(`INSERT INTO items ${oldRows} FROM ${numbers(type, 500)}`);
+      await add(lastOld);
+      const rig = createRig(t, oneEvent(db, { ...byId, query: "SELECT LOWER(id) AS id FROM items" }));
+      assert.deepEqual(await rig.settle(), []);
+      for (const id of later) {
+        await add(id);
+        assert.deepEqual(ids(await rig.settle()), [Number(id)]);
+      }
+    });
+  }
+
   test("times kept as text, with and without the T, arrive once each", async (t) => {
     const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
     await insert(db, 1, "2024-05-01T10:00:00.000Z");

@@ -202,3 +202,34 @@ test("50,000 overdue deliveries go out a few at a time, and new events overtake 
   assert.ok(desk.query("SELECT count(*) AS n FROM outbox")[0].n > 25_000);
   assert.ok(mostOpen <= 400, `${mostOpen} at once`);
 });
+
+test("a gap that arises while another is on its way is announced too", async (t) => {
+  const desk = await openDesk(t, { webhooks: { retrySeconds: [] } });
+  const held = [];
+  desk.receiver.respond = ({ body }, response) =>
+    body.type ? void held.push(response) : body.data.title ? 500 : 200;
+  await desk.subscribe(desk.as("ada"));
+  for (const [i, title] of ["lost", undefined, "lost", undefined].entries()) {
+    await desk.emit("red", { title });
+    await desk.outcomes(i + 1);
+  }
+  await until(() => held.length === 1);
+  held[0].end();
+  await until(() => held.length === 2);
+  held[1].end();
+});
+
+test("a subscription made anew under an id with attempts under way does not wait for the sweep", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const held = [];
+  desk.receiver.respond = (_, response) => void held.push(response);
+  const { cursor } = await desk.subscribe(ada);
+  await Promise.all(Array.from({ length: 5 }, () => desk.emit()));
+  await desk.receiver.waitForEvents(4);
+  await ada.unsubscribe(OPENED, desk.receiver.delivery());
+  await desk.subscribe(ada, { cursor: (await ada.poll(OPENED, cursor, { maxEvents: 4 })).cursor });
+  desk.receiver.respond = () => 200;
+  for (const response of held) response.end();
+  assert.equal((await desk.receiver.waitForEvents(5))[4].data.id, "5");
+});

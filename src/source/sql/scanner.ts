@@ -6,7 +6,7 @@ import type { Fragment, Host, Runner } from "./host.ts";
 import { readInOrder } from "./paging.ts";
 import { type Relation, ref } from "./relation.ts";
 import { type Slice, type Slicer, slicerOf, within } from "./slices.ts";
-import { atLeastNumber, isNumberText, slicesFromTime } from "./text-cursor.ts";
+import { atLeastNumber, isNumberText, isSmallerDecimal, onlyDigits, slicesFromTime } from "./text-cursor.ts";
 import { asStored, indexOfColumn, integerOf, readable, toRows } from "./values.ts";
 
 const STRAY_VALUES = 4;
@@ -35,8 +35,7 @@ export class Scanner {
     const column = await this.#cursor();
     // An integer too large for a number was kept as text, which SQLite would sort after every integer.
     const bound = (this.host.dialect === "sqlite" && integerOf(String(from))) || asStored(from, column);
-    if (column.isText && isNumberText(from))
-      yield* this.#readUp([{}], atLeastNumber(ref(column), bound, from.length));
+    if (column.isText && isNumberText(from)) yield* this.#sinceNumberText(ref(column), from);
     else yield* this.#readUp((column.isText && slicesFromTime(from)) || [{ from: bound }]);
   }
 
@@ -53,13 +52,21 @@ export class Scanner {
     return strays[0];
   }
 
+  async *#sinceNumberText(column: Fragment, from: string): AsyncIterable<Row[]> {
+    // A SQLite expression can hold integers beside its text, and all text sorts after those.
+    const text = this.host.dialect === "sqlite" ? sql`CAST(${column} AS TEXT)` : column;
+    for await (const rows of this.#readUp([{}], atLeastNumber(text, from))) {
+      yield rows.filter((row) => !isSmallerDecimal(row[this.order[0] as string], from));
+    }
+  }
+
   /** The greatest number or time, given the one that the database sorts last. */
   async #greatestLike(last: Cursor): Promise<Cursor | undefined> {
     const column = await this.#cursor();
     if (!column.isText) return last;
     if (isNumberText(last)) {
       const text = ref(column);
-      return this.#first(sql`WHERE ${text} IS NOT NULL ORDER BY LENGTH(${text}) DESC, ${text} DESC`);
+      return this.#first(sql`WHERE ${onlyDigits(text)} ORDER BY LENGTH(${text}) DESC, ${text} DESC`);
     }
     const [spaced] = slicesFromTime(last) ?? [];
     return (spaced && (await this.#lastIn(spaced))) ?? last;

@@ -11,10 +11,21 @@ export function isNumberText(cursor: unknown): cursor is string {
   return typeof cursor === "string" && WHOLE_NUMBER.test(cursor);
 }
 
-/** The condition that a column holds this number of `digits` digits, or a greater one. No index serves it. */
-export function atLeastNumber(column: Fragment, number: unknown, digits: number): Fragment {
-  const [length, wanted] = [sql`LENGTH(${column})`, sql.lit(digits)];
+/** The condition that a text column holds this number or a greater one. No index serves it. */
+export function atLeastNumber(column: Fragment, number: string): Fragment {
+  const [length, wanted] = [sql`LENGTH(${column})`, sql.lit(number.length)];
   return sql`(${length} > ${wanted} OR (${length} = ${wanted} AND ${column} >= ${number}))`;
+}
+
+/** "100.5" is longer than "502", so `atLeastNumber` lets it through. */
+export function isSmallerDecimal(cursor: unknown, number: string): boolean {
+  return /^\d+\.\d+$/.test(String(cursor)) && Number(cursor) < Number(number);
+}
+
+/** The condition that a text column holds nothing but digits, in SQL that every database has. */
+export function onlyDigits(column: Fragment): Fragment {
+  const without = (text: Fragment, digit: string): Fragment => sql`REPLACE(${text}, ${sql.lit(digit)}, '')`;
+  return sql`LENGTH(${[..."0123456789"].reduce(without, column)}) = 0`;
 }
 
 /**
