@@ -37,10 +37,10 @@ export const diffSweep: Benchmark = async (stage) => {
     await subscribeAll(wakeline, 1, () => ({ user: 1, url: stage.origin, name: "detected" }));
     const close = wakeline.host.prepare("UPDATE tickets SET status = 'closed' WHERE id = ?");
     let next = tickets;
-    let lastMs = tickets / 100;
+    let lastMs = 0;
     return async () => {
       // Sweeps rest in proportion to their length, and the rest is no part of the next one.
-      await sleep(10 * lastMs);
+      await sleep(6 * lastMs);
       let sweeping = true;
       const polling = (async () => {
         for (; sweeping; await sleep(20))
