@@ -3,7 +3,6 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { parse } from "jsonc-parser";
 import { openPage, withoutBrowser } from "../support/browser.ts";
@@ -296,6 +295,8 @@ test("the Gitea preset, beside a real Gitea", { skip: withoutGitea }, async (t) 
 
   await t.test("Gitea's writes all succeed while we take in a large instance", async (t) => {
     await server.stop();
+    // Filling the file holds its lock for longer than Gitea waits.
+    await gitea.stop();
     const db = new Database(gitea.database);
     assert.equal(db.pragma("journal_mode", { simple: true }), "delete");
     const many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200000)";
@@ -304,10 +305,10 @@ test("the Gitea preset, beside a real Gitea", { skip: withoutGitea }, async (t) 
       ${many} INSERT INTO release (repo_id, tag_name, is_tag) SELECT 2, 'old-' || i, i % 10 > 0 FROM n;
     `);
     db.close();
+    await gitea.restart();
 
     let isWriting = true;
-    // With a pause, since writes back to back compete with Gitea's own notifier for its one lock.
-    const comment = (body) => sleep(40).then(() => ben("POST", `${APP}/issues/1/comments`, { body }));
+    const comment = (body) => ben("POST", `${APP}/issues/1/comments`, { body });
     const writing = (async () => {
       while (isWriting) await comment("meanwhile");
     })();

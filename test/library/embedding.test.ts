@@ -52,20 +52,25 @@ test("stop is not held up by a host that hangs, a pending retry or an open strea
   await desk.emit();
   await desk.outcomes(1);
   const stream = (await ada.send("events/stream", { name: OPENED })).text();
+  const { holds } = desk.host.source;
   let asked = false;
   desk.host.source.holds = () => {
     asked = true;
     return new Promise(() => {});
   };
-  await desk.emit();
+  const unanswered = await desk.emit();
   await until(() => asked);
 
   await desk.wakeline.stop();
   assert.match(await stream, /"resultType":"complete"/);
   assert.equal(desk.clock.pendingTimers, 0);
-  assert.equal(desk.query("SELECT 1 FROM outbox").length, 2);
   await assert.rejects(desk.emit(), /has been stopped/);
   assert.equal((await ada.send("events/list")).status, 503);
+
+  await desk.restart(() => Object.assign(desk.host.source, { holds }));
+  await desk.outcomes(2);
+  assert.deepEqual(idsOf(desk.receiver.events()), ["1", unanswered]);
+  assert.equal(desk.query("SELECT 1 FROM outbox").length, 2);
 });
 
 test("a source or setting that is wrong is refused by its key, and the data folder stays free", async () => {
