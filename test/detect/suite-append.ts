@@ -216,6 +216,18 @@ export function appendSuite({ type, create }: Engine) {
     }
   });
 
+  for (const utc of ["+00:00", " +0000 UTC"]) {
+    test(`times kept as text lose no row when the host moves from "${utc}" to a zone behind it`, async (t) => {
+      const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
+      const rig = createRig(t, oneEvent(db, byTime));
+      const local = (hours) => new Date(rig.clock.now() + hours * 3_600_000).toISOString().slice(0, 19);
+      await insert(db, 1, local(0) + utc);
+      assert.deepEqual(await rig.settle(), []);
+      await insert(db, 2, `${local(-8)}-08:00`);
+      assert.deepEqual(ids(await rig.settle()), [2]);
+    });
+  }
+
   test("Unix time as a cursor, beside a row dated in the year 9999", async (t) => {
     const db = await create(
       t,
