@@ -13,7 +13,8 @@ const PLANS: Record<Dialect, { explain: string; unindexed: RegExp }> = {
     explain: "EXPLAIN",
     unindexed: /^Limit[^\n]*\n(?:\s*(?:-> {2}Gather Merge|Workers Planned)[^\n]*\n)*\s*-> {2}Sort/,
   },
-  mysql: { explain: "EXPLAIN", unindexed: /Using filesort/ },
+  // MySQL 9.5 and later print a tree unless told otherwise.
+  mysql: { explain: "EXPLAIN FORMAT=TRADITIONAL", unindexed: /Using filesort/ },
 };
 
 /** Whether the host's own plan for finding an append event's newest row goes without an index. */
