@@ -98,10 +98,11 @@ export class AppendReader {
   }
 
   /** The floor that a latest cursor allows: for a time, the earliest to come, and for an id, `ids` before it. */
-  floorBelow(latest: Cursor, ids: number): Cursor | undefined {
+  async floorBelow(latest: Cursor, ids: number): Promise<Cursor | undefined> {
     if (isStray(latest)) return undefined;
     if (!this.isTime(latest)) return idBefore(latest, ids);
-    return earliestNewTime(latest, this.sweep.parts.clock.now(), this.lateMs);
+    const isText = await this.detection.comparesText?.();
+    return earliestNewTime(latest, this.sweep.parts.clock.now(), this.lateMs, isText);
   }
 
   isTime(cursor: Cursor): boolean {

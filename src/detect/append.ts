@@ -91,7 +91,7 @@ class WindowSweep {
     const hasSameColumns =
       toJson({ ...saved.definition, version: detection.version }) === toJson(this.#definition);
     if (isFinished || !hasSameColumns || (await this.#reader.hasMoreUnseenThan(FLOOD, saved.floor)))
-      return this.#save(this.#stillWaiting(saved, this.#baselineAt(latest)));
+      return this.#save(this.#stillWaiting(saved, await this.#baselineAt(latest)));
     return this.#save({ ...saved, definition: this.#definition });
   }
 
@@ -110,7 +110,7 @@ class WindowSweep {
     if (floor === undefined || !this.#reader.isTime(floor) || floorAt <= this.sweep.parts.clock.now())
       return saved;
     return this.#save({
-      ...this.#baselineAt(floor),
+      ...(await this.#baselineAt(floor)),
       oldThrough: isAfter(oldThrough, floor) ? oldThrough : floor,
     });
   }
@@ -168,7 +168,7 @@ class WindowSweep {
   ): Promise<Checkpoint> {
     let { floor, floorAt, next, witness, early, vanished } = checkpoint;
     const now = this.sweep.parts.clock.now();
-    const proposal = last && this.#reader.floorBelow(last.cursor, 0);
+    const proposal = last && (await this.#reader.floorBelow(last.cursor, 0));
     // The ids that it stood on are gone and may be used again, or the clock was set back.
     const isUnfounded = next && !this.#reader.isTime(next.floor) && isAfter(next.floor, proposal);
     if (next && (isUnfounded || next.since > now)) next = undefined;
@@ -182,12 +182,12 @@ class WindowSweep {
     return { definition: this.#definition, floor, floorAt, next, witness, early, vanished };
   }
 
-  #baseline(latest: Cursor | undefined, vanished?: Checkpoint["vanished"]): Promise<Checkpoint> {
-    return this.#save({ ...this.#baselineAt(latest), vanished });
+  async #baseline(latest: Cursor | undefined, vanished?: Checkpoint["vanished"]): Promise<Checkpoint> {
+    return this.#save({ ...(await this.#baselineAt(latest)), vanished });
   }
 
-  #baselineAt(latest: Cursor | undefined): Checkpoint {
-    const floor = latest === undefined ? undefined : this.#reader.floorBelow(latest, BASELINE_IDS);
+  async #baselineAt(latest: Cursor | undefined): Promise<Checkpoint> {
+    const floor = latest === undefined ? undefined : await this.#reader.floorBelow(latest, BASELINE_IDS);
     return { definition: this.#definition, floor, floorAt: this.sweep.parts.clock.now(), oldThrough: latest };
   }
 

@@ -1,11 +1,10 @@
 import { HOUR, SECOND } from "../runtime/clock.ts";
-import { type Cursor, isOrdinal } from "../source/detection.ts";
+import { areSameWidthIds, type Cursor, isOrdinal } from "../source/detection.ts";
 
 const NUMBER = /^-?\d+(\.\d+)?$/;
 const INTEGER = /^-?\d+$/;
 const TIME = /^(\d{4}-\d\d-\d\d)(?:([T ])(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(.*))?$/;
-// Not "+00:00": an app that writes an offset follows its machine's zone, which someone may change.
-const UTC = /^ ?(Z|UTC)/i;
+const UTC = /^ ?(Z|UTC|\+00(:?00)?)/i;
 
 // Unix time in seconds has been past this since 2001. Few ids get there.
 const FIRST_UNIX_TIME = 1e9;
@@ -25,8 +24,10 @@ export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
   const [x, y] = [spaced(a), spaced(b)];
   if (INTEGER.test(x) && INTEGER.test(y)) return BigInt(x) > BigInt(y);
   if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) > Number(y);
-  // A stray "n/a" or "infinity" among numbers or times must not become the floor.
-  return isOrdinal(a) === isOrdinal(b) ? x > y : isOrdinal(a);
+  // A stray "n/a", "infinity" or "999-old" among numbers or times must not become the floor.
+  if (isOrdinal(a) !== isOrdinal(b)) return isOrdinal(a);
+  const isOneOdd = !isOrdinal(a) && NUMBER.test(x) !== NUMBER.test(y) && !areSameWidthIds(x, y);
+  return isOneOdd ? NUMBER.test(x) : x > y;
 }
 
 // One column may hold times both with a T and with a space.
@@ -47,8 +48,14 @@ export function isTime(cursor: Cursor, isKey: boolean): boolean {
 /**
  * The earliest time that a row written from now on can carry, in the column's own format. It is never past the
  * present, so a row dated next year hides nothing, and it allows for the hour that local time repeats in autumn.
+ * Text that is in UTC today may be in another zone tomorrow, once someone sets the host's.
  */
-export function earliestNewTime(latest: Cursor, now: number, lateMs: number): Cursor | undefined {
+export function earliestNewTime(
+  latest: Cursor,
+  now: number,
+  lateMs: number,
+  isText = false,
+): Cursor | undefined {
   const [, date, separator = " ", time, zone = ""] = TIME.exec(String(latest)) ?? [];
   if (date === undefined) {
     const value = Number(latest);
@@ -60,7 +67,8 @@ export function earliestNewTime(latest: Cursor, now: number, lateMs: number): Cu
   const shown = Date.parse(`${date}T${time ?? "00:00"}Z`);
   // A zero date is earlier than every real one.
   if (Number.isNaN(shown)) return undefined;
-  const bound = UTC.test(zone) ? Math.min(shown, now) : Math.min(shown - HOUR, now - WESTMOST_OFFSET);
+  const isUtc = UTC.test(zone) && !isText;
+  const bound = isUtc ? Math.min(shown, now) : Math.min(shown - HOUR, now - WESTMOST_OFFSET);
   const iso = new Date(bound - lateMs - SECOND).toISOString();
   return time === undefined ? iso.slice(0, 10) : iso.slice(0, 10) + separator + iso.slice(11, 19) + zone;
 }

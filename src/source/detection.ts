@@ -39,6 +39,8 @@ export interface AppendDetection extends RowDetection<AppendDetection> {
   latest?(): Awaitable<Cursor | undefined>;
   /** How long a row may take to appear after one with a later cursor. Five minutes unless given. */
   lateSeconds?: number;
+  /** Whether `read` compares times as text, blind to their zones. Every zone's present is then read again. */
+  comparesText?(): Awaitable<boolean>;
   /** Names the host's open transactions. The rows that they might hold are waited for, however long. */
   openTransactions?(): Awaitable<string[]>;
   /** Like `read`, with rows that are not committed yet. They are waited for, and never sent from here. */
@@ -65,6 +67,11 @@ export type Detection = AppendDetection | DiffDetection | CustomDetection;
 /** Whether a cursor is a number or a time, rather than text of some other kind. */
 export function isOrdinal(cursor: Cursor): boolean {
   return typeof cursor === "number" || /^\d{4}-\d\d-\d\d/.test(cursor);
+}
+
+/** Whether two cursors could be ids of one fixed width, such as "1009" and "100a", which sort as text. */
+export function areSameWidthIds(a: Cursor, b: Cursor): boolean {
+  return String(a).length === String(b).length && /^[a-z\d]+$/i.test(`${a}${b}`);
 }
 
 export function keyColumns({ key }: { key: string | readonly string[] }): readonly string[] {

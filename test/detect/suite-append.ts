@@ -185,6 +185,9 @@ export function appendSuite({ type, create }: Engine) {
 
   const textCursors = {
     "a longer word among them": ["SELECT CAST(n AS CHAR(9)) AS at", "12-old", ["501", "502"]],
+    "a word that sorts last": ["SELECT CAST(n + 1000 AS CHAR(9)) AS at", "999-old", ["1501", "1502"]],
+    "a word among the newest": ["SELECT CAST(n AS CHAR(9)) AS at", "60-old", ["501", "502"]],
+    "one that is padded": ["SELECT CAST(n AS CHAR(9)) AS at", "00007", ["501", "502"]],
     "decimals before them": ["SELECT CONCAT(n + 99, '.5') AS at", "600.5", ["601", "602"]],
     "leading zeros that run out": ["SELECT CONCAT('0', n + 498) AS at", "0999", ["1000", "1001"]],
   };
@@ -203,6 +206,46 @@ export function appendSuite({ type, create }: Engine) {
     });
   }
 
+  const oddCursors = {
+    "numbers kept as text": [(n) => String(n), ["999-A", "1501", "1501-A", "1501.5", "1502"]],
+    "hexadecimal ids": [(n) => (n + 0x1000 - 1).toString(16), ["15dc", "1600", "160a", "9000", "a000"]],
+  };
+  for (const [what, [idOf, later]] of Object.entries(oddCursors)) {
+    test(`${what} arrive once each, whether or not they look like numbers`, async (t) => {
+      const db = await create(t, "CREATE TABLE items (id VARCHAR(9))");
+      const add = (...list) => db.exec(`INSERT INTO items VALUES ${list.map((id) => `('${id}')`)}`);
+      await add(...Array.from({ length: 1500 }, (_, index) => idOf(index + 1)));
+      const rig = createRig(t, oneEvent(db, byId, { payload: { id: "string" } }));
+      assert.deepEqual(await rig.settle(), []);
+      for (const id of later) {
+        await add(id);
+        assert.deepEqual(ids(await rig.settle()), [id]);
+      }
+    });
+  }
+
+  if (type === "sqlite") {
+    for (const texts of [200, 900]) {
+      test(`an expression that holds ${texts} numbers as text, and then integers, brings no old row back`, async (t) => {
+        const documents = `SELECT json_object('id', iif(n <= ${texts}, '' || n, n)) AS doc FROM ${numbers(type, 900)}`;
+        const db = await create(t, `CREATE TABLE items AS ${documents}`);
+        const rig = createRig(t, oneEvent(db, { ...byId, query: "SELECT doc ->> 'id' AS id FROM items" }));
+        assert.deepEqual(await rig.settle(), []);
+        await db.exec(`INSERT INTO items VALUES ('{"id":901}')`);
+        assert.deepEqual(ids(await rig.settle()), [901]);
+      });
+    }
+  }
+
+  test("a time in UTC that is dated ahead hides no row that is written west of UTC", async (t) => {
+    const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
+    await insert(db, 1, "2099-12-31T00:00:00Z");
+    const rig = createRig(t, oneEvent(db, byTime));
+    assert.deepEqual(await rig.settle(), []);
+    await insert(db, 2, new Date(rig.clock.now() - 8 * 3_600_000).toISOString().slice(0, 19));
+    assert.deepEqual(ids(await rig.settle()), [2]);
+  });
+
   test("times kept as text, with and without the T, arrive once each", async (t) => {
     const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
     await insert(db, 1, "2024-05-01T10:00:00.000Z");
@@ -216,7 +259,7 @@ export function appendSuite({ type, create }: Engine) {
     }
   });
 
-  for (const utc of ["+00:00", " +0000 UTC"]) {
+  for (const utc of ["Z", "+00:00", " +0000 UTC"]) {
     test(`times kept as text lose no row when the host moves from "${utc}" to a zone behind it`, async (t) => {
       const db = await create(t, "CREATE TABLE items (id INTEGER, at VARCHAR(30), title TEXT)");
       const rig = createRig(t, oneEvent(db, byTime));

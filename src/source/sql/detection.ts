@@ -52,6 +52,7 @@ function appendDetection(context: Context, detect: Append): AppendDetection {
     lateSeconds,
     read: (from) => scanner.since(from),
     latest: () => scanner.greatest(),
+    comparesText: () => scanner.comparesText(),
     openTransactions: openTransactions && (() => host.ask(openTransactions)),
     readUncommitted: uncommitted && ((from) => uncommitted.since(from)),
     earlier: (version) => appendDetection(...atVersion(context, detect, version)),

@@ -1,12 +1,18 @@
 import { sql } from "kysely";
 import type { Row } from "../contract.ts";
-import { type Cursor, isOrdinal } from "../detection.ts";
+import { areSameWidthIds, type Cursor, isOrdinal } from "../detection.ts";
 import type { Column } from "./driver.ts";
 import type { Fragment, Host, Runner } from "./host.ts";
 import { readInOrder } from "./paging.ts";
 import { type Relation, ref } from "./relation.ts";
 import { type Slice, type Slicer, slicerOf, within } from "./slices.ts";
-import { atLeastNumber, isNumberText, isSmallerDecimal, onlyDigits, slicesFromTime } from "./text-cursor.ts";
+import {
+  atLeastNumber,
+  isNumberText,
+  isSmallerNumberText,
+  isWholeNumber,
+  slicesFromTime,
+} from "./text-cursor.ts";
 import { asStored, indexOfColumn, integerOf, readable, toRows } from "./values.ts";
 
 const STRAY_VALUES = 4;
@@ -35,8 +41,12 @@ export class Scanner {
     const column = await this.#cursor();
     // An integer too large for a number was kept as text, which SQLite would sort after every integer.
     const bound = (this.host.dialect === "sqlite" && integerOf(String(from))) || asStored(from, column);
-    if (column.isText && isNumberText(from)) yield* this.#sinceNumberText(ref(column), from);
-    else yield* this.#readUp((column.isText && slicesFromTime(from)) || [{ from: bound }]);
+    if (!column.isText) return yield* this.#readUp([{ from: bound }]);
+    const pages = isNumberText(from)
+      ? this.#readUp([{}], atLeastNumber(this.#asText(column), from))
+      : this.#readUp(slicesFromTime(from) ?? [{ from: bound }]);
+    for await (const rows of pages)
+      yield rows.filter((row) => !isSmallerNumberText(row[this.order[0] as string], from));
   }
 
   /** The greatest cursor. A stray "n/a" or "infinity" above its numbers or times is passed over. */
@@ -46,18 +56,20 @@ export class Scanner {
       const cursor = await this.#lastBelow(strays.at(-1));
       if (cursor === undefined) break;
       if (isOrdinal(cursor)) return this.#greatestLike(cursor);
-      if (/^\d+(\.\d+)?$/.test(String(cursor))) return strays[0] ?? this.#greatestLike(cursor);
+      if (/^\d+(\.\d+)?$/.test(String(cursor)))
+        return strays.find((id) => areSameWidthIds(id, cursor)) ?? this.#greatestLike(cursor);
       strays.push(cursor);
     }
     return strays[0];
   }
 
-  async *#sinceNumberText(column: Fragment, from: string): AsyncIterable<Row[]> {
-    // A SQLite expression can hold integers beside its text, and all text sorts after those.
-    const text = this.host.dialect === "sqlite" ? sql`CAST(${column} AS TEXT)` : column;
-    for await (const rows of this.#readUp([{}], atLeastNumber(text, from))) {
-      yield rows.filter((row) => !isSmallerDecimal(row[this.order[0] as string], from));
-    }
+  async comparesText(): Promise<boolean> {
+    return Boolean((await this.#cursor()).isText);
+  }
+
+  // A SQLite expression can hold integers beside its text, and all text sorts after those.
+  #asText(column: Column): Fragment {
+    return this.host.dialect === "sqlite" ? sql`CAST(${ref(column)} AS TEXT)` : ref(column);
   }
 
   /** The greatest number or time, given the one that the database sorts last. */
@@ -65,8 +77,11 @@ export class Scanner {
     const column = await this.#cursor();
     if (!column.isText) return last;
     if (isNumberText(last)) {
-      const text = ref(column);
-      return this.#first(sql`WHERE ${onlyDigits(text)} ORDER BY LENGTH(${text}) DESC, ${text} DESC`);
+      const text = this.#asText(column);
+      const whole = await this.#first(
+        sql`WHERE ${isWholeNumber(text)} ORDER BY LENGTH(${text}) DESC, ${text} DESC`,
+      );
+      return whole === undefined || Number(whole) < Number(last) ? last : whole;
     }
     const [spaced] = slicesFromTime(last) ?? [];
     return (spaced && (await this.#lastIn(spaced))) ?? last;

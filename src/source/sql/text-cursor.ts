@@ -3,29 +3,31 @@ import { sql } from "kysely";
 import type { Fragment } from "./host.ts";
 import type { Slice } from "./slices.ts";
 
-const WHOLE_NUMBER = /^[1-9]\d*$/;
+const UNPADDED_NUMBER = /^[1-9]\d*(\.\d+)?$/;
+const NUMBER = /^\d+(\.\d+)?$/;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ](.+)$/;
 
 /** "100" sorts before "99". */
 export function isNumberText(cursor: unknown): cursor is string {
-  return typeof cursor === "string" && WHOLE_NUMBER.test(cursor);
+  return typeof cursor === "string" && UNPADDED_NUMBER.test(cursor);
 }
 
 /** The condition that a text column holds this number or a greater one. No index serves it. */
 export function atLeastNumber(column: Fragment, number: string): Fragment {
-  const [length, wanted] = [sql`LENGTH(${column})`, sql.lit(number.length)];
-  return sql`(${length} > ${wanted} OR (${length} = ${wanted} AND ${column} >= ${number}))`;
+  const whole = number.replace(/\..*/, "");
+  const [length, wanted] = [sql`LENGTH(${column})`, sql.lit(whole.length)];
+  return sql`(${length} > ${wanted} OR (${length} = ${wanted} AND ${column} >= ${whole}))`;
 }
 
-/** "100.5" is longer than "502", so `atLeastNumber` lets it through. */
-export function isSmallerDecimal(cursor: unknown, number: string): boolean {
-  return /^\d+\.\d+$/.test(String(cursor)) && Number(cursor) < Number(number);
+/** The database lets some through: "100.5" is longer than "502", and SQLite sorts "7" after the integer 502. */
+export function isSmallerNumberText(cursor: unknown, from: unknown): boolean {
+  return typeof cursor === "string" && NUMBER.test(cursor) && Number(cursor) < Number(from);
 }
 
-/** The condition that a text column holds nothing but digits, in SQL that every database has. */
-export function onlyDigits(column: Fragment): Fragment {
+/** The condition that a text column holds digits only, and no leading zero, in SQL that every database has. */
+export function isWholeNumber(column: Fragment): Fragment {
   const without = (text: Fragment, digit: string): Fragment => sql`REPLACE(${text}, ${sql.lit(digit)}, '')`;
-  return sql`LENGTH(${[..."0123456789"].reduce(without, column)}) = 0`;
+  return sql`LENGTH(${[..."0123456789"].reduce(without, column)}) = 0 AND ${column} NOT LIKE '0%'`;
 }
 
 /**
