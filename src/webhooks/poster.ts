@@ -1,12 +1,13 @@
+import { LRUCache } from "lru-cache";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import type { Resolver } from "../runtime/resolver.ts";
-import type { Failure } from "../store/migrations/004-webhooks.ts";
-import { AddressRefused, createGuardedAgent } from "./address-guard.ts";
+import { createGuardedAgent } from "./address-guard.ts";
+import { type Answer, Exchange } from "./exchange.ts";
 import { sign } from "./secret.ts";
 
-/** More than any challenge needs. Past it we hang up, so an endless answer costs nothing. */
-const MAX_ANSWER_BYTES = 16_384;
+/** Parsing a URL for every delivery took a fortieth of the sender's time. */
+const PARSED_URLS = 500;
 
 export interface Message {
   subscriptionId: string;
@@ -17,21 +18,12 @@ export interface Message {
   body: string;
 }
 
-export interface Answer {
-  /** null if no answer came. */
-  status: number | null;
-  /** null for a 2xx. */
-  failure: Failure | null;
-  body: Buffer[];
-  /** Why the address guard would not connect. */
-  refused?: string;
-}
-
 /** Signs and POSTs, on guarded keep-alive connections. It never follows a redirect. */
 export class Poster {
   readonly #agent: Dispatcher;
   readonly #timeoutMs: number;
   readonly #closing = new AbortController();
+  readonly #targets = new LRUCache({ max: PARSED_URLS, memoMethod: targetOf });
 
   constructor(
     private readonly parts: {
@@ -50,56 +42,11 @@ export class Poster {
     return this.#closing.signal.aborted;
   }
 
-  /** Never rejects. One deadline covers connecting, sending and the whole answer. */
+  /** Never rejects. */
   post(message: Message): Promise<Answer> {
-    const { origin, pathname, search } = new URL(message.url);
-    const request = {
-      origin,
-      path: pathname + search,
-      method: "POST",
-      headers: this.#headers(message),
-      body: message.body,
-    };
-    return new Promise((resolve) => {
-      const body: Buffer[] = [];
-      let status: number | null = null;
-      let bytes = 0;
-      let exchange: Dispatcher.DispatchController | undefined;
-      let timedOut: Error | undefined;
-
-      const finish = (error?: Error): void => {
-        clearTimeout(deadline);
-        const refused = error instanceof AddressRefused ? error.message : undefined;
-        resolve({
-          status,
-          failure: status === null ? failureOfError(error) : failureOfStatus(status),
-          body,
-          refused,
-        });
-      };
-      const deadline = setTimeout(() => {
-        timedOut = Object.assign(new Error("timed out"), { code: "ETIMEDOUT" });
-        finish(timedOut);
-        exchange?.abort(timedOut);
-      }, this.#timeoutMs);
-
-      this.#agent.dispatch(request, {
-        onRequestStart(controller) {
-          exchange = controller;
-          if (timedOut) controller.abort(timedOut);
-        },
-        onResponseStart(_, code) {
-          if (code >= 200) status = code;
-        },
-        onResponseData(controller, chunk) {
-          bytes += chunk.length;
-          if (bytes <= MAX_ANSWER_BYTES) body.push(chunk);
-          else controller.abort(new Error("the answer is too long"));
-        },
-        onResponseEnd: () => finish(),
-        onResponseError: (_, error) => finish(error),
-      });
-    });
+    const { origin, path } = this.#targets.memo(message.url);
+    const request = { origin, path, method: "POST", headers: this.#headers(message), body: message.body };
+    return new Promise((resolve) => this.#agent.dispatch(request, new Exchange(this.#timeoutMs, resolve)));
   }
 
   /** Drops every connection. Posts under way resolve as failures. */
@@ -121,14 +68,7 @@ export class Poster {
   }
 }
 
-// The protocol has no word for a redirect. Like a 4xx, it is the receiver turning the request away.
-function failureOfStatus(status: number): Failure | null {
-  if (status < 300) return null;
-  return status < 500 ? "http_4xx" : "http_5xx";
-}
-
-function failureOfError(error: NodeJS.ErrnoException | undefined): Failure {
-  const code = String(error?.code);
-  if (/TIMEOUT|TIMEDOUT/.test(code)) return "timeout";
-  return /TLS|SSL|CERT|SIGNATURE|ISSUER|EPROTO|INVALID_CA/.test(code) ? "tls_error" : "connection_refused";
+function targetOf(url: string): { origin: string; path: string } {
+  const { origin, pathname, search } = new URL(url);
+  return { origin, path: pathname + search };
 }
