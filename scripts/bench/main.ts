@@ -3,7 +3,7 @@ import { availableParallelism, cpus } from "node:os";
 import { commitToWebhook, diffSweep, idleMemory } from "./detecting.ts";
 import type { Benchmark, Finding } from "./measure.ts";
 import { deepLog, emptyPoll } from "./polling.ts";
-import { fanOut, hungNeighbours, oneMatch, throughput } from "./sending.ts";
+import { fanOut, hungNeighbours, hungOnSameEvent, oneMatch, throughput } from "./sending.ts";
 import { Stage } from "./stage.ts";
 
 const MAX_MIB = 300;
@@ -17,6 +17,7 @@ const benchmarks = new Map<string, Benchmark>(
     oneMatch,
     fanOut,
     hungNeighbours,
+    hungOnSameEvent,
     diffSweep,
     idleMemory,
   }),

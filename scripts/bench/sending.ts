@@ -98,33 +98,39 @@ export const fanOut: Benchmark = async (stage) => {
   ];
 };
 
-export const hungNeighbours: Benchmark = async (stage) => {
-  const [alone, crowded] = [await stage.wakeline(), await stage.wakeline()];
-  for (const target of [alone, crowded]) {
-    await subscribeAll(target, 1, () => ({
-      user: 0,
-      url: `${stage.origin}/healthy`,
-      arguments: { ticketId: "mine" },
+/** A healthy receiver of ticket "mine", beside 200 hung ones that have a backlog and watch these tickets. */
+function besideHung(ticketId: string[], work: string): Benchmark {
+  return async (stage) => {
+    const [alone, crowded] = [await stage.wakeline(), await stage.wakeline()];
+    for (const target of [alone, crowded]) {
+      await subscribeAll(target, 1, () => ({
+        user: 0,
+        url: `${stage.origin}/healthy`,
+        arguments: { ticketId: "mine" },
+      }));
+    }
+    await subscribeAll(crowded, 200, (n) => ({
+      user: n + 1,
+      url: `${stage.origin}/hung/${n}`,
+      arguments: { ticketId },
     }));
-  }
-  await subscribeAll(crowded, 200, (n) => ({
-    user: n + 1,
-    url: `${stage.origin}/hung/${n}`,
-    arguments: { ticketId: "theirs" },
-  }));
-  await ingest(crowded, 100, { ticketId: "theirs" });
-  await sleep(3000);
+    await ingest(crowded, 100, { ticketId: "theirs" });
+    await sleep(3000);
 
-  // Long enough to span the hung attempts' timeouts, and the reconnections that follow.
-  const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "mine" }), 25);
-  const time = await medians({ warmUp: 30, rounds: 201 }, { alone: run(alone), crowded: run(crowded) });
-  const figures = `${ms(time.crowded)} against ${ms(time.alone)}; ${await stage.receiver.call("hung")} attempts hung`;
-  return [
-    {
-      work: "A healthy receiver beside 200 hung ones, against alone",
-      ratio: time.crowded / time.alone,
-      atMost: 2,
-      figures,
-    },
-  ];
-};
+    // Long enough to span the hung attempts' timeouts, and the reconnections that follow.
+    const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "mine" }), 25);
+    const time = await medians({ warmUp: 30, rounds: 201 }, { alone: run(alone), crowded: run(crowded) });
+    const figures = `${ms(time.crowded)} against ${ms(time.alone)}; ${await stage.receiver.call("hung")} attempts hung`;
+    return [{ work, ratio: time.crowded / time.alone, atMost: 2, figures }];
+  };
+}
+
+export const hungNeighbours = besideHung(
+  ["theirs"],
+  "A healthy receiver beside 200 hung ones, against alone",
+);
+
+export const hungOnSameEvent = besideHung(
+  ["theirs", "mine"],
+  "The same, when the hung ones are owed that event too",
+);
