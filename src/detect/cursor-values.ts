@@ -4,7 +4,8 @@ import { areSameWidthIds, type Cursor, isOrdinal } from "../source/detection.ts"
 const NUMBER = /^-?\d+(\.\d+)?$/;
 const INTEGER = /^-?\d+$/;
 const TIME = /^(\d{4}-\d\d-\d\d)(?:([T ])(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(.*))?$/;
-const UTC = /^ ?(Z|UTC|\+00(:?00)?)/i;
+// Not "+00:00": an app that writes an offset follows its machine's zone.
+const UTC = /^ ?(Z|UTC)$/i;
 
 // Unix time in seconds has been past this since 2001. Few ids get there.
 const FIRST_UNIX_TIME = 1e9;

@@ -188,6 +188,7 @@ export function appendSuite({ type, create }: Engine) {
     "a word that sorts last": ["SELECT CAST(n + 1000 AS CHAR(9)) AS at", "999-old", ["1501", "1502"]],
     "a word among the newest": ["SELECT CAST(n AS CHAR(9)) AS at", "60-old", ["501", "502"]],
     "one that is padded": ["SELECT CAST(n AS CHAR(9)) AS at", "00007", ["501", "502"]],
+    "decimals of several widths": ["SELECT CONCAT(n, '.5') AS at", "500.75", ["501", "502"]],
     "decimals before them": ["SELECT CONCAT(n + 99, '.5') AS at", "600.5", ["601", "602"]],
     "leading zeros that run out": ["SELECT CONCAT('0', n + 498) AS at", "0999", ["1000", "1001"]],
   };
@@ -203,11 +204,16 @@ export function appendSuite({ type, create }: Engine) {
         await add(id);
         assert.deepEqual(ids(await rig.settle()), [Number(id)]);
       }
+      assert.deepEqual(rig.misfits(), []);
     });
   }
 
   const oddCursors = {
     "numbers kept as text": [(n) => String(n), ["999-A", "1501", "1501-A", "1501.5", "1502"]],
+    "padded ids, the newest of which reads as an exponent,": [
+      (n) => (n + 0x1e5 - 1500 + 0x1000).toString(16).padStart(8, "0"),
+      ["00001200", "0000120a"],
+    ],
     "hexadecimal ids": [(n) => (n + 0x1000 - 1).toString(16), ["15dc", "1600", "160a", "9000", "a000"]],
   };
   for (const [what, [idOf, later]] of Object.entries(oddCursors)) {

@@ -42,6 +42,17 @@ test("append works over a reader that lists newest first, with Dates", async (t)
   assert.deepEqual(ids(await rig.settle()), [3, 2]);
 });
 
+test("append over a reader that compares text loses no row when +00:00 gives way to -08:00", async (t) => {
+  const rows = [];
+  const read = (from) => rows.filter(({ at }) => from === undefined || at >= from);
+  const rig = createRig(t, sourceOf({ a: { ...append(read), cursor: "at" } }));
+  const local = (hours) => new Date(rig.clock.now() + hours * 3_600_000).toISOString().slice(0, 19);
+  rows.push({ id: 1, at: `${local(0)}+00:00` });
+  assert.deepEqual(await rig.settle(), []);
+  rows.push({ id: 2, at: `${local(-8)}-08:00` });
+  assert.deepEqual(ids(await rig.settle()), [2]);
+});
+
 test("append works over a reader that ignores the cursor", async (t) => {
   const rows = items(300);
   const rig = createRig(t, sourceOf({ a: append(() => rows) }));

@@ -10,7 +10,7 @@ import {
   atLeastNumber,
   isNumberText,
   isSmallerNumberText,
-  isWholeNumber,
+  numbersDescending,
   slicesFromTime,
 } from "./text-cursor.ts";
 import { asStored, indexOfColumn, integerOf, readable, toRows } from "./values.ts";
@@ -77,11 +77,8 @@ export class Scanner {
     const column = await this.#cursor();
     if (!column.isText) return last;
     if (isNumberText(last)) {
-      const text = this.#asText(column);
-      const whole = await this.#first(
-        sql`WHERE ${isWholeNumber(text)} ORDER BY LENGTH(${text}) DESC, ${text} DESC`,
-      );
-      return whole === undefined || Number(whole) < Number(last) ? last : whole;
+      const greatest = await this.#first(numbersDescending(this.host.dialect, this.#asText(column)));
+      return Number(greatest) >= Number(last) ? greatest : last;
     }
     const [spaced] = slicesFromTime(last) ?? [];
     return (spaced && (await this.#lastIn(spaced))) ?? last;

@@ -1,9 +1,11 @@
 // A database sorts text by its characters, which is not always the order in which a cursor grows.
 import { sql } from "kysely";
 import type { Fragment } from "./host.ts";
+import type { Dialect } from "./parse.ts";
 import type { Slice } from "./slices.ts";
 
-const UNPADDED_NUMBER = /^[1-9]\d*(\.\d+)?$/;
+// Not a Unix time with a fraction: it keeps its width, so it sorts as text and an index serves it.
+const UNPADDED_NUMBER = /^[1-9](\d*|\d{0,8}\.\d+)$/;
 const NUMBER = /^\d+(\.\d+)?$/;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ](.+)$/;
 
@@ -21,13 +23,17 @@ export function atLeastNumber(column: Fragment, number: string): Fragment {
 
 /** The database lets some through: "100.5" is longer than "502", and SQLite sorts "7" after the integer 502. */
 export function isSmallerNumberText(cursor: unknown, from: unknown): boolean {
-  return typeof cursor === "string" && NUMBER.test(cursor) && Number(cursor) < Number(from);
+  const areNumbers = typeof cursor === "string" && NUMBER.test(cursor) && NUMBER.test(String(from));
+  return areNumbers && Number(cursor) < Number(from);
 }
 
-/** The condition that a text column holds digits only, and no leading zero, in SQL that every database has. */
-export function isWholeNumber(column: Fragment): Fragment {
-  const without = (text: Fragment, digit: string): Fragment => sql`REPLACE(${text}, ${sql.lit(digit)}, '')`;
-  return sql`LENGTH(${[..."0123456789"].reduce(without, column)}) = 0 AND ${column} NOT LIKE '0%'`;
+/** The clauses that list a text column's numbers, the greatest first. Those with a leading zero are left out. */
+export function numbersDescending(dialect: Dialect, column: Fragment): Fragment {
+  const without = (text: Fragment, sign: string): Fragment => sql`REPLACE(${text}, ${sql.lit(sign)}, '')`;
+  const isNumber = sql`LENGTH(${[..."0123456789."].reduce(without, column)}) = 0 AND ${column} NOT LIKE '0%'`;
+  const point = dialect === "postgres" ? sql`STRPOS(${column}, '.')` : sql`INSTR(${column}, '.')`;
+  const wholeDigits = sql`COALESCE(NULLIF(${point}, 0) - 1, LENGTH(${column}))`;
+  return sql`WHERE ${isNumber} ORDER BY ${wholeDigits} DESC, ${column} DESC`;
 }
 
 /**
