@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, subscribeAll } from "./client.ts";
-import { type Benchmark, medians, ms, quantile, timed } from "./measure.ts";
+import { type Benchmark, medians, ms, quantile, slowdown, timed } from "./measure.ts";
 import { memoryMiB } from "./stage.ts";
 
 const SWEEP_MS = 30_000;
@@ -54,10 +54,8 @@ export const diffSweep: Benchmark = async (stage) => {
   };
   const { small } = await medians({ warmUp: 1, rounds: 3 }, { small: await sweepOf(100_000) });
   const { large } = await medians({ warmUp: 0, rounds: 3 }, { large: await sweepOf(1_000_000) });
-  const figures = `${ms(large)} against ${ms(small)}; polls meanwhile p99 ${ms(quantile(polls, 0.99))}`;
-  return [
-    { work: "Diff sweep of 1,000,000 rows, against 100,000", ratio: large / small, atMost: 12, figures },
-  ];
+  const remark = `polls meanwhile p99 ${ms(quantile(polls, 0.99))}`;
+  return [slowdown("Diff sweep of 1,000,000 rows, against 100,000", large, small, 12, remark)];
 };
 
 export const idleMemory: Benchmark = async (stage) => {

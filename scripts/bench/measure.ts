@@ -12,6 +12,12 @@ export interface Finding {
 
 export type Benchmark = (stage: Stage) => Promise<Finding[]>;
 
+/** The finding that one time is at most so many times another. */
+export function slowdown(work: string, time: number, base: number, atMost: number, remark?: string): Finding {
+  const figures = `${ms(time)} against ${ms(base)}${remark ? `; ${remark}` : ""}`;
+  return { work, ratio: time / base, atMost, figures };
+}
+
 export function quantile(samples: number[], share: number): number {
   return samples.toSorted((a, b) => a - b)[Math.ceil(share * samples.length) - 1] ?? Number.NaN;
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, ingest, type Polled, type Target } from "./client.ts";
-import { type Benchmark, medians, ms, perSecond, timed } from "./measure.ts";
+import { type Benchmark, medians, perSecond, slowdown, timed } from "./measure.ts";
 
 const CLIENTS = 32;
 const POLLS_EACH = 300;
@@ -41,12 +41,5 @@ export const deepLog: Benchmark = async (stage) => {
   await sleep(2000);
   const time = await medians({ warmUp: 100, rounds: 301 }, polls);
   const work = "One page from a log of 1,000,000 events, against 10,000";
-  return [
-    {
-      work,
-      ratio: time.large / time.small,
-      atMost: 1.5,
-      figures: `${ms(time.large)} against ${ms(time.small)}`,
-    },
-  ];
+  return [slowdown(work, time.large, time.small, 1.5)];
 };

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ingest, subscribeAll, type Target } from "./client.ts";
-import { type Benchmark, medians, ms, perSecond } from "./measure.ts";
+import { type Benchmark, medians, perSecond, slowdown } from "./measure.ts";
 import type { Stage } from "./stage.ts";
 
 /** Lets a server finish its bookkeeping, so that none of it lands in the next contender's time. */
@@ -70,14 +70,7 @@ export const oneMatch: Benchmark = async (stage) => {
   const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "7" }), 25);
   const time = await medians({ warmUp: 30, rounds: 101 }, { small: run(small), large: run(large) });
   const work = "One event that matches 1 of 10,000 subscriptions, against 1 of 100";
-  return [
-    {
-      work,
-      ratio: time.large / time.small,
-      atMost: 2,
-      figures: `${ms(time.large)} against ${ms(time.small)}`,
-    },
-  ];
+  return [slowdown(work, time.large, time.small, 2)];
 };
 
 export const fanOut: Benchmark = async (stage) => {
@@ -88,14 +81,7 @@ export const fanOut: Benchmark = async (stage) => {
     { small: run(small, 1000), large: run(large, 10_000) },
   );
   const work = "One event to 10,000 subscriptions of 1,000 subjects, against 1,000";
-  return [
-    {
-      work,
-      ratio: time.large / time.small,
-      atMost: 12,
-      figures: `${ms(time.large)} against ${ms(time.small)}`,
-    },
-  ];
+  return [slowdown(work, time.large, time.small, 12)];
 };
 
 /** A healthy receiver of ticket "mine", beside 200 hung ones that have a backlog and watch these tickets. */
@@ -120,8 +106,8 @@ function besideHung(ticketId: string[], work: string): Benchmark {
     // Long enough to span the hung attempts' timeouts, and the reconnections that follow.
     const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "mine" }), 25);
     const time = await medians({ warmUp: 30, rounds: 201 }, { alone: run(alone), crowded: run(crowded) });
-    const figures = `${ms(time.crowded)} against ${ms(time.alone)}; ${await stage.receiver.call("hung")} attempts hung`;
-    return [{ work, ratio: time.crowded / time.alone, atMost: 2, figures }];
+    const remark = `${await stage.receiver.call("hung")} attempts hung`;
+    return [slowdown(work, time.crowded, time.alone, 2, remark)];
   };
 }
 

@@ -3,7 +3,7 @@ import type { Tool } from "../source/contract.ts";
 import type { Access } from "./access.ts";
 import { type Caller, mayCall } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
-import { type Inquiry, type Needs, needsOfScope } from "./inquiry.ts";
+import { type Inquiry, needsOfScope, recordedNeeds } from "./inquiry.ts";
 import type { EventLog, Page } from "./log.ts";
 import { noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import { matches, namedIds, parseWatch, type Watch } from "./watch.ts";
@@ -131,12 +131,6 @@ export class Feed {
       from = page.through;
     }
   }
-}
-
-function recordedNeeds(kind: EventKind, event: LoggedEvent): Needs {
-  const needs = needsOfScope(kind.scope, event.scope);
-  if (event.addressee !== null && kind.addressee) needs.push([kind.addressee.scope, event.addressee]);
-  return needs;
 }
 
 async function keep<Item>(items: Item[], test: (item: Item) => Promise<boolean>): Promise<Item[]> {

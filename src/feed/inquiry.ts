@@ -89,6 +89,13 @@ export function needsOfScope(rule: ScopeRule, row: Row): Needs {
   return scopeEntries(rule).map(([scope, column]) => [scope, idText(row[column])]);
 }
 
+/** What a caller must hold for an event as it was recorded, wherever its row is now. */
+export function recordedNeeds(kind: EventKind, event: Pick<LoggedEvent, "scope" | "addressee">): Needs {
+  const needs = needsOfScope(kind.scope, event.scope);
+  if (event.addressee !== null && kind.addressee) needs.push([kind.addressee.scope, event.addressee]);
+  return needs;
+}
+
 async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<Map<string, Row | undefined>> {
   if (!detect?.locate) return new Map();
   // A key that was recorded before the config changed its number of columns can name no row today.

@@ -1,5 +1,5 @@
-import type { ScopeIds } from "../feed/event.ts";
-import { needsOfScope } from "../feed/inquiry.ts";
+import type { LoggedEvent } from "../feed/event.ts";
+import { recordedNeeds } from "../feed/inquiry.ts";
 import { Unanswered } from "../feed/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -44,13 +44,8 @@ export function reasonOf(error: unknown): string {
 }
 
 /** What a person must hold to get an event, as in "team 7". */
-export function needsInWords(
-  kind: EventKind,
-  event: { scope: ScopeIds; addressee: string | null },
-): string[] {
-  const needs = needsOfScope(kind.scope, event.scope);
-  if (kind.addressee && event.addressee !== null) needs.push([kind.addressee.scope, event.addressee]);
-  return needs.map(([scope, id]) => `${scope} ${id ?? "NULL (held by nobody)"}`);
+export function needsInWords(kind: EventKind, event: Pick<LoggedEvent, "scope" | "addressee">): string[] {
+  return recordedNeeds(kind, event).map(([scope, id]) => `${scope} ${id ?? "NULL (held by nobody)"}`);
 }
 
 export function counted(count: number, noun: string): string {

@@ -4,7 +4,7 @@ import Database from "better-sqlite3";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { addonPath } from "./addon.ts";
 import { migrations } from "./migrations/index.ts";
-import { Store } from "./store.ts";
+import { isBusy, Store } from "./store.ts";
 
 export const STORE_FILE = "wakeline.db";
 const LOCK_FILE = "wakeline.lock";
@@ -69,10 +69,6 @@ export function isServing(dataDir: string): boolean {
   } finally {
     lock.close();
   }
-}
-
-function isBusy(error: unknown): boolean {
-  return error instanceof Database.SqliteError && error.code === "SQLITE_BUSY";
 }
 
 function openPrivately(dataDir: string, name: string, timeout: number): Database.Database {

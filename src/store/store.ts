@@ -1,4 +1,4 @@
-import type Database from "better-sqlite3";
+import Database from "better-sqlite3";
 import { type Build, prepare, type Statement } from "./statement.ts";
 
 interface QueuedWrite {
@@ -32,7 +32,7 @@ export class Store {
       result = this.#atomically.immediate(work) as Result;
     } catch (error) {
       this.#afterCommit.length = earlier;
-      if ((error as { code?: string } | undefined)?.code === "SQLITE_BUSY") this.#stopWaitingForLock();
+      if (isBusy(error)) this.#stopWaitingForLock();
       throw error;
     }
     if (outermost) this.#waitForLockAgain();
@@ -96,4 +96,8 @@ export class Store {
       return () => reject(error);
     }
   }
+}
+
+export function isBusy(error: unknown): boolean {
+  return error instanceof Database.SqliteError && error.code === "SQLITE_BUSY";
 }

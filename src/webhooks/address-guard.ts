@@ -89,3 +89,9 @@ function lookupOnly(resolver: Resolver, accept: (address: string) => boolean): L
       (error) => done(error, []),
     );
 }
+
+/** A URL in the two parts that the agent takes. */
+export function targetOf(url: string): { origin: string; path: string } {
+  const { origin, pathname, search } = new URL(url);
+  return { origin, path: pathname + search };
+}

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Dispatcher } from "undici";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import type { Resolver } from "../runtime/resolver.ts";
-import { createGuardedAgent } from "./address-guard.ts";
+import { createGuardedAgent, targetOf } from "./address-guard.ts";
 import { type Answer, Exchange } from "./exchange.ts";
 import { sign } from "./secret.ts";
 
@@ -66,9 +66,4 @@ export class Poster {
       "x-mcp-subscription-id": subscriptionId,
     };
   }
-}
-
-function targetOf(url: string): { origin: string; path: string } {
-  const { origin, pathname, search } = new URL(url);
-  return { origin, path: pathname + search };
 }

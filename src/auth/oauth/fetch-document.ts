@@ -1,7 +1,12 @@
 import pLimit from "p-limit";
 import request from "undici/lib/api/api-request.js";
 import { SECOND } from "../../runtime/clock.ts";
-import { AddressRefused, createGuardedAgent, type GuardOptions } from "../../webhooks/address-guard.ts";
+import {
+  AddressRefused,
+  createGuardedAgent,
+  type GuardOptions,
+  targetOf,
+} from "../../webhooks/address-guard.ts";
 import { OAuthError, unavailable } from "./errors.ts";
 
 const TIMEOUT_MS = 5 * SECOND;
@@ -39,10 +44,8 @@ async function fetchDocument(url: string, guard: Guard, signal: AbortSignal): Pr
   const dispatcher = createGuardedAgent({ ...guard, connectTimeoutMs: TIMEOUT_MS });
   try {
     const headers = { accept: "application/json", "user-agent": "Wakeline" };
-    const { origin, pathname, search } = new URL(url);
     const { statusCode, body } = await request.call(dispatcher, {
-      origin,
-      path: pathname + search,
+      ...targetOf(url),
       method: "GET",
       headers,
       signal,

@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import type { Dialect } from "../../source/sql/parse.ts";
+import { Relation, ref } from "../../source/sql/relation.ts";
 
 /** PostgreSQL and MySQL rightly ignore an index on a table that is smaller than this. */
 const TELLING_ROWS = 1000;
@@ -27,13 +28,11 @@ export async function lacksCursorIndex(
   if (detect?.mode !== "append" || (config.type !== "sqlite" && rowCount < TELLING_ROWS)) return false;
   const host = openHost(config);
   try {
-    const columns = await host.columns(detect.query);
-    const cursor = sql.id(
-      columns.find((name) => name.toLowerCase() === detect.cursor.toLowerCase()) ?? detect.cursor,
-    );
+    const relation = new Relation(host, host.parse(detect.query), { declared: [], required: [] });
+    const cursor = ref(await relation.column(detect.cursor, "tool"));
+    const newest = relation.wrapped(sql`WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`, {});
     const { explain, unindexed } = PLANS[config.type];
-    const query = host.bind(host.parse(detect.query), {});
-    const plan = sql`${sql.raw(explain)} SELECT * FROM (${query}) AS q WHERE q.${cursor} IS NOT NULL ORDER BY q.${cursor} DESC LIMIT 1`;
+    const plan = sql`${sql.raw(explain)} ${newest}`;
     const { rows } = await host.run(host.compile(plan), "tool");
     // In SQLite's plan, the second column is 0 for the outermost query's own steps.
     const steps = config.type === "sqlite" ? rows.filter(([, parent]) => Number(parent) === 0) : rows;

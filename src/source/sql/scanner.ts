@@ -10,6 +10,7 @@ import {
   atLeastNumber,
   isNumberText,
   isSmallerNumberText,
+  NUMBER,
   numbersDescending,
   slicesFromTime,
 } from "./text-cursor.ts";
@@ -56,7 +57,7 @@ export class Scanner {
       const cursor = await this.#lastBelow(strays.at(-1));
       if (cursor === undefined) break;
       if (isOrdinal(cursor)) return this.#greatestLike(cursor);
-      if (/^\d+(\.\d+)?$/.test(String(cursor)))
+      if (NUMBER.test(String(cursor)))
         return strays.find((id) => areSameWidthIds(id, cursor)) ?? this.#greatestLike(cursor);
       strays.push(cursor);
     }

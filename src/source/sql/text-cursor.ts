@@ -6,7 +6,7 @@ import type { Slice } from "./slices.ts";
 
 // Not a Unix time with a fraction: it keeps its width, so it sorts as text and an index serves it.
 const UNPADDED_NUMBER = /^[1-9](\d*|\d{0,8}\.\d+)$/;
-const NUMBER = /^\d+(\.\d+)?$/;
+export const NUMBER = /^\d+(\.\d+)?$/;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ](.+)$/;
 
 /** "100" sorts before "99". */
