@@ -1,10 +1,7 @@
 import { Connections, callerOf } from "./auth/connections.ts";
 import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
-import { Coalescer } from "./detect/coalesce.ts";
-import { Pusher } from "./detect/push.ts";
-import { Recorder } from "./detect/recorder.ts";
-import { Sweeper } from "./detect/sweeper.ts";
+import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access.ts";
 import type { FindCaller } from "./feed/caller.ts";
 import { Feed } from "./feed/feed.ts";
@@ -52,11 +49,7 @@ export function createCore(outside: Surroundings) {
 
   const log = new EventLog(store, clock);
   const moves = new Moves(outside);
-  const coalescer = new Coalescer({ ...outside, log });
-  const recorder = new Recorder({ ...outside, coalescer, moves });
-  const sweeper = new Sweeper({ ...outside, recorder, sweepSeconds: settings.sweepSeconds });
-  const pusher = new Pusher({ ...outside, coalescer });
-  const detection = { coalescer, sweeper, pusher };
+  const detection = createDetection({ ...outside, log, moves, sweepSeconds: settings.sweepSeconds });
 
   const connections = new Connections(store, clock);
   const toolCalls = new ToolCalls(store, clock);

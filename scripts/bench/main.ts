@@ -1,27 +1,14 @@
 // `npm run bench [name…]`: measures the built file and prints a Markdown table. It needs Linux and openssl.
 import { availableParallelism, cpus } from "node:os";
-import { commitToWebhook, diffSweep, idleMemory } from "./detecting.ts";
+import * as detecting from "./detecting.ts";
 import type { Benchmark, Finding } from "./measure.ts";
-import { deepLog, emptyPoll } from "./polling.ts";
-import { fanOut, hungNeighbours, hungOnSameEvent, oneMatch, throughput } from "./sending.ts";
+import * as polling from "./polling.ts";
+import * as sending from "./sending.ts";
 import { Stage } from "./stage.ts";
 
 const MAX_MIB = 300;
 
-const benchmarks = new Map<string, Benchmark>(
-  Object.entries({
-    throughput,
-    commitToWebhook,
-    emptyPoll,
-    deepLog,
-    oneMatch,
-    fanOut,
-    hungNeighbours,
-    hungOnSameEvent,
-    diffSweep,
-    idleMemory,
-  }),
-);
+const benchmarks = new Map<string, Benchmark>(Object.entries({ ...sending, ...polling, ...detecting }));
 
 function report(
   { work, ratio, atLeast = 0, atMost = Number.POSITIVE_INFINITY, figures }: Finding,

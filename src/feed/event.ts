@@ -17,6 +17,8 @@ export interface NewEvent {
   rowKey: string | null;
   addressee: string | null;
   actor: string | null;
+  /** When its values were read from the host, if it was set aside before it was recorded. */
+  foundAt?: number | null;
 }
 
 export interface LoggedEvent extends NewEvent {

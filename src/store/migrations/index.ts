@@ -4,6 +4,9 @@ import * as connections from "./003-connections.ts";
 import * as webhooks from "./004-webhooks.ts";
 import * as signIn from "./005-sign-in.ts";
 import * as operator from "./006-operator.ts";
+import * as access from "./007-access.ts";
+import * as snapshots from "./008-snapshots.ts";
+import * as delivery from "./009-delivery.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -13,6 +16,9 @@ export const migrations: string[] = [
   webhooks.up,
   signIn.up,
   operator.up,
+  access.up,
+  snapshots.up,
+  delivery.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -21,4 +27,7 @@ export type Tables = log.Tables &
   connections.Tables &
   webhooks.Tables &
   signIn.Tables &
-  operator.Tables;
+  operator.Tables &
+  access.Tables &
+  snapshots.Tables &
+  delivery.Tables;

@@ -1,0 +1,31 @@
+import type { EventLog } from "../feed/log.ts";
+import type { Moves } from "../feed/moves.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Catalog } from "../source/catalog.ts";
+import type { Source } from "../source/contract.ts";
+import type { Store } from "../store/store.ts";
+import { Coalescer } from "./coalesce.ts";
+import { Pusher } from "./push.ts";
+import { Recorder } from "./recorder.ts";
+import { Sweeper } from "./sweeper.ts";
+
+interface Parts {
+  store: Store;
+  source: Source;
+  catalog: Catalog;
+  log: EventLog;
+  moves: Moves;
+  clock: Clock;
+  logger: Logger;
+  sweepSeconds: number;
+}
+
+/** Wires everything that puts events into the log. */
+export function createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds }: Parts) {
+  const coalescer = new Coalescer({ store, log, catalog, clock, logger });
+  const recorder = new Recorder({ store, coalescer, moves, clock, logger });
+  const sweeper = new Sweeper({ store, catalog, source, recorder, clock, logger, sweepSeconds });
+  const pusher = new Pusher({ store, catalog, coalescer, clock });
+  return { coalescer, sweeper, pusher };
+}
