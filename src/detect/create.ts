@@ -6,6 +6,7 @@ import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
 import { Coalescer } from "./coalesce.ts";
+import { Holds } from "./holds.ts";
 import { Pusher } from "./push.ts";
 import { Recorder } from "./recorder.ts";
 import { Sweeper } from "./sweeper.ts";
@@ -24,8 +25,9 @@ interface Parts {
 /** Wires everything that puts events into the log. */
 export function createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds }: Parts) {
   const coalescer = new Coalescer({ store, log, catalog, clock, logger });
-  const recorder = new Recorder({ store, coalescer, moves, clock, logger });
-  const sweeper = new Sweeper({ store, catalog, source, recorder, clock, logger, sweepSeconds });
-  const pusher = new Pusher({ store, catalog, coalescer, clock });
-  return { coalescer, sweeper, pusher };
+  const holds = new Holds({ store, catalog, coalescer, clock, logger });
+  const recorder = new Recorder({ store, holds, moves, clock, logger });
+  const sweeper = new Sweeper({ store, catalog, source, recorder, holds, clock, logger, sweepSeconds });
+  const pusher = new Pusher({ store, catalog, holds, clock });
+  return { coalescer, holds, sweeper, pusher };
 }

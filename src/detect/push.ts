@@ -6,7 +6,7 @@ import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { Coalescer } from "./coalesce.ts";
+import type { Holds } from "./holds.ts";
 import { Misfit, shapeEvent } from "./shape.ts";
 
 export interface PushedEvent {
@@ -29,15 +29,13 @@ function statements(store: Store) {
 export class Pusher {
   readonly #sql: ReturnType<typeof statements>;
 
-  constructor(
-    private readonly parts: { store: Store; catalog: Catalog; coalescer: Coalescer; clock: Clock },
-  ) {
+  constructor(private readonly parts: { store: Store; catalog: Catalog; holds: Holds; clock: Clock }) {
     this.#sql = statements(parts.store);
   }
 
   /** Records all of a batch or none of it, and resolves once that is on disk. */
   async push(batch: PushedEvent[]): Promise<{ accepted: number; duplicates: number }> {
-    const { store, coalescer, clock } = this.parts;
+    const { store, holds, clock } = this.parts;
     const checked = batch.map((item, index) => ({ ...item, ...this.#check(item, index) }));
     return store.commit(() => {
       let duplicates = 0;
@@ -45,7 +43,10 @@ export class Pusher {
         const isRepeat =
           id !== undefined && this.#sql.claimId.run({ name, id, now: clock.now() }).changes === 0;
         if (isRepeat) duplicates++;
-        else coalescer.add(kind, event, data);
+        else holds.add(kind, event, data);
+      }
+      for (const kind of new Set(checked.map(({ kind }) => kind))) {
+        if (kind.holdOver !== undefined) holds.decide(kind);
       }
       return { accepted: batch.length - duplicates, duplicates };
     });

@@ -7,7 +7,7 @@ import type { Row } from "../source/contract.ts";
 import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { Coalescer } from "./coalesce.ts";
+import type { Holds } from "./holds.ts";
 import { Misfit, shapeEvent } from "./shape.ts";
 
 function statements(store: Store) {
@@ -26,7 +26,7 @@ export class Recorder {
   constructor(
     private readonly parts: {
       store: Store;
-      coalescer: Coalescer;
+      holds: Holds;
       moves: Moves;
       clock: Clock;
       logger: Logger;
@@ -39,7 +39,7 @@ export class Recorder {
   record(kind: EventKind, row: Row, key?: RowKey): void {
     try {
       const event = shapeEvent(kind, row, key);
-      this.parts.coalescer.add(kind, event, row);
+      this.parts.holds.add(kind, event, row);
       // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
       if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
         this.moved(kind, row, key);

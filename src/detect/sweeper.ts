@@ -12,6 +12,7 @@ import type { Store } from "../store/store.ts";
 import { appendDetector } from "./append.ts";
 import { sweepCustom } from "./custom.ts";
 import { sweepDiff } from "./diff.ts";
+import type { Holds } from "./holds.ts";
 import { Memory } from "./memory.ts";
 import { Pacer } from "./pacer.ts";
 import type { Recorder } from "./recorder.ts";
@@ -25,6 +26,7 @@ export interface SweeperParts {
   catalog: Catalog;
   source: Source;
   recorder: Recorder;
+  holds: Holds;
   clock: Clock;
   logger: Logger;
   sweepSeconds: number;
@@ -87,7 +89,9 @@ export class Sweeper {
   /** Resolves once every event type's first sweep has been attempted. */
   start(): Promise<void> {
     const { clock, source, sweepSeconds, logger } = this.parts;
-    if (this.#pacers.length === 0 || this.#stopping.signal.aborted) return Promise.resolve();
+    if (this.#stopping.signal.aborted) return Promise.resolve();
+    this.parts.holds.start();
+    if (this.#pacers.length === 0) return Promise.resolve();
     const first = this.sweepNow();
     this.#cancels = this.#pacers.map((pacer) => clock.every(sweepSeconds, () => pacer.now()));
     try {
@@ -112,6 +116,7 @@ export class Sweeper {
   async stop(): Promise<void> {
     for (const cancel of this.#cancels.splice(0)) cancel();
     this.#stopping.abort();
+    this.parts.holds.stop();
     await Promise.all(this.#pacers.map((pacer) => pacer.stop()));
   }
 
@@ -127,7 +132,11 @@ export class Sweeper {
     return async (thorough) => {
       if (signal.aborted) return;
       const sweep = new Sweep({ ...this.parts, kind, memory, signal });
-      let error = await unlessAborted(detect(sweep, thorough), signal).then(() => null, messageOf);
+      const { holds } = this.parts;
+      const swept = detect(sweep, thorough).then(async () => {
+        if (holds.isCounting(kind)) await sweep.commit(() => holds.decide(kind));
+      });
+      let error = await unlessAborted(swept, signal).then(() => null, messageOf);
       if (signal.aborted) return;
       // A busy host is swept many times a second, and each write here would cost a disk flush.
       if (thorough || error !== saved) {

@@ -53,6 +53,10 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   actor?: string;
   /** The first change goes out at once. Later ones in the window fold into one event at its end. */
   coalesce?: { by: readonly string[]; seconds: number };
+  /** When more than this many come within a minute, they reach nobody until the operator releases them. */
+  holdOver?: number;
+  /** How long a detected row rests before it is read again and recorded, for apps that write it in several commits. */
+  settleSeconds?: number;
   /** How changes are found. Without it, events are pushed through `emit()` or `POST /ingest`. */
   detect?: Detection;
 }

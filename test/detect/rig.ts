@@ -1,6 +1,5 @@
-import { Coalescer } from "../../src/detect/coalesce.ts";
-import { Recorder } from "../../src/detect/recorder.ts";
-import { Sweeper } from "../../src/detect/sweeper.ts";
+import { createDetection } from "../../src/detect/create.ts";
+import type { Sweeper } from "../../src/detect/sweeper.ts";
 import { EventLog } from "../../src/feed/log.ts";
 import { Moves } from "../../src/feed/moves.ts";
 import { createCatalog } from "../../src/source/catalog.ts";
@@ -28,16 +27,12 @@ export function createRig(t, firstSource) {
     sweeper: undefined as Sweeper,
     use(source) {
       const catalog = createCatalog(source);
-      const coalescer = new Coalescer({ store, log, catalog, clock, logger });
-      const recorder = new Recorder({
-        store,
-        coalescer,
-        moves: new Moves({ store, catalog, clock }),
-        clock,
-        logger,
-      });
-      rig.source = source;
-      rig.sweeper = new Sweeper({ store, catalog, source, recorder, clock, logger, sweepSeconds: 30 });
+      const moves = new Moves({ store, catalog, clock });
+      Object.assign(
+        rig,
+        { source },
+        createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds: 30 }),
+      );
     },
     async stop() {
       await rig.sweeper.stop();

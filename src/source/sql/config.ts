@@ -52,6 +52,17 @@ const event = z.strictObject({
   addressee: z.strictObject({ field: name, scope: name }).optional(),
   actor: name.optional().describe("The column that holds the subject who caused the event"),
   coalesce: z.strictObject({ by: z.array(name), seconds: z.number().positive().max(86_400) }).optional(),
+  holdOver: z
+    .int()
+    .min(1)
+    .optional()
+    .describe("More events than this within a minute are held for the operator"),
+  settleSeconds: z
+    .number()
+    .min(0)
+    .max(3600)
+    .optional()
+    .describe("How long a row rests before it is read and checked"),
 });
 
 const tool = z.strictObject({ ...guarded, input: z.record(name, inputField).default({}), query: sql });

@@ -1,0 +1,58 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { MINUTE } from "../../src/runtime/clock.ts";
+import { sqlite } from "../support/databases.ts";
+import { until } from "../support/wait.ts";
+import { createRig, ids, numbers, oneEvent } from "./rig.ts";
+
+const NAME = "item.changed";
+const byId = { mode: "append", query: "SELECT id FROM items", key: "id", cursor: "id" };
+const counts = (rig) => rig.holds.list().map(({ count, reason }) => `${count} ${reason}`);
+
+async function begin(t, detect, holdOver) {
+  const db = await sqlite.create(t, "CREATE TABLE items (id INTEGER PRIMARY KEY)");
+  const source = () => ({ ...oneEvent(db, detect, { holdOver }), onChange: undefined });
+  const rig = createRig(t, source());
+  await rig.sweeper.start();
+  let last = 0;
+  const add = async (count) => {
+    await db.exec(`INSERT INTO items SELECT n + ${last} FROM ${numbers("sqlite", count)}`);
+    last += count;
+  };
+  return { db, rig, add, source };
+}
+
+test("none of 3,000 rows escapes, ordinary events flow after the burst, and a release sends the rest", async (t) => {
+  const { rig, add } = await begin(t, byId, 100);
+  await add(3000);
+  assert.deepEqual(await rig.sweep(), []);
+  assert.deepEqual(counts(rig), ["3000 burst"]);
+  assert.match(rig.logs.at(-1).message, /wakeline release item\.changed/);
+  const foundAt = rig.clock.now();
+  rig.clock.jump(MINUTE);
+  await add(1);
+  assert.deepEqual(ids(await rig.sweep()), [3001]);
+  assert.equal(rig.holds.release(NAME), 3000);
+  assert.deepEqual(counts(rig), []);
+  await until(() => rig.log.head === 3001);
+  assert.deepEqual(
+    ids(rig.take()),
+    Array.from({ length: 3000 }, (_, index) => index + 1),
+  );
+  assert.equal(rig.holds.release(NAME), 0);
+  assert.equal(rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck().get(), 0);
+  assert.ok(foundAt < rig.log.get(2).recordedAt);
+});
+
+test("pushed events are counted over a minute, and a discard made while stopped is carried out at the start", async (t) => {
+  const { rig, source } = await begin(t, undefined, 2);
+  for (const id of [1, 2, 3, 4]) await rig.pusher.push([{ name: NAME, data: { id } }]);
+  assert.deepEqual([ids(rig.take()), counts(rig)], [[1, 2], ["2 burst"]]);
+  await rig.restart(source());
+  const heard = new Set();
+  rig.holds.onDiscard((name) => heard.add(name));
+  assert.equal(rig.holds.discard(NAME), 2);
+  assert.deepEqual([...heard], []);
+  await rig.sweeper.start();
+  assert.deepEqual([[...heard], rig.take(), counts(rig)], [[NAME], [], []]);
+});
