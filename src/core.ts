@@ -10,22 +10,22 @@ import { History } from "./feed/history.ts";
 import { EventLog } from "./feed/log.ts";
 import { Moves } from "./feed/moves.ts";
 import { Admission } from "./runtime/admission.ts";
-import { type Clock, DAY } from "./runtime/clock.ts";
+import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
 import type { Resolver } from "./runtime/resolver.ts";
 import type { Catalog } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import type { Store } from "./store/store.ts";
-import { Courier } from "./webhooks/courier.ts";
-import { FanOut } from "./webhooks/fan-out.ts";
-import { Gate } from "./webhooks/gate.ts";
-import { Ledger } from "./webhooks/ledger.ts";
-import { Outbox } from "./webhooks/outbox.ts";
-import { Poster } from "./webhooks/poster.ts";
-import { Registrar } from "./webhooks/registrar.ts";
-import { Sender } from "./webhooks/sender.ts";
-import { Subscriptions } from "./webhooks/subscriptions.ts";
-import { Verifier } from "./webhooks/verifier.ts";
+import { Courier } from "./webhooks/delivery/courier.ts";
+import { FanOut } from "./webhooks/delivery/fan-out.ts";
+import { Gate } from "./webhooks/delivery/gate.ts";
+import { Ledger } from "./webhooks/delivery/ledger.ts";
+import { Sender } from "./webhooks/delivery/sender.ts";
+import { WebhookClient } from "./webhooks/http/client.ts";
+import { Outbox } from "./webhooks/subscriptions/outbox.ts";
+import { Registrar } from "./webhooks/subscriptions/registrar.ts";
+import { Subscriptions } from "./webhooks/subscriptions/subscriptions.ts";
+import { Verifier } from "./webhooks/subscriptions/verifier.ts";
 
 /** All that comes from outside. */
 export interface Surroundings {
@@ -44,7 +44,8 @@ export type Core = ReturnType<typeof createCore>;
  * Wires the parts, in the order that an event travels. It starts nothing and writes nothing, so a command can
  * use it to look at the store beside a running server.
  */
-export function createCore(outside: Surroundings) {
+export function createCore(surroundings: Surroundings) {
+  const outside = { ...surroundings, clock: monotonic(surroundings.clock) };
   const { settings, store, clock } = outside;
 
   const log = new EventLog(store, clock);
@@ -68,7 +69,7 @@ export function createCore(outside: Surroundings) {
   const fanOut = new FanOut({ ...reading, subscriptions, outbox, gate });
   const ledger = new Ledger({ ...outside, outbox, subscriptions });
   const queueing = { ...reading, subscriptions, outbox, fanOut, ledger };
-  const poster = new Poster({ ...outside, ...settings.webhooks });
+  const poster = new WebhookClient({ ...outside, ...settings.webhooks });
   const courier = new Courier({ ...queueing, gate, poster, retrySeconds: settings.webhooks.retrySeconds });
   const sender = new Sender({ ...queueing, courier, poster });
   const registrar = new Registrar({ ...queueing, sender, verifier: new Verifier({ ...outside, poster }) });

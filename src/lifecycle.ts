@@ -2,8 +2,8 @@ import type { Core } from "./core.ts";
 import { type Cancel, SECOND } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
-import { resumeSubscriptions } from "./webhooks/resume.ts";
-import { endDeparted, endRevoked } from "./webhooks/review.ts";
+import { resumeSubscriptions } from "./webhooks/subscriptions/resume.ts";
+import { endDeparted, endRevoked } from "./webhooks/subscriptions/review.ts";
 
 const CLEAN_SECONDS = 300;
 

@@ -16,6 +16,11 @@ const origin = webUrl
   )
   .overwrite((url) => (URL.canParse(url) ? new URL(url).origin : url));
 
+const proxyUrl = webUrl.refine(
+  (url) => /^https?:\/\/([^/?#@]*@)?[^/?#@]+\/?$/i.test(url),
+  "must be like http://proxy.example:3128 or http://user:password@proxy.example:3128, with the password percent-encoded",
+);
+
 /** Everything in a config file but `source`. The library takes the same keys. */
 export const settingsSchema = z.strictObject({
   name: z.string().min(1).default("Wakeline").describe("The product's name, as agents and people see it"),
@@ -45,6 +50,9 @@ export const settingsSchema = z.strictObject({
         .array(origin)
         .default([])
         .describe("Exact origins that need neither HTTPS nor a public address"),
+      proxy: proxyUrl
+        .optional()
+        .describe("An HTTP proxy for webhooks and OAuth clients' documents. Trusted origins bypass it"),
     })
     .prefault({}),
   limits: z

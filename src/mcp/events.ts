@@ -14,7 +14,7 @@ import { invalidParams, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
 import { payloadSchemaOf } from "../source/catalog.ts";
-import type { Subscription } from "../webhooks/subscription.ts";
+import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 
 export const DEFAULT_POLL_EVENTS = 100;
 const MAX_POLL_EVENTS = 1000;
@@ -38,6 +38,7 @@ export const EVENT_METHODS = new Map<string, Method>([
 
 // A lease is clamped, never refused.
 const SubscribeParamsSchema = SubscribeEventsRequestParamsSchema.extend({ ttlMs: z.number().nullish() });
+const OtherModeSchema = z.object({ delivery: z.object({ mode: z.enum(["push", "poll"]) }) });
 
 async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method> {
   if (parseParams(ListEventsRequestParamsSchema, params).cursor)
@@ -74,6 +75,11 @@ async function poll({ feed, access, history, settings }: Core, { caller, params 
 }
 
 async function subscribe({ registrar }: Core, { caller, client, params }: Call): ReturnType<Method> {
+  const mode = OtherModeSchema.safeParse(params).data?.delivery.mode;
+  if (mode) {
+    const message = `events/subscribe is for webhooks. For "${mode}", call events/${mode === "push" ? "stream" : mode}.`;
+    throw new Refusal("unsupported", message, { feature: "deliveryMode", value: mode });
+  }
   const request = parseParams(SubscribeParamsSchema, params);
   const { subscription, cursor, truncated, isRefresh } = await registrar.subscribe(caller, client, request);
   return {

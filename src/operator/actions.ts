@@ -5,7 +5,7 @@ import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { JsonSchema } from "../source/catalog.ts";
-import type { Subscription } from "../webhooks/subscription.ts";
+import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 
 const TEST_NOTE = "This is a test from the operator. Nothing has happened in the app, so take no action.";
 

@@ -11,13 +11,19 @@ export type Cancel = () => void;
 export interface Clock {
   /** Milliseconds since 1970. It can jump either way. */
   now(): number;
+  /** Milliseconds since some moment, on a clock that is never set. Default: the forward steps of `now`. */
+  elapsed?(): number;
   after(ms: number, task: () => void): Cancel;
   /** Repeats a task, which must not reject. A run never overlaps the one before. */
   every(seconds: number, task: () => void | Promise<void>): Cancel;
 }
 
-export const systemClock: Clock = {
+/** A clock to pace by. `now` is for what is stored or shown, and `elapsed` for how long something took. */
+export type MonotonicClock = Required<Clock>;
+
+export const systemClock: MonotonicClock = {
   now: () => Date.now(),
+  elapsed: () => performance.now(),
 
   after(ms, task) {
     const timer = setTimeout(task, ms);
@@ -44,6 +50,32 @@ export const systemClock: Clock = {
     };
   },
 };
+
+export function monotonic(clock: Clock): MonotonicClock {
+  if (clock.elapsed) return clock as MonotonicClock;
+  let last = clock.now();
+  let elapsed = 0;
+  return {
+    now: () => clock.now(),
+    after: (ms, task) => clock.after(ms, task),
+    every: (seconds, task) => clock.every(seconds, task),
+    elapsed() {
+      const now = clock.now();
+      elapsed += Math.max(0, now - last);
+      last = now;
+      return elapsed;
+    },
+  };
+}
+
+/**
+ * Returns a test of whether more than `ms` have passed, for what must never be used late. It asks both clocks,
+ * since the wall clock can be set back and the other stands still while the machine sleeps.
+ */
+export function expiry(clock: MonotonicClock, ms: number): () => boolean {
+  const [wallEnd, elapsedEnd] = [clock.now() + ms, clock.elapsed() + ms];
+  return () => clock.elapsed() > elapsedEnd || clock.now() > wallEnd;
+}
 
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { type Clock, SECOND } from "./clock.ts";
+import { type Clock, type MonotonicClock, monotonic, SECOND } from "./clock.ts";
 
 export interface Rate {
   burst: number;
@@ -14,11 +14,14 @@ export class RateLimit {
     maxSize: MAX_TRACKED_KEYS,
     sizeCalculation: () => 1,
   });
+  readonly #clock: MonotonicClock;
 
   constructor(
     private readonly rate: Rate,
-    private readonly clock: Clock,
-  ) {}
+    clock: Clock,
+  ) {
+    this.#clock = monotonic(clock);
+  }
 
   /** Whether `take` would succeed. For limits that count only failures. */
   allows(key: string): boolean {
@@ -28,15 +31,14 @@ export class RateLimit {
   take(key: string): boolean {
     const tokens = this.#tokens(key);
     if (tokens < 1) return false;
-    this.#buckets.set(key, { tokens: tokens - 1, at: this.clock.now() });
+    this.#buckets.set(key, { tokens: tokens - 1, at: this.#clock.elapsed() });
     return true;
   }
 
   #tokens(key: string): number {
     const bucket = this.#buckets.get(key);
     if (!bucket) return this.rate.burst;
-    // The absolute value keeps a clock that was set back from locking callers out.
-    const seconds = Math.abs(this.clock.now() - bucket.at) / SECOND;
+    const seconds = (this.#clock.elapsed() - bucket.at) / SECOND;
     return Math.min(this.rate.burst, bucket.tokens + seconds * this.rate.perSecond);
   }
 }

@@ -1,6 +1,6 @@
 import type { Connection } from "../auth/connections.ts";
 import type { Core } from "../core.ts";
-import type { SubscriptionRecord } from "../webhooks/subscription.ts";
+import type { SubscriptionRecord } from "../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { badge, card, notice, relativeTime, table } from "./layout.ts";
 import { type People, whoCorner } from "./people.ts";

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { CursorSeal } from "../../src/feed/cursor.ts";
 import { fillLink } from "../../src/source/link.ts";
-import { secretKey } from "../../src/webhooks/secret.ts";
+import { secretKey } from "../../src/webhooks/http/signature.ts";
 
 const check = (...parts) => fc.assert(fc.property(...parts), { seed: 1, numRuns: 500 });
 const codeUnit = fc.integer({ min: 0, max: 0xffff }).map((code) => String.fromCharCode(code));

@@ -15,6 +15,7 @@ export function createTestClock(start = Date.now()) {
 
   return {
     now: () => now,
+    elapsed: () => elapsed,
     after,
     every(seconds, task) {
       let cancel: () => void;

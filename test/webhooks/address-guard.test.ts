@@ -7,7 +7,7 @@ import {
   createGuardedAgent,
   destinationProblem,
   isPublicAddress,
-} from "../../src/webhooks/address-guard.ts";
+} from "../../src/webhooks/http/address-guard.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
 import { startReceiver } from "../support/receiver.ts";
 

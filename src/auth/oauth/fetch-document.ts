@@ -6,13 +6,13 @@ import {
   createGuardedAgent,
   type GuardOptions,
   targetOf,
-} from "../../webhooks/address-guard.ts";
+} from "../../webhooks/http/address-guard.ts";
 import { OAuthError, unavailable } from "./errors.ts";
 
 const TIMEOUT_MS = 5 * SECOND;
 const MAX_BYTES = 64 * 1024;
 
-export type Guard = Pick<GuardOptions, "resolver" | "trustedOrigins">;
+export type Guard = Pick<GuardOptions, "resolver" | "trustedOrigins" | "proxy">;
 
 /** Reads a document that a client publishes. */
 export type FetchDocument = (clientId: string, url: string) => Promise<unknown>;

@@ -45,7 +45,8 @@ export class OAuthServer {
   static async open(parts: ServerParts): Promise<OAuthServer> {
     const { settings, store, clock, resolver } = parts;
     const keys = await loadServerKeys(store);
-    const guard = { resolver, trustedOrigins: settings.webhooks.trustedOrigins };
+    const { trustedOrigins, proxy } = settings.webhooks;
+    const guard = { resolver, trustedOrigins, proxy };
     const clients = new Clients(store, clock, guard, keys.registration);
     const identity = { issuer: settings.publicUrl, resource: resourceOf(settings), signingKey: keys.signing };
     return new OAuthServer(parts, clients, createProvider({ ...parts, ...identity, clients }));

@@ -3,7 +3,7 @@ import type { LoggedEvent } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { matches, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import type { SubscriptionRecord } from "../../webhooks/subscription.ts";
+import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
 import { type Attempt, PAGE_ROWS } from "../listings.ts";
 import type { Evidence } from "./evidence.ts";

@@ -1,7 +1,7 @@
 import { type Caller, mayCall } from "../../feed/caller.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { EndReason } from "../../store/migrations/004-webhooks.ts";
-import type { SubscriptionRecord } from "../../webhooks/subscription.ts";
+import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
 import type { Evidence } from "./evidence.ts";
 import { remedyFor } from "./remedies.ts";

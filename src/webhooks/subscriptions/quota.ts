@@ -1,9 +1,9 @@
-import type { Settings } from "../config/settings.ts";
-import type { Access } from "../feed/access.ts";
-import type { Caller } from "../feed/caller.ts";
-import { overLimit } from "../feed/refusal.ts";
-import { type EventKind, scopeEntries } from "../source/catalog.ts";
-import type { Source } from "../source/contract.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Access } from "../../feed/access.ts";
+import type { Caller } from "../../feed/caller.ts";
+import { overLimit } from "../../feed/refusal.ts";
+import { type EventKind, scopeEntries } from "../../source/catalog.ts";
+import type { Source } from "../../source/contract.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
 export interface QuotaParts {

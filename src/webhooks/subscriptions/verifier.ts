@@ -1,13 +1,13 @@
 import { timingSafeEqual } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
-import { type Caller, ownerOf } from "../feed/caller.ts";
-import { invalidParams, overLimit, Refusal } from "../feed/refusal.ts";
-import type { Clock } from "../runtime/clock.ts";
-import { RateLimit } from "../runtime/rate-limit.ts";
-import { randomToken } from "../runtime/tokens.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
-import type { Poster } from "./poster.ts";
+import { type Caller, ownerOf } from "../../feed/caller.ts";
+import { invalidParams, overLimit, Refusal } from "../../feed/refusal.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
+import { randomToken } from "../../runtime/tokens.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { WebhookClient } from "../http/client.ts";
 
 /** Per subject and host. Successes are free, because ChatGPT verifies one path per watch on a single host. */
 const FAILURES = { burst: 20, perSecond: 0.1 };
@@ -54,7 +54,7 @@ export class Verifier {
   readonly #failures: RateLimit;
   readonly #queues = new Map<string, { run: LimitFunction; size: number }>();
 
-  constructor(private readonly parts: { store: Store; poster: Poster; clock: Clock }) {
+  constructor(private readonly parts: { store: Store; poster: WebhookClient; clock: Clock }) {
     this.#sql = statements(parts.store);
     this.#failures = new RateLimit(FAILURES, parts.clock);
   }
@@ -95,7 +95,9 @@ export class Verifier {
     const challenge = randomToken(24);
     const id = `msg_verification_${randomToken()}`;
     const body = JSON.stringify({ type: "verification", challenge });
-    const answer = await poster.post({ subscriptionId, url, secrets: [secret], id, body });
+    const message = { subscriptionId, url, secrets: [secret], id, body };
+    let answer = await poster.post(message);
+    if (poster.metStaleConnection(answer)) answer = await poster.post(message, { onNewConnection: true });
     if (!answer.failure && echoes(Buffer.concat(answer.body).toString(), challenge)) return;
 
     if (poster.isClosed) throw new Error("stopped during a verification");

@@ -3,7 +3,9 @@ import ipaddr from "ipaddr.js";
 import type { Dispatcher } from "undici";
 import buildConnector from "undici/lib/core/connect.js";
 import Agent from "undici/lib/dispatcher/agent.js";
-import type { Resolver } from "../runtime/resolver.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Resolver } from "../../runtime/resolver.ts";
+import { openTunnel } from "./proxy.ts";
 
 /** The guard refused to connect. */
 export class AddressRefused extends Error {
@@ -12,6 +14,9 @@ export class AddressRefused extends Error {
 
 // IANA has assigned only this block for global unicast. The rest of IPv6 is refused without being listed.
 const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
+
+/** A network that has only a proxy often drops lookups of outside names, instead of refusing them. */
+const LOOKUP_BEFORE_PROXY_MS = 1000;
 
 export function isPublicAddress(address: string): boolean {
   if (!isIP(address)) return false;
@@ -30,21 +35,25 @@ export function destinationProblem(url: URL, trustedOrigins: readonly string[]):
 export interface GuardOptions {
   resolver: Resolver;
   trustedOrigins: readonly string[];
+  /** The way to every origin that is not trusted. */
+  proxy?: string;
   connectTimeoutMs: number;
   /** Closes even the sockets that are still connecting, which destroying the dispatcher does not. */
   signal?: AbortSignal;
+  /** False for a new connection at every request. */
+  keepAlive?: boolean;
+  onConnect?(socket: Socket): void;
 }
 
 /**
- * A keep-alive dispatcher for URLs that strangers choose. It checks the very addresses that it connects to,
- * at every connection, so a name cannot be pointed inward after it was accepted.
+ * A dispatcher for URLs that strangers choose. It checks the very addresses that it connects to, at every
+ * connection, so a name cannot be pointed inward after it was accepted.
+ *
+ * A proxy looks the name up itself, so through one the guard refuses only what this machine can see to be inward.
+ * Nothing is sent until the other end has shown a certificate for the name.
  */
-export function createGuardedAgent({
-  resolver,
-  trustedOrigins,
-  connectTimeoutMs,
-  signal,
-}: GuardOptions): Dispatcher {
+export function createGuardedAgent(options: GuardOptions): Dispatcher {
+  const { resolver, trustedOrigins, proxy, connectTimeoutMs, signal, keepAlive = true, onConnect } = options;
   const connector = (accept: (address: string) => boolean): buildConnector.connector =>
     buildConnector({
       timeout: connectTimeoutMs,
@@ -54,23 +63,53 @@ export function createGuardedAgent({
   const connectTrusted = connector(() => true);
   const connectPublic = connector(isPublicAddress);
 
-  const connecting = new Set<Socket>();
+  const connecting = new Set<{ destroy(reason: Error): void }>();
   signal?.addEventListener("abort", () => {
-    for (const socket of connecting) socket.destroy(signal.reason);
+    for (const attempt of connecting) attempt.destroy(signal.reason);
   });
 
+  function open(
+    connect: buildConnector.connector,
+    target: buildConnector.Options,
+    done: buildConnector.Callback,
+  ): void {
+    // undici's types leave out that a connector returns its socket.
+    const socket = connect(target, (...result) => {
+      connecting.delete(socket);
+      if (result[1]) onConnect?.(result[1]);
+      done(...result);
+    }) as unknown as Socket;
+    connecting.add(socket);
+  }
+
+  async function tunnelTo({ hostname, port }: URL, through: string): Promise<Socket> {
+    const addresses = await within(
+      LOOKUP_BEFORE_PROXY_MS,
+      resolver(hostname).catch(() => []),
+    );
+    if (addresses?.every(isPublicAddress) === false) throw new AddressRefused("must be on a public address");
+    signal?.throwIfAborted();
+    const abandon = new AbortController();
+    const attempt = { destroy: (reason: Error) => abandon.abort(reason) };
+    const deadline = setTimeout(attempt.destroy, connectTimeoutMs, new Error("it did not answer in time"));
+    connecting.add(attempt);
+    return openTunnel(through, `${hostname}:${port || 443}`, abandon.signal).finally(() => {
+      clearTimeout(deadline);
+      connecting.delete(attempt);
+    });
+  }
+
   return new Agent({
+    pipelining: keepAlive ? 1 : 0,
     connect(target, done) {
       const url = new URL(`${target.protocol}//${target.host}`);
       const problem = destinationProblem(url, trustedOrigins);
       if (problem) return done(new AddressRefused(problem), null);
-      const connect = trustedOrigins.includes(url.origin) ? connectTrusted : connectPublic;
-      // undici's types leave out that a connector returns its socket.
-      const socket = connect(target, (...result) => {
-        connecting.delete(socket);
-        done(...result);
-      }) as unknown as Socket;
-      connecting.add(socket);
+      if (trustedOrigins.includes(url.origin)) return open(connectTrusted, target, done);
+      if (!proxy) return open(connectPublic, target, done);
+      tunnelTo(url, proxy)
+        .then((httpSocket) => open(connectPublic, { ...target, httpSocket }, done))
+        .catch((error) => done(error, null));
     },
   });
 }

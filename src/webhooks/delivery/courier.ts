@@ -1,15 +1,15 @@
 import { LRUCache } from "lru-cache";
-import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
-import type { History } from "../feed/history.ts";
-import type { EventLog } from "../feed/log.ts";
-import { type Clock, SECOND } from "../runtime/clock.ts";
-import type { Outcome } from "../store/migrations/004-webhooks.ts";
-import type { Answer } from "./exchange.ts";
+import { type LoggedEvent, toOccurrence } from "../../feed/event.ts";
+import type { History } from "../../feed/history.ts";
+import type { EventLog } from "../../feed/log.ts";
+import { type Clock, SECOND } from "../../runtime/clock.ts";
+import type { Outcome } from "../../store/migrations/004-webhooks.ts";
+import type { WebhookClient } from "../http/client.ts";
+import type { Answer } from "../http/exchange.ts";
+import type { Pending } from "../subscriptions/outbox.ts";
+import { type Subscription, type SubscriptionRecord, signingSecrets } from "../subscriptions/subscription.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { Gate } from "./gate.ts";
-import type { Pending } from "./outbox.ts";
-import type { Poster } from "./poster.ts";
-import { type Subscription, type SubscriptionRecord, signingSecrets } from "./subscription.ts";
-import type { Subscriptions } from "./subscriptions.ts";
 import { type WatermarkParts, watermarkOf } from "./watermark.ts";
 
 const CACHED_CHARACTERS = 4_000_000;
@@ -36,7 +36,7 @@ interface Parts extends WatermarkParts {
   history: History;
   subscriptions: Subscriptions;
   gate: Gate;
-  poster: Poster;
+  poster: WebhookClient;
   clock: Clock;
   retrySeconds: number[];
 }

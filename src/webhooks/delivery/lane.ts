@@ -1,6 +1,6 @@
-import type { Cancel } from "../runtime/clock.ts";
+import type { Cancel } from "../../runtime/clock.ts";
+import type { Pending } from "../subscriptions/outbox.ts";
 import type { Parcel } from "./courier.ts";
-import type { Pending } from "./outbox.ts";
 
 /** One subscription's share of the sender. It exists only while the subscription has something pending. */
 export class Lane {

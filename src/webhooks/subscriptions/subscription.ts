@@ -1,12 +1,12 @@
 import type { UnsubscribeEventsRequestParams } from "@modelcontextprotocol/core/ext/events";
 import type { Selectable } from "kysely";
-import type { Caller } from "../feed/caller.ts";
-import { connectionEnded, noSuchEvent, notAMember, Refusal } from "../feed/refusal.ts";
-import type { Watch } from "../feed/watch.ts";
-import { MINUTE } from "../runtime/clock.ts";
-import { digest } from "../runtime/tokens.ts";
-import type { EndReason } from "../store/migrations/004-webhooks.ts";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Caller } from "../../feed/caller.ts";
+import { connectionEnded, noSuchEvent, notAMember, Refusal } from "../../feed/refusal.ts";
+import type { Watch } from "../../feed/watch.ts";
+import { MINUTE } from "../../runtime/clock.ts";
+import { digest } from "../../runtime/tokens.ts";
+import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 
 /** A subscription as stored, live or ended. */
 export type SubscriptionRecord = Selectable<Tables["subscriptions"]>;

@@ -1,5 +1,5 @@
-import type { Access } from "../feed/access.ts";
-import type { FindCaller } from "../feed/caller.ts";
+import type { Access } from "../../feed/access.ts";
+import type { FindCaller } from "../../feed/caller.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
 const SUBJECTS_AT_ONCE = 50;

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ANSWER_LIFE_MS } from "../feed/access.ts";
-import { Unanswered } from "../feed/refusal.ts";
-import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
+import { ANSWER_LIFE_MS } from "../../feed/access.ts";
+import { Unanswered } from "../../feed/refusal.ts";
+import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { WebhookClient } from "../http/client.ts";
+import type { Outbox, Pending } from "../subscriptions/outbox.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { Courier } from "./courier.ts";
 import { Lane } from "./lane.ts";
 import { type Ledger, messageKey } from "./ledger.ts";
-import type { Outbox, Pending } from "./outbox.ts";
-import type { Poster } from "./poster.ts";
 import { type Health, Slots } from "./slots.ts";
-import type { Subscriptions } from "./subscriptions.ts";
 
 /** Attempts at once for one subscription, so that one that hangs does not hold up the next. */
 const LANE_WIDTH = 4;
@@ -23,7 +23,7 @@ const HOLD_MS = SECOND;
 const STOP_GRACE_MS = 2 * SECOND;
 
 interface Parts {
-  poster: Poster;
+  poster: WebhookClient;
   outbox: Outbox;
   ledger: Ledger;
   courier: Courier;

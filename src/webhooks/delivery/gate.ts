@@ -1,10 +1,10 @@
-import type { Access } from "../feed/access.ts";
-import { type FindCaller, mayCall } from "../feed/caller.ts";
-import type { LoggedEvent } from "../feed/event.ts";
-import type { Feed } from "../feed/feed.ts";
-import { Unanswered } from "../feed/refusal.ts";
-import type { Subscription } from "./subscription.ts";
-import type { Subscriptions } from "./subscriptions.ts";
+import type { Access } from "../../feed/access.ts";
+import { type FindCaller, mayCall } from "../../feed/caller.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
+import type { Feed } from "../../feed/feed.ts";
+import { Unanswered } from "../../feed/refusal.ts";
+import type { Subscription } from "../subscriptions/subscription.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 
 /** Puts a subscription's events to the feed's access check, and ends subscriptions whose owner is gone. */
 export class Gate {

@@ -1,18 +1,18 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { LoggedEvent } from "../feed/event.ts";
-import type { EventLog } from "../feed/log.ts";
-import { matches } from "../feed/watch.ts";
-import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
-import { within } from "../runtime/deadline.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
-import type { Catalog } from "../source/catalog.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
+import type { EventLog } from "../../feed/log.ts";
+import { matches } from "../../feed/watch.ts";
+import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Catalog } from "../../source/catalog.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Outbox } from "../subscriptions/outbox.ts";
+import type { Subscription } from "../subscriptions/subscription.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { Gate } from "./gate.ts";
-import type { Outbox } from "./outbox.ts";
-import type { Subscription } from "./subscription.ts";
-import type { Subscriptions } from "./subscriptions.ts";
 
 const EVENTS_PER_STEP = 500;
 /** A step ends with the event that passes this, which bounds one transaction. */

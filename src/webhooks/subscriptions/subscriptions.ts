@@ -1,10 +1,10 @@
-import { type Caller, ownerOf } from "../feed/caller.ts";
-import { CLIENT_PROFILES, refusalOnWire } from "../feed/client-profiles.ts";
-import type { Clock } from "../runtime/clock.ts";
-import type { Logger } from "../runtime/logger.ts";
-import type { EndReason } from "../store/migrations/004-webhooks.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
+import { type Caller, ownerOf } from "../../feed/caller.ts";
+import { CLIENT_PROFILES, refusalOnWire } from "../../feed/client-profiles.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
 import type { Outbox } from "./outbox.ts";
 import { type Subscription, type SubscriptionRecord, terminationOf } from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";

@@ -2,21 +2,21 @@ import type {
   SubscribeEventsRequestParams as SubscribeRequest,
   UnsubscribeEventsRequestParams as UnsubscribeRequest,
 } from "@modelcontextprotocol/core/ext/events";
-import type { Caller, FindCaller } from "../feed/caller.ts";
-import type { ClientKind } from "../feed/client-profiles.ts";
-import type { Feed } from "../feed/feed.ts";
-import type { History } from "../feed/history.ts";
-import type { EventLog } from "../feed/log.ts";
-import { connectionEnded, Unanswered } from "../feed/refusal.ts";
-import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
-import { within } from "../runtime/deadline.ts";
-import type { Store } from "../store/store.ts";
+import type { Caller, FindCaller } from "../../feed/caller.ts";
+import type { ClientKind } from "../../feed/client-profiles.ts";
+import type { Feed } from "../../feed/feed.ts";
+import type { History } from "../../feed/history.ts";
+import type { EventLog } from "../../feed/log.ts";
+import { connectionEnded, Unanswered } from "../../feed/refusal.ts";
+import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Store } from "../../store/store.ts";
+import type { Sender } from "../delivery/sender.ts";
+import { type WatermarkParts, watermarkOf } from "../delivery/watermark.ts";
 import { checkCallback } from "./callback.ts";
 import { checkHoldings, checkRoom, type QuotaParts } from "./quota.ts";
-import type { Sender } from "./sender.ts";
 import { keyOf, NO_PAST, type Subscription, type SubscriptionKey } from "./subscription.ts";
 import type { Verifier } from "./verifier.ts";
-import { type WatermarkParts, watermarkOf } from "./watermark.ts";
 
 /** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
 const HEAD_START_MS = 200;

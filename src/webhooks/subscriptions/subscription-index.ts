@@ -1,5 +1,5 @@
-import type { LoggedEvent } from "../feed/event.ts";
-import { idText } from "../source/ids.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
+import { idText } from "../../source/ids.ts";
 import type { Subscription } from "./subscription.ts";
 
 /** Key → a set, with no empty sets left behind. */

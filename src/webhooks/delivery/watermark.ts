@@ -1,7 +1,7 @@
+import type { Outbox } from "../subscriptions/outbox.ts";
+import type { Subscription } from "../subscriptions/subscription.ts";
 import type { FanOut } from "./fan-out.ts";
 import type { Ledger } from "./ledger.ts";
-import type { Outbox } from "./outbox.ts";
-import type { Subscription } from "./subscription.ts";
 
 /** The place in the log up to which a subscription is owed nothing more. */
 export interface Watermark {

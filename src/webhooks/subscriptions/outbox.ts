@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { type Selectable, sql } from "kysely";
-import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
-import type { Occurrence } from "../feed/event.ts";
-import { randomToken } from "../runtime/tokens.ts";
-import type { Tables } from "../store/migrations/index.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
+import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
+import type { Occurrence } from "../../feed/event.ts";
+import { randomToken } from "../../runtime/tokens.ts";
+import type { Tables } from "../../store/migrations/index.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 
 /** A message that waits to be acknowledged. */

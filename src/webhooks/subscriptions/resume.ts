@@ -1,8 +1,8 @@
-import { Refusal } from "../feed/refusal.ts";
-import { parseWatch, type Watch } from "../feed/watch.ts";
-import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../source/catalog.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
+import { Refusal } from "../../feed/refusal.ts";
+import { parseWatch, type Watch } from "../../feed/watch.ts";
+import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../../source/catalog.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
 function statements(store: Store) {

@@ -1,12 +1,12 @@
-import { SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
-import type { Failure, Outcome } from "../store/migrations/004-webhooks.ts";
-import type { Params } from "../store/statement.ts";
-import type { Store } from "../store/store.ts";
-import type { Outbox, Pending } from "./outbox.ts";
-import type { SubscriptionRecord } from "./subscription.ts";
-import type { Subscriptions } from "./subscriptions.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Failure, Outcome } from "../../store/migrations/004-webhooks.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Outbox, Pending } from "../subscriptions/outbox.ts";
+import type { SubscriptionRecord } from "../subscriptions/subscription.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 
 /** Results wait for company, to share a disk flush. A crash meanwhile only repeats a delivery. */
 const MIN_LINGER_MS = 20;

@@ -1,6 +1,6 @@
-import { invalidParams } from "../feed/refusal.ts";
-import { destinationProblem } from "./address-guard.ts";
-import { secretKey } from "./secret.ts";
+import { invalidParams } from "../../feed/refusal.ts";
+import { destinationProblem } from "../http/address-guard.ts";
+import { secretKey } from "../http/signature.ts";
 
 const MAX_URL_LENGTH = 2048;
 

@@ -1,5 +1,6 @@
+import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
-import type { Failure } from "../store/migrations/004-webhooks.ts";
+import type { Failure } from "../../store/migrations/004-webhooks.ts";
 import { AddressRefused } from "./address-guard.ts";
 
 /** More than any challenge needs. Past it we hang up, so an endless answer costs nothing. */
@@ -13,6 +14,10 @@ export interface Answer {
   body: Buffer[];
   /** Why the address guard would not connect. */
   refused?: string;
+  /** The `Retry-After` header. */
+  retryAfter?: string;
+  /** What broke the exchange off, if anything did. */
+  error?: Error;
 }
 
 /** Follows one POST to its answer. One deadline covers connecting, sending and the whole answer. */
@@ -20,6 +25,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   readonly #body: Buffer[] = [];
   readonly #deadline: NodeJS.Timeout;
   #status: number | null = null;
+  #retryAfter: string | undefined;
   #bytes = 0;
   #controller: Dispatcher.DispatchController | undefined;
   #timedOut: Error | undefined;
@@ -36,8 +42,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (this.#timedOut) controller.abort(this.#timedOut);
   }
 
-  onResponseStart(_: unknown, status: number): void {
-    if (status >= 200) this.#status = status;
+  onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
+    if (status < 200) return;
+    this.#status = status;
+    if (status >= 400) this.#retryAfter = [headers["retry-after"]].flat()[0];
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -68,6 +76,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
       failure: status === null ? failureOfError(error) : failureOfStatus(status),
       body: this.#body,
       refused: error instanceof AddressRefused ? error.message : undefined,
+      retryAfter: this.#retryAfter,
+      error,
     });
   }
 }
