@@ -5,42 +5,61 @@ import { test } from "node:test";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { createTestClock } from "../support/clock.ts";
 import { sqlite } from "../support/databases.ts";
+import { until } from "../support/wait.ts";
 
-test("a probe is true while its URL answers 200, and keeps its answer while there is none", async (t) => {
-  let status;
-  let requests = 0;
-  const app = createServer((request, response) => {
-    requests++;
-    if (status === "hang up") return request.socket.destroy();
-    response.writeHead(request.url === "/login" ? 200 : status, { location: "/login" }).end();
+async function probed(t, config) {
+  const app = { status: undefined, requests: 0 };
+  const server = createServer((request, response) => {
+    app.requests++;
+    if (app.status === "hang up") return request.socket.destroy();
+    response.writeHead(request.url === "/login" ? 200 : app.status, { location: "/login" }).end();
   }).listen(0, "127.0.0.1");
-  await once(app, "listening");
+  await once(server, "listening");
   const clock = createTestClock();
-  const source = createSqlSource(
-    {
-      ...(await sqlite.create(t, "CREATE TABLE users (id)")).address,
-      parameters: { open: { type: "probe", url: `http://127.0.0.1:${app.address().port}/` } },
-      member: "SELECT 1 WHERE :open",
-    },
-    { clock },
+  const db = await sqlite.create(
+    t,
+    "CREATE TABLE docs (id, owner); INSERT INTO docs VALUES (1, 'ann'), (2, 'bob')",
   );
-  t.after(() => Promise.all([source.close(), app.close()]));
+  const parameters = { open: { type: "probe", url: `http://127.0.0.1:${server.address().port}/` } };
+  const source = createSqlSource({ ...db.address, parameters, member: "SELECT 1", ...config }, { clock });
+  t.after(() => Promise.all([source.close(), server.close()]));
+  return { app, clock, source };
+}
 
+test("a probe is true while its URL answers 200, and without an answer it is not what it was before", async (t) => {
+  const { app, clock, source } = await probed(t, { scopes: { doc: "SELECT id FROM docs WHERE :open" } });
+  const ask = () =>
+    source.holds("ann", "doc", ["1"]).then(
+      (held) => held.length > 0,
+      () => "held",
+    );
   const steps = [
-    ["hang up", false],
+    ["hang up", "held"],
     [200, true],
-    ["hang up", true],
-    [502, true],
+    ["hang up", "held"],
+    [502, "held"],
     [302, false],
     [200, true],
     [403, false],
-    [503, false],
+    [429, "held"],
   ];
-  for (const [answer, expected] of steps) {
-    status = answer;
+  for (const [index, [status, expected]] of steps.entries()) {
+    app.status = status;
     clock.jump(30_000);
-    const answers = await Promise.all(["1", "2"].map(source.isMember));
-    assert.deepEqual(answers, [expected, expected], `after ${answer}`);
+    await until(async () => (await Promise.all([ask(), ask()])).every((answer) => answer === expected));
+    assert.equal(app.requests, index + 1, `after ${status}`);
   }
-  assert.equal(requests, steps.length);
+});
+
+test("a probe without an answer holds only what depends on it, and is asked again within seconds", async (t) => {
+  const { app, clock, source } = await probed(t, {
+    scopes: { doc: "SELECT id FROM docs WHERE owner = :subject OR NOT :open" },
+  });
+  app.status = 503;
+  assert.deepEqual(await source.holds("ann", "doc", ["1", "3"]), ["1"]);
+  await assert.rejects(source.holds("ann", "doc", ["2"]), /probe :open has no answer/);
+
+  app.status = 200;
+  clock.jump(2000);
+  assert.deepEqual(await until(() => source.holds("ann", "doc", ["2"]).catch(() => undefined)), []);
 });

@@ -371,16 +371,11 @@ export function sourceSuite({ type, create }: Engine) {
   test("an error never carries the password", async (t) => {
     const { db } = await open(t);
     const { password } = new URL(db.address.url);
-    for (const url of [
-      db.address.url.replace(/app\d+$/, password),
-      db.address.url.replace(/:\d+\//, ":port/"),
-    ]) {
-      const source = createSqlSource({ type, url, member: "SELECT 1" });
-      t.after(() => source.close());
-      await assert.rejects(
-        source.isMember("7"),
-        (error) => !JSON.stringify([error, error.stack, error.cause]).includes(password),
-      );
-    }
+    const isClean = (error) => !JSON.stringify([error, error.stack, error.cause]).includes(password);
+    const sourceAt = (url) => createSqlSource({ type, url, member: "SELECT 1" });
+    assert.throws(() => sourceAt(db.address.url.replace(/:\d+\//, ":port/")), isClean);
+    const source = sourceAt(db.address.url.replace(/app\d+$/, password));
+    t.after(() => source.close());
+    await assert.rejects(source.isMember("7"), isClean);
   });
 }

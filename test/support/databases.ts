@@ -1,6 +1,6 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
@@ -34,6 +34,11 @@ export interface Engine {
   create(t, schema: string): Promise<HostDatabase>;
 }
 
+export interface Certificate {
+  cert: string;
+  key: string;
+}
+
 export const READER_PASSWORD = "reader-pa55word";
 
 /** MySQL's own server, to be tested in place of MariaDB. */
@@ -49,6 +54,8 @@ const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db
 export function eachDatabase(
   suite: (engine: Engine) => void,
   types: Dialect[] = ["sqlite", "postgres", "mysql"],
+  /** Makes the servers offer TLS, with the certificate and key at these paths. */
+  tls?: Certificate,
 ) {
   for (const type of types) {
     if (type === "sqlite") {
@@ -64,7 +71,7 @@ export function eachDatabase(
       continue;
     }
     describe(type, () => {
-      const server = new Server(type);
+      const server = new Server(type, tls);
       after(() => server.stop());
       suite({ type, create: (t, schema) => server.create(t, schema) });
     });
@@ -100,7 +107,10 @@ class Server {
   #folder: string | undefined;
   #databases = 0;
 
-  constructor(private readonly type: "postgres" | "mysql") {}
+  constructor(
+    private readonly type: "postgres" | "mysql",
+    private readonly tls: Certificate | undefined,
+  ) {}
 
   async create(t, schema: string): Promise<HostDatabase> {
     this.#started ??= this.#start();
@@ -164,6 +174,13 @@ class Server {
             ],
           ];
     await promisify(execFile)(setUp, setUpArguments, { ...user, cwd: data });
+    for (const [part, path] of Object.entries(this.tls ?? {})) {
+      const copy = join(data, `server.${part}`);
+      copyFileSync(path, copy);
+      if (user) chownSync(copy, user.uid, user.gid);
+      if (this.type === "postgres") serveArguments.push("--ssl=on", `--ssl-${part}-file=${copy}`);
+      else serveArguments.push(`--ssl-${part}=${copy}`);
+    }
     const child = spawn(serve, serveArguments, { ...user, cwd: data, stdio: ["ignore", "ignore", "pipe"] });
     this.#child = child;
     process.on("exit", () => child.kill("SIGQUIT") && child.kill("SIGTERM"));

@@ -1,15 +1,22 @@
 import { dirname, relative, resolve } from "node:path";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { type HostAddress, openHost } from "../../source/sql/host.ts";
-import { URL_SCHEMES } from "../../source/sql/problems.ts";
+import { readUrl, URL_SCHEMES } from "../../source/sql/url/read.ts";
 import { findCandidates } from "./candidates.ts";
 import { draftConfig } from "./draft.ts";
 import { writeNewFiles } from "./files.ts";
 import { readTables, type Table } from "./tables.ts";
 
 export function addressOf(database: string): HostAddress {
-  if (URL_SCHEMES.postgres.test(database)) return { type: "postgres", url: database };
-  if (URL_SCHEMES.mysql.test(database)) return { type: "mysql", url: database };
+  const type = (["postgres", "mysql"] as const).find((type) => URL_SCHEMES[type].test(database));
+  if (type) {
+    try {
+      readUrl({ type, url: database });
+    } catch (error) {
+      throw new UsageError(`--from: ${messageOf(error)}`);
+    }
+    return { type, url: database };
+  }
   // Whatever else looks like a connection string may hold a password, so it is not repeated.
   if (/:\/\/|:[^\\/]*@|(password|pwd)\s*=/i.test(database) || database === "") {
     throw new UsageError(

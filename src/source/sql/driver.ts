@@ -17,6 +17,8 @@ export interface Column {
   isBinary?: boolean;
   /** It holds text, or on SQLite it may. */
   isText?: boolean;
+  /** The n of a PostgreSQL `char(n)`, whose values are read without their padding. */
+  paddedTo?: number;
   /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
   isFloat?: boolean;
   /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
@@ -25,7 +27,7 @@ export interface Column {
   origin?: { table: string; column: string };
 }
 
-/** Values are text, numbers, booleans, bytes or null. What a number cannot hold exactly is text or a bigint. */
+/** Values are text, numbers, booleans, bytes, JSON or null. What a number cannot hold exactly is text or a bigint. */
 export interface Result {
   columns: Column[];
   rows: unknown[][];

@@ -1,4 +1,3 @@
-import { unescape as decode } from "node:querystring";
 import {
   createQueryId,
   MysqlQueryCompiler,
@@ -16,9 +15,10 @@ import type { Driver, Purpose, Result, Statement } from "./driver.ts";
 import { MysqlDriver } from "./mysql.ts";
 import type { Dialect, ParsedSql } from "./parse.ts";
 import { PostgresDriver } from "./postgres.ts";
-import { Setting } from "./settings.ts";
+import { runWithSettings, Setting } from "./settings.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
 import { SqliteDriver } from "./sqlite/driver.ts";
+import { readUrl } from "./url/read.ts";
 import { toRows } from "./values.ts";
 
 export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres" | "mysql"; url: string }) & {
@@ -54,7 +54,7 @@ export class Host {
   readonly driver: Driver;
   readonly #compiler: QueryCompiler;
   readonly #shared: Shared;
-  readonly #secrets: string[];
+  readonly #secrets: string[] = [];
   #isClosed = false;
 
   constructor(
@@ -65,10 +65,13 @@ export class Host {
     this.#shared = new Shared(address.type, address);
     this.dialect = address.type;
     this.#compiler = new COMPILERS[address.type]();
-    this.#secrets = address.type === "sqlite" ? [] : secretsOf(address.url);
-    if (address.type === "sqlite") this.driver = new SqliteDriver(address.path, logger);
-    else if (address.type === "postgres") this.driver = new PostgresDriver(address.url);
-    else this.driver = new MysqlDriver(address.url, address.timeZone);
+    if (address.type === "sqlite") {
+      this.driver = new SqliteDriver(address.path, logger);
+      return;
+    }
+    const url = readUrl(address);
+    this.#secrets = [url.endpoint.password, url.tls.options.passphrase].flatMap((secret) => secret || []);
+    this.driver = url.type === "postgres" ? new PostgresDriver(url) : new MysqlDriver(url, address.timeZone);
   }
 
   /** A query with the views and the parameters that it takes from the source. */
@@ -114,20 +117,17 @@ export class Host {
   }
 
   /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
-  async send(statement: Statement, run: Runner): Promise<Result> {
-    const parameters = [...statement.parameters];
-    for (const [place, value] of parameters.entries()) {
-      if (value instanceof Setting)
-        parameters[place] = await value.value({ clock: this.clock, logger: this.logger });
-    }
-    const filled = { sql: statement.sql, parameters };
-    return this.ask(
-      () => run(filled),
-      (error) => {
-        const places = this.driver.badValues?.(error, filled) ?? [];
-        // A setting of the wrong type is a mistake in the config, and must not read as a no.
-        return places.length > 0 && !places.some((place) => statement.parameters[place] instanceof Setting);
-      },
+  send(statement: Statement, run: Runner): Promise<Result> {
+    // A setting of the wrong type is a mistake in the config, and must not read as a no.
+    const isBadValue = (error: unknown, filled: Statement): boolean => {
+      const places = this.driver.badValues?.(error, filled) ?? [];
+      return places.length > 0 && !places.some((place) => statement.parameters[place] instanceof Setting);
+    };
+    return runWithSettings(statement, { clock: this.clock, logger: this.logger }, (filled) =>
+      this.ask(
+        () => run(filled),
+        (error) => isBadValue(error, filled),
+      ),
     );
   }
 
@@ -162,9 +162,4 @@ export function orIfBadValue<Answer>(answer: Answer): (error: unknown) => Answer
     if (error instanceof BadValue) return answer;
     throw error;
   };
-}
-
-function secretsOf(url: string): string[] {
-  const password = /^[^/]*\/\/[^:]*:(.+)@/.exec(url)?.[1] ?? /[?&]password=([^&]+)/.exec(url)?.[1];
-  return password ? [url, password, decode(password)] : [];
 }

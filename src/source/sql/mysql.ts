@@ -1,5 +1,5 @@
-import type { Socket } from "node:net";
-import type { FieldPacket, Pool, PoolConnection, QueryError } from "mysql2/promise";
+import { connect, type Socket } from "node:net";
+import type { FieldPacket, Pool, PoolConnection, QueryError, SslOptions } from "mysql2/promise";
 import { SECOND } from "../../runtime/clock.ts";
 import {
   CONNECT_TIMEOUT,
@@ -10,41 +10,38 @@ import {
   STATEMENT_TIMEOUT,
   type Statement,
 } from "./driver.ts";
-import { Pools } from "./pools.ts";
+import { parseExactJson } from "./json.ts";
+import { FallbackPool, Pools } from "./pools.ts";
+import type { DatabaseUrl } from "./url/read.ts";
+import { type TlsAttempt, tlsAttempts } from "./url/tls.ts";
+
+type MysqlUrl = Extract<DatabaseUrl, { type: "mysql" }>;
 
 const FLOAT = 4;
 /** The fewest of these that still tell a FLOAT from its neighbours are shown. */
 const FLOAT_DIGITS = [6, 7, 8, 9];
 const BIT = 16;
+const JSON_TYPE = 245;
 const FIRST_STRING_TYPE = 249;
 const BINARY_CHARSET = 63;
 const ENUM_OR_SET = 0x100 | 0x800;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
+const DEFAULT_PORT = 3306;
+/** How a server without TLS, and one that insists on it, turn the other way down. */
+const WRONG_WAY = /^(HANDSHAKE_(NO_SSL_SUPPORT|SSL_ERROR)|ER_SECURE_TRANSPORT_REQUIRED)$/;
 const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
 
 export class MysqlDriver implements Driver {
-  readonly #pools: Pools<Pool>;
+  readonly #pools: Pools<FallbackPool<Pool>>;
   readonly #prepared = new WeakSet<object>();
 
   constructor(
-    url: string,
+    url: MysqlUrl,
     private readonly timeZone: string | undefined,
   ) {
     this.#pools = new Pools(async (connectionLimit) => {
-      const { createPool } = await import("mysql2/promise");
-      return createPool({
-        uri: url,
-        connectionLimit,
-        connectTimeout: CONNECT_TIMEOUT,
-        // The server's limit on prepared statements is shared with the host app.
-        maxPreparedStatements: 64,
-        // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
-        allowPublicKeyRetrieval: LOOPBACK.test(new URL(url).hostname),
-        flags: ["-LOCAL_FILES"],
-        rowsAsArray: true,
-        dateStrings: true,
-        supportBigNumbers: true,
-      });
+      const pools = await Promise.all(tlsAttempts(url.tls).map((tls) => openPool(url, tls, connectionLimit)));
+      return new FallbackPool(pools, (error) => WRONG_WAY.test((error as QueryError).code));
     });
   }
 
@@ -83,7 +80,7 @@ export class MysqlDriver implements Driver {
 
   #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
     return this.#pools.use(purpose, async (pool, closed) => {
-      const connection = await pool.getConnection();
+      const connection = await pool.connect((way) => way.getConnection());
       closed.addEventListener("abort", () => hangUp(connection));
       try {
         closed.throwIfAborted();
@@ -114,6 +111,36 @@ export class MysqlDriver implements Driver {
   }
 }
 
+async function openPool(
+  { endpoint, options }: MysqlUrl,
+  tls: TlsAttempt | false,
+  connectionLimit: number,
+): Promise<Pool> {
+  const { createPool } = await import("mysql2/promise");
+  const { host = "localhost", port = DEFAULT_PORT } = endpoint;
+  const { socketPath, allowPublicKeyRetrieval } = options;
+  return createPool({
+    ...endpoint,
+    ...options,
+    ssl: (tls || undefined) as SslOptions | undefined,
+    // mysql2 tells Node no name for an IP address. Node then checks the certificate against `_host`, or "localhost".
+    stream: socketPath
+      ? undefined
+      : () => Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
+    connectionLimit,
+    connectTimeout: CONNECT_TIMEOUT,
+    // The server's limit on prepared statements is shared with the host app.
+    maxPreparedStatements: 64,
+    // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
+    allowPublicKeyRetrieval: allowPublicKeyRetrieval || LOOPBACK.test(host),
+    flags: ["-LOCAL_FILES"],
+    rowsAsArray: true,
+    dateStrings: true,
+    jsonStrings: true,
+    supportBigNumbers: true,
+  });
+}
+
 // TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
 async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<void> {
   await connection.query(`SET time_zone = ${timeZone === "UTC" ? "'+00:00'" : "DEFAULT"}`);
@@ -123,11 +150,18 @@ async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<vo
 async function execute(connection: PoolConnection, { sql, parameters }: Statement): Promise<Result> {
   const [result, fields = []] = await connection.execute(sql, parameters as string[]);
   const rows = Array.isArray(result) ? (result as unknown[][]) : [];
-  fields.forEach(({ columnType }, index) => {
-    if (columnType !== BIT && columnType !== FLOAT) return;
-    for (const row of rows) row[index] = plainNumber(row[index]);
+  fields.forEach((field, index) => {
+    const parse = parserOf(field);
+    if (parse) for (const row of rows) if (row[index] !== null) row[index] = parse(row[index]);
   });
   return { columns: fields.map(toColumn), rows };
+}
+
+function parserOf({ columnType, extendedFormat }: FieldPacket): ((value: unknown) => unknown) | undefined {
+  if (columnType === BIT || columnType === FLOAT) return plainNumber;
+  // MariaDB's JSON is text with a mark on it.
+  const isJson = columnType === JSON_TYPE || extendedFormat === "json";
+  return isJson ? (value) => parseExactJson(String(value)) : undefined;
 }
 
 // BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.

@@ -1,4 +1,5 @@
-import type { CustomTypesConfig, DatabaseError, Pool, QueryArrayConfig } from "pg";
+import type { DatabaseError, Pool, QueryArrayConfig } from "pg";
+import { messageOf } from "../../runtime/errors.ts";
 import {
   CONNECT_TIMEOUT,
   type Driver,
@@ -7,36 +8,19 @@ import {
   STATEMENT_TIMEOUT,
   type Statement,
 } from "./driver.ts";
-import { Pools } from "./pools.ts";
-import { toIsoTime } from "./time.ts";
+import { FallbackPool, Pools } from "./pools.ts";
+import { openPostgresPool, type PostgresUrl } from "./postgres-pool.ts";
+import { parseResult } from "./postgres-types.ts";
+import { tlsAttempts } from "./url/tls.ts";
 
-// Type ids, from pg_type.
-const [BOOL, BYTEA, INT8, INT2, INT4, JSON_TEXT] = [16, 17, 20, 21, 23, 114] as const;
-const [FLOAT4, FLOAT8, TIMESTAMPTZ, JSONB] = [700, 701, 1184, 3802] as const;
-// text, char and varchar.
-const TEXT_TYPES = [25, 1042, 1043];
-
-// Everything else stays the text that the server sent, which is exact.
-const PARSERS: Record<number, (text: string) => unknown> = {
-  [BOOL]: (text) => text === "t",
-  [BYTEA]: (text) => Buffer.from(text.slice(2), "hex"),
-  [INT8]: BigInt,
-  [INT2]: Number,
-  [INT4]: Number,
-  [JSON_TEXT]: JSON.parse,
-  [FLOAT4]: Number,
-  [FLOAT8]: Number,
-  // Always six digits of fraction, so that times sort as text.
-  [TIMESTAMPTZ]: (text) =>
-    toIsoTime(text)?.replace(/\d+Z$/, (end) => `${end.slice(0, -1).padEnd(6, "0")}Z`) ?? text,
-  [JSONB]: JSON.parse,
-};
-const types = { getTypeParser: (oid: number) => PARSERS[oid] ?? String } as CustomTypesConfig;
-
+// Under a stricter level, a read that waited for ALTER TABLE to rewrite a table would find that table empty.
 // Settings are local to the transaction, so that a pooler never hands them on to the host app. The lock
 // timeout keeps us from queueing behind a migration for long.
-const BEGIN = `BEGIN READ ONLY; SET LOCAL statement_timeout = ${STATEMENT_TIMEOUT};
+const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL statement_timeout = ${STATEMENT_TIMEOUT};
   SET LOCAL lock_timeout = ${CONNECT_TIMEOUT}; SET LOCAL DateStyle = ISO; SET LOCAL bytea_output = hex`;
+
+/** pg_hba.conf has no line for this way of connecting. */
+const NOT_ADMITTED = "28000";
 
 // A snapshot lists only writers older than the last commit. A transaction that has drawn an id or a time and
 // written nothing yet shows in pg_locks, which every role may read.
@@ -48,24 +32,20 @@ const OPEN_TRANSACTIONS = `
     AND a.datname = current_database() AND a.usesysid IS NOT NULL`;
 
 export class PostgresDriver implements Driver {
-  readonly #pools: Pools<Pool>;
+  readonly #pools: Pools<FallbackPool<Pool>>;
+  readonly #begin: string;
 
-  constructor(url: string) {
+  constructor(url: PostgresUrl) {
+    const settings = Object.entries(url.settings).flatMap(([name, value]) =>
+      value ? `set_config('${name}', E'${value.replace(/['\\]/g, "$&$&")}', true)` : [],
+    );
+    this.#begin = `${BEGIN}; SELECT ${settings.join(", ")}`;
     this.#pools = new Pools(async (max) => {
-      const { default: pg } = await import("pg");
-      const pool = new pg.Pool({
-        connectionString: url,
-        fallback_application_name: "wakeline",
-        max,
-        types,
-        keepAlive: true,
-        connectionTimeoutMillis: CONNECT_TIMEOUT,
-        query_timeout: STATEMENT_TIMEOUT + CONNECT_TIMEOUT,
-      });
-      // A broken connection is dropped by the pool, and reported by the query that was using it.
-      pool.on("error", () => {});
-      pool.on("connect", (client) => client.on("error", () => {}));
-      return pool;
+      const pools = await Promise.all(tlsAttempts(url.tls).map((tls) => openPostgresPool(url, tls, max)));
+      return new FallbackPool(
+        pools,
+        (error) => (error as DatabaseError).code === NOT_ADMITTED || /SSL|TLS/.test(messageOf(error)),
+      );
     });
   }
 
@@ -73,18 +53,13 @@ export class PostgresDriver implements Driver {
     // The extended protocol takes one statement only, whatever the text holds.
     const query = { text: sql, values: [...parameters], rowMode: "array", queryMode: "extended" };
     return this.#pools.use(purpose, async (pool, closed) => {
-      const client = await pool.connect();
+      const client = await pool.connect((way) => way.connect()).catch(withRemedy);
       closed.addEventListener("abort", () => void client.end());
       try {
         closed.throwIfAborted();
-        await client.query(BEGIN);
-        const { fields, rows } = await client.query(query as QueryArrayConfig);
-        const columns = fields.map(({ name, dataTypeID }) => ({
-          name,
-          isBinary: dataTypeID === BYTEA,
-          isText: TEXT_TYPES.includes(dataTypeID),
-        }));
-        return { columns, rows };
+        await client.query(this.#begin);
+        const { fields, rows } = await client.query(query as QueryArrayConfig).catch(withRemedy);
+        return await parseResult(client, fields, rows);
       } finally {
         // The answer need not wait for this. A connection that cannot roll back is dropped.
         client.query("ROLLBACK").then(() => client.release(), client.release);
@@ -107,4 +82,14 @@ export class PostgresDriver implements Driver {
   close(): Promise<void> {
     return this.#pools.close();
   }
+}
+
+function withRemedy(error: DatabaseError): never {
+  if (error.routine === "check_enable_rls")
+    error.message +=
+      "; rows that it hides would read as removed, so run ALTER ROLE … BYPASSRLS for Wakeline's role";
+  if (/client password must be/.test(error.message))
+    error.message =
+      "the server asks for a password, and the URL has none; write postgres://user:password@host/database";
+  throw error;
 }

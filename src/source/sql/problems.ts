@@ -5,13 +5,15 @@ import { detailOf, fitsType } from "./fields.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
 import { Shared } from "./shared.ts";
 import { clockIn } from "./time.ts";
-
-export const URL_SCHEMES = { postgres: /^postgres(ql)?:\/\//, mysql: /^(mysql|mariadb):\/\// };
+import { readUrl } from "./url/read.ts";
 
 /** The mistakes in a source that can be seen without the host, each as `source.key: problem and remedy`. */
 export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<string> {
-  if (config.type !== "sqlite" && !URL_SCHEMES[config.type].test(config.url))
-    yield `source.url: write it as ${config.type}://user:password@host/database`;
+  try {
+    if (config.type !== "sqlite") readUrl(config);
+  } catch (error) {
+    yield `source.url: ${messageOf(error)}`;
+  }
   try {
     if (config.timeZone) clockIn(config.timeZone);
   } catch {

@@ -24,14 +24,18 @@ export class Relation {
   async find(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose) {
     const found = new Map<string, Row>();
     const usable = keys.filter((key) => key.length === by.length);
+    const columns: Column[] = [];
+    for (const name of usable.length > 0 ? by : []) columns.push(await this.column(name, purpose));
     for (let start = 0; start < usable.length; start += KEYS_PER_LOOKUP) {
       const batch = usable.slice(start, start + KEYS_PER_LOOKUP);
-      for (const row of await this.#lookUp(by, batch, values, purpose)) {
+      for (const row of await this.#lookUp(columns, batch, values, purpose)) {
         const key = JSON.stringify(by.map((name) => idText(row[name])));
         if (!found.has(key)) found.set(key, row);
       }
     }
-    return keys.map((key) => found.get(JSON.stringify(key)));
+    return keys.map((key) =>
+      found.get(JSON.stringify(key.map((text, index) => unpadded(text, columns[index])))),
+    );
   }
 
   async count(name: string, values: Values): Promise<number> {
@@ -42,9 +46,7 @@ export class Relation {
   }
 
   // The database's own comparison can use an index and finds at least the rows wanted. `find` then picks.
-  async #lookUp(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose): Promise<Row[]> {
-    const columns: Column[] = [];
-    for (const name of by) columns.push(await this.column(name, purpose));
+  async #lookUp(columns: Column[], keys: RowKey[], values: Values, purpose: Purpose): Promise<Row[]> {
     const select = async (operand: (column: Column) => Fragment): Promise<Row[]> => {
       const tests = columns.map((column, index) => {
         const texts = [...new Set(keys.map((key) => key[index] ?? ""))];
@@ -101,6 +103,11 @@ export class Relation {
 
 export function ref({ name }: Column): Fragment {
   return sql`q.${sql.id(name)}`;
+}
+
+// An id from a `char(n)` column may come with its padding: from the host's own code, or from an older store.
+function unpadded(text: string, column: Column | undefined): string {
+  return column?.paddedTo && [...text].length === column.paddedTo ? text.replace(/ +$/, "") : text;
 }
 
 // A few list lengths make a few distinct statements, which the drivers keep prepared.

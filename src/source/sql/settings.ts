@@ -1,11 +1,21 @@
+// A setting is one of `source.parameters`: a fixed value, or a probe of the host app. A probe that gets no answer
+// is neither true nor false, nor what it was before. A query that uses it is run both ways: where the rows are the
+// same the probe does not matter, and otherwise the query has no answer either. So with `owner = :subject OR :open`,
+// owners go on getting their events while the app is down, and only those of visitors are held.
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Awaitable } from "../contract.ts";
 import type { ParameterConfig } from "./config.ts";
+import type { Result, Statement } from "./driver.ts";
+import { readable } from "./values.ts";
 
 const PROBE_EVERY_MS = 30 * SECOND;
+const PROBE_RETRY_MS = 2 * SECOND;
 const PROBE_TIMEOUT_MS = 2 * SECOND;
+/** How long queries wait for a probe that failed last time, so that an app that hangs does not slow them all. */
+const RETRY_PATIENCE_MS = 250;
 const TOO_MANY_REQUESTS = 429;
 
 interface Parts {
@@ -13,34 +23,67 @@ interface Parts {
   logger: Logger;
 }
 
-/** One of `source.parameters`. It stands in a statement's values until the statement is run. */
+/** It stands in a statement's values until the statement is run. */
 export class Setting {
-  #askedAt = Number.NEGATIVE_INFINITY;
-  #answer = Promise.resolve(false);
+  #settledAt = Number.NEGATIVE_INFINITY;
+  #answer: boolean | undefined;
+  #isFailing = false;
+  #asking: Promise<boolean | undefined> | undefined;
 
   constructor(
     readonly name: string,
     readonly config: ParameterConfig,
   ) {}
 
-  /** A probe is asked when its answer is needed and is no longer fresh, so nothing runs in between. */
-  value(parts: Parts): Awaitable<string | number | boolean> {
+  /** `undefined` for a probe without an answer. A probe is asked only when needed, so nothing runs in between. */
+  value(parts: Parts): Awaitable<string | number | boolean | undefined> {
     if (this.config.type !== "probe") return this.config.value;
-    const now = parts.clock.now();
-    if (Math.abs(now - this.#askedAt) >= PROBE_EVERY_MS) {
-      this.#askedAt = now;
-      const last = this.#answer;
-      this.#answer = isOpen(this.config.url).catch((error) => {
-        const fields = { parameter: this.name, error: messageOf(error.cause ?? error) };
-        parts.logger.warn(
-          fields,
-          "a probe got no answer; it keeps its last one, or is false if it has had none",
-        );
-        return last;
-      });
+    const age = Math.abs(parts.clock.now() - this.#settledAt);
+    if (age < (this.#isFailing ? PROBE_RETRY_MS : PROBE_EVERY_MS)) return this.#answer;
+    if (!this.#asking) {
+      const asked = this.#ask(this.config.url, parts);
+      this.#asking = this.#isFailing ? Promise.race([asked, sleep(RETRY_PATIENCE_MS, undefined)]) : asked;
     }
+    return this.#asking;
+  }
+
+  async #ask(url: string, { clock, logger }: Parts): Promise<boolean | undefined> {
+    this.#answer = await isOpen(url).catch((error) => {
+      const fields = { parameter: this.name, error: messageOf(error.cause ?? error) };
+      if (!this.#isFailing) logger.warn(fields, "a probe got no answer; what depends on it is held");
+      return undefined;
+    });
+    this.#isFailing = this.#answer === undefined;
+    this.#settledAt = clock.now();
+    this.#asking = undefined;
     return this.#answer;
   }
+}
+
+/** Runs a statement with the present value of each setting. Throws if its rows hang on a probe without an answer. */
+export async function runWithSettings(
+  { sql, parameters }: Statement,
+  parts: Parts,
+  run: (filled: Statement) => Promise<Result>,
+): Promise<Result> {
+  const setting = parameters.find((value) => value instanceof Setting);
+  if (!setting) return run({ sql, parameters });
+  const runWith = (value: unknown): Promise<Result> =>
+    runWithSettings(
+      { sql, parameters: parameters.map((old) => (old === setting ? value : old)) },
+      parts,
+      run,
+    );
+
+  const value = await setting.value(parts);
+  if (value !== undefined) return runWith(value);
+  const [ifTrue, ifFalse] = [await runWith(true), await runWith(false)];
+  if (distinctRows(ifTrue) === distinctRows(ifFalse)) return ifFalse;
+  throw new Error(`the probe :${setting.name} has no answer, and this query's rows depend on it`);
+}
+
+function distinctRows({ rows }: Result): string {
+  return [...new Set(rows.map((row) => JSON.stringify(row.map(readable))))].sort().join();
 }
 
 async function isOpen(url: string): Promise<boolean> {

@@ -1,7 +1,7 @@
 import type { Row } from "../contract.ts";
 import type { Column, Result } from "./driver.ts";
 
-const UUID_BYTES = 16;
+export const UUID_BYTES = 16;
 
 /** A database value as exact JSON. Sixteen bytes read as a UUID, and other bytes as hexadecimal. */
 export function readable(value: unknown): unknown {
@@ -35,11 +35,20 @@ export function indexOfColumn({ columns }: Pick<Result, "columns">, name: string
   return exact >= 0 ? exact : columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
 }
 
+/** Throws unless a result has each of these columns, once. */
 export function requireColumns(result: Pick<Result, "columns">, names: readonly string[]): void {
+  const returned = result.columns.map(({ name }) => name);
   const missing = [...new Set(names)].filter((name) => indexOfColumn(result, name) < 0);
-  if (missing.length === 0) return;
-  const returned = result.columns.map(({ name }) => name).join(", ");
-  throw new Error(`the query returns no column named ${missing.join(" or ")} (it returns ${returned})`);
+  if (missing.length > 0)
+    throw new Error(
+      `the query returns no column named ${missing.join(" or ")} (it returns ${returned.join(", ")})`,
+    );
+  for (const name of names) {
+    const own = returned[indexOfColumn(result, name)] ?? name;
+    // In a subquery, SQLite renames the second "id" to "id:1".
+    if (returned.indexOf(own) !== returned.lastIndexOf(own) || returned.includes(`${own}:1`))
+      throw new Error(`the query returns two columns named ${own}; give one another name with AS`);
+  }
 }
 
 /** Readable rows, with the `declared` columns under their declared spelling. */

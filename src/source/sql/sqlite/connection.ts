@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import Database from "better-sqlite3";
 import type { Result, Statement } from "../driver.ts";
+import { QuotedViews, quotedStringIn } from "./quoted-views.ts";
 
 // While we hold a WAL file open, a host that stops cannot fold its WAL into the file, and a copy that is
 // restored over it would be read with that stale WAL. So the file is open only while it is being read.
@@ -28,6 +29,7 @@ interface Opened {
 export class Connection {
   #opened: Opened | undefined;
   #wasUsed = false;
+  readonly #quotedViews = new QuotedViews();
 
   constructor(private readonly options: ConnectionOptions) {}
 
@@ -39,7 +41,7 @@ export class Connection {
     this.#wasUsed = true;
     try {
       const { db, statements } = this.#opened ?? this.#open();
-      const prepared = statements.get(sql) ?? prepare(db, sql);
+      const prepared = statements.get(sql) ?? this.#prepare(db, sql);
       statements.set(sql, prepared);
       const rows = prepared.statement.all(parameters.map(bindable));
       // SQLite prepares a statement again after a schema change, and `SELECT *` may then mean other columns.
@@ -64,6 +66,16 @@ export class Connection {
     clearInterval(this.#opened?.timer);
     this.#opened?.db.close();
     this.#opened = undefined;
+  }
+
+  #prepare(db: Database.Database, sql: string): ReturnType<typeof prepare> {
+    try {
+      return prepare(db, sql);
+    } catch (error) {
+      if (quotedStringIn(error) === undefined) throw error;
+      this.#quotedViews.cover(db);
+      return prepare(db, sql);
+    }
   }
 
   #open(): Opened {

@@ -1,0 +1,57 @@
+/** What is wrong with a database URL. The message never holds a value from it. */
+export class BadUrl extends Error {
+  override name = "BadUrl";
+}
+
+/** Clients spell one parameter as ssl-mode, ssl_mode, sslMode and sslmode. */
+function plain(name: string): string {
+  return name.toLowerCase().replace(/[-_]/g, "");
+}
+
+/** A URL's parameters. Each is taken by the code that knows its meaning, and what is left over is refused. */
+export class UrlParameters {
+  readonly #left = new Map<string, { name: string; value: string }>();
+
+  constructor(query: string) {
+    for (const [name, value] of new URLSearchParams(query)) this.#left.set(plain(name), { name, value });
+  }
+
+  get leftOver(): string[] {
+    return Array.from(this.#left.values(), ({ name }) => name);
+  }
+
+  has(...names: string[]): boolean {
+    return names.some((name) => this.#left.get(plain(name))?.value);
+  }
+
+  /** The value of the first of these synonyms that has one. */
+  take(...names: string[]): string | undefined {
+    const values = names.map((name) => this.#left.get(plain(name))?.value);
+    this.ignore(names);
+    return values.find(Boolean);
+  }
+
+  /** What a parameter's value stands for. A value that is not among the `meanings` is refused. */
+  choose<Meaning>(name: string, meanings: Record<string, Meaning>): Meaning | undefined {
+    const written = this.#left.get(plain(name))?.name ?? name;
+    return meaningOf(written, this.take(name), meanings);
+  }
+
+  ignore(names: string[]): void {
+    for (const name of names) this.#left.delete(plain(name));
+  }
+}
+
+export function meaningOf<Meaning>(
+  name: string,
+  value: string | undefined,
+  meanings: Record<string, Meaning>,
+): Meaning | undefined {
+  if (!value) return undefined;
+  const known = Object.keys(meanings);
+  const match = known.find((spelling) => plain(spelling) === plain(value));
+  if (match === undefined) throw new BadUrl(`${name} must be one of: ${known.join(", ")}`);
+  return meanings[match];
+}
+
+export const SWITCH = { true: true, 1: true, false: false, 0: false };
