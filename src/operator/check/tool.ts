@@ -13,7 +13,8 @@ export async function checkTool({ core, subject, sql }: Trial, tool: Tool, sampl
       ? tool.input.safeParse(Object.fromEntries(fields.map((field) => [field, row[field] ?? undefined]))).data
       : {};
   // A query takes NULL for whatever is left out, which still shows whether it runs.
-  const input = [...samples, {}].map(inputOf).find(Boolean) ?? (sql && {});
+  const sampled = samples.map(inputOf).find(Boolean);
+  const input = sampled ?? inputOf({}) ?? (sql && {});
   if (!input)
     return hint(
       "query",
@@ -31,6 +32,12 @@ export async function checkTool({ core, subject, sql }: Trial, tool: Tool, sampl
       "columns",
       `Its rows have no ${absent[1]}, so nobody gets them.`,
       "Return the scope's column.",
+    );
+  if (value.rows.length === 0 && Object.values(sampled ?? {}).some((argument) => argument !== undefined))
+    return hint(
+      "query",
+      `With ${JSON.stringify(input)}, taken from a sample event, it returns no rows.`,
+      "An agent that is woken would find nothing. Compare the query's conditions with the event's values, or pass --subject if it uses :subject.",
     );
   const count = `${value.isComplete ? "" : "at least "}${counted(value.rows.length, "row")}`;
   return ok("query", `With ${JSON.stringify(input)} it returns ${count} in ${took}.`);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Row } from "../contract.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
-import { toIsoTime } from "./time.ts";
+import { isNoTime, toIsoTime } from "./time.ts";
 import { integerOf } from "./values.ts";
 
 type Fields = Record<string, FieldConfig>;
@@ -15,6 +15,9 @@ const SCHEMAS: Record<FieldType, z.ZodType> = {
   datetime: z.iso.datetime({ offset: true }),
 };
 
+/** A number holds any decimal of this many digits. */
+const EXACT_DIGITS = 15;
+
 const BOOLEANS = new Map([
   ...["1", "true", "t"].map((text) => [text, true] as const),
   ...["0", "false", "f"].map((text) => [text, false] as const),
@@ -26,9 +29,11 @@ const CONVERTERS: Record<FieldType, (value: unknown, timeZone?: string) => unkno
   integer: (value) => (Number.isSafeInteger(toNumber(value)) ? toNumber(value) : value),
   number: toNumber,
   boolean: (value) => BOOLEANS.get(String(value).toLowerCase()) ?? value,
-  // MySQL's zero date stands for no date.
-  datetime: (value, timeZone) =>
-    String(value).startsWith("0000-00-00") ? null : (toIsoTime(value, timeZone) ?? value),
+  datetime(value, timeZone) {
+    const time = toIsoTime(value, timeZone) ?? value;
+    // Its zone can put 9999-12-31 in the year 10000.
+    return isNoTime(time) ? null : time;
+  },
 };
 
 // Ids compare as exact text, so an agent may pass back the 4 of a result where "4" is declared, or the reverse.
@@ -70,6 +75,41 @@ export function converter(fields: Fields, timeZone: string | undefined): (row: R
     }
     return converted;
   };
+}
+
+/**
+ * Gives a tool's columns the types that its events declare for them, so that one id is never both 4 and "4".
+ * A value stays as it is where events disagree, or where the type would lose some of it.
+ */
+export function resultConverter(
+  payloads: Fields[],
+  idColumns: string[],
+  timeZone: string | undefined,
+): (row: Row) => Row {
+  const declared = payloads.flatMap((fields) =>
+    Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const),
+  );
+  const agreed = new Map(
+    declared.filter(([name, type]) => declared.every(([other, its]) => other !== name || its === type)),
+  );
+  return (row) => {
+    for (const [name, type] of agreed) {
+      const value = row[name];
+      if (value === undefined || typeof value === "object") continue;
+      const converted = CONVERTERS[type](value, timeZone) ?? value;
+      const isRounded = typeof converted === "number" && significantDigits(value) > EXACT_DIGITS;
+      // Who may see a row hangs on the exact text of its scope columns.
+      const mustKeepText = isRounded || idColumns.includes(name);
+      if (!mustKeepText || String(converted) === String(value)) row[name] = converted;
+    }
+    return row;
+  };
+}
+
+function significantDigits(value: unknown): number {
+  return String(value)
+    .replace(/\D/g, "")
+    .replace(/^0+|0+$/g, "").length;
 }
 
 function shapeOf(

@@ -70,7 +70,10 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
         detect: event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
       }),
     ),
-    tools: mapValues(config.tools, (tool): Tool => ({ ...guarded(tool), ...sqlTool(host, tool) })),
+    tools: mapValues(config.tools, (tool, name): Tool => {
+      const events = Object.values(config.events).filter((event) => event.tool === name);
+      return { ...guarded(tool), ...sqlTool({ host, events, timeZone: config.timeZone }, tool) };
+    }),
     isMember: config.member ? membership(host, host.parse(config.member)) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
@@ -93,6 +96,9 @@ function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
   return source;
 }
 
-function mapValues<From, To>(record: Record<string, From>, map: (value: From) => To): Record<string, To> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)]));
+function mapValues<From, To>(
+  record: Record<string, From>,
+  map: (value: From, name: string) => To,
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value, name)]));
 }
