@@ -154,6 +154,19 @@ eachDatabase(({ type, create }) => {
 
 eachDatabase(
   ({ type, create }) => {
+    if (type === "postgres") {
+      test("a client certificate is presented", async (t) => {
+        const db = await create(t, SCHEMA);
+        await db.exec(
+          `ALTER SYSTEM SET ssl_ca_file = '${(await db.exec("SHOW ssl_cert_file"))[0].ssl_cert_file}'`,
+        );
+        await db.exec("SELECT pg_reload_conf()");
+        const url = `${db.address.url}?sslmode=require&sslcert=${byAddress.cert}&sslkey=${byAddress.key}`;
+        const query = "SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+        assert.equal(await until(() => ask(type, url, query)), "/CN=test");
+      });
+    }
+
     test("a self-signed certificate serves where nothing is checked, or where the URL names it", async (t) => {
       const db = await create(t, SCHEMA);
       const own = {
