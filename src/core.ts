@@ -3,12 +3,16 @@ import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access.ts";
+import { Audiences } from "./feed/audiences.ts";
 import type { FindCaller } from "./feed/caller.ts";
 import { Feed } from "./feed/feed.ts";
+import { FoldedRows } from "./feed/folded.ts";
 import { Followers } from "./feed/followers.ts";
 import { History } from "./feed/history.ts";
 import { EventLog } from "./feed/log.ts";
+import { Members } from "./feed/members.ts";
 import { Moves } from "./feed/moves.ts";
+import { Readers } from "./feed/readers.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
@@ -46,7 +50,7 @@ export type Core = ReturnType<typeof createCore>;
  */
 export function createCore(surroundings: Surroundings) {
   const outside = { ...surroundings, clock: monotonic(surroundings.clock) };
-  const { settings, store, clock } = outside;
+  const { settings, store, catalog, clock, logger } = outside;
 
   const log = new EventLog(store, clock);
   const moves = new Moves(outside);
@@ -57,10 +61,15 @@ export function createCore(surroundings: Surroundings) {
   const admission = new Admission(clock);
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
 
-  const history = new History({ ...outside, log, retentionMs: settings.retentionDays * DAY });
+  const retentionMs = settings.retentionDays * DAY;
+  const history = new History({ ...outside, log, retentionMs });
   const access = new Access({ ...outside, log, moves });
-  const feed = new Feed({ ...outside, log, access });
-  const reading = { ...outside, log, history, access, feed, findCaller };
+  const members = new Members({ store, access, clock, logger });
+  const readers = new Readers({ store, clock, retentionMs });
+  const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
+  const foldedRows = new FoldedRows(store);
+  const feed = new Feed({ catalog, log, history, access, members, readers, audiences, foldedRows });
+  const reading = { ...outside, log, history, access, members, readers, audiences, feed, findCaller };
   const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
 
   const outbox = new Outbox(store);

@@ -3,7 +3,7 @@ import { type Cancel, SECOND } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
 import { resumeSubscriptions } from "./webhooks/subscriptions/resume.ts";
-import { endDeparted, endRevoked } from "./webhooks/subscriptions/review.ts";
+import { endDisconnected } from "./webhooks/subscriptions/review.ts";
 
 const CLEAN_SECONDS = 300;
 
@@ -32,6 +32,7 @@ export class Lifecycle {
       );
       store.afterCommit(() => followers.nudge());
     });
+    core.members.onSuspend(() => this.#dropDisconnected());
   }
 
   /** Whether every event type has had its first sweep attempted, and the server is not stopping. */
@@ -47,6 +48,7 @@ export class Lifecycle {
     const { core } = this;
     const { settings, store, clock, subscriptions } = core;
     const { signal } = this.#stopping;
+    core.audiences.start();
     core.coalescer.start();
     core.fanOut.start();
     core.sender.start();
@@ -55,8 +57,7 @@ export class Lifecycle {
     this.#every(1, "notice revocations", () => {
       const version = store.dataVersion();
       if (version === seenVersion) return;
-      core.followers.nudge();
-      endRevoked(core);
+      this.#dropDisconnected();
       seenVersion = version;
     });
     this.#every(settings.sweepSeconds, "sweep for retries", () => {
@@ -67,7 +68,8 @@ export class Lifecycle {
         settings.webhooks.retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND)),
       );
     });
-    this.#every(settings.sweepSeconds, "check who has left", () => endDeparted(core, signal));
+    // Also at once, which binds the credentials that were made while the host could not answer.
+    void this.#every(settings.sweepSeconds, "check who has left", () => core.members.review(signal))();
     this.#every(CLEAN_SECONDS, "clean the store", () => clean(store, this.cleaners, clock.now(), signal));
 
     await core.sweeper.start();
@@ -82,6 +84,7 @@ export class Lifecycle {
     core.followers.stop();
     const stopped = Promise.all([
       core.sweeper.stop(),
+      core.audiences.stop(),
       core.fanOut.stop(),
       core.sender.stop(),
       ...this.#chores,
@@ -91,7 +94,14 @@ export class Lifecycle {
     core.ledger.stop();
   }
 
-  #every(seconds: number, chore: string, work: () => void | Promise<void>): void {
+  #dropDisconnected(): void {
+    const { followers, subscriptions, findCaller } = this.core;
+    followers.nudge();
+    endDisconnected(subscriptions, findCaller);
+  }
+
+  /** Schedules a chore, and returns what runs it now. */
+  #every(seconds: number, chore: string, work: () => void | Promise<void>): () => Promise<void> {
     const { clock, logger } = this.core;
     const run = (): Promise<void> => {
       const running = Promise.resolve()
@@ -102,5 +112,6 @@ export class Lifecycle {
       return running;
     };
     this.#schedules.push(clock.every(seconds, run));
+    return run;
   }
 }

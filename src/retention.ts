@@ -9,7 +9,7 @@ const RECORDS_MS = 30 * DAY;
 const MAX_ATTEMPTS = 1_000_000;
 
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
-export function cleanersOf({ store, settings, log, connections, sweeper }: Core): Cleaner[] {
+export function cleanersOf({ store, settings, log, connections, readers, sweeper }: Core): Cleaner[] {
   const eventsMs = settings.retentionDays * DAY;
   return [
     (now) => log.expire(now - eventsMs),
@@ -24,6 +24,7 @@ export function cleanersOf({ store, settings, log, connections, sweeper }: Core)
     expireRows(store, "failedVerifications", "at", RECORDS_MS),
     expireRows(store, "adminSignIns", "expiresAt", 0),
     ...connections.cleaners,
+    ...readers.cleaners,
     ...sweeper.cleaners,
   ];
 }

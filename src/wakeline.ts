@@ -42,7 +42,7 @@ export function createWakeline<const Events extends EventTypes>(
     unlock();
   };
   try {
-    store = openStore(settings.dataDir, { lockWaitMs: LOCK_WAIT_MS });
+    store = openStore(settings.dataDir, { lockWaitMs: LOCK_WAIT_MS, logger });
     const core = createCore({ settings, store, source, catalog, clock, resolver, logger });
     return assemble(core, { authenticate, signIn }, release);
   } catch (error) {
@@ -89,10 +89,18 @@ function assemble<Events extends EventTypes>(
       refuseIfStopped();
       await core.pusher.push([{ name, id, data }]);
     },
-    sweep: () => core.sweeper.sweepNow(),
+    async sweep() {
+      await core.sweeper.sweepNow();
+      await core.audiences.settle();
+    },
 
-    createKey: (subject, { tools, label } = {}) =>
-      createKey(connections, { role: "subject", subject: String(subject), tools, label }).key,
+    createKey(id, { tools, label } = {}) {
+      const subject = String(id);
+      const { key, connection } = createKey(connections, { role: "subject", subject, tools, label });
+      // Binds it to whoever has the id now. If that fails, its first use or the next review does.
+      core.members.confirm({ ...connection, subject }).catch(() => {});
+      return key;
+    },
     disconnect(id, { client } = {}) {
       // A number from untyped code would be bound as 7.0, match nothing and end nothing.
       const subject = String(id);

@@ -6,7 +6,6 @@ import { type Cleaner, expireRows } from "../store/retention.ts";
 import { callerOf } from "./connections.ts";
 import { Invites } from "./invites.ts";
 import { lazy } from "./lazy.ts";
-import { hasLeft } from "./membership.ts";
 import { issuesOwnTokens, resourceOf } from "./oauth/metadata.ts";
 import type { OAuthServer, ServerParts } from "./oauth/server.ts";
 import { Tokens } from "./oauth/tokens.ts";
@@ -16,7 +15,7 @@ import { type MapSubject, subjectMapper } from "./subject-mapping.ts";
 
 export const OPENID_CALLBACK_PATH = "/sign-in/callback";
 
-type Parts = Omit<ServerParts, "tokens" | "hasLeft"> & { source: Source; access: Access };
+type Parts = Omit<ServerParts, "tokens"> & { source: Source; access: Access };
 
 /** Sign-in and OAuth, as far as the settings turn them on. The heavy libraries load on first use. */
 export interface Auth {
@@ -31,7 +30,7 @@ export interface Auth {
 }
 
 export function createAuth(parts: Parts): Auth {
-  const { settings, store, clock, connections, access } = parts;
+  const { settings, store, clock, connections } = parts;
   const invites = new Invites(store, clock);
   const signIns = new SignIns(store, clock);
   const tokens = new Tokens(store, clock, connections, resourceOf(settings));
@@ -40,7 +39,7 @@ export function createAuth(parts: Parts): Auth {
 
   const openServer = async (): Promise<OAuthServer> => {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ ...parts, tokens, hasLeft: (subject) => hasLeft(access, subject) });
+    return OAuthServer.open({ ...parts, tokens });
   };
 
   return {

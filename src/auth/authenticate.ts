@@ -1,11 +1,9 @@
 import type { Identify } from "../api.ts";
 import type { Settings } from "../config/settings.ts";
-import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Clock } from "../runtime/clock.ts";
 import type { Auth } from "./auth.ts";
-import { type Connections, callerOf } from "./connections.ts";
-import { hostCaller } from "./host-identity.ts";
+import { callerOf } from "./connections.ts";
+import { type HostCallerParts, hostCaller } from "./host-identity.ts";
 import { bearerToken, useKey } from "./keys.ts";
 import { challenge } from "./oauth/metadata.ts";
 
@@ -19,7 +17,7 @@ export interface Authenticator {
 
 /** Tries what we issued, then an embedding host's own check, then an outside issuer's tokens. */
 export function createAuthenticator(
-  parts: { settings: Settings; connections: Connections; access: Access; clock: Clock },
+  parts: HostCallerParts & { settings: Settings },
   auth: Auth,
   askHost?: Identify<Request>,
 ): Authenticator {

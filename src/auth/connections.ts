@@ -14,7 +14,7 @@ type ConnectionRow = Selectable<Tables["connections"]>;
 export type Connection = Omit<ConnectionRow, "tools" | "keyHash"> & { tools: string[] | null };
 
 export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
-  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools"> & { keyHash: string }>;
+  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools" | "since"> & { keyHash: string }>;
 
 const KEEP_REVOKED_MS = 30 * DAY;
 // An identity that someone else vouches for needs no record between uses: its next request makes one again.
@@ -22,7 +22,7 @@ const KEEP_IDLE_OUTSIDE_MS = 30 * DAY;
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<Omit<ConnectionRow, "lastUsedAt" | "revokedAt">>) =>
+    insert: store.prepare((db, p: Params<Omit<ConnectionRow, "lastUsedAt" | "revokedAt" | "suspendedAt">>) =>
       db.insertInto("connections").values({
         id: p.id,
         kind: p.kind,
@@ -32,6 +32,7 @@ function statements(store: Store) {
         clientId: p.clientId,
         tools: p.tools,
         keyHash: p.keyHash,
+        since: p.since,
         createdAt: p.createdAt,
       }),
     ),
@@ -87,10 +88,11 @@ export class Connections {
     ];
   }
 
-  create({ id = `con_${randomToken(9)}`, tools = null, ...rest }: NewConnection): Connection {
+  create({ id = `con_${randomToken(9)}`, tools = null, since = "", ...rest }: NewConnection): Connection {
     const row = {
       ...rest,
       id,
+      since,
       label: rest.label ?? null,
       clientId: rest.clientId ?? null,
       keyHash: rest.keyHash ?? null,
@@ -98,10 +100,10 @@ export class Connections {
       createdAt: this.clock.now(),
     };
     this.#sql.insert.run(row);
-    return fromRow({ ...row, lastUsedAt: null, revokedAt: null });
+    return fromRow({ ...row, lastUsedAt: null, revokedAt: null, suspendedAt: null });
   }
 
-  /** Notes a use that someone else vouches for. Webhooks have no request at hand, so they follow its tools. */
+  /** Notes a use that someone else vouches for. `tools` are those that its webhooks and streams may go on using. */
   markVouched(connection: Connection, tools: string[] | null): void {
     if (!isDeepStrictEqual(connection.tools, tools))
       this.#sql.setTools.run({ id: connection.id, tools: tools && JSON.stringify(tools) });
@@ -148,12 +150,12 @@ export class Connections {
   }
 }
 
-/** Who a connection acts as at the MCP endpoint. Revoked connections, and ingest and admin keys, are nobody. */
+/** Who a connection acts as at the MCP endpoint. Revoked connections, and keys for other routes, are nobody. */
 export function callerOf(connection: Connection | undefined): Caller | undefined {
   if (!connection || connection.revokedAt !== null) return undefined;
   if (connection.role !== "subject" && connection.role !== "workspace") return undefined;
-  const { id, subject, tools, clientId } = connection;
-  return { connectionId: id, subject, tools, clientId };
+  const { id, subject, since, suspendedAt, tools, clientId } = connection;
+  return { connectionId: id, subject, since, suspendedAt, tools, clientId };
 }
 
 function fromRow({ keyHash: _, tools, ...rest }: ConnectionRow): Connection {

@@ -1,13 +1,22 @@
 import type { Identify } from "../api.ts";
 import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
+import type { Members } from "../feed/members.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { idText } from "../source/ids.ts";
-import type { Connections } from "./connections.ts";
+import { type Connection, type Connections, callerOf } from "./connections.ts";
+import { vouchedConnection } from "./vouched.ts";
+
+export interface HostCallerParts {
+  connections: Connections;
+  members: Members;
+  access: Access;
+  clock: Clock;
+}
 
 /** Asks the host who is calling, and keeps one connection for each subject and client that it names. */
 export async function hostCaller(
-  { connections, access, clock }: { connections: Connections; access: Access; clock: Clock },
+  { connections, members, access, clock }: HostCallerParts,
   identify: () => ReturnType<Identify<never>>,
 ): Promise<Caller | undefined> {
   const identity = await access.ask(identify);
@@ -18,11 +27,12 @@ export async function hostCaller(
 
   const clientId = idText(identity.client) ?? null;
   const tools = identity.tools ? [...identity.tools].sort() : null;
-  const connection =
-    connections
-      .ofSubject(subject)
-      .find((known) => known.kind === "host" && known.clientId === clientId && known.revokedAt === null) ??
-    connections.create({ kind: "host", role: "subject", subject, clientId, label: clientId, tools });
+  const known = (): Connection[] =>
+    connections.ofSubject(subject).filter((one) => one.kind === "host" && one.clientId === clientId);
+  const details = { kind: "host", role: "subject", subject, clientId, label: clientId, tools } as const;
+  const connection = await vouchedConnection(members, known, () => connections.create(details));
+  // Webhooks have no request at hand, so they follow the tools that the host named last.
   connections.markVouched(connection, tools);
-  return { connectionId: connection.id, subject, tools, clientId, expiresAt: identity.expiresAt };
+  const caller = callerOf(connection);
+  return caller && { ...caller, tools, expiresAt: identity.expiresAt };
 }

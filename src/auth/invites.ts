@@ -1,4 +1,5 @@
 import { randomInt } from "node:crypto";
+import type { Credential } from "../feed/members.ts";
 import { type Clock, HOUR } from "../runtime/clock.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { digest } from "../runtime/tokens.ts";
@@ -17,13 +18,16 @@ const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<{ codeHash: string; subject: string; expiresAt: number }>) =>
-      db.insertInto("invites").values({ codeHash: p.codeHash, subject: p.subject, expiresAt: p.expiresAt }),
+    insert: store.prepare(
+      (db, p: Params<{ codeHash: string; subject: string; since: string; expiresAt: number }>) =>
+        db
+          .insertInto("invites")
+          .values({ codeHash: p.codeHash, subject: p.subject, since: p.since, expiresAt: p.expiresAt }),
     ),
     find: store.prepare((db, p: Params<{ codeHash: string; now: number }>) =>
       db
         .selectFrom("invites")
-        .select("subject")
+        .select(["subject", "since", "suspendedAt"])
         .where("codeHash", "=", p.codeHash)
         .where("expiresAt", ">", p.now),
     ),
@@ -51,12 +55,12 @@ export class Invites {
     this.cleaners = [expireRows(store, "invites", "expiresAt", 0)];
   }
 
-  create(subject: string, hours = INVITE_HOURS): string {
+  create(subject: string, { since = "", hours = INVITE_HOURS } = {}): string {
     const group = (): string =>
       Array.from({ length: GROUP_LENGTH }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
     const code = Array.from({ length: GROUPS }, group).join("-");
     const expiresAt = this.clock.now() + Math.round(hours * HOUR);
-    this.#sql.insert.run({ codeHash: digest(canonical(code)), subject, expiresAt });
+    this.#sql.insert.run({ codeHash: digest(canonical(code)), subject, since, expiresAt });
     return code;
   }
 
@@ -64,7 +68,7 @@ export class Invites {
    * Whose code this is, without using it up. Wrong guesses count against the browser and against the code's
    * first group, so a stranger can slow down only a code that they have partly seen.
    */
-  check(typed: string, browser: string): { subject: string } | "wrong" | "limited" {
+  check(typed: string, browser: string): Credential | "wrong" | "limited" {
     const code = canonical(typed);
     const keys = [digest(browser), code.slice(0, GROUP_LENGTH)];
     if (!keys.every((key) => this.#guesses.allows(key))) return "limited";

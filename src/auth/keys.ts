@@ -4,7 +4,7 @@ import type { Connection, Connections, NewConnection } from "./connections.ts";
 
 const KEY_PREFIX = "wk_";
 
-export type NewKey = Pick<NewConnection, "role" | "subject" | "tools" | "label">;
+export type NewKey = Pick<NewConnection, "role" | "subject" | "tools" | "label" | "since">;
 
 /** Only the key's hash is stored, so this is the one time that it can be read. */
 export function createKey(
@@ -27,10 +27,14 @@ export function bearerToken(request: Request): string | undefined {
   return request.headers.get("authorization")?.match(/^Bearer +(\S+)$/i)?.[1];
 }
 
-/** Guards the routes that take only an ingest or an admin key. */
-export function requireKey(connections: Connections, request: Request, role: "ingest" | "admin"): Connection {
+/** Guards a route that takes only keys of these roles. The first is the one to make for it. */
+export function requireKey(
+  connections: Connections,
+  request: Request,
+  ...roles: Connection["role"][]
+): Connection {
   const connection = useKey(connections, bearerToken(request) ?? "");
-  if (connection?.role === role) return connection;
-  const message = `This needs an ${role} key as a bearer token. Make one with: wakeline keys create --${role}`;
+  if (connection && roles.includes(connection.role)) return connection;
+  const message = `This needs a key as a bearer token. Make one with: wakeline keys create --${roles[0]}`;
   throw new HTTPError({ status: connection ? 403 : 401, message, headers: { "www-authenticate": "Bearer" } });
 }

@@ -10,17 +10,19 @@ import {
 import type { OutsideSettings } from "../config/auth.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Caller } from "../feed/caller.ts";
+import type { Members } from "../feed/members.ts";
 import { Unanswered } from "../feed/refusal.ts";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { digest, randomToken } from "../runtime/tokens.ts";
 import { idText } from "../source/ids.ts";
-import type { Connection, Connections } from "./connections.ts";
+import { type Connection, type Connections, callerOf } from "./connections.ts";
 import { lazy } from "./lazy.ts";
 import { challenge, resourceOf } from "./oauth/metadata.ts";
 import { discoverJwksUri } from "./openid.ts";
 import type { MapSubject } from "./subject-mapping.ts";
+import { vouchedConnection } from "./vouched.ts";
 
 // A token that names an unknown key makes us fetch the keys again, at most this often.
 const REFETCH_KEYS_MS = SECOND;
@@ -30,6 +32,7 @@ const CLOCK_SKEW_SECONDS = 30;
 interface Parts {
   settings: Settings;
   connections: Connections;
+  members: Members;
   clock: Clock;
   logger: Logger;
   mapSubject: MapSubject;
@@ -59,23 +62,39 @@ export class OutsideIssuer {
     if (!subject) return undefined;
 
     const tools = this.#toolsOf(claims);
-    const connection = this.#connectionOf(subject, claims, tools);
-    if (!connection) return undefined;
-    connections.markVouched(connection, tools);
-    return { connectionId: connection.id, subject, tools, clientId: connection.clientId, expiresAt };
+    const connection = await this.#connectionOf(subject, claims, tools);
+    const caller = callerOf(connection);
+    if (!connection || !caller) return undefined;
+    // A narrow token takes nothing from what a broad one started, since none of that outlasts its own token.
+    connections.markVouched(
+      connection,
+      tools && connection.tools && [...new Set([...connection.tools, ...tools])].sort(),
+    );
+    return { ...caller, tools, expiresAt };
   }
 
-  /** Made on first sight. Once a person has ended it, only a token issued after that makes another. */
-  #connectionOf(subject: string, claims: JWTPayload, tools: string[] | null): Connection | undefined {
-    const { connections } = this.parts;
+  /** Made on first sight. Once it is ended or suspended, only a token issued after that makes another. */
+  async #connectionOf(
+    subject: string,
+    claims: JWTPayload,
+    tools: string[] | null,
+  ): Promise<Connection | undefined> {
+    const { connections, members } = this.parts;
     const clientId = idText(claims.client_id ?? claims.azp) ?? null;
     const family = `con_${digest(JSON.stringify([this.outside.issuer, clientId])).slice(0, 12)}`;
-    const known = connections.ofSubject(subject).filter(({ id }) => id.startsWith(family));
+    const known = (): Connection[] =>
+      connections.ofSubject(subject).filter(({ id }) => id.startsWith(family));
     const issuedAt = (claims.iat ?? 0) * SECOND;
-    if (known.some(({ revokedAt }) => revokedAt !== null && issuedAt <= revokedAt)) return undefined;
-    const live = known.find(({ revokedAt }) => revokedAt === null);
+    const predates = (time: number | null): boolean => time !== null && issuedAt <= time;
+    if (known().some(({ revokedAt }) => predates(revokedAt))) return undefined;
+    // The token may be that of an earlier holder of the id, through whichever client.
+    for (const earlier of connections.ofSubject(subject).filter(({ suspendedAt }) => predates(suspendedAt))) {
+      if (!(await members.confirm({ ...earlier, subject }))) return undefined;
+    }
     const details = { kind: "outside", role: "subject", subject, clientId, label: clientId, tools } as const;
-    return live ?? connections.create({ ...details, id: family + randomToken(9) });
+    return vouchedConnection(members, known, () =>
+      connections.create({ ...details, id: family + randomToken(9) }),
+    );
   }
 
   async #verify(token: string): Promise<JWTPayload | undefined> {

@@ -1,3 +1,4 @@
+import type { Credential } from "../feed/members.ts";
 import { type Clock, DAY } from "../runtime/clock.ts";
 import { digest, randomToken } from "../runtime/tokens.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
@@ -11,13 +12,16 @@ const MAX_BROWSERS_PER_SUBJECT = 20;
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<{ tokenHash: string; subject: string; expiresAt: number }>) =>
-      db.insertInto("signIns").values({ tokenHash: p.tokenHash, subject: p.subject, expiresAt: p.expiresAt }),
+    insert: store.prepare(
+      (db, p: Params<{ tokenHash: string; subject: string; since: string; expiresAt: number }>) =>
+        db
+          .insertInto("signIns")
+          .values({ tokenHash: p.tokenHash, subject: p.subject, since: p.since, expiresAt: p.expiresAt }),
     ),
     find: store.prepare((db, p: Params<{ tokenHash: string; now: number }>) =>
       db
         .selectFrom("signIns")
-        .select("subject")
+        .select(["subject", "since", "suspendedAt"])
         .where("tokenHash", "=", p.tokenHash)
         .where("expiresAt", ">", p.now),
     ),
@@ -46,17 +50,22 @@ export class SignIns {
   }
 
   /** Returns the token for the browser's cookie. */
-  start(subject: string): string {
+  start(subject: string, since: string): string {
     const token = randomToken(32);
     this.store.transaction(() => {
       this.#sql.keepNewest.run({ subject, count: MAX_BROWSERS_PER_SUBJECT - 1 });
-      this.#sql.insert.run({ tokenHash: digest(token), subject, expiresAt: this.clock.now() + SIGN_IN_MS });
+      this.#sql.insert.run({
+        tokenHash: digest(token),
+        subject,
+        since,
+        expiresAt: this.clock.now() + SIGN_IN_MS,
+      });
     });
     return token;
   }
 
-  subjectOf(token: string): string | undefined {
-    return this.#sql.find.get({ tokenHash: digest(token), now: this.clock.now() })?.subject;
+  find(token: string): Credential | undefined {
+    return this.#sql.find.get({ tokenHash: digest(token), now: this.clock.now() });
   }
 
   end(token: string): void {

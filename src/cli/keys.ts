@@ -1,7 +1,6 @@
 import { Command, Option } from "commander";
 import type { Connection } from "../auth/connections.ts";
 import { createKey, type NewKey } from "../auth/keys.ts";
-import { hasLeft } from "../auth/membership.ts";
 import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
@@ -9,12 +8,13 @@ import { digest } from "../runtime/tokens.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { hint, print, printJson, printTable } from "./output.ts";
 
-const ROLES = ["subject", "workspace", "ingest", "admin"] as const;
+const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 
 type CreateOptions = ConfigOptions & {
   subject?: string;
   workspace?: true;
   ingest?: true;
+  metrics?: true;
   admin?: true;
   tools?: string;
   label?: string;
@@ -26,10 +26,12 @@ export function keysCommand(): Command {
     .option("--subject <id>", "for one person, by the host app's user id")
     .option("--workspace", "for the whole workspace: it holds every scope")
     .option("--ingest", "for pushing events to /ingest")
+    .option("--metrics", "for a monitor: it reads /metrics and nothing else")
     .option("--admin", "for /admin and /metrics")
     .addOption(
       new Option("--tools <a,b>", "only these tools, and the events that they read").conflicts([
         "ingest",
+        "metrics",
         "admin",
       ]),
     )
@@ -55,10 +57,10 @@ export function keysCommand(): Command {
     .addCommand(revoke);
 }
 
-async function createOne({ connections, catalog, access }: Core, options: CreateOptions): Promise<void> {
+async function createOne({ connections, catalog, members }: Core, options: CreateOptions): Promise<void> {
   const [role, second] = ROLES.filter((name) => options[name] !== undefined);
   if (!role || second)
-    throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest and --admin.");
+    throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest, --metrics and --admin.");
   const subject = options.subject ?? null;
   if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
 
@@ -71,11 +73,12 @@ async function createOne({ connections, catalog, access }: Core, options: Create
   if (unknown !== undefined)
     throw new UsageError(`There is no tool named "${unknown}". The tools are: ${[...known].join(", ")}`);
 
-  const details: NewKey = { role, subject, tools, label: options.label };
+  const since = subject === null ? "" : await members.sinceOf(subject);
+  const details: NewKey = { role, subject, since, tools, label: options.label };
   const { key, connection } = createKey(connections, details);
   print(key);
   hint(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
-  if (await hasLeft(access, subject))
+  if (since === null)
     hint(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
 }
 
@@ -85,20 +88,31 @@ function listAll({ connections }: Core, json = false): void {
   else if (keys.length === 0) hint("There are no keys yet. Make one with: wakeline keys create --subject ID");
   else {
     printTable(
-      ["ID", "FOR", "TOOLS", "LABEL", "LAST USED", "REVOKED"],
+      ["ID", "FOR", "TOOLS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
       keys.map((key) => [
         key.id,
         key.subject === null ? key.role : `subject ${key.subject}`,
         key.tools?.join(",") ?? "all",
         key.label ?? "",
         key.lastUsedAt ?? "never",
+        key.suspendedAt ?? "",
         key.revokedAt ?? "",
       ]),
     );
   }
 }
 
-function describe({ id, role, subject, tools, label, createdAt, lastUsedAt, revokedAt }: Connection) {
+function describe({
+  id,
+  role,
+  subject,
+  tools,
+  label,
+  createdAt,
+  lastUsedAt,
+  suspendedAt,
+  revokedAt,
+}: Connection) {
   const time = (ms: number | null): string | null => (ms === null ? null : isoTime(ms));
   return {
     id,
@@ -108,6 +122,7 @@ function describe({ id, role, subject, tools, label, createdAt, lastUsedAt, revo
     label,
     createdAt: time(createdAt),
     lastUsedAt: time(lastUsedAt),
+    suspendedAt: time(suspendedAt),
     revokedAt: time(revokedAt),
   };
 }

@@ -8,6 +8,7 @@ import { demoCommand } from "./demo.ts";
 import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
+import { resumeCommand } from "./resume.ts";
 import { serveCommand } from "./serve.ts";
 import { watchCommand } from "./watch.ts";
 import { whyCommand } from "./why.ts";
@@ -23,6 +24,7 @@ const program = new Command("wakeline")
   .addCommand(serveCommand())
   .addCommand(keysCommand())
   .addCommand(inviteCommand())
+  .addCommand(resumeCommand())
   .addCommand(watchCommand())
   .addCommand(whyCommand())
   .addCommand(backupCommand())

@@ -1,4 +1,5 @@
 import type { NewEvent } from "../feed/event.ts";
+import { FoldedRows } from "../feed/folded.ts";
 import type { EventLog } from "../feed/log.ts";
 import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -44,6 +45,7 @@ function statements(store: Store) {
 /** Lets the first change in a window through, and folds the later ones into one event at the window's end. */
 export class Coalescer {
   readonly #sql: ReturnType<typeof statements>;
+  readonly #rows: FoldedRows;
   #timer: { at: number; cancel: Cancel } | undefined;
   #running = false;
 
@@ -51,13 +53,15 @@ export class Coalescer {
     private readonly parts: { store: Store; log: EventLog; catalog: Catalog; clock: Clock; logger: Logger },
   ) {
     this.#sql = statements(parts.store);
+    this.#rows = new FoldedRows(parts.store);
   }
 
   /** Inside a transaction: appends the event, or keeps it for the end of its window. */
   add(kind: EventKind, event: NewEvent, row: Row): void {
     if (!kind.coalesce) return void this.parts.log.append(event);
     const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
-    if (this.#sql.fold.run({ ...group, pending: JSON.stringify(event) }).changes > 0) return;
+    const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? this.parts.clock.now() });
+    if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(group, event);
     this.parts.log.append(event);
     this.#open(group, kind.coalesce.seconds);
   }
@@ -91,7 +95,7 @@ export class Coalescer {
     try {
       store.transaction(() => {
         for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {
-          if (pending) log.append(JSON.parse(pending));
+          if (pending) this.#rows.close({ name, groupKey }, log.append(JSON.parse(pending)));
           // The folded event starts a window too, so steady change makes one event per window, not two.
           const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;
           if (seconds) this.#open({ name, groupKey }, seconds);

@@ -1,4 +1,5 @@
 import type { NewEvent } from "../feed/event.ts";
+import { Misfit, shapeEvent } from "../feed/shape.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { InvalidEvent } from "../runtime/errors.ts";
 import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../source/catalog.ts";
@@ -7,7 +8,6 @@ import { idText } from "../source/ids.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Holds } from "./holds.ts";
-import { Misfit, shapeEvent } from "./shape.ts";
 
 export interface PushedEvent {
   name: string;

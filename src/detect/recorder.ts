@@ -1,4 +1,5 @@
 import type { Moves } from "../feed/moves.ts";
+import { Misfit, shapeEvent } from "../feed/shape.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
@@ -8,7 +9,6 @@ import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Holds } from "./holds.ts";
-import { Misfit, shapeEvent } from "./shape.ts";
 
 function statements(store: Store) {
   return {

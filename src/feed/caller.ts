@@ -1,7 +1,8 @@
 import type { Subject } from "../source/contract.ts";
+import type { Binding } from "./members.ts";
 
 /** Who is asking, through which connection. */
-export interface Caller {
+export interface Caller extends Binding {
   connectionId: string;
   /** null for a workspace key, which skips the member check and holds every id. */
   subject: Subject;

@@ -129,10 +129,11 @@ export class Followers {
     }
   }
 
-  /** Throws if the connection has ended, or lost the event's tool, since its request began. */
+  /** Throws if the connection has ended, been suspended or lost the event's tool, since its request began. */
   confirm({ connectionId }: Caller, { kind }: Watch): void {
     const current = this.parts.findCaller(connectionId);
     if (!current) throw connectionEnded();
+    if (current.suspendedAt !== null) throw notAMember();
     if (!mayCall(current, kind.tool)) throw noSuchEvent(kind.name);
   }
 
@@ -161,6 +162,7 @@ export class Followers {
       if (isDue || log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore) {
         const standing = await feed.standing(inquiry, caller, watch.kind);
         if (standing !== "good") throw standing === "left" ? notAMember() : noSuchEvent(name);
+        if (isDue) await feed.noteReading(inquiry, caller, watch);
       }
       return await feed.read(inquiry, caller, watch, { after, limit: PAGE });
     } catch (error) {

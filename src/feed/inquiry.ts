@@ -1,5 +1,13 @@
 import { type EventKind, scopeEntries } from "../source/catalog.ts";
-import type { Awaitable, Guarded, Row, ScopeRule, Source, Subject } from "../source/contract.ts";
+import type {
+  Awaitable,
+  Guarded,
+  MemberDetails,
+  Row,
+  ScopeRule,
+  Source,
+  Subject,
+} from "../source/contract.ts";
 import { keyColumns } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import type { LoggedEvent, ScopeIds } from "./event.ts";
@@ -11,14 +19,26 @@ export type Ask = <Answer>(question: () => Awaitable<Answer>) => Promise<Answer>
 /** Pairs of scope name and id that a caller must hold. An undefined id is held by nobody. */
 export type Needs = [scope: string, id: string | undefined][];
 
+/** Whoever holds a subject's id. `since` is undefined where the source has none, and null where this one lacks it. */
+export interface Member {
+  since?: string | null;
+  name?: string;
+}
+
+/** An event's row as it is now, and the scope that it is in or, if it is gone, was last seen in. */
+export interface PresentRow {
+  row: Row | undefined;
+  scope: ScopeIds | undefined;
+}
+
 const IDS_PER_QUESTION = 500;
 
 /** One round of questions to the host, each asked at most once. All answers are newer than event `head`. */
 export class Inquiry {
-  readonly #members = new Map<string, Promise<boolean>>();
+  readonly #members = new Map<string, Promise<Member | undefined>>();
   readonly #offers = new Map<Guarded, Map<Subject, Promise<boolean>>>();
   readonly #holdings = new Map<string, Map<string, Promise<Map<string, boolean>>>>();
-  readonly #places = new Map<string, Map<string, Promise<Map<string, ScopeIds | undefined>>>>();
+  readonly #places = new Map<string, Map<string, Promise<Map<string, PresentRow>>>>();
 
   constructor(
     private readonly host: { source: Source; ask: Ask; moves: Moves },
@@ -26,10 +46,11 @@ export class Inquiry {
     readonly startedAt: number,
   ) {}
 
-  isMember(subject: Subject): Promise<boolean> {
+  /** The host's own word on an id. Whether a credential was made for that person is for `Members` to say. */
+  member(subject: string): Promise<Member | undefined> {
     const { source, ask } = this.host;
-    if (subject === null || !source.isMember) return Promise.resolve(true);
-    return once(this.#members, subject, () => ask(async () => yesOrNo(await source.isMember?.(subject))));
+    if (!source.isMember) return Promise.resolve({});
+    return once(this.#members, subject, () => ask(async () => memberIn(await source.isMember?.(subject))));
   }
 
   isOffered(subject: Subject, thing: Guarded | undefined): Promise<boolean> {
@@ -55,9 +76,8 @@ export class Inquiry {
     );
   }
 
-  /** Row key → the scope that the row is in now or, if it is gone, was last seen in. */
-  async presentScopes(kind: EventKind, events: LoggedEvent[]): Promise<Map<string, ScopeIds | undefined>> {
-    if (kind.scope === "everyone") return new Map();
+  /** By row key. */
+  async presentRows(kind: EventKind, events: LoggedEvent[]): Promise<Map<string, PresentRow>> {
     const { ask, moves } = this.host;
     const byKey = new Map(events.flatMap((event) => (event.rowKey === null ? [] : [[event.rowKey, event]])));
     return onceEach(
@@ -65,9 +85,13 @@ export class Inquiry {
       byKey.keys(),
       async (rowKeys) => {
         const rows = await ask(() => findRows(kind, rowKeys));
-        return rowKeys.map((rowKey) =>
-          moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows.get(rowKey)),
-        );
+        return rowKeys.map((rowKey) => {
+          const row = rows.get(rowKey);
+          return {
+            row,
+            scope: moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, row),
+          };
+        });
       },
     );
   }
@@ -111,6 +135,16 @@ async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<Map<s
 function yesOrNo(answer: unknown): boolean {
   if (typeof answer === "boolean" || answer === 0 || answer === 1) return Boolean(answer);
   throw new TypeError("isMember() and offeredIf() must return true or false");
+}
+
+function memberIn(answer: unknown): Member | undefined {
+  const isDetailed = answer instanceof Object && ("since" in answer || "name" in answer);
+  if (!isDetailed) return yesOrNo(answer) ? {} : undefined;
+  const { since, name } = answer as MemberDetails;
+  const text = since instanceof Date ? since.toJSON() : idText(since);
+  if (since != null && text === undefined)
+    throw new TypeError("a member's since must be text, a number or a Date");
+  return { since: since === undefined ? undefined : text || null, name: idText(name) };
 }
 
 function heldIds(answer: Iterable<unknown> | undefined): Set<string | undefined> {

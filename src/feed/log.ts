@@ -24,6 +24,7 @@ function statements(store: Store) {
         rowKey: p.rowKey,
         addressee: p.addressee,
         actor: p.actor,
+        foundAt: p.foundAt,
       }),
     ),
     // AUTOINCREMENT's counter survives the expiry of every event.
@@ -97,16 +98,18 @@ export class EventLog {
     return (this.#sql.oldest.get()?.seq ?? this.#head + 1) - 1;
   }
 
-  /** Adds an event to the transaction in progress. */
-  append(event: NewEvent): void {
+  /** Adds an event to the transaction in progress, and returns its number. */
+  append(event: NewEvent): number {
     const { lastInsertRowid } = this.#sql.insert.run({
       ...event,
       id: `evt_${randomUUID().replaceAll("-", "")}`,
       recordedAt: this.clock.now(),
+      foundAt: event.foundAt ?? null,
       data: JSON.stringify(event.data),
       scope: JSON.stringify(event.scope),
     });
     this.store.afterCommit(() => this.#advance(Number(lastInsertRowid)));
+    return Number(lastInsertRowid);
   }
 
   /** Calls `listener` once per commit that added events. */

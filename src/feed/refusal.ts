@@ -25,6 +25,14 @@ export class Unanswered extends Error {
   }
 }
 
+/** A rejection handler that turns an Unanswered into `instead`. */
+export function ifUnanswered<Value>(instead: Value): (error: unknown) => Value {
+  return (error) => {
+    if (error instanceof Unanswered) return instead;
+    throw error;
+  };
+}
+
 export function invalidParams(field: string, problem: string): Refusal {
   return new Refusal("invalidParams", `Invalid ${field}: ${problem}`, { field });
 }

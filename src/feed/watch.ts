@@ -35,9 +35,17 @@ export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}):
 }
 
 export function matches(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
+  return isMeantFor(watch, subject, event) && passesFilters(watch, event);
+}
+
+/** The part of a match that does not depend on the payload. */
+export function isMeantFor(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
   if (event.name !== watch.kind.name) return false;
   if (event.addressee !== null && !watch.addressees.has(event.addressee)) return false;
-  if (watch.skipOwn && subject !== null && event.actor === subject) return false;
+  return !(watch.skipOwn && subject !== null && event.actor === subject);
+}
+
+export function passesFilters(watch: Watch, event: LoggedEvent): boolean {
   for (const [field, wanted] of watch.filters) {
     const value = idText(event.data[field]);
     if (value === undefined || !wanted.has(value)) return false;

@@ -60,9 +60,9 @@ async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method
 
 async function poll({ feed, access, history, settings }: Core, { caller, params }: Call): ReturnType<Method> {
   const request = parseParams(PollEventsRequestParamsSchema, params);
-  const { after, truncated } = history.startOf(request.cursor, request.maxAgeMs);
   const inquiry = access.inquire();
   const watch = await feed.open(inquiry, caller, request, { starting: request.cursor == null });
+  const { after, truncated } = feed.startOf(caller, watch, request);
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
   const { events, through, hasMore } = await feed.read(inquiry, caller, watch, { after, limit });
   return {

@@ -37,8 +37,8 @@ export async function openStream(
   const { feed, access, history, followers, logger } = core;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
-  const { after, truncated } = history.startOf(request.cursor, request.maxAgeMs);
   const watch = await feed.open(access.inquire(), caller, request, { starting: request.cursor == null });
+  const { after, truncated } = feed.startOf(caller, watch, request);
   const heartbeatMs = Math.min(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
     MAX_HEARTBEAT_MS,

@@ -55,7 +55,7 @@ async function runOffered(
   args: unknown,
 ): ReturnType<typeof runReadTool> {
   const inquiry = core.access.inquire();
-  if (!(await inquiry.isMember(caller.subject))) throw notAMember();
+  if (!(await core.feed.memberOf(inquiry, caller))) throw notAMember();
   const tool = core.catalog.tools.get(name);
   if (!tool || !mayCall(caller, name) || !(await inquiry.isOffered(caller.subject, tool))) {
     throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"`);

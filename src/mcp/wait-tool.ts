@@ -59,8 +59,8 @@ export async function runWaitTool(
 ): Promise<z.output<typeof waitResultSchema>> {
   const { feed, access, history, followers } = core;
   const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
-  let { after, truncated } = history.startOf(cursor);
   const watch = await feed.open(access.inquire(), caller, { ...request, name }, { starting: cursor == null });
+  let { after, truncated } = feed.startOf(caller, watch, { cursor });
 
   const finished = new AbortController();
   const signal = AbortSignal.any([cancelled, finished.signal]);

@@ -1,5 +1,4 @@
 import { Invites } from "../auth/invites.ts";
-import { hasLeft } from "../auth/membership.ts";
 import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
@@ -34,16 +33,17 @@ export function revoke({ connections }: Core, connectionId: string): void {
 
 /** Makes a one-time sign-in code for a member. */
 export async function invite(
-  { store, clock, access }: Core,
+  { store, clock, members }: Core,
   subject: string,
   hours?: number,
 ): Promise<string> {
-  if (subject === "" || (await hasLeft(access, subject))) {
+  const since = subject === "" ? null : await members.sinceOf(subject);
+  if (since === null) {
     throw new UsageError(
       `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
     );
   }
-  return new Invites(store, clock).create(subject, hours);
+  return new Invites(store, clock).create(subject, { since, hours });
 }
 
 function liveSubscription({ subscriptions }: Core, id: string): Subscription {

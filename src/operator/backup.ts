@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
+import type { Binding } from "../feed/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
@@ -20,7 +21,8 @@ import { lockDataDir, openStore, STORE_FILE } from "../store/open.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 
-type Standing = { id: string; revokedAt: number | null };
+/** A row of `connections`. One from a store that is older than suspensions has no binding. */
+type Standing = { id: string; revokedAt: number | null } & Partial<Binding>;
 
 export interface Restored {
   /** The folder that now holds the store which was there before, if there was one. */
@@ -106,6 +108,15 @@ function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit
     INSERT INTO connections (${STANDING}) VALUES (${STANDING.replace(/\w+/g, "@$&")})
     ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
   const revoked = known?.filter((row) => row.revokedAt !== null && revoke.run(row).changes > 0);
+  // An id may have passed to someone else since, and the backup's keys and answers must not pass with it.
+  const rebind = db.prepare(
+    "UPDATE connections SET since = @since, suspendedAt = @suspendedAt WHERE id = @id",
+  );
+  const forgetReader = db.prepare("DELETE FROM readers WHERE subject = @subject AND since = ''");
+  for (const row of known?.filter(({ since }) => since !== undefined) ?? []) {
+    rebind.run(row);
+    if (row.suspendedAt !== null) forgetReader.run(row);
+  }
   const knownIds = new Set(known?.map(({ id }) => id));
   const live = db.prepare<[], string>("SELECT id FROM connections WHERE revokedAt IS NULL").pluck().all();
   return {
@@ -117,7 +128,7 @@ function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit
 // The store that is being replaced may well be damaged or gone.
 function connectionsIn(path: string): Standing[] | undefined {
   try {
-    const query = `SELECT ${STANDING} FROM connections`;
+    const query = "SELECT * FROM connections";
     return withDatabase(path, (db) => db.prepare<[], Standing>(query).all(), { readonly: true });
   } catch {
     return undefined;

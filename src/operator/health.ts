@@ -165,7 +165,7 @@ export class Health {
     const inquiry = this.core.access.inquire();
     const errorOf = async (ask: () => Promise<unknown>): Promise<string | null> => {
       // Any query takes any subject, but a source written in code expects to be asked about members only.
-      if ("query" in this.core.source || (await inquiry.isMember(subject))) await ask();
+      if ("query" in this.core.source || (await inquiry.member(subject))) await ask();
       return null;
     };
     const errors = Array.from(accessQuestions(this.core, inquiry, subject), async ([key, ask]) => {

@@ -15,7 +15,7 @@ export function accessQuestions(
   const addScope = (scope: string): unknown =>
     questions.set(`scopes.${scope}`, () => inquiry.keepHeld(subject, [NOBODY], (id) => [[scope, id]]));
 
-  if (source.isMember) questions.set("member", () => inquiry.isMember(subject));
+  if (source.isMember) questions.set("member", () => inquiry.member(subject));
   for (const list of ["events", "tools"] as const) {
     for (const [name, guarded] of catalog[list]) {
       for (const [scope] of scopeEntries(guarded.scope)) addScope(scope);

@@ -9,6 +9,14 @@ export type Row = Record<string, unknown>;
 /** The host's own stable user id. A workspace key has none. */
 export type Subject = string | null;
 
+/** A yes from `isMember` that says more. */
+export interface MemberDetails {
+  /** Any value that tells two holders of one id apart and never changes, such as the account's creation time. */
+  since?: string | number | bigint | Date | null;
+  /** What pages call this person. */
+  name?: string | null;
+}
+
 /** Scope name → the column whose value the caller must hold. Every entry must hold; NULL is held by nobody. */
 export type ScopeRule = "everyone" | Record<string, string>;
 
@@ -19,8 +27,8 @@ export type ScopeRule = "everyone" | Record<string, string>;
 export interface Source<Events extends Record<string, EventType> = Record<string, EventType>> {
   events: Events;
   tools?: Record<string, Tool>;
-  /** Is this subject still a member? May be left out only where every scope rule is "everyone". */
-  isMember?(subject: string): Awaitable<boolean>;
+  /** Is this subject still a member, and who? May be left out only where every scope rule is "everyone". */
+  isMember?(subject: string): Awaitable<boolean | MemberDetails>;
   /** Which of these ids, in this scope, does the subject hold? Asked only about the ids at hand. */
   holds?(subject: string, scope: string, ids: string[]): Awaitable<Iterable<string | number | bigint>>;
   /** How many ids does the subject hold in this scope? Needed only for `limits.heldPerSubject`. */

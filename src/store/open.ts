@@ -2,6 +2,7 @@ import { chmodSync, closeSync, existsSync, mkdirSync, openSync, readdirSync, sta
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf, UsageError } from "../runtime/errors.ts";
+import { silentLogger } from "../runtime/logger.ts";
 import { addonPath } from "./addon.ts";
 import { migrations } from "./migrations/index.ts";
 import { isBusy, Store } from "./store.ts";
@@ -15,7 +16,7 @@ const WAL_SIZE_LIMIT = 32 * 1024 * 1024;
 const PAGE_SIZE = 4096;
 
 /** Opens the store in `dataDir`, creating and migrating it as needed. Waiting for a lock blocks the thread. */
-export function openStore(dataDir: string, { lockWaitMs = 5000 } = {}): Store {
+export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentLogger } = {}): Store {
   const path = join(dataDir, STORE_FILE);
   let db: Database.Database | undefined;
   try {
@@ -30,7 +31,7 @@ export function openStore(dataDir: string, { lockWaitMs = 5000 } = {}): Store {
     // Each write in a group commit is a savepoint, whose undo log would otherwise spill to a temporary file.
     db.pragma("temp_store = MEMORY");
     migrate(db);
-    return new Store(db);
+    return new Store(db, logger);
   } catch (error) {
     db?.close();
     if (error instanceof UsageError) throw error;

@@ -1,4 +1,6 @@
 import Database from "better-sqlite3";
+import { messageOf } from "../runtime/errors.ts";
+import { type Logger, silentLogger } from "../runtime/logger.ts";
 import { type Build, prepare, type Statement } from "./statement.ts";
 
 interface QueuedWrite {
@@ -14,7 +16,10 @@ export class Store {
   #suspendedLockWaitMs: number | undefined;
   readonly #atomically: Database.Transaction<(work: () => unknown) => unknown>;
 
-  constructor(readonly db: Database.Database) {
+  constructor(
+    readonly db: Database.Database,
+    private readonly logger: Logger = silentLogger,
+  ) {
     this.#atomically = db.transaction((work) => work());
   }
 
@@ -36,7 +41,7 @@ export class Store {
       throw error;
     }
     if (outermost) this.#waitForLockAgain();
-    if (outermost) for (const effect of this.#afterCommit.splice(0)) effect();
+    if (outermost) this.#runEffects();
     return result;
   }
 
@@ -61,6 +66,17 @@ export class Store {
   close(): void {
     this.#flush();
     this.db.close();
+  }
+
+  // The work is on disk, so an effect that throws must neither skip the others nor make it look undone.
+  #runEffects(): void {
+    for (const effect of this.#afterCommit.splice(0)) {
+      try {
+        effect();
+      } catch (error) {
+        this.logger.error({ error: messageOf(error) }, "a step after a commit failed");
+      }
+    }
   }
 
   // Each wait blocks the thread, so while the lock stays taken, one after another would stall every request.

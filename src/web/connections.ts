@@ -1,9 +1,10 @@
 import type { Connection } from "../auth/connections.ts";
 import type { Core } from "../core.ts";
+import { isSamePerson } from "../feed/members.ts";
 import type { SubscriptionRecord } from "../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { badge, card, notice, relativeTime, table } from "./layout.ts";
-import { type People, whoCorner } from "./people.ts";
+import { type People, type Person, whoCorner } from "./people.ts";
 import { Problem } from "./problem.ts";
 import type { SignInPage } from "./sign-in.ts";
 import type { Visit } from "./visit.ts";
@@ -20,12 +21,12 @@ export class ConnectionsPage {
   ) {}
 
   async show(visit: Visit): Promise<Response> {
-    const { settings, connections, subscriptions, clock } = this.core;
+    const { settings, subscriptions, clock } = this.core;
     const person = await this.people.at(visit);
     if (!person)
       return this.signIn.ask(visit, PATH, `Sign in to see what is connected to ${settings.name} as you.`);
 
-    const all = connections.ofSubject(person.subject).reverse();
+    const all = this.#connectionsOf(person).reverse();
     const live = all.filter(({ revokedAt }) => revokedAt === null);
     const ended = all.find(
       ({ id, revokedAt }) => revokedAt !== null && id === visit.event.url.searchParams.get("ended"),
@@ -56,11 +57,17 @@ export class ConnectionsPage {
         PATH,
         "Nothing was ended, because you are signed out. Sign in and try again.",
       );
-    if (this.core.connections.find(id)?.subject !== person.subject) {
+    if (!this.#connectionsOf(person).some((connection) => connection.id === id)) {
       throw new Problem(404, "You have no such connection", "Go back and reload the list.");
     }
     this.core.connections.revoke(id);
     return visit.redirect(visit.url(`${PATH}?${new URLSearchParams({ ended: id })}`));
+  }
+
+  #connectionsOf(person: Person): Connection[] {
+    return this.core.connections
+      .ofSubject(person.subject)
+      .filter((connection) => isSamePerson(connection, person));
   }
 
   #card(visit: Visit, connection: Connection, watches: SubscriptionRecord[]): Html {

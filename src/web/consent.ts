@@ -53,7 +53,7 @@ export class ConsentPage {
     const choices = await this.#choices(person);
     const ticked = choices.map(({ tool }) => tool).filter((tool) => form?.getAll("tool").includes(tool));
     const problem = form && problemWith(form, person, ticked);
-    if (form && !problem) return request.allow(person.subject, ticked);
+    if (form && !problem) return request.allow(person, ticked);
 
     const cancel = html`<button name="decision" value="deny">Cancel</button>`;
     const fields =
@@ -77,9 +77,9 @@ export class ConsentPage {
     });
   }
 
-  async #choices({ subject }: Person): Promise<Choice[]> {
-    if (!(await this.people.isMember(subject))) return [];
-    const { tools, events } = await this.core.feed.offer({ subject, tools: null });
+  async #choices(person: Person): Promise<Choice[]> {
+    if (!(await this.core.members.confirm(person))) return [];
+    const { tools, events } = await this.core.feed.offer({ ...person, tools: null });
     // An event's reading tool may be one of the host's own, which we know only by name.
     const names = new Set([...tools.keys(), ...events.map(({ tool }) => tool)]);
     return [...names].map((tool) => ({

@@ -37,9 +37,10 @@ export class SignInPage {
       return this.#refuse(visit, next, 429, "Too many wrong codes. Wait a minute, then try again.");
     if (invite === "wrong") return this.#refuse(visit, next, 400, WRONG_CODE);
     // The code is used up last, so that it survives a host that cannot answer.
-    if (!(await this.people.isMember(invite.subject))) return this.#noAccess(visit, next);
+    const member = await this.core.members.confirm(invite);
+    if (!member) return this.#noAccess(visit, next);
     if (!this.auth.invites.spend(code)) return this.#refuse(visit, next, 400, WRONG_CODE);
-    this.people.signIn(visit, invite.subject);
+    this.people.signIn(visit, invite.subject, member);
     return visit.redirect(visit.url(next));
   }
 
@@ -75,11 +76,12 @@ export class SignInPage {
       return this.#openIdFailed(visit, next, openid.label, error);
     }
     const subject = await openid.mapSubject(claims);
-    if (!subject || !(await this.people.isMember(subject))) {
+    const member = subject && (await this.core.members.find(subject));
+    if (!subject || !member) {
       this.core.logger.info({ sub: claims.sub, subject }, "an OpenID account does not map to a member");
       return this.#noAccess(visit, next);
     }
-    this.people.signIn(visit, subject);
+    this.people.signIn(visit, subject, member);
     return visit.redirect(visit.url(next));
   }
 

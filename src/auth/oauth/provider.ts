@@ -1,6 +1,7 @@
 import type { JWK } from "oidc-provider";
 import { InvalidTarget } from "oidc-provider/lib/helpers/errors.js";
 import { Provider } from "oidc-provider/lib/provider.js";
+import type { Members } from "../../feed/members.ts";
 import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";
@@ -15,12 +16,12 @@ export interface ProviderOptions extends Storage {
   issuer: string;
   signingKey: JWK;
   clock: Clock;
-  hasLeft(subject: string): Promise<boolean>;
+  members: Members;
 }
 
 /** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
 export function createProvider(options: ProviderOptions): Provider {
-  const { issuer, resource, clients, hasLeft } = options;
+  const { issuer, resource, clients, connections, members } = options;
   const refreshes = new RateLimit(REFRESHES, options.clock);
   const off = { enabled: false };
 
@@ -63,7 +64,8 @@ export function createProvider(options: ProviderOptions): Provider {
       throw new OAuthError(429, "temporarily_unavailable", "this grant is being refreshed too often");
     },
     async findAccount(_, subject, token) {
-      if (token && (await hasLeft(subject))) return undefined;
+      const grant = token && "grantId" in token && connections.find(token.grantId ?? "");
+      if (grant && (await members.hasLeft({ ...grant, subject }))) return undefined;
       return { accountId: subject, claims: () => ({ sub: subject }) };
     },
     fetch: async (url) =>

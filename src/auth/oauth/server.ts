@@ -1,5 +1,6 @@
 import type { Client, Interaction, InteractionResults, Provider } from "oidc-provider";
 import type { Settings } from "../../config/settings.ts";
+import type { Credential, Members } from "../../feed/members.ts";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
@@ -23,7 +24,7 @@ export interface ServerParts {
   resolver: Resolver;
   connections: Connections;
   tokens: Tokens;
-  hasLeft(subject: string): Promise<boolean>;
+  members: Members;
 }
 
 /** A valid authorization request. Nothing is kept of it: each step of sign-in and consent presents it again. */
@@ -34,7 +35,7 @@ export interface Authorization {
   publisher: string | undefined;
   returnsTo: URL;
   /** Each of these gives the response that takes the browser back to the client. */
-  allow(subject: string, tools: string[]): Promise<Response>;
+  allow(person: Credential, tools: string[]): Promise<Response>;
   deny(): Promise<Response>;
 }
 
@@ -118,11 +119,12 @@ export class OAuthServer {
       clientName,
       publisher,
       returnsTo,
-      allow: (subject, tools) => {
+      allow: ({ subject, since }, tools) => {
         const grant = {
           kind: "grant",
           role: "subject",
           subject,
+          since,
           label: clientName,
           clientId,
           tools,

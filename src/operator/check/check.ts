@@ -1,7 +1,10 @@
 import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
+import type { Member } from "../../feed/inquiry.ts";
 import type { Row } from "../../source/contract.ts";
+import type { SqlSourceConfig } from "../../source/sql/config.ts";
+import { openHost } from "../../source/sql/host.ts";
 import { addonPath } from "../../store/addon.ts";
 import { migrations } from "../../store/migrations/index.ts";
 import { Store } from "../../store/store.ts";
@@ -63,10 +66,10 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
     else findings.push(problem(key, `It fails: ${error}`, "Until it answers, whatever depends on it waits."));
   }
 
-  const isMember = await inquiry.isMember(asked).catch(() => undefined);
+  const member = await inquiry.member(asked).catch(() => null);
   if (!source.isMember)
     findings.push(hint("member", "There is none, so whoever has a key or a sign-in counts as a member."));
-  else if (subject === undefined && isMember)
+  else if (subject === undefined && member)
     findings.push(
       hint(
         "member",
@@ -74,9 +77,30 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
         "See that it depends on the subject.",
       ),
     );
-  else if (subject !== undefined && isMember === false)
+  else if (subject !== undefined && member === undefined)
     findings.push(
       problem("member", `"${subject}" is not a member.`, "Pass the host's own id of an active user."),
     );
+  if (source.isMember && member !== null) findings.push(await checkSince(sql, member));
   return findings;
+}
+
+async function checkSince(sql: Trial["sql"], member: Member | undefined): Promise<Finding> {
+  if (member?.since) return ok("since", `Their credentials are bound to ${member.since}.`);
+  if (!member && sql?.member && (await returnsSince(sql, sql.member)))
+    return ok("since", "Credentials are bound to it.");
+  const text =
+    `${member || sql ? "It is missing" : "Pass --subject to see whether isMember() gives one"}. Without it, an id that passes to ` +
+    "someone else between two sweeps takes its keys along, and whoever leaves and returns stays suspended until you resume them.";
+  const remedy = sql
+    ? 'Have "member" return a column named since that tells two holders of one id apart, as in: SELECT created_at AS since FROM users …'
+    : "Have isMember() return { since }, with a value that tells two holders of one id apart, such as the account's creation time.";
+  return hint("since", text, remedy);
+}
+
+async function returnsSince(config: SqlSourceConfig, member: string): Promise<boolean> {
+  const host = openHost(config);
+  const columns = await host.columns(member, { subject: NOBODY }).catch((): string[] => []);
+  await host.close();
+  return columns.some((name) => name.toLowerCase() === "since");
 }

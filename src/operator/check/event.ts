@@ -1,8 +1,8 @@
 import { keyOf } from "../../detect/comparison.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
-import { Misfit, shapeEvent } from "../../detect/shape.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
+import { Misfit, shapeEvent } from "../../feed/shape.ts";
 import { DAY } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
@@ -170,17 +170,24 @@ async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: 
   const data = clipped(JSON.stringify(sent), 300);
   if (subject === undefined) return ok("sample", data);
   const inquiry = access.inquire();
-  const caller = { connectionId: "check", subject, tools: null, clientId: null };
+  const caller = {
+    connectionId: "check",
+    subject,
+    since: null,
+    suspendedAt: null,
+    tools: null,
+    clientId: null,
+  };
   const named =
     kind.addressee && sample.addressee !== null ? { [kind.addressee.field]: sample.addressee } : {};
   try {
-    const watch = await feed.open(
+    const watch = await feed.watchOf(
       inquiry,
       caller,
       { name: kind.name, arguments: named },
       { starting: false },
     );
-    const admitted = await feed.admit(inquiry, caller, watch, [event]);
+    const admitted = await feed.preview(inquiry, caller, watch, [event]);
     if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
     const needs = needsInWords(kind, sample).join(" and ");
     return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);

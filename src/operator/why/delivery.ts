@@ -25,7 +25,7 @@ export async function* deliveryLinks(
   const { core, inquiry, now, listings, health } = evidence;
   const { id, name, liveAfter, createdAt } = subscription;
   const watch = await core.feed
-    .open(inquiry, caller, { name, arguments: JSON.parse(subscription.arguments) }, { starting: false })
+    .watchOf(inquiry, caller, { name, arguments: JSON.parse(subscription.arguments) }, { starting: false })
     .catch(orRefusal);
   if (watch instanceof Refusal)
     return yield problem(
@@ -40,7 +40,7 @@ export async function* deliveryLinks(
   const quiet = queue.count > 0 || subscription.lastError !== null ? hint : problem;
   const since = recent.filter(({ seq }) => seq > liveAfter);
   const matching = since.filter((event) => matches(watch, caller.subject, event));
-  const admitted = await core.feed.admit(inquiry, caller, watch, matching);
+  const admitted = await core.feed.preview(inquiry, caller, watch, matching);
   const [latest] = admitted;
 
   if (since.length === 0) {
@@ -83,10 +83,10 @@ export async function pollingLinks(
   recent: LoggedEvent[],
 ): Promise<Finding[]> {
   if (recent.length === 0) return [hint("recorded", "The log holds no such event.")];
-  const watch = await core.feed.open(inquiry, caller, { name }, { starting: false });
+  const watch = await core.feed.watchOf(inquiry, caller, { name }, { starting: false });
   const matching = recent.filter((event) => matches(watch, caller.subject, event));
   return matching.length > 0
-    ? [scopeLink(watch, matching, await core.feed.admit(inquiry, caller, watch, matching))]
+    ? [scopeLink(watch, matching, await core.feed.preview(inquiry, caller, watch, matching))]
     : [];
 }
 

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Connection, callerOf } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Caller } from "../../feed/caller.ts";
+import { belongsTo } from "../../feed/members.ts";
 import { Unanswered } from "../../feed/refusal.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -97,7 +98,8 @@ async function walkPerson(evidence: Evidence, isServing: boolean, findings: Find
         ),
   );
 
-  if (!(await inquiry.isMember(subject))) {
+  const member = await core.members.find(subject, inquiry);
+  if (!member) {
     const remedy =
       'A subject is the host\'s own user id, exactly as "member" takes it. Check the id, and that the account is active.';
     findings.push(problem("member", `The host says that "${subject}" is not a member.`, remedy));
@@ -106,7 +108,15 @@ async function walkPerson(evidence: Evidence, isServing: boolean, findings: Find
   findings.push(ok("member", "The host says that this is a member."));
 
   const all = core.connections.ofSubject(subject);
-  const live = all.filter(({ revokedAt }) => revokedAt === null);
+  const standing = all.filter(({ revokedAt }) => revokedAt === null);
+  const live = standing.filter((connection) => belongsTo(connection, member));
+  if (live.length < standing.length) {
+    const text = `${counted(standing.length - live.length, "connection")} cannot be used: the person it was made for left, or had this id earlier.`;
+    const remedy =
+      'Have them connect again. If it is the same person, "wakeline resume --subject ID" revives what they had.';
+    findings.push((live.length > 0 ? hint : problem)("suspended", text, remedy));
+    if (live.length === 0) return [];
+  }
   if (live.length === 0) {
     const endedAt = all.reduce((last, { revokedAt }) => Math.max(last, revokedAt ?? 0), 0);
     const text = endedAt

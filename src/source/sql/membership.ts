@@ -1,11 +1,13 @@
 import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
-import type { Subject } from "../contract.ts";
-import type { Statement } from "./driver.ts";
+import type { Row, Source, Subject } from "../contract.ts";
+import type { Result, Statement } from "./driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
 import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
+import { indexOfColumn, readable } from "./values.ts";
 
 const SUBJECT = Symbol("subject");
+const DETAILS = ["since", "name"];
 const PLAIN_INTEGER = /^(0|-?[1-9]\d*)$/;
 const ZEROS = "0".repeat(20);
 const NOBODY = "2147480013";
@@ -19,31 +21,51 @@ const EXACTLY: Record<Dialect, (value: Fragment) => Fragment> = {
   mysql: (value) => sql`(CONVERT(${value} USING utf8mb4) COLLATE utf8mb4_bin)`,
 };
 
-/** Whether a query returns a row for a subject. It is compiled once, since this is asked on every poll. */
+/** Whether a query returns a row for a subject. */
 export function subjectTest(
   host: Host,
   query: ParsedSql,
-  spell: (subject: Fragment) => Fragment = (subject) => subject,
+  spell?: (subject: Fragment) => Fragment,
 ): (subject: Subject) => Promise<boolean> {
+  const firstRow = subjectQuery(host, query, (bound) => sql`SELECT 1 WHERE EXISTS (${bound})`, spell);
+  return async (subject) => (await firstRow(subject)) !== undefined;
+}
+
+/** The first row of a query about a subject. It is compiled once, since this is asked on every poll. */
+function subjectQuery(
+  host: Host,
+  query: ParsedSql,
+  wrap: (query: Fragment) => Fragment,
+  spell: (subject: Fragment) => Fragment = (subject) => subject,
+): (subject: Subject) => Promise<Row | undefined> {
   const [name = "subject"] = parameterNames(query);
-  const bound = host.bind(query, { [name]: spell(sql`${SUBJECT}`) });
-  const compiled = host.compile(sql`SELECT 1 WHERE EXISTS (${bound})`);
-  const no = orIfBadValue(false);
+  const compiled = host.compile(wrap(host.bind(query, { [name]: spell(sql`${SUBJECT}`) })));
+  const none = orIfBadValue(undefined);
   return (subject) => {
     const statement: Statement = {
       sql: compiled.sql,
       parameters: compiled.parameters.map((value) => (value === SUBJECT ? subject : value)),
     };
-    return host.run(statement, "access").then(({ rows }) => rows.length > 0, no);
+    return host.run(statement, "access").then(detailsIn, none);
   };
+}
+
+// The query may be a `SELECT *` over a join, so its other columns are not looked at.
+function detailsIn(result: Result): Row | undefined {
+  const [row] = result.rows;
+  const details = DETAILS.map((name) => [name, indexOfColumn(result, name)] as const).filter(
+    ([, at]) => at >= 0,
+  );
+  return row && Object.fromEntries(details.map(([name, at]) => [name, readable(row[at])]));
 }
 
 /**
  * Databases compare loosely: "07" finds user 7 everywhere, on MySQL so does "7abc", and "ANN" can find "ann".
  * A subject is exact text, so one that only passes for a member must not get that member's rights.
  */
-export function membership(host: Host, query: ParsedSql): (subject: string) => Promise<boolean> {
+export function membership(host: Host, query: ParsedSql): NonNullable<Source["isMember"]> {
   const isMysql = host.dialect === "mysql";
+  const firstRow = subjectQuery(host, query, (bound) => (query.isLimited ? bound : sql`${bound} LIMIT 1`));
   const matches = subjectTest(host, query);
   const matchesExactly = subjectTest(host, query, EXACTLY[host.dialect]);
   const genuine = new LRUCache<string, true>({ max: 10_000 });
@@ -73,11 +95,10 @@ export function membership(host: Host, query: ParsedSql): (subject: string) => P
   }
 
   return async (subject) => {
-    if (!(await matches(subject))) return false;
-    if (genuine.has(subject)) return true;
-    if (!(await isGenuine(subject))) return false;
+    const details = await firstRow(subject);
+    if (!details || !(genuine.has(subject) || (await isGenuine(subject)))) return false;
     genuine.set(subject, true);
-    return true;
+    return Object.keys(details).length > 0 ? details : true;
   };
 }
 

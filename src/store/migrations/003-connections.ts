@@ -34,7 +34,7 @@ export interface Tables {
     id: string;
     /** Our key, our OAuth grant, an outside issuer's token, or a caller that an embedding host vouches for. */
     kind: "key" | "grant" | "outside" | "host";
-    role: "subject" | "workspace" | "ingest" | "admin";
+    role: "subject" | "workspace" | "ingest" | "metrics" | "admin";
     subject: string | null;
     /** What people call it: a key's label, or an OAuth client's name. */
     label: string | null;

@@ -47,7 +47,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
 
   return (app, base) => {
     app.get(`${base}/metrics`, async (event) => {
-      requireKey(core.connections, event.req, "admin");
+      requireKey(core.connections, event.req, "metrics", "admin");
       const { contentType, text } = await metrics.scrape();
       return new Response(text, { headers: { "content-type": contentType, "cache-control": "no-store" } });
     });

@@ -64,21 +64,24 @@ export class Courier {
     );
     if (subscription.endedAt !== null) return [];
 
-    const allowed = new Set(admitted);
+    const allowed = new Map(admitted?.map((event) => [event.seq, event]));
     const { seq, oldest } = watermarkOf(this.parts, subscription);
     const cursor = history.cursorAt(seq);
     const parcels: Parcel[] = [];
     for (const [pending, content] of contents) {
       const event = content?.event;
+      const sent = event && allowed.get(event.seq);
       if (!content) this.#settleUnsent(subscription, pending, "expired");
-      else if (!admitted || (event && !allowed.has(event)))
-        this.#settleUnsent(subscription, pending, "refused");
+      else if (!admitted || (event && !sent)) this.#settleUnsent(subscription, pending, "refused");
       else {
         parcels.push({
           subscription,
           pending,
           id: pending.messageId ?? (event?.id as string),
-          json: content.json,
+          json:
+            sent && sent !== event
+              ? JSON.stringify(toOccurrence(subscription.watch.kind, sent))
+              : content.json,
           cursor: oldest && event?.seq === oldest.seq ? history.cursorAt(oldest.watermark) : cursor,
           recordedAt: event?.recordedAt,
         });

@@ -19,24 +19,20 @@ export class Gate {
 
   /** The events that may be sent now, or undefined if the subscription may be sent nothing. Throws Unanswered. */
   toSend(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
-    return this.#check("admit", subscription, events);
+    return this.#check(subscription, events);
   }
 
   /** The events that are owed. Without an answer that is all of them, since each attempt is checked too. */
   async toQueue(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[]> {
     try {
-      return (await this.#check("admitAsRecorded", subscription, events)) ?? [];
+      return (await this.#check(subscription, events)) ?? [];
     } catch (error) {
       if (error instanceof Unanswered) return events;
       throw error;
     }
   }
 
-  async #check(
-    how: "admit" | "admitAsRecorded",
-    subscription: Subscription,
-    events: LoggedEvent[],
-  ): Promise<LoggedEvent[] | undefined> {
+  async #check(subscription: Subscription, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
     const { feed, access, subscriptions, findCaller } = this.parts;
     const { watch } = subscription;
     const caller = findCaller(subscription.connectionId);
@@ -45,7 +41,7 @@ export class Gate {
 
     const inquiry = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
     const standing = await feed.standing(inquiry, caller, watch.kind);
-    if (standing === "left") return void subscriptions.end(subscriptions.ofOwner(subscription), "left");
-    return standing === "good" ? feed[how](inquiry, caller, watch, events) : undefined;
+    if (standing === "left") return void subscriptions.end([subscription], "left");
+    return standing === "good" ? feed.admit(inquiry, caller, watch, events) : undefined;
   }
 }

@@ -2,12 +2,12 @@ import type {
   SubscribeEventsRequestParams as SubscribeRequest,
   UnsubscribeEventsRequestParams as UnsubscribeRequest,
 } from "@modelcontextprotocol/core/ext/events";
-import type { Caller, FindCaller } from "../../feed/caller.ts";
+import { type Caller, type FindCaller, mayCall } from "../../feed/caller.ts";
 import type { ClientKind } from "../../feed/client-profiles.ts";
 import type { Feed } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
-import { connectionEnded, Unanswered } from "../../feed/refusal.ts";
+import { connectionEnded, noSuchEvent, Unanswered } from "../../feed/refusal.ts";
 import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Store } from "../../store/store.ts";
@@ -53,6 +53,8 @@ export class Registrar {
     history.startOf(request.cursor);
     const key = keyOf(caller, request);
     const known = this.#live(caller, key);
+    // Tokens of one connection can differ in scope, and a refresh need not wait for the host.
+    if (known && !mayCall(caller, known.watch.kind.tool)) throw noSuchEvent(key.name);
     const starting = !known && subscriptions.record(key.id)?.endReason !== "lapsed";
     const opening = feed.open(access.inquire(), caller, request, { starting });
     if (known) await refusalIfAny(opening);
@@ -90,12 +92,12 @@ export class Registrar {
   }
 
   #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
-    const { store, log, history, access, subscriptions, outbox, fanOut, sender, clock } = this.parts;
+    const { store, log, feed, access, subscriptions, outbox, fanOut, sender, clock } = this.parts;
     if (!this.parts.findCaller(caller.connectionId)) throw connectionEnded();
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const start = history.startOf(request.cursor, request.maxAgeMs);
+    const start = feed.startOf(caller, draft.watch, request);
     const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
     const after = Math.min(start.after, ...replaced.map((old) => fanOut.queuedThrough(old)));
     const subscription: Subscription = {

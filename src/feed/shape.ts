@@ -1,10 +1,10 @@
-import { type NewEvent, scopeIdsOf } from "../feed/event.ts";
-import { firstIssue } from "../feed/refusal.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import type { RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink, linkColumns } from "../source/link.ts";
+import { type NewEvent, scopeIdsOf } from "./event.ts";
+import { firstIssue } from "./refusal.ts";
 
 /** A webhook body is at most 262,144 bytes. The rest is room for the id, name, time, tool and cursor. */
 const MAX_DATA_BYTES = 262_144 - 512;

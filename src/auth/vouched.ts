@@ -1,0 +1,23 @@
+import type { Credential, Members } from "../feed/members.ts";
+import type { Connection } from "./connections.ts";
+
+/**
+ * The connection for a subject whom someone else vouches for at each request. `known` lists those that the
+ * subject has had with this client. A new holder of the id gets a new one, and nothing that an earlier one started.
+ */
+export async function vouchedConnection(
+  members: Members,
+  known: () => Connection[],
+  create: () => Connection,
+): Promise<Connection> {
+  const live = (): Connection[] => known().filter(({ revokedAt }) => revokedAt === null);
+  const active = (): Connection | undefined => live().findLast(({ suspendedAt }) => suspendedAt === null);
+  const last = active() ?? live().at(-1);
+  if (!last) return create();
+  if (last.suspendedAt === null) return last;
+
+  // Where the same person is back, this revives theirs.
+  for (const connection of live()) await members.confirm(connection as Credential);
+  const isHeld = await members.find(last.subject as string);
+  return active() ?? (isHeld ? create() : last);
+}

@@ -1,0 +1,81 @@
+// The "now" half of the access rule: whether a person may see an event's row as things stand.
+//
+// They must hold the scope that the event was recorded in, and the scope that its row is in now, or was last seen
+// in if it is gone. Where access hangs on the row itself, a yes from long after the recording says nothing about
+// the values that the row had then. Such an event is given the row's present values instead.
+//
+// Example: ticket 7 is scoped by its own id, and was recorded as "Layoffs" while the host could not say who may
+// see it. By the time it can, the ticket is "Planning" and open to Bob. Bob's event says "Planning".
+import { type EventKind, scopeEntries } from "../source/catalog.ts";
+import type { Row, Subject } from "../source/contract.ts";
+import { keyColumns } from "../source/detection.ts";
+import type { Access } from "./access.ts";
+import type { LoggedEvent } from "./event.ts";
+import { type Inquiry, needsOfScope, recordedNeeds } from "./inquiry.ts";
+import { Misfit, shapeEvent } from "./shape.ts";
+
+/** An event that a reader could see when it was recorded, and whether that yes vouches for its values. */
+export interface Candidate {
+  event: LoggedEvent;
+  isVouchedFor: boolean;
+}
+
+/** Whether an event's scope is its own row's id, so that it can be opened to someone without moving. */
+export function hangsOnRow({ scope, detect }: EventKind, event: LoggedEvent): boolean {
+  if (!detect || event.rowKey === null) return false;
+  const columns = scopeEntries(scope).map(([, column]) => column);
+  if (detect.mode !== "custom") return keyColumns(detect).some((column) => columns.includes(column));
+  // A custom detector gives its keys without their columns' names.
+  return columns.some((column) => JSON.parse(event.rowKey as string).includes(event.scope[column]));
+}
+
+/** Whether an event holds values from before the change that it reports, for which no answer is early enough. */
+export function reportsRemoval({ detect }: EventKind, { data }: LoggedEvent): boolean {
+  return detect?.mode === "diff" && detect.changes[String(data.change)] === "removed";
+}
+
+/**
+ * The candidates that a subject may see now, each as it is to be sent. The questions are asked before and after
+ * the rows are read, and the inquiry that gave the last answers is returned with them.
+ */
+export async function keepVisible(
+  access: Access,
+  inquiry: Inquiry,
+  subject: Subject,
+  kind: EventKind,
+  candidates: Candidate[],
+): Promise<{ events: LoggedEvent[]; latest: Inquiry }> {
+  const held = await inquiry.keepHeld(subject, candidates, ({ event }) => recordedNeeds(kind, event));
+  if (held.length === 0 || kind.scope === "everyone")
+    return { events: held.map(({ event }) => event), latest: inquiry };
+
+  // Values that are to be sent must be read between the two answers, so they come from no shared round.
+  const isRereading = held.some(({ isVouchedFor }) => !isVouchedFor);
+  const present = await (isRereading ? access.inquire() : inquiry).presentRows(
+    kind,
+    held.map(({ event }) => event),
+  );
+  const presentOf = ({ rowKey }: LoggedEvent) => (rowKey === null ? undefined : present.get(rowKey));
+
+  const latest = isRereading || (present.size > 0 && access.isStale(inquiry)) ? access.inquire() : inquiry;
+  const visible = await latest.keepHeld(subject, held, ({ event }) => {
+    const scope = presentOf(event)?.scope;
+    return [...recordedNeeds(kind, event), ...(scope ? needsOfScope(kind.scope, scope) : [])];
+  });
+  const events = visible.map(({ event, isVouchedFor }) =>
+    isVouchedFor ? event : { ...event, data: presentData(kind, event, presentOf(event)?.row) },
+  );
+  return { events, latest };
+}
+
+/** An event's data from its row as it is now. Without a row that fits, only the ids that the reader holds are left. */
+function presentData(kind: EventKind, event: LoggedEvent, row: Row | undefined): Row {
+  const change = kind.detect?.mode === "diff" ? { change: event.data.change } : {};
+  try {
+    if (row) return shapeEvent(kind, { ...row, ...change }).data;
+  } catch (error) {
+    if (!(error instanceof Misfit)) throw error;
+  }
+  const ids = Object.entries(event.data).filter(([column]) => Object.hasOwn(event.scope, column));
+  return { ...Object.fromEntries(ids), ...change };
+}
