@@ -10,6 +10,7 @@ const users = new Map([
   ["token-of-ben", "ben"],
 ]);
 const listsOf = { ada: ["home"], ben: ["work"] };
+const joinedAt = { ada: "2025-01-06", ben: "2025-03-17" };
 const todos = [];
 const userOf = (authorization) => users.get(authorization?.replace("Bearer ", ""));
 
@@ -27,7 +28,7 @@ const wakeline = createWakeline({
     return subject ? { subject } : undefined;
   },
   source: {
-    isMember: (subject) => Object.hasOwn(listsOf, subject),
+    isMember: (subject) => Object.hasOwn(joinedAt, subject) && { since: joinedAt[subject] },
     holds: (subject, _scope, ids) => ids.filter((id) => listsOf[subject].includes(id)),
     tools: {
       get_todo: defineTool({

@@ -10,6 +10,7 @@ const projectsOf = new Map([
   ["1", ["site"]],
   ["2", ["shop"]],
 ]);
+const joinedAt = { 1: "2025-01-06", 2: "2025-03-17" };
 const tasks = [{ id: 1, project: "site", title: "Renew the domain", notes: "It runs out in June." }];
 
 const routes = {
@@ -24,6 +25,7 @@ const routes = {
   "POST /tasks/move": ({ id, project }) => Object.assign(tasks[id - 1], { project }),
   "POST /access": ({ user, projects }) => ({
     active: projectsOf.has(user),
+    joinedAt: joinedAt[user],
     projects: projects.filter((project) => projectsOf.get(user)?.includes(project)),
   }),
 };

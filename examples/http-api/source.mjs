@@ -23,7 +23,10 @@ export default function tasksSource({ z, options }) {
   const findTasks = (ids) => ask("/tasks/find", { ids });
 
   return {
-    isMember: async (user) => (await ask("/access", { user, projects: [] })).active,
+    async isMember(user) {
+      const { active, joinedAt } = await ask("/access", { user, projects: [] });
+      return active && { since: joinedAt };
+    },
     holds: async (user, _scope, projects) => (await ask("/access", { user, projects })).projects,
 
     tools: {

@@ -12,13 +12,14 @@ const grants = new Map([
   ["write-only-token-of-ada", { user: "ada", client: "phone", tools: ["add_note"] }],
   ["token-of-ben", { user: "ben", client: "laptop", tools: ["add_note", "read_note"] }],
 ]);
+const joinedAt = { ada: "2025-01-06", ben: "2025-03-17" };
 const notes = [];
 
 const wakeline = createWakeline({
   dataDir: process.env.DATA_DIR ?? "data",
   webhooks: { trustedOrigins: process.env.TRUSTED_ORIGIN ? [process.env.TRUSTED_ORIGIN] : [] },
   source: {
-    isMember: (subject) => [...grants.values()].some(({ user }) => user === subject),
+    isMember: (subject) => Object.hasOwn(joinedAt, subject) && { since: joinedAt[subject] },
     holds: (subject, _scope, ids) => ids.filter((id) => id === subject),
     events: {
       "note.added": {

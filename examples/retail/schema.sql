@@ -1,5 +1,10 @@
 CREATE TABLE workspace (name TEXT NOT NULL, price_tracking INTEGER NOT NULL);
-CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT NOT NULL, active INTEGER NOT NULL DEFAULT 1);
+CREATE TABLE staff (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  active INTEGER NOT NULL DEFAULT 1,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
+);
 
 -- A remit is the part of the range that a buyer answers for.
 CREATE TABLE remit_buyers (staff_id INTEGER REFERENCES staff, remit TEXT, PRIMARY KEY (staff_id, remit));

@@ -143,3 +143,31 @@ test("SQL maps a claim to the subject, and a host that cannot answer is no 401",
   site.host.down = true;
   assert.equal(await statusOf(bob), 503);
 });
+
+test("a narrow token neither ends nor extends the webhook that a broad one made", async (t) => {
+  const { site, token } = await withIssuer(t, {
+    scopes: { invoices: ["get_invoice"], both: ["get_ticket", "get_invoice"] },
+  });
+  await site.subscribe(await token({ scope: "both" }));
+  const narrow = await token({ scope: "invoices" });
+  assert.deepEqual(await site.eventsOf(narrow), ["invoice.paid"]);
+  await site.expectDelivery();
+  site.host.down = true;
+  await assert.rejects(site.subscribe(narrow), { code: -32023 });
+});
+
+test("a token from before its subject left does not work for the next holder of the id", async (t) => {
+  const { site, token, statusOf } = await withIssuer(t);
+  const old = await token();
+  await site.subscribe(old);
+  site.host.members.delete("ada");
+  await site.pass(30 * SECOND);
+  site.host.members.add("ada");
+  await site.pass(SECOND);
+  const fresh = await token();
+  assert.deepEqual(
+    [await statusOf(old), await site.eventsOf(fresh), await statusOf(old)],
+    [401, ["ticket.created"], 401],
+  );
+  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "left" }]);
+});

@@ -48,7 +48,7 @@ test("wrong codes slow down that browser, and nobody else", async (t) => {
     statuses.push((await tryCode(site, `${guess}-wrong`, guesser)).status);
   assert.deepEqual(statuses, [...Array(10).fill(400), 429]);
   assert.equal((await tryCode(site, site.invite("bob"))).status, 200);
-  site.clock.jump(MINUTE);
+  await site.pass(MINUTE);
   assert.equal((await tryCode(site, site.invite("ada"), guesser)).status, 200);
 });
 

@@ -76,7 +76,7 @@ test("naming a scope id that is not held is refused at the start, and only narro
   assert.deepEqual(idsOf(await desk.receiver.waitForEvents(1)), ["2"]);
 });
 
-test("gaining a scope brings a webhook no history, while a presented cursor replays under today's access", async (t) => {
+test("gaining a scope brings no history, to a webhook or to a cursor", async (t) => {
   const desk = await openDesk(t);
   const ada = desk.as("ada");
   const { cursor } = await desk.subscribe(ada);
@@ -87,7 +87,7 @@ test("gaining a scope brings a webhook no history, while a presented cursor repl
   await desk.subscribe(ada, { cursor });
   await desk.emit("blue");
   assert.deepEqual(idsOf(await desk.receiver.waitForEvents(1)), ["2"]);
-  assert.deepEqual(idsOf((await ada.poll(OPENED, cursor)).events), ["1", "2"]);
+  assert.deepEqual(idsOf((await ada.poll(OPENED, cursor)).events), ["2"]);
 });
 
 test("losing a scope stops new events at once, and retries too", async (t) => {
@@ -262,11 +262,14 @@ test("a replay is not judged by a no from just before it was asked for", async (
   const desk = await openDesk(t);
   const ada = desk.as("ada");
   const { cursor } = await desk.subscribe(ada);
-  await desk.emit("blue");
-  await desk.fannedOut();
-  desk.host.holdings.add("ada/team/blue");
+  await desk.emit();
+  await desk.receiver.waitForEvents(1);
+  desk.host.holdings.delete("ada/team/red");
+  await desk.emit();
+  await desk.wakeline.sweep();
+  desk.host.holdings.add("ada/team/red");
   await desk.subscribe(ada, { path: "/replay", cursor });
-  await desk.receiver.waitForEvents(1, "/replay");
+  assert.deepEqual(idsOf(await desk.receiver.waitForEvents(1, "/replay")), ["1"]);
 });
 
 test("a link that is taken out of the config leaves no longer, and nor do its columns", async (t) => {

@@ -56,3 +56,25 @@ test("a clock set back does not hold a fold past its window", async (t) => {
   await desk.clock.advance(60_000);
   assert.deepEqual(await desk.seen(), ["a", "b"]);
 });
+
+test("when the last row moves out of reach, the window's event is the latest change that is still in it", async (t) => {
+  const desk = await openDesk(t);
+  await desk.restart(() =>
+    Object.assign(desk.host.source.events["ticket.found"], { coalesce: { by: [], seconds: 60 } }),
+  );
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll("ticket.found");
+  const seen = async () => idsOf((await ada.poll("ticket.found", cursor)).events);
+  const rows = Array.from({ length: 250 }, (_, i) => ({ id: String(i), team: "red" }));
+  for (const row of rows) desk.host.tickets.set(row.id, row);
+  desk.host.unswept.push(...structuredClone(rows));
+  await desk.wakeline.sweep();
+  await desk.restart();
+  await desk.clock.advance(60_000);
+  assert.deepEqual(await seen(), ["0", "249"]);
+
+  for (const row of rows.slice(3)) row.team = "blue";
+  assert.deepEqual(await seen(), ["0", "2"]);
+  for (const row of rows.slice(1)) row.team = "blue";
+  assert.deepEqual(await seen(), ["0"]);
+});

@@ -81,6 +81,7 @@ test("a cursor older than maxAgeMs or the retention is truncated, and gets what 
 test("a cursor from another log, or from a history that a restore replaced, skips nothing in silence", async (t) => {
   const desk = await openDesk(t);
   const ada = desk.as("ada");
+  await ada.poll(OPENED);
   await desk.emit();
   const beforeBackup = await ada.poll(OPENED);
   const backup = tempFolder();

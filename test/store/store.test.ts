@@ -98,3 +98,14 @@ test("a full store acknowledges only what it kept, and recovers", async (t) => {
   await store.commit(() => add(texts[1]));
   assert.equal(notes().at(-1), texts[1]);
 });
+
+test("an effect that throws skips no other, and does not make its write look undone", async (t) => {
+  const { store, add, notes } = scratchStore(t);
+  const effects = [];
+  await store.commit(() => {
+    add("kept");
+    store.afterCommit(() => assert.fail("the first effect"));
+    store.afterCommit(() => effects.push("second"));
+  });
+  assert.deepEqual([notes(), effects], [["kept"], ["second"]]);
+});

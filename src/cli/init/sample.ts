@@ -12,7 +12,12 @@ const SAMPLE_APPLICATION_ID = 0x4465736b;
 const HELP_DESK = `
   PRAGMA application_id = ${SAMPLE_APPLICATION_ID};
 
-  CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT NOT NULL, active INTEGER NOT NULL DEFAULT 1);
+  CREATE TABLE users (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    active INTEGER NOT NULL DEFAULT 1,
+    created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
+  );
   CREATE TABLE memberships (
     user_id INTEGER NOT NULL REFERENCES users,
     team_id INTEGER NOT NULL,

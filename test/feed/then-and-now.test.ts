@@ -1,0 +1,172 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { z } from "zod";
+import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { openSqlDesk, titlesOf } from "../support/sql-desk.ts";
+import { until } from "../support/wait.ts";
+
+const SECRET = "INSERT INTO tickets VALUES (1, 1, 1, 'SECRET', 0)";
+const OPEN_UP = "UPDATE tickets SET title = 'Public', isOpen = 1";
+const LATER = "INSERT INTO tickets VALUES (9, 2, 1, 'Later', 1)";
+
+/** The titles that a cursor brings in each mode, up to an event that everyone gets. */
+async function replayInEveryMode(desk, client, name, cursor) {
+  await desk.run(LATER);
+  const waited = await client.call("tools/call", {
+    name: "wait_for_events",
+    arguments: { event: name, cursor },
+  });
+  let streamed = "";
+  for await (const chunk of (await client.send("events/stream", { name, cursor })).body) {
+    streamed += Buffer.from(chunk);
+    if (streamed.includes("Later")) break;
+  }
+  await client.subscribe(name, desk.receiver.delivery(), { cursor });
+  await until(() =>
+    desk.clock.advance(100).then(() => titlesOf({ events: desk.receiver.events() }).includes("Later")),
+  );
+  const modes = [
+    titlesOf(await client.poll(name, cursor)),
+    titlesOf(waited.structuredContent),
+    Array.from(streamed.matchAll(/"title":"(\w+)"/g), ([, title]) => title),
+    titlesOf({ events: desk.receiver.events() }),
+  ];
+  for (const titles of modes) assert.deepEqual(titles.toSorted(), modes[0].toSorted());
+  return modes[0];
+}
+
+for (const [what, name, change] of [
+  ["is retitled and opened to him", "byRow", OPEN_UP],
+  [
+    "is deleted, and its id used again",
+    "byRow",
+    "DELETE FROM tickets; INSERT INTO tickets VALUES (1, 2, 2, 'His', 0)",
+  ],
+  [
+    "is deleted with its team, whose id is used again",
+    "byTeam",
+    "DELETE FROM tickets; UPDATE memberships SET user = 2",
+  ],
+]) {
+  test(`no mode gives Bob a private ticket that ${what}`, async (t) => {
+    const desk = await openSqlDesk(t);
+    const bob = desk.as("2");
+    const { cursor } = await bob.poll(name);
+    await desk.run(SECRET);
+    await desk.restart(() => desk.db.exec(change));
+    assert.deepEqual(await replayInEveryMode(desk, bob, name, cursor), ["Later"]);
+  });
+}
+
+test("someone who could see a row all along gets the values that were recorded, however late they read", async (t) => {
+  const desk = await openSqlDesk(t);
+  const ada = desk.as("1");
+  const { cursor } = await ada.poll("byRow");
+  await desk.run(SECRET);
+  await desk.run(OPEN_UP);
+  await desk.clock.advance(DAY);
+  assert.deepEqual(await replayInEveryMode(desk, ada, "byRow", cursor), ["SECRET", "Later"]);
+});
+
+test("a late answer vouches only for the row as it is, and filters apply to that", async (t) => {
+  const desk = await openSqlDesk(t);
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("byRow");
+  desk.isDown = () => true;
+  await desk.run(SECRET);
+  await desk.clock.advance(MINUTE);
+  await assert.rejects(bob.poll("byRow", cursor), { code: -32603 });
+  desk.db.exec(OPEN_UP);
+  desk.isDown = () => false;
+
+  const filtered = async (title) => titlesOf(await bob.poll("byRow", cursor, { arguments: { title } }));
+  assert.deepEqual([await filtered("SECRET"), await filtered("Public")], [[], ["Public"]]);
+  await desk.clock.advance(SECOND);
+  await until(() => desk.stored("SELECT 1 FROM audiences WHERE isOpen").length === 0);
+  assert.deepEqual(await replayInEveryMode(desk, bob, "byRow", cursor), ["Public", "Later"]);
+});
+
+test("an unanswered question is asked again, also after a restart, and holds up no other reader", async (t) => {
+  const desk = await openSqlDesk(t);
+  const [ada, bob] = [desk.as("1"), desk.as("2")];
+  const [{ cursor }] = [await ada.poll("byTeam"), await bob.poll("byTeam")];
+  desk.isDown = (subject) => subject === "2";
+  await desk.run(`${SECRET}; INSERT INTO tickets VALUES (2, 2, 2, 'His', 0)`);
+  assert.deepEqual(titlesOf(await ada.poll("byTeam", cursor)), ["SECRET"]);
+  await assert.rejects(bob.poll("byTeam", cursor), { code: -32603 });
+
+  await desk.restart();
+  desk.isDown = () => false;
+  await until(() =>
+    desk.clock.advance(SECOND).then(() => desk.stored("SELECT 1 FROM audiences WHERE isOpen").length === 0),
+  );
+  desk.db.exec("INSERT INTO memberships VALUES (2, 1)");
+  assert.deepEqual(titlesOf(await bob.poll("byTeam", cursor)), ["His"]);
+});
+
+test("a removed row that is scoped by its own id leaves only with that id", async (t) => {
+  const rows = new Map([["7", { id: "7", title: "SECRET" }]]);
+  const closed = {
+    description: "Closed",
+    tool: "get_ticket",
+    scope: { ticket: "id" },
+    payload: z.object({ id: z.string(), title: z.string().optional() }),
+    detect: { mode: "diff", key: "id", changes: { closed: "removed" }, read: () => [...rows.values()] },
+  };
+  const desk = await openDesk(t, { events: { closed } });
+  const ben = desk.as("ben");
+  const { cursor } = await ben.poll("closed");
+  rows.clear();
+  desk.host.holdings.add("ben/ticket/7");
+  await desk.wakeline.sweep();
+  const [{ data }] = (await ben.poll("closed", cursor)).events;
+  assert.deepEqual(data, { id: "7", change: "closed", tool: "get_ticket" });
+});
+
+test("a cursor from someone who was not reading at the time is truncated, never silent", async (t) => {
+  const desk = await openDesk(t);
+  const { cursor } = await desk.as("ada").poll(OPENED);
+  await desk.emit("blue");
+  const ben = desk.as("ben");
+  const first = await ben.poll(OPENED, cursor);
+  assert.deepEqual([first.events, first.truncated], [[], true]);
+  assert.equal((await desk.subscribe(ben, { cursor })).truncated, true);
+  await desk.emit("blue");
+  const next = await ben.poll(OPENED, first.cursor);
+  assert.deepEqual([idsOf(next.events), next.truncated], [["2"], false]);
+});
+
+test("a reader is remembered while a cursor of theirs can be, and their slot then serves another", async (t) => {
+  const desk = await openDesk(t);
+  const [ada, ben] = [desk.as("ada"), desk.as("ben")];
+  const { cursor } = await ada.poll(OPENED);
+  await desk.clock.advance(6.9 * DAY);
+  await desk.emit("red");
+  await desk.wakeline.sweep();
+  await desk.clock.advance(1.2 * DAY);
+  assert.deepEqual(desk.query("SELECT * FROM readers"), []);
+
+  desk.host.holdings.add("ben/team/red");
+  assert.deepEqual((await ben.poll(OPENED, cursor)).events, []);
+  assert.deepEqual(desk.query("SELECT subject, slot FROM readers"), [{ subject: "ben", slot: 0 }]);
+});
+
+test("an event keeps 250 bytes for 1,000 readers, each with their own answer", async (t) => {
+  const desk = await openDesk(t);
+  const subjects = Array.from({ length: 1000 }, (_, i) => `user${i}`);
+  for (const subject of subjects) desk.host.members.add(subject);
+  const clients = subjects.map((subject) => desk.as(subject));
+  const [{ cursor }] = await Promise.all(clients.map((client) => client.poll(OPENED)));
+  for (const subject of subjects.filter((_, i) => i % 3 === 0)) desk.host.holdings.add(`${subject}/team/red`);
+  await desk.emit("red");
+  await until(() => desk.query("SELECT 1 FROM audiences WHERE NOT isOpen").length);
+  assert.deepEqual(desk.query("SELECT length(answers) AS bytes FROM audiences"), [{ bytes: 250 }]);
+
+  for (const subject of subjects) desk.host.holdings.add(`${subject}/team/red`);
+  const pages = await Promise.all(clients.map((client) => client.poll(OPENED, cursor)));
+  assert.deepEqual(
+    pages.map(({ events }) => events.length),
+    subjects.map((_, i) => Number(i % 3 === 0)),
+  );
+});

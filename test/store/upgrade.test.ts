@@ -1,0 +1,53 @@
+// The fixture is the store that version 0.1.0 wrote beside test/support/sql-desk.ts's host, with the credentials
+// that it issued. Both users had a key, Bob had taken a cursor, and the two tickets below were then recorded.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { gunzipSync } from "node:zlib";
+import { MINUTE } from "../../src/runtime/clock.ts";
+import issued from "../fixtures/store-6-polling.json" with { type: "json" };
+import { createOAuthClient } from "../support/oauth.ts";
+import { openSqlDesk, titlesOf } from "../support/sql-desk.ts";
+import { createVisitor } from "../support/visitor.ts";
+
+const HOME = "https://events.example";
+
+async function upgraded(t) {
+  const desk = await openSqlDesk(t, { publicUrl: HOME });
+  await desk.restart(() => {
+    const store = gunzipSync(readFileSync("test/fixtures/store-6-polling.db.gz"));
+    writeFileSync(join(desk.dataDir, "wakeline.db"), store);
+    desk.db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'SECRET', 0), (2, 2, 2, 'His', 0)");
+    desk.clock.jump(issued.writtenAt + MINUTE - desk.clock.now());
+  });
+  return desk;
+}
+
+test("someone who only polled loses nothing in the upgrade, and older events get the late check", async (t) => {
+  const desk = await upgraded(t);
+  await desk.run(`UPDATE tickets SET title = 'Public', isOpen = 1 WHERE id = 1;
+    INSERT INTO tickets VALUES (3, 1, 1, 'Private', 0), (4, 2, 2, 'New', 0)`);
+  desk.db.exec("UPDATE tickets SET isOpen = 1");
+  const [ada, bob] = [issued.ada, issued.bob].map(desk.clientFor);
+  const page = await bob.poll("byRow", issued.cursor);
+  assert.deepEqual([titlesOf(page), page.truncated], [["Public", "His", "New"], false]);
+  assert.deepEqual(titlesOf(await ada.poll("byTeam", issued.cursor)), ["SECRET", "Private"]);
+});
+
+test("released credentials work, and are bound to whoever has their id at the upgrade", async (t) => {
+  const desk = await upgraded(t);
+  const site = { url: HOME, send: (url, init) => desk.wakeline.fetch(new Request(url, init)) };
+  const tokens = await createOAuthClient(site, { client_id: issued.clientId }).refresh(issued.refreshToken);
+  assert.equal((await desk.clientFor(tokens.access_token).rows("get_ticket")).length, 1);
+  const [known, fresh] = [createVisitor(site.send, HOME), createVisitor(site.send, HOME)];
+  for (const [name, value] of issued.cookies) known.cookies.set(name, value);
+  assert.match((await known.open(`${HOME}/connections`)).text, /Helper/);
+  const page = await (await fresh.open(`${HOME}/connections`)).submit("/sign-in", {
+    code: issued.unusedCode,
+  });
+  assert.match(page.text, /Helper/);
+
+  desk.db.exec("UPDATE users SET name = 'Carol', joined = 'Friday' WHERE id = 2");
+  await assert.rejects(desk.clientFor(issued.bob).eventNames(), { code: -32024 });
+});
