@@ -64,7 +64,7 @@ eachDatabase(({ type, create }) => {
     assert.equal((await first(2)).tag, "b");
     assert.deepEqual(await ofPerson(), []);
     assert.deepEqual(await person.rows("get_users", { id: "1" }), []);
-    assert.deepEqual(await workspace.rows("get_users", { id: "1" }), [{ id: 1, name: "Ada" }]);
+    assert.deepEqual(await workspace.rows("get_users", { id: "1" }), [{ id: "1", name: "Ada" }]);
     assert.equal((await workspace.rows("get_order", { id: "1" }))[0].status, "new");
   });
 });

@@ -7,6 +7,8 @@ import * as operator from "./006-operator.ts";
 import * as access from "./007-access.ts";
 import * as snapshots from "./008-snapshots.ts";
 import * as delivery from "./009-delivery.ts";
+import * as accounts from "./010-accounts.ts";
+import * as consent from "./011-consent.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -19,6 +21,8 @@ export const migrations: string[] = [
   access.up,
   snapshots.up,
   delivery.up,
+  accounts.up,
+  consent.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -30,4 +34,6 @@ export type Tables = log.Tables &
   operator.Tables &
   access.Tables &
   snapshots.Tables &
-  delivery.Tables;
+  delivery.Tables &
+  accounts.Tables &
+  consent.Tables;

@@ -1,0 +1,3 @@
+export const up = "";
+
+export type Tables = object;
