@@ -12,6 +12,7 @@ import { History } from "./feed/history.ts";
 import { EventLog } from "./feed/log.ts";
 import { Members } from "./feed/members.ts";
 import { Moves } from "./feed/moves.ts";
+import { Pauses } from "./feed/pauses.ts";
 import { Readers } from "./feed/readers.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
@@ -20,16 +21,7 @@ import type { Resolver } from "./runtime/resolver.ts";
 import type { Catalog } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import type { Store } from "./store/store.ts";
-import { Courier } from "./webhooks/delivery/courier.ts";
-import { FanOut } from "./webhooks/delivery/fan-out.ts";
-import { Gate } from "./webhooks/delivery/gate.ts";
-import { Ledger } from "./webhooks/delivery/ledger.ts";
-import { Sender } from "./webhooks/delivery/sender.ts";
-import { WebhookClient } from "./webhooks/http/client.ts";
-import { Outbox } from "./webhooks/subscriptions/outbox.ts";
-import { Registrar } from "./webhooks/subscriptions/registrar.ts";
-import { Subscriptions } from "./webhooks/subscriptions/subscriptions.ts";
-import { Verifier } from "./webhooks/subscriptions/verifier.ts";
+import { createWebhooks } from "./webhooks/create.ts";
 
 /** All that comes from outside. */
 export interface Surroundings {
@@ -53,6 +45,7 @@ export function createCore(surroundings: Surroundings) {
   const { settings, store, catalog, clock, logger } = outside;
 
   const log = new EventLog(store, clock);
+  const pauses = new Pauses({ store, log, clock });
   const moves = new Moves(outside);
   const detection = createDetection({ ...outside, log, moves, sweepSeconds: settings.sweepSeconds });
 
@@ -62,26 +55,17 @@ export function createCore(surroundings: Surroundings) {
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
 
   const retentionMs = settings.retentionDays * DAY;
-  const history = new History({ ...outside, log, retentionMs });
+  const history = new History({ ...outside, log, pauses, retentionMs });
   const access = new Access({ ...outside, log, moves });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
   const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
   const foldedRows = new FoldedRows(store);
   const feed = new Feed({ catalog, log, history, access, members, readers, audiences, foldedRows });
-  const reading = { ...outside, log, history, access, members, readers, audiences, feed, findCaller };
+  const reading = { ...outside, log, pauses, history, access, members, readers, audiences, feed, findCaller };
   const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
 
-  const outbox = new Outbox(store);
-  const subscriptions = new Subscriptions({ ...outside, outbox });
-  const gate = new Gate({ ...reading, subscriptions });
-  const fanOut = new FanOut({ ...reading, subscriptions, outbox, gate });
-  const ledger = new Ledger({ ...outside, outbox, subscriptions });
-  const queueing = { ...reading, subscriptions, outbox, fanOut, ledger };
-  const poster = new WebhookClient({ ...outside, ...settings.webhooks });
-  const courier = new Courier({ ...queueing, gate, poster, retrySeconds: settings.webhooks.retrySeconds });
-  const sender = new Sender({ ...queueing, courier, poster });
-  const registrar = new Registrar({ ...queueing, sender, verifier: new Verifier({ ...outside, poster }) });
+  const webhooks = createWebhooks(reading);
 
-  return { ...queueing, ...detection, connections, toolCalls, admission, followers, sender, registrar };
+  return { ...reading, ...detection, ...webhooks, connections, toolCalls, admission, followers };
 }

@@ -1,5 +1,5 @@
 import type { Core } from "./core.ts";
-import { type Cancel, SECOND } from "./runtime/clock.ts";
+import type { Cancel } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
 import { resumeSubscriptions } from "./webhooks/subscriptions/resume.ts";
@@ -50,7 +50,6 @@ export class Lifecycle {
     const { signal } = this.#stopping;
     core.audiences.start();
     core.coalescer.start();
-    core.fanOut.start();
     core.sender.start();
 
     let seenVersion: number | undefined;
@@ -60,13 +59,10 @@ export class Lifecycle {
       this.#dropDisconnected();
       seenVersion = version;
     });
+    this.#every(1, "notice pauses and discards", () => core.pauses.noticeChanges());
     this.#every(settings.sweepSeconds, "sweep for retries", () => {
       core.sender.sweep();
       subscriptions.endLapsed(subscriptions.all());
-      // A clock that was set back must not stretch a one-minute wait to an hour.
-      core.outbox.hasten(
-        settings.webhooks.retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND)),
-      );
     });
     // Also at once, which binds the credentials that were made while the host could not answer.
     void this.#every(settings.sweepSeconds, "check who has left", () => core.members.review(signal))();
@@ -85,13 +81,12 @@ export class Lifecycle {
     const stopped = Promise.all([
       core.sweeper.stop(),
       core.audiences.stop(),
-      core.fanOut.stop(),
       core.sender.stop(),
       ...this.#chores,
     ]);
     core.access.close();
     await stopped;
-    core.ledger.stop();
+    core.checkpoint.stop();
   }
 
   #dropDisconnected(): void {

@@ -1,4 +1,5 @@
 import type { Core } from "./core.ts";
+import { AFTER_RELEASE_MS } from "./feed/pauses.ts";
 import { DAY } from "./runtime/clock.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
 import type { Params } from "./store/statement.ts";
@@ -9,14 +10,20 @@ const RECORDS_MS = 30 * DAY;
 const MAX_ATTEMPTS = 1_000_000;
 
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
-export function cleanersOf({ store, settings, log, connections, readers, sweeper }: Core): Cleaner[] {
+export function cleanersOf({ store, settings, log, pauses, connections, readers, sweeper }: Core): Cleaner[] {
   const eventsMs = settings.retentionDays * DAY;
+  /** For the log, and for what its events cannot be read without. */
+  const unlessPaused =
+    (cleaner: Cleaner): Cleaner =>
+    (now) =>
+      cleaner(pauses.retentionTime(now));
   return [
-    (now) => log.expire(now - eventsMs),
-    expireRows(store, "epochs", "endedAt", eventsMs),
+    expireRows(store, "pauses", "releasedAt", AFTER_RELEASE_MS),
+    unlessPaused((now) => log.expire(now - eventsMs)),
+    unlessPaused(expireRows(store, "epochs", "endedAt", eventsMs)),
     expireRows(store, "pushedIds", "pushedAt", Math.max(eventsMs, DAY)),
     // A folded event can be recorded up to a day after its row moved.
-    expireRows(store, "movedRows", "seenAt", eventsMs + DAY),
+    unlessPaused(expireRows(store, "movedRows", "seenAt", eventsMs + DAY)),
     expireAttempts(store, eventsMs),
     expireRows(store, "misfits", "foundAt", RECORDS_MS),
     expireRows(store, "toolCalls", "calledAt", RECORDS_MS),
@@ -24,7 +31,7 @@ export function cleanersOf({ store, settings, log, connections, readers, sweeper
     expireRows(store, "failedVerifications", "at", RECORDS_MS),
     expireRows(store, "adminSignIns", "expiresAt", 0),
     ...connections.cleaners,
-    ...readers.cleaners,
+    ...readers.cleaners.map(unlessPaused),
     ...sweeper.cleaners,
   ];
 }

@@ -21,13 +21,22 @@ export interface Polled {
   cursor: string;
 }
 
+type Params = { name: string } & Record<string, unknown>;
+
 export async function call<Result>(
   target: Target,
   user: number,
   method: string,
-  params: { name: string } & Record<string, unknown>,
+  params: Params,
 ): Promise<Result> {
-  const { body } = await request(`${target.origin}/mcp`, {
+  const { body } = await send(target, user, method, params);
+  const { result, error } = (await body.json()) as { result: Result; error?: { message: string } };
+  if (error) throw new Error(`${method}: ${error.message}`);
+  return result;
+}
+
+export function send(target: Target, user: number, method: string, params: Params) {
+  return request(`${target.origin}/mcp`, {
     method: "POST",
     headers: {
       authorization: `Bearer ${target.keyOf(user)}`,
@@ -39,9 +48,6 @@ export async function call<Result>(
     },
     body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta: META } }),
   });
-  const { result, error } = (await body.json()) as { result: Result; error?: { message: string } };
-  if (error) throw new Error(`${method}: ${error.message}`);
-  return result;
 }
 
 export interface Wish {

@@ -5,13 +5,16 @@ import type { Benchmark, Finding } from "./measure.ts";
 import * as polling from "./polling.ts";
 import * as sending from "./sending.ts";
 import { Stage } from "./stage.ts";
+import * as streaming from "./streaming.ts";
 
 const MAX_MIB = 300;
 
-const benchmarks = new Map<string, Benchmark>(Object.entries({ ...sending, ...polling, ...detecting }));
+const benchmarks = new Map<string, Benchmark>(
+  Object.entries({ ...sending, ...polling, ...streaming, ...detecting }),
+);
 
 function report(
-  { work, ratio, atLeast = 0, atMost = Number.POSITIVE_INFINITY, figures }: Finding,
+  { work, ratio, atLeast = 0, atMost = Number.POSITIVE_INFINITY, figures, maxMiB = MAX_MIB }: Finding,
   peakMiB: number,
 ): void {
   const flag = (isMet: boolean): string => {
@@ -23,7 +26,7 @@ function report(
     ratio.toLocaleString("en", { maximumSignificantDigits: ratio < 10 ? 2 : 3 }) +
     flag(ratio >= atLeast && ratio <= atMost);
   console.log(
-    `| ${work} | ${shown} | ${goal} | ${figures} | ${peakMiB.toFixed(0)}${flag(peakMiB <= MAX_MIB)} |`,
+    `| ${work} | ${shown} | ${goal} | ${figures} | ${peakMiB.toFixed(0)}${flag(peakMiB <= maxMiB)} |`,
   );
 }
 

@@ -1,6 +1,10 @@
 import { nowMs } from "./child.ts";
 import type { Stage } from "./stage.ts";
 
+/** How long the receiver takes under /slow, and how much it takes under /limited. */
+export const SLOW_MS = 300;
+export const LIMIT_PER_SECOND = 100;
+
 /** One line of the report: a ratio, what it has to be, and the figures behind it. */
 export interface Finding {
   work: string;
@@ -8,6 +12,8 @@ export interface Finding {
   atLeast?: number;
   atMost?: number;
   figures: string;
+  /** A goal for memory that is stricter than the general one. */
+  maxMiB?: number;
 }
 
 export type Benchmark = (stage: Stage) => Promise<Finding[]>;

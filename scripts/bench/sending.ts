@@ -1,7 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../../test/support/wait.ts";
+import { nowMs } from "./child.ts";
 import { ingest, subscribeAll, type Target } from "./client.ts";
-import { type Benchmark, medians, perSecond, slowdown } from "./measure.ts";
+import {
+  type Benchmark,
+  type Finding,
+  LIMIT_PER_SECOND,
+  medians,
+  perSecond,
+  SLOW_MS,
+  slowdown,
+} from "./measure.ts";
 import type { Stage } from "./stage.ts";
+
+const SWEEP_MS = 30_000;
 
 /** Lets a server finish its bookkeeping, so that none of it lands in the next contender's time. */
 async function rested(stage: Stage, count: number, cause: () => unknown, restMs: number): Promise<number> {
@@ -35,7 +47,7 @@ export const throughput: Benchmark = async (stage) => {
     {
       work: `${work}, against the limit`,
       ratio: time.limit / time.wakeline,
-      atLeast: 0.7,
+      atLeast: 0.85,
       figures: against(time.limit),
     },
     {
@@ -85,7 +97,10 @@ export const fanOut: Benchmark = async (stage) => {
 };
 
 /** A healthy receiver of ticket "mine", beside 200 hung ones that have a backlog and watch these tickets. */
-function besideHung(ticketId: string[], work: string): Benchmark {
+function besideHung(
+  ticketId: string[],
+  judge: (crowded: number, alone: number, remark: string) => Finding,
+): Benchmark {
   return async (stage) => {
     const [alone, crowded] = [await stage.wakeline(), await stage.wakeline()];
     for (const target of [alone, crowded]) {
@@ -107,16 +122,68 @@ function besideHung(ticketId: string[], work: string): Benchmark {
     const run = (target: Target) => () => rested(stage, 1, () => ingest(target, 1, { ticketId: "mine" }), 25);
     const time = await medians({ warmUp: 30, rounds: 201 }, { alone: run(alone), crowded: run(crowded) });
     const remark = `${await stage.receiver.call("hung")} attempts hung`;
-    return [slowdown(work, time.crowded, time.alone, 2, remark)];
+    return [judge(time.crowded, time.alone, remark)];
   };
 }
 
-export const hungNeighbours = besideHung(
-  ["theirs"],
-  "A healthy receiver beside 200 hung ones, against alone",
+export const hungNeighbours = besideHung(["theirs"], (crowded, alone, remark) =>
+  slowdown("A healthy receiver beside 200 hung ones, against alone", crowded, alone, 2, remark),
 );
 
-export const hungOnSameEvent = besideHung(
-  ["theirs", "mine"],
-  "The same, when the hung ones are owed that event too",
+export const hungOnSameEvent = besideHung(["theirs", "mine"], (crowded, _, remark) =>
+  slowdown("The same when they are owed that event too, against the sweep", crowded, SWEEP_MS, 0.01, remark),
 );
+
+/** A server with 1,000 subscriptions of 100 subjects, each at its own path under `folder`. */
+async function thousandAt(stage: Stage, folder: string): Promise<Target> {
+  const target = await stage.wakeline();
+  await subscribeAll(target, 1000, (n) => ({ user: n % 100, url: `${stage.origin}/${folder}/${n}` }));
+  await sleep(500);
+  return target;
+}
+
+export const slowOrigin: Benchmark = async (stage) => {
+  const target = await thousandAt(stage, "slow");
+  // An event seldom follows another within seconds, so each round begins with no connection.
+  const cold = async (): Promise<number> => {
+    await stage.receiver.call("hangUp");
+    await sleep(500);
+    return rested(stage, 1000, () => ingest(target, 1), 500);
+  };
+  const time = await medians({ warmUp: 1, rounds: 7 }, { cold });
+  return [
+    slowdown(
+      "One event to 1,000 subscriptions that answer in 300 ms, against one answer",
+      time.cold,
+      SLOW_MS,
+      5,
+    ),
+  ];
+};
+
+export const limitedOrigin: Benchmark = async (stage) => {
+  const target = await thousandAt(stage, "limited");
+  const time = await stage.timeDeliveries(1000, () => ingest(target, 1));
+  const work = "One event to 1,000 subscriptions on an origin that takes 100 a second, against its pace";
+  const remark = `${await stage.receiver.call("refused")} POSTs refused`;
+  return [slowdown(work, time, (1000 / LIMIT_PER_SECOND) * 1000, 2, remark)];
+};
+
+export const behindImport: Benchmark = async (stage) => {
+  const target = await stage.wakeline();
+  target.host.exec("UPDATE memberships SET team_id = 2 WHERE user_id = 100");
+  await subscribeAll(target, 101, (n) => ({ user: n, url: `${stage.origin}/slow/${n}` }));
+  await sleep(500);
+  for (let batch = 0; batch < 4; batch++) await ingest(target, 5000);
+
+  const arrival = async (ticketId: string, teamId: number): Promise<number> => {
+    const start = nowMs();
+    await ingest(target, 1, { ticketId, teamId });
+    return (await until(() => stage.receiver.call<number>("firstSeen", ticketId))) - start;
+  };
+  const work = "behind 20,000 rows for 100 slow subscriptions, against 5 s";
+  return [
+    slowdown(`The same team's next event ${work}`, await arrival("new-ours", 1), 5000, 1),
+    slowdown(`Another team's event ${work}`, await arrival("new-theirs", 2), 5000, 1),
+  ];
+};

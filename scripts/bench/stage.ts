@@ -166,6 +166,12 @@ export function memoryMiB({ pid }: ChildProcess, field: "VmRSS" | "VmHWM"): numb
   return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(`${field}:\\s+(\\d+)`)?.[1]) / 1024;
 }
 
+/** The processor time that a process has used, which Linux counts in hundredths of a second. */
+export function cpuMs({ pid }: ChildProcess): number {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ") ?? [];
+  return 10 * (Number(fields[11]) + Number(fields[12]));
+}
+
 function createKeys(dataDir: string): Omit<Target, "origin"> {
   const store = openStore(dataDir);
   const connections = new Connections(store, systemClock);

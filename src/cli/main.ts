@@ -5,6 +5,7 @@ import { VERSION } from "../runtime/version.ts";
 import { backupCommand, restoreCommand } from "./backup.ts";
 import { checkCommand } from "./check.ts";
 import { demoCommand } from "./demo.ts";
+import { discardCommand, pauseCommand, releaseCommand } from "./floods.ts";
 import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
@@ -27,6 +28,9 @@ const program = new Command("wakeline")
   .addCommand(resumeCommand())
   .addCommand(watchCommand())
   .addCommand(whyCommand())
+  .addCommand(pauseCommand())
+  .addCommand(releaseCommand())
+  .addCommand(discardCommand())
   .addCommand(backupCommand())
   .addCommand(restoreCommand());
 

@@ -1,11 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type Clock, SECOND } from "../runtime/clock.ts";
+import { expiry, type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { Feed } from "./feed.ts";
+import type { Start } from "./history.ts";
 import type { Inquiry } from "./inquiry.ts";
-import type { EventLog, Page } from "./log.ts";
+import { type EventLog, emptyPage, type Page } from "./log.ts";
+import type { Pauses } from "./pauses.ts";
 import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from "./refusal.ts";
 import type { Watch } from "./watch.ts";
 
@@ -13,18 +15,20 @@ const MAX_FOLLOWERS = 1000;
 /** How many connections' worth of places one subject gets, however many connections it makes. */
 const SUBJECT_SHARES = 2;
 const PAGE = 100;
+/** Events are handed over in bursts of about this much payload, since each burst costs a write to a socket. */
+const BURST_CHARACTERS = 16_000;
 const RETRY_MS = SECOND;
 
-/** What a follower is told. `after` is its place in the log from then on. */
+/** What a follower is told. Its place in the log from then on is the last event, or `after`. */
 export type Update =
-  | { type: "event"; event: LoggedEvent; after: number }
+  | { type: "events"; events: LoggedEvent[] }
   | { type: "quiet" | "gap"; after: number }
   | { type: "unanswered"; error: Unanswered };
 
 export interface Following {
   caller: Caller;
   watch: Watch;
-  after: number;
+  start: Start;
   /** How long it may hear nothing before it gets a "quiet". */
   quietMs: number;
   signal: AbortSignal;
@@ -43,12 +47,14 @@ export class Followers {
       feed: Feed;
       log: EventLog;
       access: Access;
-      clock: Clock;
+      pauses: Pauses;
+      clock: MonotonicClock;
       findCaller: FindCaller;
       maxPerConnection: number;
     },
   ) {
     parts.log.onAppend(() => this.nudge());
+    parts.pauses.onChange(() => this.nudge());
   }
 
   get count(): number {
@@ -77,53 +83,54 @@ export class Followers {
    * Replays, then follows. It reads the log only when asked for the next update, so a reader that stalls
    * costs one page. It throws a Refusal when access ends, and returns when the server or the credential does.
    */
-  async *follow({
-    caller,
-    watch,
-    after: start,
-    quietMs,
-    signal,
-  }: Following): AsyncGenerator<Update, undefined> {
-    const { log, access, clock } = this.parts;
-    const since = (time: number): number => Math.abs(clock.now() - time);
+  async *follow({ caller, watch, start, quietMs, signal }: Following): AsyncGenerator<Update, undefined> {
+    const { log, pauses, access, clock } = this.parts;
+    const since = (time: number): number => clock.elapsed() - time;
     const lifeLeft = (): number => (caller.expiresAt ?? Number.POSITIVE_INFINITY) - clock.now();
-    let after = start;
-    let spokeAt = clock.now();
+    const { name } = watch.kind;
+    let { after, at = clock.now() } = start;
+    let spokeAt = clock.elapsed();
     let failing = false;
     access.forgetShared();
 
     while (!signal.aborted && !this.#stopped && lifeLeft() > 0) {
       const nudges = this.#nudges;
       const isDue = since(spokeAt) >= quietMs;
-      if (after < log.head && after < log.tail) {
-        after = log.tail;
+      const next = pauses.skipDiscarded(name, {
+        after: Math.max(after, log.tail),
+        truncated: after < log.tail,
+        at,
+      });
+      if (next.truncated) {
+        [after, at] = [next.after, Math.max(clock.now(), pauses.lastDiscard(name)?.heldDroppedAt ?? 0)];
         yield { type: "gap", after };
       }
+      const isPaused = pauses.isPaused(name);
       const inquiry = access.shared(log.head);
-      const page = await this.#read(inquiry, caller, watch, after, isDue);
+      const page = await this.#read(inquiry, caller, watch, after, { isDue, isPaused });
       const wasFailing: boolean = failing;
       failing = page instanceof Unanswered;
 
       if (page instanceof Unanswered) {
         if (!wasFailing) yield { type: "unanswered", error: page };
       } else {
-        const checkedAt = clock.now();
+        const isStale = expiry(clock, ANSWER_LIFE_MS);
         let sent = 0;
-        for (const event of page.events) {
-          if (since(checkedAt) > ANSWER_LIFE_MS) break;
-          yield { type: "event", event, after: event.seq };
-          spokeAt = clock.now();
-          after = event.seq;
-          sent++;
+        for (const events of burstsOf(page.events)) {
+          if (isStale()) break;
+          yield { type: "events", events };
+          spokeAt = clock.elapsed();
+          after = (events.at(-1) as LoggedEvent).seq;
+          sent += events.length;
         }
         if (sent === page.events.length) after = page.through;
         if (sent > 0) continue;
       }
       if (isDue) {
         yield { type: "quiet", after };
-        spokeAt = clock.now();
+        spokeAt = clock.elapsed();
       }
-      const isBehind = !failing && (after < log.head || nudges !== this.#nudges);
+      const isBehind = !failing && ((after < log.head && !isPaused) || nudges !== this.#nudges);
       const restMs = Math.min(quietMs - since(spokeAt), lifeLeft(), failing ? RETRY_MS : quietMs);
       await (isBehind ? nextTurn() : this.#sleep(restMs, signal));
     }
@@ -153,17 +160,18 @@ export class Followers {
     caller: Caller,
     watch: Watch,
     after: number,
-    isDue: boolean,
+    { isDue, isPaused }: { isDue: boolean; isPaused: boolean },
   ): Promise<Page | Unanswered> {
     const { feed, log } = this.parts;
     const { name } = watch.kind;
     try {
       // Other types' events wake every follower, and must not make each of them question the host.
-      if (isDue || log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore) {
+      if (isDue || (!isPaused && log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore)) {
         const standing = await feed.standing(inquiry, caller, watch.kind);
         if (standing !== "good") throw standing === "left" ? notAMember() : noSuchEvent(name);
         if (isDue) await feed.noteReading(inquiry, caller, watch);
       }
+      if (isPaused) return emptyPage(after);
       return await feed.read(inquiry, caller, watch, { after, limit: PAGE });
     } catch (error) {
       if (error instanceof Unanswered) return error;
@@ -196,4 +204,26 @@ export class Followers {
       else this.#counts.set(holder, count);
     }
   }
+}
+
+function* burstsOf(events: LoggedEvent[]): Iterable<LoggedEvent[]> {
+  let burst: LoggedEvent[] = [];
+  let characters = 0;
+  for (const event of events) {
+    burst.push(event);
+    characters += sizeOf(event);
+    if (characters < BURST_CHARACTERS) continue;
+    yield burst;
+    [burst, characters] = [[], 0];
+  }
+  if (burst.length > 0) yield burst;
+}
+
+const sizes = new WeakMap<LoggedEvent, number>();
+
+/** About what an event takes on the wire. Every follower asks of the same objects. */
+function sizeOf(event: LoggedEvent): number {
+  const size = sizes.get(event) ?? JSON.stringify(event.data).length + 300;
+  sizes.set(event, size);
+  return size;
 }

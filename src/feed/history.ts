@@ -5,11 +5,14 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
+import type { Pauses } from "./pauses.ts";
 
 /** Where reading begins, and whether events may have been skipped to get there. */
 export interface Start {
   after: number;
   truncated: boolean;
+  /** For a whole cursor: the time up to which its holder has seen everything. */
+  at?: number;
 }
 
 function statements(store: Store) {
@@ -35,7 +38,15 @@ export class History {
   readonly #sql: ReturnType<typeof statements>;
   readonly #seal = new CursorSeal(randomToken(6), randomBytes(CURSOR_KEY_BYTES));
 
-  constructor(private readonly parts: { store: Store; log: EventLog; clock: Clock; retentionMs: number }) {
+  constructor(
+    private readonly parts: {
+      store: Store;
+      log: EventLog;
+      pauses: Pauses;
+      clock: Clock;
+      retentionMs: number;
+    },
+  ) {
     this.#sql = statements(parts.store);
   }
 
@@ -55,13 +66,16 @@ export class History {
   }
 
   startOf(text: string | null | undefined, maxAgeMs = Number.POSITIVE_INFINITY): Start {
-    const { log, clock, retentionMs } = this.parts;
+    const { log, pauses, clock, retentionMs } = this.parts;
     if (text == null) return { after: log.head, truncated: false };
     const place = this.#placeOf(text);
-    const oldestTime = clock.now() - Math.min(retentionMs, maxAgeMs);
+    const now = clock.now();
+    // A pause keeps events beyond the retention. Only an old cursor needs to ask.
+    const keptFrom = (place && place.at >= now - retentionMs ? now : pauses.retentionTime(now)) - retentionMs;
+    const oldestTime = Math.max(keptFrom, now - maxAgeMs);
     const isWhole =
       place && place.seq <= place.lastShared && (place.seq === log.head || place.seq >= log.tail);
-    if (isWhole && place.at >= oldestTime) return { after: place.seq, truncated: false };
+    if (isWhole && place.at >= oldestTime) return { after: place.seq, truncated: false, at: place.at };
     const seen = place ? Math.min(place.seq, place.lastShared) : 0;
     return { after: Math.max(seen, log.lastBefore(oldestTime)), truncated: true };
   }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Selectable, sql } from "kysely";
+import { LRUCache } from "lru-cache";
 import type { Cancel, Clock } from "../runtime/clock.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { CLEAN_STEP } from "../store/retention.ts";
@@ -8,9 +9,14 @@ import type { Store } from "../store/store.ts";
 import type { LoggedEvent, NewEvent } from "./event.ts";
 
 type EventRow = Selectable<Tables["events"]>;
+type Span = { name: string; after: number; through: number };
 
 /** A page ends early once it holds this much payload, so that large events cannot exhaust memory. */
 const PAGE_CHARACTERS = 1_000_000;
+/** Parsed events are kept, since every subscription and stream reads the same ones at about the same time. */
+const CACHED_CHARACTERS = 4_000_000;
+/** A page that spans no more than this is looked for among those first. */
+const CACHED_SPAN = 512;
 
 function statements(store: Store) {
   return {
@@ -45,6 +51,25 @@ function statements(store: Store) {
         .where("seq", ">", p.after)
         .orderBy("seq"),
     ),
+    nthLast: store.prepare((db, p: Params<Span & { offset: number }>) =>
+      db
+        .selectFrom("events")
+        .select("seq")
+        .where("name", "=", p.name)
+        .where("seq", ">", p.after)
+        .where("seq", "<=", p.through)
+        .orderBy("seq", "desc")
+        .limit(1)
+        .offset(p.offset),
+    ),
+    namedSpan: store.prepare((db, p: Params<Span>) =>
+      db
+        .selectFrom("events")
+        .select([db.fn.countAll<number>().as("count"), db.fn.min<number>("seq").as("first")])
+        .where("name", "=", p.name)
+        .where("seq", ">", p.after)
+        .where("seq", "<=", p.through),
+    ),
     timeOf: store.prepare((db, p: Params<{ seq: number }>) =>
       db.selectFrom("events").select("recordedAt").where("seq", "=", p.seq),
     ),
@@ -56,6 +81,11 @@ function statements(store: Store) {
       db.deleteFrom("events").where("seq", "<=", p.seq),
     ),
   };
+}
+
+interface Parsed {
+  event: LoggedEvent;
+  characters: number;
 }
 
 interface PageRequest {
@@ -72,11 +102,23 @@ export interface Page {
   hasMore: boolean;
 }
 
-/** Every event, in the order recorded. It knows nothing of who may see what: clients read through the Feed. */
+export function emptyPage(after: number): Page {
+  return { events: [], through: after, hasMore: false };
+}
+
+/**
+ * Every event, in the order recorded. It knows nothing of who may see what: clients read through the Feed. The
+ * events that it returns are shared among all readers, and must not be changed.
+ */
 export class EventLog {
   readonly #sql: ReturnType<typeof statements>;
   readonly #listeners = new Set<() => void>();
+  readonly #cache = new LRUCache<number, Parsed>({
+    maxSize: CACHED_CHARACTERS,
+    sizeCalculation: ({ characters }) => characters + 400,
+  });
   #head: number;
+  #tail: number;
   #announced: number;
 
   constructor(
@@ -85,6 +127,7 @@ export class EventLog {
   ) {
     this.#sql = statements(store);
     this.#head = this.#sql.head.get()?.seq ?? 0;
+    this.#tail = this.#storedTail();
     this.#announced = this.#head;
   }
 
@@ -95,7 +138,7 @@ export class EventLog {
 
   /** The last event that has expired. */
   get tail(): number {
-    return (this.#sql.oldest.get()?.seq ?? this.#head + 1) - 1;
+    return this.#tail;
   }
 
   /** Adds an event to the transaction in progress, and returns its number. */
@@ -119,29 +162,39 @@ export class EventLog {
   }
 
   get(seq: number): LoggedEvent | undefined {
+    const cached = this.#cache.get(seq);
+    if (cached) return cached.event;
     const row = this.#sql.bySeq.get({ seq });
-    return row && fromRow(row);
+    return row && this.#parse(row).event;
   }
 
   timeOf(seq: number): number | undefined {
-    return this.#sql.timeOf.get({ seq })?.recordedAt;
+    return (this.#cache.peek(seq)?.event ?? this.#sql.timeOf.get({ seq }))?.recordedAt;
   }
 
   /** The events after `after` and up to `through`, of one name or of all. */
   page({ name, after, through = this.#head, limit }: PageRequest): Page {
+    if (after >= through) return emptyPage(after);
     const events: LoggedEvent[] = [];
-    if (after >= through) return { events, through: after, hasMore: false };
     let characters = 0;
-    for (const row of name
-      ? this.#sql.namedAfter.iterate({ name, after })
-      : this.#sql.after.iterate({ after })) {
-      if (row.seq > through) break;
+    for (const { event, characters: more } of this.#read(name, after, through)) {
       if (events.length === limit || characters > PAGE_CHARACTERS)
-        return { events, through: row.seq - 1, hasMore: true };
-      characters += row.data.length;
-      events.push(fromRow(row));
+        return { events, through: event.seq - 1, hasMore: true };
+      characters += more;
+      events.push(event);
     }
     return { events, through, hasMore: false };
+  }
+
+  /** Where a page must begin to hold the last `limit` events of a span. */
+  startOfLast({ name, after, through, limit }: Span & { limit: number }): number {
+    return this.#sql.nthLast.get({ name, after, through, offset: limit })?.seq ?? after;
+  }
+
+  /** The range that holds a type's events after `after`, as a list that is empty if there are none. */
+  rangeOf(name: string, after: number): { after: number; through: number; count: number }[] {
+    const { count = 0, first = 0 } = this.#sql.namedSpan.get({ name, after, through: this.#head }) ?? {};
+    return count > 0 ? [{ after: first - 1, through: this.#head, count }] : [];
   }
 
   /** The last event recorded before `time`, or the tail. */
@@ -155,7 +208,7 @@ export class EventLog {
     return low;
   }
 
-  /** Removes the next step of events recorded before `time`, and returns how many. */
+  /** Inside a transaction: removes the next step of events recorded before `time`, and returns how many. */
   expire(time: number): number {
     let seq = 0;
     // Only the leading run goes, so one event stamped by a wrong clock cannot take those before it along.
@@ -163,7 +216,40 @@ export class EventLog {
       if (event.recordedAt >= time) break;
       seq = event.seq;
     }
-    return this.#sql.removeThrough.run({ seq }).changes;
+    const { changes } = this.#sql.removeThrough.run({ seq });
+    this.store.afterCommit(() => {
+      this.#tail = this.#storedTail();
+      if (changes > 0) this.#cache.clear();
+    });
+    return changes;
+  }
+
+  #storedTail(): number {
+    return (this.#sql.oldest.get()?.seq ?? this.#head + 1) - 1;
+  }
+
+  /** From the cache for as long as it has every event, and then from the store. */
+  *#read(name: string | undefined, after: number, through: number): Iterable<Parsed> {
+    let seq = after;
+    for (; seq < through && through - after <= CACHED_SPAN; seq++) {
+      const cached = this.#cache.peek(seq + 1);
+      if (!cached) break;
+      if (!name || cached.event.name === name) yield cached;
+    }
+    if (seq === through) return;
+    const rows = name
+      ? this.#sql.namedAfter.iterate({ name, after: seq })
+      : this.#sql.after.iterate({ after: seq });
+    for (const row of rows) {
+      if (row.seq > through) return;
+      yield this.#cache.get(row.seq) ?? this.#parse(row);
+    }
+  }
+
+  #parse(row: EventRow): Parsed {
+    const parsed = { event: fromRow(row), characters: row.data.length };
+    if (row.seq <= this.#head) this.#cache.set(row.seq, parsed);
+    return parsed;
   }
 
   #advance(seq: number): void {

@@ -10,6 +10,7 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
+import { emptyPage } from "../feed/log.ts";
 import { invalidParams, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
@@ -58,13 +59,18 @@ async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method
   };
 }
 
-async function poll({ feed, access, history, settings }: Core, { caller, params }: Call): ReturnType<Method> {
+async function poll(
+  { feed, access, history, pauses, settings }: Core,
+  { caller, params }: Call,
+): ReturnType<Method> {
   const request = parseParams(PollEventsRequestParamsSchema, params);
   const inquiry = access.inquire();
   const watch = await feed.open(inquiry, caller, request, { starting: request.cursor == null });
-  const { after, truncated } = feed.startOf(caller, watch, request);
+  const { after, truncated } = pauses.skipDiscarded(request.name, feed.startOf(caller, watch, request));
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const { events, through, hasMore } = await feed.read(inquiry, caller, watch, { after, limit });
+  const { events, through, hasMore } = pauses.isPaused(request.name)
+    ? emptyPage(after)
+    : await feed.read(inquiry, caller, watch, { after, limit });
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),
@@ -81,13 +87,17 @@ async function subscribe({ registrar }: Core, { caller, client, params }: Call):
     throw new Refusal("unsupported", message, { feature: "deliveryMode", value: mode });
   }
   const request = parseParams(SubscribeParamsSchema, params);
-  const { subscription, cursor, truncated, isRefresh } = await registrar.subscribe(caller, client, request);
+  const { subscription, cursor, truncated, isRefresh, throttledMs } = await registrar.subscribe(
+    caller,
+    client,
+    request,
+  );
   return {
     id: subscription.id,
     refreshBefore: isoTime(subscription.expiresAt),
     cursor,
     truncated,
-    ...(isRefresh && { deliveryStatus: deliveryStatusOf(subscription) }),
+    ...(isRefresh && { deliveryStatus: deliveryStatusOf(subscription, throttledMs) }),
   };
 }
 
@@ -99,12 +109,16 @@ async function unsubscribe({ registrar }: Core, { caller, client, params }: Call
   return {};
 }
 
-function deliveryStatusOf({ lastDeliveryAt, lastError, failedSince }: Subscription): DeliveryStatus {
+function deliveryStatusOf(
+  { lastDeliveryAt, lastError, failedSince }: Subscription,
+  throttledMs: number,
+): DeliveryStatus {
   return {
     // Delivery is never suspended: each event keeps its own schedule.
     active: true,
     lastDeliveryAt: lastDeliveryAt === null ? null : isoTime(lastDeliveryAt),
     lastError,
     ...(failedSince !== null && { failedSince: isoTime(failedSince) }),
+    ...(throttledMs > 0 && { throttled: true, retryAfterMs: Math.ceil(throttledMs) }),
   };
 }

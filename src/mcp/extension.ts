@@ -62,14 +62,14 @@ async function stream(core: Core, call: Call, { mcpReq }: ServerContext): Promis
   const over = new AbortController();
   let characters = 0;
   try {
-    for await (const notification of await openStream(
+    for await (const notifications of await openStream(
       core,
       call,
       mcpReq.id,
       AbortSignal.any([mcpReq.signal, over.signal]),
     )) {
-      await mcpReq.notify(notification);
-      characters += JSON.stringify(notification).length;
+      for (const notification of notifications) await mcpReq.notify(notification);
+      characters += JSON.stringify(notifications).length;
       if (characters > STREAM_CHARACTERS) break;
     }
     return { _meta: streamMeta(mcpReq.id) };

@@ -1,21 +1,23 @@
 import type { RequestId } from "@modelcontextprotocol/server";
 import { type Notification, streamMeta } from "./stream.ts";
 
-/** Answers a request with its notifications as server-sent events, pulling each only when the socket has room. */
+/** Answers a request with its notifications as server-sent events, pulling each burst only when the socket has room. */
 export function sseResponse(
   id: RequestId,
-  notifications: AsyncGenerator<Notification>,
+  notifications: AsyncGenerator<Notification[]>,
   over: AbortController,
 ): Response {
-  const frame = (message: object): Buffer =>
-    Buffer.from(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
+  const frames = (messages: object[]): Buffer =>
+    Buffer.from(
+      messages.map((message) => `data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`).join(""),
+    );
   const body = new ReadableStream(
     {
       async pull(controller) {
         const { done, value } = await notifications.next();
         if (over.signal.aborted) return controller.close();
-        if (!done) return controller.enqueue(frame(value));
-        controller.enqueue(frame({ id, result: { resultType: "complete", _meta: streamMeta(id) } }));
+        if (!done) return controller.enqueue(frames(value));
+        controller.enqueue(frames([{ id, result: { resultType: "complete", _meta: streamMeta(id) } }]));
         controller.close();
         over.abort();
       },

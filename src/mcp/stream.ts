@@ -2,6 +2,7 @@ import { StreamEventsRequestParamsSchema } from "@modelcontextprotocol/core/ext/
 import { type RequestId, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
 import type { Core } from "../core.ts";
 import { toOccurrence } from "../feed/event.ts";
+import type { Update } from "../feed/followers.ts";
 import { parseParams, Refusal } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { errorOnWire } from "./errors.ts";
@@ -25,7 +26,7 @@ export function streamMeta(id: RequestId): object {
 }
 
 /**
- * `events/stream`. A bad request rejects here, before any stream exists. The stream holds one of its
+ * `events/stream`, as bursts of notifications. A bad request rejects here, before any stream exists. The stream holds one of its
  * connection's places until `signal` aborts, which the caller must see to however the stream ends.
  */
 export async function openStream(
@@ -33,12 +34,12 @@ export async function openStream(
   call: Call,
   id: RequestId,
   signal: AbortSignal,
-): Promise<AsyncGenerator<Notification>> {
-  const { feed, access, history, followers, logger } = core;
+): Promise<AsyncGenerator<Notification[]>> {
+  const { feed, access, history, pauses, followers, logger } = core;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
   const watch = await feed.open(access.inquire(), caller, request, { starting: request.cursor == null });
-  const { after, truncated } = feed.startOf(caller, watch, request);
+  const start = pauses.skipDiscarded(request.name, feed.startOf(caller, watch, request));
   const heartbeatMs = Math.min(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
     MAX_HEARTBEAT_MS,
@@ -50,25 +51,35 @@ export async function openStream(
     params: { ...params, _meta: streamMeta(id) },
   });
 
-  async function* notifications(): AsyncGenerator<Notification> {
-    yield notice("active", { cursor: history.cursorAt(after), truncated, heartbeatMs });
+  function noticesOf(update: Update): Notification[] {
+    switch (update.type) {
+      case "events":
+        return update.events.map((event) =>
+          notice("event", { ...toOccurrence(watch.kind, event), cursor: history.cursorAt(event.seq) }),
+        );
+      case "quiet":
+        return [notice("heartbeat", { cursor: history.cursorAt(update.after) })];
+      case "gap":
+        return [notice("active", { cursor: history.cursorAt(update.after), truncated: true, heartbeatMs })];
+      case "unanswered":
+        return [notice("error", { error: errorOnWire(update.error, client, logger) })];
+    }
+  }
+
+  async function* notifications(): AsyncGenerator<Notification[]> {
+    yield [
+      notice("active", { cursor: history.cursorAt(start.after), truncated: start.truncated, heartbeatMs }),
+    ];
     try {
-      for await (const update of followers.follow({ caller, watch, after, quietMs: heartbeatMs, signal })) {
-        if (update.type === "unanswered") {
-          yield notice("error", { error: errorOnWire(update.error, client, logger) });
-          continue;
-        }
-        const cursor = history.cursorAt(update.after);
-        if (update.type === "event")
-          yield notice("event", { ...toOccurrence(watch.kind, update.event), cursor });
-        else if (update.type === "gap") yield notice("active", { cursor, truncated: true, heartbeatMs });
-        else yield notice("heartbeat", { cursor });
-      }
+      for await (const update of followers.follow({ caller, watch, start, quietMs: heartbeatMs, signal }))
+        yield noticesOf(update);
     } catch (error) {
       // After a failure of ours the stream just closes, and the client comes back with its cursor.
-      yield notice(error instanceof Refusal ? "terminated" : "error", {
-        error: errorOnWire(error, client, logger),
-      });
+      yield [
+        notice(error instanceof Refusal ? "terminated" : "error", {
+          error: errorOnWire(error, client, logger),
+        }),
+      ];
     }
   }
   return notifications();

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
-import { toOccurrence } from "../feed/event.ts";
+import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
+import { emptyPage } from "../feed/log.ts";
 import { parseParams } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
@@ -57,28 +58,31 @@ export async function runWaitTool(
   args: unknown,
   cancelled: AbortSignal,
 ): Promise<z.output<typeof waitResultSchema>> {
-  const { feed, access, history, followers } = core;
+  const { feed, access, history, pauses, followers } = core;
   const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
   const watch = await feed.open(access.inquire(), caller, { ...request, name }, { starting: cursor == null });
-  let { after, truncated } = feed.startOf(caller, watch, { cursor });
+  const start = pauses.skipDiscarded(name, feed.startOf(caller, watch, { cursor }));
+  let { after, truncated } = start;
 
   const finished = new AbortController();
   const signal = AbortSignal.any([cancelled, finished.signal]);
   const quietMs = truncated ? 0 : Math.min(waitSeconds, MAX_WAIT_SECONDS) * SECOND;
   try {
     followers.reserve(caller, finished.signal);
-    const { value: update } = await followers.follow({ caller, watch, after, quietMs, signal }).next();
+    const { value: update } = await followers.follow({ caller, watch, start, quietMs, signal }).next();
     if (update?.type === "unanswered") throw update.error;
-    if (update) after = update.type === "event" ? update.after - 1 : update.after;
+    if (update) after = update.type === "events" ? (update.events[0] as LoggedEvent).seq - 1 : update.after;
     truncated ||= update?.type === "gap";
   } finally {
     finished.abort();
   }
 
-  const { events, through, hasMore } = await feed.read(access.inquire(), caller, watch, {
-    after,
-    limit: DEFAULT_POLL_EVENTS,
-  });
+  const { events, through, hasMore } = pauses.isPaused(name)
+    ? emptyPage(after)
+    : await feed.read(access.inquire(), caller, watch, {
+        after,
+        limit: DEFAULT_POLL_EVENTS,
+      });
   followers.confirm(caller, watch);
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),

@@ -13,7 +13,7 @@ export function redeliver(core: Core, subscriptionId: string, seq: number): void
   const subscription = liveSubscription(core, subscriptionId);
   if (core.log.get(seq)?.name !== subscription.name)
     throw new UsageError("That event is no longer in the log.");
-  core.store.transaction(() => core.outbox.addEvents(subscription, [seq]));
+  core.store.transaction(() => core.outbox.addRedelivery(subscription, seq));
 }
 
 /** Sends one subscription an event of its type in which every value is made up. */

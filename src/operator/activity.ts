@@ -43,7 +43,7 @@ export class Activity {
   constructor(private readonly core: Core) {
     this.#sql = statements(core.store);
     this.#uncounted = this.#sql.newest.get()?.id ?? 0;
-    core.ledger.onWritten((results) => {
+    core.checkpoint.onWritten((results) => {
       for (const { at, outcome } of results) this.#add(at - (at % HOUR), outcome, 1);
     });
   }
@@ -66,8 +66,8 @@ export class Activity {
   }
 
   #add(startsAt: number, outcome: Outcome, count: number): void {
-    // The access check's no is not a failure.
-    if (outcome === "refused") return;
+    // The access check's no is not a failure, and neither is being asked to wait.
+    if (outcome === "refused" || outcome === "throttled") return;
     let hour = this.#hours.get(startsAt);
     if (!hour) {
       hour = { startsAt, delivered: 0, failed: 0 };

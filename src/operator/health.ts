@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import type { Core } from "../core.ts";
+import type { Hold } from "../detect/holds.ts";
 import { DAY, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -21,6 +22,8 @@ export interface EventHealth {
   error: string | null;
   lastEventAt: number | null;
   subscriptions: number;
+  pausedAt: number | undefined;
+  hold: Hold | undefined;
   /** Rows of the last day that could not become events. */
   misfits: number;
   lastMisfit: { foundAt: number; reason: string } | undefined;
@@ -57,12 +60,19 @@ function statements(store: Store) {
           "name",
           db.fn.countAll<number>().as("count"),
           db.fn.count<number>("failedSince").as("failing"),
+          sql<number>`total(throttledUntil > ${p.now})`.as("throttled"),
         ])
         .where("endedAt", "is", null)
         .where("expiresAt", ">", p.now)
         .groupBy("name"),
     ),
     waiting: store.prepare((db) => db.selectFrom("outbox").select(db.fn.countAll<number>().as("count"))),
+    unsent: store.prepare((db) => ({
+      compile: () =>
+        sql<{ count: number; oldest: number | null }>`
+          SELECT total(value ->> 'count') AS count, min(value ->> 'after') + 1 AS oldest
+          FROM subscriptions, json_each(backlog) WHERE endedAt IS NULL`.compile(db),
+    })),
     // One seek per subscription, however long each one's queue is.
     oldestWaiting: store.prepare((db) =>
       db
@@ -126,30 +136,39 @@ export class Health {
       state: detect ? this.#stateOf(sweep) : "ok",
       sweptAt: sweep?.succeededAt ?? null,
       error: sweep?.error ?? null,
+      pausedAt: this.core.pauses.pausedAt(name),
+      hold: this.core.holds.list().find((hold) => hold.name === name),
       lastEventAt: this.#sql.lastEvent.get({ name })?.recordedAt ?? null,
       misfits: this.#sql.misfitCount.get({ name, since: this.core.clock.now() - DAY })?.count ?? 0,
       lastMisfit: this.#sql.lastMisfit.get({ name }),
     };
   }
 
-  /** The last event that has been queued for, or withheld from, every subscription. */
+  /** The last event that has been offered to every subscription. */
   queuedThrough(): number {
     return this.#sql.queuedThrough.get()?.throughSeq ?? 0;
   }
 
-  /** What is owed to receivers. `oldestAt` also counts events that have yet to be queued. */
-  backlog(): { waiting: number; oldestAt: number | null; failingSubscriptions: number } {
+  /** What is owed to receivers, with the events that have yet to be checked, and so may go to fewer. */
+  backlog(): {
+    waiting: number;
+    oldestAt: number | null;
+    failingSubscriptions: number;
+    throttledSubscriptions: number;
+  } {
     const { log, clock } = this.core;
+    const unsent = this.#sql.unsent.get();
+    const watchers = this.#sql.watchers.all({ now: clock.now() });
     const oldest = Math.min(
+      unsent?.oldest ?? Number.POSITIVE_INFINITY,
       this.#sql.oldestWaiting.get()?.seq ?? Number.POSITIVE_INFINITY,
       this.queuedThrough() + 1,
     );
     return {
-      waiting: this.#sql.waiting.get()?.count ?? 0,
+      waiting: (this.#sql.waiting.get()?.count ?? 0) + (unsent?.count ?? 0),
       oldestAt: log.timeOf(Math.max(oldest, log.tail + 1)) ?? null,
-      failingSubscriptions: this.#sql.watchers
-        .all({ now: clock.now() })
-        .reduce((sum, { failing }) => sum + failing, 0),
+      failingSubscriptions: watchers.reduce((sum, { failing }) => sum + failing, 0),
+      throttledSubscriptions: watchers.reduce((sum, { throttled }) => sum + throttled, 0),
     };
   }
 

@@ -64,7 +64,7 @@ function statements(store: Store) {
       db
         .selectFrom("subscriptions")
         .select(["id", "subject", "name", "arguments", "url", "expiresAt", "endReason"])
-        .select(["lastDeliveryAt", "lastError"])
+        .select(["lastDeliveryAt", "lastError", "throttledUntil"])
         .$call(pageOf("subscriptions", p)),
     ),
     misfits: store.prepare((db, p: Params<Place>) =>

@@ -17,6 +17,7 @@ export class Metrics {
   readonly #outcomes: Record<Outcome, number> = {
     delivered: 0,
     failed: 0,
+    throttled: 0,
     gave_up: 0,
     declined: 0,
     refused: 0,
@@ -30,7 +31,7 @@ export class Metrics {
     private readonly health: Health,
   ) {
     this.#startedAt = core.clock.now();
-    core.ledger.onWritten((results) => {
+    core.checkpoint.onWritten((results) => {
       for (const { outcome, ageMs } of results) {
         this.#outcomes[outcome]++;
         if (outcome === "delivered" && ageMs !== undefined) this.#observe(Math.max(0, ageMs) / SECOND);
@@ -62,6 +63,8 @@ export class Metrics {
     const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
     const misfits = perEvent(swept, (event) => event.misfits);
     const subscriptions = perEvent(events, (event) => event.subscriptions);
+    const paused = perEvent(events, ({ pausedAt }) => Number(pausedAt !== undefined));
+    const held = perEvent(events, ({ hold }) => hold?.count ?? 0);
     const accessErrors = by("query", access.keys(), (key) => Number(access.get(key) !== null));
     const toolErrors = by("tool", catalog.tools.keys(), (tool) => failedCalls.get(tool) ?? 0);
     const outcomes = by("outcome", Object.keys(this.#outcomes), (name) => this.#outcomes[name as Outcome]);
@@ -71,11 +74,18 @@ export class Metrics {
       gauge("misfit_rows", "Rows of the last day that could not become events", misfits),
       gauge("access_query_failing", "1 if the host cannot answer this question now", accessErrors),
       gauge("tool_calls_failed", "Calls of the last 15 minutes that the host could not answer", toolErrors),
+      gauge("paused", "1 while the operator has paused the event type", paused),
+      gauge("held_events", "Events of a burst that wait to be released or discarded", held),
       gauge("subscriptions", "Live webhook subscriptions", subscriptions),
       gauge(
         "subscriptions_failing",
         "Live subscriptions whose last attempt failed",
         one(backlog.failingSubscriptions),
+      ),
+      gauge(
+        "subscriptions_throttled",
+        "Live subscriptions whose receiver has asked for a pause",
+        one(backlog.throttledSubscriptions),
       ),
       gauge("backlog", "Deliveries that wait for a first attempt or a retry", one(backlog.waiting)),
       gauge(

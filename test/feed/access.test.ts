@@ -3,9 +3,9 @@ import { test } from "node:test";
 import { z } from "zod";
 import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
-import { HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { HOUR } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
-import { idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
 import { until } from "../support/wait.ts";
 
 const FOUND = "ticket.found";
@@ -55,7 +55,7 @@ test("a connection is offered only events whose tool it may call and whose offer
   await desk.outcomes(1);
   offered = false;
   assert.deepEqual([await narrow.eventNames(), await narrow.toolNames()], [[], []]);
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(FIRST_RETRY_MS);
   assert.deepEqual(await desk.outcomes(2), ["failed", "refused"]);
 });
 
@@ -99,7 +99,7 @@ test("losing a scope stops new events at once, and retries too", async (t) => {
   desk.host.holdings.delete("ada/team/red");
   await desk.emit();
   await desk.fannedOut();
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(FIRST_RETRY_MS);
   assert.deepEqual(await desk.outcomes(2), ["failed", "refused"]);
   assert.equal(desk.receiver.events().length, 1);
 });
@@ -115,7 +115,7 @@ test("a record that moves needs both scopes, and keeps its last one when it is g
 
   moved.team = "blue";
   desk.host.tickets.delete(deleted.id);
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(FIRST_RETRY_MS);
   assert.deepEqual((await desk.outcomes(4)).slice(2).sort(), ["failed", "refused"]);
   assert.deepEqual([await replay(ada), await replay(ben)], [[deleted.id], []]);
 
@@ -211,7 +211,7 @@ test("while the host cannot answer, nothing is sent, used up or ended", async (t
 
   desk.host.isDown = false;
   await desk.clock.advance(1000);
-  assert.deepEqual((await desk.outcomes(2)).sort(), ["delivered", "refused"]);
+  assert.deepEqual(await desk.outcomes(1), ["delivered"]);
   assert.deepEqual(idsOf((await ada.poll(OPENED, cursor)).events), ["1"]);
 });
 

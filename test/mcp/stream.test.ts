@@ -92,7 +92,7 @@ test("a reader that stalls is not read ahead of, loses nothing, and is checked a
     idsOf(red),
     Array.from({ length: 1000 }, (_, i) => String(2 * i + 2)),
   );
-  assert.ok(blue.length <= 2, "only what was already in the reader's own pipe");
+  assert.ok(blue.length <= 60, "only the burst that was already in the reader's own pipe");
 });
 
 test("streams per connection are limited, and closing one makes room", async (t) => {

@@ -88,6 +88,22 @@ test("redelivery passes the access check, and a test event holds nothing real", 
   assert.match((await log.submit("/admin/redeliver")).text, /has ended/);
 });
 
+test("an event type is paused, discarded and released on the overview, and the metrics say so", async (t) => {
+  const { desk, open, scrape } = await openAdmin(t);
+  await desk.subscribe(desk.as("ada"));
+  const paused = await (await open("/admin")).submit("/admin/pause", { event: OPENED });
+  assert.match(paused.text, /ticket.opened was paused/);
+  await desk.emit();
+  await desk.fannedOut();
+  assert.match(await scrape(), /_paused\{event="ticket.opened"\} 1\n[\s\S]*_backlog 1\n/);
+
+  await paused.submit("/admin/discard", { event: OPENED });
+  await desk.emit();
+  await paused.submit("/admin/release", { event: OPENED });
+  assert.equal((await desk.receiver.waitForEvents(1))[0].data.id, "2");
+  assert.equal((await paused.submit("/admin/discard", { event: "none" })).status, 400);
+});
+
 test("pages show no secret, keep text as text, and reach every row", async (t) => {
   const { desk, key, open } = await openAdmin(t);
   await desk.subscribe(desk.as("ada"), { path: "/private-path" });
@@ -142,7 +158,7 @@ test("metrics show outcomes, backlog, latency and broken queries, for their own 
   ]);
 
   desk.receiver.respond = () => 200;
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(MINUTE + 10_000);
   await desk.outcomes(2);
   assertHas(await scrape(), [
     "backlog 0",
@@ -150,7 +166,7 @@ test("metrics show outcomes, backlog, latency and broken queries, for their own 
     'attempts_total{outcome="failed"} 1',
     'delivery_seconds_bucket{le="30"} 0',
     'delivery_seconds_bucket{le="+Inf"} 1',
-    "delivery_seconds_sum 80",
+    "delivery_seconds_sum 90",
     'access_query_failing{query="scopes.team"} 0',
   ]);
   assertHas(await other.scrape(), ['attempts_total{outcome="failed"} 0']);

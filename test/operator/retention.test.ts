@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { z } from "zod";
 import { Invites } from "../../src/auth/invites.ts";
+import { discard, pause, release } from "../../src/operator/floods.ts";
 import { DAY } from "../../src/runtime/clock.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
@@ -26,7 +27,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   };
   const recent = () => [0, 1].map((age) => ({ id: String(round - age), team: age ? "blue" : "red" }));
   const events = {
-    folded: { ...base, coalesce: { by: ["id"], seconds: 60 } },
+    folded: { ...base, coalesce: { by: ["team"], seconds: 60 } },
+    flood: { ...base, holdOver: 1 },
     changed: { ...base, detect: { mode: "diff", key: "id", changes: { added: "added" }, read: recent } },
   };
   const desk = await openDesk(t, { publicUrl: HOME, events, webhooks: { retrySeconds: [60] } });
@@ -48,10 +50,14 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     for (const path of ["/up", "/down"]) await desk.subscribe(client, { path });
     await assert.rejects(desk.subscribe(client, { name: "folded", path: "/mute" }));
 
+    for (const act of [pause, discard, release]) await beside(desk, (core) => act(core, "flood"));
+    await desk.clock.advance(1000);
+    for (const id of ["a", "b"]) await desk.wakeline.emit("flood", { id, team: "red" });
+
     const began = desk.clock.now();
     const emit = (name, id) => desk.wakeline.emit(name, { id, team: "red" }, { id });
     await Promise.all([
-      emit("folded", `${round}`),
+      ...["a", "b", "c"].map((row) => emit("folded", `${round}${row}`)),
       ...Array.from({ length: 20 }, (_, i) => emit(OPENED, `${round}.${i}`)),
     ]);
     desk.host.unswept.push({ id: round, team: "red" });
@@ -74,7 +80,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   const [settled, last] = [sizes[SETTLED_AFTER - 1], sizes.at(-1)];
   assert.deepEqual(
     tables.filter((name) => last.rows[name] === 0),
-    [],
+    // This one holds a row at the most, and only while the host's users are away.
+    ["userReloads"],
     "this test must use every table",
   );
   assert.deepEqual(last.rows, settled.rows);

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { why } from "../../src/operator/why/why.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { isServing } from "../../src/store/open.ts";
-import { createHost, OPENED, openDesk } from "../support/desk.ts";
+import { createHost, FIRST_RETRY_MS, OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
@@ -175,7 +175,7 @@ test("why gives the next retry, and after a 2xx leaves the rest to the client", 
   assert.match(findingsOf(await ask(desk)).at(-1).text, /1 message waiting. The next retry is in 1 minute/);
 
   desk.receiver.respond = () => 204;
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(FIRST_RETRY_MS);
   await desk.outcomes(2);
   const diagnosis = await ask(desk);
   assert.equal(diagnosis.broken, null);

@@ -9,6 +9,8 @@ import { startReceiver } from "./receiver.ts";
 import { until } from "./wait.ts";
 
 export const OPENED = "ticket.opened";
+/** The longest that the first retry can take by default: a minute, and a tenth more. */
+export const FIRST_RETRY_MS = 66_001;
 
 /** A host app in memory. Users "ada" and "ben" are in teams "red" and "blue". */
 export function createHost() {
@@ -130,7 +132,7 @@ export async function openDesk(t, { events = {}, webhooks = {}, ...settings } = 
       await until(() => read().length >= count, `${count} attempts`);
       return read();
     },
-    /** Waits until every recorded event has been queued or passed over. */
+    /** Waits until every recorded event has been offered to every subscription. */
     fannedOut: () =>
       until(() => query("SELECT 1 FROM fanOut WHERE throughSeq >= (SELECT max(seq) FROM events)").length),
     async restart(meanwhile = () => {}) {

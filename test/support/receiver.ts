@@ -1,6 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import https from "node:https";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { until } from "./wait.ts";
@@ -20,9 +23,11 @@ export function isSignedBy(secret, { raw, headers }) {
  * A webhook receiver on loopback. Put its `origin` in `webhooks.trustedOrigins`. It echoes challenges, and answers
  * the rest with what `respond` returns: a status, or nothing if `respond` took over the response.
  */
-export async function startReceiver(t) {
+export async function startReceiver(t, { certificateIn = undefined } = {}) {
   const secret = newSecret();
-  const server = createServer(async (request, response) => {
+  const pem = (name) => readFileSync(join(certificateIn, `${name}.pem`));
+  const server = certificateIn ? https.createServer({ key: pem("key"), cert: pem("cert") }) : createServer();
+  server.on("request", async (request, response) => {
     const raw = await text(request).catch(() => undefined);
     if (raw === undefined) return;
     const post = { path: request.url, headers: request.headers, raw, body: JSON.parse(raw) };

@@ -8,7 +8,7 @@ import {
   destinationProblem,
   isPublicAddress,
 } from "../../src/webhooks/http/address-guard.ts";
-import { OPENED, openDesk } from "../support/desk.ts";
+import { FIRST_RETRY_MS, OPENED, openDesk } from "../support/desk.ts";
 import { startReceiver } from "../support/receiver.ts";
 
 // IANA's special-purpose registries, with multicast and the space that is not yet assigned.
@@ -93,6 +93,6 @@ test("a resolver that fails once is retried", async (t) => {
 
   await desk.emit();
   assert.deepEqual(await desk.outcomes(1), ["failed"]);
-  await desk.clock.advance(60_000);
+  await desk.clock.advance(FIRST_RETRY_MS);
   assert.deepEqual(await desk.outcomes(2), ["failed", "delivered"]);
 });

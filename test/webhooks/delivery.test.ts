@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { test } from "node:test";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
-import { idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { until } from "../support/wait.ts";
 
@@ -31,8 +31,9 @@ test("retries follow the schedule across restarts, then the event is given up an
   await desk.outcomes(1);
   const failedSince = desk.clock.now();
   for (const [i, wait] of [MINUTE, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR].entries()) {
-    assert.deepEqual(desk.query("SELECT dueAt FROM outbox"), [{ dueAt: desk.clock.now() + wait }]);
-    await desk.clock.advance(wait - 1);
+    const left = desk.query("SELECT dueAt FROM outbox")[0].dueAt - desk.clock.now();
+    assert.ok(left >= wait && left <= 1.1 * wait + 1, `${left} ms for ${wait}`);
+    await desk.clock.advance(left - 1);
     await desk.restart();
     assert.equal(desk.receiver.events().length, i + 1);
     await desk.clock.advance(1);
@@ -75,21 +76,21 @@ test("a clock set far back does not strand a retry", async (t) => {
   await desk.outcomes(1);
   desk.clock.jump(-40 * DAY);
   await desk.clock.advance(30_000);
-  await desk.clock.advance(MINUTE);
+  await desk.clock.advance(FIRST_RETRY_MS);
   await desk.outcomes(2);
 });
 
 test("410 and 413 end one delivery, and a redirect is a failure that is not followed", async (t) => {
   const desk = await openDesk(t);
   await desk.subscribe(desk.as("ada"));
-  for (const [i, status] of [410, 413, 308, 204].entries()) {
+  for (const [i, status] of [410, 413, 204, 308].entries()) {
     desk.receiver.respond = (_, response) => void response.writeHead(status, { location: "/moved" }).end();
     await desk.emit();
     await desk.outcomes(i + 1);
   }
-  assert.deepEqual(await desk.outcomes(4), ["declined", "declined", "failed", "delivered"]);
+  assert.deepEqual(await desk.outcomes(4), ["declined", "declined", "delivered", "failed"]);
   assert.deepEqual(desk.receiver.events("/moved"), []);
-  assert.deepEqual(desk.query("SELECT seq FROM outbox"), [{ seq: 3 }]);
+  assert.deepEqual(desk.query("SELECT seq FROM outbox"), [{ seq: 4 }]);
 });
 
 test("a failing event holds back no later one, and no cursor passes it", async (t) => {
@@ -100,15 +101,16 @@ test("a failing event holds back no later one, and no cursor passes it", async (
   await Promise.all([desk.emit(), desk.emit(), desk.emit()]);
   await desk.outcomes(3);
   await desk.emit();
-  await desk.outcomes(4);
+  // The fifth is the early retry, which a success after a failure brings.
+  await desk.outcomes(5);
   const others = desk.receiver.events().filter(({ data }) => data.id !== "2");
   for (const { cursor } of [...others, await desk.subscribe(ada)]) {
     assert.ok(idsOf((await ada.poll(OPENED, cursor)).events).includes("2"));
   }
 
   desk.receiver.respond = () => 200;
-  await desk.clock.advance(MINUTE);
-  await desk.outcomes(5);
+  await desk.clock.advance(6 * MINUTE);
+  await desk.outcomes(6);
   assert.deepEqual((await ada.poll(OPENED, (await desk.subscribe(ada)).cursor)).events, []);
 });
 
@@ -193,7 +195,7 @@ test("50,000 overdue deliveries go out a few at a time, and new events overtake 
   };
   await desk.restart(() => {
     desk.query(
-      "INSERT INTO outbox SELECT s.id, 'event', e.seq, NULL, NULL, 1, 1 FROM subscriptions s, events e",
+      "INSERT INTO outbox SELECT s.id, 'event', e.seq, NULL, NULL, 1, 1, 0 FROM subscriptions s, events e",
     );
   });
 

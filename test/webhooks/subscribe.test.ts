@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { z } from "zod";
 import { DAY, MINUTE } from "../../src/runtime/clock.ts";
-import { idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
 import { isSignedBy, newSecret, startReceiver } from "../support/receiver.ts";
 import { until } from "../support/wait.ts";
 
@@ -110,6 +110,10 @@ test("a bad URL, argument or cursor is refused by name", async (t) => {
     await refused("delivery.url", { ...good, url });
   }
   await refused("delivery.mode", { ...good, mode: "pigeon" });
+  await assert.rejects(ada.subscribe(OPENED, { mode: "push" }), {
+    code: -32026,
+    data: { feature: "deliveryMode", value: "push" },
+  });
   await refused("arguments.title", good, { arguments: { title: "x" } });
   await refused("arguments.id", good, { arguments: { id: [] } });
   await refused("cursor", good, { cursor: "yesterday" });
@@ -165,7 +169,7 @@ test("a cursor replays on a new or lapsed subscription, and changes nothing on a
   await desk.emit();
   await desk.emit("blue");
   await ada.subscribe(OPENED, desk.receiver.delivery(), { cursor });
-  await until(() => desk.query("SELECT 1 FROM outbox").length);
+  await desk.fannedOut();
   assert.deepEqual(desk.receiver.events(), [], "nothing is sent before the client can have read its answer");
   await desk.clock.advance(250);
   await desk.outcomes(1);
@@ -256,18 +260,21 @@ test("a second consent takes over the first one's pending retries, and its news 
   const desk = await openDesk(t, { webhooks: { retrySeconds: [60] } });
   const [first, second] = [desk.as("ada", { kind: "chatgpt" }), desk.as("ada", { kind: "chatgpt" })];
   desk.query("UPDATE connections SET clientId = 'one-client'");
-  desk.receiver.respond = ({ body }) => (body.data.id === "3" ? 200 : 500);
+  desk.receiver.respond = ({ body }) => (body.data.id === "2" ? 200 : 500);
   await desk.subscribe(first);
   await desk.emit();
   await desk.outcomes(1);
-  await desk.clock.advance(MINUTE);
-  await Promise.all([desk.emit(), desk.emit()]);
+  await desk.clock.advance(FIRST_RETRY_MS);
+  await desk.outcomes(2);
+  await desk.emit();
+  await desk.outcomes(3);
+  await desk.emit();
   await desk.outcomes(4);
 
   const { id, truncated } = await desk.subscribe(second);
   assert.equal(truncated, true);
-  assert.deepEqual(desk.query("SELECT subscriptionId, seq FROM outbox"), [{ subscriptionId: id, seq: 2 }]);
+  assert.deepEqual(desk.query("SELECT subscriptionId, seq FROM outbox"), [{ subscriptionId: id, seq: 3 }]);
   assert.deepEqual(desk.query("SELECT id FROM subscriptions WHERE endedAt IS NULL"), [{ id }]);
-  await desk.clock.advance(MINUTE);
-  assert.equal((await desk.receiver.waitForEvents(5))[4].data.id, "2");
+  await desk.clock.advance(FIRST_RETRY_MS);
+  assert.equal((await desk.receiver.waitForEvents(5))[4].data.id, "3");
 });

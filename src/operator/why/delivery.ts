@@ -13,7 +13,7 @@ const SHOWN_ATTEMPTS = 5;
 const GRANT = "If they should see it, give them access in the host app, or mend the scope's query.";
 
 /**
- * From the log to one subscription's receiver. An event that is withheld when it is queued leaves no record, so
+ * From the log to one subscription's receiver. An event that is withheld at its first check leaves no record, so
  * the recent ones are put to the feed again.
  */
 export async function* deliveryLinks(
@@ -35,7 +35,7 @@ export async function* deliveryLinks(
     );
 
   const attempts = listings.attempts(undefined, id).items.filter(({ at }) => at >= createdAt);
-  const queue = evidence.queueOf(id);
+  const queue = evidence.queueOf(subscription);
   // Where deliveries are stuck, a quiet spell in the log is not the cause.
   const quiet = queue.count > 0 || subscription.lastError !== null ? hint : problem;
   const since = recent.filter(({ seq }) => seq > liveAfter);
@@ -60,17 +60,26 @@ export async function* deliveryLinks(
     latest.seq <= health.queuedThrough() &&
     !wasTried(latest, attempts, subscription)
   ) {
+    const wasDiscarded = latest.seq <= (core.pauses.lastDiscard(name)?.throughSeq ?? 0);
     const text = `They may see ${latest.id} now, but could not when it was recorded, ${when(latest.recordedAt, now)}.`;
-    yield problem(
-      "scope",
-      text,
-      "Access gained later brings a webhook no history. The next event will be sent.",
-    );
+    if (wasDiscarded)
+      yield problem(
+        "discarded",
+        `${latest.id} was discarded before it was sent.`,
+        "The next event will be sent.",
+      );
+    else
+      yield problem(
+        "scope",
+        text,
+        "Access gained later brings a webhook no history. The next event will be sent.",
+      );
   }
   yield* attemptLinks(attempts, now);
   if (queue.dueAt !== null) {
-    const next =
-      queue.dueAt > now ? `The next retry is ${when(queue.dueAt, now)}.` : "The next attempt is due now.";
+    const dueAt = Math.max(queue.dueAt, subscription.throttledUntil ?? 0);
+    let next = dueAt > now ? `The next retry is ${when(dueAt, now)}.` : "The next attempt is due now.";
+    if (core.pauses.isPaused(name)) next = "None is sent while the event is paused.";
     yield hint("retry", `${counted(queue.count, "message")} waiting. ${next}`);
   }
 }
@@ -140,6 +149,8 @@ function* attemptLinks(attempts: Attempt[], now: number): Iterable<Finding> {
   const remedies: Record<Attempt["outcome"], string | undefined> = {
     delivered: undefined,
     failed: remedyFor(last.error),
+    throttled:
+      "The receiver asked for a pause. Nothing is lost, and no retry is used up. If it goes on, look at its rate limit.",
     gave_up: `${remedyFor(last.error)} No retries are left; ${resend}`,
     declined: `After a 410 or 413 an event is not tried again; ${resend}`,
     refused: `Access was lost before it could be sent. ${GRANT}`,

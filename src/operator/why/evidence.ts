@@ -3,6 +3,7 @@ import type { Core } from "../../core.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { Health } from "../health.ts";
 import { Listings } from "../listings.ts";
 
@@ -66,6 +67,13 @@ export function gatherEvidence(core: Core, subject: string) {
     return events;
   }
 
+  /** What a subscription is owed, and when the first of that is due, if nothing holds it back. */
+  function queueOf({ id, backlog }: SubscriptionRecord): { count: number; dueAt: number | null } {
+    const { count = 0, dueAt = null } = query.queue.get({ id }) ?? {};
+    const unsent = (JSON.parse(backlog) as Range[]).reduce((sum, range) => sum + range.count, 0);
+    return { count: count + unsent, dueAt: unsent > 0 ? 0 : dueAt };
+  }
+
   return {
     core,
     subject,
@@ -78,6 +86,6 @@ export function gatherEvidence(core: Core, subject: string) {
     failedVerifications: query.failedVerifications.all({ subject }),
     recentEvents,
     wasIssuedToken: (id: string) => query.issuedToken.get({ id }) !== undefined,
-    queueOf: (id: string) => query.queue.get({ id }) ?? { count: 0, dueAt: null },
+    queueOf,
   };
 }

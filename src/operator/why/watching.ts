@@ -3,6 +3,7 @@ import type { EventKind } from "../../source/catalog.ts";
 import type { EndReason } from "../../store/migrations/004-webhooks.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
+import { holdInWords } from "../floods.ts";
 import type { Evidence } from "./evidence.ts";
 import { remedyFor } from "./remedies.ts";
 
@@ -105,6 +106,24 @@ function endReasonOf({ core, now }: Evidence, record: SubscriptionRecord): EndRe
   if (record.endReason) return record.endReason;
   if (record.expiresAt <= now) return "lapsed";
   return core.findCaller(record.connectionId) ? "tool_removed" : "revoked";
+}
+
+/** Whether the type's events are being kept back from everybody. */
+export function* floodLinks({ health, now }: Evidence, kind: EventKind): Iterable<Finding> {
+  const { name, pausedAt, hold } = health.ofEvent(kind);
+  const remedy = `"wakeline release ${name}" sends them, and "wakeline discard ${name}" drops them.`;
+  if (pausedAt !== undefined)
+    yield problem(
+      "paused",
+      `It was paused ${when(pausedAt, now)}. Its events are kept, and reach nobody.`,
+      remedy,
+    );
+  if (hold)
+    yield problem(
+      "held",
+      `${counted(hold.count, "event")} held, the first ${when(hold.since, now)}: ${holdInWords(hold)}.`,
+      remedy,
+    );
 }
 
 /** Whether changes in the host are being turned into events. */

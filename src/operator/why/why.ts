@@ -19,7 +19,7 @@ import {
 } from "../finding.ts";
 import { deliveryLinks, pollingLinks } from "./delivery.ts";
 import { type Evidence, gatherEvidence } from "./evidence.ts";
-import { offerLinks, subscriptionLinks, sweepLink } from "./watching.ts";
+import { floodLinks, offerLinks, subscriptionLinks, sweepLink } from "./watching.ts";
 
 export interface Diagnosis {
   subject: string;
@@ -182,7 +182,7 @@ async function walkEvent(
   const [first] = callers;
   if (!first) return;
   const live = subscriptionLinks(evidence, kind, callers, findings);
-  findings.push(...sweepLink(evidence, kind));
+  findings.push(...sweepLink(evidence, kind), ...floodLinks(evidence, kind));
 
   const recent = evidence.recentEvents(kind.name);
   if (live.length === 0) findings.push(...(await pollingLinks(evidence, kind, first, recent)));

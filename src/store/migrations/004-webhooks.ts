@@ -1,5 +1,6 @@
 import type { Generated } from "kysely";
 
+// The types below are those of today, with the columns that later migrations add and drop.
 export const up = `
   CREATE TABLE subscriptions (
     id TEXT PRIMARY KEY,
@@ -86,6 +87,8 @@ export type Outcome =
   /** It will be tried again. */
   | "failed"
   | "gave_up"
+  /** The receiver asked for a pause. The attempt does not count. */
+  | "throttled"
   /** The receiver answered 410 or 413. */
   | "declined"
   /** The access check said no, so nothing was sent. */
@@ -108,10 +111,14 @@ export interface Tables {
     rotatedAt: number | null;
     createdAt: number;
     expiresAt: number;
-    /** Events after this one are queued as they are recorded. */
+    /** Events after this one join its backlog as they are recorded. */
     liveAfter: number;
-    /** Events after this one, up to `liveAfter`, are still to be replayed. */
-    replayAfter: number | null;
+    /** The events that have had no attempt yet, as JSON: ranges of the log, in order. */
+    backlog: string;
+    /** Makes the `webhook-id` of its events, for clients that want those random. */
+    messageKey: string;
+    /** The end of the last pause that its receiver asked for. */
+    throttledUntil: number | null;
     lastDeliveryAt: number | null;
     lastError: Failure | null;
     failedSince: number | null;
@@ -120,9 +127,9 @@ export interface Tables {
     endedAt: number | null;
     endReason: EndReason | null;
   };
-  /** One row: the last event that has been queued for every subscription that wants it. */
+  /** One row: the last event that has been offered to every subscription that wants it. */
   fanOut: { throughSeq: number };
-  /** Messages not yet acknowledged or given up. Only an "event" has a `seq`; only the others have a `body`. */
+  /** Retries, redeliveries and control bodies. Only an "event" has a `seq`; only the others have a `body`. */
   outbox: {
     subscriptionId: string;
     kind: MessageKind;
@@ -131,8 +138,10 @@ export interface Tables {
     messageId: string | null;
     body: string | null;
     attempts: number;
-    /** 0 until the first attempt, which puts new events ahead of retries. */
+    /** 0 for "at once". */
     dueAt: number;
+    /** 1 once it has had its early retry. */
+    wasEarly: Generated<number>;
   };
   /** The delivery log. */
   attempts: {

@@ -21,6 +21,9 @@ export type PagePath = keyof typeof PAGES;
 export const DONE = {
   redelivered: "Queued. It is sent only if the subscriber may still see it. Reload to see the attempt.",
   tested: "A test event was queued. Reload to see the attempt.",
+  paused: "Paused. Its events are kept, and reach nobody until it is released.",
+  released: "Released. What was kept back is on its way.",
+  discarded: "Discarded. Those who missed any are told of a gap. A paused type stays paused.",
   revoked: "The connection was ended, with everything that it watched.",
 };
 

@@ -1,5 +1,6 @@
 import type { Activity, Hour } from "../../operator/activity.ts";
 import { counted } from "../../operator/finding.ts";
+import { holdInWords } from "../../operator/floods.ts";
 import type { EventHealth, Health } from "../../operator/health.ts";
 import { isoTime } from "../../runtime/clock.ts";
 import { type Content, type Html, html } from "../html.ts";
@@ -16,6 +17,7 @@ const TONES: Record<EventHealth["state"], Tone> = {
 export async function overviewPage(frame: Frame, health: Health, activity: Activity): Promise<Content> {
   const [hours, access] = await Promise.all([activity.lastDay(), health.accessErrors()]);
   const { waiting, oldestAt, failingSubscriptions } = health.backlog();
+  const events = health.events();
   const total = (field: "delivered" | "failed"): string =>
     hours.reduce((sum, hour) => sum + hour[field], 0).toLocaleString("en");
   const alarms = [
@@ -36,6 +38,18 @@ export async function overviewPage(frame: Frame, health: Health, activity: Activ
 
   return [
     alarms.map((alarm) => alarm && notice("bad", alarm)),
+    events.map(({ name, pausedAt, hold }) => [
+      pausedAt !== undefined &&
+        notice(
+          "warn",
+          html`<code>${name}</code> was paused ${frame.when(pausedAt)}. Its events reach nobody until it is released.`,
+        ),
+      hold &&
+        notice(
+          "warn",
+          html`<code>${name}</code> has ${counted(hold.count, "event")} held, the first ${frame.when(hold.since)}: ${holdInWords(hold)}.`,
+        ),
+    ]),
     card(html`<div class="row">
         <h1>Deliveries</h1>
         <p>${badge("good", `${total("delivered")} delivered`)} ${badge("bad", `${total("failed")} failed`)}</p>
@@ -45,27 +59,36 @@ export async function overviewPage(frame: Frame, health: Health, activity: Activ
         ${failingSubscriptions > 0 && html`${failing}.`}</p>`),
     card(
       html`<h2>Event types</h2>${table(
-        ["Event", "Found by", "State", "Last good sweep", "Last event", "Subscriptions"],
-        health
-          .events()
-          .map((event) => [
-            html`<code>${event.name}</code>`,
-            event.mode,
-            stateOf(frame, event),
-            event.mode === "pushed" ? "–" : frame.when(event.sweptAt),
-            frame.when(event.lastEventAt),
-            event.subscriptions,
-          ]),
+        ["Event", "Found by", "State", "Last good sweep", "Last event", "Subscriptions", "Actions"],
+        events.map((event) => [
+          html`<code>${event.name}</code>`,
+          event.mode,
+          stateOf(frame, event),
+          event.mode === "pushed" ? "–" : frame.when(event.sweptAt),
+          frame.when(event.lastEventAt),
+          event.subscriptions,
+          controlsOf(frame, event),
+        ]),
         "The config declares none.",
       )}`,
     ),
   ];
 }
 
-function stateOf(frame: Frame, { state, error, misfits }: EventHealth): Html {
+function stateOf(frame: Frame, { state, error, misfits, pausedAt, hold }: EventHealth): Html {
   return html`${badge(TONES[state], state)}
+    ${pausedAt !== undefined && badge("warn", "paused")}
+    ${hold && badge("warn", `${hold.count.toLocaleString("en")} held`)}
     ${misfits > 0 && frame.link("/admin/misfits", {}, counted(misfits, "misfit"))}
     ${error && html`<div class="muted">${error}</div>`}`;
+}
+
+function controlsOf(frame: Frame, { name: event, pausedAt, hold }: EventHealth): Content {
+  return [
+    pausedAt === undefined && frame.action("pause", { event }, "Pause"),
+    (pausedAt !== undefined || hold) && frame.action("release", { event }, "Release"),
+    html`<details><summary>Discard…</summary>${frame.action("discard", { event }, "Yes, drop what is unsent")}</details>`,
+  ];
 }
 
 // Lengths are percentages, so it fits any width without a script or a style of its own.

@@ -8,6 +8,7 @@ import type { Frame } from "./frame.ts";
 const OUTCOME_TONES: Record<Outcome, Tone> = {
   delivered: "good",
   failed: "warn",
+  throttled: "muted",
   gave_up: "bad",
   declined: "bad",
   refused: "muted",
@@ -69,7 +70,7 @@ export function subscriptionsPage(frame: Frame, listings: Listings): Content {
     listings.subscriptions(frame.before),
     ["Event", "For", "State", "Last delivered", "Actions"],
     (subscription) => {
-      const { id, lastError, expiresAt } = subscription;
+      const { id, lastError, expiresAt, throttledUntil } = subscription;
       const ended = subscription.endReason ?? (expiresAt <= frame.now && "lapsed");
       return [
         [code(subscription.name), aside(subscription.arguments !== "{}" && clipped(subscription.arguments))],
@@ -78,6 +79,8 @@ export function subscriptionsPage(frame: Frame, listings: Listings): Content {
           ? badge("muted", ended)
           : [
               lastError ? badge("bad", lastError) : badge("good", "live"),
+              (throttledUntil ?? 0) > frame.now &&
+                aside(html`asked to wait; resumes ${frame.when(throttledUntil)}`),
               aside(html`ends ${frame.when(expiresAt)}`),
             ],
         frame.when(subscription.lastDeliveryAt),

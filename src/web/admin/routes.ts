@@ -4,6 +4,7 @@ import { requireKey } from "../../auth/keys.ts";
 import type { Core } from "../../core.ts";
 import { invite, redeliver, revoke, sendTest } from "../../operator/actions.ts";
 import { Activity } from "../../operator/activity.ts";
+import { discard, pause, release } from "../../operator/floods.ts";
 import { Health } from "../../operator/health.ts";
 import { Listings } from "../../operator/listings.ts";
 import { Metrics } from "../../operator/metrics.ts";
@@ -102,7 +103,16 @@ function actionsOf(core: Core): Record<string, Action> {
     core.logger.info(params, `an admin ${done}`);
     return visit.redirect(visit.url(`${path}?${new URLSearchParams({ ...params, done })}`));
   };
+  const onEventType =
+    (act: typeof pause, done: keyof typeof DONE): Action =>
+    (visit, field) => {
+      act(core, field("event"));
+      return finish(visit, "/admin", done, { event: field("event") });
+    };
   return {
+    pause: onEventType(pause, "paused"),
+    release: onEventType(release, "released"),
+    discard: onEventType(discard, "discarded"),
     redeliver(visit, field) {
       redeliver(core, field("subscription"), Number(field("seq")));
       return finish(visit, "/admin/deliveries", "redelivered", { subscription: field("subscription") });

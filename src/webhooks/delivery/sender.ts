@@ -1,193 +1,245 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { ANSWER_LIFE_MS } from "../../feed/access.ts";
+/**
+ * How an event in the log becomes a POST.
+ *
+ * 1. The fan-out adds it to the backlog of each subscription that asks for it. A backlog is a few ranges of the
+ *    log, in memory, so an import costs each subscription one range, and nothing is written before sending.
+ * 2. Subscriptions take turns, one POST each. Those that are up to date go first, then those that are behind, then
+ *    those in trouble. The later ones can never use up the connections that the earlier ones need.
+ * 3. A turn that has nothing ready reads a small batch and checks access to it. The batch comes from the oldest
+ *    end of the backlog, from the newest end once the subscription is behind, or from the retries that are due,
+ *    in rotation. What is not sent within half a second goes back, to be checked again.
+ * 4. The answer decides. A 2xx, 410 or 413 ends the delivery. A 429, or a 503 with `Retry-After`, puts the event
+ *    back, rests the subscription and slows it to its origin's pace. Anything else makes the event a row of the
+ *    outbox, which is retried by the schedule, and once early when the receiver answers again.
+ * 5. A checkpoint writes all of this down a moment later. After a crash, whatever it missed is sent again.
+ *
+ * What always holds: nothing leaves without a fresh access check, every owed event is in a backlog or the outbox
+ * as stored, and no cursor passes an owed event other than the one that it comes with.
+ *
+ * Say 20,000 rows are imported and a person then opens a ticket. Their team's subscription has the backlog
+ * (0, 20001]. It sends 1 to 4, then 20001 down to 19998, then 5 to 8, with a cursor that stays below the oldest
+ * unsent. Another team's subscription has the same range, is refused the 20,000 in batches, and posts nothing.
+ */
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { Unanswered } from "../../feed/refusal.ts";
-import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
+import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import type { WebhookClient } from "../http/client.ts";
-import type { Outbox, Pending } from "../subscriptions/outbox.ts";
-import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { Courier } from "./courier.ts";
-import { Lane } from "./lane.ts";
-import { type Ledger, messageKey } from "./ledger.ts";
-import { type Health, Slots } from "./slots.ts";
+import type { Catalog } from "../../source/catalog.ts";
+import type { Deliveries } from "../subscriptions/registrar.ts";
+import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
+import { type DeliveryAttempt, RETRY_SPREAD } from "./attempt.ts";
+import { Concurrency, PRIORITIES, type Priority } from "./concurrency.ts";
+import { FanOut } from "./fan-out.ts";
+import { Outage } from "./outage.ts";
+import { Pace } from "./pace.ts";
+import { type Origin, Receiver, type ReceiverParts } from "./receiver.ts";
+import { type QueueParts, SubscriptionQueue } from "./subscription-queue.ts";
 
-/** Attempts at once for one subscription, so that one that hangs does not hold up the next. */
-const LANE_WIDTH = 4;
-const MAX_BATCH = 64;
-/** Parcels packed ahead over all lanes: about what can be sent before their access check is too old. */
-const PACKED_AHEAD = 3000;
-/** A lane rests while this many of its results wait for the store. */
-const MAX_UNWRITTEN = 512;
+/** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
+const HEAD_START_MS = 200;
+/** Until access is checked again, when the host gave no answer. */
 const HOLD_MS = SECOND;
 const STOP_GRACE_MS = 2 * SECOND;
+const MAX_ORIGINS = 1000;
 
-interface Parts {
-  poster: WebhookClient;
-  outbox: Outbox;
-  ledger: Ledger;
-  courier: Courier;
-  subscriptions: Subscriptions;
-  clock: Clock;
+interface Parts extends QueueParts, ReceiverParts {
+  catalog: Catalog;
   logger: Logger;
 }
 
-/** Empties the outbox fairly: subscriptions take turns, one attempt each, and troubled receivers queue apart. */
-export class Sender {
-  readonly #lanes = new Map<string, Lane>();
-  // Sets keep insertion order, which makes them queues that a lane cannot join twice.
-  readonly #queues = { healthy: new Set<Lane>(), troubled: new Set<Lane>() };
-  readonly #slots = new Slots();
+export class Sender implements Deliveries {
+  readonly #receivers = new Map<string, Receiver>();
+  readonly #origins: LRUCache<string, Origin>;
+  // Sets keep insertion order, which makes them lines that nobody can join twice.
+  readonly #lines: Record<Priority, Set<Receiver>> = {
+    prompt: new Set(),
+    behind: new Set(),
+    troubled: new Set(),
+  };
+  readonly #concurrency = new Concurrency(() => this.#giveTurns());
+  readonly #fanOut: FanOut;
   #running = false;
+  #areTurnsComing = false;
 
   constructor(private readonly parts: Parts) {
-    // Deferred, so that packing never starts in the middle of a commit's other effects.
-    parts.outbox.onAdd((id) => queueMicrotask(() => this.#wake(id)));
-    parts.ledger.onWritten((results) => {
-      const stirred = results.filter(
-        ({ subscription, outcome }) => outcome === "failed" || this.#lanes.get(subscription.id)?.awaitsLedger,
-      );
-      for (const id of new Set(stirred.map(({ subscription }) => subscription.id))) this.#wake(id);
+    const { log, catalog, subscriptions, outbox, checkpoint, pauses, clock, logger } = parts;
+    const queueOf = (subscription: Subscription): SubscriptionQueue => this.#receiverOf(subscription).queue;
+    this.#fanOut = new FanOut({ log, catalog, subscriptions, checkpoint, logger, queueOf });
+    this.#origins = new LRUCache({
+      max: MAX_ORIGINS,
+      memoMethod: (): Origin => ({
+        pace: new Pace(clock, (receiver) => this.#lineUp(receiver)),
+        outage: new Outage(clock, (receiver) => receiver.probe()),
+      }),
+    });
+    subscriptions.onEnd((id) => this.#drop(id));
+    // Deferred until the commit's other effects have shown whether the subscription is still live.
+    outbox.onAdd((id) => queueMicrotask(() => this.#lookAtOutbox(id)));
+    checkpoint.onWritten(() => this.#giveTurns());
+    pauses.onChange(() => {
+      if (this.#running) this.#applyDiscards();
+      for (const { queue } of this.#receivers.values()) queue.notePauses();
     });
   }
 
   start(): void {
     this.#running = true;
+    for (const subscription of this.parts.subscriptions.all())
+      if (subscription.backlog !== "[]") this.#lineUp(this.#receiverOf(subscription));
+    this.#fanOut.start();
     this.sweep();
   }
 
-  /** Looks at every subscription with something pending. Alarms do this on time; the sweep is their floor. */
+  /** Looks at every subscription that has retries. Alarms do this on time, unless the wall clock was set. */
   sweep(): void {
-    for (const id of this.parts.outbox.owners()) this.#wake(id);
+    const { outbox, clock, retrySeconds } = this.parts;
+    for (const id of outbox.owners()) this.#lookAtOutbox(id);
+    // A clock that was set back must not stretch a one-minute wait to an hour.
+    const latest = retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND * (1 + RETRY_SPREAD)));
+    for (const id of outbox.limitWaits(latest)) this.#lookAtOutbox(id);
   }
 
-  /** Sends a subscription nothing for a while. */
-  pause(id: string, ms: number): void {
-    if (!this.#running) return;
-    const lane = this.#laneOf(id);
-    lane.paused = true;
-    this.#setAlarm(lane, ms);
-  }
-
-  /** Gives attempts under way a moment to finish. The rest stay in the outbox for the next start. */
+  /** Gives attempts under way a moment to finish. The rest stay owed, for the next start. */
   async stop(): Promise<void> {
     this.#running = false;
-    for (let waited = 0; this.#slots.open > 0 && waited < STOP_GRACE_MS; waited += 10) await sleep(10);
-    await this.parts.poster.close();
-    for (const lane of this.#lanes.values()) lane.cancelAlarm?.();
+    this.#fanOut.stop();
+    for (let waited = 0; this.#concurrency.posts > 0 && waited < STOP_GRACE_MS; waited += 10) await sleep(10);
+    await this.parts.client.close();
+    for (const receiver of this.#receivers.values()) receiver.close();
   }
 
-  #laneOf(id: string): Lane {
-    const lane = this.#lanes.get(id) ?? new Lane(id);
-    this.#lanes.set(id, lane);
-    return lane;
+  begin(subscription: Subscription): void {
+    this.#drop(subscription.id);
+    this.#receiverOf(subscription).rest(HEAD_START_MS);
   }
 
-  #wake(id: string): void {
-    if (!this.#running) return;
-    const lane = this.#laneOf(id);
-    lane.lookAgain();
-    this.#enqueue(lane);
-    this.#pump();
+  unsent(subscription: Subscription): Range[] {
+    const { log, checkpoint } = this.parts;
+    const notOffered = log.rangeOf(subscription.name, Math.max(subscription.liveAfter, checkpoint.through));
+    return [...this.#receiverOf(subscription).queue.unsent(), ...notOffered];
   }
 
-  /** Puts a lane in the queue that fits its health, if it has something to send and room to send it. */
-  #enqueue(lane: Lane): void {
-    if (lane.packing || lane.paused || lane.sending.size >= LANE_WIDTH) return;
-    if (lane.packed.length > 0 || lane.mayHaveDue) {
-      const isHealthy = lane.slow === 0 && this.parts.subscriptions.live(lane.id)?.lastError === null;
-      this.#queues[isHealthy ? "troubled" : "healthy"].delete(lane);
-      this.#queues[isHealthy ? "healthy" : "troubled"].add(lane);
-    } else if (lane.sending.size === 0 && !lane.cancelAlarm && !lane.awaitsLedger)
-      this.#lanes.delete(lane.id);
+  watermark(subscription: Subscription): number {
+    return this.#receiverOf(subscription).queue.watermark;
   }
 
-  #pump(): void {
-    for (const health of ["healthy", "troubled"] as const) {
-      const queue = this.#queues[health];
-      for (const lane of queue) {
-        if (!this.#running || !this.#slots.hasRoom(health)) break;
-        queue.delete(lane);
-        if (!lane.paused) void this.#takeTurn(lane, health);
-      }
+  throttledMs(subscription: Subscription): number {
+    return this.#receiverOf(subscription).throttledMs;
+  }
+
+  /** Carries out the operator's discards. Until then, their event types count as paused. */
+  #applyDiscards(): void {
+    const { store, pauses, subscriptions, checkpoint } = this.parts;
+    for (const discard of pauses.unappliedDiscards()) {
+      const { name, throughSeq, hadHeld } = discard;
+      this.#fanOut.catchUp();
+      checkpoint.write();
+      store.transaction(() => {
+        for (const subscription of subscriptions.all().filter((live) => live.name === name)) {
+          const { queue } = this.#receiverOf(subscription);
+          if (hadHeld || queue.owesThrough(throughSeq)) subscriptions.announceGap(subscription);
+          queue.discardThrough(throughSeq);
+        }
+        pauses.noteApplied(discard);
+      });
     }
   }
 
-  async #takeTurn(lane: Lane, health: Health): Promise<void> {
-    const { courier, clock, logger } = this.parts;
-    const release = this.#slots.take(health, () => {
-      lane.slow++;
-      this.#enqueue(lane);
-      this.#pump();
-    });
-    let key: string | number | undefined;
-    try {
-      if (lane.packed.length === 0 || Math.abs(clock.now() - lane.packedAt) > ANSWER_LIFE_MS)
-        await this.#pack(lane);
-      const parcel = lane.packed.shift();
-      if (parcel && this.#running) {
-        key = messageKey(parcel.pending);
-        lane.sending.add(key);
-        this.#enqueue(lane);
-        queueMicrotask(() => this.#pump());
-        await courier.deliver(parcel);
+  #receiverOf(subscription: SubscriptionRecord): Receiver {
+    const known = this.#receivers.get(subscription.id);
+    if (known) return known;
+    const lineUp = (): void => this.#lineUp(receiver);
+    const queue = new SubscriptionQueue(subscription, this.parts, lineUp);
+    const receiver = new Receiver(
+      queue,
+      this.#origins.memo(new URL(subscription.url).origin),
+      this.parts,
+      lineUp,
+    );
+    this.#receivers.set(subscription.id, receiver);
+    return receiver;
+  }
+
+  #drop(id: string): void {
+    this.#receivers.get(id)?.close();
+    this.#receivers.delete(id);
+  }
+
+  #lookAtOutbox(id: string): void {
+    if (!this.#running) return;
+    const { subscriptions, outbox } = this.parts;
+    const subscription = subscriptions.live(id) ?? subscriptions.record(id);
+    if (subscription) this.#receiverOf(subscription).queue.noteOutbox();
+    else outbox.clear(id);
+  }
+
+  #lineUp(receiver: Receiver): void {
+    const { subscription, hasOutbox, isClosed } = receiver.queue;
+    // An ended subscription has a receiver only until its `terminated` is out.
+    if (subscription.endedAt !== null && !hasOutbox && !isClosed) this.#drop(subscription.id);
+    if (!this.#running || !receiver.wantsTurn()) return;
+    const { priority } = receiver;
+    for (const other of PRIORITIES) if (other !== priority) this.#lines[other].delete(receiver);
+    this.#lines[priority].add(receiver);
+    // Deferred, so that a turn never starts in the middle of a commit's effects, or of another turn.
+    if (!this.#areTurnsComing) queueMicrotask(() => this.#giveTurns());
+    this.#areTurnsComing = true;
+  }
+
+  #giveTurns(): void {
+    this.#areTurnsComing = true;
+    for (const priority of PRIORITIES) {
+      const line = this.#lines[priority];
+      for (const receiver of line) {
+        if (!this.#running || this.parts.checkpoint.isOverdue || !this.#concurrency.mayBegin(priority)) break;
+        line.delete(receiver);
+        if (receiver.wantsTurn()) void this.#takeTurn(receiver, priority);
       }
+    }
+    this.#areTurnsComing = false;
+  }
+
+  async #takeTurn(receiver: Receiver, priority: Priority): Promise<void> {
+    const end = this.#concurrency.begin(priority);
+    try {
+      const attempt = receiver.queue.take() ?? (await this.#load(receiver, priority));
+      if (attempt) await this.#post(receiver, attempt);
+      // A run of refused events touches no socket, and would otherwise never let the event loop turn.
+      else await nextTurn();
     } catch (error) {
-      if (!(error instanceof Unanswered))
-        logger.error({ error: messageOf(error) }, "cannot deliver; trying again");
-      Object.assign(lane, { packed: [], mayHaveDue: false });
-      this.#setAlarm(lane, HOLD_MS);
+      if (!(error instanceof Unanswered) && this.#running)
+        this.parts.logger.error({ error: messageOf(error) }, "cannot deliver; trying again");
+      if (this.#running && !receiver.queue.isClosed) receiver.rest(HOLD_MS);
     }
-    if (key !== undefined) lane.sending.delete(key);
-    // A parcel whose subscription had ended leaves no result to wait for.
-    if (lane.awaitsLedger && lane.sending.size === 0 && !this.parts.ledger.unwritten(lane.id))
-      lane.lookAgain();
-    if (release()) lane.slow--;
-    this.#enqueue(lane);
-    this.#pump();
+    end();
+    this.#lineUp(receiver);
+    if (!this.#areTurnsComing) this.#giveTurns();
   }
 
-  async #pack(lane: Lane): Promise<void> {
-    const from = lane.packed.length === 0 ? lane.bookmark : undefined;
-    Object.assign(lane, { packed: [], bookmark: undefined, packing: true, mayHaveDue: false });
+  /** Loads the next batch, and takes its first attempt unless the wait for the host has changed things. */
+  async #load(receiver: Receiver, priority: Priority): Promise<DeliveryAttempt | undefined> {
+    receiver.isLoading = true;
     try {
-      const limit = Math.min(MAX_BATCH, Math.ceil(PACKED_AHEAD / this.#lanes.size));
-      // One more than fits shows whether there is more.
-      const due = this.#takeDue(lane, from, limit + 1);
-      if (due.length === 0) return;
-      lane.packed = await this.parts.courier.pack(lane.id, due.slice(0, limit));
-      lane.packedAt = this.parts.clock.now();
-      if (!lane.mayHaveDue) lane.bookmark = lane.packed.at(-1)?.pending;
-      lane.mayHaveDue ||= lane.packed.length < due.length;
+      await receiver.queue.loadBatch();
     } finally {
-      lane.packing = false;
+      receiver.isLoading = false;
     }
+    const mayPost = this.#running && this.#concurrency.mayPost(priority) && receiver.wantsTurn();
+    return mayPost ? receiver.queue.take() : undefined;
   }
 
-  /** The lane's next due messages. If it reaches one that is not due yet, it sets the alarm for that. */
-  #takeDue(lane: Lane, from: Pending | undefined, limit: number): Pending[] {
-    const { outbox, ledger, clock } = this.parts;
-    const unwritten = ledger.unwritten(lane.id);
-    const now = clock.now();
-    const due: Pending[] = [];
-    lane.awaitsLedger ||= unwritten !== undefined || lane.sending.size > 0;
-    if ((unwritten?.size ?? 0) >= MAX_UNWRITTEN) return due;
-    for (const pending of outbox.inDueOrder(lane.id, from)) {
-      const key = messageKey(pending);
-      if (lane.sending.has(key) || unwritten?.has(key)) continue;
-      // No longer than a timer can count, which a clock that was set far back would ask for.
-      if (pending.dueAt > now) this.#setAlarm(lane, Math.min(pending.dueAt - now, DAY));
-      if (pending.dueAt > now || due.push(pending) === limit) break;
+  async #post(receiver: Receiver, attempt: DeliveryAttempt): Promise<void> {
+    const { subscriptions, clock } = this.parts;
+    const { subscription } = receiver.queue;
+    if (subscription.endedAt === null && subscription.expiresAt <= clock.now()) {
+      receiver.queue.putBack([attempt.message]);
+      return subscriptions.end([subscription], "lapsed");
     }
-    return due;
-  }
-
-  #setAlarm(lane: Lane, ms: number): void {
-    lane.cancelAlarm?.();
-    if (!this.#running) return;
-    lane.cancelAlarm = this.parts.clock.after(ms, () => {
-      Object.assign(lane, { cancelAlarm: undefined, paused: false });
-      this.#wake(lane.id);
-    });
+    this.#concurrency.posts++;
+    const posted = receiver.post(attempt);
+    this.#lineUp(receiver);
+    await posted.finally(() => this.#concurrency.posts--);
   }
 }

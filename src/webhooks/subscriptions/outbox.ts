@@ -12,12 +12,12 @@ import type { SubscriptionRecord } from "./subscription.ts";
 export type Pending = Selectable<Tables["outbox"]>;
 
 type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
-type Place = Pick<Pending, "dueAt" | "seq">;
+type Retry = Key & Pick<Pending, "attempts" | "dueAt">;
 type Owner = Pick<Pending, "subscriptionId">;
 
 function statements(store: Store) {
   return {
-    add: store.prepare((db, p: Params<Omit<Pending, "attempts" | "dueAt">>) =>
+    add: store.prepare((db, p: Params<Omit<Pending, "attempts" | "dueAt" | "wasEarly">>) =>
       db
         .insertInto("outbox")
         .values({
@@ -39,7 +39,27 @@ function statements(store: Store) {
           }),
         ),
     ),
-    postpone: store.prepare((db, p: Params<Key & { attempts: number; dueAt: number }>) =>
+    addRetry: store.prepare((db, p: Params<Retry>) =>
+      db
+        .insertInto("outbox")
+        .values({
+          subscriptionId: p.subscriptionId,
+          kind: p.kind,
+          seq: p.seq,
+          messageId: p.messageId,
+          attempts: p.attempts,
+          dueAt: p.dueAt,
+        })
+        .onConflict((conflict) => conflict.doNothing()),
+    ),
+    retryEarly: store.prepare((db, p: Params<Owner & { count: number }>) => ({
+      compile: () =>
+        sql`UPDATE outbox SET dueAt = 0, wasEarly = 1 WHERE subscriptionId = ${p.subscriptionId} AND (kind, seq) IN (
+          SELECT kind, seq FROM outbox WHERE subscriptionId = ${p.subscriptionId} AND dueAt > 0 AND attempts > 0 AND NOT wasEarly
+          ORDER BY kind, seq LIMIT ${p.count}
+        )`.compile(db),
+    })),
+    postpone: store.prepare((db, p: Params<Retry>) =>
       db
         .updateTable("outbox")
         .set({ attempts: p.attempts, dueAt: p.dueAt })
@@ -48,13 +68,14 @@ function statements(store: Store) {
         .where("seq", "=", p.seq)
         .where("messageId", "is", p.messageId),
     ),
-    hasten: store.prepare((db, p: Params<{ latest: string }>) => {
+    limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
       const latest = sql<number>`${p.latest} ->> (attempts - 1)`;
       return db
         .updateTable("outbox")
         .set({ dueAt: latest })
         .where("attempts", ">", 0)
-        .where("dueAt", ">", latest);
+        .where("dueAt", ">", latest)
+        .returning("subscriptionId");
     }),
     remove: store.prepare((db, p: Params<Key>) =>
       db
@@ -73,28 +94,46 @@ function statements(store: Store) {
     clear: store.prepare((db, p: Params<Owner>) =>
       db.deleteFrom("outbox").where("subscriptionId", "=", p.subscriptionId),
     ),
-    inDueOrder: store.prepare((db, p: Params<Owner & Place>) =>
+    removeEvents: store.prepare((db, p: Params<Owner & { through: number }>) =>
+      db
+        .deleteFrom("outbox")
+        .where("subscriptionId", "=", p.subscriptionId)
+        .where("kind", "=", "event")
+        .where("seq", "<=", p.through),
+    ),
+    inDueOrder: store.prepare((db, p: Params<Owner>) =>
       db
         .selectFrom("outbox")
         .selectAll()
         .where("subscriptionId", "=", p.subscriptionId)
-        .where((eb) => eb(eb.refTuple("dueAt", "seq"), ">=", eb.tuple(p.dueAt, p.seq)))
         .orderBy("dueAt")
         .orderBy("seq"),
     ),
-    eventsInOrder: store.prepare((db, p: Params<Owner>) =>
+    nonEvents: store.prepare((db, p: Params<Owner>) =>
+      db
+        .selectFrom("outbox")
+        .selectAll()
+        .where("subscriptionId", "=", p.subscriptionId)
+        .where("kind", "in", ["gap", "terminated", "test"]),
+    ),
+    any: store.prepare((db, p: Params<Owner>) =>
+      db.selectFrom("outbox").select("seq").where("subscriptionId", "=", p.subscriptionId).limit(1),
+    ),
+    eventsFrom: store.prepare((db, p: Params<Owner & { seq: number }>) =>
       db
         .selectFrom("outbox")
         .select("seq")
         .where("subscriptionId", "=", p.subscriptionId)
         .where("kind", "=", "event")
-        .orderBy("seq"),
+        .where("seq", ">=", p.seq)
+        .orderBy("seq")
+        .limit(2),
     ),
     owners: store.prepare((db) => db.selectFrom("outbox").select("subscriptionId").distinct()),
   };
 }
 
-/** The durable queue of everything that is owed to a receiver. */
+/** The messages that are stored one by one: retries, redeliveries and bodies that are not events. */
 export class Outbox {
   readonly #sql: ReturnType<typeof statements>;
   #onAdd: (subscriptionId: string) => void = () => {};
@@ -108,13 +147,10 @@ export class Outbox {
     this.#onAdd = listener;
   }
 
-  /** The `add` methods belong inside a transaction. */
-  addEvents({ id, client }: SubscriptionRecord, seqs: number[]): void {
-    if (seqs.length === 0) return;
-    for (const seq of seqs) {
-      const messageId = CLIENT_PROFILES[client].randomWebhookIds ? `msg_${randomUUID()}` : null;
-      this.#sql.add.run({ subscriptionId: id, kind: "event", seq, messageId, body: null });
-    }
+  /** An event that the operator wants sent again. The `add` methods belong inside a transaction. */
+  addRedelivery({ id, client }: SubscriptionRecord, seq: number): void {
+    const messageId = CLIENT_PROFILES[client].randomWebhookIds ? `msg_${randomUUID()}` : null;
+    this.#sql.add.run({ subscriptionId: id, kind: "event", seq, messageId, body: null });
     this.store.afterCommit(() => this.#onAdd(id));
   }
 
@@ -128,17 +164,35 @@ export class Outbox {
     this.#addBody(id, "test", occurrence.eventId, occurrence);
   }
 
-  postpone(pending: Pending, dueAt: number): void {
-    this.#sql.postpone.run({ ...pending, attempts: pending.attempts + 1, dueAt });
+  /** An event out of the backlog that has to wait. */
+  addRetry(retry: Retry): void {
+    this.#sql.addRetry.run(retry);
   }
 
-  /** Brings each retry forward to `latest` at the most, which holds a time for the first retry, the second, … */
-  hasten(latest: number[]): void {
-    this.#sql.hasten.run({ latest: JSON.stringify(latest) });
+  postpone(retry: Retry): void {
+    this.#sql.postpone.run(retry);
   }
 
-  remove(pending: Pending): void {
-    this.#sql.remove.run(pending);
+  /** Makes up to `count` retries due now, of those that have not had this once already. */
+  retryEarly(subscriptionId: string, count: number): void {
+    this.#sql.retryEarly.run({ subscriptionId, count });
+  }
+
+  /**
+   * Brings each retry forward to `latest` at the most, which holds a time for the first retry, the second, …
+   * Returns the subscriptions that this touched.
+   */
+  limitWaits(latest: number[]): Set<string> {
+    const moved = this.#sql.limitWaits.all({ latest: JSON.stringify(latest) });
+    return new Set(moved.map(({ subscriptionId }) => subscriptionId));
+  }
+
+  remove(key: Key): void {
+    this.#sql.remove.run(key);
+  }
+
+  removeEvents(subscriptionId: string, through: number): void {
+    this.#sql.removeEvents.run({ subscriptionId, through });
   }
 
   /** Gives what one subscription has pending to the one that replaces it. */
@@ -150,13 +204,22 @@ export class Outbox {
     this.#sql.clear.run({ subscriptionId });
   }
 
-  /** First attempts in log order, then retries as they fall due: all, or from a message on. */
-  inDueOrder(subscriptionId: string, { dueAt, seq }: Place = { dueAt: 0, seq: 0 }): Iterable<Pending> {
-    return this.#sql.inDueOrder.iterate({ subscriptionId, dueAt, seq });
+  inDueOrder(subscriptionId: string, { withEvents }: { withEvents: boolean }): Iterable<Pending> {
+    if (withEvents) return this.#sql.inDueOrder.iterate({ subscriptionId });
+    return this.#sql.nonEvents.all({ subscriptionId }).sort((a, b) => a.dueAt - b.dueAt);
   }
 
-  eventsInOrder(subscriptionId: string): Iterable<{ seq: number }> {
-    return this.#sql.eventsInOrder.iterate({ subscriptionId });
+  hasAny(subscriptionId: string): boolean {
+    return this.#sql.any.get({ subscriptionId }) !== undefined;
+  }
+
+  hasEvent(subscriptionId: string, seq: number): boolean {
+    return this.#sql.eventsFrom.get({ subscriptionId, seq })?.seq === seq;
+  }
+
+  /** The first two. */
+  oldestEvents(subscriptionId: string): number[] {
+    return this.#sql.eventsFrom.all({ subscriptionId, seq: 0 }).map(({ seq }) => seq);
   }
 
   /** The ids of the subscriptions that have anything pending. */

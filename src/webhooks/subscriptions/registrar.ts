@@ -7,19 +7,18 @@ import type { ClientKind } from "../../feed/client-profiles.ts";
 import type { Feed } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
+import type { Pauses } from "../../feed/pauses.ts";
 import { connectionEnded, noSuchEvent, Unanswered } from "../../feed/refusal.ts";
 import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
+import { randomToken } from "../../runtime/tokens.ts";
 import type { Store } from "../../store/store.ts";
-import type { Sender } from "../delivery/sender.ts";
-import { type WatermarkParts, watermarkOf } from "../delivery/watermark.ts";
 import { checkCallback } from "./callback.ts";
+import type { Outbox } from "./outbox.ts";
 import { checkHoldings, checkRoom, type QuotaParts } from "./quota.ts";
-import { keyOf, NO_PAST, type Subscription, type SubscriptionKey } from "./subscription.ts";
+import { keyOf, NO_PAST, type Range, type Subscription, type SubscriptionKey } from "./subscription.ts";
 import type { Verifier } from "./verifier.ts";
 
-/** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
-const HEAD_START_MS = 200;
 const REFRESH_PATIENCE_MS = SECOND;
 
 type Draft = SubscriptionKey & Pick<Subscription, "client" | "watch">;
@@ -29,15 +28,30 @@ export interface Subscribed {
   cursor: string;
   truncated: boolean;
   isRefresh: boolean;
+  /** About how long deliveries are still held back, because the receiver asked for that. */
+  throttledMs: number;
 }
 
-interface Parts extends QuotaParts, WatermarkParts {
+/** What the registrar needs of the sender. */
+export interface Deliveries {
+  /** Takes up a subscription that has just been stored. */
+  begin(subscription: Subscription): void;
+  /** The events that have had no attempt yet. */
+  unsent(subscription: Subscription): Range[];
+  /** The place in the log up to which the subscription is owed nothing more. */
+  watermark(subscription: Subscription): number;
+  throttledMs(subscription: Subscription): number;
+}
+
+interface Parts extends QuotaParts {
   store: Store;
   log: EventLog;
   history: History;
+  pauses: Pauses;
   feed: Feed;
   verifier: Verifier;
-  sender: Sender;
+  outbox: Outbox;
+  deliveries: Deliveries;
   findCaller: FindCaller;
   clock: Clock;
 }
@@ -88,18 +102,22 @@ export class Registrar {
   #refresh(subscription: Subscription, caller: Caller, request: SubscribeRequest): Subscribed {
     const truncated = subscription.missedAt !== null;
     this.parts.subscriptions.renew(subscription, request.delivery.secret, this.#leaseEnd(caller, request));
-    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: true };
+    const throttledMs = this.parts.deliveries.throttledMs(subscription);
+    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: true, throttledMs };
   }
 
   #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
-    const { store, log, feed, access, subscriptions, outbox, fanOut, sender, clock } = this.parts;
+    const { store, log, feed, pauses, access, subscriptions, outbox, deliveries, clock } = this.parts;
     if (!this.parts.findCaller(caller.connectionId)) throw connectionEnded();
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const start = feed.startOf(caller, draft.watch, request);
+    const start = pauses.skipDiscarded(draft.name, feed.startOf(caller, draft.watch, request));
     const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
-    const after = Math.min(start.after, ...replaced.map((old) => fanOut.queuedThrough(old)));
+    const backlog = [
+      ...log.rangeOf(draft.name, start.after),
+      ...replaced.flatMap((old) => deliveries.unsent(old)),
+    ];
     const subscription: Subscription = {
       ...draft,
       ...NO_PAST,
@@ -108,7 +126,8 @@ export class Registrar {
       createdAt: clock.now(),
       expiresAt: this.#leaseEnd(caller, request),
       liveAfter: log.head,
-      replayAfter: after < log.head ? after : null,
+      backlog: JSON.stringify(backlog.sort((a, b) => a.after - b.after)),
+      messageKey: replaced[0]?.messageKey ?? randomToken(16),
     };
     store.transaction(() => {
       subscriptions.create(subscription);
@@ -116,9 +135,14 @@ export class Registrar {
       subscriptions.end(replaced, "replaced");
     });
     access.forgetShared();
-    sender.pause(subscription.id, HEAD_START_MS);
-    fanOut.replay(subscription);
-    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: false };
+    deliveries.begin(subscription);
+    return {
+      subscription,
+      cursor: this.#cursorOf(subscription),
+      truncated,
+      isRefresh: false,
+      throttledMs: 0,
+    };
   }
 
   /** The same watch, made before the person consented again to the same client. */
@@ -137,7 +161,7 @@ export class Registrar {
   }
 
   #cursorOf(subscription: Subscription): string {
-    return this.parts.history.cursorAt(watermarkOf(this.parts, subscription).seq);
+    return this.parts.history.cursorAt(this.parts.deliveries.watermark(subscription));
   }
 }
 

@@ -17,6 +17,19 @@ export type Subscription = SubscriptionRecord & { watch: Watch };
 /** What makes two requests the same subscription, and the id derived from that. */
 export type SubscriptionKey = Pick<SubscriptionRecord, "id" | "connectionId" | "url" | "name" | "arguments">;
 
+/** The events after `after` and up to `through`, of which at most about `count` are owed. */
+export interface Range {
+  after: number;
+  through: number;
+  count: number;
+}
+
+/** How a subscription's deliveries have been going. */
+export type Status = Pick<
+  SubscriptionRecord,
+  "lastDeliveryAt" | "lastError" | "failedSince" | "missedAt" | "throttledUntil"
+>;
+
 /** The fields of a subscription to which nothing has happened yet. */
 export const NO_PAST = {
   oldSecret: null,
@@ -25,6 +38,7 @@ export const NO_PAST = {
   lastError: null,
   failedSince: null,
   missedAt: null,
+  throttledUntil: null,
   endedAt: null,
   endReason: null,
 };

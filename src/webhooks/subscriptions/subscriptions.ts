@@ -6,7 +6,7 @@ import type { EndReason } from "../../store/migrations/004-webhooks.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "./outbox.ts";
-import { type Subscription, type SubscriptionRecord, terminationOf } from "./subscription.ts";
+import { type Status, type Subscription, type SubscriptionRecord, terminationOf } from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
 type Lease = Pick<SubscriptionRecord, "id" | "secret" | "oldSecret" | "rotatedAt" | "expiresAt">;
@@ -26,7 +26,8 @@ function statements(store: Store) {
         createdAt: p.createdAt,
         expiresAt: p.expiresAt,
         liveAfter: p.liveAfter,
-        replayAfter: p.replayAfter,
+        backlog: p.backlog,
+        messageKey: p.messageKey,
       }),
     ),
     renew: store.prepare((db, p: Params<Lease>) =>
@@ -38,6 +39,21 @@ function statements(store: Store) {
           rotatedAt: p.rotatedAt,
           expiresAt: p.expiresAt,
           missedAt: null,
+        })
+        .where("id", "=", p.id),
+    ),
+    saveBacklog: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "backlog">>) =>
+      db.updateTable("subscriptions").set({ backlog: p.backlog }).where("id", "=", p.id),
+    ),
+    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) =>
+      db
+        .updateTable("subscriptions")
+        .set({
+          lastDeliveryAt: p.lastDeliveryAt,
+          lastError: p.lastError,
+          failedSince: p.failedSince,
+          missedAt: p.missedAt,
+          throttledUntil: p.throttledUntil,
         })
         .where("id", "=", p.id),
     ),
@@ -66,6 +82,7 @@ export class Subscriptions {
   readonly #sql: ReturnType<typeof statements>;
   readonly #live = new Map<string, Subscription>();
   readonly #byOwner = new Groups<Subscription>();
+  #onEnd: (id: string) => void = () => {};
 
   constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
     this.#sql = statements(parts.store);
@@ -73,6 +90,11 @@ export class Subscriptions {
 
   get count(): number {
     return this.#live.size;
+  }
+
+  /** The sender's way of hearing, after the commit, that a subscription has ended. */
+  onEnd(listener: (id: string) => void): void {
+    this.#onEnd = listener;
   }
 
   all(): Subscription[] {
@@ -127,6 +149,21 @@ export class Subscriptions {
     Object.assign(subscription, rotation, { expiresAt, missedAt: null });
   }
 
+  /** Inside a transaction. */
+  saveBacklog(subscription: SubscriptionRecord, backlog: string): void {
+    if (backlog === subscription.backlog) return;
+    this.#sql.saveBacklog.run({ id: subscription.id, backlog });
+    this.parts.store.afterCommit(() => Object.assign(subscription, { backlog }));
+  }
+
+  /** Inside a transaction. */
+  saveStatus(subscription: SubscriptionRecord, status: Status): void {
+    this.#sql.saveStatus.run({ id: subscription.id, ...status });
+    this.parts.store.afterCommit(() => Object.assign(subscription, status));
+    // The news of a missed event waits until the receiver answers again, or it would be given up as well.
+    if (status.missedAt !== null && status.lastError === null) this.announceGap(subscription);
+  }
+
   /** Inside a transaction: tells of skipped events, by a `gap` body where the client takes one, or else at its next refresh. */
   announceGap(subscription: SubscriptionRecord): void {
     const { store, outbox, clock } = this.parts;
@@ -167,6 +204,7 @@ export class Subscriptions {
 
   #forget({ id, name, endReason }: SubscriptionRecord): void {
     this.parts.logger.info({ subscription: id, event: name, reason: endReason }, "subscription ended");
+    this.#onEnd(id);
     const subscription = this.#live.get(id);
     if (!subscription) return;
     this.#live.delete(id);

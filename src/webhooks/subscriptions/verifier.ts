@@ -54,7 +54,7 @@ export class Verifier {
   readonly #failures: RateLimit;
   readonly #queues = new Map<string, { run: LimitFunction; size: number }>();
 
-  constructor(private readonly parts: { store: Store; poster: WebhookClient; clock: Clock }) {
+  constructor(private readonly parts: { store: Store; client: WebhookClient; clock: Clock }) {
     this.#sql = statements(parts.store);
     this.#failures = new RateLimit(FAILURES, parts.clock);
   }
@@ -81,7 +81,7 @@ export class Verifier {
   }
 
   async #challenge(caller: Caller, { subscriptionId, name, url, secret }: Callback): Promise<void> {
-    const { poster, clock } = this.parts;
+    const { client, clock } = this.parts;
     const { origin, hostname } = new URL(url);
     const limitKey = `${hostname} ${ownerOf(caller)}`;
     if (!this.#failures.allows(limitKey)) {
@@ -96,11 +96,11 @@ export class Verifier {
     const id = `msg_verification_${randomToken()}`;
     const body = JSON.stringify({ type: "verification", challenge });
     const message = { subscriptionId, url, secrets: [secret], id, body };
-    let answer = await poster.post(message);
-    if (poster.metStaleConnection(answer)) answer = await poster.post(message, { onNewConnection: true });
+    let answer = await client.post(message);
+    if (client.metStaleConnection(answer)) answer = await client.post(message, { onNewConnection: true });
     if (!answer.failure && echoes(Buffer.concat(answer.body).toString(), challenge)) return;
 
-    if (poster.isClosed) throw new Error("stopped during a verification");
+    if (client.isClosed) throw new Error("stopped during a verification");
     const reason = answer.refused ? "address_refused" : (answer.failure ?? "challenge_failed");
     this.#failures.take(limitKey);
     this.#sql.noteFailure.run({ connectionId: caller.connectionId, name, origin, reason, at: clock.now() });

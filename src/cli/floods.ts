@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { discard, pause, release } from "../operator/floods.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { print } from "./output.ts";
+
+export const pauseCommand = (): Command =>
+  eventCommand("pause", "stop an event type in every mode, and keep its events", pause);
+
+export const releaseCommand = (): Command =>
+  eventCommand("release", "resume a paused event type, and send what is held of it", release);
+
+export const discardCommand = (): Command =>
+  eventCommand("discard", "drop what is held or still unsent of an event type", discard);
+
+function eventCommand(name: string, description: string, act: typeof pause): Command {
+  return configuredCommand(name)
+    .description(description)
+    .argument("<event>", "the event type's name")
+    .action(async (event: string, options: ConfigOptions) =>
+      print(await withCore(options, (core) => act(core, event))),
+    );
+}

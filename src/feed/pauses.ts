@@ -1,0 +1,155 @@
+/**
+ * The operator's brake on one event type. While a type is paused, its events are still recorded, but go to nobody,
+ * and no cursor moves past them. A discard draws a line at the head of the log: whoever is behind it skips to it,
+ * and is told of the gap. Both are rows in the store and are read from there, so a command in another process
+ * takes effect at the next read, and outlasts a restart.
+ */
+import { sql } from "kysely";
+import { type Clock, DAY } from "../runtime/clock.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Start } from "./history.ts";
+import type { EventLog } from "./log.ts";
+
+/** How long readers have to fetch what a pause kept beyond the retention. */
+export const AFTER_RELEASE_MS = DAY;
+
+export type Discard = Tables["discards"];
+type Named = { name: string };
+
+function statements(store: Store) {
+  return {
+    // A pause that follows closely on a release goes on protecting what the earlier one kept.
+    pause: store.prepare((db, p: Params<Named & { now: number }>) =>
+      db
+        .insertInto("pauses")
+        .values({ name: p.name, pausedAt: p.now })
+        .onConflict((row) => row.doUpdateSet({ releasedAt: null }).where("releasedAt", "is not", null)),
+    ),
+    release: store.prepare((db, p: Params<Named & { now: number }>) =>
+      db
+        .updateTable("pauses")
+        .set({ releasedAt: p.now })
+        .where("name", "=", p.name)
+        .where("releasedAt", "is", null),
+    ),
+    pausedAt: store.prepare((db, p: Params<Named>) =>
+      db.selectFrom("pauses").select("pausedAt").where("name", "=", p.name).where("releasedAt", "is", null),
+    ),
+    pauses: store.prepare((db) => db.selectFrom("pauses").selectAll().orderBy("pausedAt")),
+    discard: store.prepare((db, p: Params<Named & { heldDroppedAt: number | null; hadHeld: number }>) =>
+      db
+        .insertInto("discards")
+        .values({
+          name: p.name,
+          throughSeq: sql`coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)`,
+          heldDroppedAt: p.heldDroppedAt,
+          hadHeld: p.hadHeld,
+          isApplied: 0,
+        })
+        .onConflict((row) =>
+          row.doUpdateSet({
+            throughSeq: sql`excluded.throughSeq`,
+            heldDroppedAt: sql`coalesce(excluded.heldDroppedAt, heldDroppedAt)`,
+            hadHeld: sql`max(hadHeld, excluded.hadHeld)`,
+            isApplied: 0,
+          }),
+        ),
+    ),
+    noteApplied: store.prepare((db, p: Params<Named & { throughSeq: number }>) =>
+      db
+        .updateTable("discards")
+        .set({ isApplied: 1, hadHeld: 0 })
+        .where("name", "=", p.name)
+        .where("throughSeq", "=", p.throughSeq),
+    ),
+    lastDiscard: store.prepare((db, p: Params<Named>) =>
+      db.selectFrom("discards").selectAll().where("name", "=", p.name),
+    ),
+    discards: store.prepare((db) => db.selectFrom("discards").selectAll()),
+  };
+}
+
+export class Pauses {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #listeners: (() => void)[] = [];
+  #seen = "";
+
+  constructor(private readonly parts: { store: Store; log: EventLog; clock: Clock }) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Returns false if it was paused already. */
+  pause(name: string): boolean {
+    return this.#sql.pause.run({ name, now: this.parts.clock.now() }).changes > 0;
+  }
+
+  /** Returns false if it was not paused. */
+  release(name: string): boolean {
+    return this.#sql.release.run({ name, now: this.parts.clock.now() }).changes > 0;
+  }
+
+  discard(name: string, { hadHeld }: { hadHeld: boolean }): void {
+    const heldDroppedAt = hadHeld ? this.parts.clock.now() : null;
+    this.#sql.discard.run({ name, heldDroppedAt, hadHeld: Number(hadHeld) });
+  }
+
+  /** When the type was paused, if it is. */
+  pausedAt(name: string): number | undefined {
+    return this.#sql.pausedAt.get({ name })?.pausedAt;
+  }
+
+  isPaused(name: string): boolean {
+    return this.pausedAt(name) !== undefined;
+  }
+
+  /** Webhooks also wait for a discard to be carried out, or a quick release would let its events through. */
+  stopsWebhooks(name: string): boolean {
+    return this.isPaused(name) || this.lastDiscard(name)?.isApplied === 0;
+  }
+
+  lastDiscard(name: string): Discard | undefined {
+    return this.#sql.lastDiscard.get({ name });
+  }
+
+  /** Moves a reader's start past what was discarded of a type, and says so if it missed anything. */
+  skipDiscarded(name: string, start: Start): Start {
+    const discard = this.lastDiscard(name);
+    if (!discard || start.after > discard.throughSeq) return start;
+    const { throughSeq: through, heldDroppedAt } = discard;
+    const missedHeld = heldDroppedAt !== null && start.at !== undefined && start.at < heldDroppedAt;
+    const missedLogged = this.parts.log.page({ name, after: start.after, through, limit: 0 }).hasMore;
+    return missedHeld || missedLogged ? { after: through, truncated: true } : start;
+  }
+
+  unappliedDiscards(): Discard[] {
+    return this.#sql.discards.all().filter(({ isApplied }) => !isApplied);
+  }
+
+  noteApplied(discard: Discard): void {
+    this.#sql.noteApplied.run(discard);
+  }
+
+  /** The time that the retention counts back from. It stands still during a pause, so that nothing expires unsent. */
+  retentionTime(now: number): number {
+    const earliest = this.#sql.pauses
+      .all()
+      .find(({ releasedAt }) => now - (releasedAt ?? now) < AFTER_RELEASE_MS);
+    return Math.min(now, earliest?.pausedAt ?? now);
+  }
+
+  /** For those who wait for events, and would not otherwise look again. */
+  onChange(listener: () => void): void {
+    this.#listeners.push(listener);
+  }
+
+  /** Tells the listeners if anything has changed, in this process or another, since the last call. */
+  noticeChanges(): void {
+    const state = JSON.stringify([this.#sql.pauses.all(), this.#sql.discards.all()]);
+    if (state === this.#seen) return;
+    for (const listener of this.#listeners) listener();
+    // Last, so that a listener that throws is called again.
+    this.#seen = state;
+  }
+}

@@ -1,0 +1,81 @@
+import type { Settings } from "../config/settings.ts";
+import type { Access } from "../feed/access.ts";
+import type { FindCaller } from "../feed/caller.ts";
+import type { Feed } from "../feed/feed.ts";
+import type { History } from "../feed/history.ts";
+import type { EventLog } from "../feed/log.ts";
+import type { Pauses } from "../feed/pauses.ts";
+import type { MonotonicClock } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Resolver } from "../runtime/resolver.ts";
+import type { Catalog } from "../source/catalog.ts";
+import type { Source } from "../source/contract.ts";
+import type { Store } from "../store/store.ts";
+import { AccessCheck } from "./delivery/access-check.ts";
+import { Checkpoint } from "./delivery/checkpoint.ts";
+import { Sender } from "./delivery/sender.ts";
+import { WebhookClient } from "./http/client.ts";
+import { Outbox } from "./subscriptions/outbox.ts";
+import { Registrar } from "./subscriptions/registrar.ts";
+import { Subscriptions } from "./subscriptions/subscriptions.ts";
+import { Verifier } from "./subscriptions/verifier.ts";
+
+interface Parts {
+  settings: Settings;
+  store: Store;
+  source: Source;
+  catalog: Catalog;
+  log: EventLog;
+  history: History;
+  pauses: Pauses;
+  access: Access;
+  feed: Feed;
+  findCaller: FindCaller;
+  clock: MonotonicClock;
+  resolver: Resolver;
+  logger: Logger;
+}
+
+/** Wires `http/`, then `subscriptions/`, then `delivery/`, whose algorithm is told in `delivery/sender.ts`. */
+export function createWebhooks(parts: Parts) {
+  const { settings, store, source, catalog, clock, resolver, logger } = parts;
+  const { log, history, pauses, access, feed, findCaller } = parts;
+  const { trustedOrigins, proxy, timeoutSeconds, retrySeconds } = settings.webhooks;
+
+  const client = new WebhookClient({ clock, resolver, logger, trustedOrigins, proxy, timeoutSeconds });
+  const outbox = new Outbox(store);
+  const subscriptions = new Subscriptions({ store, outbox, clock, logger });
+  const checkpoint = new Checkpoint({ store, logger });
+  const sender = new Sender({
+    store,
+    catalog,
+    log,
+    history,
+    pauses,
+    subscriptions,
+    outbox,
+    checkpoint,
+    accessCheck: new AccessCheck({ feed, access, subscriptions, findCaller }),
+    client,
+    retrySeconds,
+    clock,
+    logger,
+  });
+  const registrar = new Registrar({
+    settings,
+    store,
+    source,
+    log,
+    history,
+    pauses,
+    access,
+    feed,
+    findCaller,
+    subscriptions,
+    outbox,
+    verifier: new Verifier({ store, client, clock }),
+    deliveries: sender,
+    clock,
+  });
+  return { outbox, subscriptions, checkpoint, sender, registrar };
+}

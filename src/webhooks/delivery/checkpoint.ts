@@ -1,0 +1,147 @@
+import { SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Message, Result } from "./attempt.ts";
+
+/** Progress is written in batches, to share one fsync. A crash meanwhile only repeats deliveries. */
+const MIN_DELAY_MS = 20;
+const MAX_DELAY_MS = 500;
+/** A slow write earns a longer delay, which keeps writing to about a fortieth of the time. */
+const DELAY_PER_WRITE = 40;
+/** Sending stops while this many results wait for a store that is locked or full. */
+const MAX_UNWRITTEN = 10_000;
+
+/** Something whose progress is part of the checkpoint. */
+export interface Saveable {
+  /** Called inside the transaction, with its results since the last one. */
+  save(results: Result[]): void;
+}
+
+type Logged = Omit<Result, "message"> & Pick<Message, "kind" | "seq"> & { number: number };
+
+function statements(store: Store) {
+  return {
+    position: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
+    advance: store.prepare((db, p: Params<{ through: number }>) =>
+      db.updateTable("fanOut").set({ throughSeq: p.through }),
+    ),
+    logAttempt: store.prepare((db, p: Params<Logged>) =>
+      db.insertInto("attempts").values({
+        subscriptionId: p.subscriptionId,
+        kind: p.kind,
+        seq: p.seq,
+        number: p.number,
+        at: p.at,
+        outcome: p.outcome,
+        status: p.status,
+        error: p.error,
+      }),
+    ),
+  };
+}
+
+/**
+ * Writes down how far sending has come: the fan-out's place in the log, every queue that has changed, and the
+ * delivery log. It is one transaction, so the store always holds a moment that really was, to start again from.
+ */
+export class Checkpoint {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #changed = new Map<Saveable, Result[]>();
+  readonly #listeners: ((results: Result[]) => void)[] = [];
+  #results: Result[] = [];
+  #through: number;
+  #timer: NodeJS.Timeout | undefined;
+  #delayMs = MIN_DELAY_MS;
+
+  constructor(private readonly parts: { store: Store; logger: Logger }) {
+    this.#sql = statements(parts.store);
+    this.#through = this.#sql.position.get()?.throughSeq ?? 0;
+  }
+
+  /** The last event that has been offered to every subscription. */
+  get through(): number {
+    return this.#through;
+  }
+
+  get isOverdue(): boolean {
+    return this.#results.length >= MAX_UNWRITTEN;
+  }
+
+  /** Hears of each batch of results once it is on disk. */
+  onWritten(listener: (results: Result[]) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  advance(through: number): void {
+    this.#through = through;
+    this.#schedule();
+  }
+
+  /** Has a queue saved with the next checkpoint. */
+  include(queue: Saveable, result?: Result): void {
+    if (!this.#changed.has(queue)) this.#changed.set(queue, []);
+    if (result) {
+      this.#changed.get(queue)?.push(result);
+      this.#results.push(result);
+    }
+    this.#schedule();
+  }
+
+  /** Writes now, if anything has changed. If it throws, everything stays for the next try. */
+  write(): void {
+    if (!this.#timer) return;
+    const { store } = this.parts;
+    const began = performance.now();
+    const results = this.#results;
+    store.transaction(() => {
+      // First among the effects, so that what the others include belongs to the next checkpoint.
+      store.afterCommit(() => this.#clear());
+      this.#sql.advance.run({ through: this.#through });
+      for (const { subscriptionId, message, at, outcome, status, error } of results) {
+        const { kind, seq, attempts } = message;
+        this.#sql.logAttempt.run({
+          subscriptionId,
+          kind,
+          seq,
+          number: attempts + 1,
+          at,
+          outcome,
+          status,
+          error,
+        });
+      }
+      for (const [queue, own] of this.#changed) queue.save(own);
+    });
+    const delayMs = DELAY_PER_WRITE * (performance.now() - began);
+    this.#delayMs = Math.min(Math.max(delayMs, MIN_DELAY_MS), MAX_DELAY_MS);
+    for (const listener of this.#listeners) listener(results);
+  }
+
+  stop(): void {
+    this.#writeOrRetry();
+    this.#clear();
+  }
+
+  #schedule(): void {
+    this.#timer ??= setTimeout(() => this.#writeOrRetry(), this.#delayMs);
+  }
+
+  #clear(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#changed.clear();
+    this.#results = [];
+  }
+
+  #writeOrRetry(): void {
+    try {
+      this.write();
+    } catch (error) {
+      this.parts.logger.error({ error: messageOf(error) }, "cannot record delivery results; trying again");
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#writeOrRetry(), SECOND);
+    }
+  }
+}

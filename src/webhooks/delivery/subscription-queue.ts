@@ -1,0 +1,417 @@
+import { ANSWER_LIFE_MS } from "../../feed/access.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
+import type { History } from "../../feed/history.ts";
+import type { EventLog } from "../../feed/log.ts";
+import type { Pauses } from "../../feed/pauses.ts";
+import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import type { Store } from "../../store/store.ts";
+import type { Outbox } from "../subscriptions/outbox.ts";
+import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
+import type { AccessCheck, Admitted } from "./access-check.ts";
+import { Alarm } from "./alarm.ts";
+import {
+  type DeliveryAttempt,
+  firstMessage,
+  jsonOf,
+  keyOf,
+  type Message,
+  type Result,
+  statusAfter,
+} from "./attempt.ts";
+import { Backlog, rangeOf, union } from "./backlog.ts";
+import type { Checkpoint } from "./checkpoint.ts";
+
+const FIRST_BATCH = 4;
+const MAX_BATCH = 128;
+/** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
+const BEHIND_MS = SECOND;
+/** Until an event that had no answer, while others did, is checked again. */
+const ASK_AGAIN_MS = 2 * SECOND;
+
+type Source = "oldest" | "newest" | "outbox";
+const SOURCES: Source[] = ["oldest", "newest", "outbox"];
+
+export interface QueueParts {
+  store: Store;
+  log: EventLog;
+  history: History;
+  pauses: Pauses;
+  subscriptions: Subscriptions;
+  outbox: Outbox;
+  accessCheck: AccessCheck;
+  checkpoint: Checkpoint;
+  clock: MonotonicClock;
+}
+
+/**
+ * What one subscription is owed, and what goes next. An owed event is in exactly one place: the backlog, the
+ * outbox, or `#open`, between the backlog and its result. A row of the outbox is also open while it is being tried.
+ */
+export class SubscriptionQueue {
+  readonly #backlog: Backlog;
+  /** Messages that are checked or on the wire, and those whose result the outbox does not show yet. */
+  readonly #open = new Map<string | number, Message>();
+  /** Open messages that go to the outbox with the next checkpoint, to be checked again. */
+  readonly #unanswered = new Set<Message>();
+  readonly #nextRetry: Alarm;
+  readonly #backlogRest: Alarm;
+  #batch: DeliveryAttempt[] = [];
+  #isBatchStale = (): boolean => false;
+  #batchSize = FIRST_BATCH;
+  /** When the last batch was read, if it was a full one. */
+  #fullBatchAt: number | undefined;
+  #lastSource = SOURCES.length - 1;
+  #backlogSince: number;
+  #hasOutbox: boolean;
+  #outboxMayBeDue: boolean;
+  #earlyRetries = 0;
+  #interruptions = 0;
+  #isPaused = false;
+  #isClosed = false;
+
+  /** `subscription` has no `watch` if it has ended, and is owed only its `terminated`. */
+  constructor(
+    readonly subscription: SubscriptionRecord & Partial<Subscription>,
+    private readonly parts: QueueParts,
+    private readonly onWork: () => void,
+  ) {
+    this.#backlog = new Backlog(subscription.endedAt === null ? JSON.parse(subscription.backlog) : []);
+    this.#backlogSince = parts.clock.elapsed();
+    this.#hasOutbox = parts.outbox.hasAny(subscription.id);
+    this.#outboxMayBeDue = this.#hasOutbox;
+    this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
+    this.#backlogRest = new Alarm(parts.clock, onWork);
+  }
+
+  get hasWork(): boolean {
+    return !this.#isClosed && (this.#batch.length > 0 || this.#outboxMayBeDue || this.#mayReadBacklog);
+  }
+
+  get isBehind(): boolean {
+    return !this.#backlog.isEmpty && this.parts.clock.elapsed() - this.#backlogSince > BEHIND_MS;
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
+
+  get hasOutbox(): boolean {
+    return this.#hasOutbox;
+  }
+
+  /** The events that have had no attempt that the store knows of. */
+  unsent(except?: Set<Message>): Range[] {
+    const taken = [...this.#open.values()].filter((message) => !message.isStored && !except?.has(message));
+    return union([...this.#backlog.ranges, ...taken.map(({ seq }) => rangeOf(seq))]);
+  }
+
+  /** Adds a new event. `noteBacklog` follows the last of a run. */
+  add(seq: number): void {
+    if (this.#backlog.isEmpty) this.#backlogSince = this.parts.clock.elapsed();
+    this.#backlog.add(seq);
+  }
+
+  noteBacklog(): void {
+    this.parts.checkpoint.include(this);
+    this.onWork();
+  }
+
+  /** The outbox has changed, or one of its rows has fallen due. */
+  noteOutbox(): void {
+    this.#hasOutbox = this.parts.outbox.hasAny(this.subscription.id);
+    this.#outboxMayBeDue = this.#hasOutbox;
+    this.onWork();
+  }
+
+  /** Its event type may have been paused or released. */
+  notePauses(): void {
+    this.#isPaused = false;
+    this.#interruptions++;
+    this.dropBatch();
+    this.noteOutbox();
+  }
+
+  /** Makes no first attempts for a while. Retries keep their schedule. */
+  restBacklog(ms: number): void {
+    this.#backlogRest.set(ms);
+    this.dropBatch();
+  }
+
+  resumeBacklog(): void {
+    this.#backlogRest.clear();
+  }
+
+  /** With the next checkpoint, makes this many retries due, of those that have not yet been early. */
+  retryEarly(count: number): void {
+    this.#earlyRetries = Math.max(this.#earlyRetries, count);
+    this.parts.checkpoint.include(this);
+  }
+
+  /** The next attempt of the batch, unless its access check has grown too old. */
+  take(): DeliveryAttempt | undefined {
+    if (this.#isBatchStale()) this.dropBatch();
+    return this.#batch.shift();
+  }
+
+  dropBatch(): void {
+    if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
+  }
+
+  /** Reads the next few messages and checks access. Throws Unanswered, having taken nothing. */
+  async loadBatch(): Promise<void> {
+    this.#isPaused = this.parts.pauses.stopsWebhooks(this.subscription.name);
+    this.#resizeBatch();
+    const source = this.#nextSource();
+    if (source === "outbox") await this.#loadOutbox();
+    else if (source) await this.#loadBacklog(source);
+  }
+
+  /** Returns messages that were not tried, or whose attempt does not count. */
+  putBack(messages: Message[]): void {
+    // One that is no longer open was discarded on its way.
+    const owed = messages.filter((message) => this.#open.delete(keyOf(message)));
+    this.#backlog.putBack(owed.filter(({ isStored }) => !isStored).map(({ seq }) => seq));
+    this.#outboxMayBeDue ||= messages.some(({ isStored }) => isStored);
+  }
+
+  settle(result: Result): void {
+    const { message, outcome } = result;
+    // A failure stays open until it is written, so no cursor passes it before it is a retry or a gap.
+    const isOver = outcome === "delivered" || outcome === "declined";
+    if (outcome === "throttled") this.putBack([message]);
+    else if (isOver && !message.isStored) this.#open.delete(message.seq);
+    this.parts.checkpoint.include(this, result);
+  }
+
+  /** Inside the checkpoint's transaction. */
+  save(results: Result[]): void {
+    const { store, outbox, subscriptions, clock } = this.parts;
+    const { id, endedAt } = this.subscription;
+    // Ending emptied its outbox. What is there now may belong to a new subscription under the same id.
+    if (this.#isClosed && endedAt !== null) return;
+    const settled = new Set<Message>();
+    const write = (message: Message, next?: { attempts: number; dueAt: number }): void => {
+      if (this.#open.get(keyOf(message)) !== message) return;
+      settled.add(message);
+      if (next)
+        outbox[message.isStored ? "postpone" : "addRetry"]({ ...message, subscriptionId: id, ...next });
+      else if (message.isStored) outbox.remove({ ...message, subscriptionId: id });
+    };
+    for (const { message, outcome, at, waitMs = 0 } of results) {
+      if (outcome === "failed")
+        write(message, { attempts: message.attempts + 1, dueAt: Math.ceil(at + waitMs) });
+      else if (outcome !== "throttled") write(message);
+    }
+    if (this.#earlyRetries > 0) outbox.retryEarly(id, this.#earlyRetries);
+    for (const message of this.#unanswered)
+      write(message, { attempts: message.attempts, dueAt: Math.ceil(clock.now() + ASK_AGAIN_MS) });
+
+    const backlog = JSON.stringify(this.unsent(settled));
+    if (endedAt === null) {
+      subscriptions.saveBacklog(this.subscription, backlog);
+      if (results.length > 0)
+        subscriptions.saveStatus(this.subscription, statusAfter(this.subscription, results));
+    }
+
+    store.afterCommit(() => {
+      for (const message of settled) this.#open.delete(keyOf(message));
+      this.#unanswered.clear();
+      this.#earlyRetries = 0;
+      if (settled.size > 0 || this.#hasOutbox) this.noteOutbox();
+    });
+  }
+
+  /** Whether it is owed any event up to `seq`. */
+  owesThrough(seq: number): boolean {
+    return this.#oldestOwed()[0] <= seq;
+  }
+
+  /** Inside a transaction: drops the events up to `seq`. Attempts on the wire run their course, and are not retried. */
+  discardThrough(seq: number): void {
+    const { store, outbox, subscriptions } = this.parts;
+    const rest = new Backlog(this.unsent());
+    rest.remove({ after: 0, through: seq, count: 0 });
+    outbox.removeEvents(this.subscription.id, seq);
+    subscriptions.saveBacklog(this.subscription, JSON.stringify(rest.ranges));
+    store.afterCommit(() => {
+      this.notePauses();
+      this.#backlog.remove({ after: 0, through: seq, count: 0 });
+      for (const [key, message] of this.#open)
+        if (!message.isStored && message.seq <= seq) this.#open.delete(key);
+    });
+  }
+
+  /** The place up to which nothing more is owed. */
+  get watermark(): number {
+    return this.#before(this.#oldestOwed()[0]);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#interruptions++;
+    this.#batch = [];
+    this.#nextRetry.clear();
+    this.#backlogRest.clear();
+  }
+
+  get #mayReadBacklog(): boolean {
+    return !this.#backlog.isEmpty && !this.#isPaused && !this.#backlogRest.isSet;
+  }
+
+  #nextSource(): Source | undefined {
+    const has = {
+      oldest: this.#mayReadBacklog,
+      newest: this.#mayReadBacklog && this.isBehind,
+      outbox: this.#outboxMayBeDue,
+    };
+    for (const _ of SOURCES) {
+      this.#lastSource = (this.#lastSource + 1) % SOURCES.length;
+      const source = SOURCES[this.#lastSource] as Source;
+      if (has[source]) return source;
+    }
+    return undefined;
+  }
+
+  /** A batch should be checked and sent within the life of its answers, so its size follows the receiver's speed. */
+  #resizeBatch(): void {
+    if (this.#fullBatchAt === undefined) return;
+    const tookMs = this.parts.clock.elapsed() - this.#fullBatchAt;
+    if (tookMs < ANSWER_LIFE_MS / 2) this.#batchSize = Math.min(2 * this.#batchSize, MAX_BATCH);
+    else if (tookMs > ANSWER_LIFE_MS && this.#batchSize > 1) this.#batchSize /= 2;
+    this.#fullBatchAt = undefined;
+  }
+
+  async #loadBacklog(end: "oldest" | "newest"): Promise<void> {
+    const { log, outbox, checkpoint, clock } = this.parts;
+    const { subscription } = this;
+    if (this.#backlog.after < log.tail) return this.#dropExpired();
+    const { events, ranges } = this.#backlog.read(log, subscription.name, end, this.#batchSize);
+    if (events.length === this.#batchSize) this.#fullBatchAt = clock.elapsed();
+    // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
+    const fresh = events.filter(({ seq }) => !(this.#hasOutbox && outbox.hasEvent(subscription.id, seq)));
+    const admitted = await this.#admit(fresh);
+    if (!admitted) return;
+    for (const range of ranges) this.#backlog.remove(range);
+    checkpoint.include(this);
+    // An event that is refused at its first check leaves no record, or an import would leave one per subscription.
+    const kept = new Set([
+      ...admitted.events.map(({ seq }) => seq),
+      ...admitted.waiting,
+      ...admitted.skipped,
+    ]);
+    const owed = fresh.filter(({ seq }) => kept.has(seq) && !this.#open.has(seq));
+    this.#sort(
+      owed.map((event) => firstMessage(subscription, event)),
+      admitted,
+    );
+  }
+
+  async #loadOutbox(): Promise<void> {
+    const { log } = this.parts;
+    const { watch } = this.subscription;
+    const due = this.#dueMessages();
+    if (due.length === 0) return;
+    // All that an ended subscription has pending is its `terminated`, which holds nothing of the host's.
+    if (!watch) return this.#sort(due, { events: [], waiting: [], skipped: [] });
+
+    const events = due.flatMap(({ kind, seq }) => (kind === "event" && log.get(seq)) || []);
+    const admitted = await this.#admit(events).catch((error) => {
+      this.#outboxMayBeDue = true;
+      throw error;
+    });
+    if (admitted) this.#sort(due, admitted);
+  }
+
+  /** Makes the batch of those messages that may go, and deals with the others. */
+  #sort(messages: Message[], { events, waiting, skipped }: Admitted): void {
+    const { log, checkpoint } = this.parts;
+    const bySeq = new Map(events.map((event) => [event.seq, event]));
+    const sendable: [Message, LoggedEvent | undefined][] = [];
+    for (const message of messages) {
+      const { kind, seq } = message;
+      this.#open.set(keyOf(message), message);
+      if (kind !== "event" || bySeq.has(seq)) sendable.push([message, bySeq.get(seq)]);
+      else if (waiting.includes(seq)) this.#unanswered.add(message);
+      else this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
+    }
+    if (waiting.length > 0) checkpoint.include(this);
+    this.#setBatch(sendable);
+  }
+
+  /** The outbox's next rows. If it reaches one that is not due yet, it sets the alarm for that. */
+  #dueMessages(): Message[] {
+    const { outbox, clock } = this.parts;
+    const now = clock.now();
+    const due: Message[] = [];
+    for (const row of outbox.inDueOrder(this.subscription.id, { withEvents: !this.#isPaused })) {
+      if (this.#open.has(keyOf(row))) continue;
+      if (row.dueAt > now) this.#nextRetry.set(row.dueAt - now);
+      if (row.dueAt > now || due.push({ ...row, isStored: true }) === this.#batchSize) break;
+    }
+    this.#outboxMayBeDue = due.length === this.#batchSize;
+    if (this.#outboxMayBeDue) this.#fullBatchAt = clock.elapsed();
+    return due;
+  }
+
+  /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
+  async #admit(events: LoggedEvent[]): Promise<Admitted | undefined> {
+    const interruptions = this.#interruptions;
+    const admitted = await this.parts.accessCheck.admit(this.subscription as Subscription, events);
+    return interruptions === this.#interruptions ? admitted : undefined;
+  }
+
+  #dropExpired(): void {
+    const { tail } = this.parts.log;
+    const seq = this.#backlog.after + 1;
+    this.#backlog.remove({ after: 0, through: tail, count: 0 });
+    // One result stands for them all.
+    this.#settleUnsent(
+      { kind: "event", seq, messageId: null, body: null, attempts: 0, isStored: false },
+      "expired",
+    );
+  }
+
+  #settleUnsent(message: Message, outcome: "refused" | "expired"): void {
+    this.#open.set(keyOf(message), message);
+    const at = this.parts.clock.now();
+    this.settle({ subscriptionId: this.subscription.id, message, outcome, at, status: null, error: null });
+  }
+
+  #setBatch(entries: [Message, LoggedEvent | undefined][]): void {
+    if (entries.length === 0) return;
+    const { history, clock } = this.parts;
+    const { watch } = this.subscription;
+    // The oldest owed event may carry a cursor that passes it, since whoever has the cursor has the event.
+    const [oldest, second] = this.#oldestOwed();
+    let shared: string | undefined;
+    const cursorFor = ({ seq }: Message): string => {
+      if (seq === oldest) return history.cursorAt(this.#before(second));
+      shared ??= history.cursorAt(this.#before(oldest));
+      return shared;
+    };
+    this.#isBatchStale = expiry(clock, ANSWER_LIFE_MS);
+    this.#batch = entries.map(([message, event]) => ({
+      message,
+      webhookId: message.messageId ?? (event?.id as string),
+      json: event && watch ? jsonOf(watch.kind, event) : (message.body as string),
+      cursor: watch && cursorFor(message),
+      recordedAt: event?.recordedAt,
+    }));
+  }
+
+  /** The two oldest events that may be owed. Infinity stands for none. */
+  #oldestOwed(): [number, number] {
+    const seqs = new Set([this.#backlog.after + 1, Number.POSITIVE_INFINITY]);
+    if (!this.#backlog.isEmpty) seqs.add(this.#backlog.after + 2);
+    for (const { kind, seq } of this.#open.values()) if (kind === "event") seqs.add(seq);
+    if (this.#hasOutbox)
+      for (const seq of this.parts.outbox.oldestEvents(this.subscription.id)) seqs.add(seq);
+    const [oldest, second = Number.POSITIVE_INFINITY] = Float64Array.from(seqs).sort();
+    return [oldest as number, second];
+  }
+
+  #before(seq: number): number {
+    return Math.min(seq - 1, Math.max(this.subscription.liveAfter, this.parts.checkpoint.through));
+  }
+}
