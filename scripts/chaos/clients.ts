@@ -17,11 +17,14 @@ export function clientOf(server: Server, key: string) {
 /** A client that keeps one follower going. Each turn is one request, which may fail. */
 export class Agent {
   readonly #secret = newSecret();
+  #turnsToSleep = 0;
 
   constructor(
     readonly follower: Follower,
     private readonly client: ReturnType<typeof clientOf>,
     private readonly parts: { history: History; origin: string },
+    /** A poller that has caught up lets so many turns pass. */
+    private readonly sleepTurns = 0,
   ) {}
 
   async begin(): Promise<void> {
@@ -30,7 +33,7 @@ export class Agent {
 
   async turn(): Promise<void> {
     const { mode, endedAt } = this.follower;
-    if (endedAt !== undefined) return;
+    if (endedAt !== undefined || this.#turnsToSleep-- > 0) return;
     const request = mode === "webhook" ? this.#subscribe() : mode === "poll" ? this.#poll() : this.#stream();
     await request.catch((error) => this.#refused(error));
   }
@@ -51,6 +54,7 @@ export class Agent {
     const since = now();
     const result = await this.client.poll(this.follower.name, this.cursor, { maxEvents: 20 });
     this.#take(result.events, result, since);
+    if (!result.hasMore) this.#turnsToSleep = this.sleepTurns;
   }
 
   async #stream(): Promise<void> {

@@ -4,32 +4,51 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { until } from "../../test/support/wait.ts";
 import { now, type Timeline } from "./history.ts";
+import { EVENT_NAMES } from "./host.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;
 /** Well past the second for which an access check may be trusted. */
 const OUTAGE_MS = 1500;
+const CALM_MS = 12_000;
 
 type Fault = (world: World) => Promise<void>;
 
 /** Each begins and ends with a server that has been started. */
 export const FAULTS = {
-  async SIGKILL({ server, dice }) {
+  async SIGKILL(world) {
     // One in five strikes while the server starts and recovers from the last.
-    if (dice.below(5) > 0) await server.ready();
-    await sleep(dice.below(900));
-    await server.stop("SIGKILL");
-    server.checkStore();
-    server.start();
+    if (world.dice.below(5) > 0) await world.server.ready();
+    await sleep(world.dice.below(900));
+    await restart(world, "SIGKILL");
   },
 
-  async SIGTERM({ server, history, dice }) {
-    await server.ready();
-    await sleep(dice.below(900));
-    const code = await whileSet(history.isCutOff, () => server.stop("SIGTERM"));
-    if (code !== 0) history.surprises.push(`the server left with code ${code} on SIGTERM`);
-    server.checkStore();
-    server.start();
+  async SIGTERM(world) {
+    await world.server.ready();
+    await sleep(world.dice.below(900));
+    const code = await restart(world, "SIGTERM");
+    if (code !== 0) world.history.surprises.push(`the server left with code ${code} on SIGTERM`);
+  },
+
+  async pause(world) {
+    const { history, dice } = world;
+    const name = dice.pick(EVENT_NAMES);
+    await world.server.ready();
+    await world.command("pause", name);
+    history.paused.change(name, { since: now(), at: now() });
+    await sleep(OUTAGE_MS);
+    await restart(world, "SIGKILL");
+    await world.server.ready();
+    await sleep(OUTAGE_MS);
+    history.paused.change(null, { since: now(), at: now() });
+    await world.command("release", name);
+    await world.flows();
+  },
+
+  // The model holds the server to its answers from the time of recording only where it had the peace to get them.
+  async nothing(world) {
+    await world.flows();
+    await sleep(CALM_MS);
   },
 
   "full disk": (world) =>
@@ -65,17 +84,27 @@ export const FAULTS = {
 
 export type FaultName = keyof typeof FAULTS;
 
+/** Resolves to the exit code, once the next run has been started. */
+async function restart({ server }: World, signal: NodeJS.Signals): Promise<number | null> {
+  const code = await server.stop(signal);
+  server.checkStore();
+  server.start();
+  return code;
+}
+
 async function storeOutage(world: World, begin: () => () => void): Promise<void> {
   const { server, pusher } = world;
   await server.ready();
   const { refusals } = pusher;
-  const end = begin();
-  try {
-    await until(() => pusher.refusals > refusals, "/ingest refuses what it cannot store", world.patienceMs);
-    await sleep(OUTAGE_MS);
-  } finally {
-    end();
-  }
+  await whileSet(world.history.isCutOff, async () => {
+    const end = begin();
+    try {
+      await until(() => pusher.refusals > refusals, "/ingest refuses what it cannot store", world.patienceMs);
+      await sleep(OUTAGE_MS);
+    } finally {
+      end();
+    }
+  });
   await world.flows();
 }
 

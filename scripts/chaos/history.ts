@@ -21,6 +21,11 @@ export class Timeline<Value> {
     this.current = value;
   }
 
+  /** When it had this value. */
+  erasOf(value: Value): Span[] {
+    return this.#eras.filter((era) => era.value === value);
+  }
+
   during(span: Span): Value[] {
     return this.#eras
       .filter(({ since, at }) => since <= span.at && at >= span.since)
@@ -34,6 +39,8 @@ export interface Fact {
   at: number;
   /** The team of its row, or the team that it was pushed to. */
   team: Timeline<string>;
+  /** For a document: its title, and null once it is deleted. */
+  title?: Timeline<string | null>;
 }
 
 export interface User {
@@ -44,7 +51,7 @@ export interface User {
 export interface Event {
   eventId: string;
   name: string;
-  data: { id: string; team: string; change?: string };
+  data: { id: string; team: string; change?: string; title?: string };
 }
 
 /** One event reaching a follower. It left at `at`, on an access check that may be no older than `since`. */
@@ -52,7 +59,12 @@ export interface Arrival extends Span {
   event: Event;
   /** When the follower took it or declined it. */
   settledAt?: number;
-  webhook?: { id: string; run: number };
+  webhook?: {
+    id: string;
+    run: number;
+    /** Why it used up no retry: it was asked to wait a second, or met a kept-alive connection that was closing. */
+    excuse?: "throttled" | "stale";
+  };
 }
 
 /** A cursor handed to a follower. What it passes over unsent was refused no earlier than `since`. */
@@ -61,6 +73,8 @@ export interface Mark extends Span {
   /** The event that it came with, which alone it may pass unacknowledged. */
   carrier?: string;
   truncated?: boolean;
+  /** It came in a `gap` body. */
+  isGap?: boolean;
 }
 
 export interface Follower {
@@ -78,8 +92,10 @@ export class History {
   readonly facts = new Map<string, Fact>();
   readonly users = new Map<string, User>();
   readonly followers: Follower[] = [];
-  /** Whether the server could be unable to question the host. */
+  /** Whether the server could be unable to question the host, or to keep the answers. */
   readonly isCutOff = new Timeline(false);
+  /** The event type that is paused for certain. */
+  readonly paused = new Timeline<string | null>(null);
   readonly clockShift = new Timeline(0);
   /** Answers that are wrong whatever else happened. */
   readonly surprises: string[] = [];

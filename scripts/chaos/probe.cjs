@@ -33,8 +33,9 @@ function stampWhatLeaves() {
   subscribe("undici:request:create", ({ request }) => request.addHeader("x-chaos-stamp", stamp()));
   const { write } = ServerResponse.prototype;
   ServerResponse.prototype.write = function (chunk, ...rest) {
-    if (Buffer.from(chunk).indexOf("data: ") === 0) write.call(this, `id: ${stamp()}\n`);
-    return write.call(this, chunk, ...rest);
+    const text = Buffer.from(chunk).toString();
+    const stamped = text.startsWith("data: ") ? text.replace(/^data: /gm, `id: ${stamp()}\ndata: `) : chunk;
+    return write.call(this, stamped, ...rest);
   };
 }
 

@@ -2,7 +2,7 @@ import { gatherEvidence } from "./audit.ts";
 import { Dice } from "./dice.ts";
 import { FAULTS, type FaultName } from "./faults.ts";
 import { SUBJECTS } from "./host.ts";
-import { attemptsOf, type Evidence, judge } from "./model.ts";
+import { attemptsOf, counted, type Evidence, judge } from "./model.ts";
 import { createWorld } from "./world.ts";
 
 export interface Plan {
@@ -34,7 +34,7 @@ export async function runChaos({ seed, counts, patienceMs = 60_000, onFault }: P
   try {
     await world.start();
     for (const [i, name] of faults.entries()) {
-      if (i === Math.floor(faults.length / 2)) world.host.dismiss(SUBJECTS.at(-1) as string);
+      if (i === Math.floor(faults.length / 2)) world.host.replace(SUBJECTS.at(-1) as string);
       onFault?.(name, i + 1, faults.length);
       struck[name] = (struck[name] ?? 0) + 1;
       await FAULTS[name](world).catch((error) => world.history.surprises.push(`${name}: ${error.message}`));
@@ -54,13 +54,18 @@ function tallyOf({ history: { facts, followers }, retrySeconds }: Evidence) {
   const of = (mode: string) => followers.filter((follower) => follower.mode === mode);
   const deliveries = of("webhook").flatMap((follower) => [...attemptsOf(follower).values()]);
   const open = deliveries.filter((attempts) => attempts.every(({ settledAt }) => settledAt === undefined));
+  const excused = (excuse: string) =>
+    deliveries.flat().filter(({ webhook }) => webhook?.excuse === excuse).length;
   return {
     events: facts.size,
     "webhook attempts": deliveries.flat().length,
     "acknowledged or declined": deliveries.length - open.length,
-    "given up": open.filter(({ length }) => length > retrySeconds.length).length,
-    "dropped between attempts, as access ended": open.filter(({ length }) => length <= retrySeconds.length)
-      .length,
+    "given up": open.filter((tried) => counted(tried).length > retrySeconds.length).length,
+    "dropped between attempts, as access ended": open.filter(
+      (tried) => counted(tried).length <= retrySeconds.length,
+    ).length,
+    "asked to wait": excused("throttled"),
+    "met a closing connection": excused("stale"),
     polled: of("poll").flatMap(({ arrivals }) => arrivals).length,
     streamed: of("stream").flatMap(({ arrivals }) => arrivals).length,
     "cursors checked": followers.flatMap(({ marks }) => marks).length,

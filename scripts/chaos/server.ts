@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
 import { BIN } from "../../test/support/server.ts";
 import { until } from "../../test/support/wait.ts";
-import type { History } from "./history.ts";
+import { type History, now } from "./history.ts";
 
 const PROBE = fileURLToPath(new URL("probe.cjs", import.meta.url));
 
@@ -47,7 +47,9 @@ export class Server {
       if (child.killed) return;
       this.#lastLine = line;
       if (line.includes('"msg":"listening"')) this.#url = JSON.parse(line).url;
-      if (line.includes('"msg":"ready"')) this.#isReady = true;
+      if (!line.includes('"msg":"ready"')) return;
+      this.history.isCutOff.change(false, { since: now(), at: now() });
+      this.#isReady = true;
     });
     child.on("exit", (code, signal) => {
       this.#url = undefined;
@@ -70,6 +72,7 @@ export class Server {
 
   /** Resolves to the exit code. */
   async stop(signal: NodeJS.Signals): Promise<number | null> {
+    this.history.isCutOff.change(true, { since: now(), at: now() });
     if (this.#child?.kill(signal)) await once(this.#child, "exit");
     return this.#child?.exitCode;
   }

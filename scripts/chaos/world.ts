@@ -5,13 +5,15 @@ import { until } from "../../test/support/wait.ts";
 import { Agent, clientOf, Pusher } from "./clients.ts";
 import type { Dice } from "./dice.ts";
 import { type Event, factOf, History, now } from "./history.ts";
-import { CREATED, EVENT_NAMES, Host, SOURCE, SUBJECTS } from "./host.ts";
+import { CREATED, EVENT_NAMES, Host, SOURCE, SUBJECTS, WRITTEN } from "./host.ts";
 import { startReceiver } from "./receiver.ts";
 import { Server } from "./server.ts";
 
 /** The last wait is longer than an access check may be trusted, so a retry on an old check shows. */
 export const RETRY_SECONDS = [0.2, 0.6, 1.6];
 const REST_MS = { host: 80, pusher: 250, webhook: 1500, poll: 300, stream: 100 };
+/** Some pollers come only at every so many turns, and so read events that access has moved away from or towards. */
+const SLEEPER_TURNS = 30;
 
 export type World = Awaited<ReturnType<typeof createWorld>>;
 
@@ -35,6 +37,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     const happenedAt = history.facts.get(factOf(event))?.at ?? 0;
     witnessed.set(event.name, Math.max(happenedAt, witnessed.get(event.name) ?? 0));
     if (event.data.change === "added") host.noteSeenOpen(event.data.id);
+    if (event.name === WRITTEN) host.noteSeenDocument(event.data);
   }
 
   async function createKey(...flags: string[]): Promise<string> {
@@ -58,6 +61,19 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       ),
     ),
   ]);
+
+  const sleepers = EVENT_NAMES.flatMap((name) =>
+    [1, 2].map(
+      (s) =>
+        new Agent(
+          history.follow("poll", SUBJECTS[s] as string, name),
+          clients[s],
+          { history, origin },
+          SLEEPER_TURNS,
+        ),
+    ),
+  );
+  agents.push(...sleepers);
 
   const loops: Promise<void>[] = [];
   let phase: "writing" | "draining" | "over" = "writing";
@@ -91,6 +107,11 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       const since = now();
       const hasFlowed = (name: string) => (witnessed.get(name) ?? 0) > since;
       await until(() => EVENT_NAMES.every(hasFlowed), "events of every type flow again", patienceMs);
+    },
+
+    async command(...args: string[]) {
+      const { code, stderr } = await runCli(args, { cwd: folder });
+      if (code !== 0) throw new Error(stderr);
     },
 
     async noticesHostIsGone() {

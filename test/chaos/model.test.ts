@@ -29,7 +29,18 @@ function rulesBrokenWhen(change) {
   const hook = follow("ada", 5000);
   const fail = (...times) => hook.arrivals.splice(0, 1, ...times.map((at) => attempt(log[0], at)));
 
-  change({ history, ada, row, log, hook, fail });
+  const throttle = () => Object.assign(hook.arrivals[0].webhook, { excuse: "throttled" });
+  /** The first event's row was private until long before it reached ada, with the title that is given. */
+  const retitle = (sent) => {
+    const title = new Timeline("secret");
+    title.change("public", instant(-7000));
+    ada.teams = new Timeline([]);
+    ada.teams.change(["red"], instant(-10));
+    history.facts.get("e 1").title = title;
+    hook.arrivals[0].event = { ...log[0], data: { ...log[0].data, title: sent } };
+  };
+
+  change({ history, ada, row, log, hook, fail, throttle, retitle });
   const findings = judge({
     history,
     logs: new Map([["e", log]]),
@@ -46,13 +57,27 @@ const cases = [
   ["the row moved out of reach", "leak", ({ row }) => row.change("blue", instant(3999))],
   ["the subject left", "leak,ended", ({ ada }) => ada.isMember.change(false, instant(3999))],
   [
-    "access was gained after the event was queued",
+    "access was gained well after the event was recorded",
     "leak",
     ({ ada }) => {
       ada.teams = new Timeline([]);
-      ada.teams.change(["red"], instant(11));
+      ada.teams.change(["red"], instant(3011));
     },
   ],
+  [
+    "the host could not be asked until then",
+    "",
+    ({ ada, history }) => {
+      ada.teams = new Timeline([]);
+      ada.teams.change(["red"], instant(3011));
+      history.isCutOff.change(true, instant(20));
+      history.isCutOff.change(false, instant(2000));
+    },
+  ],
+  ["a title comes that was read before its row opened up", "leak", ({ retitle }) => retitle("secret")],
+  ["the title of after that comes", "", ({ retitle }) => retitle("public")],
+  ["an event is sent during a pause", "paused", ({ history }) => history.paused.change("e", instant(3999))],
+  ["the pause began within the last second", "", ({ history }) => history.paused.change("e", instant(4001))],
   [
     "a cursor passes an event before its acknowledgement",
     "cursor",
@@ -65,7 +90,11 @@ const cases = [
   ],
   ["an event is given up on schedule", "", ({ fail }) => fail(5000, 6000)],
   ["it is given up too soon", "cursor", ({ fail }) => fail(5000)],
-  ["it is retried too early", "schedule", ({ fail }) => fail(5000, 5900)],
+  ["it is retried too early", "schedule", ({ fail }) => fail(7000, 7900)],
+  ["it is retried early after the receiver has answered", "", ({ fail }) => fail(5000, 5100)],
+  ["a 429 uses up a retry", "cursor", ({ fail, throttle }) => [fail(5000, 6000), throttle()]],
+  ["a 429 is waited out, at no cost", "", ({ fail, throttle }) => [fail(5000, 6000, 7000), throttle()]],
+  ["a 429 is not waited out", "schedule", ({ fail, throttle }) => [fail(5000, 5900, 7000), throttle()]],
   ["it is retried too often", "schedule", ({ fail }) => fail(5000, 6000, 7000)],
   [
     "a retry has another webhook-id",

@@ -27,8 +27,18 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   };
   const recent = () => [0, 1].map((age) => ({ id: String(round - age), team: age ? "blue" : "red" }));
   const events = {
-    folded: { ...base, coalesce: { by: ["team"], seconds: 60 } },
+    folded: { ...base, coalesce: { by: ["id"], seconds: 60 } },
     flood: { ...base, holdOver: 1 },
+    keyed: {
+      ...base,
+      coalesce: { by: ["team"], seconds: 60 },
+      detect: {
+        mode: "diff",
+        key: "id",
+        changes: { added: "added" },
+        read: () => [..."abc"].map((row) => ({ id: round + row, team: "red" })),
+      },
+    },
     changed: { ...base, detect: { mode: "diff", key: "id", changes: { added: "added" }, read: recent } },
   };
   const desk = await openDesk(t, { publicUrl: HOME, events, webhooks: { retrySeconds: [60] } });
@@ -57,7 +67,7 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     const began = desk.clock.now();
     const emit = (name, id) => desk.wakeline.emit(name, { id, team: "red" }, { id });
     await Promise.all([
-      ...["a", "b", "c"].map((row) => emit("folded", `${round}${row}`)),
+      emit("folded", `${round}`),
       ...Array.from({ length: 20 }, (_, i) => emit(OPENED, `${round}.${i}`)),
     ]);
     desk.host.unswept.push({ id: round, team: "red" });
