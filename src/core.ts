@@ -1,8 +1,11 @@
+import { Accounts } from "./auth/accounts.ts";
 import { Connections, callerOf } from "./auth/connections.ts";
+import { TokenCipher } from "./auth/token-cipher.ts";
 import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access.ts";
+import { ApiCheck } from "./feed/api-check.ts";
 import { Audiences } from "./feed/audiences.ts";
 import type { FindCaller } from "./feed/caller.ts";
 import { Feed } from "./feed/feed.ts";
@@ -14,13 +17,18 @@ import { Members } from "./feed/members.ts";
 import { Moves } from "./feed/moves.ts";
 import { Pauses } from "./feed/pauses.ts";
 import { Readers } from "./feed/readers.ts";
+import { AccessRule } from "./feed/rule.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
 import type { Resolver } from "./runtime/resolver.ts";
+import { ApiClient } from "./source/api/client.ts";
+import { Upstream } from "./source/api/upstream.ts";
 import type { Catalog } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import type { Store } from "./store/store.ts";
+import { Toolbox } from "./tools/toolbox.ts";
+import { UpstreamTools } from "./tools/upstream-tools.ts";
 import { createWebhooks } from "./webhooks/create.ts";
 
 /** All that comes from outside. */
@@ -42,7 +50,7 @@ export type Core = ReturnType<typeof createCore>;
  */
 export function createCore(surroundings: Surroundings) {
   const outside = { ...surroundings, clock: monotonic(surroundings.clock) };
-  const { settings, store, catalog, clock, logger } = outside;
+  const { settings, store, source, catalog, clock, logger } = outside;
 
   const log = new EventLog(store, clock);
   const pauses = new Pauses({ store, log, clock });
@@ -61,11 +69,37 @@ export function createCore(surroundings: Surroundings) {
   const readers = new Readers({ store, clock, retentionMs });
   const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
   const foldedRows = new FoldedRows(store);
-  const feed = new Feed({ catalog, log, history, access, members, readers, audiences, foldedRows });
+  const api = source.api && new ApiClient(source.api, clock);
+  const cipher = new TokenCipher(settings.dataDir);
+  const accounts = new Accounts({
+    store,
+    api,
+    cipher,
+    clock,
+    logger,
+    linkUrl: `${settings.publicUrl}/connections`,
+  });
+  const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
+  const rule = new AccessRule({ catalog, access, members, readers, audiences, foldedRows, apiCheck });
+  const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
   const reading = { ...outside, log, pauses, history, access, members, readers, audiences, feed, findCaller };
   const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
 
   const webhooks = createWebhooks(reading);
 
-  return { ...reading, ...detection, ...webhooks, connections, toolCalls, admission, followers };
+  const upstream = source.upstream && new Upstream(source.upstream, clock);
+  const upstreamTools = upstream && new UpstreamTools({ upstream, logins: accounts, catalog, clock, logger });
+  const toolbox = new Toolbox({
+    catalog,
+    feed,
+    access,
+    api,
+    logins: accounts,
+    upstream: upstreamTools,
+    toolCalls,
+    logger,
+  });
+  const acting = { api, upstream, accounts, toolbox };
+
+  return { ...reading, ...acting, ...detection, ...webhooks, connections, toolCalls, admission, followers };
 }

@@ -7,7 +7,16 @@ export { InvalidEvent, UsageError } from "./runtime/errors.ts";
 export type { Logger } from "./runtime/logger.ts";
 export type { Resolver } from "./runtime/resolver.ts";
 // Sources
-export type { EventType, MemberDetails, Row, ScopeRule, Source, Subject, Tool } from "./source/contract.ts";
+export type {
+  EventType,
+  MemberDetails,
+  Row,
+  ScopeRule,
+  Source,
+  Subject,
+  Tool,
+  ToolContext,
+} from "./source/contract.ts";
 export { defineSource, defineTool, type EventData } from "./source/define.ts";
 export type { AppendDetection, CustomDetection, Detection, DiffDetection } from "./source/detection.ts";
 export { createSqlSource, type SqlSource } from "./source/sql/source.ts";

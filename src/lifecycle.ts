@@ -85,7 +85,8 @@ export class Lifecycle {
       ...this.#chores,
     ]);
     core.access.close();
-    await stopped;
+    core.api?.close();
+    await Promise.all([stopped, core.upstream?.close()]);
     core.checkpoint.stop();
   }
 

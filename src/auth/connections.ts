@@ -11,10 +11,13 @@ import type { Store } from "../store/store.ts";
 type ConnectionRow = Selectable<Tables["connections"]>;
 
 /** One way in: a key, an OAuth grant, or an outside identity. Ending it ends everything that it started. */
-export type Connection = Omit<ConnectionRow, "tools" | "keyHash"> & { tools: string[] | null };
+export type Connection = Omit<ConnectionRow, "tools" | "acts" | "keyHash"> & {
+  tools: string[] | null;
+  acts: string[] | "all";
+};
 
 export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
-  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools" | "since"> & { keyHash: string }>;
+  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools" | "acts" | "since"> & { keyHash: string }>;
 
 const KEEP_REVOKED_MS = 30 * DAY;
 // An identity that someone else vouches for needs no record between uses: its next request makes one again.
@@ -31,6 +34,7 @@ function statements(store: Store) {
         label: p.label,
         clientId: p.clientId,
         tools: p.tools,
+        acts: p.acts,
         keyHash: p.keyHash,
         since: p.since,
         createdAt: p.createdAt,
@@ -88,7 +92,13 @@ export class Connections {
     ];
   }
 
-  create({ id = `con_${randomToken(9)}`, tools = null, since = "", ...rest }: NewConnection): Connection {
+  create({
+    id = `con_${randomToken(9)}`,
+    tools = null,
+    acts = [],
+    since = "",
+    ...rest
+  }: NewConnection): Connection {
     const row = {
       ...rest,
       id,
@@ -97,6 +107,7 @@ export class Connections {
       clientId: rest.clientId ?? null,
       keyHash: rest.keyHash ?? null,
       tools: tools && JSON.stringify(tools),
+      acts: JSON.stringify(acts),
       createdAt: this.clock.now(),
     };
     this.#sql.insert.run(row);
@@ -154,10 +165,10 @@ export class Connections {
 export function callerOf(connection: Connection | undefined): Caller | undefined {
   if (!connection || connection.revokedAt !== null) return undefined;
   if (connection.role !== "subject" && connection.role !== "workspace") return undefined;
-  const { id, subject, since, suspendedAt, tools, clientId } = connection;
-  return { connectionId: id, subject, since, suspendedAt, tools, clientId };
+  const { id, subject, since, suspendedAt, tools, acts, clientId } = connection;
+  return { connectionId: id, subject, since, suspendedAt, tools, acts, clientId };
 }
 
-function fromRow({ keyHash: _, tools, ...rest }: ConnectionRow): Connection {
-  return { ...rest, tools: tools === null ? null : JSON.parse(tools) };
+function fromRow({ keyHash: _, tools, acts, ...rest }: ConnectionRow): Connection {
+  return { ...rest, tools: tools === null ? null : JSON.parse(tools), acts: JSON.parse(acts) };
 }

@@ -34,5 +34,5 @@ export async function hostCaller(
   // Webhooks have no request at hand, so they follow the tools that the host named last.
   connections.markVouched(connection, tools);
   const caller = callerOf(connection);
-  return caller && { ...caller, tools, expiresAt: identity.expiresAt };
+  return caller && { ...caller, tools, acts: tools ?? [], expiresAt: identity.expiresAt };
 }

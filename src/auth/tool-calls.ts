@@ -16,7 +16,12 @@ function statements(store: Store) {
         tool: p.tool,
         calledAt: p.calledAt,
         outcome: p.outcome,
+        writes: p.writes,
+        detail: p.detail,
       }),
+    ),
+    settle: store.prepare((db, p: Params<Pick<ToolCall, "id" | "outcome" | "detail">>) =>
+      db.updateTable("toolCalls").set({ outcome: p.outcome, detail: p.detail }).where("id", "=", p.id),
     ),
     recent: store.prepare((db, p: Params<{ connectionId: string; limit: number }>) =>
       db
@@ -29,7 +34,7 @@ function statements(store: Store) {
   };
 }
 
-/** Who called which tool through which connection, when, and how it went. Arguments and results are not kept. */
+/** Who called which tool through which connection, when, and how it went. Bodies and results are not kept. */
 export class ToolCalls {
   readonly #sql: ReturnType<typeof statements>;
 
@@ -40,9 +45,20 @@ export class ToolCalls {
     this.#sql = statements(store);
   }
 
-  async record({ connectionId, subject }: Caller, tool: string, outcome: ToolCall["outcome"]): Promise<void> {
-    const call = { connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now(), outcome };
-    await this.store.commit(() => this.#sql.insert.run(call));
+  /** Resolves to the call's id once it is on disk. */
+  record(
+    { connectionId, subject }: Caller,
+    { tool, writes, ...result }: Pick<ToolCall, "tool" | "outcome" | "detail"> & { writes: boolean },
+  ): Promise<number> {
+    const call = { ...result, connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now() };
+    return this.store.commit(() =>
+      Number(this.#sql.insert.run({ ...call, writes: writes ? 1 : 0 }).lastInsertRowid),
+    );
+  }
+
+  /** Says how a write went. Until then it is on record as "unknown", which a crash leaves true. */
+  async settle(id: number, outcome: ToolCall["outcome"], detail: string | null): Promise<void> {
+    await this.store.commit(() => this.#sql.settle.run({ id, outcome, detail }));
   }
 
   /** Newest first. */

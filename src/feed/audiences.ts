@@ -96,9 +96,15 @@ export class Audiences {
     return seq > afterSeq ? answerIn(this.#answersOf(seq), slot) : "no";
   }
 
-  /** What a yes that is given now is worth for an event. */
-  yesFor({ foundAt, recordedAt }: LoggedEvent): "yes" | "late" {
-    return Math.abs(this.parts.clock.now() - (foundAt ?? recordedAt)) > LATE_MS ? "late" : "yes";
+  /** Whether a yes that is given now still vouches for an event's values. */
+  isTimely({ foundAt, recordedAt }: LoggedEvent): boolean {
+    return Math.abs(this.parts.clock.now() - (foundAt ?? recordedAt)) <= LATE_MS;
+  }
+
+  /** Keeps what the app's API said at recording time. The background pass never asks it, and so says "late" at best. */
+  keep(reader: Reader, event: LoggedEvent, answer: "yes" | "no"): void {
+    const known = this.answer(reader, event);
+    if (known === "open" || known === "late") this.#note(event, reader.slot, answer);
   }
 
   start(): void {
@@ -215,7 +221,10 @@ export class Audiences {
       const held = new Set(
         isOffered ? await inquiry.keepHeld(subject, open, (event) => recordedNeeds(kind, event)) : [],
       );
-      for (const event of open) this.#note(event, slot, held.has(event) ? this.yesFor(event) : "no");
+      for (const event of open.filter((one) => this.answer(reader, one) === "open")) {
+        const isVouchedFor = this.isTimely(event) && !kind.confirmedBy;
+        this.#note(event, slot, !held.has(event) ? "no" : isVouchedFor ? "yes" : "late");
+      }
       return true;
     } catch {
       return false;
@@ -239,7 +248,8 @@ export class Audiences {
     const entry = this.#unwrittenOf(event);
     const byte = slot >> 2;
     if (entry.answers.length <= byte) entry.answers = Buffer.concat([entry.answers], byte + 1);
-    entry.answers[byte] = (entry.answers[byte] ?? 0) | (ANSWERS.indexOf(answer) << (2 * (slot % 4)));
+    const shift = 2 * (slot % 4);
+    entry.answers[byte] = ((entry.answers[byte] ?? 0) & ~(3 << shift)) | (ANSWERS.indexOf(answer) << shift);
   }
 
   #write(): void {

@@ -6,8 +6,10 @@ export interface Caller extends Binding {
   connectionId: string;
   /** null for a workspace key, which skips the member check and holds every id. */
   subject: Subject;
-  /** The tools that it may call, or null for all of them. */
+  /** The reading tools that it may call, or null for all of them. */
   tools: readonly string[] | null;
+  /** The writing tools that it may call. Only "all" takes in those that are added later. */
+  acts: readonly string[] | "all";
   /** The OAuth client, if it came through one. */
   clientId: string | null;
   /** When a credential that we cannot check again runs out. No lease or stream outlasts it. */
@@ -17,8 +19,13 @@ export interface Caller extends Binding {
 /** Who a connection acts as now, or undefined once it has ended. */
 export type FindCaller = (connectionId: string) => Caller | undefined;
 
-export function mayCall(caller: Pick<Caller, "tools">, tool: string): boolean {
-  return caller.tools === null || caller.tools.includes(tool);
+/** A caller, or someone who is about to become one. */
+export type Person = Pick<Caller, "subject" | "since" | "suspendedAt" | "tools" | "acts">;
+
+export function mayCall({ subject, tools, acts }: Person, tool: string, writes = false): boolean {
+  // A workspace key is nobody, so it has nobody to act as.
+  if (writes) return subject !== null && (acts === "all" || acts.includes(tool));
+  return tools === null || tools.includes(tool);
 }
 
 /** What per-subject limits count by. A workspace key is its own subject. */

@@ -3,10 +3,10 @@ import { expiry, type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
-import type { Feed } from "./feed.ts";
+import type { Feed, ReadPage } from "./feed.ts";
 import type { Start } from "./history.ts";
 import type { Inquiry } from "./inquiry.ts";
-import { type EventLog, emptyPage, type Page } from "./log.ts";
+import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
 import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from "./refusal.ts";
 import type { Watch } from "./watch.ts";
@@ -115,6 +115,7 @@ export class Followers {
         if (!wasFailing) yield { type: "unanswered", error: page };
       } else {
         const isStale = expiry(clock, ANSWER_LIFE_MS);
+        if (page.truncated) yield { type: "gap", after };
         let sent = 0;
         for (const events of burstsOf(page.events)) {
           if (isStale()) break;
@@ -161,7 +162,7 @@ export class Followers {
     watch: Watch,
     after: number,
     { isDue, isPaused }: { isDue: boolean; isPaused: boolean },
-  ): Promise<Page | Unanswered> {
+  ): Promise<ReadPage | Unanswered> {
     const { feed, log } = this.parts;
     const { name } = watch.kind;
     try {
@@ -171,7 +172,6 @@ export class Followers {
         if (standing !== "good") throw standing === "left" ? notAMember() : noSuchEvent(name);
         if (isDue) await feed.noteReading(inquiry, caller, watch);
       }
-      if (isPaused) return emptyPage(after);
       return await feed.read(inquiry, caller, watch, { after, limit: PAGE });
     } catch (error) {
       if (error instanceof Unanswered) return error;

@@ -1,6 +1,6 @@
 // A subject is only an id, and ids pass to other people: SQLite reuses them, and a restore rewinds a sequence.
-// So every credential (a key, a grant, a sign-in code, a signed-in browser, a reader's remembered answers) is
-// bound to one holder of its id.
+// So every credential (a key, a grant, a sign-in code, a signed-in browser, a linked token, a reader's
+// remembered answers) is bound to one holder of its id.
 //
 // Where the host gives a member's `since`, the credential keeps that value, and works exactly while the host
 // gives the same. Where it gives none, all that we can see is a subject leaving: their credentials are then
@@ -29,7 +29,7 @@ export interface Credential extends Binding {
 }
 
 /** Every table whose rows are credentials. */
-const TABLES = ["connections", "invites", "signIns", "readers"] as const;
+const TABLES = ["connections", "invites", "signIns", "accounts", "readers"] as const;
 
 /** When this many connected subjects or more are all gone at once, the users table is being reloaded. */
 const RELOAD_MIN_SUBJECTS = 3;

@@ -20,8 +20,25 @@ export class Refusal extends Error {
 export class Unanswered extends Error {
   override name = "Unanswered";
 
-  constructor(cause: unknown) {
-    super("The host app cannot answer right now. Try again shortly.", { cause });
+  readonly reason: string = "host_unavailable";
+
+  constructor(cause: unknown, message = "The host app cannot answer right now. Try again shortly.") {
+    super(message, { cause });
+  }
+}
+
+/** The app cannot be asked as this person until they link a token. Their events wait, and nobody else's. */
+export class NotLinked extends Unanswered {
+  override name = "NotLinked";
+  override readonly reason = "account_not_linked";
+
+  constructor(token: "missing" | "refused", linkUrl: string) {
+    const problem =
+      token === "missing" ? "No token for the app is linked" : "The app no longer accepts the linked token";
+    super(
+      problem,
+      `${problem}. Ask the user to open ${linkUrl} and link their account there. Their events wait until then.`,
+    );
   }
 }
 

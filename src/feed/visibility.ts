@@ -12,16 +12,20 @@ import { keyColumns } from "../source/detection.ts";
 import type { Access } from "./access.ts";
 import type { LoggedEvent } from "./event.ts";
 import { type Inquiry, needsOfScope, recordedNeeds } from "./inquiry.ts";
+import type { Reader } from "./readers.ts";
 import { Misfit, shapeEvent } from "./shape.ts";
 
 /** An event that a reader could see when it was recorded, and whether that yes vouches for its values. */
 export interface Candidate {
   event: LoggedEvent;
   isVouchedFor: boolean;
+  /** Set where the answer that is about to come will also be this reader's "then". */
+  firstAskedFor?: Reader;
 }
 
-/** Whether an event's scope is its own row's id, so that it can be opened to someone without moving. */
-export function hangsOnRow({ scope, detect }: EventKind, event: LoggedEvent): boolean {
+/** Whether an event can be opened to someone without moving: its scope is its own row's id, or the app decides. */
+export function hangsOnRow({ scope, detect, confirmedBy }: EventKind, event: LoggedEvent): boolean {
+  if (confirmedBy) return true;
   if (!detect || event.rowKey === null) return false;
   const columns = scopeEntries(scope).map(([, column]) => column);
   if (detect.mode !== "custom") return keyColumns(detect).some((column) => columns.includes(column));
@@ -44,13 +48,13 @@ export async function keepVisible(
   subject: Subject,
   kind: EventKind,
   candidates: Candidate[],
-): Promise<{ events: LoggedEvent[]; latest: Inquiry }> {
+): Promise<{ visible: Candidate[]; latest: Inquiry }> {
   const held = await inquiry.keepHeld(subject, candidates, ({ event }) => recordedNeeds(kind, event));
-  if (held.length === 0 || kind.scope === "everyone")
-    return { events: held.map(({ event }) => event), latest: inquiry };
-
   // Values that are to be sent must be read between the two answers, so they come from no shared round.
   const isRereading = held.some(({ isVouchedFor }) => !isVouchedFor);
+  if (held.length === 0 || (kind.scope === "everyone" && !isRereading))
+    return { visible: held, latest: inquiry };
+
   const present = await (isRereading ? access.inquire() : inquiry).presentRows(
     kind,
     held.map(({ event }) => event),
@@ -58,24 +62,28 @@ export async function keepVisible(
   const presentOf = ({ rowKey }: LoggedEvent) => (rowKey === null ? undefined : present.get(rowKey));
 
   const latest = isRereading || (present.size > 0 && access.isStale(inquiry)) ? access.inquire() : inquiry;
-  const visible = await latest.keepHeld(subject, held, ({ event }) => {
+  const stillHeld = await latest.keepHeld(subject, held, ({ event }) => {
     const scope = presentOf(event)?.scope;
     return [...recordedNeeds(kind, event), ...(scope ? needsOfScope(kind.scope, scope) : [])];
   });
-  const events = visible.map(({ event, isVouchedFor }) =>
-    isVouchedFor ? event : { ...event, data: presentData(kind, event, presentOf(event)?.row) },
-  );
-  return { events, latest };
+  const visible = stillHeld.map((candidate) => {
+    const { event, isVouchedFor } = candidate;
+    return isVouchedFor
+      ? candidate
+      : { ...candidate, event: withPresentValues(kind, event, presentOf(event)?.row) };
+  });
+  return { visible, latest };
 }
 
-/** An event's data from its row as it is now. Without a row that fits, only the ids that the reader holds are left. */
-function presentData(kind: EventKind, event: LoggedEvent, row: Row | undefined): Row {
+/** An event with its row's values as they are now. Without a row that fits, only the ids that were asked about are left. */
+export function withPresentValues(kind: EventKind, event: LoggedEvent, row: Row | undefined): LoggedEvent {
   const change = kind.detect?.mode === "diff" ? { change: event.data.change } : {};
   try {
-    if (row) return shapeEvent(kind, { ...row, ...change }).data;
+    if (row) return { ...event, data: shapeEvent(kind, { ...row, ...change }).data };
   } catch (error) {
     if (!(error instanceof Misfit)) throw error;
   }
-  const ids = Object.entries(event.data).filter(([column]) => Object.hasOwn(event.scope, column));
-  return { ...Object.fromEntries(ids), ...change };
+  const asked = { ...event.scope, ...kind.confirmedBy?.input.shape };
+  const ids = Object.entries(event.data).filter(([column]) => Object.hasOwn(asked, column));
+  return { ...event, data: { ...Object.fromEntries(ids), ...change } };
 }

@@ -15,13 +15,15 @@ export interface Watch {
   filters: Map<string, Set<string>>;
   addressees: Set<string>;
   skipOwn: boolean;
+  /** The events after this one were recorded while it was open. */
+  openedAfter: number;
 }
 
 export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}): Watch {
   if (JSON.stringify(args).length > MAX_ARGUMENTS_LENGTH) {
     throw invalidParams("arguments", `longer than ${MAX_ARGUMENTS_LENGTH} characters`);
   }
-  const watch: Watch = { kind, filters: new Map(), addressees: new Set(), skipOwn: false };
+  const watch: Watch = { kind, filters: new Map(), addressees: new Set(), skipOwn: false, openedAfter: 0 };
   for (const [name, value] of Object.entries(args)) {
     if (name === kind.addressee?.field) watch.addressees = parseValues(kind, name, value);
     else if (kind.filters.includes(name)) watch.filters.set(name, parseValues(kind, name, value));

@@ -11,7 +11,7 @@ export function errorOnWire(error: unknown, client: ClientKind, logger: Logger):
     return {
       code: INTERNAL_ERROR,
       message: error.message,
-      data: { reason: "host_unavailable", retryable: true },
+      data: { reason: error.reason, retryable: true },
     };
   }
   logger.error({ error: messageOf(error) }, "a request failed");

@@ -10,7 +10,6 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
-import { emptyPage } from "../feed/log.ts";
 import { invalidParams, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
@@ -59,24 +58,20 @@ async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method
   };
 }
 
-async function poll(
-  { feed, access, history, pauses, settings }: Core,
-  { caller, params }: Call,
-): ReturnType<Method> {
+async function poll({ feed, access, history, settings }: Core, { caller, params }: Call): ReturnType<Method> {
   const request = parseParams(PollEventsRequestParamsSchema, params);
   const inquiry = access.inquire();
   const watch = await feed.open(inquiry, caller, request, { starting: request.cursor == null });
-  const { after, truncated } = pauses.skipDiscarded(request.name, feed.startOf(caller, watch, request));
+  const { after, truncated } = feed.startOf(caller, watch, request);
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const { events, through, hasMore } = pauses.isPaused(request.name)
-    ? emptyPage(after)
-    : await feed.read(inquiry, caller, watch, { after, limit });
+  const page = await feed.read(inquiry, caller, watch, { after, limit });
+  const { events, through, hasMore } = page;
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),
     hasMore,
     nextPollMs: settings.sweepSeconds * SECOND,
-    truncated,
+    truncated: truncated || page.truncated === true,
   };
 }
 

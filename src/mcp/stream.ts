@@ -35,11 +35,11 @@ export async function openStream(
   id: RequestId,
   signal: AbortSignal,
 ): Promise<AsyncGenerator<Notification[]>> {
-  const { feed, access, history, pauses, followers, logger } = core;
+  const { feed, access, history, followers, logger } = core;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
   const watch = await feed.open(access.inquire(), caller, request, { starting: request.cursor == null });
-  const start = pauses.skipDiscarded(request.name, feed.startOf(caller, watch, request));
+  const start = feed.startOf(caller, watch, request);
   const heartbeatMs = Math.min(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
     MAX_HEARTBEAT_MS,

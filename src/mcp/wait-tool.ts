@@ -2,7 +2,6 @@ import { z } from "zod";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
-import { emptyPage } from "../feed/log.ts";
 import { parseParams } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
@@ -58,10 +57,10 @@ export async function runWaitTool(
   args: unknown,
   cancelled: AbortSignal,
 ): Promise<z.output<typeof waitResultSchema>> {
-  const { feed, access, history, pauses, followers } = core;
+  const { feed, access, history, followers } = core;
   const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
   const watch = await feed.open(access.inquire(), caller, { ...request, name }, { starting: cursor == null });
-  const start = pauses.skipDiscarded(name, feed.startOf(caller, watch, { cursor }));
+  const start = feed.startOf(caller, watch, { cursor });
   let { after, truncated } = start;
 
   const finished = new AbortController();
@@ -77,17 +76,13 @@ export async function runWaitTool(
     finished.abort();
   }
 
-  const { events, through, hasMore } = pauses.isPaused(name)
-    ? emptyPage(after)
-    : await feed.read(access.inquire(), caller, watch, {
-        after,
-        limit: DEFAULT_POLL_EVENTS,
-      });
+  const page = await feed.read(access.inquire(), caller, watch, { after, limit: DEFAULT_POLL_EVENTS });
+  const { events, through, hasMore } = page;
   followers.confirm(caller, watch);
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),
     hasMore,
-    truncated,
+    truncated: truncated || page.truncated === true,
   };
 }

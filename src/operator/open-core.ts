@@ -21,6 +21,8 @@ export async function openCore(
     const core = createCore({ settings, store, source, catalog, logger, clock, resolver });
     const close = async (): Promise<void> => {
       core.access.close();
+      core.api?.close();
+      await core.upstream?.close();
       store.close();
       await source.close?.();
     };

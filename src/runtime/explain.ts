@@ -25,10 +25,6 @@ type Issue = z.core.$ZodIssue;
 
 const MOST_PROBLEMS_SHOWN = 20;
 
-const MISSING_SCOPE =
-  'is missing. Say who may see these rows: { "team": "teamId" } gives a row to those who hold its teamId ' +
-  'in the scope "team", and "everyone" gives it to all members';
-
 const TYPE_NAMES: Record<string, string> = {
   string: "text in double quotes",
   integer: "a whole number",
@@ -107,13 +103,12 @@ function explain(issue: Issue, root: Outline, input: unknown): Problem[] {
   }
   const allowed = allowedValues(outline);
   if (!isWrongKind(issue) || !allowed) return [{ path, message: issue.message }];
-  if (value === undefined) return [{ path, message: missing(path, outline, allowed) }];
+  if (value === undefined) return [{ path, message: missing(outline, allowed) }];
   const quoted = typeof value === "string" && allowsType(outline, "integer", "number", "boolean");
   return [{ path, message: `must be ${allowed}${quoted ? ", without quotes" : ""}` }];
 }
 
-function missing(path: KeyPath, outline: Outline, allowed: string): string {
-  if (path.length === 4 && path[0] === "source" && path[3] === "scope") return MISSING_SCOPE;
+function missing(outline: Outline, allowed: string): string {
   const meaning = outline[0]?.description;
   return `is missing. Add it, as ${allowed}${meaning ? ` (${meaning})` : ""}`;
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { UsageError } from "../runtime/errors.ts";
+import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
 import { linkColumns } from "./link.ts";
 
@@ -11,12 +12,16 @@ export interface EventKind extends EventType {
   filters: readonly string[];
   /** The JSON Schema of each payload field, with `change` for a diff. */
   fields: Record<string, JsonSchema>;
+  /** Its reading tool, where that is a `get`: the event goes only to those for whom that request succeeds. */
+  confirmedBy?: RequestTool;
 }
+
+export type AnyTool = Tool | RequestTool;
 
 /** A source's event types and tools. Maps, because callers choose the names that are looked up. */
 export interface Catalog {
   events: Map<string, EventKind>;
-  tools: Map<string, Tool>;
+  tools: Map<string, AnyTool>;
 }
 
 export const WAIT_TOOL = "wait_for_events";
@@ -29,7 +34,7 @@ const RESERVED_FIELDS = ["tool", "url"];
 /** Checks a source, and throws a UsageError that lists every mistake by its key. */
 export function createCatalog(source: Source): Catalog {
   const events = Object.entries(source.events ?? {});
-  const tools = Object.entries(source.tools ?? {});
+  const tools = Object.entries<AnyTool>({ ...source.tools, ...source.api?.tools });
   const problems = [
     ...events.flatMap(([name, type]) =>
       [...guardProblems(name, type, source), ...eventProblems(type, source)].map(
@@ -37,13 +42,16 @@ export function createCatalog(source: Source): Catalog {
       ),
     ),
     ...tools.flatMap(([name, tool]) =>
-      Array.from(guardProblems(name, tool, source), (p) => `source.tools.${name}${p}`),
+      [...guardProblems(name, tool, source), ...toolProblems(tool)].map((p) => `source.tools.${name}${p}`),
     ),
   ];
-  if (source.tools?.[WAIT_TOOL])
+  if (tools.some(([name]) => name === WAIT_TOOL))
     problems.push(`source.tools.${WAIT_TOOL}: this tool is built in; choose another name`);
   if (problems.length > 0) throw new UsageError(problems.join("\n"));
-  return { events: new Map(events.map(([name, type]) => [name, toKind(name, type)])), tools: new Map(tools) };
+  return {
+    events: new Map(events.map(([name, type]) => [name, toKind(name, type, source)])),
+    tools: new Map(tools),
+  };
 }
 
 /** The `payloadSchema` that `events/list` shows: the declared fields, and the two that Wakeline adds. */
@@ -59,12 +67,12 @@ export function payloadSchemaOf(kind: EventKind): JsonSchema {
 }
 
 /** A scope rule as [scope, column] pairs. */
-export function scopeEntries(rule: ScopeRule): [scope: string, column: string][] {
+export function scopeEntries(rule: ScopeRule = "everyone"): [scope: string, column: string][] {
   return rule === "everyone" ? [] : Object.entries(rule);
 }
 
 /** The columns that an event needs besides its payload. Only the link's leave, inside the link. */
-export function routingColumns(type: Omit<EventType, "payload" | "detect">): string[] {
+export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect">>): string[] {
   return [
     ...scopeEntries(type.scope).map(([, column]) => column),
     ...(type.addressee ? [type.addressee.field] : []),
@@ -74,10 +82,17 @@ export function routingColumns(type: Omit<EventType, "payload" | "detect">): str
   ];
 }
 
-function toKind(name: string, type: EventType): EventKind {
+function toKind(name: string, type: EventType, { api }: Source): EventKind {
   const payload = payloadOf(type);
   const { properties = {} } = z.toJSONSchema(payload, { unrepresentable: "any" });
-  return { ...type, name, payload, filters: type.filters ?? [], fields: properties as EventKind["fields"] };
+  return {
+    ...type,
+    name,
+    payload,
+    filters: type.filters ?? [],
+    fields: properties as EventKind["fields"],
+    confirmedBy: api?.tools[type.tool],
+  };
 }
 
 function payloadOf({ payload, detect }: EventType): z.ZodObject {
@@ -95,12 +110,40 @@ function* guardProblems(name: string, { scope }: Guarded, source: Source): Itera
   }
 }
 
+// A row's scope is checked after a read. Before a write or a request, there is only the input to go by.
+function* toolProblems(tool: AnyTool): Iterable<string> {
+  const isRequest = "request" in tool;
+  if (!isRequest && (!tool.writes || tool.target)) return;
+  for (const [, column] of scopeEntries(tool.scope)) {
+    if (!tool.input?.shape[column])
+      yield `.scope: "${column}" is checked before the tool runs, so it must be in its input${isRequest ? "" : ", or in the row that target() returns"}`;
+  }
+}
+
+function* confirmationProblems({ tool: name, detect, payload }: EventType, source: Source): Iterable<string> {
+  const request = source.api?.tools[name];
+  if ((request ?? source.tools?.[name])?.writes)
+    yield `.tool: "${name}" writes; name the tool that reads the detail`;
+  if (!request || request.writes) return;
+  for (const [change, rule] of Object.entries(detect?.mode === "diff" ? detect.changes : {})) {
+    if (rule === "removed")
+      yield `.detect.changes.${change}: a deleted item can be confirmed for nobody, since "${name}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`;
+  }
+  if (detect && !detect.locate)
+    yield `.detect: "${name}" is asked about the row as it is now, so this needs locate()`;
+  for (const [field, schema] of Object.entries<z.ZodType>(detect ? {} : request.input.shape)) {
+    if (!payload.shape[field] && !schema.safeParse(undefined).success)
+      yield `.payload: "${name}" needs ${field} to confirm this event, so add it`;
+  }
+}
+
 function* eventProblems(type: EventType, source: Source): Iterable<string> {
   if (!type.tool) yield ".tool: name the tool that reads this event's detail";
   if (!type.payload?.shape) {
     yield ".payload: declare the fields that leave, with z.object({ … })";
     return;
   }
+  yield* confirmationProblems(type, source);
   const fields = Object.keys(payloadOf(type).shape);
   const reserved = type.detect?.mode === "diff" ? [...RESERVED_FIELDS, "change"] : RESERVED_FIELDS;
   for (const field of reserved) {

@@ -1,13 +1,12 @@
 import type { z } from "zod";
+import type { ApiSettings, AppServer } from "./api/contract.ts";
 import type { Detection } from "./detection.ts";
+import type { Awaitable, Guarded, Subject } from "./guarded.ts";
 
-export type Awaitable<T> = T | Promise<T>;
+export type { Awaitable, Guarded, ScopeRule, Subject } from "./guarded.ts";
 
 /** Column name → value. */
 export type Row = Record<string, unknown>;
-
-/** The host's own stable user id. A workspace key has none. */
-export type Subject = string | null;
 
 /** A yes from `isMember` that says more. */
 export interface MemberDetails {
@@ -17,9 +16,6 @@ export interface MemberDetails {
   name?: string | null;
 }
 
-/** Scope name → the column whose value the caller must hold. Every entry must hold; NULL is held by nobody. */
-export type ScopeRule = "everyone" | Record<string, string>;
-
 /**
  * A host app as Wakeline sees it: what can happen there, how to read it, and who may.
  * A question that throws counts as unanswered. Nothing is sent on it, and nothing is dropped.
@@ -27,6 +23,10 @@ export type ScopeRule = "everyone" | Record<string, string>;
 export interface Source<Events extends Record<string, EventType> = Record<string, EventType>> {
   events: Events;
   tools?: Record<string, Tool>;
+  /** The app's own HTTP API, and the tools that are requests to it. */
+  api?: ApiSettings;
+  /** The product's own MCP server, whose tools appear beside these. */
+  upstream?: AppServer;
   /** Is this subject still a member, and who? May be left out only where every scope rule is "everyone". */
   isMember?(subject: string): Awaitable<boolean | MemberDetails>;
   /** Which of these ids, in this scope, does the subject hold? Asked only about the ids at hand. */
@@ -36,14 +36,6 @@ export interface Source<Events extends Record<string, EventType> = Record<string
   /** Calls `wake` when the host's data may have changed, until the returned function is called. */
   onChange?(wake: () => void): () => void;
   close?(): Awaitable<void>;
-}
-
-/** What events and tools share: who is offered them, and which of their rows each caller gets. */
-export interface Guarded {
-  description: string;
-  scope: ScopeRule;
-  /** It exists only for callers for whom this is true. */
-  offeredIf?(subject: Subject): Awaitable<boolean>;
 }
 
 export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Guarded {
@@ -71,6 +63,22 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
 
 export interface Tool<Input extends z.ZodObject = z.ZodObject> extends Guarded {
   input?: Input;
-  /** Every matching row, whoever asks, at once or in pages. Wakeline keeps those that the caller holds. */
-  run(input: z.output<Input>, caller: { subject: Subject }): Awaitable<Row[]> | AsyncIterable<Row[]>;
+  /** It changes something. Only a connection that was allowed to act may call it, and `scope` is checked first. */
+  writes?: boolean;
+  /** For a tool that writes: false if it only adds, as a comment does. Clients ask before the other kind. */
+  destructive?: boolean;
+  /** For a tool that writes: the row that it would change, whose scope columns are checked. Default: its input. */
+  target?(input: z.output<Input>): Awaitable<Row | undefined>;
+  /**
+   * A reading tool returns every matching row, whoever asks, at once or in pages, and Wakeline keeps those that
+   * the caller holds. What a writing tool returns goes to the caller as it is.
+   */
+  run(input: z.output<Input>, call: ToolContext): Awaitable<Row[]> | AsyncIterable<Row[]>;
+}
+
+/** What a tool is told of a call besides its input. */
+export interface ToolContext {
+  subject: Subject;
+  /** Ends the call with a tool error that gives the agent this reason. */
+  refuse(reason: string): never;
 }

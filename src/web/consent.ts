@@ -79,7 +79,9 @@ export class ConsentPage {
 
   async #choices(person: Person): Promise<Choice[]> {
     if (!(await this.core.members.confirm(person))) return [];
-    const { tools, events } = await this.core.feed.offer({ ...person, tools: null });
+    const reader = { ...person, tools: null, acts: [] };
+    const { events } = await this.core.feed.offer(reader);
+    const tools = new Map((await this.core.toolbox.offer(reader)).map((tool) => [tool.name, tool]));
     // An event's reading tool may be one of the host's own, which we know only by name.
     const names = new Set([...tools.keys(), ...events.map(({ tool }) => tool)]);
     return [...names].map((tool) => ({

@@ -49,11 +49,13 @@ export function createDeskDatabase(folder = tempFolder()) {
 }
 
 /** Wakeline in this process on a real SQLite host and a test clock. While `isDown`, access questions fail. */
-export async function openSqlDesk(t, { member = undefined, ...settings } = {}) {
-  const db = createDeskDatabase();
+export async function openSqlDesk(
+  t,
+  { member = undefined, db = createDeskDatabase(), config = deskSource(db.name, member), ...settings } = {},
+) {
   const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), tempFolder()];
   const open = async () => {
-    const sql = createSqlSource(deskSource(db.name, member));
+    const sql = createSqlSource(config);
     const unlessDown =
       (ask) =>
       (...question) =>

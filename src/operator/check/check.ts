@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
@@ -7,10 +9,12 @@ import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import { addonPath } from "../../store/addon.ts";
 import { migrations } from "../../store/migrations/index.ts";
+import { STORE_FILE } from "../../store/open.ts";
 import { Store } from "../../store/store.ts";
 import { type Finding, hint, ok, problem, type Section } from "../finding.ts";
 import { openCore } from "../open-core.ts";
 import { accessQuestions, NOBODY } from "../questions.ts";
+import { checkApi, checkRequestTool, checkUpstream } from "./api.ts";
 import { checkEvent } from "./event.ts";
 import { checkPublicUrl } from "./public-url.ts";
 import { checkTool } from "./tool.ts";
@@ -22,22 +26,43 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
   const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
   try {
     yield { title: "Access", findings: await checkAccess(trial) };
+    const { findings: apiFindings, login } = core.api ? await checkApi(trial, core.api) : {};
+    if (apiFindings) yield { title: "The app's API", findings: apiFindings };
+    if (core.upstream)
+      yield { title: "Upstream", findings: await checkUpstream(trial, core.upstream, login) };
     const rowsByTool = new Map<string, Row[]>();
     for (const kind of core.catalog.events.values()) {
       const { findings, rows } = await checkEvent(trial, kind);
       rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
       yield { title: `Event ${kind.name}`, findings };
     }
-    for (const [name, tool] of core.catalog.tools)
-      yield { title: `Tool ${name}`, findings: [await checkTool(trial, tool, rowsByTool.get(name) ?? [])] };
+    for (const [name, tool] of core.catalog.tools) {
+      const samples = rowsByTool.get(name) ?? [];
+      const finding = tool.writes
+        ? ok("writes", "It changes something, so it was not run.")
+        : await ("request" in tool
+            ? checkRequestTool(trial, login, tool, samples)
+            : checkTool(trial, tool, samples));
+      yield { title: `Tool ${name}`, findings: [finding] };
+    }
     yield { title: "Public URL", findings: await checkPublicUrl(config.settings) };
   } finally {
     await close();
   }
 }
 
-function storeInMemory(): Store {
-  return new Store(new Database(":memory:", { nativeBinding: addonPath() }).exec(migrations.join("")));
+/** An empty store but for a copy of the linked accounts, as whom the app is asked. */
+function storeInMemory(dataDir: string): Store {
+  const db = new Database(":memory:", { nativeBinding: addonPath() }).exec(migrations.join(""));
+  const path = join(dataDir, STORE_FILE);
+  if (existsSync(path)) {
+    const real = new Database(path, { readonly: true, nativeBinding: addonPath() });
+    const isCurrent = real.pragma("user_version", { simple: true }) === migrations.length;
+    for (const row of isCurrent ? real.prepare<[], unknown[]>("SELECT * FROM accounts").raw().all() : [])
+      db.prepare(`INSERT INTO accounts VALUES (${row.map(() => "?")})`).run(row);
+    real.close();
+  }
+  return new Store(db);
 }
 
 async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {

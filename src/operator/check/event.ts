@@ -63,7 +63,10 @@ export async function checkEvent(
       ),
     );
   for (const sample of samples) findings.push(await sampleFinding(trial, kind, sample));
-  return { findings, rows: samples.map(({ data }) => data) };
+  return {
+    findings,
+    rows: samples.map(({ data }, i) => ({ ...(located.value ? located.value[i] : {}), ...data })),
+  };
 }
 
 async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed[]; isComplete: boolean }> {
@@ -176,6 +179,7 @@ async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: 
     since: null,
     suspendedAt: null,
     tools: null,
+    acts: [],
     clientId: null,
   };
   const named =

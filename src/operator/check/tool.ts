@@ -1,5 +1,6 @@
 import { scopeEntries } from "../../source/catalog.ts";
 import type { Row, Tool } from "../../source/contract.ts";
+import { contextOf } from "../../tools/row-tool.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
 import { readSome, type Trial, tried } from "./trial.ts";
 
@@ -22,7 +23,7 @@ export async function checkTool({ core, subject, sql }: Trial, tool: Tool, sampl
     );
 
   const { value, took, error } = await tried(core, () =>
-    readSome(tool.run(input, { subject: subject ?? null }), TOOL_ROWS),
+    readSome(tool.run(input, contextOf(subject ?? null)), TOOL_ROWS),
   );
   if (!value)
     return problem("query", `It fails: ${error}`, "An agent that is woken could not read the detail.");

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
+import { apiSchema, pickExpression, requestPath, upstreamSchema } from "../api/config.ts";
 
 const name = z.string().min(1);
 const sql = z
@@ -16,12 +17,25 @@ const fieldDetail = {
   enum: z.array(scalar).min(1).optional(),
 };
 const payloadField = z.union([fieldType, z.strictObject(fieldDetail)]);
-const inputField = z.union([fieldType, z.strictObject({ ...fieldDetail, optional: z.boolean().optional() })]);
+const inputField = z.union([
+  fieldType,
+  z.strictObject({
+    ...fieldDetail,
+    optional: z.boolean().optional(),
+    segments: z
+      .int()
+      .min(1)
+      .max(10)
+      .optional()
+      .describe("How many path segments it spans, as owner/name spans 2"),
+  }),
+]);
 
 const guarded = {
   description: name,
   scope: z
     .union([z.literal("everyone"), z.record(name, name)])
+    .optional()
     .describe('Scope name → the column whose value the caller must hold, or "everyone"'),
   offeredIf: sql.optional(),
 };
@@ -65,7 +79,24 @@ const event = z.strictObject({
     .describe("How long a row rests before it is read and checked"),
 });
 
-const tool = z.strictObject({ ...guarded, input: z.record(name, inputField).default({}), query: sql });
+const request = requestPath.optional().describe("A path under api.url, with {argument} placeholders");
+
+const tool = z.strictObject({
+  ...guarded,
+  input: z.record(name, inputField).default({}),
+  query: sql.optional(),
+  get: request,
+  post: request,
+  put: request,
+  patch: request,
+  delete: request,
+  body: z.unknown().optional().describe("JSON, in which a string can be or hold {argument} placeholders"),
+  pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+  destructive: z
+    .boolean()
+    .optional()
+    .describe("false for a writing request that only adds, as a comment does"),
+});
 
 const identifier = z.string().regex(/^[A-Za-z_]\w*$/);
 
@@ -97,6 +128,10 @@ const definitions = {
     .record(name, sql)
     .default({})
     .describe("Scope name → the ids that :subject holds, as a column named id"),
+  api: apiSchema.optional().describe("The app's own API, to sign in with, to ask and to act"),
+  upstream: upstreamSchema
+    .optional()
+    .describe("The product's own MCP server, whose tools appear beside these"),
   tools: z.record(name, tool).default({}),
   events: z.record(name, event).default({}),
 };

@@ -1,11 +1,20 @@
 import { messageOf } from "../../runtime/errors.ts";
+import { needsOf } from "../api/headers.ts";
 import { scopeEntries } from "../catalog.ts";
 import type { EventConfig, FieldConfig, SqlSourceConfig, ToolConfig } from "./config.ts";
 import { detailOf, fitsType } from "./fields.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
+import { requestOf, requestProblems } from "./request-tool.ts";
 import { Shared } from "./shared.ts";
 import { clockIn } from "./time.ts";
 import { readUrl } from "./url/read.ts";
+
+const MISSING_SCOPE =
+  'is missing. Say who may see these rows: { "team": "teamId" } gives a row to those who hold its teamId ' +
+  'in the scope "team", and "everyone" gives it to all members';
+
+const WRITING_SQL =
+  /^(insert|update|delete|replace|merge)\b|^with\b.*[()] ?(insert into|delete from|update \S+ set)\b/is;
 
 /** The mistakes in a source that can be seen without the host, each as `source.key: problem and remedy`. */
 export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<string> {
@@ -29,14 +38,22 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
   if (config.member) yield* sqlProblems(config, "source.member", config.member, ["subject"]);
   else if (Object.keys(config.scopes).length > 0)
     yield "source.member: a source with scopes needs it; write a query that returns a row while :subject is a member";
+  if (
+    config.upstream &&
+    needsOf(config.upstream) === "token" &&
+    !(config.api && needsOf(config.api) === "token")
+  )
+    yield "source.upstream.headers: {token} is the token that a person links, so it needs a source.api that takes {token} too";
   for (const [name, query] of Object.entries(config.scopes))
     yield* sqlProblems(config, `source.scopes.${name}`, query, ["subject"]);
 
   for (const [name, tool] of Object.entries(config.tools)) {
     const at = `source.tools.${name}`;
-    yield* guardProblems(config, at, tool);
+    yield* guardProblems(config, at, tool, requestOf(tool) !== undefined);
+    for (const problem of requestProblems(config, tool)) yield at + problem;
     yield* enumProblems(`${at}.input`, tool.input);
-    yield* sqlProblems(config, `${at}.query`, tool.query, ["subject", ...Object.keys(tool.input)]);
+    if (tool.query)
+      yield* sqlProblems(config, `${at}.query`, tool.query, ["subject", ...Object.keys(tool.input)]);
     if (Object.hasOwn(tool.input, "subject"))
       yield `${at}.input.subject: :subject is always the caller; choose another name`;
     for (const input of Object.keys(tool.input).filter((input) => Object.hasOwn(config.parameters, input)))
@@ -44,17 +61,23 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
   }
   for (const [name, event] of Object.entries(config.events)) {
     const at = `source.events.${name}`;
-    yield* guardProblems(config, at, event);
+    yield* guardProblems(config, at, event, requestOf(config.tools[event.tool]) !== undefined);
     yield* enumProblems(`${at}.payload`, event.payload);
     if (event.addressee) yield* unknownName(`${at}.addressee.scope`, event.addressee.scope, config, "scopes");
-    if (!hostTools) yield* unknownName(`${at}.tool`, event.tool, config, "tools");
+    if (!hostTools && !config.upstream) yield* unknownName(`${at}.tool`, event.tool, config, "tools");
     if (event.detect) yield* sqlProblems(config, `${at}.detect.query`, event.detect.query, []);
     if (event.detect?.mode === "diff" && Object.keys(event.detect.changes).length === 0)
       yield `${at}.detect.changes: name at least one change, such as { "created": "added" }`;
   }
 }
 
-function* guardProblems(config: SqlSourceConfig, at: string, guarded: EventConfig | ToolConfig) {
+function* guardProblems(
+  config: SqlSourceConfig,
+  at: string,
+  guarded: EventConfig | ToolConfig,
+  asksApp: boolean,
+) {
+  if (!guarded.scope && !asksApp) yield `${at}.scope: ${MISSING_SCOPE}`;
   for (const [scope] of scopeEntries(guarded.scope))
     yield* unknownName(`${at}.scope`, scope, config, "scopes");
   if (guarded.offeredIf) yield* sqlProblems(config, `${at}.offeredIf`, guarded.offeredIf, ["subject"]);
@@ -75,10 +98,20 @@ function* enumProblems(at: string, fields: Record<string, FieldConfig>) {
 }
 
 /** `given` is what a caller supplies. An event's query has no caller. */
-function* sqlProblems(config: SqlSourceConfig, at: string, text: string, given: string[]) {
+function* sqlProblems(config: SqlSourceConfig, at: string, text: string, given: string[]): Iterable<string> {
   const broken = syntaxProblems(config, at, text);
   if (broken.length > 0) return yield* broken;
   const query = new Shared(config.type, config).parse(text);
+  // Strings are left out, since a SELECT may well hold such words in one.
+  if (
+    WRITING_SQL.test(
+      query.parts
+        .filter((part) => typeof part === "string")
+        .join("?")
+        .replace(/'[^']*'/g, "''"),
+    )
+  )
+    return yield `${at}: Wakeline never writes to the app's database. To change something, make a tool that is a request to the app's API (source.api, with "post" or "put"), which runs as the person`;
   const known = [...given, ...Object.keys(config.parameters)].map((name) => `:${name}`).join(", ");
   const remedy =
     given.length > 0

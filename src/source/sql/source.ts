@@ -18,6 +18,7 @@ import { openHost } from "./host.ts";
 import { membership, subjectTest } from "./membership.ts";
 import { sourceProblems } from "./problems.ts";
 import { Relation } from "./relation.ts";
+import { requestOf, requestTool } from "./request-tool.ts";
 import { sqlTool } from "./tool.ts";
 
 export interface SqlSource extends Source {
@@ -53,14 +54,14 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
     if (!scope) throw new Error(`"${name}" is not in source.scopes`);
     return scope;
   };
-  const guarded = ({ description, scope, offeredIf }: EventConfig | ToolConfig): Guarded => ({
+  const guarded = ({ description, scope = "everyone", offeredIf }: EventConfig | ToolConfig): Guarded => ({
     description,
     scope,
     offeredIf: offeredIf ? subjectTest(host, host.parse(offeredIf)) : undefined,
   });
 
   return {
-    events: mapValues(
+    events: pickValues(
       config.events,
       (event): EventType => ({
         ...event,
@@ -70,10 +71,20 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
         detect: event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
       }),
     ),
-    tools: mapValues(config.tools, (tool, name): Tool => {
+    tools: pickValues(config.tools, ({ query, ...tool }, name): Tool | undefined => {
       const events = Object.values(config.events).filter((event) => event.tool === name);
-      return { ...guarded(tool), ...sqlTool({ host, events, timeZone: config.timeZone }, tool) };
+      return query
+        ? { ...guarded(tool), ...sqlTool({ host, events, timeZone: config.timeZone }, { ...tool, query }) }
+        : undefined;
     }),
+    api: config.api && {
+      ...config.api,
+      tools: pickValues(config.tools, (tool) => {
+        const request = requestOf(tool);
+        return request && { ...guarded(tool), ...requestTool(tool, request) };
+      }),
+    },
+    upstream: config.upstream,
     isMember: config.member ? membership(host, host.parse(config.member)) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
@@ -96,9 +107,11 @@ function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
   return source;
 }
 
-function mapValues<From, To>(
+/** Maps a record's values, and leaves out those that map to nothing. */
+function pickValues<From, To>(
   record: Record<string, From>,
-  map: (value: From, name: string) => To,
+  map: (value: From, name: string) => To | undefined,
 ): Record<string, To> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value, name)]));
+  const mapped = Object.entries(record).map(([name, value]) => [name, map(value, name)]);
+  return Object.fromEntries(mapped.filter(([, value]) => value !== undefined));
 }

@@ -20,7 +20,7 @@ interface Context {
 /** A tool's input and reading. Each page is its own short read, so nothing is open while access is checked. */
 export function sqlTool(
   { host, events, timeZone }: Context,
-  config: ToolConfig,
+  config: ToolConfig & { query: string },
 ): Pick<Tool, "input" | "run"> {
   const query = host.parse(config.query);
   const scopeColumns = scopeEntries(config.scope).map(([, column]) => column);

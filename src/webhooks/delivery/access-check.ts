@@ -2,17 +2,9 @@ import type { Access } from "../../feed/access.ts";
 import { type FindCaller, mayCall } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { Feed } from "../../feed/feed.ts";
+import { type Admitted, nothingAdmitted } from "../../feed/rule.ts";
 import type { Subscription } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-
-/** What became of some events. Those that it does not name were refused. */
-export interface Admitted {
-  events: LoggedEvent[];
-  /** Those that have no answer yet. */
-  waiting: number[];
-  /** Those that had none for so long that they are given up. */
-  skipped: number[];
-}
 
 /** Puts a subscription's events to the feed's access check, and ends subscriptions whose owner is gone. */
 export class AccessCheck {
@@ -36,7 +28,6 @@ export class AccessCheck {
     const inquiry = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
     const standing = await feed.standing(inquiry, caller, watch.kind);
     if (standing === "left") return void subscriptions.end([subscription], "left");
-    const admitted = standing === "good" ? await feed.admit(inquiry, caller, watch, events) : [];
-    return { events: admitted, waiting: [], skipped: [] };
+    return standing === "good" ? feed.admit(inquiry, caller, watch, events) : nothingAdmitted();
   }
 }

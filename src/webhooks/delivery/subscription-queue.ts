@@ -1,14 +1,16 @@
 import { ANSWER_LIFE_MS } from "../../feed/access.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
+import { API_PAGE } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
+import type { Admitted } from "../../feed/rule.ts";
 import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { AccessCheck, Admitted } from "./access-check.ts";
+import type { AccessCheck } from "./access-check.ts";
 import { Alarm } from "./alarm.ts";
 import {
   type DeliveryAttempt,
@@ -277,7 +279,8 @@ export class SubscriptionQueue {
   #resizeBatch(): void {
     if (this.#fullBatchAt === undefined) return;
     const tookMs = this.parts.clock.elapsed() - this.#fullBatchAt;
-    if (tookMs < ANSWER_LIFE_MS / 2) this.#batchSize = Math.min(2 * this.#batchSize, MAX_BATCH);
+    const most = (this.subscription as Subscription).watch.kind.confirmedBy ? API_PAGE : MAX_BATCH;
+    if (tookMs < ANSWER_LIFE_MS / 2) this.#batchSize = Math.min(2 * this.#batchSize, most);
     else if (tookMs > ANSWER_LIFE_MS && this.#batchSize > 1) this.#batchSize /= 2;
     this.#fullBatchAt = undefined;
   }

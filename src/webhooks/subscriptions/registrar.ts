@@ -107,12 +107,12 @@ export class Registrar {
   }
 
   #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
-    const { store, log, feed, pauses, access, subscriptions, outbox, deliveries, clock } = this.parts;
+    const { store, log, feed, access, subscriptions, outbox, deliveries, clock } = this.parts;
     if (!this.parts.findCaller(caller.connectionId)) throw connectionEnded();
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const start = pauses.skipDiscarded(draft.name, feed.startOf(caller, draft.watch, request));
+    const start = feed.startOf(caller, draft.watch, request);
     const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
     const backlog = [
       ...log.rangeOf(draft.name, start.after),

@@ -1,0 +1,162 @@
+import type { Selectable } from "kysely";
+import { LRUCache } from "lru-cache";
+import type { Logins } from "../feed/api-check.ts";
+import type { Member } from "../feed/inquiry.ts";
+import { belongsTo } from "../feed/members.ts";
+import { NotLinked, Unanswered } from "../feed/refusal.ts";
+import { type Clock, MINUTE } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { ApiClient, Identity } from "../source/api/client.ts";
+import type { Login } from "../source/api/contract.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { TokenCipher } from "./token-cipher.ts";
+
+type AccountRow = Selectable<Tables["accounts"]>;
+
+/** A person's link to the app, as pages and commands may show it. "unreadable" means that the key has changed. */
+export type Account = Omit<AccountRow, "sealed"> & { state: "linked" | "refused" | "unreadable" };
+
+/** What is kept, encrypted. */
+export interface AccountSecret {
+  token: string;
+}
+
+/** An app that is being set up or upgraded can refuse every token for a while, so a refused one is tried again. */
+const RETRY_REFUSED_MS = 10 * MINUTE;
+/** How long the app's word stands that it takes `{subject}` for that person, and not for the operator. */
+const TRUST_SUBJECT_MS = MINUTE;
+const MAX_TOKEN_LENGTH = 4096;
+
+function statements(store: Store) {
+  type Key = { subject: string };
+  return {
+    find: store.prepare((db, p: Params<Key>) =>
+      db.selectFrom("accounts").selectAll().where("subject", "=", p.subject),
+    ),
+    all: store.prepare((db) => db.selectFrom("accounts").selectAll().orderBy("linkedAt")),
+    save: store.prepare((db, p: Params<Omit<AccountRow, "refusedAt" | "suspendedAt">>) =>
+      db
+        .replaceInto("accounts")
+        .values({ subject: p.subject, name: p.name, sealed: p.sealed, linkedAt: p.linkedAt, since: p.since }),
+    ),
+    setRefused: store.prepare((db, p: Params<Key & Pick<AccountRow, "refusedAt">>) =>
+      db.updateTable("accounts").set({ refusedAt: p.refusedAt }).where("subject", "=", p.subject),
+    ),
+    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("accounts").where("subject", "=", p.subject)),
+  };
+}
+
+interface Parts {
+  store: Store;
+  api: ApiClient | undefined;
+  cipher: TokenCipher;
+  clock: Clock;
+  logger: Logger;
+  /** Where a person links their account. */
+  linkUrl: string;
+}
+
+/** Each person's own token for the app. It leaves here only as a Login, for a request to the app. */
+export class Accounts implements Logins {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #verifying = new Map<string, Promise<void>>();
+  readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
+
+  constructor(private readonly parts: Parts) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws Unanswered if the app does not say. */
+  async identify(token: string): Promise<Identity | undefined> {
+    const { api } = this.parts;
+    const isSendable = api?.takesBasic ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
+    return token.length <= MAX_TOKEN_LENGTH && isSendable.test(token)
+      ? this.#whoami({ subject: "", token })
+      : undefined;
+  }
+
+  /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */
+  link({ subject, name }: Identity, { since }: Member, secret: AccountSecret): void {
+    const { cipher, clock } = this.parts;
+    const sealed = cipher.seal(subject, JSON.stringify(secret));
+    this.#sql.save.run({ subject, name: name ?? null, sealed, linkedAt: clock.now(), since: since ?? "" });
+  }
+
+  /** Returns false if there was none. */
+  unlink(subject: string): boolean {
+    return this.#sql.remove.run({ subject }).changes > 0;
+  }
+
+  /** The account under an id. It may be an earlier holder's: compare its binding before showing it to anyone. */
+  find(subject: string): Account | undefined {
+    const row = this.#sql.find.get({ subject });
+    return row && this.#describe(row);
+  }
+
+  list(): Account[] {
+    return this.#sql.all.all().map((row) => this.#describe(row));
+  }
+
+  async loginOf(subject: string, member: Member): Promise<Login> {
+    const { api, clock, linkUrl } = this.parts;
+    const since = (time: number): number => Math.abs(clock.now() - time);
+    if (!api?.needsToken) {
+      if (api && since(this.#verifiedAt.get(subject) ?? 0) > TRUST_SUBJECT_MS) await this.verify({ subject });
+      return { subject };
+    }
+    const row = this.#sql.find.get({ subject });
+    const secret = row && belongsTo(row, member) ? this.#secretOf(row) : undefined;
+    if (!row || !secret) throw new NotLinked("missing", linkUrl);
+    const login = { subject, token: secret.token };
+    if (row.refusedAt === null) return login;
+    if (since(row.refusedAt) < RETRY_REFUSED_MS) throw new NotLinked("refused", linkUrl);
+    await this.verify(login);
+    return login;
+  }
+
+  async verify(login: Login): Promise<void> {
+    const key = JSON.stringify(login);
+    // One that is under way may have been answered before the token died, so it is waited out and not shared.
+    await this.#verifying.get(key)?.catch(() => {});
+    const verifying =
+      this.#verifying.get(key) ?? this.#verify(login).finally(() => this.#verifying.delete(key));
+    this.#verifying.set(key, verifying);
+    return verifying;
+  }
+
+  async #verify(login: Login): Promise<void> {
+    const { clock, logger, linkUrl } = this.parts;
+    const { subject, token } = login;
+    const isAlive = (await this.#whoami(login))?.subject === subject;
+    if (token === undefined) {
+      if (isAlive) return void this.#verifiedAt.set(subject, clock.now());
+      this.#verifiedAt.delete(subject);
+      throw new Unanswered(`the app does not take source.api.headers for the subject "${subject}"`);
+    }
+    const row = this.#sql.find.get({ subject });
+    // They may have linked another meanwhile.
+    if (row && this.#secretOf(row)?.token === token && !(isAlive && row.refusedAt === null)) {
+      this.#sql.setRefused.run({ subject, refusedAt: isAlive ? null : clock.now() });
+      if (row.refusedAt === null)
+        logger.warn({ subject }, "the app refuses a linked token; that person's events wait");
+    }
+    if (!isAlive) throw new NotLinked("refused", linkUrl);
+  }
+
+  async #whoami(login: Login): Promise<Identity | undefined> {
+    return this.parts.api?.whoami(login).catch((error) => Promise.reject(new Unanswered(error)));
+  }
+
+  #secretOf({ subject, sealed }: AccountRow): AccountSecret | undefined {
+    const text = this.parts.cipher.open(subject, sealed);
+    return text === undefined ? undefined : JSON.parse(text);
+  }
+
+  #describe(row: AccountRow): Account {
+    const { sealed: _, ...shown } = row;
+    const state = !this.#secretOf(row) ? "unreadable" : row.refusedAt === null ? "linked" : "refused";
+    return { ...shown, state };
+  }
+}

@@ -1,0 +1,140 @@
+import { argumentsFrom } from "../../feed/api-check.ts";
+import { belongsTo } from "../../feed/members.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import type { Login, RequestTool } from "../../source/api/contract.ts";
+import { BadArgument, fillPath } from "../../source/api/template.ts";
+import { type Upstream, upstreamWrites } from "../../source/api/upstream.ts";
+import type { Row } from "../../source/contract.ts";
+import { clashOf } from "../../tools/upstream-tools.ts";
+import { counted, type Finding, hint, ok, problem } from "../finding.ts";
+import { NOBODY } from "../questions.ts";
+import { type Trial, tried } from "./trial.ts";
+
+const LINK = 'Link a token with "wakeline accounts link", and check again.';
+
+/** Tries the app's API as nobody and as one person, whose login is returned for the checks that follow. */
+export async function checkApi(
+  trial: Trial,
+  api: ApiClient,
+): Promise<{ findings: Finding[]; login?: Login }> {
+  const { core } = trial;
+  const { url, whoami } = api.settings;
+  const madeUp = api.needsToken ? { subject: "", token: `wakeline-check:${NOBODY}` } : { subject: NOBODY };
+  const stranger = await tried(core, () => api.whoami(madeUp));
+  if (stranger.value) {
+    const text = `${url}${whoami.get} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
+    const remedy =
+      "The app must tell people apart by source.api.headers. Look for a header there that signs everyone in.";
+    return { findings: [problem("api", text, remedy)] };
+  }
+  // An app may well answer 404 when it is asked to act as a user whom it does not have.
+  if (stranger.error !== undefined && (api.needsToken || !/HTTP 4\d\d/.test(stranger.error))) {
+    const remedy = "source.api.url must be the app's own address, with no redirect or sign-in page in front.";
+    return { findings: [problem("api", `${url} does not answer: ${stranger.error}`, remedy)] };
+  }
+  const findings = [ok("api", `${url} answers, and turns a stranger away.`)];
+
+  const subject = trial.subject ?? core.accounts.list().find(({ state }) => state === "linked")?.subject;
+  const member = subject === undefined ? undefined : await core.members.find(subject).catch(() => undefined);
+  const account = subject === undefined ? undefined : core.accounts.find(subject);
+  if (subject === undefined || !member || (api.needsToken && !(account && belongsTo(account, member)))) {
+    const text = "There is nobody to ask as, so whoami and the reading requests were not tried.";
+    return { findings: [...findings, hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
+  }
+  const {
+    value: login,
+    took,
+    error,
+  } = await tried(core, async () => {
+    const own = await core.accounts.loginOf(subject, member);
+    await core.accounts.verify(own);
+    return own;
+  });
+  findings.push(
+    login
+      ? ok("whoami", `The app knows "${subject}" by their login, and said so in ${took}.`)
+      : problem("whoami", `For "${subject}": ${error}.`, api.needsToken ? LINK : "Check source.api.headers."),
+  );
+  return { findings, login };
+}
+
+/** Makes a reading request with the values of a sample event. A writing one is never made. */
+export async function checkRequestTool(
+  { core }: Trial,
+  login: Login | undefined,
+  tool: RequestTool,
+  samples: Row[],
+): Promise<Finding> {
+  const { request } = tool;
+  let inputs: Row[];
+  try {
+    inputs = samples
+      .map((row) => argumentsFrom(tool, row))
+      .filter((input) => input !== undefined)
+      .reverse();
+    for (const input of inputs) fillPath(request, { ...input, subject: NOBODY });
+  } catch (error) {
+    if (!(error instanceof BadArgument)) throw error;
+    return problem("request", `${error.message}.`, "Return a column of that name from the event's query.");
+  }
+  const [input = tool.input.safeParse({}).data] = inputs;
+  if (!input) return hint("request", "It was not made, because no sample event supplies its input.");
+  if (!login) return hint("request", "It was not made, because there is nobody to make it as.");
+
+  const line = `GET ${fillPath(request, { ...input, subject: login.subject })}, as "${login.subject}"`;
+  const {
+    value: outcome,
+    took,
+    error,
+  } = await tried(core, async () => core.api?.send(login, request, input));
+  if (outcome?.type === "ok") return ok("request", `${line}, is answered in ${took}.`);
+  if (outcome?.type === "refused")
+    return hint(
+      "request",
+      `${line}, is refused: ${outcome.reason}`,
+      "If they can see that item in the app, the path or pick is wrong.",
+    );
+  return problem(
+    "request",
+    `${line}, gets no answer: ${outcome?.reason ?? error}`,
+    "Until it does, its events wait.",
+  );
+}
+
+export async function checkUpstream(
+  { core, subject }: Trial,
+  upstream: Upstream,
+  login: Login | undefined,
+): Promise<Finding[]> {
+  const { catalog } = core;
+  const { url } = upstream.settings;
+  const asked = upstream.needs === "token" ? login : { subject: subject ?? login?.subject ?? NOBODY };
+  if (!asked) return [hint("tools", `${url} was not tried, because there is nobody to ask as.`, LINK)];
+  const { value: tools, took, error } = await tried(core, () => upstream.tools(asked));
+  if (!tools)
+    return [
+      problem(
+        "tools",
+        `${url} does not list its tools: ${error}`,
+        "Events and this config's own tools go on meanwhile.",
+      ),
+    ];
+
+  const writing = tools.filter(upstreamWrites).length;
+  const findings = [
+    ok("tools", `${url} lists ${counted(tools.length, "tool")} in ${took}, of which ${writing} may write.`),
+  ];
+  for (const clash of tools.flatMap((tool) => clashOf(catalog, tool, url) ?? []))
+    findings.push(problem("tools", `${clash}.`, "Rename one. Until then the upstream's is left out."));
+  for (const { name, tool } of catalog.events.values()) {
+    const theirs = tools.find((one) => one.name === tool);
+    if (catalog.tools.has(tool) || (theirs && !upstreamWrites(theirs))) continue;
+    const text = `${name} is read by "${tool}", which ${theirs ? "does not say that it is read-only" : "the upstream does not list"}.`;
+    findings.push(
+      theirs
+        ? hint("events", text, "Only connections that may act can call it.")
+        : problem("events", text, "Name one of its tools, or of source.tools."),
+    );
+  }
+  return findings;
+}

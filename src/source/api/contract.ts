@@ -1,0 +1,47 @@
+import type { z } from "zod";
+import type { Guarded } from "../guarded.ts";
+
+export const METHODS = ["get", "post", "put", "patch", "delete"] as const;
+
+/** A server of the app's that is called as one person. A header may hold `{token}` or `{subject}`. */
+export interface AppServer {
+  url: string;
+  headers: Record<string, string>;
+}
+
+/** The app's own HTTP API, through which people sign in, are asked about, and act. */
+export interface ApiSettings extends AppServer {
+  /** The request that says whose a token is, and where in its answer the id and the name are. */
+  whoami: { get: string; subject: string; name?: string };
+  /** Where a person finds their token: a path under `url`, or a URL. */
+  tokenPage?: string;
+  /** The most requests that the app gets at once. */
+  concurrency: number;
+  tools: Record<string, RequestTool>;
+}
+
+/** A tool that is one request to the app's API, made as the caller. */
+export interface RequestTool extends Guarded {
+  input: z.ZodObject;
+  /** True for every method but `get`. */
+  writes: boolean;
+  destructive?: boolean;
+  request: RequestTemplate;
+}
+
+export interface RequestTemplate {
+  method: (typeof METHODS)[number];
+  /** With its query, and `{name}` for each argument. */
+  path: string;
+  body?: unknown;
+  /** A JSONata expression for the part of the answer to return. Arguments are its variables. */
+  pick?: string;
+  /** Argument → how many path segments it spans, where that is not one. */
+  segments: Record<string, number>;
+}
+
+/** Whom a request is made as. There is no token where the headers name only the subject. */
+export interface Login {
+  subject: string;
+  token?: string;
+}

@@ -1,0 +1,85 @@
+// Fills a request's placeholders so that arguments stay data. Each is escaped for where it stands, is put in
+// once and never looked at again, and cannot leave its path segment.
+//
+// Example: "/repos/{repository}/issues?q={text}", where repository spans two segments, with "a/b" and "x&y={z}",
+// gives "/repos/a/b/issues?q=x%26y%3D%7Bz%7D". The repositories "a/..", "a" and "a/b/c" are refused.
+import type { Row } from "../contract.ts";
+import type { RequestTemplate } from "./contract.ts";
+
+const PLACEHOLDER = /\{(\w+)\}/g;
+
+/** An argument that cannot stand where its placeholder does. No item has such a name. */
+export class BadArgument extends Error {
+  override name = "BadArgument";
+
+  constructor(
+    readonly field: string,
+    readonly problem: string,
+  ) {
+    super(`${field}: ${problem}`);
+  }
+}
+
+/** The names of the placeholders in a text, or anywhere among the values of a JSON body. */
+export function placeholdersIn(template: unknown): string[] {
+  if (typeof template === "string")
+    return Array.from(template.matchAll(PLACEHOLDER), ([, name = ""]) => name);
+  return template instanceof Object ? Object.values(template).flatMap(placeholdersIn) : [];
+}
+
+/** Fills placeholders with plain text. */
+export function fillText(template: string, spell: (name: string) => string): string {
+  return template.replace(PLACEHOLDER, (_, name: string) => spell(name));
+}
+
+/** A query parameter whose argument is absent is left out. */
+export function fillPath({ path, segments }: Pick<RequestTemplate, "path" | "segments">, args: Row): string {
+  const asSegments = (name: string): string => pathSegments(name, args[name], segments[name] ?? 1);
+  const asValue = (name: string): string => escaped(String(args[name]));
+  const [route = "", ...query] = path.split("?");
+  const parameters = query
+    .join("?")
+    .split("&")
+    .filter((parameter) => parameter !== "" && isComplete(parameter, args))
+    // A value such as "rest_route=/posts/{id}" is a path to the app, whatever it is to HTTP.
+    .map((parameter) => fillText(parameter, parameter.includes("=/") ? asSegments : asValue));
+  return fillText(route, asSegments) + (parameters.length > 0 ? `?${parameters.join("&")}` : "");
+}
+
+/** A string that is just a placeholder takes the argument with its type. An absent argument drops its key or item. */
+export function fillBody(template: unknown, args: Row): unknown {
+  if (typeof template === "string") {
+    if (!isComplete(template, args)) return undefined;
+    const [only] = placeholdersIn(template);
+    return only && template === `{${only}}` ? args[only] : fillText(template, (name) => String(args[name]));
+  }
+  if (Array.isArray(template))
+    return template.map((item) => fillBody(item, args)).filter((item) => item !== undefined);
+  if (!(template instanceof Object)) return template;
+  return Object.fromEntries(Object.entries(template).map(([key, value]) => [key, fillBody(value, args)]));
+}
+
+function isComplete(template: string, args: Row): boolean {
+  return placeholdersIn(template).every((name) => args[name] !== undefined);
+}
+
+// Escaping is not enough: many servers decode %2F and resolve dots before they route, and Tomcat reads "..;" as "..".
+function pathSegments(name: string, value: unknown, count: number): string {
+  const parts = String(value ?? "").split("/");
+  if (parts.length !== count)
+    throw new BadArgument(
+      name,
+      count === 1 ? "must not hold a /" : `must be ${count} names with a / between them`,
+    );
+  if (parts.some((part) => /^\.{0,2}(;|$)|[\\\p{Cc}]|%(2e|2f|5c)/iu.test(part)))
+    throw new BadArgument(
+      name,
+      "must be a name: not empty, not dots, and with no backslash, control character or escape",
+    );
+  return parts.map(escaped).join("/");
+}
+
+// The round trip through UTF-8 replaces lone surrogates, on which encodeURIComponent throws.
+function escaped(text: string): string {
+  return encodeURIComponent(Buffer.from(text).toString());
+}

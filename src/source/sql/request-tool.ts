@@ -1,0 +1,57 @@
+import { METHODS, type RequestTemplate, type RequestTool } from "../api/contract.ts";
+import { placeholdersIn } from "../api/template.ts";
+import type { SqlSourceConfig, ToolConfig } from "./config.ts";
+import { detailOf, inputSchema } from "./fields.ts";
+
+/** The request that a tool of the config is, unless it is a query. */
+export function requestOf(tool: ToolConfig | undefined): RequestTemplate | undefined {
+  const method = METHODS.find((name) => tool?.[name] !== undefined);
+  if (!tool || !method) return undefined;
+  const spans = Object.entries(tool.input).map(([name, field]) => [name, detailOf(field).segments ?? 1]);
+  const { body, pick } = tool;
+  return { method, path: tool[method] as string, body, pick, segments: Object.fromEntries(spans) };
+}
+
+export function requestTool(
+  tool: ToolConfig,
+  request: RequestTemplate,
+): Omit<RequestTool, "description" | "scope"> {
+  return {
+    request,
+    input: inputSchema(tool.input),
+    writes: request.method !== "get",
+    destructive: tool.destructive,
+  };
+}
+
+/** The mistakes in how a tool says what it does, each as `.key: problem and remedy`. */
+export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<string> {
+  const ways = (["query", ...METHODS] as const).filter((way) => tool[way] !== undefined);
+  if (ways.length === 0)
+    yield `.query: is missing. Add it as SQL, or make the tool a request with one of ${METHODS.join(", ")}`;
+  if (ways.length > 1)
+    yield `.${ways[1]}: a tool is one query or one request, and this one has "${ways[0]}" too`;
+  const request = requestOf(tool);
+  if (!request) {
+    for (const key of (["body", "pick", "destructive"] as const).filter((key) => tool[key] !== undefined))
+      yield `.${key}: only a request to the app's API takes it`;
+    return;
+  }
+
+  const { method, path, body } = request;
+  if (!api)
+    yield `.${method}: a request needs source.api, which says where the app is and how to sign in to it`;
+  if (method === "get" && body !== undefined) yield ".body: a get has none";
+  const known = [...Object.keys(tool.input), "subject"];
+  for (const [key, template] of [
+    [method, path],
+    ["body", body],
+  ] as const) {
+    for (const name of placeholdersIn(template).filter((name) => !known.includes(name)))
+      yield `.${key}: {${name}} is not an argument; this tool has ${known.map((own) => `{${own}}`).join(", ")}`;
+  }
+  for (const name of placeholdersIn(path.split("?")[0])) {
+    if (detailOf(tool.input[name] ?? "string").optional)
+      yield `.input.${name}.optional: the path cannot do without {${name}}`;
+  }
+}

@@ -1,0 +1,40 @@
+import type { Logins } from "../feed/api-check.ts";
+import { invalidParams, Unanswered } from "../feed/refusal.ts";
+import type { ApiClient } from "../source/api/client.ts";
+import type { Login, RequestTool } from "../source/api/contract.ts";
+import { BadArgument, fillPath } from "../source/api/template.ts";
+import type { Row } from "../source/contract.ts";
+import { type CallResult, outcomeUnknown, success, toolError } from "./result.ts";
+
+/** A request's method and path, for the record. Refuses arguments that cannot stand in it. */
+export function describeRequest({ request }: RequestTool, input: Row, subject: string | null): string {
+  try {
+    return `${request.method.toUpperCase()} ${fillPath(request, { ...input, subject })}`.slice(0, 200);
+  } catch (error) {
+    throw error instanceof BadArgument ? invalidParams(`arguments.${error.field}`, error.problem) : error;
+  }
+}
+
+/** Makes a tool's one request, as the caller. */
+export async function runRequestTool(
+  { api, logins }: { api: ApiClient; logins: Logins },
+  login: Login,
+  { request, writes }: RequestTool,
+  input: Row,
+): Promise<CallResult> {
+  // An app that takes a dead token for a visitor would let the visitor write.
+  if (writes) await logins.verify(login);
+  const outcome = await api.send(login, request, input);
+  if (outcome.type === "ok") return success(outcome.value ?? { done: true, status: outcome.status });
+  if (outcome.type === "refused") {
+    if (!writes) await logins.verify(login);
+    return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
+  }
+  if (!writes) throw new Unanswered(outcome.reason);
+  if (outcome.wasSent) return outcomeUnknown(outcome.reason);
+  return toolError(
+    "failed",
+    `Nothing was done (${outcome.reason}). It is safe to try again later.`,
+    outcome.reason,
+  );
+}

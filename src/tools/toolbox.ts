@@ -1,0 +1,215 @@
+import type { CallToolResult, Tool as ToolListing } from "@modelcontextprotocol/server";
+import { z } from "zod";
+import type { ToolCalls } from "../auth/tool-calls.ts";
+import type { Access } from "../feed/access.ts";
+import type { Logins } from "../feed/api-check.ts";
+import { type Caller, mayCall, type Person } from "../feed/caller.ts";
+import type { Feed } from "../feed/feed.ts";
+import { type Inquiry, type Member, needsOfScope } from "../feed/inquiry.ts";
+import { invalidParams, NotLinked, notAMember, parseParams, Refusal, Unanswered } from "../feed/refusal.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { ApiClient } from "../source/api/client.ts";
+import { upstreamWrites } from "../source/api/upstream.ts";
+import type { AnyTool, Catalog } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import { describeRequest, runRequestTool } from "./request-tool.ts";
+import { type CallResult, toolError } from "./result.ts";
+import { ROW_LIMIT, rowsSchema, runReadingTool, runWritingTool } from "./row-tool.ts";
+import type { UpstreamTools } from "./upstream-tools.ts";
+
+/** A tool as one person is offered it. */
+export interface OfferedTool {
+  name: string;
+  description: string | undefined;
+  writes: boolean;
+  listing: ToolListing;
+}
+
+/** A call that has passed every check. `target` says what a write is aimed at. */
+interface ReadyCall {
+  writes: boolean;
+  target?: string;
+  run(): Promise<CallResult>;
+}
+
+interface Parts {
+  catalog: Catalog;
+  feed: Feed;
+  access: Access;
+  api: ApiClient | undefined;
+  logins: Logins;
+  upstream: UpstreamTools | undefined;
+  toolCalls: ToolCalls;
+  logger: Logger;
+}
+
+/**
+ * Every tool, whichever kind: a query, a function, a request to the app's API, or one of the upstream server's.
+ * Watching is no authority to act, so a tool that writes is offered only to a connection that was given it by name.
+ */
+export class Toolbox {
+  constructor(private readonly parts: Parts) {}
+
+  async offer(person: Person): Promise<OfferedTool[]> {
+    const { catalog, access, upstream } = this.parts;
+    const inquiry = access.inquire();
+    const member = await this.#memberOf(inquiry, person);
+    const [ours, theirs = []] = await Promise.all([
+      Promise.all(
+        Array.from(catalog.tools, async ([name, tool]) =>
+          (await this.#isOffered(inquiry, person, name, tool)) ? [listingOf(name, tool)] : [],
+        ),
+      ),
+      upstream?.list(person.subject, member),
+    ]);
+    return [...ours.flat(), ...theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)))].map(
+      (listing) => ({
+        name: listing.name,
+        description: catalog.tools.get(listing.name)?.description ?? listing.description,
+        writes: upstreamWrites(listing),
+        listing,
+      }),
+    );
+  }
+
+  call(caller: Caller, name: string, args: unknown, signal: AbortSignal): Promise<CallToolResult> {
+    return this.record(caller, name, () => this.#prepare(caller, name, args, signal));
+  }
+
+  /** Runs a call and records it. A write is on record before it is sent, and a read before its result leaves. */
+  async record(caller: Caller, name: string, prepare: () => Promise<ReadyCall>): Promise<CallToolResult> {
+    const { toolCalls, catalog } = this.parts;
+    let writeId: number | undefined;
+    let call: ReadyCall | undefined;
+    const note = async ({ outcome, detail: reason }: Omit<CallResult, "result">): Promise<void> => {
+      const detail = [call?.writes && call.target, reason].filter(Boolean).join(": ") || null;
+      const writes = call?.writes ?? catalog.tools.get(name)?.writes ?? false;
+      if (writeId === undefined) await toolCalls.record(caller, { tool: name, writes, outcome, detail });
+      // The write has happened, and the agent must hear so even if the disk is full.
+      else await toolCalls.settle(writeId, outcome, detail).catch(() => {});
+    };
+
+    let ended: CallResult;
+    try {
+      call = await prepare();
+      if (call.writes)
+        writeId = await toolCalls.record(caller, {
+          tool: name,
+          writes: true,
+          outcome: "unknown",
+          detail: call.target ?? null,
+        });
+      ended = await call.run();
+    } catch (error) {
+      const answer = asToolError(error);
+      if (!answer) {
+        const detail = error instanceof Unanswered ? messageOf(error.cause).slice(0, 200) : undefined;
+        await note({ outcome: error instanceof Refusal ? "refused" : "failed", detail });
+        throw error;
+      }
+      ended = answer;
+    }
+    await note(ended);
+    return ended.result;
+  }
+
+  async #prepare(caller: Caller, name: string, args: unknown, signal: AbortSignal): Promise<ReadyCall> {
+    const { catalog, access, upstream } = this.parts;
+    const inquiry = access.inquire();
+    const member = await this.#memberOf(inquiry, caller);
+    const tool = catalog.tools.get(name);
+    if (tool && (await this.#isOffered(inquiry, caller, name, tool)))
+      return this.#prepareOwn(caller, member, tool, parseParams(inputSchemaOf(tool), args, "arguments"));
+
+    const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
+    const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
+    const writes = found ? upstreamWrites(found.tool) : (tool?.writes ?? false);
+    if (found && mayCall(caller, name, writes)) return { writes, run: () => found.call(args, signal) };
+    const remedy =
+      writes && !mayCall(caller, name, true)
+        ? " for this connection, which was not allowed to act with it"
+        : "";
+    throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"${remedy}`);
+  }
+
+  async #prepareOwn({ subject }: Caller, member: Member, tool: AnyTool, input: Row): Promise<ReadyCall> {
+    const { access, api, logins, logger } = this.parts;
+    if (!("request" in tool) && !tool.writes)
+      return { writes: false, run: () => runReadingTool(access, subject, tool, input) };
+
+    // Nothing can be taken back afterwards, so the scope is checked on what the call is aimed at.
+    const target = "request" in tool || !tool.target ? input : await access.ask(() => tool.target?.(input));
+    const held =
+      target && (await access.inquire().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
+    const writes = tool.writes === true;
+    if (!held?.length)
+      return {
+        writes,
+        run: async () => toolError("refused", "There is no such item, or you have no access to it."),
+      };
+    if (!("request" in tool)) return { writes, run: () => runWritingTool(logger, subject, tool, input) };
+
+    const described = describeRequest(tool, input, subject);
+    const login = await logins.loginOf(subject as string, member);
+    return {
+      writes,
+      target: described,
+      run: () => runRequestTool({ api: api as ApiClient, logins }, login, tool, input),
+    };
+  }
+
+  async #memberOf(inquiry: Inquiry, person: Person): Promise<Member> {
+    const member = await this.parts.feed.memberOf(inquiry, person);
+    if (!member) throw notAMember();
+    return member;
+  }
+
+  async #isOffered(inquiry: Inquiry, person: Person, name: string, tool: AnyTool): Promise<boolean> {
+    // A workspace key has no account in the app.
+    if ("request" in tool && person.subject === null) return false;
+    return mayCall(person, name, tool.writes) && inquiry.isOffered(person.subject, tool);
+  }
+}
+
+/** MCP wants what the model can mend, or must pass on to the person, as a result and not as an error. */
+function asToolError(error: unknown): CallResult | undefined {
+  if (error instanceof NotLinked) return toolError("refused", error.message, "no live token is linked");
+  const isBadInput =
+    error instanceof Refusal && error.kind === "invalidParams" && error.data?.field !== "name";
+  return isBadInput ? toolError("invalid", error.message) : undefined;
+}
+
+function inputSchemaOf(tool: AnyTool): z.ZodObject {
+  return (tool.input ?? z.object({})).strict();
+}
+
+function listingOf(name: string, tool: AnyTool): ToolListing {
+  const givesRows = !("request" in tool) && !tool.writes;
+  const description = givesRows ? `${tool.description} (at most ${ROW_LIMIT} rows)` : tool.description;
+  const listing = describeTool(name, description, inputSchemaOf(tool), givesRows ? rowsSchema : undefined);
+  if (!tool.writes) return listing;
+  const annotations = {
+    readOnlyHint: false,
+    destructiveHint: tool.destructive ?? true,
+    idempotentHint: false,
+    openWorldHint: false,
+  };
+  return { ...listing, annotations };
+}
+
+/** The listing of a tool that only reads. */
+export function describeTool(
+  name: string,
+  description: string,
+  input: z.ZodObject,
+  output?: z.ZodObject,
+): ToolListing {
+  return {
+    name,
+    description,
+    inputSchema: z.toJSONSchema(input, { io: "input", unrepresentable: "any" }) as ToolListing["inputSchema"],
+    outputSchema: output && (z.toJSONSchema(output) as ToolListing["outputSchema"]),
+    annotations: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
+  };
+}

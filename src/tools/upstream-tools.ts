@@ -1,0 +1,107 @@
+import type { Logins } from "../feed/api-check.ts";
+import type { Member } from "../feed/inquiry.ts";
+import { ifUnanswered, Unanswered } from "../feed/refusal.ts";
+import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
+import type { Login } from "../source/api/contract.ts";
+import { type Upstream, UpstreamFailure, type UpstreamTool, upstreamWrites } from "../source/api/upstream.ts";
+import { type Catalog, WAIT_TOOL } from "../source/catalog.ts";
+import type { Subject } from "../source/contract.ts";
+import { type CallResult, outcomeUnknown, toolError } from "./result.ts";
+
+/** A listing waits this long for an upstream that hangs, and then shows our own tools and its last known ones. */
+const LIST_PATIENCE_MS = 3 * SECOND;
+
+interface Parts {
+  upstream: Upstream;
+  logins: Logins;
+  catalog: Catalog;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** What is wrong where an upstream tool has the name of one of ours, which then hides it. */
+export function clashOf({ tools }: Catalog, { name }: UpstreamTool, url: string): string | undefined {
+  if (name !== WAIT_TOOL && !tools.has(name)) return undefined;
+  const ours = name === WAIT_TOOL ? `Wakeline's built-in ${name}` : `source.tools.${name}`;
+  return `${ours} and the tool "${name}" of source.upstream (${url}) have the same name`;
+}
+
+/** The upstream server's tools as one caller has them. It is called with their linked token, never their client's. */
+export class UpstreamTools {
+  readonly #warnings: RateLimit;
+
+  constructor(private readonly parts: Parts) {
+    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+  }
+
+  /** Never fails: while the upstream is down, these are the ones that it had. */
+  async list(subject: Subject, member: Member): Promise<UpstreamTool[]> {
+    const { upstream } = this.parts;
+    const login = await this.#loginOf(subject, member).catch(ifUnanswered(undefined));
+    if (!login) return [];
+    const tools = await within(LIST_PATIENCE_MS, this.#tools(login, false).catch(ifUnanswered(undefined)));
+    return tools ?? this.#withoutClashes(upstream.lastTools(login) ?? []);
+  }
+
+  /** A tool as the upstream describes it at this moment, and the way to call it. Throws Unanswered. */
+  async find(
+    subject: Subject,
+    member: Member,
+    name: string,
+  ): Promise<
+    { tool: UpstreamTool; call(args: unknown, signal: AbortSignal): Promise<CallResult> } | undefined
+  > {
+    const login = await this.#loginOf(subject, member);
+    // Afresh, so that a tool which has begun to write is not called on the strength of an old listing.
+    const tool = login && (await this.#tools(login, true)).find((one) => one.name === name);
+    return tool && { tool, call: (args, signal) => this.#call(login, tool, args, signal) };
+  }
+
+  async #call(login: Login, tool: UpstreamTool, args: unknown, signal: AbortSignal): Promise<CallResult> {
+    const { upstream, logins } = this.parts;
+    const writes = upstreamWrites(tool);
+    if (writes && login.token !== undefined) await logins.verify(login);
+    try {
+      const result = await upstream.call(login, tool, args, signal);
+      return { result, outcome: result.isError ? "refused" : "ok" };
+    } catch (error) {
+      if (!(error instanceof UpstreamFailure)) throw error;
+      if (error.wasRejected) return toolError("refused", `The app refused: ${error.message}`);
+      if (!writes) throw new Unanswered("the upstream server gave no result");
+      return outcomeUnknown("the upstream server gave no result");
+    }
+  }
+
+  async #tools(login: Login, afresh: boolean): Promise<UpstreamTool[]> {
+    const { upstream, logins, logger } = this.parts;
+    try {
+      return this.#withoutClashes(await upstream.tools(login, { afresh }));
+    } catch (error) {
+      if (error instanceof UpstreamFailure && error.wasRejected && login.token !== undefined)
+        await logins.verify(login);
+      if (this.#warnings.take("down"))
+        logger.warn({ error: messageOf(error) }, "the upstream server does not answer");
+      throw new Unanswered(error);
+    }
+  }
+
+  #withoutClashes(tools: UpstreamTool[]): UpstreamTool[] {
+    const { catalog, upstream, logger } = this.parts;
+    return tools.filter((tool) => {
+      const clash = clashOf(catalog, tool, upstream.settings.url);
+      if (clash && this.#warnings.take(clash)) logger.error({ error: clash }, "an upstream tool is left out");
+      return !clash;
+    });
+  }
+
+  /** Nothing for a workspace key, unless the upstream is the same for everyone. */
+  async #loginOf(subject: Subject, member: Member): Promise<Login | undefined> {
+    const { upstream, logins } = this.parts;
+    if (subject === null) return upstream.needs === "nothing" ? { subject: "" } : undefined;
+    return upstream.needs === "token" ? logins.loginOf(subject, member) : { subject };
+  }
+}
