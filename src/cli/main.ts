@@ -10,6 +10,7 @@ import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
 import { resumeCommand } from "./resume.ts";
+import { sampleCommand } from "./sample.ts";
 import { serveCommand } from "./serve.ts";
 import { watchCommand } from "./watch.ts";
 import { whyCommand } from "./why.ts";
@@ -20,6 +21,7 @@ const program = new Command("wakeline")
   )
   .version(VERSION)
   .addCommand(demoCommand())
+  .addCommand(sampleCommand())
   .addCommand(initCommand())
   .addCommand(checkCommand())
   .addCommand(serveCommand())

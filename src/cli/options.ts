@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { Command } from "commander";
+import { Command, InvalidArgumentError } from "commander";
 import { type Config, loadConfig } from "../config/load.ts";
 import type { Core } from "../core.ts";
 import { openCore } from "../operator/open-core.ts";
@@ -33,4 +33,10 @@ export async function withCore<Result>(
   } finally {
     await close();
   }
+}
+
+export function parsePort(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+  return Number(text);
 }

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { setFlagsFromString } from "node:v8";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import pino from "pino";
 import { VERSION } from "../runtime/version.ts";
-import { type ConfigOptions, configuredCommand, readConfig } from "./options.ts";
+import { type ConfigOptions, configuredCommand, parsePort, readConfig } from "./options.ts";
 import { openServer } from "./server.ts";
 
 interface ServeOptions extends ConfigOptions {
@@ -53,10 +53,4 @@ async function serve(options: ServeOptions): Promise<void> {
   const [signal] = await signalled;
   logger.info({ signal }, "stopping");
   await stop();
-}
-
-function parsePort(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65_535)
-    throw new InvalidArgumentError("A port is a number from 0 to 65535.");
-  return Number(text);
 }

@@ -40,7 +40,7 @@ export interface Logins {
 export type Verdict = { type: "yes"; row: Row | undefined } | { type: "no" | "waiting" | "skipped" };
 
 interface Question {
-  answer: Promise<{ outcome: Outcome; row: Row | undefined }>;
+  answer: Promise<{ outcome: Outcome; row: Row | undefined; isGone?: boolean }>;
   /** The last event that was recorded before the request left. Until it leaves, every event is. */
   head: number;
   answeredAt?: number;
@@ -76,7 +76,7 @@ export class ApiCheck {
     });
     const answers = await Promise.all(questions.map((question) => question?.answer));
 
-    const doubtful = questions.filter((_, i) => answers[i] && answers[i].outcome.type !== "ok") as Question[];
+    const doubtful = questions.filter((_, i) => answers[i] && answers[i].outcome.type !== "ok" && !answers[i].isGone) as Question[];
     let verifying: Promise<void> | undefined;
     try {
       await Promise.all(
@@ -126,7 +126,8 @@ export class ApiCheck {
       return row && argumentsFrom(tool, row);
     };
     try {
-      return { outcome: await api.send(login, tool.request, presentArguments), row };
+      const outcome = await api.send(login, tool.request, presentArguments);
+      return { outcome, row, isGone: outcome.type === "refused" && event.rowKey !== null && !row };
     } catch (error) {
       if (!(error instanceof BadArgument)) throw error;
       return { outcome: { type: "unanswered", reason: error.message, wasSent: false }, row };

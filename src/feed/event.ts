@@ -25,6 +25,8 @@ export interface LoggedEvent extends NewEvent {
   seq: number;
   id: string;
   recordedAt: number;
+  /** Its values could not be vouched for or read again, so only its ids are left. */
+  isCutDown?: true;
 }
 
 /** An event as a client gets it, in every mode. */

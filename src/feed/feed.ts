@@ -24,7 +24,7 @@ export interface WatchRequest {
   arguments?: Record<string, unknown>;
 }
 
-/** `truncated` says that the page passes over an event that the app never answered for. */
+/** `truncated` says that the page passes over an event that will never have an answer. */
 export type ReadPage = Page & { truncated?: boolean };
 
 interface Parts {

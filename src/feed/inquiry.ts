@@ -19,9 +19,12 @@ export type Ask = <Answer>(question: () => Awaitable<Answer>) => Promise<Answer>
 /** Pairs of scope name and id that a caller must hold. An undefined id is held by nobody. */
 export type Needs = [scope: string, id: string | undefined][];
 
-/** Whoever holds a subject's id. `since` is undefined where the source has none, and null where this one lacks it. */
+/** The `since` of a member for whom the host has none, though it has for others. It tells nobody apart. */
+export const NULL_SINCE = "NULL";
+
+/** Whoever holds a subject's id. `since` is undefined where the source has none at all. */
 export interface Member {
-  since?: string | null;
+  since?: string;
   name?: string;
 }
 
@@ -144,7 +147,7 @@ function memberIn(answer: unknown): Member | undefined {
   const text = since instanceof Date ? since.toJSON() : idText(since);
   if (since != null && text === undefined)
     throw new TypeError("a member's since must be text, a number or a Date");
-  return { since: since === undefined ? undefined : text || null, name: idText(name) };
+  return { since: since === undefined ? undefined : text || NULL_SINCE, name: idText(name) };
 }
 
 function heldIds(answer: Iterable<unknown> | undefined): Set<string | undefined> {

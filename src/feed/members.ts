@@ -13,7 +13,7 @@ import type { Logger } from "../runtime/logger.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Access } from "./access.ts";
-import type { Member } from "./inquiry.ts";
+import { type Member, NULL_SINCE } from "./inquiry.ts";
 import { ifUnanswered, Unanswered } from "./refusal.ts";
 
 /** Which holder of its subject's id a credential was made for. */
@@ -38,12 +38,18 @@ const SUBJECTS_AT_ONCE = 50;
 
 export function belongsTo({ since, suspendedAt }: Binding, member: Member | undefined): boolean {
   if (!member) return false;
-  return since && member.since !== undefined ? since === member.since : suspendedAt === null;
+  if (since && member.since && since !== member.since) return false;
+  return suspendedAt === null || (tellsApart(since) && member.since !== undefined);
 }
 
 /** Whether two credentials of one subject were made for the same person. */
 export function isSamePerson(a: Binding, b: Binding): boolean {
-  return a.since && b.since ? a.since === b.since : a.suspendedAt === b.suspendedAt;
+  if (a.since && b.since && a.since !== b.since) return false;
+  return a.suspendedAt === b.suspendedAt || (tellsApart(a.since) && tellsApart(b.since));
+}
+
+function tellsApart(since: string | null): boolean {
+  return Boolean(since) && since !== NULL_SINCE;
 }
 
 function statements(store: Store) {
@@ -83,6 +89,9 @@ function statements(store: Store) {
         .where("suspendedAt", "is", null)
         .where("since", "is not", null)
         .$castTo<{ subject: string }>(),
+    ),
+    forgetSuspendedReaders: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.deleteFrom("readers").where("subject", "=", p.subject).where("suspendedAt", "is not", null),
     ),
     reload: store.prepare((db) => db.selectFrom("userReloads").select("startedAt")),
     beginReload: store.prepare((db, p: Params<{ now: number }>) =>
@@ -163,6 +172,8 @@ export class Members {
       );
     if (suspended.length === 0) return false;
     const last = Math.max(...suspended.map(({ suspendedAt }) => suspendedAt ?? 0));
+    // Nobody asked what they could see meanwhile, so their cursors must come back as truncated.
+    this.#sql.forgetSuspendedReaders.run({ subject });
     this.#rebind(subject, (binding) =>
       binding.suspendedAt === last ? { since: member.since ?? "", suspendedAt: null } : binding,
     );

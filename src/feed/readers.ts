@@ -76,17 +76,20 @@ export class Readers {
   }
 
   /** Notes that a member is reading. A new reader, or a new holder of the id, is one from the next event on. */
-  async note(key: Key, member: Member): Promise<void> {
+  async note(key: Key, member: Member): Promise<Reader> {
     const { store, clock } = this.parts;
     const now = clock.now();
     const known = this.#own(key, member);
     if (!known) {
-      const reader = { ...key, since: member.since ?? "", now };
-      await store.commit(() => this.#own(key, member) ?? this.#sql.add.run(reader));
-    } else if (Math.abs(now - known.readAt) >= NOTE_READS_MS) {
-      // If this write fails, the next read tries again.
-      store.commit(() => this.#sql.noteRead.run({ ...key, now })).catch(() => {});
+      return store.commit(() => {
+        if (!this.#own(key, member)) this.#sql.add.run({ ...key, since: member.since ?? "", now });
+        return this.find(key) as Reader;
+      });
     }
+    // If this write fails, the next read tries again.
+    if (Math.abs(now - known.readAt) >= NOTE_READS_MS)
+      store.commit(() => this.#sql.noteRead.run({ ...key, now })).catch(() => {});
+    return known;
   }
 
   #own(key: Key, member: Member): Reader | undefined {

@@ -15,8 +15,8 @@ import { mayCall, type Person } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { FoldedRows } from "./folded.ts";
 import type { Inquiry, Member } from "./inquiry.ts";
-import { belongsTo, type Credential, type Members } from "./members.ts";
-import type { Readers } from "./readers.ts";
+import type { Credential, Members } from "./members.ts";
+import type { Reader, Readers } from "./readers.ts";
 import { type Candidate, hangsOnRow, keepVisible, reportsRemoval, withPresentValues } from "./visibility.ts";
 import { isMeantFor, matches, passesFilters, type Watch } from "./watch.ts";
 
@@ -28,7 +28,7 @@ export interface Admitted {
   events: LoggedEvent[];
   /** Those that the app has not answered for yet, by `seq`. */
   waiting: number[];
-  /** Those that it has not answered for in so long that they are given up. */
+  /** Those that will never have an answer. The reader is to hear of a gap. */
   skipped: number[];
 }
 
@@ -78,10 +78,16 @@ export class AccessRule {
     if (meant.some(({ seq }) => seq > inquiry.head)) throw new Error("An inquiry is older than its event");
     const asking = meant.length > 0 && (await this.#begin(inquiry, person, watch));
     if (!asking) return nothingAdmitted();
-    const candidates = this.#seenThen(asking, meant).filter(
-      ({ event, isVouchedFor }) => !isVouchedFor || passesFilters(watch, event),
-    );
+    const reader = await this.#readerOf(asking);
+    // Nobody asked about what came before they were a reader. That is not a no, so they hear of a gap.
+    const first = reader?.afterSeq ?? 0;
+    const candidates = this.#seenThen(
+      watch,
+      reader,
+      meant.filter(({ seq }) => seq > first),
+    ).filter(({ event, isVouchedFor }) => !isVouchedFor || passesFilters(watch, event));
     const admitted = await this.#seenNow(asking, candidates);
+    admitted.skipped.push(...meant.map(({ seq }) => seq).filter((seq) => seq <= first));
     return watch.kind.coalesce ? this.#withEarlierRows(asking, candidates, admitted) : admitted;
   }
 
@@ -102,14 +108,15 @@ export class AccessRule {
     return member ? { inquiry, person, member, watch } : undefined;
   }
 
-  /** A question that is still open is settled by the answer that "now" is about to get. */
-  #seenThen({ person: { subject }, member, watch }: Asking, events: LoggedEvent[]): Candidate[] {
-    const { readers, audiences } = this.parts;
-    const { kind } = watch;
-    if (subject === null) return events.map((event) => ({ event, isVouchedFor: true }));
-    const reader = readers.find({ name: kind.name, subject });
-    if (!reader || !belongsTo(reader, member)) return [];
+  /** A workspace key holds everything at all times, so it needs none. */
+  async #readerOf({ person: { subject }, member, watch }: Asking): Promise<Reader | undefined> {
+    return subject === null ? undefined : this.parts.readers.note({ name: watch.kind.name, subject }, member);
+  }
 
+  /** A question that is still open is settled by the answer that "now" is about to get. */
+  #seenThen({ kind, openedAfter }: Watch, reader: Reader | undefined, events: LoggedEvent[]): Candidate[] {
+    const { audiences } = this.parts;
+    if (!reader) return events.map((event) => ({ event, isVouchedFor: true }));
     return events.flatMap((event): Candidate[] => {
       const answer = audiences.answer(reader, event);
       if (answer === "no") return [];
@@ -118,7 +125,7 @@ export class AccessRule {
       if (answer === "yes") return [{ event, isVouchedFor: true }];
       // The app is asked at recording time only for those who were already listening.
       const isThen =
-        audiences.isTimely(event) && (kind.confirmedBy ? event.seq > watch.openedAfter : answer === "open");
+        audiences.isTimely(event) && (kind.confirmedBy ? event.seq > openedAfter : answer === "open");
       return [{ event, isVouchedFor: isThen, firstAskedFor: isThen ? reader : undefined }];
     });
   }

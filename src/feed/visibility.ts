@@ -23,11 +23,15 @@ export interface Candidate {
   firstAskedFor?: Reader;
 }
 
-/** Whether an event can be opened to someone without moving: its scope is its own row's id, or the app decides. */
-export function hangsOnRow({ scope, detect, confirmedBy }: EventKind, event: LoggedEvent): boolean {
+/** Whether an event can be opened to someone without moving: its scope is its own item's id, or the app decides. */
+export function hangsOnRow(
+  { scope, detect, confirmedBy, itemColumns }: EventKind,
+  event: LoggedEvent,
+): boolean {
   if (confirmedBy) return true;
-  if (!detect || event.rowKey === null) return false;
   const columns = scopeEntries(scope).map(([, column]) => column);
+  if (itemColumns.length > 0 && itemColumns.every((column) => columns.includes(column))) return true;
+  if (!detect || event.rowKey === null) return false;
   if (detect.mode !== "custom") return keyColumns(detect).some((column) => columns.includes(column));
   // A custom detector gives its keys without their columns' names.
   return columns.some((column) => JSON.parse(event.rowKey as string).includes(event.scope[column]));
@@ -79,11 +83,11 @@ export async function keepVisible(
 export function withPresentValues(kind: EventKind, event: LoggedEvent, row: Row | undefined): LoggedEvent {
   const change = kind.detect?.mode === "diff" ? { change: event.data.change } : {};
   try {
-    if (row) return { ...event, data: shapeEvent(kind, { ...row, ...change }).data };
+    if (row) return { ...event, data: shapeEvent(kind, { ...row, ...change }).data, isCutDown: undefined };
   } catch (error) {
     if (!(error instanceof Misfit)) throw error;
   }
   const asked = { ...event.scope, ...kind.confirmedBy?.input.shape };
   const ids = Object.entries(event.data).filter(([column]) => Object.hasOwn(asked, column));
-  return { ...event, data: { ...Object.fromEntries(ids), ...change } };
+  return { ...event, data: { ...Object.fromEntries(ids), ...change }, isCutDown: true };
 }

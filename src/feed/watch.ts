@@ -50,7 +50,8 @@ export function isMeantFor(watch: Watch, subject: Subject, event: LoggedEvent): 
 export function passesFilters(watch: Watch, event: LoggedEvent): boolean {
   for (const [field, wanted] of watch.filters) {
     const value = idText(event.data[field]);
-    if (value === undefined || !wanted.has(value)) return false;
+    // A filter on a value that is withheld must neither lose the event nor give that value away.
+    if (value === undefined ? !event.isCutDown : !wanted.has(value)) return false;
   }
   return true;
 }

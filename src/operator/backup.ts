@@ -13,7 +13,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
-import type { Binding } from "../feed/members.ts";
+import type { Binding, Credential } from "../feed/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
@@ -67,8 +67,8 @@ export function restore(dataDir: string, file: string): Restored {
     rmSync(staging, { recursive: true, force: true });
     mkdirSync(staging, { mode: 0o700 });
     const path = join(dataDir, STORE_FILE);
-    const known = connectionsIn(path);
-    const outcome = stage(file, staging, known);
+    const known = rowsIn<Standing>(path, "connections");
+    const outcome = stage(file, staging, known, rowsIn(path, "accounts"));
     // The old file must do without its WAL from here on.
     if (known) withDatabase(path, (db) => db.pragma("wal_checkpoint(TRUNCATE)"));
     const replacedIn = keepAside(dataDir);
@@ -81,14 +81,23 @@ export function restore(dataDir: string, file: string): Restored {
 }
 
 /** Checks a copy of the backup, and takes out of it the ways in that have been closed since. */
-function stage(file: string, staging: string, known: Standing[] | undefined): Omit<Restored, "replacedIn"> {
+function stage(
+  file: string,
+  staging: string,
+  known: Standing[] | undefined,
+  accounts: object[] | undefined,
+): Omit<Restored, "replacedIn"> {
   const copy = join(staging, STORE_FILE);
   try {
     copyFileSync(file, copy);
     openStore(staging).close();
     const outcome = withDatabase(copy, (db) => {
       if (db.pragma("quick_check", { simple: true }) !== "ok") throw new Error("the file is damaged");
-      return db.transaction(closeWaysIn)(db, known);
+      const closed = db.transaction(closeWaysIn)(db, known);
+      // An empty store that does not know the backup's connections is a new one, and says nothing of its accounts.
+      const isSuccessor = closed.unconfirmed.length === 0 || (accounts?.length ?? 0) > 0;
+      if (accounts && isSuccessor) db.transaction(carryOverAccounts)(db, accounts);
+      return closed;
     });
     flush(copy);
     return outcome;
@@ -108,15 +117,7 @@ function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit
     INSERT INTO connections (${STANDING}) VALUES (${STANDING.replace(/\w+/g, "@$&")})
     ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
   const revoked = known?.filter((row) => row.revokedAt !== null && revoke.run(row).changes > 0);
-  // An id may have passed to someone else since, and the backup's keys and answers must not pass with it.
-  const rebind = db.prepare(
-    "UPDATE connections SET since = @since, suspendedAt = @suspendedAt WHERE id = @id",
-  );
-  const forgetReader = db.prepare("DELETE FROM readers WHERE subject = @subject AND since = ''");
-  for (const row of known?.filter(({ since }) => since !== undefined) ?? []) {
-    rebind.run(row);
-    if (row.suspendedAt !== null) forgetReader.run(row);
-  }
+  if (known) carryOverBindings(db, known);
   const knownIds = new Set(known?.map(({ id }) => id));
   const live = db.prepare<[], string>("SELECT id FROM connections WHERE revokedAt IS NULL").pluck().all();
   return {
@@ -125,11 +126,43 @@ function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit
   };
 }
 
+/** An id may have passed to someone else since, and the backup's keys and answers must not pass with it. */
+function carryOverBindings(db: Database.Database, known: Standing[]): void {
+  const find = db.prepare<Standing, Credential>(
+    "SELECT subject, since, suspendedAt FROM connections WHERE id = @id",
+  );
+  const changes = known.flatMap((now) => {
+    const then = now.since === undefined ? undefined : find.get(now);
+    return then ? [{ ...then, id: now.id, newSince: now.since, newAt: now.suspendedAt }] : [];
+  });
+  const set = "SET since = @newSince, suspendedAt = @newAt";
+  const alike = "subject = @subject AND since IS @since AND suspendedAt IS @suspendedAt";
+  const updates = [
+    `connections ${set} WHERE id = @id`,
+    `readers ${set} WHERE ${alike}`,
+    `accounts ${set} WHERE ${alike}`,
+  ];
+  for (const update of updates.map((text) => db.prepare(`UPDATE ${text}`)))
+    for (const change of changes) update.run(change);
+}
+
+/** Tokens that were unlinked or replaced since the backup must not come back. */
+function carryOverAccounts(db: Database.Database, accounts: object[]): void {
+  db.exec("DELETE FROM accounts");
+  for (const account of accounts) {
+    const columns = Object.keys(account);
+    db.prepare(`INSERT INTO accounts (${columns}) VALUES (${columns.map((column) => `@${column}`)})`).run(
+      account,
+    );
+  }
+}
+
 // The store that is being replaced may well be damaged or gone.
-function connectionsIn(path: string): Standing[] | undefined {
+function rowsIn<Row>(path: string, table: "connections" | "accounts"): Row[] | undefined {
   try {
-    const query = "SELECT * FROM connections";
-    return withDatabase(path, (db) => db.prepare<[], Standing>(query).all(), { readonly: true });
+    return withDatabase(path, (db) => db.prepare<[], Row>(`SELECT * FROM ${table}`).all(), {
+      readonly: true,
+    });
   } catch {
     return undefined;
   }

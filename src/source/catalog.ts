@@ -12,6 +12,8 @@ export interface EventKind extends EventType {
   filters: readonly string[];
   /** The JSON Schema of each payload field, with `change` for a diff. */
   fields: Record<string, JsonSchema>;
+  /** The arguments that its reading tool cannot do without, which name the item that the event is about. */
+  itemColumns: string[];
   /** Its reading tool, where that is a `get`: the event goes only to those for whom that request succeeds. */
   confirmedBy?: RequestTool;
 }
@@ -82,7 +84,7 @@ export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect
   ];
 }
 
-function toKind(name: string, type: EventType, { api }: Source): EventKind {
+function toKind(name: string, type: EventType, { api, tools }: Source): EventKind {
   const payload = payloadOf(type);
   const { properties = {} } = z.toJSONSchema(payload, { unrepresentable: "any" });
   return {
@@ -91,8 +93,14 @@ function toKind(name: string, type: EventType, { api }: Source): EventKind {
     payload,
     filters: type.filters ?? [],
     fields: properties as EventKind["fields"],
+    itemColumns: requiredIn(tools?.[type.tool]),
     confirmedBy: api?.tools[type.tool],
   };
+}
+
+function requiredIn(tool: AnyTool | undefined): string[] {
+  const fields = Object.entries<z.ZodType>(tool?.input?.shape ?? {});
+  return fields.filter(([, schema]) => !schema.safeParse(undefined).success).map(([name]) => name);
 }
 
 function payloadOf({ payload, detect }: EventType): z.ZodObject {
@@ -131,10 +139,8 @@ function* confirmationProblems({ tool: name, detect, payload }: EventType, sourc
   }
   if (detect && !detect.locate)
     yield `.detect: "${name}" is asked about the row as it is now, so this needs locate()`;
-  for (const [field, schema] of Object.entries<z.ZodType>(detect ? {} : request.input.shape)) {
-    if (!payload.shape[field] && !schema.safeParse(undefined).success)
-      yield `.payload: "${name}" needs ${field} to confirm this event, so add it`;
-  }
+  for (const field of detect ? [] : requiredIn(request).filter((field) => !payload.shape[field]))
+    yield `.payload: "${name}" needs ${field} to confirm this event, so add it`;
 }
 
 function* eventProblems(type: EventType, source: Source): Iterable<string> {

@@ -88,6 +88,17 @@ for (const member of [undefined, WITHOUT_SINCE]) {
   });
 }
 
+test("a key made while since was NULL does not pass to the next holder, whether or not theirs is", async (t) => {
+  const desk = await openSqlDesk(t);
+  desk.db.exec("UPDATE users SET joined = NULL");
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  await Promise.all([ada.eventNames(), bob.eventNames()]);
+  desk.db.exec(`${BOB_LEAVES + CAROL_JOINS} DELETE FROM users WHERE id = 1`);
+  await desk.clock.advance(30 * SECOND);
+  desk.db.exec("INSERT INTO users (id) VALUES (1)");
+  for (const client of [ada, bob]) await assert.rejects(client.eventNames(), FORBIDDEN);
+});
+
 test("an embedding host's next holder of an id gets a connection of their own", async (t) => {
   const desk = await openSqlDesk(t, { authenticate: () => ({ subject: 2 }) });
   const caller = desk.clientFor("the host's token");
@@ -153,6 +164,7 @@ test("the operator sees a suspension and resumes it, and a restore does not", as
       .eventNames()
       .then(Boolean, () => false);
   assert.match((await cli("check")).stdout, /hint +since: It is missing.*\n.*AS since/);
+  const { cursor } = await mcpClient(server.endpoint, key).poll("byTeam");
   await cli("backup", join(folder, "backup.db"));
 
   db.exec(BOB_LEAVES);
@@ -166,7 +178,13 @@ test("the operator sees a suspension and resumes it, and a restore does not", as
   assert.deepEqual([await works(key), await works(early)], [false, true]);
   assert.ok(JSON.parse((await cli("keys", "list", "--json")).stdout)[0].suspendedAt);
   assert.equal(JSON.parse((await cli("why", "--subject", "2", "--json")).stdout).broken.step, "suspended");
+  db.exec(TICKET);
+  await mcpClient(server.endpoint, early).call("tools/call", {
+    name: "wait_for_events",
+    arguments: { event: "byTeam", waitSeconds: 0.5 },
+  });
   assert.equal((await cli("resume", "--subject", "2")).code, 0);
+  assert.equal((await mcpClient(server.endpoint, key).poll("byTeam", cursor)).truncated, true);
   assert.equal(await works(key), true);
 
   db.exec("UPDATE users SET joined = 'Sunday' WHERE id = 2");

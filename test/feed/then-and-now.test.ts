@@ -170,3 +170,39 @@ test("an event keeps 250 bytes for 1,000 readers, each with their own answer", a
     subjects.map((_, i) => Number(i % 3 === 0)),
   );
 });
+
+test("a late answer for a pushed event about an item that is scoped by its own id lets only that id out", async (t) => {
+  const payload = z.object({ id: z.string(), title: z.string().optional() });
+  const noted = {
+    description: "Noted",
+    tool: "get_ticket",
+    scope: { ticket: "id" },
+    payload,
+    filters: ["title"],
+  };
+  const desk = await openDesk(t, { events: { noted } });
+  const ben = desk.as("ben");
+  const { cursor } = await ben.poll("noted");
+  desk.host.isDown = true;
+  await desk.wakeline.emit("noted", { id: "7", title: "SECRET" });
+  await desk.clock.advance(MINUTE);
+  desk.host.isDown = false;
+  desk.host.holdings.add("ben/ticket/7");
+  for (const title of ["SECRET", "Another"]) {
+    const { events } = await ben.poll("noted", cursor, { arguments: { title } });
+    assert.deepEqual(
+      events.map(({ data }) => data),
+      [{ id: "7", tool: "get_ticket" }],
+    );
+  }
+});
+
+test("a webhook whose reader was forgotten hears of a gap, and gets what follows", async (t) => {
+  const desk = await openDesk(t);
+  await desk.subscribe(desk.as("ada"));
+  desk.query("DELETE FROM readers");
+  await desk.emit();
+  await until(() => desk.receiver.controls("gap").length);
+  await desk.emit();
+  assert.deepEqual(idsOf(await desk.receiver.waitForEvents(1)), ["2"]);
+});

@@ -50,9 +50,10 @@ export class Agent {
     return this.received[0] as Occurrence;
   }
 
-  async callTool(name: string, input: object): Promise<Record<string, unknown>[]> {
+  /** What the tool returned, or nothing if it refused. */
+  async callTool(name: string, input: object): Promise<Record<string, unknown> | undefined> {
     const result = await this.#call("tools/call", { name, arguments: input });
-    return (result as { structuredContent: { rows: Record<string, unknown>[] } }).structuredContent.rows;
+    return (result as { structuredContent?: Record<string, unknown> }).structuredContent;
   }
 
   close(): void {

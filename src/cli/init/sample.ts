@@ -16,6 +16,7 @@ const HELP_DESK = `
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL,
     active INTEGER NOT NULL DEFAULT 1,
+    token TEXT NOT NULL DEFAULT ('desk_' || lower(hex(randomblob(12)))),
     created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
   );
   CREATE TABLE memberships (
@@ -31,6 +32,7 @@ const HELP_DESK = `
     priority TEXT NOT NULL DEFAULT 'normal',
     status TEXT NOT NULL DEFAULT 'open'
   );
+  CREATE TABLE replies (id INTEGER PRIMARY KEY, ticket_id INTEGER NOT NULL, user_id INTEGER NOT NULL, text TEXT NOT NULL);
 
   INSERT INTO users (id, name) VALUES (1, 'Ada'), (2, 'Ben');
   INSERT INTO memberships VALUES (1, 1), (2, 2);
@@ -41,29 +43,33 @@ const HELP_DESK = `
 `;
 
 /** Writes a small help desk as app.db, and a config for it. User 1 is in team 1, and user 2 in team 2. */
-export function writeSample(folder: string, configName = "config.json"): void {
+export function writeSample(folder: string, configName = "config.json", config: object = sampleConfig): void {
   const db = new Database(":memory:", { nativeBinding: addonPath() });
   const image = db.exec(HELP_DESK).serialize();
   db.close();
   const files: Files = new Map();
-  files.set(join(folder, configName), `${JSON.stringify(sampleConfig, null, 2)}\n`);
+  files.set(join(folder, configName), `${JSON.stringify(config, null, 2)}\n`);
   files.set(join(folder, sampleConfig.source.path), image);
   writeNewFiles(files);
 }
 
-/** Plays the sample app: opens a ticket in team 1, and returns its id. */
-export function openSampleTicket(folder: string, title: string): number {
+/** The sample's database, for playing the app. */
+export function openSample(folder: string): Database.Database {
   const path = join(folder, sampleConfig.source.path);
   if (!existsSync(path))
     throw new UsageError(`${path} does not exist. Write the sample with "wakeline init"`);
   const db = new Database(path, { nativeBinding: addonPath() });
+  if (db.pragma("application_id", { simple: true }) === SAMPLE_APPLICATION_ID) return db;
+  db.close();
+  throw new UsageError(`${path} is not the sample help desk, and Wakeline never writes to a real app`);
+}
+
+/** Plays the sample app: opens a ticket, and returns its id. */
+export function openSampleTicket(folder: string, title: string, { team = 1, body = "" } = {}): number {
+  const db = openSample(folder);
   try {
-    if (db.pragma("application_id", { simple: true }) !== SAMPLE_APPLICATION_ID) {
-      throw new UsageError(`${path} is not the sample help desk, and Wakeline never writes to a real app`);
-    }
-    return Number(
-      db.prepare("INSERT INTO tickets (team_id, title) VALUES (1, ?)").run(title).lastInsertRowid,
-    );
+    const insert = db.prepare("INSERT INTO tickets (team_id, title, body) VALUES (?, ?, ?)");
+    return Number(insert.run(team, title, body).lastInsertRowid);
   } finally {
     db.close();
   }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
-import type { Member } from "../../feed/inquiry.ts";
+import { type Member, NULL_SINCE } from "../../feed/inquiry.ts";
 import type { Row } from "../../source/contract.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
@@ -111,7 +111,8 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
 }
 
 async function checkSince(sql: Trial["sql"], member: Member | undefined): Promise<Finding> {
-  if (member?.since) return ok("since", `Their credentials are bound to ${member.since}.`);
+  if (member?.since && member.since !== NULL_SINCE)
+    return ok("since", `Their credentials are bound to ${member.since}.`);
   if (!member && sql?.member && (await returnsSince(sql, sql.member)))
     return ok("since", "Credentials are bound to it.");
   const text =

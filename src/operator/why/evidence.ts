@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import type { Core } from "../../core.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
+import { API_PAGE } from "../../feed/feed.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
@@ -58,9 +59,11 @@ export function gatherEvidence(core: Core, subject: string) {
   function recentEvents(name: string): LoggedEvent[] {
     const events: LoggedEvent[] = [];
     let characters = 0;
+    // Each of these events would cost a request to the app.
+    const most = core.catalog.events.get(name)?.confirmedBy ? API_PAGE : RECENT.events;
     for (const { seq } of query.newestEvents.all({ name, through: inquiry.head })) {
       const event = log.get(seq);
-      if (!event || characters > RECENT.characters) break;
+      if (!event || events.length === most || characters > RECENT.characters) break;
       characters += JSON.stringify(event.data).length;
       events.push(event);
     }

@@ -3,7 +3,8 @@ import { type Connection, callerOf } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Caller } from "../../feed/caller.ts";
 import { belongsTo } from "../../feed/members.ts";
-import { Unanswered } from "../../feed/refusal.ts";
+import type { Member } from "../../feed/inquiry.ts";
+import { NotLinked, Unanswered } from "../../feed/refusal.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import {
@@ -59,7 +60,8 @@ export async function why(
   } catch (error) {
     if (!(error instanceof Unanswered)) throw error;
     const remedy = 'Deliveries wait, and nothing is lost. Run "wakeline check" to see which query fails.';
-    sections
+    // A missing token has been named already.
+    if (!(error instanceof NotLinked)) sections
       .at(-1)
       ?.findings.push(problem("host", `The host cannot say who may see what: ${reasonOf(error)}`, remedy));
   }
@@ -128,12 +130,30 @@ async function walkPerson(evidence: Evidence, isServing: boolean, findings: Find
   }
   findings.push(ok("connection", `They have ${counted(live.length, "live connection")}.`));
 
+  if (core.api?.needsToken) findings.push(await accountLink(evidence, member));
+
   const used = live.filter(({ lastUsedAt }) => lastUsedAt !== null);
   const usedAt = used.reduce((last, { lastUsedAt }) => Math.max(last, lastUsedAt ?? 0), 0);
   const unused = live.findLast(({ lastUsedAt }) => lastUsedAt === null);
   if (used.length > 0) findings.push(ok("token", `A credential was last presented ${when(usedAt, now)}.`));
   if (unused) findings.push((used.length > 0 ? hint : problem)("token", ...neverUsed(evidence, unused)));
   return used.flatMap((connection) => callerOf(connection) ?? []);
+}
+
+/** Whether the app can be asked as this person. */
+async function accountLink({ core, subject }: Evidence, member: Member): Promise<Finding> {
+  const { accounts, catalog, settings } = core;
+  try {
+    await accounts.verify(await accounts.loginOf(subject, member));
+    return ok("account", "The app accepts their linked token.");
+  } catch (error) {
+    if (!(error instanceof NotLinked)) throw error;
+    const isUnreadable = accounts.find(subject)?.state === "unreadable";
+    const text = isUnreadable ? "Their token was encrypted with another key than this one" : reasonOf(error);
+    const remedy = `${isUnreadable ? "Put wakeline.key or WAKELINE_TOKEN_KEY back, or have" : "Have"} them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link". What waits is then sent.`;
+    const holdsEvents = [...catalog.events.values()].some(({ confirmedBy }) => confirmedBy);
+    return (holdsEvents ? problem : hint)("account", `${text}.`, remedy);
+  }
 }
 
 function neverUsed(

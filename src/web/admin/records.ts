@@ -141,11 +141,11 @@ export function callsPage(frame: Frame, listings: Listings): Content {
     ["When", "Tool", "By", "Connection", "Result"],
     (call) => [
       frame.when(call.calledAt),
-      code(call.tool),
+      [code(call.tool), call.writes === 1 && aside("writes")],
       frame.who(call.subject),
       call.connectionId,
-      badge(call.outcome === "ok" ? "good" : "warn", call.outcome),
+      [badge(call.outcome === "ok" ? "good" : "warn", call.outcome), aside(call.detail)],
     ],
   );
-  return titled("Tool calls", "Arguments and results are not kept.", rows);
+  return titled("Tool calls", "A write's path is kept. Bodies and results are not.", rows);
 }

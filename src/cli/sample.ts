@@ -1,0 +1,29 @@
+import { existsSync } from "node:fs";
+import { Command } from "commander";
+import { openSample, writeSample } from "./init/sample.ts";
+import { parsePort } from "./options.ts";
+import { inert, print } from "./output.ts";
+import { startSampleApp } from "./sample/app.ts";
+import sampleConfig from "./sample/config.json" with { type: "json" };
+
+/** The sample's config, for its API at `url`. It holds no permissions: the app is asked. */
+export function sampleConfigFor(url: string): typeof sampleConfig {
+  const { source } = sampleConfig;
+  return { ...sampleConfig, source: { ...source, api: { ...source.api, url } } };
+}
+
+export function sampleCommand(): Command {
+  return new Command("sample")
+    .description("run a sample help desk with an API of its own, and write a config for it in this folder")
+    .option("-p, --port <number>", "the port of its API", parsePort, 8788)
+    .action(run);
+}
+
+async function run({ port }: { port: number }): Promise<void> {
+  if (!existsSync(sampleConfig.source.path)) writeSample(".", "config.json", sampleConfigFor(`http://127.0.0.1:${port}`));
+  const { url, users } = await startSampleApp(openSample("."), port, (name, ticketId, text) =>
+    print(inert(`${name} replied to ticket ${ticketId}: ${text}`)),
+  );
+  print(`The help desk runs at ${url}, on app.db. config.json describes it to Wakeline.`);
+  for (const { id, name, token } of users) print(`  User ${id}, ${name}, has the token ${token}`);
+}

@@ -1,0 +1,197 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { z } from "zod";
+import { Connections } from "../../src/auth/connections.ts";
+import { createKey } from "../../src/auth/keys.ts";
+import { createCatalog } from "../../src/source/catalog.ts";
+import { createSqlSource } from "../../src/source/sql/source.ts";
+import { openStore } from "../../src/store/open.ts";
+import { apiSource, callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
+import { openDesk } from "../support/desk.ts";
+
+const NOTE = { id: 1, text: "On it" };
+
+async function withTicket(t) {
+  const desk = await openApiDesk(t);
+  desk.db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0), (2, 1, 1, 'Open', 1)");
+  return {
+    desk,
+    ada: desk.actingAs("1"),
+    writes: () => desk.app.requests.filter(({ method }) => method !== "GET"),
+    records: () => desk.stored("SELECT subject, tool, writes, outcome, detail FROM toolCalls"),
+  };
+}
+
+const textOf = ({ isError, content }) => `${isError ? "Error: " : ""}${content[0].text}`;
+
+test("a write is made as the person, with its arguments as data, and is recorded", async (t) => {
+  const { ada, writes, records } = await withTicket(t);
+  const text = '"}, {id} </b>';
+  assert.equal(textOf(await callTool(ada, "add_note", { id: "1", text })), '{"done":true,"status":204}');
+  assert.deepEqual(
+    writes().map(({ url, user, body }) => [url, user, body]),
+    [["/tickets/1/notes", 1, { note: { text } }]],
+  );
+  assert.deepEqual(records(), [
+    { subject: "1", tool: "add_note", writes: 1, outcome: "ok", detail: "POST /tickets/1/notes" },
+  ]);
+});
+
+test("a read gives the app's answer or the part that is picked, and nothing picked is not found", async (t) => {
+  const { desk, ada } = await withTicket(t);
+  assert.equal((await callTool(ada, "get_ticket", { id: 1 })).structuredContent.ticket.title, "Hers");
+  assert.deepEqual((await callTool(ada, "get_note", { id: 1, noteId: 1 })).structuredContent, {
+    id: 1,
+    text: "First",
+  });
+  assert.match(textOf(await callTool(ada, "get_note", { id: 1, noteId: 2 })), /^Error: .*Not found/);
+  assert.match(textOf(await callTool(desk.as("2"), "get_ticket", { id: 1 })), /^Error: .*403/);
+});
+
+test("watching is no authority to act, and annotations tell the truth", async (t) => {
+  const { desk, ada, writes } = await withTicket(t);
+  const named = desk.keyFor({ role: "subject", subject: "1", tools: ["get_ticket", "add_note"] });
+  for (const client of [
+    desk.as("1"),
+    named,
+    desk.keyFor({ role: "workspace", subject: null, acts: "all" }),
+  ]) {
+    assert.ok(!(await client.toolNames()).includes("add_note"));
+    await assert.rejects(callTool(client, "add_note", NOTE), { code: -32602 });
+  }
+  assert.deepEqual(writes(), []);
+  const { tools } = await ada.call("tools/list");
+  const hints = (name) => tools.find((tool) => tool.name === name).annotations;
+  assert.deepEqual(
+    [hints("get_ticket").readOnlyHint, hints("add_note").readOnlyHint, hints("add_note").idempotentHint],
+    [true, false, false],
+  );
+});
+
+test("a refusal is a tool error with the app's reason", async (t) => {
+  const { desk, ada, records } = await withTicket(t);
+  assert.match(
+    textOf(await callTool(ada, "add_note", { id: 1, text: "" })),
+    /^Error: The app refused: HTTP 422 .*Text cannot be blank/,
+  );
+  assert.match(
+    textOf(await callTool(desk.actingAs("2"), "add_note", NOTE)),
+    /^Error: The app refused: HTTP 403/,
+  );
+  assert.deepEqual(
+    records().map(({ outcome }) => outcome),
+    ["refused", "refused"],
+  );
+});
+
+test("a write without an answer is sent once, is on record before it leaves, and is reported as unknown", async (t) => {
+  const { desk, ada, writes, records } = await withTicket(t);
+  const answers = [
+    (response) => response.destroy(),
+    () => 502,
+    (response) => response.writeHead(307, { location: "/tickets/2/notes" }).end(),
+  ];
+  for (const [i, answer] of answers.entries()) {
+    let recorded: string | undefined;
+    desk.app.intercept = ({ method }, response) => {
+      recorded = records().at(-1)?.outcome;
+      return method === "POST" && answer(response);
+    };
+    assert.match(textOf(await callTool(ada, "add_note", NOTE)), /^Error: The outcome is unknown/);
+    assert.deepEqual([writes().length, recorded, records().at(-1).outcome], [i + 1, "unknown", "unknown"]);
+  }
+});
+
+test("a dead token does not write as a visitor", async (t) => {
+  const { desk, ada, writes } = await withTicket(t);
+  desk.app.tokens.delete(TOKENS[1]);
+  assert.match(
+    textOf(await callTool(ada, "add_note", { id: 2, text: "Hi" })),
+    /^Error: .*link their account/,
+  );
+  assert.deepEqual(writes(), []);
+});
+
+test("a tool in code that writes has its scope checked before it runs, and may refuse", async (t) => {
+  const desk = await openDesk(t);
+  const { tickets, source } = desk.host;
+  tickets.set("1", { id: "1", team: "red" }).set("2", { id: "2", team: "blue" });
+  await desk.restart(() => {
+    source.tools.rename = {
+      description: "Rename a ticket",
+      writes: true,
+      scope: { team: "team" },
+      input: z.object({ id: z.string(), title: z.string() }),
+      target: ({ id }) => tickets.get(id),
+      run({ id, title }, { refuse }) {
+        if (title === "") refuse("A ticket needs a title");
+        if (title === "crash") throw new Error("SELECT secret");
+        return [Object.assign(tickets.get(id), { title })];
+      },
+    };
+  });
+  const store = openStore(desk.options.dataDir);
+  const ada = desk.clientFor(
+    createKey(new Connections(store, desk.clock), { role: "subject", subject: "ada", acts: ["rename"] }).key,
+  );
+  store.close();
+  const rename = async (id, title) => textOf(await callTool(ada, "rename", { id, title }));
+
+  assert.equal(await rename("1", "Mine"), '{"rows":[{"id":"1","team":"red","title":"Mine"}]}');
+  assert.deepEqual(
+    [await rename("2", "Theirs"), tickets.get("2").title],
+    [await rename("3", "Nobody's"), undefined],
+  );
+  assert.equal(await rename("1", ""), "Error: A ticket needs a title");
+  assert.match(await rename("1", "crash"), /^Error: The outcome is unknown \(the tool failed\)/);
+  assert.ok(!(await desk.as("ada").toolNames()).includes("rename"));
+
+  delete source.tools.rename.target;
+  assert.throws(() => createCatalog(source), /rename\.scope: "team" is checked before the tool runs/);
+});
+
+for (const [edit, message] of [
+  [(s) => delete s.api, /get_ticket\.get: a request needs source\.api/],
+  [
+    (s) => Object.assign(s.api, { headers: { "X-Api-Key": "the operator's" } }),
+    /api\.headers: must say who is asking/,
+  ],
+  [(s) => Object.assign(s.api, { url: "https://me:pw@app.example" }), /api\.url: must have no query/],
+  [
+    (s) => Object.assign(s.tools.get_ticket, { get: "https://elsewhere.example/{id}" }),
+    /get: must be a path under api\.url/,
+  ],
+  [(s) => Object.assign(s.tools.get_ticket, { get: "/t/{token}" }), /\{token\} is not an argument/],
+  [(s) => Object.assign(s.tools.get_ticket, { query: "SELECT 1" }), /one query or one request/],
+  [(s) => Object.assign(s.tools.get_note, { pick: "notes[" }), /pick: is not a JSONata expression/],
+  [(s) => Object.assign(s.events.created, { tool: "add_note" }), /"add_note" writes/],
+  [
+    (s) =>
+      Object.assign(s.events.created.detect, { mode: "diff", changes: { gone: "removed" } }) &&
+      delete s.events.created.detect.cursor,
+    /gone: a deleted item can be confirmed for nobody.*parent/,
+  ],
+  [
+    (s) =>
+      Object.assign(s.tools, {
+        close: { description: "x", scope: "everyone", query: "UPDATE tickets SET isOpen = 0" },
+      }),
+    /close\.query: Wakeline never writes.*source\.api/,
+  ],
+  [
+    (s) => Object.assign(s.tools, { get_ticket: { description: "x", scope: "everyone", query: "SELECT 1" } }),
+    /created\.scope: is missing/,
+  ],
+  [
+    (s) =>
+      Object.assign(s, { upstream: { url: "http://127.0.0.1:1/mcp" } }) &&
+      Object.assign(s.events.created, { tool: "theirs" }),
+    /created\.scope: is missing/,
+  ],
+]) {
+  test(`a config is refused with ${message.source}`, () => {
+    const source = apiSource("app.db", "https://app.example");
+    edit(source);
+    assert.throws(() => createCatalog(createSqlSource(source)), message);
+  });
+}

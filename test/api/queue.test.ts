@@ -1,0 +1,41 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { RequestQueue } from "../../src/source/api/queue.ts";
+
+/** Requests that end when the test says so. */
+function manual(queue) {
+  const running = [];
+  const ask = (person) =>
+    queue.run(person, () => new Promise((end) => running.push({ person, end })), Boolean);
+  const finish = async (isOverloaded = false) => {
+    running.shift().end(isOverloaded);
+    await nextTurn();
+  };
+  return { ask, finish, people: () => running.map(({ person }) => person) };
+}
+
+test("one person's many requests leave a place for others, who then take turns with them", async () => {
+  const { ask, finish, people } = manual(new RequestQueue(4));
+  for (let i = 0; i < 20; i++) ask("ada");
+  await nextTurn();
+  assert.deepEqual(people(), ["ada", "ada", "ada"]);
+  for (const person of ["bob", "bob", "cy", "cy"]) ask(person);
+  await nextTurn();
+  for (let i = 0; i < 3; i++) await finish();
+  assert.deepEqual(people().sort(), ["ada", "bob", "bob", "cy"]);
+  while (people().length > 0) await finish();
+});
+
+test("fewer go at once while the app is overloaded, and more again when it recovers", async () => {
+  const { ask, finish, people } = manual(new RequestQueue(8));
+  for (let i = 0; i < 80; i++) ask(`person ${i}`);
+  await nextTurn();
+  await finish();
+  assert.equal(people().length, 8);
+  for (let i = 0; i < 12; i++) await finish(true);
+  assert.equal(people().length, 2);
+  for (let i = 0; i < 30; i++) await finish();
+  assert.equal(people().length, 8);
+  while (people().length > 0) await finish();
+});
