@@ -1,5 +1,6 @@
 // `npm run bench [name…]`: measures the built file and prints a Markdown table. It needs Linux and openssl.
 import { availableParallelism, cpus } from "node:os";
+import * as asking from "./asking.ts";
 import * as detecting from "./detecting.ts";
 import type { Benchmark, Finding } from "./measure.ts";
 import * as polling from "./polling.ts";
@@ -10,7 +11,7 @@ import * as streaming from "./streaming.ts";
 const MAX_MIB = 300;
 
 const benchmarks = new Map<string, Benchmark>(
-  Object.entries({ ...sending, ...polling, ...streaming, ...detecting }),
+  Object.entries({ ...sending, ...polling, ...asking, ...streaming, ...detecting }),
 );
 
 function report(

@@ -44,6 +44,7 @@ const DETECTIONS = {
 export interface Wakeline extends Target {
   host: Database.Database;
   process: ChildProcess;
+  dataDir: string;
 }
 
 export interface WakelineOptions {
@@ -52,6 +53,8 @@ export interface WakelineOptions {
   /** How many tickets the host has before the start. */
   tickets?: number;
   settings?: object;
+  /** Keys that replace the source's. */
+  source?: object;
 }
 
 /** The processes and files of one benchmark, all on loopback and all gone after `close`. */
@@ -100,7 +103,7 @@ export class Stage {
   }
 
   /** The built file on a SQLite host. Apart from `settings`, only the receiver's origin differs from the defaults. */
-  async wakeline({ detect, tickets = 0, settings }: WakelineOptions = {}): Promise<Wakeline> {
+  async wakeline({ detect, tickets = 0, settings, source: changes }: WakelineOptions = {}): Promise<Wakeline> {
     const folder = mkdtempSync(join(this.#folder, "server-"));
     const host = new Database(join(folder, "app.db")).exec(HOST_SCHEMA);
     const addTicket = host.prepare("INSERT INTO tickets (team_id, title) VALUES (1, ?)");
@@ -118,10 +121,11 @@ export class Stage {
     const config = join(folder, "config.json");
     writeFileSync(
       config,
-      JSON.stringify({ webhooks: { trustedOrigins: [this.origin] }, ...settings, source }),
+      JSON.stringify({ webhooks: { trustedOrigins: [this.origin] }, ...settings, source: { ...source, ...changes } }),
     );
 
-    const keys = createKeys(join(folder, "data"));
+    const dataDir = join(folder, "data");
+    const keys = createKeys(dataDir);
     const serve = [
       resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs"),
       "serve",
@@ -132,7 +136,7 @@ export class Stage {
     ];
     const { process: child, lines } = await this.node(serve, '"msg":"ready"');
     const origin = JSON.parse(lines.find((line) => line.includes('"msg":"listening"')) ?? "").url;
-    const server = { ...keys, origin, host, process: child };
+    const server = { ...keys, origin, host, dataDir, process: child };
     this.#servers.push(server);
     return server;
   }

@@ -1,18 +1,21 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import Database from "better-sqlite3";
 import { Command } from "commander";
+import { createKey } from "../auth/keys.ts";
 import { loadConfig } from "../config/load.ts";
 import { silentLogger } from "../runtime/logger.ts";
-import { addonPath } from "../store/addon.ts";
 import { Agent } from "./demo/agent.ts";
-import { writeSample } from "./init/sample.ts";
+import { openSample, openSampleTicket, writeSample } from "./init/sample.ts";
+import { withCore } from "./options.ts";
 import { paint, print } from "./output.ts";
+import { type SampleUser, startSampleApp } from "./sample/app.ts";
+import { sampleConfigFor } from "./sample.ts";
 import { openServer, type RunningServer } from "./server.ts";
 
 const EVENT = "ticket.created";
 const TICKET = { title: "The printer is on fire", body: "Third floor, next to the kitchen." };
+const REPLY = "Facilities are on their way to the third floor.";
 
 export function demoCommand(): Command {
   return new Command("demo").description("see the whole story run once, in a temporary folder").action(demo);
@@ -20,72 +23,72 @@ export function demoCommand(): Command {
 
 async function demo(): Promise<void> {
   const folder = mkdtempSync(join(tmpdir(), "wakeline-demo-"));
+  const configFile = join(folder, "config.json");
   const agents = [new Agent(), new Agent()] as const;
+  writeSample(folder);
+  const db = openSample(folder);
+  const app = await startSampleApp(db, 0);
   let server: RunningServer | undefined;
   try {
-    writeSample(folder);
-    const config = loadConfig(join(folder, "config.json"));
+    writeFileSync(configFile, JSON.stringify(sampleConfigFor(app.url)));
+    const config = loadConfig(configFile);
     config.settings.listen.port = 0;
     config.settings.webhooks.trustedOrigins = await Promise.all(agents.map((agent) => agent.listen()));
     server = await openServer(config, silentLogger);
     await server.wakeline.start();
-    await tellStory(server, join(folder, "app.db"), ...agents);
+    step(1, "A help desk has a database and an API. Wakeline starts beside it, and only reads the database.");
+
+    for (const [i, agent] of agents.entries())
+      await agent.subscribe(`${server.url}/mcp`, await signIn(configFile, app.users[i] as SampleUser), EVENT);
+    step(2, `Ada and Ben sign in with their help desk tokens. Each has an agent subscribe to ${EVENT}.`);
+    await tellStory(folder, ...agents);
   } finally {
     await server?.stop();
     for (const agent of agents) agent.close();
+    app.close();
+    db.close();
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
-async function tellStory(
-  { wakeline, url }: RunningServer,
-  appFile: string,
-  first: Agent,
-  second: Agent,
-): Promise<void> {
-  step(1, "A help desk keeps its tickets in SQLite. Wakeline starts beside it, read-only.");
-  await first.subscribe(`${url}/mcp`, wakeline.createKey("1"), EVENT);
-  await second.subscribe(`${url}/mcp`, wakeline.createKey("2"), EVENT);
-  step(2, `User 1 (team 1) and user 2 (team 2) each have an agent subscribe to ${EVENT}.`);
-
-  const ticketId = openTicket(appFile, 1, TICKET);
-  const openedAt = performance.now();
-  step(3, `The help desk inserts ticket ${ticketId} for team 1. It knows nothing of Wakeline.`);
-
-  const { data } = await first.firstEvent();
-  confirm(data.ticketId === ticketId, "user 1 gets the event");
-  step(
-    4,
-    `${Math.round(performance.now() - openedAt)} ms later, user 1's agent gets a webhook, and its signature checks out:`,
-    data,
-  );
-
-  const [ticket] = await first.callTool(String(data.tool), { ticketId });
-  confirm(ticket?.body === TICKET.body, "the tool reads the detail");
-  step(5, `The event holds only the declared fields. The agent reads the rest with ${data.tool}:`, ticket);
-
-  // Silence proves nothing, so user 2 gets a later ticket of their own, and that must be all that they get.
-  const laterId = openTicket(appFile, 2, { title: "New laptop", body: "For the new colleague." });
-  await second.firstEvent();
-  const hidden = await second.callTool(String(data.tool), { ticketId });
-  confirm(
-    second.received.every((event) => event.data.ticketId === laterId) && hidden.length === 0,
-    "user 2 sees nothing of it",
-  );
-  step(
-    6,
-    `User 2's agent gets nothing about ticket ${ticketId}, and the tool shows it no row. It wakes only for team 2's ticket ${laterId}.`,
-  );
-
-  print(`\n${paint("green", "It all happened.")} To try it yourself: wakeline init`);
+/** Links a person's token, as `accounts link` does, and returns a key with which their agent may act. */
+function signIn(config: string, { token }: SampleUser): Promise<string> {
+  return withCore({ config }, async ({ accounts, members, connections }) => {
+    const identity = await accounts.identify(token);
+    const member = identity && (await members.find(identity.subject));
+    if (!identity || !member) throw new Error("The demo failed at: the help desk knows its own token");
+    accounts.link(identity, member, { token });
+    return createKey(connections, { role: "subject", subject: identity.subject, acts: "all" }).key;
+  });
 }
 
-function openTicket(appFile: string, team: number, { title, body }: typeof TICKET): string {
-  const app = new Database(appFile, { nativeBinding: addonPath() });
-  const insert = app.prepare("INSERT INTO tickets (team_id, title, body, priority) VALUES (?, ?, ?, 'high')");
-  const { lastInsertRowid } = insert.run(team, title, body);
-  app.close();
-  return String(lastInsertRowid);
+async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> {
+  const ticketId = openSampleTicket(folder, TICKET.title, { body: TICKET.body });
+  const openedAt = performance.now();
+  step(3, `The help desk opens ticket ${ticketId} in Ada's team. It knows nothing of Wakeline.`);
+
+  const { data } = await ada.firstEvent();
+  const tookMs = Math.round(performance.now() - openedAt);
+  confirm(data.ticketId === ticketId, "Ada gets the event");
+  step(4, `The help desk says that Ada may see it. ${tookMs} ms in, her agent gets a webhook, and its signature checks out:`, data);
+
+  // Silence proves nothing, so Ben gets a later ticket of his own, and that must be all that he gets.
+  const laterId = openSampleTicket(folder, "New laptop", { team: 2 });
+  await ben.firstEvent();
+  const hidden = await ben.callTool(String(data.tool), { ticketId });
+  confirm(ben.received.every((event) => event.data.ticketId === laterId) && !hidden, "Ben sees nothing of it");
+  step(5, `Ben's agent gets nothing about ticket ${ticketId}, and cannot read it. It wakes only for his team's ticket ${laterId}.`);
+
+  const ticket = await ada.callTool(String(data.tool), { ticketId });
+  confirm(ticket?.body === TICKET.body, "the tool reads the detail");
+  step(6, `Ada's agent reads the rest with ${data.tool}:`, ticket);
+
+  await ada.callTool("reply_to_ticket", { ticketId, text: REPLY });
+  const { replies } = (await ada.callTool(String(data.tool), { ticketId })) ?? {};
+  confirm(JSON.stringify(replies) === JSON.stringify([{ name: "Ada", text: REPLY }]), "the reply is Ada's");
+  step(7, "It replies with reply_to_ticket, and the help desk has the reply under her name:", replies as object);
+
+  print(`\n${paint("green", "It all happened.")} To try it yourself: wakeline sample`);
 }
 
 function step(number: number, text: string, detail?: object): void {

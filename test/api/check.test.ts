@@ -1,0 +1,64 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Accounts } from "../../src/auth/accounts.ts";
+import { TokenCipher } from "../../src/auth/token-cipher.ts";
+import { systemClock as clock } from "../../src/runtime/clock.ts";
+import { openStore } from "../../src/store/open.ts";
+import { apiSource, startApp, TOKENS } from "../support/app-api.ts";
+import { mcpClient } from "../support/client.ts";
+import { tempFolder } from "../support/folder.ts";
+import { runCli, startServer, writeConfig } from "../support/server.ts";
+import { createDeskDatabase } from "../support/sql-desk.ts";
+
+async function withApp(t) {
+  const cwd = tempFolder();
+  const db = createDeskDatabase(cwd).exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0)");
+  t.after(() => db.close());
+  const app = await startApp(t, db);
+  const source = apiSource("app.db", app.url);
+  /** Each finding as "status step: text". */
+  async function run(...words) {
+    writeConfig(cwd, { source });
+    const { sections } = JSON.parse((await runCli([...words, "--json"], { cwd })).stdout);
+    return sections.flatMap(({ findings }) => findings.map(({ status, step, text }) => `${status} ${step}: ${text}`)).join("\n");
+  }
+  function link() {
+    const store = openStore(`${cwd}/data`);
+    new Accounts({ store, clock, cipher: new TokenCipher(`${cwd}/data`) }).link({ subject: "1" }, {}, { token: TOKENS[1] });
+    store.close();
+  }
+  return { cwd, app, source, run, link };
+}
+
+test("check tries the API, whoami and each reading request, and never a writing one", async (t) => {
+  const { app, run, link } = await withApp(t);
+  assert.match(await run("check"), /ok api: .*\nhint whoami: There is nobody to ask as/);
+  link();
+  const findings = await run("check", "--subject", "1");
+  assert.match(findings, /ok whoami.*ok sample: 1 would get.*ok request: GET \/tickets\/1.*ok request: GET \/me.*ok writes/s);
+  assert.doesNotMatch(findings, /problem|token-of/);
+  assert.deepEqual([...new Set(app.requests.map(({ method }) => method))], ["GET"]);
+});
+
+test("check names a page in front of the API, a missing column, a dead token and an upstream that is down", async (t) => {
+  const { app, source, run, link } = await withApp(t);
+  link();
+  source.upstream = { url: `${app.url}/mcp` };
+  Object.assign(source.tools.get_ticket, { input: { number: "integer" }, get: "/tickets/{number}" });
+  app.tokens.clear();
+  assert.match(await run("check"), /problem whoami: .*no longer accepts.*problem tools: .*does not list.*problem request: number: the event's row does not give/s);
+  app.intercept = (_, response) => response.end("<html>");
+  assert.match(await run("check"), /problem api: .*not JSON/);
+});
+
+test("why says that a token is missing or dead, and what to do", async (t) => {
+  const { cwd, app, source, run, link } = await withApp(t);
+  writeConfig(cwd, { source });
+  const server = await startServer(t, cwd);
+  await mcpClient(server.endpoint, await server.key("--subject", "1")).poll("created");
+  assert.match(await run("why", "--subject", "1"), /problem account: No token/);
+  link();
+  assert.match(await run("why", "--subject", "1"), /ok account/);
+  app.tokens.clear();
+  assert.match((await server.cli("why", "--subject", "1")).stdout, /no longer accepts.*\n.*\/connections/);
+});
