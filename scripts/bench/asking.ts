@@ -17,7 +17,9 @@ const AT_ONCE = 4;
 export const askApp: Benchmark = async (stage) => {
   const url = await (await stage.child("app", String(ANSWER_MS))).call<string>("origin");
   const api = { url, headers: { "X-Token": "{token}" }, whoami: { get: "/me", subject: "id" } };
-  const tools = { get_ticket: { description: "A ticket", input: { ticketId: "string" }, get: "/{ticketId}" } };
+  const tools = {
+    get_ticket: { description: "A ticket", input: { ticketId: "string" }, get: "/{ticketId}" },
+  };
   const wakeline = await stage.wakeline({ detect: "append", source: { api, tools } });
   linkAll(wakeline.dataDir);
   await subscribeAll(wakeline, PEOPLE, (n) => ({ user: n, name: "detected", url: `${stage.origin}/${n}` }));
@@ -32,14 +34,22 @@ export const askApp: Benchmark = async (stage) => {
       bare: () => timed(() => Promise.all(Array.from({ length: PEOPLE }, () => inTurn(ask)))),
     },
   );
-  const work = "Commit to 50 people's webhooks, each confirmed by an API that takes 50 ms, against the bare requests";
+  const work =
+    "Commit to 50 people's webhooks, each confirmed by an API that takes 50 ms, against the bare requests";
   return [slowdown(work, time.wakeline, time.bare, 1.5)];
 };
 
 function linkAll(dataDir: string): void {
   const store = openStore(dataDir);
   const cipher = new TokenCipher(dataDir);
-  const accounts = new Accounts({ store, cipher, api: undefined, clock: systemClock, logger: silentLogger, linkUrl: "" });
+  const accounts = new Accounts({
+    store,
+    cipher,
+    api: undefined,
+    clock: systemClock,
+    logger: silentLogger,
+    linkUrl: "",
+  });
   for (let n = 0; n < PEOPLE; n++) accounts.link({ subject: String(n) }, {}, { token: String(n) });
   store.close();
 }

@@ -103,7 +103,12 @@ export class Stage {
   }
 
   /** The built file on a SQLite host. Apart from `settings`, only the receiver's origin differs from the defaults. */
-  async wakeline({ detect, tickets = 0, settings, source: changes }: WakelineOptions = {}): Promise<Wakeline> {
+  async wakeline({
+    detect,
+    tickets = 0,
+    settings,
+    source: changes,
+  }: WakelineOptions = {}): Promise<Wakeline> {
     const folder = mkdtempSync(join(this.#folder, "server-"));
     const host = new Database(join(folder, "app.db")).exec(HOST_SCHEMA);
     const addTicket = host.prepare("INSERT INTO tickets (team_id, title) VALUES (1, ?)");
@@ -121,7 +126,11 @@ export class Stage {
     const config = join(folder, "config.json");
     writeFileSync(
       config,
-      JSON.stringify({ webhooks: { trustedOrigins: [this.origin] }, ...settings, source: { ...source, ...changes } }),
+      JSON.stringify({
+        webhooks: { trustedOrigins: [this.origin] },
+        ...settings,
+        source: { ...source, ...changes },
+      }),
     );
 
     const dataDir = join(folder, "data");

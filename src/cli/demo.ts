@@ -70,14 +70,24 @@ async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> 
   const { data } = await ada.firstEvent();
   const tookMs = Math.round(performance.now() - openedAt);
   confirm(data.ticketId === ticketId, "Ada gets the event");
-  step(4, `The help desk says that Ada may see it. ${tookMs} ms in, her agent gets a webhook, and its signature checks out:`, data);
+  step(
+    4,
+    `The help desk says that Ada may see it. ${tookMs} ms in, her agent gets a webhook, and its signature checks out:`,
+    data,
+  );
 
   // Silence proves nothing, so Ben gets a later ticket of his own, and that must be all that he gets.
   const laterId = openSampleTicket(folder, "New laptop", { team: 2 });
   await ben.firstEvent();
   const hidden = await ben.callTool(String(data.tool), { ticketId });
-  confirm(ben.received.every((event) => event.data.ticketId === laterId) && !hidden, "Ben sees nothing of it");
-  step(5, `Ben's agent gets nothing about ticket ${ticketId}, and cannot read it. It wakes only for his team's ticket ${laterId}.`);
+  confirm(
+    ben.received.every((event) => event.data.ticketId === laterId) && !hidden,
+    "Ben sees nothing of it",
+  );
+  step(
+    5,
+    `Ben's agent gets nothing about ticket ${ticketId}, and cannot read it. It wakes only for his team's ticket ${laterId}.`,
+  );
 
   const ticket = await ada.callTool(String(data.tool), { ticketId });
   confirm(ticket?.body === TICKET.body, "the tool reads the detail");
@@ -86,7 +96,11 @@ async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> 
   await ada.callTool("reply_to_ticket", { ticketId, text: REPLY });
   const { replies } = (await ada.callTool(String(data.tool), { ticketId })) ?? {};
   confirm(JSON.stringify(replies) === JSON.stringify([{ name: "Ada", text: REPLY }]), "the reply is Ada's");
-  step(7, "It replies with reply_to_ticket, and the help desk has the reply under her name:", replies as object);
+  step(
+    7,
+    "It replies with reply_to_ticket, and the help desk has the reply under her name:",
+    replies as object,
+  );
 
   print(`\n${paint("green", "It all happened.")} To try it yourself: wakeline sample`);
 }

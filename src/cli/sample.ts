@@ -20,7 +20,8 @@ export function sampleCommand(): Command {
 }
 
 async function run({ port }: { port: number }): Promise<void> {
-  if (!existsSync(sampleConfig.source.path)) writeSample(".", "config.json", sampleConfigFor(`http://127.0.0.1:${port}`));
+  if (!existsSync(sampleConfig.source.path))
+    writeSample(".", "config.json", sampleConfigFor(`http://127.0.0.1:${port}`));
   const { url, users } = await startSampleApp(openSample("."), port, (name, ticketId, text) =>
     print(inert(`${name} replied to ticket ${ticketId}: ${text}`)),
   );

@@ -76,7 +76,9 @@ export class ApiCheck {
     });
     const answers = await Promise.all(questions.map((question) => question?.answer));
 
-    const doubtful = questions.filter((_, i) => answers[i] && answers[i].outcome.type !== "ok" && !answers[i].isGone) as Question[];
+    const doubtful = questions.filter(
+      (_, i) => answers[i] && answers[i].outcome.type !== "ok" && !answers[i].isGone,
+    ) as Question[];
     let verifying: Promise<void> | undefined;
     try {
       await Promise.all(

@@ -20,11 +20,17 @@ async function withApp(t) {
   async function run(...words) {
     writeConfig(cwd, { source });
     const { sections } = JSON.parse((await runCli([...words, "--json"], { cwd })).stdout);
-    return sections.flatMap(({ findings }) => findings.map(({ status, step, text }) => `${status} ${step}: ${text}`)).join("\n");
+    return sections
+      .flatMap(({ findings }) => findings.map(({ status, step, text }) => `${status} ${step}: ${text}`))
+      .join("\n");
   }
   function link() {
     const store = openStore(`${cwd}/data`);
-    new Accounts({ store, clock, cipher: new TokenCipher(`${cwd}/data`) }).link({ subject: "1" }, {}, { token: TOKENS[1] });
+    new Accounts({ store, clock, cipher: new TokenCipher(`${cwd}/data`) }).link(
+      { subject: "1" },
+      {},
+      { token: TOKENS[1] },
+    );
     store.close();
   }
   return { cwd, app, source, run, link };
@@ -35,7 +41,10 @@ test("check tries the API, whoami and each reading request, and never a writing 
   assert.match(await run("check"), /ok api: .*\nhint whoami: There is nobody to ask as/);
   link();
   const findings = await run("check", "--subject", "1");
-  assert.match(findings, /ok whoami.*ok sample: 1 would get.*ok request: GET \/tickets\/1.*ok request: GET \/me.*ok writes/s);
+  assert.match(
+    findings,
+    /ok whoami.*ok sample: 1 would get.*ok request: GET \/tickets\/1.*ok request: GET \/me.*ok writes/s,
+  );
   assert.doesNotMatch(findings, /problem|token-of/);
   assert.deepEqual([...new Set(app.requests.map(({ method }) => method))], ["GET"]);
 });
@@ -46,7 +55,10 @@ test("check names a page in front of the API, a missing column, a dead token and
   source.upstream = { url: `${app.url}/mcp` };
   Object.assign(source.tools.get_ticket, { input: { number: "integer" }, get: "/tickets/{number}" });
   app.tokens.clear();
-  assert.match(await run("check"), /problem whoami: .*no longer accepts.*problem tools: .*does not list.*problem request: number: the event's row does not give/s);
+  assert.match(
+    await run("check"),
+    /problem whoami: .*no longer accepts.*problem tools: .*does not list.*problem request: number: the event's row does not give/s,
+  );
   app.intercept = (_, response) => response.end("<html>");
   assert.match(await run("check"), /problem api: .*not JSON/);
 });

@@ -28,7 +28,9 @@ export async function startSampleApp(
   const users = db.prepare<[], SampleUser>("SELECT id, name, token FROM users").all();
 
   function userOf({ req }: H3Event): Omit<SampleUser, "token"> {
-    const find = db.prepare<[unknown], SampleUser>("SELECT id, name FROM users WHERE token = ? AND active = 1");
+    const find = db.prepare<[unknown], SampleUser>(
+      "SELECT id, name FROM users WHERE token = ? AND active = 1",
+    );
     const user = find.get(bearerToken(req) ?? null);
     if (!user) throw new HTTPError({ status: 401, message: "Send your token" });
     return user;
@@ -48,14 +50,21 @@ export async function startSampleApp(
     .get("/tokens", () => users.map(({ name, token }) => `${name}: ${token}\n`).join(""))
     .get("/tickets/:id", (event) => {
       const ticket = ticketOf(event);
-      const replies = db.prepare("SELECT name, text FROM replies JOIN users ON users.id = user_id WHERE ticket_id = ?");
+      const replies = db.prepare(
+        "SELECT name, text FROM replies JOIN users ON users.id = user_id WHERE ticket_id = ?",
+      );
       return { ...ticket, replies: replies.all(ticket.id) };
     })
     .post("/tickets/:id/replies", async (event) => {
       const [ticket, user] = [ticketOf(event), userOf(event)];
       const text = (await readBody<{ text?: unknown }>(event))?.text;
-      if (typeof text !== "string" || text === "") throw new HTTPError({ status: 422, message: "A reply needs text" });
-      db.prepare("INSERT INTO replies (ticket_id, user_id, text) VALUES (?, ?, ?)").run(ticket.id, user.id, text);
+      if (typeof text !== "string" || text === "")
+        throw new HTTPError({ status: 422, message: "A reply needs text" });
+      db.prepare("INSERT INTO replies (ticket_id, user_id, text) VALUES (?, ?, ?)").run(
+        ticket.id,
+        user.id,
+        text,
+      );
       onReply(user.name, ticket.id, text);
       return { name: user.name, text };
     });

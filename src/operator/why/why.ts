@@ -2,8 +2,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Connection, callerOf } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Caller } from "../../feed/caller.ts";
-import { belongsTo } from "../../feed/members.ts";
 import type { Member } from "../../feed/inquiry.ts";
+import { belongsTo } from "../../feed/members.ts";
 import { NotLinked, Unanswered } from "../../feed/refusal.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -61,9 +61,10 @@ export async function why(
     if (!(error instanceof Unanswered)) throw error;
     const remedy = 'Deliveries wait, and nothing is lost. Run "wakeline check" to see which query fails.';
     // A missing token has been named already.
-    if (!(error instanceof NotLinked)) sections
-      .at(-1)
-      ?.findings.push(problem("host", `The host cannot say who may see what: ${reasonOf(error)}`, remedy));
+    if (!(error instanceof NotLinked))
+      sections
+        .at(-1)
+        ?.findings.push(problem("host", `The host cannot say who may see what: ${reasonOf(error)}`, remedy));
   }
   const problems = problemsIn(sections);
   // That one event type has been quiet must not hide a fault in another.

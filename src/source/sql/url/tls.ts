@@ -51,7 +51,8 @@ export function readTls(
   };
 
   function mode(): TlsMode {
-    if (asked === "disable" && isStrict) throw new Error("sslaccept=strict asks for TLS, and the URL also turns TLS off; keep one");
+    if (asked === "disable" && isStrict)
+      throw new Error("sslaccept=strict asks for TLS, and the URL also turns TLS off; keep one");
     if (asked === "disable" || asked === "verify-full") return asked;
     if (isStrict || root === "system") return "verify-full";
     // Anybody can get a certificate from a public authority, so only its name proves something.
