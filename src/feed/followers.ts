@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { expiry, type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
@@ -17,6 +17,7 @@ const SUBJECT_SHARES = 2;
 const PAGE = 100;
 /** Events are handed over in bursts of about this much payload, since each burst costs a write to a socket. */
 const BURST_CHARACTERS = 16_000;
+const WAKE_AT_ONCE = 16;
 const RETRY_MS = SECOND;
 
 /** What a follower is told. Its place in the log from then on is the last event, or `after`. */
@@ -148,7 +149,7 @@ export class Followers {
   /** Has every follower look again at the log and at its connection. */
   nudge(): void {
     this.#nudges++;
-    for (const wake of this.#sleepers) wake();
+    void this.#wakeSleepers();
   }
 
   stop(): void {
@@ -178,6 +179,14 @@ export class Followers {
       throw error;
     } finally {
       this.confirm(caller, watch);
+    }
+  }
+
+  // A group at a time. A thousand reads at once would all be in memory at once.
+  async #wakeSleepers(): Promise<void> {
+    for (const [i, wake] of [...this.#sleepers].entries()) {
+      if (i > 0 && i % WAKE_AT_ONCE === 0) await sleep(1);
+      wake();
     }
   }
 

@@ -9,7 +9,7 @@ export function sseResponse(
 ): Response {
   const frames = (messages: object[]): Buffer =>
     Buffer.from(
-      messages.map((message) => `data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`).join(""),
+      messages.map((message) => `data: {"jsonrpc":"2.0",${JSON.stringify(message).slice(1)}\n\n`).join(""),
     );
   const body = new ReadableStream(
     {

@@ -1,7 +1,7 @@
 import { StreamEventsRequestParamsSchema } from "@modelcontextprotocol/core/ext/events";
 import { type RequestId, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
 import type { Core } from "../core.ts";
-import { toOccurrence } from "../feed/event.ts";
+import { type LoggedEvent, type Occurrence, toOccurrence } from "../feed/event.ts";
 import type { Update } from "../feed/followers.ts";
 import { parseParams, Refusal } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
@@ -14,6 +14,9 @@ const DEFAULT_HEARTBEAT_MS = 30 * SECOND;
 const MIN_HEARTBEAT_MS = 250;
 /** Proxies commonly close a connection that has been silent for a minute. */
 const MAX_HEARTBEAT_MS = 55 * SECOND;
+
+/** Made once for all the streams that get the same object. */
+const streamed = new WeakMap<LoggedEvent, Occurrence & { cursor: string }>();
 
 export interface Notification {
   method: string;
@@ -46,17 +49,30 @@ export async function openStream(
   );
   followers.reserve(caller, signal);
 
+  const _meta = streamMeta(id);
   const notice = (type: string, params: object): Notification => ({
     method: `notifications/events/${type}`,
-    params: { ...params, _meta: streamMeta(id) },
+    params: { ...params, _meta },
   });
+
+  function noticeOfEvent(event: LoggedEvent): Notification {
+    const known = streamed.get(event) ?? {
+      ...toOccurrence(watch.kind, event),
+      cursor: history.cursorAt(event.seq),
+    };
+    streamed.set(event, known);
+    // Spelled out, since spreading took a fifth of the time with many streams.
+    const { eventId, name, timestamp, data, cursor } = known;
+    return {
+      method: "notifications/events/event",
+      params: { eventId, name, timestamp, data, cursor, _meta },
+    };
+  }
 
   function noticesOf(update: Update): Notification[] {
     switch (update.type) {
       case "events":
-        return update.events.map((event) =>
-          notice("event", { ...toOccurrence(watch.kind, event), cursor: history.cursorAt(event.seq) }),
-        );
+        return update.events.map(noticeOfEvent);
       case "quiet":
         return [notice("heartbeat", { cursor: history.cursorAt(update.after) })];
       case "gap":

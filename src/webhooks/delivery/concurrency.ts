@@ -6,22 +6,24 @@ export type Priority = "prompt" | "behind" | "troubled";
 
 export const PRIORITIES: Priority[] = ["prompt", "behind", "troubled"];
 
-/** Turns that began in the present window and have not ended. Few, since each may cost a TLS handshake. */
-const MAX_FRESH = { prompt: 64, behind: 48, troubled: 12 };
-/** A turn that outlasts its window is only waiting, for the host or the receiver, and makes room for another. */
+/** How many more turns than at the start of a window may be under way. Few, since each may cost a TLS handshake. */
+const GROWTH = { prompt: 24, behind: 24, troubled: 12 };
 const WINDOW_MS = 50;
 /** POSTs under way in all. Each priority stops short of the one above, which so always finds room. */
 const MAX_POSTS = { prompt: 1024, behind: 768, troubled: 512 };
 
-/** Bounds the work under way. Fast receivers get a few connections, and slow ones as many as keep the pace. */
+/**
+ * Bounds the work under way. A turn that outlasts its window is only waiting, for the host or a receiver, and stops
+ * counting. So fast receivers are served by two dozen connections, and slow ones get 480 more each second.
+ */
 export class Concurrency {
   posts = 0;
-  #fresh: Record<Priority, number> | undefined;
+  #window: Record<Priority, number> | undefined;
 
   constructor(private readonly onRoom: () => void) {}
 
   mayBegin(priority: Priority): boolean {
-    return (this.#fresh?.[priority] ?? 0) < MAX_FRESH[priority] && this.mayPost(priority);
+    return (this.#window?.[priority] ?? 0) < GROWTH[priority] && this.mayPost(priority);
   }
 
   mayPost(priority: Priority): boolean {
@@ -30,17 +32,22 @@ export class Concurrency {
 
   /** Counts a turn until the returned function is called, or the window ends. */
   begin(priority: Priority): () => void {
-    const fresh = this.#fresh ?? this.#openWindow();
-    fresh[priority]++;
-    return () => void fresh[priority]--;
+    const window = this.#window ?? this.#openWindow();
+    const began = performance.now();
+    window[priority]++;
+    return () => {
+      // A slow turn hands its connection on. A quick one that straddled two windows must not, or they would pile up.
+      const wasSlow = performance.now() - began > 2 * WINDOW_MS;
+      (wasSlow ? (this.#window ?? this.#openWindow()) : window)[priority]--;
+    };
   }
 
   #openWindow(): Record<Priority, number> {
     setTimeout(() => {
-      this.#fresh = undefined;
+      this.#window = undefined;
       this.onRoom();
     }, WINDOW_MS).unref();
-    this.#fresh = { prompt: 0, behind: 0, troubled: 0 };
-    return this.#fresh;
+    this.#window = { prompt: 0, behind: 0, troubled: 0 };
+    return this.#window;
   }
 }

@@ -1,4 +1,5 @@
 import { isIP, type LookupFunction, type Socket } from "node:net";
+import { createSecureContext } from "node:tls";
 import ipaddr from "ipaddr.js";
 import type { Dispatcher } from "undici";
 import buildConnector from "undici/lib/core/connect.js";
@@ -17,6 +18,9 @@ const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
 
 /** A network that has only a proxy often drops lookups of outside names, instead of refusing them. */
 const LOOKUP_BEFORE_PROXY_MS = 1000;
+
+/** How long a connection is kept where the server names no time. A handshake costs as much as fifteen POSTs. */
+const IDLE_MS = 30_000;
 
 export function isPublicAddress(address: string): boolean {
   if (!isIP(address)) return false;
@@ -54,9 +58,12 @@ export interface GuardOptions {
  */
 export function createGuardedAgent(options: GuardOptions): Dispatcher {
   const { resolver, trustedOrigins, proxy, connectTimeoutMs, signal, keepAlive = true, onConnect } = options;
+  // Node would otherwise make one for each connection, which is a tenth of what a connection costs.
+  const secureContext = createSecureContext();
   const connector = (accept: (address: string) => boolean): buildConnector.connector =>
     buildConnector({
       timeout: connectTimeoutMs,
+      secureContext,
       autoSelectFamily: true,
       lookup: lookupOnly(resolver, accept),
     });
@@ -101,6 +108,7 @@ export function createGuardedAgent(options: GuardOptions): Dispatcher {
 
   return new Agent({
     pipelining: keepAlive ? 1 : 0,
+    keepAliveTimeout: IDLE_MS,
     connect(target, done) {
       const url = new URL(`${target.protocol}//${target.host}`);
       const problem = destinationProblem(url, trustedOrigins);
