@@ -24,8 +24,10 @@ function statements(store: Store) {
     pause: store.prepare((db, p: Params<Named & { now: number }>) =>
       db
         .insertInto("pauses")
-        .values({ name: p.name, pausedAt: p.now })
-        .onConflict((row) => row.doUpdateSet({ releasedAt: null }).where("releasedAt", "is not", null)),
+        .values({ name: p.name, pausedAt: p.now, keepsFrom: p.now })
+        .onConflict((row) =>
+          row.doUpdateSet({ pausedAt: p.now, releasedAt: null }).where("releasedAt", "is not", null),
+        ),
     ),
     release: store.prepare((db, p: Params<Named & { now: number }>) =>
       db
@@ -37,7 +39,7 @@ function statements(store: Store) {
     pausedAt: store.prepare((db, p: Params<Named>) =>
       db.selectFrom("pauses").select("pausedAt").where("name", "=", p.name).where("releasedAt", "is", null),
     ),
-    pauses: store.prepare((db) => db.selectFrom("pauses").selectAll().orderBy("pausedAt")),
+    pauses: store.prepare((db) => db.selectFrom("pauses").selectAll().orderBy("keepsFrom")),
     discard: store.prepare((db, p: Params<Named & { heldDroppedAt: number | null; hadHeld: number }>) =>
       db
         .insertInto("discards")
@@ -136,7 +138,7 @@ export class Pauses {
     const earliest = this.#sql.pauses
       .all()
       .find(({ releasedAt }) => now - (releasedAt ?? now) < AFTER_RELEASE_MS);
-    return Math.min(now, earliest?.pausedAt ?? now);
+    return Math.min(now, earliest?.keepsFrom ?? now);
   }
 
   /** For those who wait for events, and would not otherwise look again. */

@@ -154,7 +154,8 @@ function* attemptLinks(attempts: Attempt[], now: number): Iterable<Finding> {
     gave_up: `${remedyFor(last.error)} No retries are left; ${resend}`,
     declined: `After a 410 or 413 an event is not tried again; ${resend}`,
     refused: `Access was lost before it could be sent. ${GRANT}`,
-    expired: "The event passed retentionDays before it could be sent.",
+    expired:
+      "The event passed retentionDays before it could be sent, or the app's API left its check unanswered for an hour.",
   };
   const remedy = remedies[last.outcome];
   yield remedy

@@ -14,7 +14,7 @@ export const up = `
 
   ALTER TABLE outbox ADD COLUMN wasEarly INTEGER NOT NULL DEFAULT 0;
 
-  CREATE TABLE pauses (name TEXT PRIMARY KEY, pausedAt INTEGER NOT NULL, releasedAt INTEGER) STRICT;
+  CREATE TABLE pauses (name TEXT PRIMARY KEY, pausedAt INTEGER NOT NULL, keepsFrom INTEGER NOT NULL, releasedAt INTEGER) STRICT;
 
   CREATE TABLE discards (
     name TEXT PRIMARY KEY,
@@ -26,8 +26,8 @@ export const up = `
 `;
 
 export interface Tables {
-  /** Event types that the operator has paused. A row outlives its release by a day. */
-  pauses: { name: string; pausedAt: number; releasedAt: number | null };
+  /** Event types that the operator has paused. A row outlives its release by a day, and stops the retention at `keepsFrom`. */
+  pauses: { name: string; pausedAt: number; keepsFrom: number; releasedAt: number | null };
   /** Each event type's last discard. Its events up to `throughSeq` go to nobody who has not had them. */
   discards: {
     name: string;

@@ -172,7 +172,10 @@ export class Sender implements Deliveries {
     const { subscriptions, outbox } = this.parts;
     const subscription = subscriptions.live(id) ?? subscriptions.record(id);
     if (subscription) this.#receiverOf(subscription).queue.noteOutbox();
-    else outbox.clear(id);
+    else {
+      outbox.clear(id);
+      this.#drop(id);
+    }
   }
 
   #lineUp(receiver: Receiver): void {
@@ -214,8 +217,9 @@ export class Sender implements Deliveries {
       if (this.#running && !receiver.queue.isClosed) receiver.rest(HOLD_MS);
     }
     end();
+    this.#areTurnsComing = true;
     this.#lineUp(receiver);
-    if (!this.#areTurnsComing) this.#giveTurns();
+    this.#giveTurns();
   }
 
   /** Loads the next batch, and takes its first attempt unless the wait for the host has changed things. */

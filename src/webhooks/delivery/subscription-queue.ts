@@ -4,7 +4,7 @@ import { API_PAGE } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
-import type { Admitted } from "../../feed/rule.ts";
+import { type Admitted, nothingAdmitted } from "../../feed/rule.ts";
 import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
@@ -22,9 +22,9 @@ import {
   statusAfter,
 } from "./attempt.ts";
 import { Backlog, rangeOf, union } from "./backlog.ts";
+import { BatchSize } from "./batch-size.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
-const FIRST_BATCH = 4;
 const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
 const BEHIND_MS = SECOND;
@@ -56,13 +56,11 @@ export class SubscriptionQueue {
   readonly #open = new Map<string | number, Message>();
   /** Open messages that go to the outbox with the next checkpoint, to be checked again. */
   readonly #unanswered = new Set<Message>();
+  readonly #batchSize: BatchSize;
   readonly #nextRetry: Alarm;
   readonly #backlogRest: Alarm;
   #batch: DeliveryAttempt[] = [];
   #isBatchStale = (): boolean => false;
-  #batchSize = FIRST_BATCH;
-  /** When the last batch was read, if it was a full one. */
-  #fullBatchAt: number | undefined;
   #lastSource = SOURCES.length - 1;
   #backlogSince: number;
   #hasOutbox: boolean;
@@ -82,6 +80,7 @@ export class SubscriptionQueue {
     this.#backlogSince = parts.clock.elapsed();
     this.#hasOutbox = parts.outbox.hasAny(subscription.id);
     this.#outboxMayBeDue = this.#hasOutbox;
+    this.#batchSize = new BatchSize(parts.clock, subscription.watch?.kind.confirmedBy ? API_PAGE : MAX_BATCH);
     this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
     this.#backlogRest = new Alarm(parts.clock, onWork);
   }
@@ -153,7 +152,9 @@ export class SubscriptionQueue {
   /** The next attempt of the batch, unless its access check has grown too old. */
   take(): DeliveryAttempt | undefined {
     if (this.#isBatchStale()) this.dropBatch();
-    return this.#batch.shift();
+    const attempt = this.#batch.shift();
+    if (this.#batch.length === 0) this.#batchSize.noteEmptied();
+    return attempt;
   }
 
   dropBatch(): void {
@@ -163,7 +164,6 @@ export class SubscriptionQueue {
   /** Reads the next few messages and checks access. Throws Unanswered, having taken nothing. */
   async loadBatch(): Promise<void> {
     this.#isPaused = this.parts.pauses.stopsWebhooks(this.subscription.name);
-    this.#resizeBatch();
     const source = this.#nextSource();
     if (source === "outbox") await this.#loadOutbox();
     else if (source) await this.#loadBacklog(source);
@@ -275,22 +275,12 @@ export class SubscriptionQueue {
     return undefined;
   }
 
-  /** A batch should be checked and sent within the life of its answers, so its size follows the receiver's speed. */
-  #resizeBatch(): void {
-    if (this.#fullBatchAt === undefined) return;
-    const tookMs = this.parts.clock.elapsed() - this.#fullBatchAt;
-    const most = (this.subscription as Subscription).watch.kind.confirmedBy ? API_PAGE : MAX_BATCH;
-    if (tookMs < ANSWER_LIFE_MS / 2) this.#batchSize = Math.min(2 * this.#batchSize, most);
-    else if (tookMs > ANSWER_LIFE_MS && this.#batchSize > 1) this.#batchSize /= 2;
-    this.#fullBatchAt = undefined;
-  }
-
   async #loadBacklog(end: "oldest" | "newest"): Promise<void> {
-    const { log, outbox, checkpoint, clock } = this.parts;
+    const { log, outbox, checkpoint } = this.parts;
     const { subscription } = this;
     if (this.#backlog.after < log.tail) return this.#dropExpired();
-    const { events, ranges } = this.#backlog.read(log, subscription.name, end, this.#batchSize);
-    if (events.length === this.#batchSize) this.#fullBatchAt = clock.elapsed();
+    const { events, ranges } = this.#backlog.read(log, subscription.name, end, this.#batchSize.value);
+    this.#batchSize.noteRead(events.length);
     // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
     const fresh = events.filter(({ seq }) => !(this.#hasOutbox && outbox.hasEvent(subscription.id, seq)));
     const admitted = await this.#admit(fresh);
@@ -316,7 +306,7 @@ export class SubscriptionQueue {
     const due = this.#dueMessages();
     if (due.length === 0) return;
     // All that an ended subscription has pending is its `terminated`, which holds nothing of the host's.
-    if (!watch) return this.#sort(due, { events: [], waiting: [], skipped: [] });
+    if (!watch) return this.#sort(due, nothingAdmitted());
 
     const events = due.flatMap(({ kind, seq }) => (kind === "event" && log.get(seq)) || []);
     const admitted = await this.#admit(events).catch((error) => {
@@ -339,7 +329,8 @@ export class SubscriptionQueue {
       else this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
     }
     if (waiting.length > 0) checkpoint.include(this);
-    this.#setBatch(sendable);
+    if (sendable.length > 0) this.#setBatch(sendable);
+    else this.#batchSize.noteEmptied();
   }
 
   /** The outbox's next rows. If it reaches one that is not due yet, it sets the alarm for that. */
@@ -350,10 +341,10 @@ export class SubscriptionQueue {
     for (const row of outbox.inDueOrder(this.subscription.id, { withEvents: !this.#isPaused })) {
       if (this.#open.has(keyOf(row))) continue;
       if (row.dueAt > now) this.#nextRetry.set(row.dueAt - now);
-      if (row.dueAt > now || due.push({ ...row, isStored: true }) === this.#batchSize) break;
+      if (row.dueAt > now || due.push({ ...row, isStored: true }) === this.#batchSize.value) break;
     }
-    this.#outboxMayBeDue = due.length === this.#batchSize;
-    if (this.#outboxMayBeDue) this.#fullBatchAt = clock.elapsed();
+    this.#outboxMayBeDue = due.length === this.#batchSize.value;
+    this.#batchSize.noteRead(due.length);
     return due;
   }
 
@@ -382,7 +373,6 @@ export class SubscriptionQueue {
   }
 
   #setBatch(entries: [Message, LoggedEvent | undefined][]): void {
-    if (entries.length === 0) return;
     const { history, clock } = this.parts;
     const { watch } = this.subscription;
     // The oldest owed event may carry a cursor that passes it, since whoever has the cursor has the event.
