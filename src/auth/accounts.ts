@@ -72,9 +72,14 @@ export class Accounts implements Logins {
   async identify(token: string): Promise<Identity | undefined> {
     const { api } = this.parts;
     const isSendable = api?.takesBasic ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
-    return token.length <= MAX_TOKEN_LENGTH && isSendable.test(token)
-      ? this.#whoami({ subject: "", token })
-      : undefined;
+    if (token.length > MAX_TOKEN_LENGTH || !isSendable.test(token)) return undefined;
+    const identity = await this.#whoami({ subject: "", token });
+    const isUsable =
+      identity &&
+      (await api
+        ?.hasEnoughRights({ ...identity, token })
+        .catch((error) => Promise.reject(new Unanswered(error))));
+    return isUsable ? identity : undefined;
   }
 
   /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */

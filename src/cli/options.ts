@@ -18,8 +18,11 @@ export function configuredCommand(name: string): Command {
 }
 
 export function readConfig({ config, dataDir }: ConfigOptions): Config {
-  const { settings, source } = loadConfig(config);
-  return { source, settings: { ...settings, dataDir: resolve(dataDir ?? settings.dataDir) } };
+  const loaded = loadConfig(config);
+  return {
+    ...loaded,
+    settings: { ...loaded.settings, dataDir: resolve(dataDir ?? loaded.settings.dataDir) },
+  };
 }
 
 /** Runs `work` on the store and the host, beside a running server or without one. */

@@ -1,7 +1,8 @@
 import type { Logins } from "../feed/api-check.ts";
 import { invalidParams, Unanswered } from "../feed/refusal.ts";
 import type { ApiClient } from "../source/api/client.ts";
-import type { Login, RequestTool } from "../source/api/contract.ts";
+import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
+import { pick } from "../source/api/pick.ts";
 import { BadArgument, fillPath } from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
 import { type CallResult, outcomeUnknown, success, toolError } from "./result.ts";
@@ -19,13 +20,16 @@ export function describeRequest({ request }: RequestTool, input: Row, subject: s
 export async function runRequestTool(
   { api, logins }: { api: ApiClient; logins: Logins },
   login: Login,
-  { request, writes }: RequestTool,
+  { request, writes, readBack }: RequestTool,
   input: Row,
 ): Promise<CallResult> {
   // An app that takes a dead token for a visitor would let the visitor write.
   if (writes) await logins.verify(login);
   const outcome = await api.send(login, request, input);
-  if (outcome.type === "ok") return success(outcome.value ?? { done: true, status: outcome.status });
+  if (outcome.type === "ok") {
+    const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
+    return confirmed ?? success(outcome.value ?? { done: true, status: outcome.status });
+  }
   if (outcome.type === "refused") {
     if (!writes) await logins.verify(login);
     return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
@@ -37,4 +41,19 @@ export async function runRequestTool(
     `Nothing was done (${outcome.reason}). It is safe to try again later.`,
     outcome.reason,
   );
+}
+
+/** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
+async function confirm(
+  api: ApiClient,
+  login: Login,
+  { pick: expression = "$", ...request }: RequestTemplate,
+  input: Row,
+): Promise<CallResult | undefined> {
+  const outcome = await api.send(login, request, input);
+  if (outcome.type !== "ok") return undefined;
+  const part = await pick(expression, outcome.value, { ...input, subject: login.subject });
+  const text =
+    "The app took the request, but the change is not there. This person may not be allowed to make it.";
+  return part === undefined ? toolError("refused", text, "the app ignored the change") : success(part);
 }

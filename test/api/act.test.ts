@@ -195,3 +195,15 @@ for (const [edit, message] of [
     assert.throws(() => createCatalog(createSqlSource(source)), message);
   });
 }
+
+test("a write that the app accepts and ignores is a tool error, once it is read back", async (t) => {
+  const desk = await openApiDesk(t, ({ tools }) => {
+    tools.add_note.readBack = { get: "/tickets/{id}", pick: "notes[text = $text]" };
+  });
+  desk.db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0)");
+  const write = async (text) => textOf(await callTool(desk.actingAs("1"), "add_note", { id: 1, text }));
+  assert.equal(await write("First"), '{"id":1,"text":"First"}');
+  assert.match(await write("Ignored"), /^Error: The app took the request, but the change is not there/);
+  desk.app.intercept = ({ method, url }) => method === "GET" && url !== "/me" && 403;
+  assert.equal(await write("Out of sight"), '{"done":true,"status":204}');
+});

@@ -67,3 +67,12 @@ test("a body keeps each argument's type, and drops what is absent", () => {
     f: null,
   });
 });
+
+test("an argument chooses the path, and the first stands in for an absent one", () => {
+  const path = { kind: { plain: "/comments/{id}", line: "/reviews/{review}/comments" } };
+  const fill = (args) => fillPath({ path, segments: {} }, args);
+  assert.equal(fill({ id: 1 }), "/comments/1");
+  assert.equal(fill({ kind: "line", review: 2 }), "/reviews/2/comments");
+  assert.throws(() => fill({ kind: "line" }), /review: is needed/);
+  assert.throws(() => fill({ kind: "constructor" }), /kind: must be one of plain, line/);
+});

@@ -76,6 +76,16 @@ export class ApiClient {
     return id ? { subject: id, name: name && idText(await pick(name, outcome.value)) } : undefined;
   }
 
+  /** Whether a login is allowed all that `whoami.alsoGet` names. Throws if the app does not say. */
+  async hasEnoughRights(login: Login): Promise<boolean> {
+    for (const path of this.settings.whoami.alsoGet ?? []) {
+      const outcome = await this.send(login, { method: "get", path, segments: {} }, {});
+      if (outcome.type === "unanswered") throw new Error(`${path}: ${outcome.reason}`);
+      if (outcome.type === "refused") return false;
+    }
+    return true;
+  }
+
   /** Makes one request. Throws only for its arguments: a BadArgument, or what working them out threw. */
   async send(login: Login, template: RequestTemplate, args: Arguments): Promise<Outcome> {
     const person = login.subject || digest(login.token ?? "");

@@ -23,6 +23,13 @@ const headers = z
 
 export const requestPath = z.string().regex(/^\/[^#\s]*$/, "must be a path under api.url that starts with /");
 
+export const pathChoice = z
+  .record(z.string(), z.record(z.string(), requestPath))
+  .refine(
+    (choice) => Object.keys(choice).length === 1,
+    "must name one argument, whose value chooses the path",
+  );
+
 export const pickExpression = z.string().superRefine((expression, context) => {
   const message = pickProblem(expression);
   if (message) context.addIssue({ code: "custom", message });
@@ -35,9 +42,18 @@ export const apiSchema = z.strictObject({
     "must say who is asking, with {token}, or with {subject} beside a secret of yours",
   ),
   whoami: z
-    .strictObject({ get: requestPath, subject: pickExpression, name: pickExpression.optional() })
+    .strictObject({
+      get: requestPath,
+      subject: pickExpression,
+      name: pickExpression.optional(),
+      alsoGet: z.array(requestPath).optional().describe("Requests that a new token must also be allowed"),
+    })
     .describe("The request that says whose a token is, and where its answer has the id and the name"),
   tokenPage: z.union([requestPath, webUrl]).optional().describe("Where a person finds their token"),
+  tokenHelp: z
+    .string()
+    .optional()
+    .describe("Tells a person which scopes to tick, or how the token is written"),
   concurrency: z.int().min(1).max(64).default(4).describe("The most requests that the app gets at once"),
 });
 

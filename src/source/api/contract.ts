@@ -12,9 +12,17 @@ export interface AppServer {
 /** The app's own HTTP API, through which people sign in, are asked about, and act. */
 export interface ApiSettings extends AppServer {
   /** The request that says whose a token is, and where in its answer the id and the name are. */
-  whoami: { get: string; subject: string; name?: string };
+  whoami: {
+    get: string;
+    subject: string;
+    name?: string;
+    /** Requests that a new token must also be allowed, where a token can have too few scopes to be of use. */
+    alsoGet?: string[];
+  };
   /** Where a person finds their token: a path under `url`, or a URL. */
   tokenPage?: string;
+  /** What to tell a person about the token: which scopes to tick, or how it is written. */
+  tokenHelp?: string;
   /** The most requests that the app gets at once. */
   concurrency: number;
   tools: Record<string, RequestTool>;
@@ -27,12 +35,17 @@ export interface RequestTool extends Guarded {
   writes: boolean;
   destructive?: boolean;
   request: RequestTemplate;
+  /** A `get` that follows a write, for an app that answers "done" to a change that it has ignored. */
+  readBack?: RequestTemplate;
 }
+
+/** One argument → each of its values → a path. The first stands in for an absent argument. */
+export type PathChoice = Record<string, Record<string, string>>;
 
 export interface RequestTemplate {
   method: (typeof METHODS)[number];
   /** With its query, and `{name}` for each argument. */
-  path: string;
+  path: string | PathChoice;
   body?: unknown;
   /** A JSONata expression for the part of the answer to return. Arguments are its variables. */
   pick?: string;

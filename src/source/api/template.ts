@@ -36,7 +36,7 @@ export function fillText(template: string, spell: (name: string) => string): str
 export function fillPath({ path, segments }: Pick<RequestTemplate, "path" | "segments">, args: Row): string {
   const asSegments = (name: string): string => pathSegments(name, args[name], segments[name] ?? 1);
   const asValue = (name: string): string => escaped(String(args[name]));
-  const [route = "", ...query] = path.split("?");
+  const [route = "", ...query] = choosePath(path, args).split("?");
   const parameters = query
     .join("?")
     .split("&")
@@ -59,13 +59,23 @@ export function fillBody(template: unknown, args: Row): unknown {
   return Object.fromEntries(Object.entries(template).map(([key, value]) => [key, fillBody(value, args)]));
 }
 
+function choosePath(path: RequestTemplate["path"], args: Row): string {
+  if (typeof path === "string") return path;
+  const [argument = "", paths = {}] = Object.entries(path)[0] ?? [];
+  const value = String(args[argument] ?? Object.keys(paths)[0]);
+  const chosen = new Map(Object.entries(paths)).get(value);
+  if (!chosen) throw new BadArgument(argument, `must be one of ${Object.keys(paths).join(", ")}`);
+  return chosen;
+}
+
 function isComplete(template: string, args: Row): boolean {
   return placeholdersIn(template).every((name) => args[name] !== undefined);
 }
 
 // Escaping is not enough: many servers decode %2F and resolve dots before they route, and Tomcat reads "..;" as "..".
 function pathSegments(name: string, value: unknown, count: number): string {
-  const parts = String(value ?? "").split("/");
+  if (value === undefined || value === null) throw new BadArgument(name, "is needed for this kind of item");
+  const parts = String(value).split("/");
   if (parts.length !== count)
     throw new BadArgument(
       name,

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
-import { apiSchema, pickExpression, requestPath, upstreamSchema } from "../api/config.ts";
+import { apiSchema, pathChoice, pickExpression, requestPath, upstreamSchema } from "../api/config.ts";
 
 const name = z.string().min(1);
 const sql = z
@@ -79,7 +79,10 @@ const event = z.strictObject({
     .describe("How long a row rests before it is read and checked"),
 });
 
-const request = requestPath.optional().describe("A path under api.url, with {argument} placeholders");
+const path = z
+  .union([requestPath, pathChoice])
+  .describe("A path under api.url, with {argument} placeholders, or { argument: { value: path } }");
+const request = path.optional();
 
 const tool = z.strictObject({
   ...guarded,
@@ -92,6 +95,10 @@ const tool = z.strictObject({
   delete: request,
   body: z.unknown().optional().describe("JSON, in which a string can be or hold {argument} placeholders"),
   pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+  readBack: z
+    .strictObject({ get: path, pick: pickExpression })
+    .optional()
+    .describe("Read after a write. If it picks nothing, the app has ignored the change"),
   destructive: z
     .boolean()
     .optional()

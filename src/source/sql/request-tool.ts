@@ -9,7 +9,13 @@ export function requestOf(tool: ToolConfig | undefined): RequestTemplate | undef
   if (!tool || !method) return undefined;
   const spans = Object.entries(tool.input).map(([name, field]) => [name, detailOf(field).segments ?? 1]);
   const { body, pick } = tool;
-  return { method, path: tool[method] as string, body, pick, segments: Object.fromEntries(spans) };
+  return {
+    method,
+    path: tool[method] as RequestTemplate["path"],
+    body,
+    pick,
+    segments: Object.fromEntries(spans),
+  };
 }
 
 export function requestTool(
@@ -18,6 +24,12 @@ export function requestTool(
 ): Omit<RequestTool, "description" | "scope"> {
   return {
     request,
+    readBack: tool.readBack && {
+      method: "get",
+      path: tool.readBack.get,
+      pick: tool.readBack.pick,
+      segments: request.segments,
+    },
     input: inputSchema(tool.input),
     writes: request.method !== "get",
     destructive: tool.destructive,
@@ -33,7 +45,9 @@ export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): It
     yield `.${ways[1]}: a tool is one query or one request, and this one has "${ways[0]}" too`;
   const request = requestOf(tool);
   if (!request) {
-    for (const key of (["body", "pick", "destructive"] as const).filter((key) => tool[key] !== undefined))
+    for (const key of (["body", "pick", "readBack", "destructive"] as const).filter(
+      (key) => tool[key] !== undefined,
+    ))
       yield `.${key}: only a request to the app's API takes it`;
     return;
   }
@@ -42,15 +56,21 @@ export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): It
   if (!api)
     yield `.${method}: a request needs source.api, which says where the app is and how to sign in to it`;
   if (method === "get" && body !== undefined) yield ".body: a get has none";
+  if (method === "get" && tool.readBack) yield ".readBack: only a write is read back";
   const known = [...Object.keys(tool.input), "subject"];
   for (const [key, template] of [
     [method, path],
     ["body", body],
+    ["readBack.get", tool.readBack?.get],
   ] as const) {
     for (const name of placeholdersIn(template).filter((name) => !known.includes(name)))
       yield `.${key}: {${name}} is not an argument; this tool has ${known.map((own) => `{${own}}`).join(", ")}`;
   }
-  for (const name of placeholdersIn(path.split("?")[0])) {
+  const [argument, paths = {}] =
+    typeof path === "string" ? [undefined, { path }] : (Object.entries(path)[0] ?? []);
+  if (argument !== undefined && !(argument in tool.input))
+    yield `.${method}.${argument}: is not an argument, so it cannot choose the path`;
+  for (const name of placeholdersIn(Object.values(paths)[0]?.split("?")[0])) {
     if (detailOf(tool.input[name] ?? "string").optional)
       yield `.input.${name}.optional: the path cannot do without {${name}}`;
   }
