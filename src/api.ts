@@ -46,10 +46,12 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
   /** Looks for changes now, and resolves once what it found is recorded. */
   sweep(): Promise<void>;
 
-  /** Makes an API key for a subject. It cannot be read again. */
-  createKey(subject: string, options?: { tools?: string[]; label?: string }): string;
-  /** Ends a subject's connections, with their subscriptions and streams: one client's, or all and their sign-ins. */
+  /** Makes an API key for a subject. It cannot be read again. It may write with the `tools` that it names, or with all if `act`. */
+  createKey(subject: string, options?: { tools?: string[]; act?: boolean; label?: string }): string;
+  /** Ends a subject's connections, with their subscriptions and streams: one client's, or all, with their sign-ins and token. */
   disconnect(subject: string, options?: { client?: string }): void;
+  /** Says that whoever last lost this id is its holder again. Resolves to false if that revived no credential. */
+  resume(subject: string): Promise<boolean>;
 }
 
 /** A caller whom an embedding host vouches for. */
@@ -58,7 +60,7 @@ export interface HostIdentity {
   subject: string | number | bigint;
   /** Tells one subject's connections apart: an OAuth client's id, or a name for the token. Never a secret. */
   client?: string;
-  /** The tools that this caller may use, and so the events that it is offered. Default: all. */
+  /** The tools that this caller may use, and so the events that it is offered. Default: all that only read. */
   tools?: readonly string[];
   /** Milliseconds since 1970. No lease or stream outlasts it. */
   expiresAt?: number;

@@ -1,10 +1,14 @@
-import { H3, HTTPError } from "h3";
+import { H3, type H3Event, HTTPError } from "h3";
+import { challenge, resourceOf } from "./auth/oauth/metadata.ts";
 import type { Core } from "./core.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import type { Endpoint } from "./mcp/endpoint.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { adminRoutes } from "./web/admin/routes.ts";
+import { forOtherSites } from "./web/cors.ts";
+import { homePage, notFound } from "./web/home.ts";
 import { ingest } from "./web/ingest.ts";
+import { pageHandler } from "./web/page-handler.ts";
 import type { SignInRoutes } from "./web/routes.ts";
 
 /** Every route. They answer with and without `publicUrl`'s path in front, since a proxy may or may not strip it. */
@@ -26,9 +30,18 @@ export function createHttpApp(
     },
   });
 
+  const home = pageHandler(core, async (visit) => {
+    const response = visit.show({ ...homePage(settings), status: 401 });
+    response.headers.set("www-authenticate", challenge(settings));
+    return response;
+  });
+  const lost = pageHandler(core, (visit) => Promise.reject(notFound(visit.event.url)));
+  const mcp = forOtherSites(settings.publicUrl, (event) =>
+    isBrowsing(event) ? home(event) : endpoint.handle(event),
+  );
   const admin = adminRoutes(core);
   for (const base of new Set(["", new URL(settings.publicUrl).pathname.replace(/\/$/, "")])) {
-    app.all(base + settings.mcpPath, (event) => endpoint.handle(event));
+    app.all(base + settings.mcpPath, mcp);
     app.post(`${base}/ingest`, (event) => ingest(core, event));
     signIn(app, base);
     admin(app, base);
@@ -39,5 +52,14 @@ export function createHttpApp(
       ),
     );
   }
+  app.all("/**", (event) => {
+    if (isBrowsing(event)) return lost(event);
+    throw new HTTPError({ status: 404, message: `Not found. The MCP endpoint is ${resourceOf(settings)}` });
+  });
   return app;
+}
+
+/** Whether a person has opened this address, where a program would want JSON. */
+function isBrowsing({ req }: H3Event): boolean {
+  return req.method === "GET" && req.headers.get("accept")?.startsWith("text/html") === true;
 }

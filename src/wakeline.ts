@@ -4,6 +4,7 @@ import { createAuthenticator } from "./auth/authenticate.ts";
 import { createKey } from "./auth/keys.ts";
 import { parseSettings, type Settings, withPublicUrl } from "./config/settings.ts";
 import { type Core, createCore } from "./core.ts";
+import { mayCall } from "./feed/caller.ts";
 import { createHttpApp } from "./http.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { Endpoint } from "./mcp/endpoint.ts";
@@ -56,11 +57,21 @@ function assemble<Events extends EventTypes>(
   hooks: Hooks,
   release: () => void,
 ): Wakeline<Events> {
-  const { connections } = core;
+  const { connections, members, subscriptions, followers, store } = core;
   const auth = createAuth(core);
   const lifecycle = new Lifecycle(core, [...auth.cleaners, ...cleanersOf(core)]);
   const endpoint = new Endpoint(core, createAuthenticator(core, auth, hooks.authenticate));
   const app = createHttpApp(core, lifecycle, endpoint, signInRoutes(core, auth, hooks.signIn));
+  connections.onChange((connectionId) => {
+    const caller = core.findCaller(connectionId);
+    if (!caller) return;
+    const made = subscriptions.ofOwner(caller).filter((one) => one.connectionId === connectionId);
+    subscriptions.end(
+      made.filter(({ watch }) => !mayCall(caller, watch.kind.tool)),
+      "tool_removed",
+    );
+    store.afterCommit(() => followers.nudge());
+  });
 
   const stop = async (): Promise<void> => {
     await Promise.all([lifecycle.stop(), endpoint.close()]);
@@ -94,11 +105,17 @@ function assemble<Events extends EventTypes>(
       await core.audiences.settle();
     },
 
-    createKey(id, { tools, label } = {}) {
+    createKey(id, { tools, label, act = false } = {}) {
       const subject = String(id);
-      const { key, connection } = createKey(connections, { role: "subject", subject, tools, label });
+      const acts = act ? "all" : (tools ?? []);
+      // The user's row may not be committed yet, and someone who was never a member cannot be suspended.
+      const details = { role: "subject", subject, since: null, tools, acts, label } as const;
+      const { key, connection } = createKey(connections, details);
       // Binds it to whoever has the id now. If that fails, its first use or the next review does.
-      core.members.confirm({ ...connection, subject }).catch(() => {});
+      members
+        .confirm({ ...connection, subject })
+        .catch(() => connections.presumeMember(connection.id))
+        .catch(() => {});
       return key;
     },
     disconnect(id, { client } = {}) {
@@ -107,10 +124,16 @@ function assemble<Events extends EventTypes>(
       if (client === undefined) {
         auth.invites.cancel(subject);
         auth.signIns.endAll(subject);
+        core.accounts.unlink(subject);
       }
       for (const connection of connections.ofSubject(subject)) {
         if (client === undefined || connection.clientId === client) connections.revoke(connection.id);
       }
+    },
+    async resume(id) {
+      const subject = String(id);
+      const member = await members.find(subject);
+      return member !== undefined && members.resume(subject, member);
     },
   };
 }

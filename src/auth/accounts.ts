@@ -3,9 +3,10 @@ import { LRUCache } from "lru-cache";
 import type { Logins } from "../feed/api-check.ts";
 import type { Member } from "../feed/inquiry.ts";
 import { belongsTo } from "../feed/members.ts";
-import { NotLinked, Unanswered } from "../feed/refusal.ts";
+import { ifUnanswered, NotLinked, Unanswered } from "../feed/refusal.ts";
 import { type Clock, MINUTE } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { RateLimit } from "../runtime/rate-limit.ts";
 import type { ApiClient, Identity } from "../source/api/client.ts";
 import type { Login } from "../source/api/contract.ts";
 import type { Tables } from "../store/migrations/index.ts";
@@ -21,13 +22,21 @@ export type Account = Omit<AccountRow, "sealed"> & { state: "linked" | "refused"
 /** What is kept, encrypted. */
 export interface AccountSecret {
   token: string;
+  /** For a token from the app's own OpenID provider. */
+  renewal?: { refreshToken: string; renewAt: number; expiresAt: number | null };
 }
+
+/** Trades a refresh token for a new secret, or for nothing once it is dead. Throws Unanswered if it cannot tell. */
+export type Renew = (refreshToken: string) => Promise<AccountSecret | undefined>;
 
 /** An app that is being set up or upgraded can refuse every token for a while, so a refused one is tried again. */
 const RETRY_REFUSED_MS = 10 * MINUTE;
 /** How long the app's word stands that it takes `{subject}` for that person, and not for the operator. */
 const TRUST_SUBJECT_MS = MINUTE;
 const MAX_TOKEN_LENGTH = 4096;
+/** Per person, so that a provider in trouble is not asked at every event. */
+const RENEWALS = { burst: 3, perSecond: 1 / 10 };
+const REFUSED = "the app refuses a linked token; that person's events wait";
 
 function statements(store: Store) {
   type Key = { subject: string };
@@ -43,6 +52,14 @@ function statements(store: Store) {
     ),
     setRefused: store.prepare((db, p: Params<Key & Pick<AccountRow, "refusedAt">>) =>
       db.updateTable("accounts").set({ refusedAt: p.refusedAt }).where("subject", "=", p.subject),
+    ),
+    // Only if they have not linked another, or unlinked, since `old` was read.
+    reseal: store.prepare((db, p: Params<Key & Pick<AccountRow, "sealed" | "refusedAt"> & { old: Buffer }>) =>
+      db
+        .updateTable("accounts")
+        .set({ sealed: p.sealed, refusedAt: p.refusedAt })
+        .where("subject", "=", p.subject)
+        .where("sealed", "=", p.old),
     ),
     remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("accounts").where("subject", "=", p.subject)),
   };
@@ -63,9 +80,28 @@ export class Accounts implements Logins {
   readonly #sql: ReturnType<typeof statements>;
   readonly #verifying = new Map<string, Promise<void>>();
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
+  readonly #renewing = new Map<string, Promise<void>>();
+  readonly #renewals: RateLimit;
+  #renew: Renew | undefined;
 
   constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
+    this.#renewals = new RateLimit(RENEWALS, parts.clock);
+  }
+
+  /** Only the server calls this. A provider may end a grant whose refresh token two processes have used. */
+  renewWith(renew: Renew): void {
+    this.#renew = renew;
+  }
+
+  /** Renews the tokens that are due, since a refresh token that lies unused runs out too. */
+  async renewDue(signal: AbortSignal): Promise<void> {
+    if (!this.#renew) return;
+    for (const { subject, suspendedAt, refusedAt } of this.#sql.all.all()) {
+      if (signal.aborted) return;
+      if (suspendedAt === null && refusedAt === null)
+        await this.#renewIfDue(subject).catch(ifUnanswered(undefined));
+    }
   }
 
   /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws Unanswered if the app does not say. */
@@ -111,12 +147,20 @@ export class Accounts implements Logins {
       if (api && since(this.#verifiedAt.get(subject) ?? 0) > TRUST_SUBJECT_MS) await this.verify({ subject });
       return { subject };
     }
-    const row = this.#sql.find.get({ subject });
-    const secret = row && belongsTo(row, member) ? this.#secretOf(row) : undefined;
-    if (!row || !secret) throw new NotLinked("missing", linkUrl);
-    const login = { subject, token: secret.token };
-    if (row.refusedAt === null) return login;
-    if (since(row.refusedAt) < RETRY_REFUSED_MS) throw new NotLinked("refused", linkUrl);
+    const read = (): AccountSecret & Pick<AccountRow, "refusedAt"> => {
+      const row = this.#sql.find.get({ subject });
+      const secret = row && belongsTo(row, member) ? this.#secretOf(row) : undefined;
+      if (!row || !secret) throw new NotLinked("missing", linkUrl);
+      return { ...secret, refusedAt: row.refusedAt };
+    };
+    let account = read();
+    if (account.refusedAt === null && account.renewal && account.renewal.renewAt <= clock.now()) {
+      await this.#renewIfDue(subject);
+      account = read();
+    }
+    const login = { subject, token: account.token };
+    if (account.refusedAt === null) return login;
+    if (since(account.refusedAt) < RETRY_REFUSED_MS) throw new NotLinked("refused", linkUrl);
     await this.verify(login);
     return login;
   }
@@ -140,14 +184,59 @@ export class Accounts implements Logins {
       this.#verifiedAt.delete(subject);
       throw new Unanswered(`the app does not take source.api.headers for the subject "${subject}"`);
     }
+    // One from a provider can die early, and its successor is what counts.
+    if (!isAlive && this.#tokenOf(subject) === token) await this.#renewNow(subject);
+    const current = this.#tokenOf(subject);
+    if (current === undefined) throw new NotLinked("missing", linkUrl);
+    const works =
+      current === token ? isAlive : (await this.#whoami({ subject, token: current }))?.subject === subject;
     const row = this.#sql.find.get({ subject });
     // They may have linked another meanwhile.
-    if (row && this.#secretOf(row)?.token === token && !(isAlive && row.refusedAt === null)) {
-      this.#sql.setRefused.run({ subject, refusedAt: isAlive ? null : clock.now() });
-      if (row.refusedAt === null)
-        logger.warn({ subject }, "the app refuses a linked token; that person's events wait");
+    if (row && this.#secretOf(row)?.token === current && !(works && row.refusedAt === null)) {
+      this.#sql.setRefused.run({ subject, refusedAt: works ? null : clock.now() });
+      if (row.refusedAt === null) logger.warn({ subject }, REFUSED);
     }
-    if (!isAlive) throw new NotLinked("refused", linkUrl);
+    if (isAlive) return;
+    throw works ? new Unanswered("the token has just been replaced") : new NotLinked("refused", linkUrl);
+  }
+
+  /** While the provider is down, a token serves until it expires. */
+  async #renewIfDue(subject: string): Promise<void> {
+    const { clock } = this.parts;
+    const row = this.#sql.find.get({ subject });
+    const renewal = row && this.#secretOf(row)?.renewal;
+    if (!renewal || renewal.renewAt > clock.now()) return;
+    await this.#renewNow(subject).catch((error) => {
+      const hasExpired = renewal.expiresAt !== null && renewal.expiresAt <= clock.now();
+      if (hasExpired || !(error instanceof Unanswered)) throw error;
+    });
+  }
+
+  /** One at a time for each person, since a refresh token may work only once. */
+  #renewNow(subject: string): Promise<void> {
+    const renewing =
+      this.#renewing.get(subject) ?? this.#exchange(subject).finally(() => this.#renewing.delete(subject));
+    this.#renewing.set(subject, renewing);
+    return renewing;
+  }
+
+  async #exchange(subject: string): Promise<void> {
+    const { cipher, clock, logger } = this.parts;
+    const row = this.#sql.find.get({ subject });
+    const secret = row && this.#secretOf(row);
+    if (!row || !secret?.renewal) return;
+    if (!this.#renew)
+      throw new Unanswered("the token is due for renewal, which a server with auth.openid.isApp does");
+    if (!this.#renewals.take(subject)) throw new Unanswered("the token could not be renewed a moment ago");
+    const renewed = await this.#renew(secret.renewal.refreshToken);
+    const sealed = cipher.seal(subject, JSON.stringify(renewed ?? { token: secret.token }));
+    this.#sql.reseal.run({ subject, sealed, old: row.sealed, refusedAt: renewed ? null : clock.now() });
+    if (!renewed) logger.warn({ subject }, REFUSED);
+  }
+
+  #tokenOf(subject: string): string | undefined {
+    const row = this.#sql.find.get({ subject });
+    return row && this.#secretOf(row)?.token;
   }
 
   async #whoami(login: Login): Promise<Identity | undefined> {

@@ -1,8 +1,11 @@
 import type { OpenIdSettings } from "../config/auth.ts";
 import type { Access } from "../feed/access.ts";
 import type { Caller } from "../feed/caller.ts";
+import { UsageError } from "../runtime/errors.ts";
+import type { ApiClient } from "../source/api/client.ts";
 import type { Source } from "../source/contract.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Accounts } from "./accounts.ts";
 import { callerOf } from "./connections.ts";
 import { Invites } from "./invites.ts";
 import { lazy } from "./lazy.ts";
@@ -12,18 +15,33 @@ import { Tokens } from "./oauth/tokens.ts";
 import type { OpenId } from "./openid.ts";
 import { SignIns } from "./sign-ins.ts";
 import { type MapSubject, subjectMapper } from "./subject-mapping.ts";
+import { TokenCheck } from "./token-check.ts";
 
 export const OPENID_CALLBACK_PATH = "/sign-in/callback";
 
-type Parts = Omit<ServerParts, "tokens"> & { source: Source; access: Access };
+type Parts = Omit<ServerParts, "tokens"> & {
+  source: Source;
+  access: Access;
+  accounts: Accounts;
+  api: ApiClient | undefined;
+};
+
+export interface OpenIdProvider {
+  label: string;
+  claim: string;
+  isApp: boolean;
+  provider(): Promise<OpenId>;
+  mapSubject: MapSubject;
+}
 
 /** Sign-in and OAuth, as far as the settings turn them on. The heavy libraries load on first use. */
 export interface Auth {
   invites: Invites;
   signIns: SignIns;
+  tokenCheck: TokenCheck;
   /** Our authorization server. */
   server: (() => Promise<OAuthServer>) | undefined;
-  openid: { label: string; provider(): Promise<OpenId>; mapSubject: MapSubject } | undefined;
+  openid: OpenIdProvider | undefined;
   /** Who an access token stands for, ours or the outside issuer's. */
   useToken(token: string): Promise<Caller | undefined>;
   cleaners: Cleaner[];
@@ -45,6 +63,7 @@ export function createAuth(parts: Parts): Auth {
   return {
     invites,
     signIns,
+    tokenCheck: new TokenCheck(parts.accounts, clock),
     server: own ? lazy(openServer) : undefined,
     openid: settings.auth.openid?.clientId ? openIdProvider(parts, settings.auth.openid) : undefined,
     useToken: async (token) => (own ? callerOf(tokens.use(token)) : (await outside?.())?.use(token)),
@@ -57,11 +76,22 @@ export function createAuth(parts: Parts): Auth {
   };
 }
 
-function openIdProvider({ settings, source, access }: Parts, openid: OpenIdSettings): Auth["openid"] {
+function openIdProvider(parts: Parts, openid: OpenIdSettings): OpenIdProvider {
+  const { settings, source, access, accounts, api, clock } = parts;
   const callbackUrl = settings.publicUrl + OPENID_CALLBACK_PATH;
+  const provider = lazy(async () => new (await import("./openid.ts")).OpenId(openid, callbackUrl, clock));
+  if (openid.isApp) {
+    if (!api?.needsToken || api.takesBasic)
+      throw new UsageError(
+        'auth.openid.isApp: needs source.api, with a header such as "Authorization": "Bearer {token}"',
+      );
+    accounts.renewWith(async (refreshToken) => (await provider()).renew(refreshToken));
+  }
   return {
-    label: openid.label ?? new URL(openid.issuer).host,
-    provider: lazy(async () => (await import("./openid.ts")).OpenId.discover(openid, callbackUrl)),
+    label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),
+    claim: openid.claim,
+    isApp: openid.isApp,
+    provider,
     mapSubject: subjectMapper("auth.openid", openid, source, access.ask),
   };
 }

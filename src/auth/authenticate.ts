@@ -22,8 +22,23 @@ export function createAuthenticator(
   askHost?: Identify<Request>,
 ): Authenticator {
   const { settings, connections } = parts;
+  const ownOrigin = new URL(settings.publicUrl).origin;
+
+  /** Another site's page proves nothing by the cookies, or the network, of the browser that shows it. */
+  function credentialsOf(request: Request): Request | undefined {
+    if ((request.headers.get("origin") ?? ownOrigin) === ownOrigin) return request;
+    const token = bearerToken(request);
+    if (!token) return undefined;
+    return new Request(request.url, {
+      method: request.method,
+      headers: { authorization: `Bearer ${token}` },
+    });
+  }
+
   return {
-    async authenticate(request) {
+    async authenticate(received) {
+      const request = credentialsOf(received);
+      if (!request) return undefined;
       const token = bearerToken(request);
       return (
         callerOf(useKey(connections, token ?? "")) ??

@@ -10,11 +10,11 @@ import type { Store } from "../store/store.ts";
 
 type ConnectionRow = Selectable<Tables["connections"]>;
 
-/** One way in: a key, an OAuth grant, or an outside identity. Ending it ends everything that it started. */
-export type Connection = Omit<ConnectionRow, "tools" | "acts" | "keyHash"> & {
-  tools: string[] | null;
-  acts: string[] | "all";
-};
+/** One way in: a key, a consent to an OAuth client, or an outside identity. Ending it ends everything that it started. */
+export type Connection = Omit<ConnectionRow, "tools" | "acts" | "keyHash"> & Rights;
+
+/** The reading tools that a connection may call (null for all), and the writing ones. */
+export type Rights = Pick<Caller, "tools" | "acts">;
 
 export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
   Partial<Pick<Connection, "id" | "label" | "clientId" | "tools" | "acts" | "since"> & { keyHash: string }>;
@@ -59,8 +59,11 @@ function statements(store: Store) {
         .where("id", "=", p.id)
         .where("revokedAt", "is", null),
     ),
-    setTools: store.prepare((db, p: Params<{ id: string; tools: string | null }>) =>
-      db.updateTable("connections").set({ tools: p.tools }).where("id", "=", p.id),
+    setRights: store.prepare((db, p: Params<Pick<ConnectionRow, "id" | "tools" | "acts">>) =>
+      db.updateTable("connections").set({ tools: p.tools, acts: p.acts }).where("id", "=", p.id),
+    ),
+    presumeMember: store.prepare((db, p: Params<{ id: string }>) =>
+      db.updateTable("connections").set({ since: "" }).where("id", "=", p.id).where("since", "is", null),
     ),
     forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
       db
@@ -79,6 +82,7 @@ function statements(store: Store) {
 export class Connections {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
+  readonly #changeListeners: ((id: string) => void)[] = [];
   readonly #revokeListeners: ((id: string) => void)[] = [];
 
   constructor(
@@ -114,11 +118,28 @@ export class Connections {
     return fromRow({ ...row, lastUsedAt: null, revokedAt: null, suspendedAt: null });
   }
 
-  /** Notes a use that someone else vouches for. `tools` are those that its webhooks and streams may go on using. */
-  markVouched(connection: Connection, tools: string[] | null): void {
-    if (!isDeepStrictEqual(connection.tools, tools))
-      this.#sql.setTools.run({ id: connection.id, tools: tools && JSON.stringify(tools) });
+  /** For a key that was made while the host could not say whether its subject is a member. */
+  presumeMember(id: string): void {
+    this.#sql.presumeMember.run({ id });
+  }
+
+  /** Notes a use that someone else vouches for. A narrow token takes nothing from what a broad one started. */
+  markVouched(connection: Connection, used: Rights): void {
+    const { id, tools, acts } = connection;
+    const both = (a: readonly string[], b: readonly string[]): string[] => [...new Set([...a, ...b])].sort();
+    const rights: Rights = {
+      tools: tools && used.tools && both(tools, used.tools),
+      acts: acts === "all" || used.acts === "all" ? "all" : both(acts, used.acts),
+    };
+    if (!isDeepStrictEqual({ tools, acts }, rights)) this.setRights(id, rights);
     this.markUsed(connection);
+  }
+
+  setRights(id: string, { tools, acts }: Rights): void {
+    this.store.transaction(() => {
+      this.#sql.setRights.run({ id, tools: tools && JSON.stringify(tools), acts: JSON.stringify(acts) });
+      for (const listener of this.#changeListeners) listener(id);
+    });
   }
 
   find(id: string): Connection | undefined {
@@ -151,6 +172,11 @@ export class Connections {
   /** The listener runs inside the revoking transaction. It hears only of revocations made in this process. */
   onRevoke(listener: (id: string) => void): void {
     this.#revokeListeners.push(listener);
+  }
+
+  /** The same, for a change of a connection's rights. */
+  onChange(listener: (id: string) => void): void {
+    this.#changeListeners.push(listener);
   }
 
   /** Notes a use, to the minute. Only people read it, so a failed write does not fail the request. */

@@ -31,8 +31,8 @@ export async function hostCaller(
     connections.ofSubject(subject).filter((one) => one.kind === "host" && one.clientId === clientId);
   const details = { kind: "host", role: "subject", subject, clientId, label: clientId, tools } as const;
   const connection = await vouchedConnection(members, known, () => connections.create(details));
-  // Webhooks have no request at hand, so they follow the tools that the host named last.
-  connections.markVouched(connection, tools);
+  const rights = { tools, acts: tools ?? [] };
+  connections.markVouched(connection, rights);
   const caller = callerOf(connection);
-  return caller && { ...caller, tools, acts: tools ?? [], expiresAt: identity.expiresAt };
+  return caller && { ...caller, ...rights, expiresAt: identity.expiresAt };
 }

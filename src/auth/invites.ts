@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
+import { sql } from "kysely";
 import type { Credential } from "../feed/members.ts";
-import { type Clock, HOUR } from "../runtime/clock.ts";
+import { type Clock, HOUR, MINUTE } from "../runtime/clock.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { digest } from "../runtime/tokens.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
@@ -14,7 +15,12 @@ const ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 const GROUPS = 4;
 const GROUP_LENGTH = 5;
 
+// A double click sends a code twice, and the browser throws away the answer that signed it in.
+const REPEAT_MS = MINUTE;
+
 const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
+
+type Use = { codeHash: string; usedBy: string; now: number };
 
 function statements(store: Store) {
   return {
@@ -24,18 +30,26 @@ function statements(store: Store) {
           .insertInto("invites")
           .values({ codeHash: p.codeHash, subject: p.subject, since: p.since, expiresAt: p.expiresAt }),
     ),
-    find: store.prepare((db, p: Params<{ codeHash: string; now: number }>) =>
+    find: store.prepare((db, p: Params<Use>) =>
       db
         .selectFrom("invites")
         .select(["subject", "since", "suspendedAt"])
         .where("codeHash", "=", p.codeHash)
-        .where("expiresAt", ">", p.now),
+        .where("expiresAt", ">", p.now)
+        .where((eb) => eb("usedBy", "is", null).or("usedBy", "=", p.usedBy)),
     ),
-    remove: store.prepare((db, p: Params<{ codeHash: string }>) =>
-      db.deleteFrom("invites").where("codeHash", "=", p.codeHash),
+    spend: store.prepare((db, p: Params<Use>) =>
+      db
+        .updateTable("invites")
+        .set({ usedBy: p.usedBy, expiresAt: sql`min(expiresAt, ${p.now} + ${REPEAT_MS})` })
+        .where("codeHash", "=", p.codeHash)
+        .where((eb) => eb("usedBy", "is", null).or("usedBy", "=", p.usedBy)),
+    ),
+    removeUsed: store.prepare((db, p: Params<Pick<Use, "usedBy">>) =>
+      db.deleteFrom("invites").where("usedBy", "=", p.usedBy),
     ),
     removeAll: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.deleteFrom("invites").where("subject", "=", p.subject),
+      db.deleteFrom("invites").where("subject", "=", p.subject).returning("usedBy"),
     ),
   };
 }
@@ -72,20 +86,29 @@ export class Invites {
     const code = canonical(typed);
     const keys = [digest(browser), code.slice(0, GROUP_LENGTH)];
     if (!keys.every((key) => this.#guesses.allows(key))) return "limited";
-    const invite = this.#sql.find.get({ codeHash: digest(code), now: this.clock.now() });
+    const invite = this.#sql.find.get(this.#use(typed, browser));
     if (invite) return invite;
     for (const key of keys) this.#guesses.take(key);
     return "wrong";
   }
 
-  /** False if somebody else used it first. */
-  spend(typed: string): boolean {
-    return this.#sql.remove.run({ codeHash: digest(canonical(typed)) }).changes > 0;
+  /** Gives the code to this browser, which may repeat it for a minute. False if another used it first. */
+  spend(typed: string, browser: string): boolean {
+    return this.#sql.spend.run(this.#use(typed, browser)).changes > 0;
+  }
+
+  /** For a browser that signs out, so that whoever uses it next cannot go back and repeat the code. */
+  forgetUsed(browser: string): void {
+    this.#sql.removeUsed.run({ usedBy: digest(browser) });
   }
 
   /** Cancels a subject's unused codes, and returns how many there were. */
   cancel(subject: string): number {
-    return this.#sql.removeAll.run({ subject }).changes;
+    return this.#sql.removeAll.all({ subject }).filter(({ usedBy }) => usedBy === null).length;
+  }
+
+  #use(typed: string, browser: string): Use {
+    return { codeHash: digest(canonical(typed)), usedBy: digest(browser), now: this.clock.now() };
   }
 }
 

@@ -1,55 +1,129 @@
 import * as client from "openid-client";
 import type { OpenIdSettings } from "../config/auth.ts";
+import { Unanswered } from "../feed/refusal.ts";
+import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
+import type { AccountSecret } from "./accounts.ts";
 
 const TIMEOUT_SECONDS = 10;
+const OFFLINE = "offline_access";
+/** A token is renewed when this much of its life has passed, or after a day. */
+const RENEW_AT_SHARE = 0.75;
+
+export interface OpenIdFailure {
+  /** The person said no, the provider gave no answer, or it turned down our request. */
+  kind: "cancelled" | "down" | "refused";
+  /** For the log. */
+  reason: string;
+}
 
 /**
  * Sign-in through an OpenID Connect provider. One random secret, which stays in the browser's cookie, yields
- * the PKCE verifier, the state and the nonce, so an unfinished sign-in leaves nothing here.
+ * the PKCE verifier and the nonce, so an unfinished sign-in leaves nothing here.
  */
 export class OpenId {
-  static async discover(settings: OpenIdSettings, callbackUrl: string): Promise<OpenId> {
-    const { issuer, clientId, clientSecret } = settings;
-    const credentials = clientSecret ? withSecret(clientSecret) : client.None();
-    const provider = await client.discovery(
-      new URL(issuer),
-      clientId,
-      {},
-      credentials,
-      discoveryOptions(issuer),
-    );
-    return new OpenId(provider, settings, callbackUrl);
-  }
+  #provider: client.Configuration | undefined;
+  #discovering: Promise<client.Configuration> | undefined;
 
-  private constructor(
-    private readonly provider: client.Configuration,
+  constructor(
     private readonly settings: OpenIdSettings,
     private readonly callbackUrl: string,
+    private readonly clock: Clock,
   ) {}
 
-  signInUrl(secret: string): string {
-    return client.buildAuthorizationUrl(this.provider, {
+  /** It asks the provider first, so that nobody is sent to one that is down. `anew` has it ask who they are. */
+  async signInUrl({ secret, state }: Attempt, { anew = false } = {}): Promise<string> {
+    const provider = await this.#discover();
+    const scopes = new Set(["openid", ...this.settings.scopes]);
+    if (this.settings.isApp && provider.serverMetadata().scopes_supported?.includes(OFFLINE))
+      scopes.add(OFFLINE);
+    // Without "consent", a provider ignores the request for a refresh token (OpenID Connect Core, section 11).
+    const prompt = [anew && "login", scopes.has(OFFLINE) && "consent"].filter(Boolean).join(" ");
+    return client.buildAuthorizationUrl(provider, {
       redirect_uri: this.callbackUrl,
-      scope: [...new Set(["openid", ...this.settings.scopes])].join(" "),
+      scope: [...scopes].join(" "),
       code_challenge: digest(secret),
       code_challenge_method: "S256",
-      state: digest(`state ${secret}`),
+      state,
       nonce: digest(`nonce ${secret}`),
+      ...(prompt && { prompt }),
     }).href;
   }
 
   /** Checks what the provider sent back to the callback, and returns what it says of the person. */
-  async claims(secret: string, query: string): Promise<Record<string, unknown>> {
-    const tokens = await client.authorizationCodeGrant(this.provider, new URL(this.callbackUrl + query), {
+  async finish({ secret, state }: Attempt, query: string): Promise<SignedIn> {
+    const provider = this.#provider ?? (await this.#discover());
+    const tokens = await client.authorizationCodeGrant(provider, new URL(this.callbackUrl + query), {
       pkceCodeVerifier: secret,
-      expectedState: digest(`state ${secret}`),
+      expectedState: state,
       expectedNonce: digest(`nonce ${secret}`),
     });
     const claims = tokens.claims() as client.IDToken;
-    if (this.settings.claim in claims) return claims;
-    return client.fetchUserInfo(this.provider, tokens.access_token, claims.sub);
+    const { claim, isApp } = this.settings;
+    if (isApp) return { claims, appSecret: this.#secretOf(tokens) };
+    const needed = claim === "email" ? [claim, "email_verified"] : [claim];
+    if (needed.every((name) => name in claims)) return { claims };
+    // An address is verified only by the answer that gives it last.
+    const userInfo = await client.fetchUserInfo(provider, tokens.access_token, claims.sub);
+    return { claims: { ...claims, email_verified: undefined, ...userInfo } };
   }
+
+  /** A new token for the app, or nothing if the grant has ended there. */
+  async renew(refreshToken: string): Promise<AccountSecret | undefined> {
+    try {
+      const provider = this.#provider ?? (await this.#discover());
+      return this.#secretOf(await client.refreshTokenGrant(provider, refreshToken), refreshToken);
+    } catch (error) {
+      const { reason } = this.explain(error);
+      if (reason === "invalid_grant") return undefined;
+      throw new Unanswered(`the OpenID provider did not renew a token: ${reason}`);
+    }
+  }
+
+  /** What an error of this class's methods means. */
+  explain(error: unknown): OpenIdFailure {
+    // openid-client's messages are general. The provider's own answer is in these fields.
+    const { error: code, code: kind, cause } = error as { error?: string; code?: string; cause?: unknown };
+    const status = (error as { status?: number }).status ?? (cause as Partial<Response> | undefined)?.status;
+    const detail = cause instanceof Error ? cause.message : (status ?? messageOf(error));
+    const reason = code ?? (status === 401 ? "invalid_client" : String(detail));
+    if (code === "access_denied") return { kind: "cancelled", reason };
+    const isUnreachable = error instanceof TypeError || kind === "OAUTH_TIMEOUT";
+    const isFailing = code === "server_error" || code === "temporarily_unavailable" || (status ?? 0) >= 500;
+    return { kind: isUnreachable || isFailing || status === 429 ? "down" : "refused", reason };
+  }
+
+  #secretOf(tokens: client.TokenEndpointResponse, earlierRefreshToken?: string): AccountSecret {
+    const { access_token: token, refresh_token: refreshToken = earlierRefreshToken, expires_in } = tokens;
+    if (!refreshToken) return { token };
+    const now = this.clock.now();
+    const lifeMs = expires_in ? expires_in * SECOND : undefined;
+    const renewAt = now + Math.min(RENEW_AT_SHARE * (lifeMs ?? Number.POSITIVE_INFINITY), DAY);
+    return { token, renewal: { refreshToken, renewAt, expiresAt: lifeMs ? now + lifeMs : null } };
+  }
+
+  #discover(): Promise<client.Configuration> {
+    const { issuer, clientId, clientSecret } = this.settings;
+    const credentials = clientSecret ? withSecret(clientSecret) : client.None();
+    this.#discovering ??= client
+      .discovery(new URL(issuer), clientId, {}, credentials, discoveryOptions(issuer))
+      .then((provider) => (this.#provider = provider))
+      .finally(() => (this.#discovering = undefined));
+    return this.#discovering;
+  }
+}
+
+/** What the provider says of a person and, where it is the app itself, their token for the app. */
+export interface SignedIn {
+  claims: Record<string, unknown>;
+  appSecret?: AccountSecret;
+}
+
+/** One trip to the provider and back. */
+export interface Attempt {
+  secret: string;
+  state: string;
 }
 
 /** Where an authorization server publishes its keys, by OpenID Connect's discovery or else RFC 8414's. */

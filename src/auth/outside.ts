@@ -61,16 +61,12 @@ export class OutsideIssuer {
     const subject = await mapSubject(claims);
     if (!subject) return undefined;
 
-    const tools = this.#toolsOf(claims);
+    const { tools, acts } = this.#rightsOf(claims);
     const connection = await this.#connectionOf(subject, claims, tools);
     const caller = callerOf(connection);
     if (!connection || !caller) return undefined;
-    // A narrow token takes nothing from what a broad one started, since none of that outlasts its own token.
-    connections.markVouched(
-      connection,
-      tools && connection.tools && [...new Set([...connection.tools, ...tools])].sort(),
-    );
-    return { ...caller, tools, expiresAt };
+    connections.markVouched(connection, { tools, acts });
+    return { ...caller, tools, acts, expiresAt };
   }
 
   /** Made on first sight. Once it is ended or suspended, only a token issued after that makes another. */
@@ -124,17 +120,24 @@ export class OutsideIssuer {
     }
   };
 
-  #toolsOf({ scope, scp }: JWTPayload): string[] | null {
+  /** "all" opens every reading tool. One that writes must be named. */
+  #rightsOf({ scope, scp }: JWTPayload): { tools: string[] | null; acts: string[] } {
     const held = [scope ?? scp].flat().flatMap((text) => (typeof text === "string" ? text.split(" ") : []));
     const opened = Object.entries(this.outside.scopes).flatMap(([name, tools]) =>
-      held.includes(name) ? [tools] : [],
+      held.includes(name) || held.includes(withoutResource(name)) ? [tools] : [],
     );
     if (opened.length === 0) {
       const headers = { "www-authenticate": challenge(this.parts.settings, "insufficient_scope") };
       throw new HTTPError({ status: 403, message: "This token has none of this server's scopes", headers });
     }
-    return opened.includes("all") ? null : [...new Set(opened.flat())].sort();
+    const named = [...new Set(opened.filter((tools) => tools !== "all").flat())].sort();
+    return { tools: opened.includes("all") ? null : named, acts: named };
   }
+}
+
+// Microsoft Entra is asked for `api://app/Read` and writes `Read`. The audience has said which app that is.
+function withoutResource(scope: string): string {
+  return scope.replace(/^[a-z][\w+.-]*:\/\/.+\/(?=[^/]+$)/i, "");
 }
 
 // A token need not name its key, and during a rotation several may fit.

@@ -9,19 +9,29 @@ import type { Store } from "../store/store.ts";
 export const SIGN_IN_MS = 30 * DAY;
 
 const MAX_BROWSERS_PER_SUBJECT = 20;
+const MAX_NAME_LENGTH = 100;
+
+export interface SignIn extends Credential {
+  /** What the way of signing in called them. */
+  name: string | null;
+}
 
 function statements(store: Store) {
   return {
     insert: store.prepare(
-      (db, p: Params<{ tokenHash: string; subject: string; since: string; expiresAt: number }>) =>
-        db
-          .insertInto("signIns")
-          .values({ tokenHash: p.tokenHash, subject: p.subject, since: p.since, expiresAt: p.expiresAt }),
+      (db, p: Params<Omit<SignIn, "suspendedAt"> & { tokenHash: string; expiresAt: number }>) =>
+        db.insertInto("signIns").values({
+          tokenHash: p.tokenHash,
+          subject: p.subject,
+          since: p.since,
+          name: p.name,
+          expiresAt: p.expiresAt,
+        }),
     ),
     find: store.prepare((db, p: Params<{ tokenHash: string; now: number }>) =>
       db
         .selectFrom("signIns")
-        .select(["subject", "since", "suspendedAt"])
+        .select(["subject", "since", "suspendedAt", "name"])
         .where("tokenHash", "=", p.tokenHash)
         .where("expiresAt", ">", p.now),
     ),
@@ -50,7 +60,7 @@ export class SignIns {
   }
 
   /** Returns the token for the browser's cookie. */
-  start(subject: string, since: string): string {
+  start(subject: string, since: string, name?: string): string {
     const token = randomToken(32);
     this.store.transaction(() => {
       this.#sql.keepNewest.run({ subject, count: MAX_BROWSERS_PER_SUBJECT - 1 });
@@ -58,13 +68,14 @@ export class SignIns {
         tokenHash: digest(token),
         subject,
         since,
+        name: name?.slice(0, MAX_NAME_LENGTH) ?? null,
         expiresAt: this.clock.now() + SIGN_IN_MS,
       });
     });
     return token;
   }
 
-  find(token: string): Credential | undefined {
+  find(token: string): SignIn | undefined {
     return this.#sql.find.get({ tokenHash: digest(token), now: this.clock.now() });
   }
 

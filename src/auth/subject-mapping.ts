@@ -18,13 +18,17 @@ export function subjectMapper(
   if (subjectQuery && !lookUp) throw new UsageError(`${key}.subjectQuery: only a SQL source can run it`);
 
   return async (claims) => {
-    // Many providers let people type in any address, somebody else's included.
-    if (claim === "email" && claims.email_verified !== true) return undefined;
+    if (isUnverified(claim, claims)) return undefined;
     const value = idText(claims[claim]) || undefined;
     if (!value || !subjectQuery || !lookUp) return value;
     const subjects = await ask(async () => (await lookUp(subjectQuery, value)).map(subjectIn));
     return new Set(subjects).size === 1 ? subjects[0] : undefined;
   };
+}
+
+/** Many providers let people type in any address, somebody else's included. Some write their yes as text. */
+export function isUnverified(claim: string, { email_verified }: Record<string, unknown>): boolean {
+  return claim === "email" && email_verified !== true && email_verified !== "true";
 }
 
 function subjectIn(row: Row): string | undefined {

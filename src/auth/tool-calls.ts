@@ -1,6 +1,7 @@
 import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
 import type { Clock } from "../runtime/clock.ts";
+import { WAIT_TOOL } from "../source/catalog.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
@@ -23,11 +24,13 @@ function statements(store: Store) {
     settle: store.prepare((db, p: Params<Pick<ToolCall, "id" | "outcome" | "detail">>) =>
       db.updateTable("toolCalls").set({ outcome: p.outcome, detail: p.detail }).where("id", "=", p.id),
     ),
-    recent: store.prepare((db, p: Params<{ connectionId: string; limit: number }>) =>
+    recent: store.prepare((db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
       db
         .selectFrom("toolCalls")
         .selectAll()
         .where("connectionId", "=", p.connectionId)
+        .where("writes", "=", p.writes)
+        .where("tool", "!=", WAIT_TOOL)
         .orderBy("id", "desc")
         .limit(p.limit),
     ),
@@ -61,8 +64,8 @@ export class ToolCalls {
     await this.store.commit(() => this.#sql.settle.run({ id, outcome, detail }));
   }
 
-  /** Newest first. */
-  recent(connectionId: string, limit: number): ToolCall[] {
-    return this.#sql.recent.all({ connectionId, limit });
+  /** Newest first. Writes are listed apart, so that no number of reads can hide one. Waiting counts as neither. */
+  recent(connectionId: string, { writes, limit }: { writes: boolean; limit: number }): ToolCall[] {
+    return this.#sql.recent.all({ connectionId, writes: writes ? 1 : 0, limit });
   }
 }

@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import type { Connection } from "../auth/connections.ts";
+import type { Connection, Rights } from "../auth/connections.ts";
 import { createKey, type NewKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
@@ -17,6 +17,7 @@ type CreateOptions = ConfigOptions & {
   metrics?: true;
   admin?: true;
   tools?: string;
+  act?: true;
   label?: string;
 };
 
@@ -35,6 +36,7 @@ export function keysCommand(): Command {
         "admin",
       ]),
     )
+    .option("--act", "may also call every tool that writes, as that person")
     .option("--label <text>", "what it is for, shown in listings")
     .action((options: CreateOptions) => withCore(options, (core) => createOne(core, options)));
 
@@ -57,29 +59,47 @@ export function keysCommand(): Command {
     .addCommand(revoke);
 }
 
-async function createOne({ connections, catalog, members }: Core, options: CreateOptions): Promise<void> {
+async function createOne(core: Core, options: CreateOptions): Promise<void> {
+  const { connections, members, accounts, api, settings } = core;
   const [role, second] = ROLES.filter((name) => options[name] !== undefined);
   if (!role || second)
     throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest, --metrics and --admin.");
   const subject = options.subject ?? null;
   if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
 
-  const tools = options.tools?.split(",").map((name) => name.trim());
-  const known = new Set([
-    ...catalog.tools.keys(),
-    ...Array.from(catalog.events.values(), ({ tool }) => tool),
-  ]);
-  const unknown = tools?.find((name) => !known.has(name));
-  if (unknown !== undefined)
-    throw new UsageError(`There is no tool named "${unknown}". The tools are: ${[...known].join(", ")}`);
-
+  const rights = rightsOf(core, options);
   const since = subject === null ? "" : await members.sinceOf(subject);
-  const details: NewKey = { role, subject, since, tools, label: options.label };
+  const details: NewKey = { role, subject, since, ...rights, label: options.label };
   const { key, connection } = createKey(connections, details);
   print(key);
   hint(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
   if (since === null)
     hint(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
+  else if (subject !== null && api?.needsToken && accounts.find(subject)?.state !== "linked")
+    hint(
+      `"${subject}" has no live token for the app. They link one at ${settings.publicUrl}/connections, or you do with: wakeline accounts link`,
+    );
+}
+
+function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act }: CreateOptions): Rights {
+  const noAccount = new UsageError("Only a key with --subject can write, since it does so as that person.");
+  if (act && subject === undefined) throw noAccount;
+  if (list === undefined) return { tools: null, acts: act ? "all" : [] };
+
+  const names = list.split(",").map((name) => name.trim());
+  const known = new Set([
+    ...catalog.tools.keys(),
+    ...Array.from(catalog.events.values(), ({ tool }) => tool),
+  ]);
+  const others = names.filter((name) => !known.has(name));
+  const writing = names.filter((name) => catalog.tools.get(name)?.writes);
+  if (others.length > 0 && (!upstream || others.includes("")))
+    throw new UsageError(`There is no tool named "${others[0]}". The tools are: ${[...known].join(", ")}`);
+  if (writing.length > 0 && subject === undefined) throw noAccount;
+  // The upstream server lists its tools for each person, and says only then which of them write.
+  if (others.length > 0) hint(`Taken to be the upstream server's, which may write: ${others.join(", ")}`);
+  const named = subject === undefined ? [] : [...writing, ...others];
+  return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named };
 }
 
 function listAll({ connections }: Core, json = false): void {
@@ -88,11 +108,12 @@ function listAll({ connections }: Core, json = false): void {
   else if (keys.length === 0) hint("There are no keys yet. Make one with: wakeline keys create --subject ID");
   else {
     printTable(
-      ["ID", "FOR", "TOOLS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
+      ["ID", "FOR", "TOOLS", "ACTS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
       keys.map((key) => [
         key.id,
         key.subject === null ? key.role : `subject ${key.subject}`,
         key.tools?.join(",") ?? "all",
+        key.acts === "all" ? key.acts : key.acts.join(","),
         key.label ?? "",
         key.lastUsedAt ?? "never",
         key.suspendedAt ?? "",
@@ -107,6 +128,7 @@ function describe({
   role,
   subject,
   tools,
+  acts,
   label,
   createdAt,
   lastUsedAt,
@@ -119,6 +141,7 @@ function describe({
     role,
     subject,
     tools,
+    acts,
     label,
     createdAt: time(createdAt),
     lastUsedAt: time(lastUsedAt),

@@ -19,6 +19,12 @@ const openid = z
     clientSecret: z.string().default("").describe("Empty for a public client"),
     label: name.optional().describe("The provider's name on the sign-in button. Default: its host name"),
     scopes: z.array(name).default(["openid", "profile", "email"]),
+    isApp: z
+      .boolean()
+      .default(false)
+      .describe(
+        "Whether the provider is the app itself, so that signing in also links the account for source.api",
+      ),
     ...subjectMapping,
   })
   .refine(({ issuer, clientId }) => clientId === "" || webUrl.safeParse(issuer).success, {
@@ -44,6 +50,10 @@ const outside = z.strictObject({
 
 export const authSchema = z.strictObject({
   oauth: z.boolean().default(true).describe("Whether Wakeline is its own authorization server"),
+  clientDocuments: z
+    .boolean()
+    .default(true)
+    .describe("Whether clients are invited to name themselves by a URL. If not, they register instead"),
   openid: openid.optional().describe("An OpenID Connect provider that people can sign in through"),
   outside: outside
     .optional()

@@ -20,6 +20,7 @@ import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { errorOnWire } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
+import { dropNulls } from "./nulls.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
 import { openStream, STREAM_METHOD } from "./stream.ts";
@@ -38,7 +39,6 @@ export class Endpoint {
   readonly #sdk: McpHttpHandler;
   readonly #requests: RateLimit;
   readonly #subjectRequests: RateLimit;
-  readonly #origin: string;
 
   constructor(
     private readonly core: Core,
@@ -49,7 +49,6 @@ export class Endpoint {
     const limitOf = (rate: number) => new RateLimit({ burst: 4 * rate, perSecond: rate }, core.clock);
     this.#requests = limitOf(perSecond);
     this.#subjectRequests = limitOf(SUBJECT_SHARES * perSecond);
-    this.#origin = new URL(core.settings.publicUrl).origin;
   }
 
   async handle(event: H3Event): Promise<Answer> {
@@ -58,7 +57,9 @@ export class Endpoint {
       const caller = await this.#admit(event.req);
       ticket = this.core.admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, ticket);
-      await this.#makeRoom([body].flat(), caller, ticket);
+      const messages = [body].flat();
+      for (const message of messages) dropNulls((message as JSONRPCRequest | null)?.params);
+      await this.#makeRoom(messages, caller, ticket);
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
@@ -80,9 +81,6 @@ export class Endpoint {
   }
 
   async #admit(request: Request): Promise<Caller> {
-    const origin = request.headers.get("origin");
-    if (origin !== null && origin !== this.#origin)
-      throw refuse(403, "Requests from other sites are refused");
     const caller = await this.authenticator.authenticate(request);
     if (!caller) {
       const challenge = this.authenticator.challenge(request);

@@ -10,6 +10,7 @@ import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { protocolError } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { encodeHeader } from "./headers.ts";
+import { dropNulls } from "./nulls.ts";
 import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
 
 /**
@@ -31,6 +32,7 @@ export function createExtension(core: Core, identify: Identify<ServerContext>): 
       try {
         const caller = await hostCaller(core, () => identify(context));
         if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
+        dropNulls(params);
         return await method({ caller, client, params: params ?? {} }, context);
       } catch (error) {
         throw protocolError(error, client, core.logger);

@@ -3,6 +3,7 @@ import type { Settings } from "../config/settings.ts";
 import { Unanswered } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { type Content, html } from "./html.ts";
 import { Problem, problemPage } from "./problem.ts";
 import { Visit } from "./visit.ts";
 
@@ -14,7 +15,7 @@ export function pageHandler(
   function explain(error: unknown): Problem {
     if (error instanceof Problem) return error;
     if (error instanceof Unanswered) {
-      return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then reload this page.");
+      return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then try again.");
     }
     if (HTTPError.isError(error) && error.status < 500) {
       return new Problem(
@@ -37,7 +38,20 @@ export function pageHandler(
     try {
       return await answer(visit);
     } catch (error) {
-      return visit.show(problemPage(explain(error)));
+      const problem = explain(error);
+      return visit.show(problemPage(problem, waysOn(visit, problem)));
     }
   };
+}
+
+/** Back to the page of a form that failed, or to this one if it may work later. Always to the start. */
+function waysOn(visit: Visit, { status }: Problem): Content {
+  const { req, url } = visit.event;
+  const referrer = req.headers.get("referer");
+  const formPage = referrer?.startsWith(visit.url("/")) && referrer;
+  const again = req.method === "POST" ? formPage : status >= 500 && (url.search || "?");
+  return [
+    again && html`<a href="${again}">${status >= 500 ? "Try again" : "Go back"}</a>`,
+    html`<a href="${visit.url("/")}">Start page</a>`,
+  ];
 }

@@ -1,4 +1,4 @@
-import { html } from "./html.ts";
+import { type Content, html } from "./html.ts";
 import { card, type Page } from "./layout.ts";
 
 /** Thrown by a page to show what went wrong and, in `message`, what to do next. */
@@ -16,9 +16,11 @@ export class Problem extends Error {
   }
 }
 
-export function problemPage({ status, title, message, detail }: Problem): Page {
+/** `waysOn` are links or forms, so that no page is a dead end. */
+export function problemPage({ status, title, message, detail }: Problem, waysOn: Content): Page {
   const body = html`<h1>${title}</h1>
     <p>${message}</p>
-    ${detail && html`<p class="notice muted"><code>${detail}</code></p>`}`;
+    ${detail && html`<details><summary>Details for whoever runs this server</summary><code>${detail}</code></details>`}
+    <div class="links">${waysOn}</div>`;
   return { status, title, body: card(body) };
 }

@@ -51,18 +51,32 @@ button, input[type=text], input[type=password] {
   min-height: 2.75rem; padding: 0 1rem; border: 1px solid var(--muted); border-radius: .4rem; background: var(--card);
 }
 input[type=text], input[type=password] { width: 100%; padding: 0 .75rem; font-family: ui-monospace, monospace; }
-button { font-weight: 600; cursor: pointer; }
+button, .button { font-weight: 600; cursor: pointer; }
+.button {
+  display: grid; place-items: center; min-height: 2.75rem; padding: 0 1rem; border: 1px solid var(--muted);
+  border-radius: .4rem; color: inherit; text-decoration: none;
+}
 button.primary { border-color: var(--accent); background: var(--accent); color: var(--on-accent); }
-button.danger { border-color: currentColor; color: var(--bad); }
+button.danger, .button.danger { border-color: currentColor; color: var(--bad); }
 button.link {
   min-height: 0; padding: .25rem 0; border: 0; background: none; color: var(--accent);
   font-weight: 400; text-decoration: underline; white-space: nowrap;
 }
-.actions { display: flex; gap: .75rem; }
-.actions button { flex: 1; }
+td button.link { justify-self: start; padding: 0; }
+main > form button.link, .center { text-align: center; white-space: normal; }
+.actions, .links { display: flex; flex-wrap: wrap; gap: .75rem; }
+.actions > * { flex: 1; white-space: nowrap; }
+.links { gap: .5rem 1.5rem; }
+.links button.link { white-space: normal; text-align: left; }
+.narrow { max-width: 28rem; }
+.address { font-size: 1rem; user-select: all; }
+summary { padding: .25rem 0; color: var(--accent); font-size: .9rem; cursor: pointer; }
+details[open] summary { margin-bottom: .5rem; }
 fieldset { min-width: 0; margin: 0; padding: 0; border: 0; }
 legend { padding: 0 0 .5rem; }
+legend span { display: block; }
 .choice { display: flex; gap: .75rem; padding: .75rem 0; border-top: 1px solid var(--line); cursor: pointer; }
+.choice > span { min-width: 0; }
 .choice:last-child { border-bottom: 1px solid var(--line); }
 .choice input { flex: none; width: 1.2rem; height: 1.2rem; margin: .15rem 0 0; accent-color: var(--accent); }
 .event { padding-left: .75rem; border-left: 2px solid var(--line); font-size: .9rem; font-weight: 400; }
@@ -71,11 +85,12 @@ table { width: 100%; border-collapse: collapse; font-size: .9rem; }
 th, td { padding: .45rem 1rem .45rem 0; text-align: left; vertical-align: top; }
 th { color: var(--muted); font-weight: 400; white-space: nowrap; }
 tbody tr { border-top: 1px solid var(--line); }
-time { white-space: nowrap; }
+td time { white-space: nowrap; }
 @media (max-width: 36rem) {
   thead { display: none; }
+  td time { white-space: normal; }
   tbody tr { display: block; padding: .45rem 0; }
-  td { display: grid; grid-template-columns: 6.75rem minmax(0, 1fr); gap: .75rem; padding: .1rem 0; }
+  td { display: grid; grid-template-columns: min(6.75rem, 28%) minmax(0, 1fr); gap: .75rem; padding: .1rem 0; }
   td::before { content: attr(data-label); color: var(--muted); }
 }
 `;

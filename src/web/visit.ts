@@ -1,4 +1,4 @@
-import { assertBodySize, getCookie, type H3Event } from "h3";
+import { assertBodySize, getCookie, type H3Event, parseCookies } from "h3";
 import type { Settings } from "../config/settings.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { digest, randomToken } from "../runtime/tokens.ts";
@@ -38,6 +38,13 @@ export class Visit {
 
   cookie(name: string): string | undefined {
     return getCookie(this.event, this.#cookieName(name));
+  }
+
+  /** The names of our cookies that begin with `prefix`, in the browser's order. */
+  cookieNames(prefix: string): string[] {
+    return Object.keys(parseCookies(this.event))
+      .map((full) => full.match(/wakeline-(.+)-.{6}$/)?.[1] ?? "")
+      .filter((name) => name.startsWith(prefix) && this.cookie(name) !== undefined);
   }
 
   /** Without `keepMs` it lasts until the browser closes, and 0 removes it. */

@@ -82,7 +82,7 @@ async function liveTheStory(t, { folder, server, assistant, witness, name, signI
   await page.goto(authProvider.saved.url.href);
   await signIn(page, server);
   await page.getByRole("heading", { name: `Connect ${name} to Acme Desk?` }).waitFor();
-  assert.ok(await page.getByRole("checkbox", { name: /get_ticket.*ticket\.created/ }).isChecked());
+  assert.ok(await page.getByRole("checkbox", { name: /ticket.*be told when/ }).isChecked());
   await page.getByRole("button", { name: "Allow" }).press("Enter");
   await page.waitForURL(`${assistant.origin}/callback?*`);
   await first.finishAuth(new URL(page.url()).searchParams);
@@ -107,10 +107,8 @@ async function liveTheStory(t, { folder, server, assistant, witness, name, signI
   assert.equal((await arrivals.next()).value.data.title, "After the refresh");
 
   await page.goto(`${server.url}/connections`);
-  assert.match(
-    await page.locator("main").innerText(),
-    new RegExp(`${name}.*ticket\\.created.*get_ticket`, "s"),
-  );
+  assert.match(await page.locator("main").innerText(), new RegExp(`${name}.*Get ticket.*Sent to 127`, "s"));
+  await page.getByRole("link", { name: "End connection" }).click();
   await page.getByRole("button", { name: "End connection" }).click();
   await page.getByText("was disconnected").waitFor();
   await assert.rejects(arrivals.next(), { kind: "forbidden" });

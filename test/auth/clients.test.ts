@@ -24,6 +24,10 @@ test("a bad registration is refused with its cause, and nothing is stored", asyn
     [{ redirect_uris: undefined }, "invalid_redirect_uri"],
     [{ redirect_uris: ["http://assistant.example/"] }, "invalid_redirect_uri"],
     [{ redirect_uris: ["javascript:alert(1)", `${REDIRECT_URI}#part`, "nonsense"] }, "invalid_redirect_uri"],
+    [
+      { redirect_uris: ["file:///a", "data:/a", "microsoft-edge://a", "x-safari-https://a", "app:a"] },
+      "invalid_redirect_uri",
+    ],
     [{ redirect_uris: [REDIRECT_URI + "x".repeat(5000)] }, "invalid_client_metadata"],
     [{ token_endpoint_auth_method: "tls_client_auth" }, "invalid_client_metadata"],
     [{ token_endpoint_auth_method: "private_key_jwt" }, "invalid_client_metadata"],
@@ -50,12 +54,35 @@ test("a client that names no method gets a secret, and needs it", async (t) => {
 test("a loopback address matches on any port, and the person is warned", async (t) => {
   const site = await startSite(t);
   const client = await registerClient(site, {
-    redirect_uris: ["editor://callback", "http://127.0.0.1/done"],
+    redirect_uris: ["http://127.0.0.1/done"],
   });
   const visitor = await site.signIn("ada");
   const consent = await visitor.open(client.authorizeUrl({ redirect_uri: "http://127.0.0.1:50123/done" }));
   assert.match(consent.text, /127\.0\.0\.1:50123.*a program on this device/);
-  assert.equal((await visitor.open(client.authorizeUrl({ redirect_uri: "editor://callback" }))).status, 400);
+});
+
+test("an app's own scheme gets its code, at exactly the registered address", async (t) => {
+  const site = await startSite(t);
+  const visitor = await site.signIn("ada");
+  for (const own of ["cursor://anysphere.cursor-mcp/oauth/callback", "com.example.app:/callback"]) {
+    const redirect_uris = [own, REDIRECT_URI, "https://localhost/done", "javascript://x/%0Aalert(1)"];
+    const client = await registerClient(site, { redirect_uris });
+    const { text } = await visitor.open(client.authorizeUrl());
+    assert.ok(text.includes(`sent back to ${own.split(":")[0]}://`));
+    assert.match(text, /a program on this device/);
+    await client.connect(visitor);
+    for (const redirect_uri of [`${own}/more`, redirect_uris[3]])
+      assert.equal((await visitor.open(client.authorizeUrl({ redirect_uri }))).status, 400);
+  }
+});
+
+test("a client that waits on our own port is told so, before consent and where its answer arrives", async (t) => {
+  const site = await startSite(t, { publicUrl: "http://127.0.0.1:8787" });
+  const client = await registerClient(site, { redirect_uris: ["http://localhost:8787/callback"] });
+  const consent = await (await site.signIn("ada")).open(client.authorizeUrl());
+  const { leftFor } = await consent.submit("/oauth/consent", { decision: "allow" });
+  const arrival = await site.visitor().open(leftFor.href, { headers: { accept: "text/html" } });
+  for (const { text } of [consent, arrival]) assert.match(text, /port 8787.*on another port/);
 });
 
 test("an unused registration expires; one with a grant does not", async (t) => {
@@ -117,6 +144,40 @@ test("a document that lists only private_key_jwt needs a signature by its own ke
   assert.equal((await client.exchange(code)).error, "invalid_client");
   assert.equal((await client.exchange(code, await stranger.assertion(site.url))).error, "invalid_client");
   assert.equal((await client.exchange(code, await signed())).status, 200);
+});
+
+test("a client's new key works at once, a withdrawn one soon stops, and bad signatures cause few requests", async (t) => {
+  const { site, publisher, client, signed } = await withDocument(t);
+  const { refresh_token } = await client.exchange(
+    await client.obtainCode(await site.signIn("ada")),
+    await signed(),
+  );
+  const refreshWith = async (key) =>
+    (await client.refresh(refresh_token, await key.assertion(site.url))).status;
+  const second = await publishChatGptLike(publisher);
+  assert.equal(await refreshWith(second), 200);
+
+  await publishChatGptLike(publisher);
+  await site.pass(HOUR / 12);
+  const before = publisher.requests.length;
+  for (let n = 0; n < 20; n++) assert.equal(await refreshWith(second), 401);
+  assert.ok(publisher.requests.length - before < 10);
+});
+
+test("a publisher that refuses this server is named, and the operator can have clients register instead", async (t) => {
+  const { site, publisher, client } = await withDocument(t);
+  const { refresh_token } = await client.connect(await site.signIn("ada"));
+  publisher.status = 403;
+  publisher.documents.set("/other.json", {});
+  const newcomer = createOAuthClient(site, { client_id: `${publisher.origin}/other.json` });
+  const { text } = await site.visitor().open(newcomer.authorizeUrl());
+  assert.match(text, /refuses to tell this server.*HTTP 403.*auth\.clientDocuments/);
+
+  await site.restart({ auth: { clientDocuments: false } });
+  const metadata = await (await site.send(`${site.url}/.well-known/oauth-authorization-server`)).json();
+  assert.equal(metadata.client_id_metadata_document_supported, false);
+  await (await registerClient(site)).connect(await site.signIn("bob"));
+  assert.equal((await client.refresh(refresh_token)).status, 200);
 });
 
 test("a publisher's outage costs no grant, but a withdrawn document stops its client", async (t) => {

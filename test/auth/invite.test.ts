@@ -21,7 +21,7 @@ test("invite prints only a code, which a running server takes; --cancel takes it
   const open = () => visitor.open(`${server.url}/connections`);
   const signIn = await open();
   assert.equal((await signIn.submit("/sign-in", { code: "x".repeat(70_000) })).status, 413);
-  assert.match((await signIn.submit("/sign-in", { code: used })).text, /Signed in as 1/);
+  assert.match((await signIn.submit("/sign-in", { code: used })).text, /Signed in as Ada/);
 
   assert.match(
     (await server.cli("invite", "--subject", "1", "--cancel")).stderr,

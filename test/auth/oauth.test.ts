@@ -32,7 +32,8 @@ test("consent gives a code with state and iss, and its token opens tools that de
   assert.match(signIn.text, /Sign in to connect Helper to Acme Desk/);
   const consent = await signIn.submit("/sign-in", { code: site.invite("ada") });
   assert.match(consent.text, /sent back to assistant\.example/);
-  assert.match(consent.text, /get_ticket.*ticket\.created.*get_invoice.*invoice\.paid/);
+  assert.match(consent.text, /A ticket.*A ticket is opened.*An invoice.*An invoice is paid/);
+  assert.doesNotMatch(consent.text, /get_ticket|ticket\.created/);
 
   const { leftFor } = await consent.submit("/oauth/consent", { decision: "allow" });
   const { code, ...rest } = Object.fromEntries(leftFor.searchParams);
@@ -90,6 +91,21 @@ test("a bad request goes back to the client with the error that the RFC names", 
   }
 });
 
+test("for someone who is not signed in, a bad request leads nowhere until they choose to go", async (t) => {
+  const site = await startSite(t);
+  const client = await registerClient(site);
+  for (const changes of [
+    { code_challenge_method: "plain" },
+    { prompt: "none" },
+    { response_type: "token" },
+  ]) {
+    const page = await site.visitor().open(client.authorizeUrl(changes));
+    assert.deepEqual([page.status, page.leftFor], [400, undefined]);
+    assert.match(page.text, /cannot be connected.*[a-z]+_[a-z]+: .*return to assistant\.example/);
+    assert.match((await page.submit("/oauth/consent")).leftFor.href, /^https:..assistant\.example.*error=/);
+  }
+});
+
 test("an unknown client or address gets a page, never a redirect", async (t) => {
   const site = await startSite(t);
   const client = await registerClient(site);
@@ -122,6 +138,7 @@ test("clients that leave out or respell scope and resource still connect", async
     { scope: undefined, resource: undefined },
     { scope: "read write", resource: "HTTPS://EVENTS.example/mcp/" },
     { resource: site.url, prompt: "login" },
+    { nonce: "once", max_age: "0", acr_values: "high" },
   ]) {
     const first = await client.exchange(await client.obtainCode(visitor, { request }), {
       resource: request.resource,

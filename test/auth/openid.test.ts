@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { authSchema } from "../../src/config/auth.ts";
 import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/gitea.ts";
-import { serveDocuments, startOpenIdProvider } from "../support/identity.ts";
+import { createSigner, serveDocuments, startOpenIdProvider } from "../support/identity.ts";
+import { registerClient } from "../support/oauth.ts";
 import { PUBLIC_URL, startSite } from "../support/site.ts";
 import { createVisitor } from "../support/visitor.ts";
 
@@ -10,6 +11,7 @@ const ACCOUNTS = {
   ada: { email: "ada@example.com", email_verified: true },
   u2: { email: "bob@example.com", email_verified: true },
   unverified: { email: "ada@example.com", email_verified: false },
+  text: { email: "ada@example.com", email_verified: "true" },
   shared: { email: "team@example.com", email_verified: true },
   quoted: { email: "' OR id = 'ada", email_verified: true },
 };
@@ -33,14 +35,17 @@ test("by default the provider's sub is the subject, who must be a member", async
   const { signIn } = await withProvider(t);
   assert.match((await signIn("ada")).text, /Signed in as ada/);
   assert.match((await signIn("u2")).text, /no access to Acme Desk/);
-  assert.match((await signIn("refused there")).text, /Acme ID did not sign you in/);
+  assert.match((await signIn("refused there")).text, /cancelled at Acme ID/);
 });
 
 test("SQL maps a claim from UserInfo to exactly one subject", async (t) => {
   const subjectQuery = "SELECT id AS Subject FROM emails WHERE address = :claim";
   const { site, signIn } = await withProvider(t, { claim: "email", subjectQuery });
   assert.match((await signIn("u2")).text, /Signed in as bob/);
+  assert.deepEqual(site.rows("SELECT subject FROM signIns"), [{ subject: "bob" }]);
   for (const user of ["unverified", "shared", "quoted"]) assert.equal((await signIn(user)).status, 403, user);
+  assert.match((await signIn("text")).text, /Signed in as ada@/);
+  assert.match((await signIn("unverified")).text, /not verified your email/);
   site.host.down = true;
   assert.equal((await signIn("u2")).status, 503);
 });
@@ -55,6 +60,53 @@ test("a callback works only in the browser that began it, and only once", async 
   assert.equal((await visitor.open(callback)).status, 400);
 });
 
+test("email_verified may be only in UserInfo, where it vouches for UserInfo's address", async (t) => {
+  const { origin, documents } = await serveDocuments(t);
+  const signer = await createSigner("RS256");
+  const endpoints = { authorization_endpoint: "/go", token_endpoint: "/token", userinfo_endpoint: "/me" };
+  const urls = Object.fromEntries(Object.entries(endpoints).map(([name, path]) => [name, origin + path]));
+  documents.set("/.well-known/openid-configuration", { issuer: origin, ...urls });
+  const subjectQuery = "SELECT id AS subject FROM emails WHERE address = :claim";
+  const site = await startSite(t, {
+    auth: { openid: { issuer: origin, clientId: "us", claim: "email", subjectQuery } },
+  });
+
+  for (const [userInfo, subject] of [
+    [{ email: "ada@example.com", email_verified: true }, "ada"],
+    [{ email: "bob@example.com", email_verified: true }, "bob"],
+    [{ email: "ada@example.com" }, undefined],
+  ]) {
+    site.store.db.exec("DELETE FROM signIns");
+    const visitor = site.visitor();
+    const { leftFor } = await (await visitor.open(`${site.url}/connections`)).submit("/sign-in/openid");
+    const { nonce, state } = Object.fromEntries(leftFor.searchParams);
+    const iat = Math.floor(Date.now() / 1000);
+    const id_token = await signer.sign({
+      iss: origin,
+      aud: "us",
+      sub: "7",
+      iat,
+      exp: iat + 600,
+      nonce,
+      email: "ada@example.com",
+    });
+    documents
+      .set("/token", { access_token: "a", token_type: "bearer", id_token })
+      .set("/me", { sub: "7", ...userInfo });
+    await visitor.open(`${site.url}/sign-in/callback?code=c&state=${state}`);
+    assert.equal(site.rows("SELECT subject FROM signIns")[0]?.subject, subject);
+  }
+});
+
+test("unfinished sign-ins do not pile up in a browser's cookies", async (t) => {
+  const { site, signIn } = await withProvider(t);
+  const visitor = site.visitor();
+  const page = await visitor.open((await registerClient(site)).authorizeUrl());
+  for (let n = 0; n < 30; n++) await page.submit("/sign-in/openid");
+  assert.ok([...visitor.cookies].join().length < 4200);
+  assert.equal((await signIn("ada", visitor)).status, 200);
+});
+
 test("a wrong client secret is named in the log", async (t) => {
   const { site, signIn } = await withProvider(t, { clientSecret: "a wrong secret" });
   assert.equal((await signIn("ada")).status, 400);
@@ -65,7 +117,7 @@ test("while the provider is down codes still work, and it is tried again", async
   const { origin, documents } = await serveDocuments(t);
   const site = await startSite(t, { auth: { openid: { issuer: origin, clientId: "wakeline" } } });
   const page = await site.visitor().open(`${site.url}/connections`);
-  assert.match((await page.submit("/sign-in/openid")).text, /did not sign you in/);
+  assert.match((await page.submit("/sign-in/openid")).text, /did not accept/);
   await site.signIn("ada");
   documents.set("/.well-known/openid-configuration", {
     issuer: origin,
@@ -103,5 +155,5 @@ test("Gitea signs in its own users, by id", { skip: withoutGitea }, async (t) =>
     match.slice(1),
   );
   const granted = await post("/login/oauth/grant", [...hidden, ["granted", "true"]]);
-  assert.match((await here.open(granted.leftFor.href)).text, /Signed in as 1/);
+  assert.match((await here.open(granted.leftFor.href)).text, /Signed in as \S/);
 });

@@ -51,6 +51,16 @@ test("each token's scopes choose its tools, within one connection for each subje
   assert.match(refused.challenge, /error="insufficient_scope"/);
 });
 
+test("a scope that is asked for as api://app/Read is also known as Read", async (t) => {
+  const { statusOf, token } = await withIssuer(t, {
+    scopes: { "api://app/Read": "all", "desk/write": "all" },
+  });
+  const statuses = ["Read", "api://app/Read", "api://other/Read", "app", "write"].map((scp) =>
+    statusOf(token({ scope: undefined, scp })),
+  );
+  assert.deepEqual(await Promise.all(statuses), [200, 200, 403, 403, 403]);
+});
+
 test("a token that is not the issuer's, not for us or not current gets 401", async (t) => {
   const { site, seconds, claims, statusOf, token } = await withIssuer(t);
   const refused = [
@@ -119,7 +129,9 @@ test("ending the connection refuses the tokens issued until then", async (t) => 
   const { site, statusOf, token } = await withIssuer(t);
   const old = await token();
   await site.subscribe(old);
-  await (await (await site.signIn("ada")).open(`${site.url}/connections`)).submit("/connections/end");
+  await (
+    await (await (await site.signIn("ada")).open(`${site.url}/connections`)).follow("End connection")
+  ).submit("/connections/end");
   assert.equal(await statusOf(old), 401);
 
   site.clock.jump(MINUTE);

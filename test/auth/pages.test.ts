@@ -21,6 +21,40 @@ test("a code signs in once, however it is typed", async (t) => {
   }
 });
 
+test("a browser may repeat its code for a minute, but not after signing out", async (t) => {
+  const site = await startSite(t);
+  for (const then of [() => site.pass(MINUTE), (page) => page.submit("/sign-out")]) {
+    const code = site.invite("ada");
+    const form = await site.visitor().open(`${site.url}/connections`);
+    await form.submit("/sign-in", { code });
+    const again = await form.submit("/sign-in", { code });
+    assert.equal(again.status, 200);
+    await then(again);
+    assert.equal((await form.submit("/sign-in", { code })).status, 400);
+  }
+});
+
+test("the root, the endpoint and unknown paths are pages for people, and JSON for programs", async (t) => {
+  const site = await startSite(t, { publicUrl: "https://apps.example/events" });
+  const browse = (path) => site.visitor().open(site.url + path, { headers: { accept: "text/html,*/*" } });
+  for (const [path, status] of [
+    ["", 200],
+    ["/", 200],
+    ["/mcp", 401],
+  ]) {
+    const page = await browse(path);
+    assert.equal(page.status, status);
+    assert.ok(page.text.includes(`${site.url}/mcp`));
+    assert.match((await page.follow("See your connections")).text, /Sign in to see/);
+  }
+  const lost = await browse("/no/such/page");
+  assert.equal(lost.status, 404);
+  assert.match((await lost.follow("Start page")).text, /Connect an assistant/);
+  const posted = await site.send(`${site.url}/`, { method: "POST", body: "{}" });
+  assert.equal(posted.status, 404);
+  assert.ok((await posted.json()).message.includes(`${site.url}/mcp`));
+});
+
 test("of two people who race with one code, one gets in", async (t) => {
   const site = await startSite(t);
   const code = site.invite("ada");
@@ -102,7 +136,8 @@ test("forms from another site or browser change nothing, and pages cannot be fra
   for (const [page, path, fields] of [
     [await site.visitor().open(`${site.url}/connections`), "/sign-in", { code: site.invite("ada") }],
     [await visitor.open(client.authorizeUrl()), "/oauth/consent", { decision: "allow" }],
-    [list, "/connections/end", {}],
+    [await list.follow("End connection"), "/connections/end", {}],
+    [await list.follow("Change"), "/connections/change", {}],
     [list, "/sign-out", {}],
   ]) {
     assert.equal(page.headers.get("x-frame-options"), "DENY");
@@ -166,15 +201,22 @@ test("/connections shows a person their own watches and calls, and ends only the
 
   const list = (visitor) => visitor.open(`${site.url}/connections`);
   await until(async () =>
-    /ticket\.createdpriority: high, urgent.*just now.*get_invoiceok/.test((await list(ada)).text),
+    /A ticket is openedPriority: high, urgent.*Sent just now.*Get invoiceDone/.test((await list(ada)).text),
   );
-  assert.doesNotMatch((await list(bob)).text, /Helper|ticket\.created/);
+  assert.doesNotMatch((await list(bob)).text, /Helper|A ticket/);
 
   const connection = site.grants().find(({ subject }) => subject === "ada").id;
-  assert.equal((await (await list(bob)).submit("/connections/end", { connection })).status, 404);
+  for (const [link, path] of [
+    ["End connection", "/connections/end"],
+    ["Change", "/connections/change"],
+  ]) {
+    assert.equal((await (await (await list(bob)).follow(link)).submit(path, { connection })).status, 404);
+    assert.equal((await bob.open(`${site.url}${path}?connection=${connection}`)).status, 404);
+  }
+  const question = await (await list(ada)).follow("End connection");
   assert.equal((await site.rpc(access_token, "events/list")).status, 200);
   assert.match(
-    (await (await list(ada)).submit("/connections/end")).text,
+    (await question.submit("/connections/end")).text,
     /Helper was disconnected.*Nothing is connected/,
   );
   assert.equal((await site.rpc(access_token, "events/list")).status, 401);

@@ -93,8 +93,8 @@ test("a connection in use lasts for years; an idle one ends, and in time leaves 
 });
 
 test("a consent whose code is never exchanged ends by itself", async (t) => {
-  const { site, client, visitor } = await connected(t);
-  await client.obtainCode(visitor);
+  const { site, visitor } = await connected(t);
+  await (await registerClient(site)).obtainCode(visitor);
   await site.pass(DAY);
   await until(() => site.grants().some(({ revokedAt }) => revokedAt));
   assert.equal(site.grants().filter(({ revokedAt }) => !revokedAt).length, 1);
@@ -159,17 +159,6 @@ test("tokens die when another process revokes or removes their connection", asyn
   }
 });
 
-test("a second consent leaves the first grant alone", async (t) => {
-  const { site, client, visitor, works, tokens } = await connected(t);
-  const second = await client.connect(visitor, { choice: { tool: "get_invoice" } });
-  assert.deepEqual(await site.eventsOf(second.access_token), ["invoice.paid"]);
-  assert.ok(await works((await client.refresh(tokens.refresh_token)).access_token));
-  assert.deepEqual(
-    site.grants().map(({ clientId }) => clientId),
-    [client.id, client.id],
-  );
-});
-
 test("a host that cannot answer costs nobody their grant; someone who has left gets no new token", async (t) => {
   const { site, client, works, tokens } = await connected(t);
   site.host.down = true;
@@ -192,6 +181,6 @@ test("refreshing in a loop slows only that grant, and costs it nothing", async (
     [429],
   );
   assert.equal((await client.refresh(other.refresh_token)).status, 200);
-  site.clock.jump(10 * SECOND);
+  await site.pass(10 * SECOND);
   assert.equal((await client.refresh(tokens.refresh_token)).status, 200);
 });

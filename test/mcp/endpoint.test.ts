@@ -32,9 +32,59 @@ test("every method needs a credential, and other sites' pages are refused", asyn
   const from = async (origin) =>
     (await desk.as("ada").send("events/list", {}, { headers: { origin } })).status;
   assert.deepEqual(
-    [await from("https://elsewhere.example"), await from("null"), await from("http://127.0.0.1:8787")],
-    [403, 403, 200],
+    [
+      await from("https://elsewhere.example"),
+      await from("null"),
+      await from("http://127.0.0.1:8787"),
+      await from("http://localhost:6274"),
+    ],
+    [403, 403, 200, 200],
   );
+  // A site that has pointed its own name at 127.0.0.1.
+  for (const path of ["/mcp", "/oauth/register", "/oauth/token"]) {
+    const headers = { origin: "http://rebound.example:8787" };
+    const request = new Request(headers.origin + path, { method: "POST", headers, body: "{}" });
+    assert.equal((await desk.wakeline.fetch(request)).status, 403);
+  }
+});
+
+test("on a public address, another site's page gets in by its bearer token and by nothing else", async (t) => {
+  const authenticate = ({ headers }) =>
+    headers.get("cookie") || headers.get("x-user") || headers.get("authorization") === "Bearer hosts"
+      ? { subject: "ada" }
+      : undefined;
+  const desk = await openDesk(t, { publicUrl: "https://events.example", authenticate });
+  const ambient = { cookie: "session=1", "x-user": "ada" };
+  const send = (origin, authorization) =>
+    desk.as("ada").send("events/list", {}, { headers: { ...ambient, origin, authorization } });
+  assert.equal((await send("https://events.example", undefined)).status, 200);
+  for (const [authorization, status] of [
+    [undefined, 401],
+    ["Bearer wrong", 401],
+    ["Bearer hosts", 200],
+  ]) {
+    const { status: got, headers } = await send("https://client.example", authorization);
+    assert.deepEqual(
+      [got, headers.get("access-control-allow-origin"), headers.get("access-control-allow-credentials")],
+      [status, "*", null],
+    );
+  }
+});
+
+test("null stands for a parameter that is left out", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const nulls = { arguments: null, maxAgeMs: null, cursor: null };
+  for (const method of ["events/list", "tools/list"]) await ada.call(method, { cursor: null });
+  const { cursor } = await ada.poll(OPENED, null, { ...nulls, maxEvents: null });
+  const { id } = await desk.subscribe(ada, nulls);
+  assert.equal((await desk.subscribe(ada)).id, id);
+  await desk.emit();
+  assert.deepEqual(await ada.rows("list_tickets", null), []);
+  const waiting = { event: OPENED, cursor, arguments: null, waitSeconds: null };
+  const { structuredContent } = await ada.call("tools/call", { name: "wait_for_events", arguments: waiting });
+  assert.equal(structuredContent.events.length, 1);
+  await assert.rejects(ada.poll(OPENED, null, { arguments: { team: null } }), { code: -32602 });
 });
 
 test("discovery and the 2025 handshake advertise events in both places, and warn that text is data", async (t) => {

@@ -12,7 +12,7 @@ export const withoutBrowser =
 export async function openPage(t, options = {}) {
   assert.ok(executablePath, "chromium is not on PATH");
   const browser = await chromium.launch({ executablePath });
-  const page = await browser.newPage(options);
+  const page = await (await browser.newContext(options)).newPage();
   const violations = [];
   page.on(
     "console",
@@ -24,4 +24,24 @@ export async function openPage(t, options = {}) {
     assert.deepEqual(violations, []);
   });
   return page;
+}
+
+/** Every answer then takes this long, though the server gets each request at once. */
+export async function slowDown(page, latency = 200) {
+  const session = await page.context().newCDPSession(page);
+  await session.send("Network.enable");
+  await session.send("Network.emulateNetworkConditions", {
+    offline: false,
+    latency,
+    downloadThroughput: -1,
+    uploadThroughput: -1,
+  });
+}
+
+/** Two clicks 120 ms apart, timed in the page, since the test's own commands wait for a navigation. */
+export function clickTwice(button) {
+  return button.evaluate((element) => {
+    element.click();
+    setTimeout(() => element.click(), 120);
+  });
 }

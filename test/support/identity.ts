@@ -71,8 +71,9 @@ export async function publishChatGptLike(site, changes = {}) {
   };
 }
 
-/** A real OpenID provider with a one-field sign-in form. `accounts` is user name → claims. */
-export async function startOpenIdProvider(t, redirectUri, accounts) {
+/** A real OpenID provider with a one-field sign-in form. `accounts` is user name → claims. `state` gets the
+ * `provider`, and while its `status` is set every request fails: with that status, or for "reset" with no answer. */
+export async function startOpenIdProvider(t, redirectUri, accounts, state = {}) {
   const { Provider } = await import("oidc-provider/lib/provider.js");
   const server = createServer();
   const issuer = await listen(t, server);
@@ -80,13 +81,19 @@ export async function startOpenIdProvider(t, redirectUri, accounts) {
   const { privateKey } = await generateKeyPair("RS256", { extractable: true });
   const provider = new Provider(issuer, {
     clients: [
-      { client_id: settings.clientId, client_secret: settings.clientSecret, redirect_uris: [redirectUri] },
+      {
+        client_id: settings.clientId,
+        client_secret: settings.clientSecret,
+        redirect_uris: [redirectUri],
+        grant_types: ["authorization_code", "refresh_token"],
+      },
     ],
     jwks: { keys: [await exportJWK(privateKey)] },
     claims: { openid: ["sub"], email: ["email", "email_verified"], profile: ["preferred_username"] },
     features: { devInteractions: { enabled: false } },
     interactions: { url: (_, { uid }) => `${issuer}/login/${uid}` },
-    ttl: { Interaction: 600, Session: 600, Grant: 600, AccessToken: 600, IdToken: 600 },
+    ttl: { Interaction: 600, Session: 600, Grant: 600, AccessToken: 600, IdToken: 600, RefreshToken: 600 },
+    rotateRefreshToken: true,
     pkce: { required: () => true },
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...accounts[sub] }) }),
   });
@@ -102,14 +109,17 @@ export async function startOpenIdProvider(t, redirectUri, accounts) {
     if (!accounts[accountId])
       return provider.interactionFinished(request, response, { error: "access_denied" });
     const grant = new provider.Grant({ accountId, clientId: settings.clientId });
-    grant.addOIDCScope("openid email profile");
+    grant.addOIDCScope("openid email profile offline_access");
     const result = { login: { accountId }, consent: { grantId: await grant.save() } };
     return provider.interactionFinished(request, response, result);
   }
 
   const protocol = provider.callback();
-  server.on("request", (request, response) =>
-    (request.url.startsWith("/login/") ? login : protocol)(request, response),
-  );
+  state.provider = provider;
+  server.on("request", (request, response) => {
+    if (state.status === "reset") return request.socket.destroy();
+    if (state.status) return response.writeHead(state.status).end();
+    return (request.url.startsWith("/login/") ? login : protocol)(request, response);
+  });
   return settings;
 }

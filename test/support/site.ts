@@ -1,13 +1,18 @@
 import assert from "node:assert/strict";
+import { createServer } from "node:http";
 import Database from "better-sqlite3";
 import { z } from "zod";
 import { Invites } from "../../src/auth/invites.ts";
+import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
 import { createWakeline } from "../../src/wakeline.ts";
+import { apiSource, startApp } from "./app-api.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
 import { tempFolder } from "./folder.ts";
+import { listen } from "./identity.ts";
 import { startReceiver } from "./receiver.ts";
+import { createDeskDatabase } from "./sql-desk.ts";
 import { createVisitor } from "./visitor.ts";
 import { until } from "./wait.ts";
 
@@ -24,8 +29,8 @@ function createHost() {
       ('ada', 'team@example.com'), ('bob', 'team@example.com')`);
   const tool = (title) => ({ description: title, scope: "everyone", run: () => [{ title }] });
   const payload = z.object({ title: z.string(), priority: z.string() });
-  const event = (tool) => ({
-    description: "It happened",
+  const event = (tool, description) => ({
+    description,
     scope: "everyone",
     tool,
     payload,
@@ -39,13 +44,20 @@ function createHost() {
       get_invoice: tool("An invoice"),
       get_payroll: { ...tool("The payroll"), offeredIf: () => false },
     },
-    events: { "ticket.created": event("get_ticket"), "invoice.paid": event("get_invoice") },
+    events: {
+      "ticket.created": event("get_ticket", "A ticket is opened"),
+      "invoice.paid": event("get_invoice", "An invoice is paid"),
+    },
   };
   return { host, source };
 }
 
 /** Wakeline in this process on a test clock, for sign-in tests. `send` reaches it through `fetch(request)`. */
-export async function startSite(t, options = {}, proxy = (url, init) => new Request(url, init)) {
+export async function startSite(
+  t,
+  { openSource, ...options } = {},
+  proxy = (url, init) => new Request(url, init),
+) {
   const { host, source } = createHost();
   const [clock, dataDir, receiver] = [createTestClock(), tempFolder(), await startReceiver(t)];
   const log = [];
@@ -57,7 +69,7 @@ export async function startSite(t, options = {}, proxy = (url, init) => new Requ
 
   async function start(changes = {}) {
     const all = { name: "Acme Desk", publicUrl: PUBLIC_URL, resolver, ...options, ...changes };
-    wakeline = createWakeline({ ...all, source, dataDir, clock, logger, webhooks });
+    wakeline = createWakeline({ ...all, source: openSource?.() ?? source, dataDir, clock, logger, webhooks });
     site.url = all.publicUrl;
     await wakeline.start();
   }
@@ -77,6 +89,9 @@ export async function startSite(t, options = {}, proxy = (url, init) => new Requ
     clock,
     dataDir,
     log,
+    receiver,
+    mcp,
+    wakeline: () => wakeline,
     /** A second handle on the store, as a command would have. */
     store: undefined,
     send,
@@ -130,4 +145,24 @@ export async function startSite(t, options = {}, proxy = (url, init) => new Requ
     await wakeline.stop();
   });
   return site;
+}
+
+/** The same on a loopback port, for a browser. `optionsFor` gets its URL. */
+export async function serveSite(t, optionsFor = async (_url) => ({}), start = startSite) {
+  const server = createServer();
+  const publicUrl = await listen(t, server);
+  const site = await start(t, { publicUrl, ...(await optionsFor(publicUrl)) });
+  server.on("request", site.nodeHandler);
+  return site;
+}
+
+/** A site whose app has an API, with users 1 and 2 and no token linked. `edit` can change the source's config. */
+export async function startApiSite(t, { edit = (_config) => {}, ...options } = {}) {
+  const db = createDeskDatabase();
+  const app = await startApp(t, db);
+  const config = apiSource(db.name, app.url);
+  edit(config);
+  const site = await startSite(t, { ...options, openSource: () => createSqlSource(config) });
+  t.after(() => db.close());
+  return Object.assign(site, { db, app, config });
 }

@@ -9,7 +9,11 @@ export function createVisitor(send, home) {
   async function open(url, init = {}) {
     const cookie = Array.from(cookies, (pair) => pair.join("=")).join("; ");
     const response = await send(url, { ...init, redirect: "manual", headers: { cookie, ...init.headers } });
-    for (const line of response.headers.getSetCookie()) cookies.set(...line.split(/[=;]/, 2));
+    for (const line of response.headers.getSetCookie()) {
+      const [name, value] = line.split(/[=;]/, 2);
+      if (value === "") cookies.delete(name);
+      else cookies.set(name, value);
+    }
     const location = response.headers.get("location");
     const source = await response.text();
     if (location?.startsWith(`${home}/`)) return open(location);
@@ -20,13 +24,21 @@ export function createVisitor(send, home) {
       leftFor: location ? new URL(location, url) : undefined,
       source,
       text: decode(source.replace(/<style>.*<\/style>|<[^>]*>/gs, "").replace(/\s+/g, " ")),
+      /** Follows the first link with this text. */
+      follow(words) {
+        const link = [...source.matchAll(/<a [^>]*href="([^"]*)"[^>]*>([^<]*)/g)].find(
+          (match) => match[2] === words,
+        );
+        assert.ok(link, `no link "${words}"`);
+        return open(new URL(decode(link[1]), url).href);
+      },
       submit: (path, fields = {}, headers = {}) => submit(source, path, fields, headers),
     };
   }
 
   /** Posts the first form for `path` as it stands, but for `fields`. */
   function submit(source, path, fields, headers) {
-    const form = source.split("<form").find((part) => part.includes(`action="${home}${path}"`));
+    const form = source.match(/<form.*?<\/form>/gs)?.find((part) => part.includes(`action="${home}${path}"`));
     assert.ok(form, `no form for ${path} in: ${source.split("</style>").at(-1)}`);
     const body = new URLSearchParams();
     const inputs = /<input type="(hidden|checkbox)" name="(\w+)" value="([^"]*)"( checked)?/g;

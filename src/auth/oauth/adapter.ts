@@ -5,6 +5,7 @@ import { Provider } from "oidc-provider/lib/provider.js";
 import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
 import type { Connections } from "../connections.ts";
 import type { Clients } from "./clients.ts";
+import { connectionIdOf } from "./grants.ts";
 import { SCOPE } from "./metadata.ts";
 import type { Tokens } from "./tokens.ts";
 
@@ -39,7 +40,8 @@ export function createAdapters(storage: Storage): AdapterFactory {
     RefreshToken: tokenAdapter("RefreshToken", storage),
     Grant: grantAdapter(storage),
     Client: {
-      find: (id) => storage.clients.find(id, Provider.ctx?.oidc.params?.client_assertion !== undefined),
+      find: (id) =>
+        storage.clients.find(id, Provider.ctx?.oidc.params?.client_assertion as string | undefined),
     },
     // Strangers can make these two, so they stay off the disk.
     Interaction: memoryAdapter(),
@@ -67,15 +69,23 @@ function tokenAdapter(kind: TokenKind, { tokens, clients }: Storage): Partial<Ad
       // Two exchanges of one code can both have found it unspent.
       if (!tokens.spend(token)) throw new InvalidGrant("code already used");
     },
-    destroy: async (token) => (kind === "RefreshToken" ? tokens.endGrant(token) : tokens.remove(token)),
+    async destroy(token) {
+      if (kind === "RefreshToken") tokens.endGrant(token, { isReplay: isReplay() });
+      else tokens.remove(token);
+    },
   };
 }
 
-/** A grant is its connection, so ending either ends both. */
+/** oidc-provider ends a grant for two reasons: its client asked, or a spent code or token came back. */
+function isReplay(): boolean {
+  return Provider.ctx?.oidc.route !== "revocation";
+}
+
+/** A grant has no record of its own. It is whatever its connection is now. */
 function grantAdapter({ connections, resource }: Storage): Partial<Adapter> {
   return {
     async find(id) {
-      const connection = connections.find(id);
+      const connection = connections.find(connectionIdOf(id));
       if (connection?.revokedAt !== null) return undefined;
       return {
         jti: id,
@@ -85,7 +95,9 @@ function grantAdapter({ connections, resource }: Storage): Partial<Adapter> {
         resources: { [resource]: GRANTED_SCOPES },
       };
     },
-    destroy: async (id) => void connections.revoke(id),
+    async destroy(id) {
+      if (isReplay()) connections.revoke(connectionIdOf(id));
+    },
   };
 }
 

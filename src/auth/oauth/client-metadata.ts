@@ -2,11 +2,14 @@ import { z } from "zod";
 import { firstIssue } from "../../feed/refusal.ts";
 import { OAuthError } from "./errors.ts";
 import { CLIENT_AUTH_METHODS } from "./metadata.ts";
+import { isLoopback, isSafeRedirect } from "./redirects.ts";
 
 const MAX_NAME_LENGTH = 80;
 const MAX_KEPT_BYTES = 4096;
 
 export const keySetSchema = z.object({ keys: z.array(z.looseObject({})) });
+
+export type KeySet = z.output<typeof keySetSchema>;
 
 /** What we keep of a client's description of itself (RFC 7591). The rest is ignored. */
 const clientSchema = z.object({
@@ -18,7 +21,7 @@ const clientSchema = z.object({
   redirect_uris: z
     .array(z.string())
     .overwrite((uris) => uris.filter(isSafeRedirect))
-    .min(1, "must hold an https:// address, or an http:// one on localhost, with no fragment"),
+    .min(1, "must hold an https:// address, an http:// one on localhost or an app's own, with no fragment"),
   token_endpoint_auth_method: z.enum(CLIENT_AUTH_METHODS).nullish(),
   token_endpoint_auth_methods_supported: z.array(z.string()).nullish(),
   jwks_uri: z.string().nullish(),
@@ -46,27 +49,17 @@ export function parseClient(json: unknown): ClientDescription {
 
 /** A client as oidc-provider takes it, less its id and credentials. Every client gets refresh tokens. */
 export function providerMetadata({ client_name, redirect_uris, jwks, jwks_uri }: ClientDescription) {
+  const isHttps = (uri: string): boolean => new URL(uri).protocol === "https:";
+  // Only a native client may have its own scheme, or a loopback address on any port (RFC 8252, section 7).
+  const isNative = !redirect_uris.every(isHttps);
   return {
     client_name: client_name || undefined,
-    redirect_uris,
+    // oidc-provider refuses a whole native client for one https://localhost.
+    redirect_uris: redirect_uris.filter((uri) => !(isNative && isHttps(uri) && isLoopback(new URL(uri)))),
     jwks: jwks ?? undefined,
     jwks_uri: jwks_uri ?? undefined,
     grant_types: ["authorization_code", "refresh_token"],
     response_types: ["code" as const],
-    // A native client's loopback address matches on any port (RFC 8252, section 7.3).
-    application_type: redirect_uris.some((uri) => /^http:/i.test(uri))
-      ? ("native" as const)
-      : ("web" as const),
+    application_type: isNative ? ("native" as const) : ("web" as const),
   };
-}
-
-export function isLoopback({ hostname }: URL): boolean {
-  return ["localhost", "127.0.0.1", "[::1]"].includes(hostname);
-}
-
-// MCP allows no other kind. A client that lists others beside these is left with these.
-function isSafeRedirect(uri: string): boolean {
-  if (!URL.canParse(uri) || uri.includes("#")) return false;
-  const url = new URL(uri);
-  return url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url));
 }

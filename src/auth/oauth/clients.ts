@@ -1,11 +1,11 @@
 import type { ClientMetadata } from "oidc-provider";
 import { type Clock, DAY } from "../../runtime/clock.ts";
 import type { Store } from "../../store/store.ts";
-import { type ClientDescription, keySetSchema } from "./client-metadata.ts";
+import { ClientKeys } from "./client-keys.ts";
+import type { ClientDescription } from "./client-metadata.ts";
 import { type ClientStore, createClientStore } from "./client-store.ts";
 import { DocumentClients, isDocumentUrl } from "./document-clients.ts";
-import { OAuthError } from "./errors.ts";
-import { createDocumentFetcher, type FetchDocument, type Guard } from "./fetch-document.ts";
+import { createDocumentFetcher, type Guard } from "./fetch-document.ts";
 import { RegisteredClients } from "./registered-clients.ts";
 
 // Counted from its last token, and far longer than a refresh token lasts, so no grant outlives its client.
@@ -16,24 +16,27 @@ export class Clients {
   readonly registered: RegisteredClients;
   readonly #documents: DocumentClients;
   readonly #store: ClientStore;
-  readonly #fetchDocument: FetchDocument;
+  readonly #keys: ClientKeys;
 
   constructor(store: Store, clock: Clock, guard: Guard, registrationKey: string) {
     this.#store = createClientStore(store, clock);
     this.registered = new RegisteredClients(this.#store, clock, registrationKey);
-    this.#fetchDocument = createDocumentFetcher(guard, this.#store.hasGrant);
-    this.#documents = new DocumentClients(this.#store, clock, this.#fetchDocument);
+    const fetchDocument = createDocumentFetcher(guard, this.#store.hasGrant);
+    this.#documents = new DocumentClients(this.#store, clock, fetchDocument);
+    this.#keys = new ClientKeys(clock, fetchDocument);
   }
 
-  async find(id: string, signed: boolean): Promise<ClientMetadata | undefined> {
+  /** `assertion` is the signed JWT with which this request authenticates, if it has one. */
+  async find(id: string, assertion: string | undefined): Promise<ClientMetadata | undefined> {
     const client = await this.#describe(id);
-    return client && this.#kindOf(id).metadata(id, client, signed);
-  }
-
-  async fetchKeys(id: string, url: string): Promise<object> {
-    const keys = keySetSchema.safeParse(await this.#fetchDocument(id, url));
-    if (!keys.success) throw new OAuthError(400, "invalid_client", `${url} is not a key set`);
-    return keys.data;
+    const metadata = client && this.#kindOf(id).metadata(id, client, assertion !== undefined);
+    if (!assertion || !metadata?.jwks_uri || metadata.token_endpoint_auth_method !== "private_key_jwt")
+      return metadata;
+    return {
+      ...metadata,
+      jwks_uri: undefined,
+      jwks: await this.#keys.find(id, metadata.jwks_uri, assertion),
+    };
   }
 
   /** Called whenever a client is given a code or a refresh token. */

@@ -13,9 +13,12 @@ export interface ProviderRequest {
   form?: URLSearchParams;
 }
 
-export type Exchange = (
-  request: ProviderRequest,
-) => Promise<{ response: Response; oidc?: KoaContextWithOIDC["oidc"] }>;
+export type Exchange = (request: ProviderRequest) => Promise<{
+  response: Response;
+  oidc?: KoaContextWithOIDC["oidc"];
+  /** The error that the response carries, in words. */
+  refusal?: string;
+}>;
 
 /**
  * oidc-provider is a Koa app, which wants Node's request and response. This makes a pair in memory, always
@@ -26,11 +29,13 @@ export function createExchange(provider: Provider, logger: Logger): Exchange {
   const { host, protocol, pathname } = new URL(provider.issuer);
   const contexts = new WeakMap<IncomingMessage, KoaContextWithOIDC>();
   const failures = new WeakMap<IncomingMessage, OAuthError>();
+  const refusals = new WeakMap<IncomingMessage, string>();
 
   function noteFailure(ctx: KoaContextWithOIDC, error: Error): void {
     const own = ownError(error);
     if (own) failures.set(ctx.req, own);
     else if (ctx.status >= 500) logger.error({ error: error.message }, "an OAuth request failed");
+    refusals.set(ctx.req, `${error.message}: ${(error as { error_description?: string }).error_description}`);
     const reason = own?.message ?? (error as { error_detail?: string }).error_detail;
     const cause = own?.cause === undefined ? undefined : messageOf(own.cause);
     logger.info(
@@ -81,7 +86,11 @@ export function createExchange(provider: Provider, logger: Logger): Exchange {
       ([name]) => !/^(set-cookie|content-length)$/.test(name),
     );
     const init = { status: reply.statusCode, headers: kept.map(([name, value]) => [name, String(value)]) };
-    return { response: new Response(text, init), oidc: contexts.get(request)?.oidc };
+    return {
+      response: new Response(text, init),
+      oidc: contexts.get(request)?.oidc,
+      refusal: refusals.get(request),
+    };
   };
 }
 

@@ -7,7 +7,7 @@ import {
   type GuardOptions,
   targetOf,
 } from "../../webhooks/http/address-guard.ts";
-import { OAuthError, unavailable } from "./errors.ts";
+import { OAuthError, PublisherBlocks, unavailable } from "./errors.ts";
 
 const TIMEOUT_MS = 5 * SECOND;
 const MAX_BYTES = 64 * 1024;
@@ -52,9 +52,9 @@ async function fetchDocument(url: string, guard: Guard, signal: AbortSignal): Pr
     });
     if (statusCode !== 200) {
       await body.dump({ limit: 1 });
-      throw statusCode === 404 || statusCode === 410
-        ? refused("was not found")
-        : new Error(`HTTP ${statusCode}`);
+      if (statusCode === 404 || statusCode === 410) throw refused("was not found");
+      if (statusCode === 401 || statusCode === 403) throw new PublisherBlocks(url, statusCode);
+      throw unavailable(`${url} answers with HTTP ${statusCode}`);
     }
     const chunks: Buffer[] = [];
     let size = 0;

@@ -39,12 +39,12 @@ export function scopesOf({ auth }: Settings): string[] | undefined {
 }
 
 /** What a tool's listing says that it needs. ChatGPT asks only for the scopes that tools declare. */
-export function securitySchemes({ auth }: Settings, tool: string): object[] | undefined {
+export function securitySchemes({ auth }: Settings, tool: string, writes = false): object[] | undefined {
   if (!auth.outside) return auth.oauth ? [{ type: "oauth2", scopes: [SCOPE] }] : undefined;
   const scopes = Object.entries(auth.outside.scopes);
   const narrowest =
     scopes.find(([, tools]) => tools !== "all" && tools.includes(tool)) ??
-    scopes.find(([, tools]) => tools === "all");
+    scopes.find(([, tools]) => tools === "all" && !writes);
   return [{ type: "oauth2", scopes: narrowest ? [narrowest[0]] : [] }];
 }
 
@@ -90,7 +90,7 @@ function resourceMetadata(settings: Settings): object {
 }
 
 // Written here rather than by oidc-provider, so that discovery does not load it.
-function serverMetadata({ publicUrl }: Settings): object {
+function serverMetadata({ publicUrl, auth }: Settings): object {
   return {
     issuer: publicUrl,
     authorization_endpoint: publicUrl + OAUTH_PATHS.authorization,
@@ -109,7 +109,7 @@ function serverMetadata({ publicUrl }: Settings): object {
     revocation_endpoint_auth_methods_supported: CLIENT_AUTH_METHODS,
     revocation_endpoint_auth_signing_alg_values_supported: ASSERTION_ALGORITHMS,
     authorization_response_iss_parameter_supported: true,
-    client_id_metadata_document_supported: true,
+    client_id_metadata_document_supported: auth.clientDocuments,
     request_uri_parameter_supported: false,
     subject_types_supported: ["public"],
     id_token_signing_alg_values_supported: ["RS256"],

@@ -6,6 +6,7 @@ import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";
 import { OAuthError } from "./errors.ts";
+import { connectionIdOf } from "./grants.ts";
 import { ASSERTION_ALGORITHMS, CLIENT_AUTH_METHODS, OAUTH_PATHS } from "./metadata.ts";
 import { LIFETIME_MS } from "./tokens.ts";
 
@@ -21,7 +22,7 @@ export interface ProviderOptions extends Storage {
 
 /** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
 export function createProvider(options: ProviderOptions): Provider {
-  const { issuer, resource, clients, connections, members } = options;
+  const { issuer, resource, connections, members } = options;
   const refreshes = new RateLimit(REFRESHES, options.clock);
   const off = { enabled: false };
 
@@ -64,12 +65,12 @@ export function createProvider(options: ProviderOptions): Provider {
       throw new OAuthError(429, "temporarily_unavailable", "this grant is being refreshed too often");
     },
     async findAccount(_, subject, token) {
-      const grant = token && "grantId" in token && connections.find(token.grantId ?? "");
+      const grant = token && "grantId" in token && connections.find(connectionIdOf(token.grantId ?? ""));
       if (grant && (await members.hasLeft({ ...grant, subject }))) return undefined;
       return { accountId: subject, claims: () => ({ sub: subject }) };
     },
-    fetch: async (url) =>
-      Response.json(await clients.fetchKeys(Provider.ctx?.oidc.client?.clientId ?? "", String(url))),
+    // Its own requests would pass no address guard, so we hand it clients with their keys already fetched.
+    fetch: () => Promise.reject(new Error("oidc-provider must not make requests")),
     clientBasedCORS: () => false,
     renderError(ctx, error) {
       ctx.body = error;

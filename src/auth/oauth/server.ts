@@ -5,16 +5,21 @@ import { type Clock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
 import type { Store } from "../../store/store.ts";
-import type { Connections } from "../connections.ts";
+import type { Connection, Connections, Rights } from "../connections.ts";
 import { parseClient } from "./client-metadata.ts";
 import { Clients } from "./clients.ts";
 import { isDocumentUrl } from "./document-clients.ts";
-import { OAuthError, unavailable } from "./errors.ts";
+import { BadAuthorization, OAuthError, unavailable } from "./errors.ts";
 import { createExchange, type Exchange } from "./exchange.ts";
+import { beginGrant } from "./grants.ts";
 import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
 import { createProvider } from "./provider.ts";
+import { destinationOf } from "./redirects.ts";
 import { loadServerKeys } from "./server-keys.ts";
 import type { Tokens } from "./tokens.ts";
+
+// Client libraries send these out of habit. Without `openid` they are unknown, and so ignored (RFC 6749, section 3.1).
+const OPENID_PARAMETERS = ["nonce", "max_age", "acr_values", "claims", "claims_locales", "id_token_hint"];
 
 export interface ServerParts {
   settings: Settings;
@@ -29,13 +34,15 @@ export interface ServerParts {
 
 /** A valid authorization request. Nothing is kept of it: each step of sign-in and consent presents it again. */
 export interface Authorization {
+  query: string;
+  clientId: string;
   /** Whatever the client calls itself. */
   clientName: string;
   /** The host of its metadata document, if it has one. Unlike the name, this cannot be made up. */
   publisher: string | undefined;
   returnsTo: URL;
   /** Each of these gives the response that takes the browser back to the client. */
-  allow(person: Credential, tools: string[]): Promise<Response>;
+  allow(person: Credential, rights: Rights, replaced: Connection[]): Promise<Response>;
   deny(): Promise<Response>;
 }
 
@@ -97,40 +104,43 @@ export class OAuthServer {
     return (await this.#exchange({ path: OAUTH_PATHS.jwks })).response;
   }
 
-  /** Checks an authorization request. A Response takes an error back to the client's registered address. */
-  async authorize(query: string): Promise<Authorization | Response> {
+  /** Checks an authorization request. Throws a BadAuthorization for one that its client can be told about. */
+  async authorize(query: string): Promise<Authorization> {
     const params = this.#withPlainResource(new URLSearchParams(query));
     const openid = params.get("scope")?.split(" ").includes("openid");
     // Scopes that we do not know are ignored (RFC 6749, section 3.3), and a missing one is assumed.
     params.set("scope", `${SCOPE} offline_access${openid ? " openid" : ""}`);
+    if (!openid) for (const name of OPENID_PARAMETERS) params.delete(name);
     // We always ask. Unless it is told so, oidc-provider drops offline_access.
     if (params.get("prompt") !== "none") params.set("prompt", "consent");
 
-    const { response, oidc } = await this.#exchange({ path: `${OAUTH_PATHS.authorization}?${params}` });
+    const { response, oidc, refusal } = await this.#exchange({
+      path: `${OAUTH_PATHS.authorization}?${params}`,
+    });
     const interaction = oidc?.entities.Interaction;
-    if (!interaction) return forBrowser(response);
+    if (!interaction) {
+      const answer = await forBrowser(response);
+      throw new BadAuthorization(refusal, query, new URL(oidc?.params?.redirect_uri as string), answer);
+    }
     await interaction.destroy();
 
     const { clientId, clientName: ownName } = oidc.client as Client;
     const returnsTo = new URL(interaction.params.redirect_uri as string);
     const publisher = isDocumentUrl(clientId) ? new URL(clientId).host : undefined;
-    const clientName = ownName ?? publisher ?? returnsTo.host;
+    const clientName = ownName ?? publisher ?? destinationOf(returnsTo);
     return {
+      query,
+      clientId,
       clientName,
       publisher,
       returnsTo,
-      allow: ({ subject, since }, tools) => {
-        const grant = {
-          kind: "grant",
-          role: "subject",
-          subject,
-          since,
-          label: clientName,
-          clientId,
-          tools,
-        } as const;
-        const { id } = this.parts.connections.create(grant);
-        return this.#resume(interaction, { login: { accountId: subject }, consent: { grantId: id } });
+      allow: (person, rights, replaced) => {
+        const { store, connections } = this.parts;
+        const grantId = store.transaction(() => {
+          for (const { id } of replaced) connections.revoke(id);
+          return beginGrant(connections, person, { id: clientId, name: clientName }, rights);
+        });
+        return this.#resume(interaction, { login: { accountId: person.subject }, consent: { grantId } });
       },
       deny: () =>
         this.#resume(interaction, { error: "access_denied", error_description: "The person said no" }),

@@ -1,11 +1,13 @@
 import { sql } from "kysely";
 import { type Clock, DAY, HOUR, MINUTE } from "../../runtime/clock.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { Tables, TokenKind } from "../../store/migrations/005-sign-in.ts";
+import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Connection, Connections } from "../connections.ts";
+import { connectionIdOf } from "./grants.ts";
 
 type TokenRow = Tables["oauthTokens"];
 
@@ -29,6 +31,7 @@ function statements(store: Store) {
         hash: p.hash,
         kind: p.kind,
         connectionId: p.connectionId,
+        grantId: p.grantId,
         resource: p.resource,
         payload: p.payload,
         expiresAt: p.expiresAt,
@@ -37,7 +40,7 @@ function statements(store: Store) {
     find: store.prepare((db, p: Params<Pick<TokenRow, "hash" | "kind" | "resource"> & { now: number }>) =>
       db
         .selectFrom("oauthTokens")
-        .select(["connectionId", "payload", "spentAt"])
+        .select(["connectionId", "grantId", "payload", "spentAt"])
         .where("hash", "=", p.hash)
         .where("kind", "=", p.kind)
         .where("resource", "=", p.resource)
@@ -52,6 +55,20 @@ function statements(store: Store) {
     ),
     remove: store.prepare((db, p: Params<{ hash: string }>) =>
       db.deleteFrom("oauthTokens").where("hash", "=", p.hash),
+    ),
+    removeGrant: store.prepare((db, p: Params<{ connectionId: string; grantId: string }>) =>
+      db
+        .deleteFrom("oauthTokens")
+        .where("connectionId", "=", p.connectionId)
+        .where("grantId", "=", p.grantId),
+    ),
+    anyLive: store.prepare((db, p: Params<{ connectionId: string; now: number }>) =>
+      db
+        .selectFrom("oauthTokens")
+        .select("hash")
+        .where("connectionId", "=", p.connectionId)
+        .where("spentAt", "is", null)
+        .where("expiresAt", ">", p.now),
     ),
     removeAll: store.prepare((db, p: Params<{ connectionId: string }>) =>
       db.deleteFrom("oauthTokens").where("connectionId", "=", p.connectionId),
@@ -96,8 +113,9 @@ export class Tokens {
     return connection;
   }
 
-  async save(kind: TokenKind, token: string, connectionId: string, payload: object): Promise<void> {
-    const row = { hash: digest(token), kind, connectionId, resource: this.resource };
+  async save(kind: TokenKind, token: string, grantId: string, payload: object): Promise<void> {
+    const connectionId = connectionIdOf(grantId);
+    const row = { hash: digest(token), kind, connectionId, grantId, resource: this.resource };
     const expiresAt = this.clock.now() + LIFETIME_MS[kind];
     await this.store.commit(() =>
       this.#sql.insert.run({ ...row, payload: JSON.stringify(payload), expiresAt }),
@@ -122,10 +140,19 @@ export class Tokens {
     this.#sql.remove.run({ hash: digest(token) });
   }
 
-  /** One transaction, so that a revocation that fails still finds its token when it is sent again. */
-  endGrant(refreshToken: string): void {
-    const connection = this.#findLive("RefreshToken", refreshToken)?.connection;
-    if (connection) this.connections.revoke(connection.id);
+  /**
+   * Signs one install out, and ends the connection with its last. A replayed token may have been stolen, and
+   * its thief's webhooks look like any other, so that ends the connection at once.
+   */
+  endGrant(refreshToken: string, { isReplay }: { isReplay: boolean }): void {
+    const row = this.#findLive("RefreshToken", refreshToken)?.row;
+    if (!row) return;
+    // One transaction, so that a revocation that fails still finds its token when it is sent again.
+    this.store.transaction(() => {
+      this.#sql.removeGrant.run(row);
+      if (isReplay || !this.#sql.anyLive.get({ ...row, now: this.clock.now() }))
+        this.connections.revoke(row.connectionId);
+    });
   }
 
   #findLive(kind: TokenKind, token: string) {
@@ -140,7 +167,7 @@ export class Tokens {
   }
 
   #endLapsedGrants(now: number): number {
-    // A grant is made a moment before its code is.
+    // A connection is made a moment before its code is.
     const lapsed = this.#sql.lapsedGrants.all({ now, madeBefore: now - MINUTE });
     for (const { id } of lapsed) this.connections.revoke(id);
     return lapsed.length;
