@@ -1,4 +1,5 @@
 import type { BuildOptions, Plugin } from "esbuild";
+import { presetFiles } from "../../src/config/preset-files.ts";
 
 export const FOR_NODE = {
   bundle: true,
@@ -13,5 +14,14 @@ export function embedWorker(code: string, requireFrom: string): Plugin {
   return {
     name: "embed-worker",
     setup: (bundle) => bundle.onLoad({ filter: /[\\/]worker-script\.ts$/ }, () => ({ contents })),
+  };
+}
+
+/** Puts the text of src/presets in place of the module that reads it. */
+export function embedPresets(): Plugin {
+  const contents = `export const presetFiles = () => (${JSON.stringify(presetFiles())});`;
+  return {
+    name: "embed-presets",
+    setup: (bundle) => bundle.onLoad({ filter: /[\\/]preset-files\.ts$/ }, () => ({ contents })),
   };
 }

@@ -6,7 +6,7 @@ import { gzipSync } from "node:zlib";
 import Database from "better-sqlite3";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedWorker, FOR_NODE } from "./common.ts";
+import { embedPresets, embedWorker, FOR_NODE } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 
 export const ONE_FILE = "dist/wakeline.cjs";
@@ -47,7 +47,7 @@ export async function buildOneFile(): Promise<void> {
       EMBEDDED_ADDON: JSON.stringify(gzipSync(addon).toString("base64")),
       EMBEDDED_ADDON_HASH: JSON.stringify(createHash("sha256").update(addon).digest("hex").slice(0, 16)),
     },
-    plugins: [embedAddon, embedWorker(await bundleWorker([]), "process.execPath")],
+    plugins: [embedAddon, embedPresets(), embedWorker(await bundleWorker([]), "process.execPath")],
     metafile: true,
     write: false,
   });

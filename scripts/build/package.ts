@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedWorker, FOR_NODE } from "./common.ts";
+import { embedPresets, embedWorker, FOR_NODE } from "./common.ts";
 
 const FOLDER = "dist/lib";
 
@@ -19,7 +19,7 @@ export async function buildPackage(): Promise<void> {
     packages: "external",
     // Without chunks, the packages behind a lazy import would all be loaded at start.
     splitting: true,
-    plugins: [embedWorker(await bundleWorker(["better-sqlite3"]), "import.meta.url")],
+    plugins: [embedPresets(), embedWorker(await bundleWorker(["better-sqlite3"]), "import.meta.url")],
   });
   writeTypes();
 }

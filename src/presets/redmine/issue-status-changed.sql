@@ -1,0 +1,25 @@
+-- Redmine writes each change into the issue's journal, which says who made it, and keeps it when it is undone.
+SELECT
+  detail.id AS detailId,
+  issue.id AS issueId,
+  project.id AS projectId,
+  project.identifier AS project,
+  tracker.name AS tracker,
+  issue.subject AS title,
+  status.name AS status,
+  previous.name AS previousStatus,
+  status.is_closed AS isClosed,
+  journal.user_id AS actorId,
+  nullif(trim(concat(actor.firstname, ' ', actor.lastname)), '') AS changedBy
+FROM journal_details AS detail
+JOIN journals AS journal ON journal.id = detail.journal_id
+JOIN issues AS issue ON issue.id = journal.journalized_id
+JOIN projects AS project ON project.id = issue.project_id
+LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
+-- A detail's values are text, as concat() makes of an id on every database.
+LEFT JOIN issue_statuses AS status ON concat(status.id) = detail.value
+LEFT JOIN issue_statuses AS previous ON concat(previous.id) = detail.old_value
+LEFT JOIN users AS actor ON actor.id = journal.user_id
+WHERE detail.property = 'attr' AND detail.prop_key = 'status_id' AND journal.journalized_type = 'Issue'
+  -- Making a note private afterwards also hides the changes that were saved with it.
+  AND NOT journal.private_notes
