@@ -26,7 +26,7 @@ export interface AccountSecret {
   renewal?: { refreshToken: string; renewAt: number; expiresAt: number | null };
 }
 
-/** Trades a refresh token for a new secret, or for nothing once it is dead. Throws Unanswered if it cannot tell. */
+/** Trades a refresh token for a new secret, or for nothing if it is refused. Throws Unanswered if it cannot tell. */
 export type Renew = (refreshToken: string) => Promise<AccountSecret | undefined>;
 
 /** An app that is being set up or upgraded can refuse every token for a while, so a refused one is tried again. */
@@ -36,7 +36,6 @@ const TRUST_SUBJECT_MS = MINUTE;
 const MAX_TOKEN_LENGTH = 4096;
 /** Per person, so that a provider in trouble is not asked at every event. */
 const RENEWALS = { burst: 3, perSecond: 1 / 10 };
-const REFUSED = "the app refuses a linked token; that person's events wait";
 
 function statements(store: Store) {
   type Key = { subject: string };
@@ -54,10 +53,10 @@ function statements(store: Store) {
       db.updateTable("accounts").set({ refusedAt: p.refusedAt }).where("subject", "=", p.subject),
     ),
     // Only if they have not linked another, or unlinked, since `old` was read.
-    reseal: store.prepare((db, p: Params<Key & Pick<AccountRow, "sealed" | "refusedAt"> & { old: Buffer }>) =>
+    reseal: store.prepare((db, p: Params<Key & Pick<AccountRow, "sealed"> & { old: Buffer }>) =>
       db
         .updateTable("accounts")
-        .set({ sealed: p.sealed, refusedAt: p.refusedAt })
+        .set({ sealed: p.sealed, refusedAt: null })
         .where("subject", "=", p.subject)
         .where("sealed", "=", p.old),
     ),
@@ -80,7 +79,7 @@ export class Accounts implements Logins {
   readonly #sql: ReturnType<typeof statements>;
   readonly #verifying = new Map<string, Promise<void>>();
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
-  readonly #renewing = new Map<string, Promise<void>>();
+  readonly #renewing = new Map<string, Promise<boolean>>();
   readonly #renewals: RateLimit;
   #renew: Renew | undefined;
 
@@ -102,6 +101,11 @@ export class Accounts implements Logins {
       if (suspendedAt === null && refusedAt === null)
         await this.#renewIfDue(subject).catch(ifUnanswered(undefined));
     }
+  }
+
+  /** Waits for the renewals under way, whose old refresh tokens may be spent already. */
+  async settle(): Promise<void> {
+    await Promise.allSettled(this.#renewing.values());
   }
 
   /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws Unanswered if the app does not say. */
@@ -176,7 +180,7 @@ export class Accounts implements Logins {
   }
 
   async #verify(login: Login): Promise<void> {
-    const { clock, logger, linkUrl } = this.parts;
+    const { clock, linkUrl } = this.parts;
     const { subject, token } = login;
     const isAlive = (await this.#whoami(login))?.subject === subject;
     if (token === undefined) {
@@ -185,58 +189,63 @@ export class Accounts implements Logins {
       throw new Unanswered(`the app does not take source.api.headers for the subject "${subject}"`);
     }
     // One from a provider can die early, and its successor is what counts.
-    if (!isAlive && this.#tokenOf(subject) === token) await this.#renewNow(subject);
-    const current = this.#tokenOf(subject);
+    if (!isAlive && this.#secretFor(subject)?.token === token) await this.#renewNow(subject);
+    const current = this.#secretFor(subject)?.token;
     if (current === undefined) throw new NotLinked("missing", linkUrl);
     const works =
       current === token ? isAlive : (await this.#whoami({ subject, token: current }))?.subject === subject;
-    const row = this.#sql.find.get({ subject });
-    // They may have linked another meanwhile.
-    if (row && this.#secretOf(row)?.token === current && !(works && row.refusedAt === null)) {
-      this.#sql.setRefused.run({ subject, refusedAt: works ? null : clock.now() });
-      if (row.refusedAt === null) logger.warn({ subject }, REFUSED);
-    }
+    this.#noteVerdict(subject, current, works);
     if (isAlive) return;
     throw works ? new Unanswered("the token has just been replaced") : new NotLinked("refused", linkUrl);
   }
 
-  /** While the provider is down, a token serves until it expires. */
+  /** A token that cannot be renewed serves until it expires. */
   async #renewIfDue(subject: string): Promise<void> {
     const { clock } = this.parts;
-    const row = this.#sql.find.get({ subject });
-    const renewal = row && this.#secretOf(row)?.renewal;
-    if (!renewal || renewal.renewAt > clock.now()) return;
-    await this.#renewNow(subject).catch((error) => {
-      const hasExpired = renewal.expiresAt !== null && renewal.expiresAt <= clock.now();
-      if (hasExpired || !(error instanceof Unanswered)) throw error;
-    });
+    const secret = this.#secretFor(subject);
+    if (!secret?.renewal || secret.renewal.renewAt > clock.now()) return;
+    const { expiresAt } = secret.renewal;
+    if (expiresAt === null || expiresAt > clock.now())
+      await this.#renewNow(subject).catch(ifUnanswered(false));
+    else if (!(await this.#renewNow(subject))) this.#noteVerdict(subject, secret.token, false);
   }
 
-  /** One at a time for each person, since a refresh token may work only once. */
-  #renewNow(subject: string): Promise<void> {
+  /** One at a time for each person, since a refresh token may work only once. False if it was refused. */
+  #renewNow(subject: string): Promise<boolean> {
     const renewing =
       this.#renewing.get(subject) ?? this.#exchange(subject).finally(() => this.#renewing.delete(subject));
     this.#renewing.set(subject, renewing);
     return renewing;
   }
 
-  async #exchange(subject: string): Promise<void> {
-    const { cipher, clock, logger } = this.parts;
+  async #exchange(subject: string): Promise<boolean> {
+    const { cipher } = this.parts;
     const row = this.#sql.find.get({ subject });
     const secret = row && this.#secretOf(row);
-    if (!row || !secret?.renewal) return;
+    if (!row || !secret?.renewal) return false;
     if (!this.#renew)
       throw new Unanswered("the token is due for renewal, which a server with auth.openid.isApp does");
     if (!this.#renewals.take(subject)) throw new Unanswered("the token could not be renewed a moment ago");
     const renewed = await this.#renew(secret.renewal.refreshToken);
-    const sealed = cipher.seal(subject, JSON.stringify(renewed ?? { token: secret.token }));
-    this.#sql.reseal.run({ subject, sealed, old: row.sealed, refusedAt: renewed ? null : clock.now() });
-    if (!renewed) logger.warn({ subject }, REFUSED);
+    // A refused one is kept: the fault may be in our own client secret, and be mended.
+    if (!renewed) return false;
+    this.#sql.reseal.run({ subject, sealed: cipher.seal(subject, JSON.stringify(renewed)), old: row.sealed });
+    return true;
   }
 
-  #tokenOf(subject: string): string | undefined {
+  /** Records whether the app takes a token, unless another has been linked or renewed meanwhile. */
+  #noteVerdict(subject: string, token: string, works: boolean): void {
+    const { clock, logger } = this.parts;
     const row = this.#sql.find.get({ subject });
-    return row && this.#secretOf(row)?.token;
+    if (!row || this.#secretOf(row)?.token !== token || (works && row.refusedAt === null)) return;
+    this.#sql.setRefused.run({ subject, refusedAt: works ? null : clock.now() });
+    if (row.refusedAt === null)
+      logger.warn({ subject }, "the app refuses a linked token; that person's events wait");
+  }
+
+  #secretFor(subject: string): AccountSecret | undefined {
+    const row = this.#sql.find.get({ subject });
+    return row && this.#secretOf(row);
   }
 
   async #whoami(login: Login): Promise<Identity | undefined> {

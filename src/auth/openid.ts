@@ -69,14 +69,15 @@ export class OpenId {
     return { claims: { ...claims, email_verified: undefined, ...userInfo } };
   }
 
-  /** A new token for the app, or nothing if the grant has ended there. */
+  /** A new token for the app, or nothing if the provider refuses. */
   async renew(refreshToken: string): Promise<AccountSecret | undefined> {
     try {
       const provider = this.#provider ?? (await this.#discover());
       return this.#secretOf(await client.refreshTokenGrant(provider, refreshToken), refreshToken);
     } catch (error) {
-      const { reason } = this.explain(error);
-      if (reason === "invalid_grant") return undefined;
+      const { kind, reason } = this.explain(error);
+      // Not only invalid_grant: Gitea calls an expired refresh token unauthorized_client.
+      if (kind !== "down" && error instanceof client.ResponseBodyError) return undefined;
       throw new Unanswered(`the OpenID provider did not renew a token: ${reason}`);
     }
   }

@@ -54,7 +54,9 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
   const identity = await accounts.identify(token);
   if (!identity) {
     const advice = api.takesBasic ? "It takes user:password, on one line." : "It takes the token alone.";
-    throw new UsageError(`The app does not accept that token. ${advice}`);
+    throw new UsageError(
+      `The app does not accept that token. ${advice} ${api.settings.tokenHelp ?? ""}`.trim(),
+    );
   }
   const subject = inert(identity.subject);
   const member = await members.find(identity.subject);

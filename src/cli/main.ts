@@ -2,6 +2,7 @@
 import { Command } from "commander";
 import { UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
+import { accountsCommand } from "./accounts.ts";
 import { backupCommand, restoreCommand } from "./backup.ts";
 import { checkCommand } from "./check.ts";
 import { demoCommand } from "./demo.ts";
@@ -26,6 +27,7 @@ const program = new Command("wakeline")
   .addCommand(checkCommand())
   .addCommand(serveCommand())
   .addCommand(keysCommand())
+  .addCommand(accountsCommand())
   .addCommand(inviteCommand())
   .addCommand(resumeCommand())
   .addCommand(watchCommand())

@@ -43,7 +43,7 @@ export class AccountPage {
       account?.state === "linked"
         ? html`<p>Linked${account.name && html` as <bdi>${account.name}</bdi>`} ${relativeTime(account.linkedAt, clock.now())}.</p>
           <details><summary>Replace the token</summary><div class="stack narrow">${forms}</div></details>`
-        : html`${notice("warn", `${whatIsWrong(settings.name, account)} Until you link one, the events that need it wait, and your assistants cannot use it.`)}
+        : html`${notice("warn", `${whatIsWrong(settings.name, account)} Until you link one, your assistants cannot act for you there, and the events that need a token wait.`)}
           <div class="stack narrow">${forms}</div>`;
     return card(html`<h2>Your ${settings.name} account</h2>${standing}${account && remove}`);
   }

@@ -11,6 +11,7 @@ import { describe, inWords } from "./words.ts";
 export const END_PATH = `${CONNECTIONS_PATH}/end`;
 export const RIGHTS_PATH = `${CONNECTIONS_PATH}/change`;
 
+const CALL_COLUMNS = ["What", "Result", "When"];
 const RECENT = { changes: 50, reads: 10 };
 
 const RESULTS: Record<ToolCall["outcome"], [Tone, string]> = {
@@ -65,8 +66,17 @@ export class ConnectionCard {
       </div>
       ${this.#rights()}
       <div class="stack tight"><h3>Watching</h3>${table(["For", "How", "Latest"], watches, "Nothing.")}</div>
-      ${changes.length > 0 && html`<div class="stack tight"><h3>Changes made as you</h3>${table(CALL_COLUMNS, changes, "")}</div>`}
+      ${changes.length > 0 && changesTable(changes)}
       ${reads.length > 0 && html`<details><summary>What it read lately</summary>${table(CALL_COLUMNS, reads, "")}</details>`}`);
+  }
+
+  /** Someone who has just ended a misbehaving assistant needs to see what it did. */
+  renderEnded(): Content {
+    const { revokedAt } = this.connection;
+    const changes = this.#callRows(true, RECENT.changes);
+    if (revokedAt === null || changes.length === 0) return undefined;
+    return card(html`<div><h2><bdi>${nameOf(this.connection)}</bdi></h2><p class="muted">Ended ${this.#when(revokedAt)}</p></div>
+      ${changesTable(changes)}`);
   }
 
   #rights(): Html {
@@ -116,4 +126,6 @@ export class ConnectionCard {
   }
 }
 
-const CALL_COLUMNS = ["What", "Result", "When"];
+function changesTable(rows: Content[][]): Html {
+  return html`<div class="stack tight"><h3>Changes made as you</h3>${table(CALL_COLUMNS, rows, "")}</div>`;
+}

@@ -61,7 +61,11 @@ export class ConnectionsPage {
         ${endedNotice(all, visit.event.url.searchParams.get("ended"))}
         ${!isLinked && accountCard}
         ${live.length === 0 ? card([html`<p>Nothing is connected.</p>`, howToConnect(core.settings)]) : cards}
-        ${isLinked && accountCard}`,
+        ${isLinked && accountCard}
+        ${all
+          .filter((one) => !live.includes(one))
+          .map((one) => new ConnectionCard(core, visit, one).renderEnded())
+          .reverse()}`,
     });
   }
 

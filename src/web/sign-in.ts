@@ -22,8 +22,11 @@ export class SignIn {
   async show(visit: Visit): Promise<Response> {
     const { searchParams } = visit.event.url;
     const [next, news] = [ownPage(searchParams.get("next")), searchParams.get("news")];
-    // Someone who is signed in can come back here too, when linking through the provider fails.
-    return isSignInNews(news) ? this.page.tell(visit, next, news) : visit.redirect(visit.url(next));
+    // Someone who is signed in comes here too, when linking through the provider fails, or by the Back button.
+    const isOutdated = (news === "signedOut" || news === "stale") && (await this.people.at(visit));
+    return isSignInNews(news) && !isOutdated
+      ? this.page.tell(visit, next, news)
+      : visit.redirect(visit.url(next));
   }
 
   async withCode(visit: Visit): Promise<Response> {

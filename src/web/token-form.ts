@@ -17,7 +17,7 @@ export function tokenFields(product: string, api: ApiClient, { user = "", autofo
       <label for="token">Your own token for ${product}</label>
       <input type="password" id="token" name="token" required ${autofocus && !takesBasic && "autofocus"}
         autocomplete="one-time-code" aria-describedby="token-hint">
-      <p class="muted" id="token-hint">It may be called an API key or an application password. ${where}
+      <p class="muted" id="token-hint">${api.settings.tokenHelp ?? "It may be called an API key or an application password."} ${where}
         It is kept encrypted, and no assistant ever gets it.</p>
     </div>`;
 }

@@ -163,6 +163,11 @@ test("tools that write are apart and unticked, and their calls are shown however
   assert.match((await visitor.open(client.authorizeUrl())).text, /Add a note It may do this now/);
   await client.connect(visitor);
   assert.ok(!(await mayWrite()));
+  const question = await (await list(site, visitor)).follow("End connection");
+  assert.match(
+    (await question.submit("/connections/end")).text,
+    /HelperEnded just now Changes made as you.*Done/,
+  );
 });
 
 test("a key or an outside scope writes only with a tool that it names, or when told to act", async (t) => {
