@@ -18,6 +18,12 @@ export type {
   ToolContext,
 } from "./source/contract.ts";
 export { defineSource, defineTool, type EventData } from "./source/define.ts";
-export type { AppendDetection, CustomDetection, Detection, DiffDetection } from "./source/detection.ts";
+export type {
+  AppendDetection,
+  ChangeRule,
+  CustomDetection,
+  Detection,
+  DiffDetection,
+} from "./source/detection.ts";
 export { createSqlSource, type SqlSource } from "./source/sql/source.ts";
 export { createWakeline } from "./wakeline.ts";

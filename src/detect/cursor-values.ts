@@ -1,5 +1,6 @@
+// The order of the cursors of a source in code. A database orders its own.
 import { HOUR, SECOND } from "../runtime/clock.ts";
-import { areSameWidthIds, type Cursor, isOrdinal } from "../source/detection.ts";
+import type { Cursor } from "../source/detection.ts";
 
 const NUMBER = /^-?\d+(\.\d+)?$/;
 const INTEGER = /^-?\d+$/;
@@ -29,6 +30,16 @@ export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
   if (isOrdinal(a) !== isOrdinal(b)) return isOrdinal(a);
   const isOneOdd = !isOrdinal(a) && NUMBER.test(x) !== NUMBER.test(y) && !areSameWidthIds(x, y);
   return isOneOdd ? NUMBER.test(x) : x > y;
+}
+
+/** Whether a cursor is a number or a time, rather than text of some other kind. */
+function isOrdinal(cursor: Cursor): boolean {
+  return typeof cursor === "number" || /^\d{4}-\d\d-\d\d/.test(cursor);
+}
+
+/** Whether two cursors could be ids of one fixed width, such as "1009" and "100a", which sort as text. */
+function areSameWidthIds(a: string, b: string): boolean {
+  return a.length === b.length && /^[a-z\d]+$/i.test(a + b);
 }
 
 // One column may hold times both with a T and with a space.

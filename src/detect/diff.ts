@@ -1,112 +1,80 @@
 import { toJson } from "../runtime/json.ts";
-import { routingColumns, scopeEntries } from "../source/catalog.ts";
+import { type EventKind, routingColumns, scopeEntries } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
-import type { ChangeRule, DiffDetection } from "../source/detection.ts";
+import type { ChangeRule, DiffDetection, FieldRule } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
-import { Comparison } from "./comparison.ts";
-import { type Definition, definitionOf, finishEarlier } from "./edit.ts";
-import type { Sweep } from "./sweep.ts";
+import { flatJson, type Judge } from "./judge.ts";
+import { isRespelled } from "./upgrade.ts";
 
-interface Checkpoint {
-  definition: Definition;
-  /** Set until a baseline is complete. In the first one, a row that was already recorded can still change. */
-  baseline?: "first" | "afterEdit";
-}
-
-/** Compares all of the host's rows with the snapshot, and records an event for each rule that matches. */
-export async function sweepDiff(sweep: Sweep, detection: DiffDetection): Promise<void> {
-  const { memory, logger, kind } = sweep.parts;
-  const definition = definitionOf(detection);
-  const save = (checkpoint: Checkpoint) => sweep.commit(() => memory.saveCheckpoint("diff", checkpoint));
-  const saved = memory.checkpoint<Checkpoint>("diff");
-  let baseline = saved?.baseline;
-
-  if (!saved) {
-    await sweep.forgetAll();
-    baseline = "first";
-    await save({ definition, baseline });
-  } else if (toJson(saved.definition) !== toJson(definition)) {
-    // An edit that does not even run must leave the snapshot as it is.
-    const tryEdited = () => sweep.peek(detection.read());
-    await tryEdited();
-    await finishEarlier(sweep, detection, saved.definition, {
-      lastSweep: (earlier) => compare(sweep, earlier, saved.baseline),
-      tryEdited,
-    });
-    baseline = "afterEdit";
-    await save({ definition, baseline });
-  }
-
-  const rows = await compare(sweep, detection, baseline);
-  if (!baseline) return;
-  await save({ definition });
-  logger.info({ event: kind.name, rows }, "baseline recorded");
-}
-
-async function compare(sweep: Sweep, detection: DiffDetection, baseline: Checkpoint["baseline"]) {
-  const { kind } = sweep.parts;
-  const rules = Object.entries(detection.changes);
-  const scopeColumns = scopeEntries(kind.scope).map(([, column]) => column);
-  const columns = [
+/** The columns of which a diff keeps the values: those that an event needs, and those that its rules name. */
+export function followedColumns(kind: EventKind, { changes }: DiffDetection): string[] {
+  return [
     ...new Set([
       ...Object.keys(kind.fields).filter((field) => field !== "change"),
       ...routingColumns(kind),
-      ...rules.flatMap(([, rule]) => (typeof rule === "string" ? [] : [rule.field])),
+      ...Object.values(changes).flatMap((rule) => (typeof rule === "string" ? [] : [rule.field])),
     ]),
   ];
-  const eventsWhere = (matches: (rule: ChangeRule) => boolean): Row[] =>
-    rules.filter(([, rule]) => matches(rule)).map(([change]) => ({ change }));
-  const added = eventsWhere((rule) => !baseline && rule === "added");
-  const removed = eventsWhere((rule) => !baseline && rule === "removed");
-
-  const comparison = new Comparison(sweep, detection, {
-    identify: (row, key) => ({ key: JSON.stringify(key), value: snapshotOf(row, columns) }),
-    judge(row, snapshot) {
-      if (snapshot === undefined) return { events: added };
-      const before: Row = JSON.parse(snapshot);
-      const after: Row = JSON.parse(snapshotOf(row, columns));
-      // A column that the snapshot did not follow until now has no past to differ from.
-      const differs = (column: string) =>
-        column in before && column in after && textOf(before[column]) !== textOf(after[column]);
-      const is = (side: Row, field: string, wanted: unknown) =>
-        wanted === undefined ||
-        isValue(side[field], wanted) ||
-        isValue(detection.convert?.(side)[field], wanted);
-      const fires = (rule: ChangeRule) =>
-        typeof rule !== "string" &&
-        differs(rule.field) &&
-        is(before, rule.field, rule.from) &&
-        is(after, rule.field, rule.to);
-      return {
-        events: baseline === "afterEdit" ? [] : eventsWhere(fires),
-        moved: scopeColumns.some(differs),
-      };
-    },
-  });
-
-  let count = 0;
-  for await (const rows of sweep.steps(detection.read())) {
-    await comparison.take(rows);
-    count += rows.length;
-  }
-  await comparison.dropAbsent(({ key, value }) => ({
-    row: JSON.parse(value),
-    key: JSON.parse(key),
-    events: removed,
-  }));
-  return count;
 }
 
-function snapshotOf(row: Row, columns: string[]): string {
-  const kept: Row = {};
-  let isPlain = true;
-  for (const column of columns) {
-    const value = row[column] ?? null;
-    kept[column] = value;
-    if (typeof value === "bigint" || (typeof value === "object" && value !== null)) isPlain = false;
+/** A diff makes one event for each of its rules that a row's difference matches. */
+export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
+  const columns = followedColumns(kind, detection);
+  const scopeColumns = scopeEntries(kind.scope).map(([, column]) => column);
+  const eventsWhere = (matches: (rule: ChangeRule) => boolean): Row[] =>
+    Object.entries(detection.changes).flatMap(([change, rule]) => (matches(rule) ? { change } : []));
+
+  function isAmong(row: Row, field: string, wanted: FieldRule["to"]): boolean {
+    const spellings = [row[field], detection.convert?.(row)[field]];
+    return [wanted].flat().some((one) => spellings.some((value) => isValue(value, one)));
   }
-  // A replacer triples the cost, and this runs for every row of every sweep.
-  return isPlain ? JSON.stringify(kept) : toJson(kept);
+
+  // A list names one state, so a change within it neither enters nor leaves that state.
+  function isMatch({ field, from, to }: FieldRule, before: Row, after: Row): boolean {
+    const hasLeft =
+      from === undefined ? to === undefined || !isAmong(before, field, to) : isAmong(before, field, from);
+    const hasCome =
+      to === undefined ? from === undefined || !isAmong(after, field, from) : isAmong(after, field, to);
+    return hasLeft && hasCome;
+  }
+
+  function onArrival(row: Row): Row[] {
+    return eventsWhere((rule) => {
+      if (typeof rule === "string") return rule === "added";
+      if (!rule.orAdded) return false;
+      return rule.to === undefined ? row[rule.field] !== null : isAmong(row, rule.field, rule.to);
+    });
+  }
+
+  return {
+    identityOf: (_row, key) => JSON.stringify(key),
+    valueOf(row) {
+      const kept: Row = {};
+      for (const column of columns) kept[column] = row[column] ?? null;
+      return flatJson(kept);
+    },
+    judge({ value, before: stored, hadLeft, baseline }) {
+      const isSilent = baseline === "first" || baseline === "afterEdit";
+      if (stored === undefined)
+        return { events: isSilent ? [] : onArrival(JSON.parse(value)), hasMoved: false };
+      const [before, after]: [Row, Row] = [JSON.parse(stored), JSON.parse(value)];
+      // A column that the snapshot did not follow until now has no past to differ from.
+      const differs = (column: string): boolean =>
+        column in before &&
+        column in after &&
+        textOf(before[column]) !== textOf(after[column]) &&
+        !(baseline === "upgrade" && isRespelled(before[column], after[column]));
+      const hasMoved = scopeColumns.some(differs);
+      if (baseline === "afterEdit") return { events: [], hasMoved };
+      const events = eventsWhere(
+        (rule) => typeof rule !== "string" && differs(rule.field) && isMatch(rule, before, after),
+      );
+      // Where no rule explains how a row that came back differs, its key was given to another row.
+      const replaces = hadLeft && events.length === 0 && columns.some(differs);
+      return { events: replaces ? onArrival(after) : events, hasMoved, replaces };
+    },
+    onRemoval: eventsWhere((rule) => rule === "removed"),
+  };
 }
 
 function textOf(value: unknown): string | null {

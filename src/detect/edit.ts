@@ -1,25 +1,13 @@
 import { messageOf } from "../runtime/errors.ts";
-import { type AppendDetection, type DiffDetection, keyColumns } from "../source/detection.ts";
+import type { Definition } from "./checkpoint.ts";
 import { CommitFailure, type Sweep } from "./sweep.ts";
-
-/** What a checkpoint is good for. When this changes, the rows that were seen mean something else. */
-export interface Definition {
-  version?: string;
-  key: readonly string[];
-  cursor?: string;
-}
-
-export function definitionOf(detection: AppendDetection | DiffDetection): Definition {
-  const cursor = detection.mode === "append" ? detection.cursor : undefined;
-  return { version: detection.version, key: keyColumns(detection), cursor };
-}
 
 /**
  * After an edit, gives the earlier definition its last sweep. Says whether that could be done. It is given up
  * only if it fails twice while the edited one runs, so that a passing fault does not cost the changes that are due.
  */
 export async function finishEarlier<Detection>(
-  { parts: { logger, kind, signal } }: Sweep,
+  { logger, kind, signal }: Sweep,
   detection: { earlier?(version: string): Detection },
   { version }: Definition,
   steps: { lastSweep(earlier: Detection): Promise<unknown>; tryEdited(): Promise<unknown> },

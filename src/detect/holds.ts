@@ -33,6 +33,20 @@ type Named = { name: string };
 /** `burst`: more than `holdOver` came in a minute. `surfaced`: many rows appeared far behind an append's cursor. */
 export type HoldReason = Tables["heldBatches"]["reason"];
 
+/**
+ * Who found an event. Each finder's events are counted and decided on together. A `recheck` follows a comparison:
+ * what it finds counts toward that one's flood, and is decided with the next comparison's.
+ */
+export type Finder = Tables["heldBatches"]["finder"];
+
+export interface Origin {
+  finder: Finder;
+  /** Its row appeared far behind the cursor. */
+  isSurfaced?: boolean;
+  /** When its values were read, if that was before this sweep. */
+  foundAt?: number | null;
+}
+
 /** What is held of one event type. */
 export interface Hold {
   name: string;
@@ -45,10 +59,15 @@ export interface Hold {
 
 function statements(store: Store) {
   return {
-    open: store.prepare((db, p: Params<Named & { reason: HoldReason; now: number }>) =>
-      db
-        .insertInto("heldBatches")
-        .values({ name: p.name, state: "counting", reason: p.reason, since: p.now, count: 0 }),
+    open: store.prepare((db, p: Params<Named & { finder: Finder; reason: HoldReason; now: number }>) =>
+      db.insertInto("heldBatches").values({
+        name: p.name,
+        state: "counting",
+        finder: p.finder,
+        reason: p.reason,
+        since: p.now,
+        count: 0,
+      }),
     ),
     batches: store.prepare((db, p: Params<Named & { state: State }>) =>
       db.selectFrom("heldBatches").selectAll().where("state", "=", p.state).where("name", "=", p.name),
@@ -71,6 +90,13 @@ function statements(store: Store) {
     ),
     setState: store.prepare((db, p: Params<{ id: number; state: State }>) =>
       db.updateTable("heldBatches").set({ state: p.state }).where("id", "=", p.id),
+    ),
+    passOn: store.prepare((db, p: Params<{ id: number }>) =>
+      db.updateTable("heldBatches").set({ finder: "comparison" }).where("id", "=", p.id),
+    ),
+    counting: store.prepare((db) => db.selectFrom("heldBatches").selectAll().where("state", "=", "counting")),
+    hold: store.prepare((db, p: Params<{ id: number; reason: HoldReason }>) =>
+      db.updateTable("heldBatches").set({ state: "held", reason: p.reason }).where("id", "=", p.id),
     ),
     setCount: store.prepare((db, p: Params<{ id: number; count: number }>) =>
       db.updateTable("heldBatches").set({ count: p.count }).where("id", "=", p.id),
@@ -147,50 +173,62 @@ export class Holds {
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
-  add(kind: EventKind, event: NewEvent, row: Row, reason: HoldReason = "burst"): void {
+  add(kind: EventKind, event: NewEvent, row: Row, { finder, isSurfaced, foundAt }: Origin): void {
     const { coalescer, clock } = this.parts;
-    if (reason === "burst" && kind.holdOver === undefined) return void coalescer.add(kind, event, row);
+    if (!isSurfaced && kind.holdOver === undefined)
+      return void coalescer.add(kind, { ...event, foundAt }, row);
     const [{ name }, now] = [kind, clock.now()];
-    const batch = this.#sql.batches.all({ name, state: "counting" }).find((open) => open.reason === reason);
-    const batchId = batch?.id ?? Number(this.#sql.open.run({ name, reason, now }).lastInsertRowid);
+    const reason = isSurfaced ? "surfaced" : "burst";
+    const batch = this.#counting(name, finder).find((open) => open.reason === reason);
+    const batchId = batch?.id ?? Number(this.#sql.open.run({ name, finder, reason, now }).lastInsertRowid);
     const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
     this.#sql.add.run({
       batchId,
-      event: toJson({ ...event, foundAt: event.foundAt ?? now }),
+      event: toJson({ ...event, foundAt: foundAt ?? now }),
       foldBy: toJson(foldBy),
     });
     this.#sql.setCount.run({ id: batchId, count: (batch?.count ?? 0) + 1 });
   }
 
-  /** Whether any events wait for `decide`. */
-  isCounting({ name }: EventKind): boolean {
-    return this.#sql.batches.get({ name, state: "counting" }) !== undefined;
+  /** Whether any of a finder's events wait for `decide`. */
+  isCounting({ name }: EventKind, finder: Finder): boolean {
+    return this.#counting(name, finder).length > 0;
   }
 
   /**
    * Inside a transaction, once a sweep or a push is complete: releases or holds what it set aside. `spanMs` is the
    * time over which those events may have happened, which is long after Wakeline was stopped.
    */
-  decide(kind: EventKind, spanMs = 0): void {
-    const { name, holdOver } = kind;
-    const batches = this.#sql.batches.all({ name, state: "counting" });
-    const surfaced = batches.find(({ reason }) => reason === "surfaced");
-    const flood = surfaced && surfaced.count > (holdOver ?? MOST_SURFACED) ? surfaced : undefined;
-    const others = batches.filter((batch) => batch !== flood);
-    const perMinute = others.reduce((sum, { count }) => sum + count, 0) / Math.max(1, spanMs / MINUTE);
+  decide({ name, holdOver }: EventKind, finder: Finder, spanMs = 0): void {
+    const own = this.#counting(name, finder);
+    const rechecked = finder === "comparison" ? this.#counting(name, "recheck") : [];
+    const surfaced = [...own, ...rechecked].filter(({ reason }) => reason === "surfaced");
+    const flood = total(surfaced) > (holdOver ?? MOST_SURFACED) ? surfaced : [];
+    const [others = [], later = []] = [own, rechecked].map((batches) =>
+      batches.filter((batch) => !flood.includes(batch)),
+    );
+    const perMinute = total(others) / Math.max(1, spanMs / MINUTE);
     const isBurst =
-      holdOver !== undefined && perMinute > 0 && this.#countArrivals(name, perMinute) > holdOver;
-    if (flood) this.#hold(flood);
-    for (const batch of others) {
-      if (isBurst) this.#hold({ ...batch, reason: "burst" });
-      else this.#sql.setState.run({ id: batch.id, state: "released" });
+      holdOver !== undefined && perMinute > 0 && this.#arrive(name, perMinute) + total(later) > holdOver;
+
+    for (const batch of flood) this.#hold(batch);
+    if (isBurst) {
+      this.#arrive(name, total(later));
+      for (const batch of [...others, ...later]) this.#hold({ ...batch, reason: "burst" });
+      return;
     }
-    if (others.length > 0 && !isBurst) this.#emptyStep();
+    for (const { id } of others) this.#sql.setState.run({ id, state: "released" });
+    for (const { id } of later) this.#sql.passOn.run({ id });
+    this.#emptyStep();
   }
 
   /** In the server: carries out releases and discards, also those of other processes. */
   start(): void {
-    this.#cancelWatch = this.parts.clock.every(1, () => this.#empty());
+    const { store, catalog, clock } = this.parts;
+    // No sweep will ever decide on these, since their event type is no longer detected.
+    const stranded = this.#sql.counting.all().filter(({ name }) => !catalog.events.get(name)?.detect);
+    for (const batch of stranded) store.transaction(() => this.#hold(batch));
+    this.#cancelWatch = clock.every(1, () => this.#empty());
     this.#empty();
   }
 
@@ -199,7 +237,12 @@ export class Holds {
     this.#cancelWatch = undefined;
   }
 
-  #countArrivals(name: string, count: number): number {
+  #counting(name: string, finder: Finder) {
+    return this.#sql.batches.all({ name, state: "counting" }).filter((batch) => batch.finder === finder);
+  }
+
+  /** Counts events in, and returns how many have come within the last minute. */
+  #arrive(name: string, count: number): number {
     const second = Math.floor(this.parts.clock.now() / SECOND);
     this.#sql.forgetArrivals.run({ name, second });
     this.#sql.arrive.run({ name, second, count });
@@ -209,7 +252,7 @@ export class Holds {
   #hold({ id, name, reason, count }: { id: number; name: string; reason: HoldReason; count: number }): void {
     const { store, logger } = this.parts;
     const isFirst = this.#sql.batches.get({ name, state: "held" }) === undefined;
-    this.#sql.setState.run({ id, state: "held" });
+    this.#sql.hold.run({ id, reason });
     // A burst of pushes is many batches of one event, which must not flood the log in turn.
     if (!isFirst && count === 1) return;
     const cause =
@@ -224,7 +267,7 @@ export class Holds {
     const count = this.parts.store.transaction(() => {
       const batches = this.#sql.batches.all({ name, state: "held" });
       for (const { id } of batches) this.#sql.setState.run({ id, state });
-      return batches.reduce((sum, batch) => sum + batch.count, 0);
+      return total(batches);
     });
     this.#empty();
     return count;
@@ -260,4 +303,8 @@ export class Holds {
     }
     if (room === 0) store.afterCommit(() => setImmediate(() => this.#empty()));
   }
+}
+
+function total(batches: { count: number }[]): number {
+  return batches.reduce((sum, { count }) => sum + count, 0);
 }

@@ -1,69 +1,127 @@
 import type { Cancel, Clock } from "../runtime/clock.ts";
+import type { Account } from "./time-share.ts";
 
-/** Rest per unit of work, which keeps sweeping under a sixth of wall time however busy the host is. */
-const REST_FACTOR = 5;
+/** `background` keeps to both shares of time, `prompt` to the larger one alone, and `now` to none. */
+export type Haste = "background" | "prompt" | "now";
 
-/** Runs one event type's sweeps one at a time, and spaces out those that the host's commits ask for. */
+const HASTES: Haste[] = ["background", "prompt", "now"];
+
+/** How a run tells its pacer what its time went on. */
+export interface Pace {
+  /** Counts the time since the last call, and rests if that was too much. */
+  breathe(): Promise<void>;
+  /** Leaves the time since the last call uncounted. */
+  forgive(): void;
+}
+
+interface Request {
+  haste: Haste;
+  done: Promise<void>;
+}
+
+/** Runs one job one run at a time, as soon after each request as its shares of time allow. */
 export class Pacer {
-  #running: Promise<void> | undefined;
-  #queued: Promise<void> | undefined;
-  #cancelRest: Cancel | undefined;
-  #isWanted = false;
+  #running: Request | undefined;
+  #waiting: Request | undefined;
+  #endRest: Cancel | undefined;
   #isStopped = false;
-  // The shortest of the last three counts, so that a baseline or one hiccup does not delay the next event.
-  #durations = [0, 0, 0];
+  #costs = [0, 0, 0];
 
   constructor(
     private readonly clock: Clock,
+    private readonly accounts: { all: Account; background?: Account },
     /** Must not reject. */
-    private readonly sweep: (thorough: boolean) => Promise<void>,
+    private readonly job: (pace: Pace) => Promise<void>,
   ) {}
 
-  /** Resolves after a thorough sweep that began after this call. */
-  now(): Promise<void> {
-    if (!this.#running) return this.#run(true);
-    this.#queued ??= this.#running.then(() => {
-      this.#queued = undefined;
-      return this.#run(true);
-    });
-    return this.#queued;
+  get isIdle(): boolean {
+    return !this.#running && !this.#waiting;
   }
 
-  /** Sweeps as soon as the pace allows. */
-  soon(): void {
-    this.#isWanted = true;
-    if (!this.#running && !this.#cancelRest) void this.#run(false);
+  get isResting(): boolean {
+    return this.#endRest !== undefined;
+  }
+
+  /** Resolves after a run that began after this call. A run that is under way takes on the haste too. */
+  request(haste: Haste): Promise<void> {
+    if (!this.#waiting) {
+      // Begun a moment later, so that a source which reports a change while it is read finds a run under way.
+      const done = Promise.resolve(this.#running?.done).then(() => this.#run());
+      this.#waiting = { haste, done };
+    }
+    for (const request of [this.#running, this.#waiting]) {
+      if (!request || HASTES.indexOf(haste) <= HASTES.indexOf(request.haste)) continue;
+      request.haste = haste;
+      this.#endRest?.();
+    }
+    return this.#waiting.done;
   }
 
   async stop(): Promise<void> {
     this.#isStopped = true;
-    this.#cancelRest?.();
-    await this.#running;
+    this.#endRest?.();
+    await (this.#waiting ?? this.#running)?.done;
   }
 
-  #run(thorough: boolean): Promise<void> {
-    if (this.#isStopped) return Promise.resolve();
-    this.#cancelRest?.();
-    this.#cancelRest = undefined;
-    this.#isWanted = false;
-    const began = this.clock.now();
-    // Begun a moment later, so that a source which reports a change while it is read finds a sweep running.
-    this.#running = Promise.resolve(thorough)
-      .then(this.sweep)
-      .then(() => {
-        this.#durations = [...this.#durations.slice(1), Math.max(0, this.clock.now() - began)];
-        if (!this.#queued) this.#rest(REST_FACTOR * Math.min(...this.#durations));
-      });
-    return this.#running;
-  }
+  async #run(): Promise<void> {
+    const request = this.#waiting as Request;
+    await this.#rest(request, false);
+    [this.#running, this.#waiting] = [request, undefined];
 
-  #rest(ms: number): void {
-    this.#running = undefined;
-    const resume = (): void => {
-      this.#cancelRest = undefined;
-      if (this.#isWanted) this.soon();
+    let lap = this.#stopwatch();
+    const charged = { all: 0, background: 0 };
+    const charge = (): void => {
+      const ms = request.haste === "now" ? 0 : lap();
+      for (const share of sharesOf(request)) {
+        this.accounts[share]?.charge(ms);
+        charged[share] += ms;
+      }
     };
-    if (ms === 0 || this.#isStopped) resume();
-    else this.#cancelRest = this.clock.after(ms, resume);
+    const forgive = (): void => {
+      lap = this.#stopwatch();
+    };
+    const breathe = async (): Promise<void> => {
+      charge();
+      await this.#rest(request, true);
+      forgive();
+    };
+    if (!this.#isStopped) await this.job({ breathe, forgive });
+    charge();
+
+    // Only the middle of the last three counts, so that a baseline or one hiccup does not delay the next event.
+    this.#costs = [...this.#costs.slice(1), charged.all];
+    const excess = Math.max(0, charged.all - (this.#costs.toSorted((a, b) => a - b)[1] ?? 0));
+    this.accounts.all.charge(-excess);
+    this.accounts.background?.charge(-Math.min(excess, charged.background));
+    this.#running = undefined;
   }
+
+  async #rest(request: Request, isUnderWay: boolean): Promise<void> {
+    while (!this.#isStopped) {
+      const ms = Math.max(
+        0,
+        ...sharesOf(request).map((share) => this.accounts[share]?.waitMs(isUnderWay) ?? 0),
+      );
+      if (ms === 0) return;
+      await new Promise<void>((resolve) => {
+        const cancel = this.clock.after(ms, resolve);
+        this.#endRest = () => {
+          cancel();
+          resolve();
+        };
+      });
+      this.#endRest = undefined;
+    }
+  }
+
+  // A wall clock can jump, and the other one runs on while an embedder's clock stands still.
+  #stopwatch(): () => number {
+    const [wall, steady] = [this.clock.now(), performance.now()];
+    return () => Math.max(0, Math.min(this.clock.now() - wall, Math.ceil(performance.now() - steady)));
+  }
+}
+
+function sharesOf({ haste }: Request): ("all" | "background")[] {
+  if (haste === "now") return [];
+  return haste === "prompt" ? ["all"] : ["all", "background"];
 }

@@ -43,10 +43,10 @@ export class Pusher {
         const isRepeat =
           id !== undefined && this.#sql.claimId.run({ name, id, now: clock.now() }).changes === 0;
         if (isRepeat) duplicates++;
-        else holds.add(kind, event, data);
+        else holds.add(kind, event, data, { finder: "push" });
       }
       for (const kind of new Set(checked.map(({ kind }) => kind))) {
-        if (kind.holdOver !== undefined) holds.decide(kind);
+        if (kind.holdOver !== undefined) holds.decide(kind, "push");
       }
       return { accepted: batch.length - duplicates, duplicates };
     });

@@ -8,7 +8,7 @@ import type { Row } from "../source/contract.ts";
 import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { Holds } from "./holds.ts";
+import type { Holds, Origin } from "./holds.ts";
 
 function statements(store: Store) {
   return {
@@ -36,10 +36,10 @@ export class Recorder {
   }
 
   /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
-  record(kind: EventKind, row: Row, key?: RowKey): void {
+  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Origin): void {
     try {
       const event = shapeEvent(kind, row, key);
-      this.parts.holds.add(kind, event, row);
+      this.parts.holds.add(kind, event, row, origin);
       // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
       if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
         this.moved(kind, row, key);

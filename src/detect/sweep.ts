@@ -3,25 +3,41 @@ import { type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
-import type { Row } from "../source/contract.ts";
-import type { Rows } from "../source/detection.ts";
 import type { Store } from "../store/store.ts";
-import type { Memory } from "./memory.ts";
+import type { Finder, Holds } from "./holds.ts";
+import type { Pace } from "./pacer.ts";
 import type { Recorder } from "./recorder.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** Rows handled per turn of the event loop, and per transaction. */
 export const STEP = 1000;
 
 const PROGRESS_EVERY = 5 * SECOND;
 
+/** Finds one event type's events. */
+export interface Detector {
+  /** Finds all that is due. A thorough sweep also looks for rows that can only be the operator's concern. */
+  sweep(sweep: Sweep, isThorough: boolean): Promise<void>;
+  /** Whether `look` can be called at present, and how likely it is to find what a commit added. */
+  shortcut?(): "none" | "doubtful" | "good";
+  /** Finds the newest rows quickly. It may run while a sweep does. */
+  look?(sweep: Sweep): Promise<void>;
+}
+
 export interface SweepParts {
   store: Store;
   recorder: Recorder;
+  holds: Holds;
   clock: Clock;
   logger: Logger;
   kind: EventKind;
-  memory: Memory;
+  snapshot: Snapshot;
   signal: AbortSignal;
+  pace: Pace;
+  /** The time over which what this sweep finds may have happened. */
+  spanMs: number;
+  againAt(time: number): void;
+  onWatching(): void;
 }
 
 /** Our own file could not be written, which says nothing about the host or the query. */
@@ -29,57 +45,77 @@ export class CommitFailure extends Error {
   override name = "CommitFailure";
 }
 
-/** One sweep of one event type: how a detector reads and writes. Both throw once the sweeper has stopped. */
+/** One sweep or look of one event type: how a detector waits and writes. Both throw once the sweeper has stopped. */
 export class Sweep {
+  readonly kind: EventKind;
+  readonly snapshot: Snapshot;
+  readonly recorder: Recorder;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly signal: AbortSignal;
+  /** Asks for another sweep at that time. */
+  readonly againAt: (time: number) => void;
+  /** Says that new rows are found from now on, however long the rest of this sweep takes. */
+  readonly onWatching: () => void;
   #rowsRead = 0;
   #reportedAt: number;
 
-  constructor(readonly parts: SweepParts) {
+  constructor(private readonly parts: SweepParts) {
+    this.kind = parts.kind;
+    this.snapshot = parts.snapshot;
+    this.recorder = parts.recorder;
+    this.clock = parts.clock;
+    this.logger = parts.logger;
+    this.signal = parts.signal;
+    this.againAt = parts.againAt;
+    this.onWatching = parts.onWatching;
     this.#reportedAt = parts.clock.now();
   }
 
-  /** Whatever a reader returned, in steps that leave the endpoint time to answer. */
-  async *steps(rows: Rows): AsyncIterable<Row[]> {
-    const result = await rows;
-    for await (const page of Array.isArray(result) ? [result] : result) {
-      for (let start = 0; start < page.length; start += STEP) {
-        await this.pause();
-        const step = page.slice(start, start + STEP);
-        yield step;
-        this.#report(step.length);
-      }
-    }
-    this.parts.signal.throwIfAborted();
-  }
-
-  /** The first step alone. */
-  async peek(rows: Rows): Promise<Row[]> {
-    for await (const step of this.steps(rows)) return step;
-    return [];
-  }
-
-  async pause(): Promise<void> {
+  /** Leaves the endpoint time to answer. */
+  async nextTurn(): Promise<void> {
     await nextTurn();
-    this.parts.signal.throwIfAborted();
+    this.signal.throwIfAborted();
+  }
+
+  /** Between two reads: also rests, if this sweep has had more than its share of time. */
+  async pause(rowsRead = 0): Promise<void> {
+    this.#report(rowsRead);
+    await this.parts.pace.breathe();
+    await this.nextTurn();
+  }
+
+  /** The time since the last pause took nothing from the host, and is not to slow a baseline down. */
+  forgiveOwnTime(): void {
+    this.parts.pace.forgive();
   }
 
   async commit<Result>(work: () => Result): Promise<Result> {
-    this.parts.signal.throwIfAborted();
+    this.signal.throwIfAborted();
     return this.parts.store.commit(work).catch((cause) => {
       throw new CommitFailure(messageOf(cause), { cause });
     });
   }
 
+  isCounting(finder: Finder): boolean {
+    return this.parts.holds.isCounting(this.kind, finder);
+  }
+
+  /** Publishes or holds the events that were set aside to be counted. */
+  async decide(finder: Finder): Promise<void> {
+    const { holds, spanMs } = this.parts;
+    if (this.isCounting(finder)) await this.commit(() => holds.decide(this.kind, finder, spanMs));
+  }
+
   /** Clears whatever a detector of another mode, or a half-finished cleaning, left behind. */
   async forgetAll(): Promise<void> {
-    const { memory } = this.parts;
-    while (memory.after("", 1).length > 0) await this.commit(() => memory.forget(STEP));
+    while (!(await this.commit(() => this.snapshot.forget(STEP))));
   }
 
   #report(rows: number): void {
-    const { clock, logger, kind } = this.parts;
+    const { clock, logger, kind } = this;
     this.#rowsRead += rows;
-    if (this.#rowsRead < STEP || clock.now() - this.#reportedAt < PROGRESS_EVERY) return;
+    if (rows === 0 || this.#rowsRead < STEP || clock.now() - this.#reportedAt < PROGRESS_EVERY) return;
     this.#reportedAt = clock.now();
     logger.info({ event: kind.name, rows: this.#rowsRead }, "still reading the host's rows");
   }

@@ -160,6 +160,10 @@ function* eventProblems(type: EventType, source: Source): Iterable<string> {
     if (!fields.includes(filter)) yield `.filters: "${filter}" is not a payload field (${fields.join(", ")})`;
     if (filter === SKIP_OWN_ARGUMENT) yield `.filters: "${filter}" is a built-in argument; rename the field`;
   }
+  if (type.settleSeconds && (type.detect?.mode ?? "custom") === "custom")
+    yield ".settleSeconds: only an append or a diff can read a row again; take it out";
+  if (type.holdOver !== undefined && !(Number.isInteger(type.holdOver) && type.holdOver >= 1))
+    yield ".holdOver: give a whole number of events per minute, such as 100";
   if (type.addressee && !(source.holds && source.isMember)) {
     yield ".addressee: a source with addressees needs both isMember() and holds()";
   }

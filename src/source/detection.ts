@@ -1,4 +1,5 @@
 import type { Awaitable, Row } from "./contract.ts";
+import type { Table } from "./table.ts";
 
 /** The values of a row's key columns as exact text, in the order that the key lists them. */
 export type RowKey = string[];
@@ -9,10 +10,18 @@ export type Cursor = string | number;
 /** Rows in any order, at once or in pages. A reader that cannot finish must throw, never end early. */
 export type Rows = Awaitable<Row[]> | AsyncIterable<Row[]>;
 
-export type ChangeRule =
-  | "added"
-  | "removed"
-  | { field: string; from?: string | number | boolean | null; to?: string | number | boolean | null };
+type Scalar = string | number | boolean | null;
+
+/** A change of one column: from one of these values, to one of those. */
+export interface FieldRule {
+  field: string;
+  from?: Scalar | readonly Scalar[];
+  to?: Scalar | readonly Scalar[];
+  /** Also matches a row that is added with one of the values in `to`. */
+  orAdded?: boolean;
+}
+
+export type ChangeRule = "added" | "removed" | FieldRule;
 
 interface Locatable {
   /** The rows as they are now, one answer per key, with `undefined` for a row that is gone. */
@@ -27,12 +36,15 @@ interface RowDetection<Self> extends Locatable {
   version?: string;
   /** The detection as it was at an earlier version. It gets one last sweep, so that an edit loses nothing. */
   earlier?(version: string): Self;
+  /** The SQL source's way to have the database do the comparing. Sweeps then use it in place of `read`. */
+  table?: Table;
 }
 
 /** New rows of a growing collection. */
 export interface AppendDetection extends RowDetection<AppendDetection> {
   mode: "append";
-  cursor: string;
+  /** A column that grows with each new row. Without it, every sweep reads all rows. */
+  cursor?: string;
   /** Every row whose cursor is `from` or later; without `from`, all rows. Rows read before are recognised. */
   read(from: Cursor | undefined): Rows;
   /** The greatest cursor, if there is a row. Without it, finding the starting point reads every row. */
@@ -41,10 +53,6 @@ export interface AppendDetection extends RowDetection<AppendDetection> {
   lateSeconds?: number;
   /** Whether `read` compares times as text, blind to their zones. Every zone's present is then read again. */
   comparesText?(): Awaitable<boolean>;
-  /** Names the host's open transactions. The rows that they might hold are waited for, however long. */
-  openTransactions?(): Awaitable<string[]>;
-  /** Like `read`, with rows that are not committed yet. They are waited for, and never sent from here. */
-  readUncommitted?(from: Cursor | undefined): Rows;
 }
 
 /** Differences between the rows of one sweep and the next. */
@@ -63,16 +71,6 @@ export interface CustomDetection extends Locatable {
 }
 
 export type Detection = AppendDetection | DiffDetection | CustomDetection;
-
-/** Whether a cursor is a number or a time, rather than text of some other kind. */
-export function isOrdinal(cursor: Cursor): boolean {
-  return typeof cursor === "number" || /^\d{4}-\d\d-\d\d/.test(cursor);
-}
-
-/** Whether two cursors could be ids of one fixed width, such as "1009" and "100a", which sort as text. */
-export function areSameWidthIds(a: Cursor, b: Cursor): boolean {
-  return String(a).length === String(b).length && /^[a-z\d]+$/i.test(`${a}${b}`);
-}
 
 export function keyColumns({ key }: { key: string | readonly string[] }): readonly string[] {
   return typeof key === "string" ? [key] : key;

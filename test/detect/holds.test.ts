@@ -41,7 +41,7 @@ test("none of 3,000 rows escapes, ordinary events flow after the burst, and a re
   );
   assert.equal(rig.holds.release(NAME), 0);
   assert.equal(rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck().get(), 0);
-  assert.ok(foundAt < rig.log.get(2).recordedAt);
+  assert.equal(rig.log.get(2).foundAt, foundAt);
 });
 
 test("pushed events are counted over a minute, and a discard made while stopped is carried out at the start", async (t) => {
@@ -55,4 +55,60 @@ test("pushed events are counted over a minute, and a discard made while stopped 
   assert.deepEqual([...heard], []);
   await rig.sweeper.start();
   assert.deepEqual([[...heard], rig.take(), counts(rig)], [[NAME], [], []]);
+});
+
+test("the time that Wakeline was stopped is allowed for", async (t) => {
+  const { rig, add, source } = await begin(t, byId, 10);
+  for (const [count, sent] of [
+    [500, 500],
+    [700, 0],
+  ]) {
+    await rig.restart(source());
+    rig.clock.jump(60 * MINUTE);
+    await add(count);
+    await rig.sweeper.start();
+    assert.equal(rig.take().length, sent);
+  }
+  assert.deepEqual(counts(rig), ["700 burst"]);
+});
+
+test("a commit in the middle of a comparison is counted whole", async (t) => {
+  const { db, rig, add } = await begin(t, undefined, 100);
+  await add(9000);
+  await db.exec("ALTER TABLE items ADD done INTEGER DEFAULT 0");
+  const changes = { done: { field: "done" } };
+  const source = oneEvent(
+    db,
+    { mode: "diff", query: "SELECT * FROM items", key: "id", changes },
+    { holdOver: 100 },
+  );
+  await rig.restart(source);
+  await rig.sweep();
+  const { table } = source.events[NAME].detect;
+  const digests = table.digests.bind(table);
+  t.mock.method(
+    table,
+    "digests",
+    async function* ([first, ...rest]) {
+      yield* digests([first]);
+      await db.exec("UPDATE items SET done = 1 WHERE id < 3000 OR id = 9000");
+      yield* digests(rest);
+    },
+    { times: 1 },
+  );
+  assert.deepEqual(await rig.sweep(), []);
+  assert.deepEqual(counts(rig), ["3000 burst"]);
+});
+
+test("a stop in the middle of a burst lets none of it out", async (t) => {
+  const { rig, add, source } = await begin(t, byId, 2000);
+  await add(3000);
+  const commit = rig.store.commit.bind(rig.store);
+  t.mock.method(rig.store, "commit", (work) => commit(work).finally(() => void rig.sweeper.stop()), {
+    times: 1,
+  });
+  await rig.sweeper.sweepNow();
+  assert.ok(rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck().get() < 2000);
+  await rig.restart(source());
+  assert.deepEqual([await rig.sweep(), counts(rig)], [[], ["3000 burst"]]);
 });

@@ -9,14 +9,14 @@ import { createTestClock } from "../support/clock.ts";
 import { tempFolder } from "../support/folder.ts";
 
 /** A store and a sweeper over a source, which can be restarted with another source. Nothing is scheduled. */
-export function createRig(t, firstSource) {
-  const store = openStore(tempFolder(), { lockWaitMs: 0 });
+export function createRig(t, firstSource, dataDir = tempFolder()) {
+  const store = openStore(dataDir, { lockWaitMs: 0 });
   const clock = createTestClock();
   const log = new EventLog(store, clock);
   const logs = [];
   const note = (level) => (fields, message) => logs.push({ level, message, ...fields });
   const logger = { debug() {}, info: note("info"), warn: note("warn"), error: note("error") };
-  let taken = 0;
+  let taken = log.head;
 
   const rig = {
     store,

@@ -96,11 +96,11 @@ export function appendSuite({ type, create }: Engine) {
     await rig.settle();
     await db.exec("DELETE FROM items WHERE id > 497");
     assert.deepEqual(await rig.sweep(), []);
-    await insert(db, 498);
+    await insert(db, 498, undefined, "another");
     assert.deepEqual(ids(await rig.settle()), [498]);
     await db.exec("DELETE FROM items");
     assert.deepEqual(await rig.sweep(), []);
-    await insert(db, 1);
+    await insert(db, 1, undefined, "another");
     assert.deepEqual(ids(await rig.settle()), [1]);
   });
 
@@ -121,7 +121,7 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(await rig.settle(), []);
     await db.exec("INSERT INTO items SELECT * FROM backup");
     assert.equal((await rig.settle()).length, 0);
-    await insert(db, 301);
+    await insert(db, 301, undefined, "another");
     assert.deepEqual(ids(await rig.settle()), [301]);
   });
 
@@ -129,7 +129,7 @@ export function appendSuite({ type, create }: Engine) {
     const { db, rig } = await begin(t, byId, 500);
     await db.exec("DELETE FROM items WHERE id > 200");
     await rig.sweep();
-    await fill(db, 150, 200);
+    await db.exec(`INSERT INTO items (id, title) SELECT n + 200, 'other' FROM ${numbers(type, 150)}`);
     assert.equal((await rig.settle()).length, 150);
   });
 
@@ -146,7 +146,7 @@ export function appendSuite({ type, create }: Engine) {
     await db.exec("INSERT INTO items (id) VALUES (1)");
     await insert(db, 2, { sqlite: "n/a", postgres: "infinity", mysql: "0000-00-00" }[type]);
     await insert(db, 3);
-    assert.deepEqual(ids(await rig.settle()).sort(), [2, 3]);
+    assert.deepEqual(ids(await rig.settle()).sort(), [1, 2, 3]);
     const later = createRig(t, oneEvent(db, byTime));
     assert.deepEqual(await later.settle(), []);
     await db.exec("UPDATE items SET at = '2024-05-03 00:00:00' WHERE id = 1");
@@ -397,9 +397,6 @@ export function appendSuite({ type, create }: Engine) {
       assert.deepEqual(await rig.settle(), []);
       await slow.exec("COMMIT");
       assert.deepEqual(ids(await rig.settle()), [100]);
-      const remembered = rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck();
-      await rig.settle();
-      assert.equal(remembered.get(), 1, "the window closes once the transaction has ended");
     });
   }
 
@@ -446,7 +443,7 @@ export function appendSuite({ type, create }: Engine) {
     return;
   }
 
-  test("a transaction that has written nothing yet is waited for too", async (t) => {
+  test("a transaction that writes long after it began is caught too", async (t) => {
     const { db, rig } = await begin(t, byId);
     const slow = await db.session();
     await slow.exec("BEGIN; SELECT 1");

@@ -64,10 +64,10 @@ export function diffSuite({ type, create }: Engine) {
     const { db, rig } = await begin(t, { rows: 5000 });
     await db.exec("UPDATE items SET status = 'closed' WHERE id = 1");
     const source = oneEvent(db, diff);
-    const { detect } = source.events["item.changed"];
-    const { read } = detect;
-    detect.read = async function* () {
-      for await (const page of read()) {
+    const { table } = source.events["item.changed"].detect;
+    const read = table.read.bind(table);
+    table.read = async function* (range) {
+      for await (const page of read({ ...range, rows: 0 })) {
         yield page;
         await db.exec("DELETE FROM items WHERE id BETWEEN 2 AND 11");
       }

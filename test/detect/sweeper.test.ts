@@ -108,7 +108,8 @@ test("rows that the host soon deletes, as from a queue, are not remembered for e
     rig.clock.jump(200_000);
     await rig.sweep();
   }
-  assert.ok(rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get() < 10);
+  await clean(rig.store, rig.sweeper.cleaners, rig.clock.now() + 31 * DAY, new AbortController().signal);
+  assert.equal(rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get(), 0);
 });
 
 test("two rows with one key make no events by changing places", async (t) => {
@@ -244,10 +245,12 @@ test("sweeps run on schedule, and sweepNow waits for one that began after it", a
 });
 
 test("a host that never stops writing is swept a small share of the time, with no writes for idle sweeps", async (t) => {
-  let sweeps = 0;
+  let [sweeps, steadyMs] = [0, 0];
+  t.mock.method(performance, "now", () => steadyMs);
   const read = () => {
     sweeps++;
     rig.clock.jump(100);
+    steadyMs += 100;
     return items(3);
   };
   const source = sourceOf({ a: diff(read) });
@@ -260,7 +263,10 @@ test("a host that never stops writing is swept a small share of the time, with n
     await rig.clock.advance(20);
     await nextTurn();
   }
-  assert.ok(sweeps >= 15 && sweeps <= 25, `${sweeps} sweeps of 100 ms with 10 s between them`);
+  assert.ok(
+    sweeps >= 20 && sweeps <= 30,
+    `${sweeps} sweeps of 100 ms, ten of them on credit, with 10 s between them`,
+  );
   assert.equal(written.get(), before);
 });
 
@@ -315,8 +321,34 @@ test("a type that is no longer configured is forgotten after a week", async (t) 
     await clean(rig.store, rig.sweeper.cleaners, rig.clock.now() + days * DAY, new AbortController().signal);
     const names = (table) =>
       rig.store.db.prepare(`SELECT DISTINCT name FROM ${table} ORDER BY 1`).pluck().all().join();
-    return ["sweeps", "checkpoints", "seenRows"].map(names);
+    return [
+      names("sweeps"),
+      names("checkpoints"),
+      rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get(),
+    ];
   };
-  assert.deepEqual(await namesAfter(6), Array(3).fill("dropped,kept"));
-  assert.deepEqual(await namesAfter(8), Array(3).fill("kept"));
+  assert.deepEqual(await namesAfter(6), ["dropped,kept", "dropped,kept", 2502]);
+  assert.deepEqual(await namesAfter(8), ["kept", "kept", 2]);
+});
+
+test("an append in code holds the history of a table that was emptied and is restored", async (t) => {
+  let rows = items(500);
+  const rig = createRig(t, sourceOf({ a: append((from = 0) => rows.filter(({ id }) => id >= from)) }));
+  await rig.settle();
+  rows = [];
+  assert.deepEqual(await rig.settle(), []);
+  rows = items(501);
+  assert.deepEqual(ids(await rig.settle()), [501]);
+  assert.deepEqual(
+    rig.holds.list().map(({ reason }) => reason),
+    ["surfaced"],
+  );
+});
+
+test("an append in code needs no cursor", async (t) => {
+  const rows = items(3, 10);
+  const rig = createRig(t, sourceOf({ a: { ...append(() => rows), cursor: undefined } }));
+  assert.deepEqual(await rig.sweep(), []);
+  rows.push({ id: 1 });
+  assert.deepEqual(ids(await rig.settle()), [1]);
 });

@@ -1,3 +1,4 @@
+import { isCreationTime } from "../../operator/check/table.ts";
 import type { Column, Table } from "./tables.ts";
 
 /** A column, with the name under which it appears in payloads and tool results. */
@@ -26,7 +27,6 @@ const SECRET_WORD =
 // Such a value is unreadable, or may hold anything.
 const OPAQUE_TYPE = /blob|binary|bytea|json|hstore/i;
 
-const CREATED = /^((created|inserted)(_(at|on|time|date|unix))?|(create|creation)_(time|date)|date_created)$/;
 const TITLES = ["title", "subject", "name", "summary", "label"];
 const STATES = ["status", "state", "is_closed", "closed", "done"];
 // Wakeline gives these names a meaning of its own in a payload or a query.
@@ -66,7 +66,7 @@ function toCandidate(table: Table, noun: string): Candidate {
     table,
     fields,
     key,
-    cursor: counter ?? fields.find((field) => CREATED.test(words(field.name))),
+    cursor: counter ?? fields.find((field) => isCreationTime(words(field.name))),
     title: firstOf(TITLES),
     state: firstOf(STATES),
     leftOut: table.columns.filter((column) => !mayLeave(column)),

@@ -3,6 +3,9 @@ import type { HostAddress } from "../../source/sql/host.ts";
 import type { Candidate, Field } from "./candidates.ts";
 import type { Table } from "./tables.ts";
 
+/** More events of one type than this in a minute are an import, for a team that is small enough for one node. */
+const HOLD_OVER = 200;
+
 /** A commented config that loads as it is, and gives no person anything until its permissions are written. */
 export function draftConfig(
   address: HostAddress,
@@ -16,6 +19,7 @@ export function draftConfig(
     "//   2. Read the columns that are left. Secrets were recognised by name and type alone.",
     "//   3. Replace each query marked FILL IN.",
     "//   4. Run: wakeline check --subject ID",
+    "// When more than holdOver of an event come within a minute, they wait for `wakeline release` or `discard`.",
     ...skipped.map(([table, reason]) => `// The table ${text(table.name)} is left out: ${reason}.`),
     ...block(
       "{",
@@ -59,20 +63,18 @@ function tool(candidate: Candidate): string[] {
 
 function events(candidate: Candidate): string[] {
   const { cursor, state } = candidate;
-  const diff = (lines: string[]): string[] => [
-    "// A diff reads the whole table at each sweep. Take the slashes off the next event if you want it.",
-    ...lines.map((line) => `// ${line}`),
-  ];
-  const created = cursor
-    ? event(candidate, "created", cursor, `"cursor": "${cursor.field}",`)
-    : diff(event(candidate, "created", undefined, '"changes": { "created": "added" },'));
+  const created = event(candidate, "created", cursor, cursor ? [`"cursor": "${cursor.field}",`] : []);
   if (!state) return created;
   const rules = `"changes": { "changed": { "field": "${state.field}" }, "deleted": "removed" },`;
-  return [...created, ...diff(event(candidate, "updated", state, rules))];
+  return [
+    ...created,
+    "// A diff keeps a copy of these columns for every row. Take the slashes off the next event if you want it.",
+    ...event(candidate, "updated", state, [rules]).map((line) => `// ${line}`),
+  ];
 }
 
-function event(candidate: Candidate, verb: string, watched: Field | undefined, rule: string): string[] {
-  const { noun, table, key, title, state, cursor } = candidate;
+function event(candidate: Candidate, verb: string, watched: Field | undefined, rules: string[]): string[] {
+  const { noun, table, key, title, state } = candidate;
   const payload = [...key, title, state].filter((field) => field !== undefined);
   const columns = [...new Set(watched ? [...payload, watched] : payload)];
   const happened = verb === "created" ? "was added" : `changed its ${state?.name} or was deleted`;
@@ -80,12 +82,13 @@ function event(candidate: Candidate, verb: string, watched: Field | undefined, r
     `"description": ${text(`A row of ${table.name} ${happened}`)},`,
     `"tool": "get_${noun}",`,
     ...block('"detect": {', [
-      `"mode": "${cursor && watched === cursor ? "append" : "diff"}",`,
+      `"mode": "${verb === "created" ? "append" : "diff"}",`,
       `"query": ${text(select(table, columns))},`,
       `"key": [${key.map(({ field }) => `"${field}"`).join(", ")}],`,
-      rule,
+      ...rules,
     ]),
     `"payload": ${declare(payload)},`,
+    `"holdOver": ${HOLD_OVER},`,
     scopeRule(candidate),
   ]);
 }

@@ -1,19 +1,20 @@
-import { keyOf } from "../../detect/comparison.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
+import { keyOf } from "../../detect/judge.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { Misfit, shapeEvent } from "../../feed/shape.ts";
-import { DAY } from "../../runtime/clock.ts";
+import { DAY, isoTime } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
-import { lacksCursorIndex } from "./cursor-index.ts";
+import { checkTable } from "./table.ts";
 import { MAX_ROWS, type Reading, readSome, type Trial, tried } from "./trial.ts";
 
 const SAMPLES = 3;
 const ENOUGH_RECENT_ROWS = 100;
+const RANDOM_UUID = /^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/i;
 
 type Keyed = { row: Row; key?: RowKey };
 
@@ -36,18 +37,12 @@ export async function checkEvent(
   const findings = [
     ok("query", `Read ${isComplete ? "all " : "a sample of "}${counted(keyed.length, "row")} in ${took}.`),
   ];
-  if (sql) {
-    const plan = await tried(core, () => lacksCursorIndex(sql, kind.name, keyed.length));
-    if (plan.value)
-      findings.push(
-        hint(
-          "index",
-          "No index serves the cursor, so each sweep reads every row.",
-          "Choose an indexed column, such as the id, or index this one.",
-        ),
-      );
-    if (plan.error) findings.push(hint("index", `The host would not show its plan: ${plan.error}`));
+  const configured = sql?.events[kind.name]?.detect;
+  if (sql && configured) {
+    const table = await tried(core, () => checkTable(sql, configured, keyed.length));
+    findings.push(...(table.value ?? [hint("index", `The host would not show its plan: ${table.error}`)]));
   }
+  if (detect.mode === "append") findings.push(...cursorFindings(detect, keyed, core.clock.now()));
   const { events, misfits } = shapeAll(kind, detect, keyed);
   findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...misfits);
 
@@ -140,6 +135,25 @@ function* columnFindings(kind: EventKind, keyed: Keyed[]): Iterable<Finding> {
   }
 }
 
+function* cursorFindings({ cursor, table }: AppendDetection, keyed: Keyed[], now: number): Iterable<Finding> {
+  if (cursor === undefined) return;
+  const values = keyed.map(({ row }) => toCursor(row[cursor]));
+  const remedy = "Choose a column that grows with each new row, or no cursor.";
+  // A comparison makes up for a database's cursor. Nothing does for that of a source in code.
+  const flaw = (text: string): Finding =>
+    table
+      ? hint("cursor", `${text} New rows behind it arrive later.`, remedy)
+      : problem("cursor", `${text} New rows behind it are missed.`, remedy);
+  if (!table && values.includes(undefined))
+    yield problem("cursor", `Some rows have no ${cursor}.`, "Choose a cursor that every row has.");
+  if (values.some((value) => RANDOM_UUID.test(String(value))))
+    yield flaw(`The cursor ${cursor} holds random UUIDs.`);
+  const ahead = values.find(
+    (value) => /^\d{4}-\d\d-/.test(String(value)) && String(value) > isoTime(now + 2 * DAY),
+  );
+  if (table && ahead) yield flaw(`A row's ${cursor} is in the future: ${ahead}.`);
+}
+
 function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
   if (detect.mode === "custom") return;
   const columns = keyColumns(detect).join(", ");
@@ -150,8 +164,6 @@ function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
       `The key (${columns}) is NULL in ${counted(keyless, "row")}.`,
       "Choose a key that every row has.",
     );
-  if (detect.mode === "append" && keyed.some(({ row }) => row[detect.cursor] == null))
-    yield problem("cursor", `Some rows have no ${detect.cursor}.`, "Choose a cursor that every row has.");
 
   const seen = new Map<string, Row>();
   // A row that is merely repeated, as by a join, does no harm.

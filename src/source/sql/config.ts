@@ -40,19 +40,30 @@ const guarded = {
   offeredIf: sql.optional(),
 };
 
+const ruleValues = z.union([scalar.nullable(), z.array(scalar.nullable()).min(1)]).optional();
+
 const changeRule = z.union([
   z.enum(["added", "removed"]),
-  z.strictObject({ field: name, from: scalar.nullable().optional(), to: scalar.nullable().optional() }),
+  z.strictObject({
+    field: name,
+    from: ruleValues,
+    to: ruleValues,
+    orAdded: z.boolean().optional().describe("Also matches a row that is added in that state"),
+  }),
 ]);
+
+const cursor = name
+  .optional()
+  .describe("An indexed column that grows with each new row, where Wakeline looks first");
 
 const lateSeconds = z
   .number()
   .min(0)
   .optional()
-  .describe("How long a row may take to appear after one with a later cursor (default 300)");
+  .describe("A row that appears this long after one with a later cursor counts as old (default 300)");
 
 const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor: name, lateSeconds }),
+  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor, lateSeconds }),
   z.strictObject({ mode: z.literal("diff"), query: sql, key, changes: z.record(name, changeRule) }),
 ]);
 
@@ -147,6 +158,10 @@ export const sqliteSourceSchema = z.strictObject({ type: z.literal("sqlite"), pa
 export const serverSourceSchema = z.strictObject({
   type: z.enum(["postgres", "mysql"]),
   url: name,
+  watchCommits: z
+    .boolean()
+    .default(true)
+    .describe("Ask the server several times a second whether it has committed"),
   ...definitions,
 });
 

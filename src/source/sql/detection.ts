@@ -5,8 +5,8 @@ import { converter } from "./fields.ts";
 import type { Host, Runner } from "./host.ts";
 import { settingsIn } from "./parse.ts";
 import { Relation } from "./relation.ts";
-import { Scanner } from "./scanner.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
+import { SqlTable } from "./table.ts";
 
 type Append = Extract<DetectConfig, { mode: "append" }>;
 type Diff = Extract<DetectConfig, { mode: "diff" }>;
@@ -27,46 +27,35 @@ export function sqlDetection(context: Context, detect: DetectConfig): AppendDete
 function declaredColumns(event: EventConfig, detect: DetectConfig): string[] {
   const own =
     detect.mode === "append"
-      ? [detect.cursor]
+      ? (detect.cursor ?? [])
       : Object.values(detect.changes).flatMap((rule) => (typeof rule === "string" ? [] : [rule.field]));
   const { offeredIf: _, ...type } = event;
   // A diff fills in `change` itself, and a link or a fold may name it.
   const routing = routingColumns(type).filter((column) => detect.mode !== "diff" || column !== "change");
-  return [...new Set([...Object.keys(event.payload), ...routing, ...keyColumns(detect), ...own])];
+  return [...new Set([...Object.keys(event.payload), ...routing, ...keyColumns(detect), ...[own].flat()])];
 }
 
 function appendDetection(context: Context, detect: Append): AppendDetection {
-  const { host } = context;
   const { cursor, lateSeconds } = detect;
-  const { relation, common } = readerOf(context, detect);
-  const order = [...new Set([cursor, ...keyColumns(detect)])];
-  const scanner = new Scanner(host, relation, order, sweepRunner(context));
-  const openTransactions = host.driver.openTransactions?.bind(host.driver);
-  const runUncommitted = host.driver.runUncommitted?.bind(host.driver);
-  const uncommitted =
-    runUncommitted && new Scanner(host, relation, order, (statement) => host.send(statement, runUncommitted));
+  const { table, common } = readerOf(context, detect);
   return {
     ...common,
     mode: "append",
     cursor,
     lateSeconds,
-    read: (from) => scanner.since(from),
-    latest: () => scanner.greatest(),
-    comparesText: () => scanner.comparesText(),
-    openTransactions: openTransactions && (() => host.ask(openTransactions)),
-    readUncommitted: uncommitted && ((from) => uncommitted.since(from)),
-    earlier: (version) => appendDetection(...atVersion(context, detect, version)),
+    read: (from) => table.rows(from),
+    latest: () => table.greatestCursor(),
+    earlier: (version) => appendDetection(...atVersion(context, { ...detect, cursor: undefined }, version)),
   };
 }
 
 function diffDetection(context: Context, detect: Diff): DiffDetection {
-  const { relation, common } = readerOf(context, detect);
-  const scanner = new Scanner(context.host, relation, keyColumns(detect), sweepRunner(context));
+  const { table, common } = readerOf(context, detect);
   return {
     ...common,
     mode: "diff",
     changes: detect.changes,
-    read: () => scanner.all(),
+    read: () => table.rows(),
     earlier: (version) => diffDetection(...atVersion(context, detect, version)),
   };
 }
@@ -86,7 +75,8 @@ function sweepRunner({ host, timeZone, earlier }: Context): Runner {
   return (statement) => host.send(statement, (filled) => runInZone(filled, timeZone));
 }
 
-function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectConfig) {
+function readerOf(context: Context, detect: DetectConfig) {
+  const { host, event, timeZone, earlier } = context;
   const query = (earlier ? new Shared(host.dialect, earlier) : host).parse(detect.query);
   const key = keyColumns(detect);
   const declared = declaredColumns(event, detect);
@@ -97,13 +87,17 @@ function readerOf({ host, event, timeZone, earlier }: Context, detect: DetectCon
   const settings = settingsIn(query).map(({ name, config }) => [name, config]);
   const parameters = settings.length > 0 ? Object.fromEntries(settings) : undefined;
   const sessionZone = host.driver.runInZone && (timeZone ?? "UTC");
+  // An append knows a row that returns by all of its columns.
+  const watched = detect.mode === "diff" ? declared : undefined;
+  const table = new SqlTable({ host, relation, run: sweepRunner(context) }, { key, cursor, watched });
   const common = {
     key,
+    table,
     convert,
     // Comments and layout are not part of it, so changing them is no edit.
     version: JSON.stringify({ query: text, key, cursor, parameters, sessionZone }),
     locate: async (keys: RowKey[]) =>
       (await relation.find(key, keys, {}, "locate")).map((row) => row && convert(row)),
   };
-  return { relation, common };
+  return { table, common };
 }

@@ -14,6 +14,8 @@ export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
 
 export interface Column {
   name: string;
+  /** On a server: one of the first three, or else the server's own number for its type. */
+  type?: "integer" | "timestamp" | "timestamptz" | number;
   isBinary?: boolean;
   /** It holds text, or on SQLite it may. */
   isText?: boolean;
@@ -38,8 +40,6 @@ export interface Driver {
   run(statement: Statement, purpose: Purpose): Promise<Result>;
   /** If a query failed only because a value cannot be of its column's type: the places of those it may be. */
   badValues?(error: unknown, statement: Statement): number[];
-  openTransactions?(): Promise<string[]>;
-  runUncommitted?(statement: Statement): Promise<Result>;
   /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
   runInZone?(statement: Statement, timeZone: string | undefined): Promise<Result>;
   onChange?(wake: () => void): () => void;

@@ -49,14 +49,6 @@ export class MysqlDriver implements Driver {
     return this.#use(purpose, (connection) => execute(connection, statement));
   }
 
-  // An ordinary account may not list transactions, but it may see the rows that they have written.
-  runUncommitted(statement: Statement): Promise<Result> {
-    return this.#use("sweep", async (connection) => {
-      await connection.query("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED");
-      return execute(connection, statement);
-    });
-  }
-
   runInZone(statement: Statement, timeZone: string | undefined): Promise<Result> {
     return this.#use("sweep", async (connection) => {
       await setZone(connection, timeZone);
@@ -89,7 +81,7 @@ export class MysqlDriver implements Driver {
         connection.release();
         return result;
       } catch (error) {
-        // Never used again, so that a failed read cannot leave its isolation level or zone to the next query.
+        // Never used again, so that a failed read cannot leave its zone to the next query.
         hangUp(connection);
         throw error;
       }
@@ -176,6 +168,7 @@ function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): C
   const isString = columnType >= FIRST_STRING_TYPE;
   return {
     name,
+    type: columnType,
     isBinary: isString && characterSet === BINARY_CHARSET,
     isText: isString && characterSet !== BINARY_CHARSET,
     isFloat: columnType === FLOAT,

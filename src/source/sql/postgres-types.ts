@@ -11,6 +11,14 @@ type ArrayParser = { create(text: string, element: Parser): { parse(): unknown[]
 // Type ids, from pg_type.
 const [BOOL, BYTEA, INT8, INT2, INT4, TEXT, JSON_TEXT] = [16, 17, 20, 21, 23, 25, 114] as const;
 const [FLOAT4, FLOAT8, CHAR, VARCHAR, TIMESTAMPTZ, JSONB] = [700, 701, 1042, 1043, 1184, 3802] as const;
+const TIMESTAMP = 1114;
+const TYPE_NAMES: Record<number, Column["type"]> = {
+  [INT2]: "integer",
+  [INT4]: "integer",
+  [INT8]: "integer",
+  [TIMESTAMP]: "timestamp",
+  [TIMESTAMPTZ]: "timestamptz",
+};
 const TEXT_TYPES: number[] = [TEXT, CHAR, VARCHAR];
 /** The modifier of `char(n)` is n plus this. */
 const LENGTH_HEADER = 4;
@@ -89,6 +97,7 @@ function parseHstore(text: string): Record<string, string | null> {
 function toColumn({ name, dataTypeID, dataTypeModifier }: FieldDef): Column {
   return {
     name,
+    type: TYPE_NAMES[dataTypeID] ?? dataTypeID,
     isBinary: dataTypeID === BYTEA,
     isText: TEXT_TYPES.includes(dataTypeID),
     paddedTo: dataTypeID === CHAR && dataTypeModifier > 0 ? dataTypeModifier - LENGTH_HEADER : undefined,

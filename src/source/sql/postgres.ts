@@ -22,15 +22,6 @@ const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL stateme
 /** pg_hba.conf has no line for this way of connecting. */
 const NOT_ADMITTED = "28000";
 
-// A snapshot lists only writers older than the last commit. A transaction that has drawn an id or a time and
-// written nothing yet shows in pg_locks, which every role may read.
-const OPEN_TRANSACTIONS = `
-  SELECT pg_snapshot_xip(pg_current_snapshot())::text
-  UNION ALL SELECT transaction::text || '/prepared' FROM pg_prepared_xacts
-  UNION ALL SELECT l.pid || '/' || l.virtualxid FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-  WHERE l.locktype = 'virtualxid' AND l.granted AND l.pid <> pg_backend_pid()
-    AND a.datname = current_database() AND a.usesysid IS NOT NULL`;
-
 export class PostgresDriver implements Driver {
   readonly #pools: Pools<FallbackPool<Pool>>;
   readonly #begin: string;
@@ -72,11 +63,6 @@ export class PostgresDriver implements Driver {
     const { code = "", where = "" } = error as DatabaseError;
     const number = /^[^\n]*?portal[^\n]*?\$(\d+)/i.exec(where)?.[1];
     return code.startsWith("22") && number ? [Number(number) - 1] : [];
-  }
-
-  async openTransactions(): Promise<string[]> {
-    const { rows } = await this.run({ sql: OPEN_TRANSACTIONS, parameters: [] }, "sweep");
-    return rows.map(String);
   }
 
   close(): Promise<void> {

@@ -83,8 +83,8 @@ export class Relation {
     return columns[indexOfColumn({ columns }, name)] as Column;
   }
 
-  wrapped(rest: Fragment, values: Values): Fragment {
-    return sql`SELECT * FROM (${this.host.bind(this.query, values)}) AS q ${rest}`;
+  wrapped(rest: Fragment, values: Values, columns: Fragment = sql`*`): Fragment {
+    return sql`SELECT ${columns} FROM (${this.host.bind(this.query, values)}) AS q ${rest}`;
   }
 
   async select(rest: Fragment, values: Values, run: Runner): Promise<Result> {

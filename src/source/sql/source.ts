@@ -4,6 +4,7 @@ import { UsageError } from "../../runtime/errors.ts";
 import { parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
+import { changeWatcher } from "./commits.ts";
 import {
   type EventConfig,
   type SqlSourceConfig,
@@ -92,7 +93,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
       return ids.filter((_, index) => rows[index]);
     },
     countHeld: async (subject, scope) => scopeNamed(scope).count("id", { subject }),
-    onChange: host.driver.onChange?.bind(host.driver),
+    onChange: changeWatcher(host, config),
     query: (text, params) => host.query(text, params),
     lookUp: async (text, claim) =>
       (await membership(host, host.parse(text))(claim)) ? host.query(text, { claim }) : [],

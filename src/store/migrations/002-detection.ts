@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 export const up = `
   CREATE TABLE sweeps (
     name TEXT PRIMARY KEY,
@@ -26,8 +24,4 @@ export const up = `
 export interface Tables {
   /** How each event type's last sweep went. `error` is null after a good one. */
   sweeps: { name: string; attemptedAt: number; succeededAt: number | null; error: string | null };
-  /** Where each event type's detector stands. `state` is JSON that only that mode's detector reads. */
-  checkpoints: { name: string; mode: string; state: string };
-  /** The rows that a detector knows: a diff's snapshot, or the recent rows that an append reads again. */
-  seenRows: { id: Generated<number>; name: string; key: string; value: string };
 }

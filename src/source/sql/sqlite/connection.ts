@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import Database from "better-sqlite3";
 import type { Result, Statement } from "../driver.ts";
+import { FINGERPRINTS, sumFingerprints } from "./fingerprints.ts";
 import { QuotedViews, quotedStringIn } from "./quoted-views.ts";
 
 // While we hold a WAL file open, a host that stops cannot fold its WAL into the file, and a copy that is
@@ -87,6 +88,7 @@ export class Connection {
       timeout: lockWaitMs,
       nativeBinding,
     });
+    db.function(FINGERPRINTS, { deterministic: true, directOnly: true }, sumFingerprints);
     let openMs = 0;
     const timer = setInterval(() => {
       openMs += IDLE_MS;

@@ -1,0 +1,328 @@
+import { type Selectable, sql } from "kysely";
+import type { Position } from "../source/table.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import { CLEAN_STEP, type Cleaner } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+
+/** In place of a range's id: where a row stands that is in none. */
+export const Place = {
+  /** It was not where it was last seen, and has left unless this comparison finds it elsewhere. */
+  missing: 0,
+  /** A look found it, and no comparison has begun since. */
+  unplaced: -1,
+  /** It left with most of its table, and its removal has not been reported yet. */
+  delayed: -2,
+  /** It has left, and is remembered in case it returns. */
+  gone: -3,
+  /** Its key is NULL. */
+  unkeyed: -4,
+} as const;
+
+export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId">;
+export type StoredRange = Omit<Selectable<Tables["keyRanges"]>, "typeId">;
+
+type Named = { name: string };
+type Typed = { typeId: number };
+type Placed = Typed & { rangeId: number };
+
+const ROW = ["id", "key", "value", "rangeId", "leftAt"] as const;
+
+function statements(store: Store) {
+  return {
+    checkpoint: store.prepare((db, p: Params<Named>) =>
+      db.selectFrom("checkpoints").select(["id", "mode", "state"]).where("name", "=", p.name),
+    ),
+    saveCheckpoint: store.prepare((db, p: Params<Named & { mode: string; state: string }>) =>
+      db
+        .insertInto("checkpoints")
+        .values({ name: p.name, mode: p.mode, state: p.state })
+        .onConflict((row) => row.column("name").doUpdateSet({ mode: p.mode, state: p.state }))
+        .returning("id"),
+    ),
+    dropCheckpoint: store.prepare((db, p: Params<Named>) =>
+      db.deleteFrom("checkpoints").where("name", "=", p.name),
+    ),
+    ranges: store.prepare((db, p: Params<Typed>) =>
+      db.selectFrom("keyRanges").selectAll().where("typeId", "=", p.typeId).orderBy("position"),
+    ),
+    makeRoom: store.prepare((db, p: Params<Typed & { position: number }>) =>
+      db
+        .updateTable("keyRanges")
+        .set({ position: sql`position + 1` })
+        .where("typeId", "=", p.typeId)
+        .where("position", ">=", p.position),
+    ),
+    positionOf: store.prepare((db, p: Params<{ id: number }>) =>
+      db.selectFrom("keyRanges").select("position").where("id", "=", p.id),
+    ),
+    addRange: store.prepare(
+      (db, p: Params<Typed & { position: number; start: string | null; isBaseline: number }>) =>
+        db.insertInto("keyRanges").values({
+          typeId: p.typeId,
+          position: p.position,
+          start: p.start,
+          rows: 0,
+          isBaseline: p.isBaseline,
+        }),
+    ),
+    saveRange: store.prepare((db, p: Params<{ id: number; digest: string | null; rows: number }>) =>
+      db
+        .updateTable("keyRanges")
+        .set({ digest: p.digest, rows: p.rows, isBaseline: 0 })
+        .where("id", "=", p.id),
+    ),
+    doubtRange: store.prepare((db, p: Params<{ id: number }>) =>
+      db.updateTable("keyRanges").set({ digest: null }).where("id", "=", p.id),
+    ),
+    dropRange: store.prepare((db, p: Params<{ id: number }>) =>
+      db.deleteFrom("keyRanges").where("id", "=", p.id),
+    ),
+    dropRanges: store.prepare((db, p: Params<Typed>) =>
+      db.deleteFrom("keyRanges").where("typeId", "=", p.typeId),
+    ),
+    find: store.prepare((db, p: Params<Typed & { key: string }>) =>
+      db.selectFrom("seenRows").select(ROW).where("typeId", "=", p.typeId).where("key", "=", p.key),
+    ),
+    after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
+      db
+        .selectFrom("seenRows")
+        .select(ROW)
+        .where("typeId", "=", p.typeId)
+        .where("key", ">", p.key)
+        .orderBy("key")
+        .limit(p.limit),
+    ),
+    idsIn: store.prepare((db, p: Params<Placed & { after: number; limit: number }>) =>
+      db
+        .selectFrom("seenRows")
+        .select("id")
+        .where("typeId", "=", p.typeId)
+        .where("rangeId", "=", p.rangeId)
+        .where("id", ">", p.after)
+        .orderBy("id")
+        .limit(p.limit),
+    ),
+    missing: store.prepare((db, p: Params<Typed & { firstRangeId: number; limit: number }>) =>
+      db
+        .selectFrom("seenRows")
+        .select(ROW)
+        .where("typeId", "=", p.typeId)
+        .where("rangeId", ">=", Place.missing)
+        .where("rangeId", "<", p.firstRangeId)
+        .limit(p.limit),
+    ),
+    countMissing: store.prepare((db, p: Params<Typed & { firstRangeId: number }>) =>
+      db
+        .selectFrom("seenRows")
+        .select(db.fn.countAll<number>().as("count"))
+        .where("typeId", "=", p.typeId)
+        .where("rangeId", ">=", Place.missing)
+        .where("rangeId", "<", p.firstRangeId),
+    ),
+    delayed: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
+      db
+        .selectFrom("seenRows")
+        .select(ROW)
+        .where("typeId", "=", p.typeId)
+        .where("rangeId", "=", Place.delayed)
+        .where("leftAt", "<=", p.leftBy)
+        .limit(p.limit),
+    ),
+    add: store.prepare((db, p: Params<Placed & { key: string; value: string }>) =>
+      db.insertInto("seenRows").values({ typeId: p.typeId, key: p.key, value: p.value, rangeId: p.rangeId }),
+    ),
+    update: store.prepare((db, p: Params<{ id: number; value: string; rangeId: number }>) =>
+      db
+        .updateTable("seenRows")
+        .set({ value: p.value, rangeId: p.rangeId, leftAt: null })
+        .where("id", "=", p.id),
+    ),
+    move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
+      db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
+    ),
+    moveAll: store.prepare((db, p: Params<Placed & { to: number }>) =>
+      db
+        .updateTable("seenRows")
+        .set({ rangeId: p.to })
+        .where("typeId", "=", p.typeId)
+        .where("rangeId", "=", p.rangeId),
+    ),
+    remove: store.prepare((db, p: Params<{ id: number }>) =>
+      db.deleteFrom("seenRows").where("id", "=", p.id),
+    ),
+    rest: store.prepare((db, p: Params<Typed & { key: string; now: number }>) =>
+      db
+        .insertInto("restingRows")
+        .values({ typeId: p.typeId, key: p.key, since: p.now })
+        .onConflict((row) => row.doUpdateSet({ since: sql`min(since, excluded.since)` }))
+        .returning("since"),
+    ),
+    wake: store.prepare((db, p: Params<Typed & { key: string }>) =>
+      db.deleteFrom("restingRows").where("typeId", "=", p.typeId).where("key", "=", p.key),
+    ),
+    wakeAll: store.prepare((db, p: Params<Typed & { before: number }>) =>
+      db.deleteFrom("restingRows").where("typeId", "=", p.typeId).where("since", "<", p.before),
+    ),
+    resting: store.prepare((db, p: Params<Typed & { before: number }>) =>
+      db
+        .selectFrom("restingRows")
+        .select("key")
+        .where("typeId", "=", p.typeId)
+        .where("since", "<", p.before)
+        .limit(1),
+    ),
+  };
+}
+
+/**
+ * What one event type's detector remembers: its checkpoint, its key ranges, and the rows that it has seen in each.
+ * Nothing is cached, so a transaction that fails leaves nothing behind. Ask for the checkpoint first.
+ */
+export class Snapshot {
+  readonly #sql: ReturnType<typeof statements>;
+  #typeId = 0;
+
+  constructor(
+    store: Store,
+    private readonly name: string,
+  ) {
+    this.#sql = statements(store);
+  }
+
+  /** The checkpoint, unless it was left by a detector of another mode. */
+  checkpoint<State>(mode: string): State | undefined {
+    const row = this.#sql.checkpoint.get({ name: this.name });
+    this.#typeId = row?.id ?? 0;
+    return row?.mode === mode ? JSON.parse(row.state) : undefined;
+  }
+
+  saveCheckpoint(mode: string, state: object): void {
+    this.#typeId =
+      this.#sql.saveCheckpoint.get({ name: this.name, mode, state: JSON.stringify(state) })?.id ?? 0;
+  }
+
+  /** In key order. The first has the lowest id, so a row with a lower `rangeId` is from before `resetRanges`. */
+  ranges(): StoredRange[] {
+    return this.#sql.ranges.all({ typeId: this.#typeId });
+  }
+
+  /** Leaves one range for all keys. Every row counts as missing until it is seen there. */
+  resetRanges(isBaseline: boolean): void {
+    const typeId = this.#typeId;
+    this.#sql.dropRanges.run({ typeId });
+    this.#sql.addRange.run({ typeId, position: 0, start: null, isBaseline: Number(isBaseline) });
+  }
+
+  /** Gives a range's keys from `start` on to a new range, and returns its id. */
+  cutRange(id: number, start: Position, isBaseline: boolean): number {
+    const place = { typeId: this.#typeId, position: (this.#sql.positionOf.get({ id })?.position ?? 0) + 1 };
+    this.#sql.makeRoom.run(place);
+    return Number(
+      this.#sql.addRange.run({ ...place, start, isBaseline: Number(isBaseline) }).lastInsertRowid,
+    );
+  }
+
+  /** Gives a range's keys and rows to the one before it. */
+  joinRanges(first: StoredRange, second: StoredRange): void {
+    this.moveAll(second.id, first.id);
+    this.#sql.dropRange.run({ id: second.id });
+    this.saveRange(first.id, null, first.rows + second.rows);
+  }
+
+  /** Notes that a range has been read to its end. Without a digest, it is read again at the next comparison. */
+  saveRange(id: number, digest: string | null, rows: number): void {
+    this.#sql.saveRange.run({ id, digest, rows });
+  }
+
+  /** Notes that a range's rows are about to differ from its digest. */
+  doubtRange(id: number): void {
+    this.#sql.doubtRange.run({ id });
+  }
+
+  find(key: string): SeenRow | undefined {
+    return this.#sql.find.get({ typeId: this.#typeId, key });
+  }
+
+  /** The next rows in the order of their keys' text. */
+  after(key: string, limit: number): SeenRow[] {
+    return this.#sql.after.all({ typeId: this.#typeId, key, limit });
+  }
+
+  idsIn(rangeId: number, after: number, limit: number): number[] {
+    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId, after, limit }).map(({ id }) => id);
+  }
+
+  missing(firstRangeId: number, limit: number): SeenRow[] {
+    return this.#sql.missing.all({ typeId: this.#typeId, firstRangeId, limit });
+  }
+
+  countMissing(firstRangeId: number): number {
+    return this.#sql.countMissing.get({ typeId: this.#typeId, firstRangeId })?.count ?? 0;
+  }
+
+  delayed(leftBy: number, limit: number): SeenRow[] {
+    return this.#sql.delayed.all({ typeId: this.#typeId, leftBy, limit });
+  }
+
+  add(key: string, value: string, rangeId: number): number {
+    return Number(this.#sql.add.run({ typeId: this.#typeId, key, value, rangeId }).lastInsertRowid);
+  }
+
+  update(id: number, value: string, rangeId: number): void {
+    this.#sql.update.run({ id, value, rangeId });
+  }
+
+  move(id: number, rangeId: number, leftAt: number | null = null): void {
+    this.#sql.move.run({ id, rangeId, leftAt });
+  }
+
+  moveAll(rangeId: number, to: number): void {
+    this.#sql.moveAll.run({ typeId: this.#typeId, rangeId, to });
+  }
+
+  remove(id: number): void {
+    this.#sql.remove.run({ id });
+  }
+
+  /** Notes that a changed row is left to settle, and returns since when it has been. */
+  rest(key: string, now: number): number {
+    return this.#sql.rest.get({ typeId: this.#typeId, key, now })?.since ?? now;
+  }
+
+  endRest(key: string): void {
+    this.#sql.wake.run({ typeId: this.#typeId, key });
+  }
+
+  hasRestsFrom(before: number): boolean {
+    return this.#sql.resting.get({ typeId: this.#typeId, before }) !== undefined;
+  }
+
+  endRestsFrom(before: number): void {
+    this.#sql.wakeAll.run({ typeId: this.#typeId, before });
+  }
+
+  /** Forgets up to `limit` rows, and with the last of them all the rest. Says whether it is done. */
+  forget(limit: number): boolean {
+    // No detector takes up a snapshot that is half forgotten.
+    this.saveCheckpoint("forgotten", {});
+    const rows = this.after("", limit);
+    for (const { id } of rows) this.remove(id);
+    if (rows.length === limit) return false;
+    this.#sql.dropRanges.run({ typeId: this.#typeId });
+    this.endRestsFrom(Number.MAX_SAFE_INTEGER);
+    this.#sql.dropCheckpoint.run({ name: this.name });
+    return true;
+  }
+}
+
+/** A cleaner for the rows of every event type that left more than `keepMs` ago. */
+export function expireGoneRows(store: Store, keepMs: number): Cleaner {
+  const remove = store.prepare((db, p: Params<{ before: number }>) => {
+    const gone = db.selectFrom("seenRows").select("id").where("leftAt", "<", p.before);
+    return db
+      .deleteFrom("seenRows")
+      .where("id", "in", gone.where("rangeId", "=", Place.gone).limit(CLEAN_STEP));
+  });
+  return (now) => remove.run({ before: now - keepMs }).changes;
+}

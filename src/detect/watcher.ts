@@ -1,0 +1,225 @@
+import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { EventKind } from "../source/catalog.ts";
+import type { Detection } from "../source/detection.ts";
+import type { Store } from "../store/store.ts";
+import { sweepCustom } from "./custom.ts";
+import { RowDetector } from "./detector.ts";
+import type { Holds } from "./holds.ts";
+import type { Outcomes } from "./outcomes.ts";
+import { type Haste, type Pace, Pacer } from "./pacer.ts";
+import type { Recorder } from "./recorder.ts";
+import { Snapshot } from "./snapshot.ts";
+import { type Detector, Sweep } from "./sweep.ts";
+import type { TimeShare } from "./time-share.ts";
+
+/** Once looks find new rows, a start waits this long for the first comparison, and no longer. */
+const START_WAIT_MS = 5 * SECOND;
+
+export interface WatcherParts {
+  store: Store;
+  recorder: Recorder;
+  holds: Holds;
+  outcomes: Outcomes;
+  shares: { all: TimeShare; background: TimeShare };
+  clock: Clock;
+  logger: Logger;
+  signal: AbortSignal;
+}
+
+/** A sweep or a look, as it comes round again and again. */
+interface Job {
+  pacer: Pacer;
+  /** Whatever happened before this time has been found. */
+  coveredUntil?: number;
+  error: string | null;
+  /** Its next run is one that the schedule or a caller asked for, and so is noted even if it goes as before. */
+  isThorough: boolean;
+}
+
+/** Watches the host for one event type: decides when its detector runs, and notes how that went. */
+export class TypeWatcher {
+  readonly #snapshot: Snapshot;
+  readonly #detector: Detector;
+  readonly #sweeps: Job;
+  readonly #looks: Job | undefined;
+  readonly #hasTable: boolean;
+  #again: { at: number; cancel: Cancel } | undefined;
+  #onWatching = (): void => {};
+  #logged: string | null = null;
+  #saved: string | null | undefined;
+
+  constructor(
+    private readonly parts: WatcherParts,
+    private readonly kind: EventKind,
+    detection: Detection,
+  ) {
+    const { store, clock, shares } = parts;
+    const snapshot = new Snapshot(store, kind.name);
+    const detector: Detector =
+      detection.mode === "custom"
+        ? { sweep: (sweep) => sweepCustom(sweep, detection) }
+        : new RowDetector({ kind, snapshot, clock }, detection);
+    const table = detection.mode === "custom" ? undefined : detection.table;
+    this.#snapshot = snapshot;
+    this.#detector = detector;
+    this.#hasTable = table !== undefined;
+    const accounts = { all: shares.all.join(), background: table && shares.background.join() };
+    this.#sweeps = this.#job(accounts, (sweep, isThorough) => detector.sweep(sweep, isThorough));
+    this.#looks =
+      table?.cursor && this.#job({ all: shares.all.join() }, async (sweep) => detector.look?.(sweep));
+  }
+
+  /** Resolves once the first sweep has been attempted, or new rows are found while a long one goes on. */
+  start(): Promise<void> {
+    let cancel: Cancel | undefined;
+    return new Promise<void>((resolve) => {
+      this.#onWatching = () => {
+        cancel ??= this.parts.clock.after(START_WAIT_MS, resolve);
+      };
+      void this.#request(this.#sweeps, this.#hasTable ? "prompt" : "now").then(resolve);
+    }).finally(() => {
+      this.#onWatching = () => {};
+      cancel?.();
+    });
+  }
+
+  /** Resolves after a sweep that began after this call, whatever that costs the host. */
+  sweepNow(): Promise<void> {
+    return this.#request(this.#sweeps, "now");
+  }
+
+  /** A source in code is swept as often as the config says. A database's share of time overrides that. */
+  onSchedule(): Promise<void> {
+    return this.#request(this.#sweeps, this.#hasTable ? "background" : "now");
+  }
+
+  /** While a sweep waits for its share of time: looks for new rows, and shows that this type has not stalled. */
+  async keepAlive(): Promise<void> {
+    if (!this.#sweeps.pacer.isResting) return;
+    if (this.#looks && this.#shortcut() !== "none") await this.#request(this.#looks, "prompt");
+    else await this.#save(false);
+  }
+
+  onChange(): void {
+    const shortcut = this.#shortcut();
+    const wanted: [Job | undefined, Haste][] = [
+      [shortcut === "none" ? undefined : this.#looks, "prompt"],
+      [this.#sweeps, shortcut === "good" ? "background" : "prompt"],
+    ];
+    for (const [job, haste] of wanted) {
+      // The host has been quiet since the last run.
+      if (job?.pacer.isIdle && job.coveredUntil !== undefined && job.error === null)
+        job.coveredUntil = this.parts.clock.now();
+      void job?.pacer.request(haste);
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#again?.cancel();
+    await Promise.all([this.#sweeps.pacer.stop(), this.#looks?.pacer.stop()]);
+  }
+
+  #shortcut() {
+    // A look would fail in the same way, or work from marks that the sweep has to mend.
+    return this.#looks?.error ? "none" : (this.#detector.shortcut?.() ?? "none");
+  }
+
+  #request(job: Job, haste: Haste): Promise<void> {
+    job.isThorough = true;
+    return job.pacer.request(haste);
+  }
+
+  #job(accounts: ConstructorParameters<typeof Pacer>[1], detect: Detector["sweep"]): Job {
+    const pacer = new Pacer(this.parts.clock, accounts, (pace) => this.#run(job, pace, detect));
+    const job: Job = { pacer, error: null, isThorough: false };
+    return job;
+  }
+
+  async #run(job: Job, pace: Pace, detect: Detector["sweep"]): Promise<void> {
+    const { store, recorder, holds, outcomes, clock, logger, signal } = this.parts;
+    const { kind } = this;
+    const { isThorough } = job;
+    const began = clock.now();
+    job.isThorough = false;
+    const work = async (): Promise<void> => {
+      job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
+      const timing = {
+        pace,
+        spanMs: began - job.coveredUntil,
+        againAt: this.#againAt,
+        onWatching: this.#onWatching,
+      };
+      await detect(
+        new Sweep({
+          store,
+          recorder,
+          holds,
+          clock,
+          logger,
+          signal,
+          kind,
+          snapshot: this.#snapshot,
+          ...timing,
+        }),
+        isThorough,
+      );
+    };
+    job.error = await unlessAborted(work(), signal).then(() => null, messageOf);
+    if (signal.aborted) return;
+    if (job.error === null) {
+      job.coveredUntil = began;
+      // A sweep begins with a look of its own.
+      if (this.#looks)
+        Object.assign(this.#looks, {
+          error: null,
+          coveredUntil: Math.max(began, this.#looks.coveredUntil ?? 0),
+        });
+    }
+    // A busy host is swept many times a second, and each write here would cost a disk flush.
+    if (isThorough || this.#error() !== this.#saved) await this.#save(true);
+  }
+
+  async #save(hasRun: boolean): Promise<void> {
+    const { outcomes, logger } = this.parts;
+    const { name } = this.kind;
+    let error = this.#error();
+    try {
+      await outcomes.save(name, error, hasRun && error === null);
+      this.#saved = error;
+    } catch (failure) {
+      error ??= messageOf(failure);
+      this.#saved = undefined;
+    }
+    if (error === this.#logged) return;
+    this.#logged = error;
+    if (error === null) logger.info({ event: name }, "sweeps work again");
+    else logger.error({ event: name, error }, "cannot sweep; trying again");
+  }
+
+  #error(): string | null {
+    return this.#sweeps.error ?? this.#looks?.error ?? null;
+  }
+
+  readonly #againAt = (at: number): void => {
+    const { clock, signal } = this.parts;
+    if (signal.aborted || (this.#again && this.#again.at <= at)) return;
+    this.#again?.cancel();
+    const cancel = clock.after(Math.max(0, at - clock.now()), () => {
+      this.#again = undefined;
+      this.onChange();
+      void this.#sweeps.pacer.request("prompt");
+    });
+    this.#again = { at, cancel };
+  };
+}
+
+// A host that hangs must not hold up a stop. The sweep that is left behind ends at its next step.
+function unlessAborted(work: Promise<void>, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const abandon = (): void => resolve();
+    signal.addEventListener("abort", abandon);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abandon));
+  });
+}

@@ -1,0 +1,166 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import fc from "fast-check";
+import { createSqlSource } from "../../src/source/sql/source.ts";
+import type { Engine } from "../support/databases.ts";
+import { createRig } from "./rig.ts";
+
+const step = fc.oneof(
+  {
+    weight: 4,
+    arbitrary: fc.record({ is: fc.constant("insert"), count: fc.constantFrom(1, 2, 20, 260, 2300) }),
+  },
+  {
+    weight: 5,
+    arbitrary: fc.record({
+      is: fc.constantFrom("toggle", "toggle", "delete", "begin", "commit"),
+      row: fc.nat(),
+    }),
+  },
+  {
+    weight: 4,
+    arbitrary: fc.record({ is: fc.constantFrom("sweep", "wait", "kill", "kill"), writes: fc.nat(12) }),
+  },
+  {
+    weight: 1,
+    arbitrary: fc.record({ is: fc.constantFrom("restart", "edit", "reload"), writes: fc.nat(12) }),
+  },
+);
+
+function sourceOf(db, edits: number) {
+  const event = (via, where, detect, more = {}) => ({
+    description: "x",
+    tool: "read",
+    scope: "everyone",
+    payload: { id: "integer", via: "string" },
+    detect: {
+      query: `SELECT id, mark, ${via === "diff" ? "closed, " : ""}'${via}' AS via FROM items WHERE ${where} AND ${edits} >= 0`,
+      key: "id",
+      ...detect,
+    },
+    ...more,
+  });
+  const changes = {
+    added: "added",
+    removed: "removed",
+    closed: { field: "closed", to: true },
+    reopened: { field: "closed", from: true },
+  };
+  const events = {
+    byId: event("id", "1 = 1", { mode: "append", cursor: "id" }),
+    byRandom: event("random", "1 = 1", { mode: "append", key: ["mark", "id"], cursor: "mark" }),
+    onceClosed: event("closed", "closed = 1", { mode: "append" }),
+    byDiff: event("diff", "1 = 1", { mode: "diff", changes }, { holdOver: 1000 }),
+  };
+  return createSqlSource({ ...db.address, events }, { hostTools: true });
+}
+
+/** What is due, from the states of the table at each sweep. A state is a Map of id → closed. */
+class Model {
+  #swept = new Map<number, boolean>();
+  readonly #everClosed = new Set<number>();
+
+  dueAt(rows: Map<number, boolean>): string[] {
+    const due = [...this.#swept.keys()].filter((id) => !rows.has(id)).map((id) => `diff ${id} removed`);
+    for (const [id, closed] of rows) {
+      if (!this.#swept.has(id)) due.push(`id ${id}`, `random ${id}`, `diff ${id} added`);
+      else if (this.#swept.get(id) !== closed) due.push(`diff ${id} ${closed ? "closed" : "reopened"}`);
+      if (closed && !this.#everClosed.has(id)) due.push(`closed ${id}`);
+      if (closed) this.#everClosed.add(id);
+    }
+    this.#swept = new Map(rows);
+    return due.sort();
+  }
+}
+
+export function modelSuite({ type, create }: Engine) {
+  async function follow(steps, run) {
+    const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, mark INTEGER, closed INTEGER);
+      CREATE INDEX byMark ON items (mark, id); ${type === "sqlite" ? "PRAGMA synchronous = OFF" : ""}`;
+    const db = await create(run, schema);
+    const slow = await db.session();
+    const [rows, model] = [new Map<number, boolean>(), new Model()];
+    let [lastId, edits, pending] = [0, 0, undefined];
+    const rig = createRig(run, sourceOf(db, edits));
+    rig.store.db.pragma("synchronous = OFF");
+    const insertOf = (added) =>
+      `INSERT INTO items VALUES ${added.map((id) => `(${id}, ${(id * 7919) % 1009}, ${rows.get(id) ? 1 : 0})`)}`;
+
+    /** Stops the sweeper as a crash would, after so many transactions. */
+    async function kill(writes) {
+      const commit = rig.store.commit.bind(rig.store);
+      rig.store.commit = (work) => {
+        if (writes-- > 0) return commit(work);
+        void rig.sweeper.stop();
+        return Promise.reject(new Error("killed"));
+      };
+      await rig.sweeper.sweepNow();
+      await rig.restart(sourceOf(db, edits));
+      rig.store.commit = commit;
+    }
+    async function sweep() {
+      const found = await rig.sweep();
+      rig.holds.start();
+      for (const { name } of rig.holds.list()) rig.holds.release(name);
+      while (rig.store.db.prepare("SELECT 1 FROM heldBatches").get()) await rig.clock.advance(1000);
+      rig.holds.stop();
+      const said = [...found, ...rig.take()].map(({ via, id, change }) =>
+        [via, id, change ?? []].flat().join(" "),
+      );
+      assert.deepEqual(said.sort(), model.dueAt(rows));
+    }
+
+    await sweep();
+    for (const { is, count, row, writes } of steps) {
+      const id = [...rows.keys()][row % rows.size];
+      if (is === "insert") {
+        const added = Array.from({ length: count }, () => ++lastId);
+        await db.exec(insertOf(added));
+        for (const id of added) rows.set(id, false);
+      } else if (is === "begin" && !pending) {
+        // SQLite has one writer, so there the id is chosen now and written later.
+        pending = ++lastId;
+        if (type !== "sqlite") await slow.exec(`BEGIN; ${insertOf([pending])}`);
+      } else if ((is === "commit" || is === "reload") && pending) {
+        await slow.exec(type === "sqlite" ? insertOf([pending]) : "COMMIT");
+        rows.set(pending, false);
+        pending = undefined;
+      } else if (is === "toggle" && id) {
+        await db.exec(`UPDATE items SET closed = 1 - closed WHERE id = ${id}`);
+        rows.set(id, !rows.get(id));
+      } else if (is === "delete" && id) {
+        await db.exec(`DELETE FROM items WHERE id = ${id}`);
+        rows.delete(id);
+      } else if (is === "reload" && rows.size > 30) {
+        await sweep();
+        await db.exec("DELETE FROM items");
+        await kill(writes);
+        for (const half of [0, 1]) {
+          assert.deepEqual(await rig.sweep(), []);
+          await db.exec(insertOf([...rows.keys()].filter((id) => id % 2 === half)));
+        }
+      }
+      if (is === "kill") await kill(writes);
+      if (is === "restart" || is === "edit") await rig.restart(sourceOf(db, is === "edit" ? ++edits : edits));
+      if (["sweep", "wait", "kill", "edit", "reload"].includes(is)) await sweep();
+      if (is === "wait" || is === "reload") rig.clock.jump(400_000);
+    }
+    await sweep();
+  }
+
+  test("under random writes, late commits, reloads, edits and kills, exactly the events that are due are recorded", async () => {
+    await fc.assert(
+      fc.asyncProperty(fc.array(step, { minLength: 20, maxLength: 35 }), async (steps) => {
+        const cleanups = [];
+        await follow(steps, { after: (cleanup) => cleanups.unshift(cleanup) }).finally(async () => {
+          for (const cleanup of cleanups) await cleanup();
+        });
+      }),
+      {
+        seed: Number(process.env.WAKELINE_TEST_SEED ?? 20_260_101),
+        numRuns: Number(process.env.WAKELINE_TEST_RUNS ?? 4),
+        endOnFailure: true,
+      },
+    );
+  });
+}
