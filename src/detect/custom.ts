@@ -8,10 +8,11 @@ export async function sweepCustom(sweep: Sweep, detection: CustomDetection): Pro
   // Taken now, since a detector may change the checkpoint that it is given.
   const before = JSON.stringify(saved);
   if (!saved) await sweep.forgetAll();
+  const origin = { finder: "comparison", foundAt: sweep.clock.now() } as const;
   const { events, checkpoint } = await detection.sweep(saved?.checkpoint);
   if (events.length > 0 || JSON.stringify({ checkpoint }) !== before) {
     await sweep.commit(() => {
-      if (saved) for (const { row, key } of events) recorder.record(kind, row, key, { finder: "comparison" });
+      if (saved) for (const { row, key } of events) recorder.record(kind, row, key, origin);
       snapshot.saveCheckpoint("custom", { checkpoint });
     });
   }

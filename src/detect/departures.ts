@@ -68,5 +68,8 @@ export function recordRemoval(
   const stored = JSON.parse(value);
   const row = detection.convert?.(stored) ?? stored;
   for (const fields of judge.onRemoval)
-    sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), { finder, foundAt: leftAt });
+    sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), {
+      finder,
+      foundAt: leftAt ?? sweep.coveredUntil,
+    });
 }

@@ -43,8 +43,8 @@ export interface Origin {
   finder: Finder;
   /** Its row appeared far behind the cursor. */
   isSurfaced?: boolean;
-  /** When its values were read, if that was before this sweep. */
-  foundAt?: number | null;
+  /** When the read that gave its values began. */
+  foundAt?: number;
 }
 
 /** What is held of one event type. */
@@ -134,7 +134,6 @@ function statements(store: Store) {
 
 export class Holds {
   readonly #sql: ReturnType<typeof statements>;
-  readonly #discardListeners = new Set<(name: string) => void>();
   #cancelWatch: Cancel | undefined;
 
   constructor(
@@ -165,11 +164,6 @@ export class Holds {
   /** Drops what is held of an event type, and returns how many events that is. It takes effect as `release` does. */
   discard(name: string): number {
     return this.#resolve(name, "discarded");
-  }
-
-  /** Calls `listener` in the server, inside the transaction that drops events. One discard may take several. */
-  onDiscard(listener: (name: string) => void): void {
-    this.#discardListeners.add(listener);
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
@@ -294,7 +288,6 @@ export class Holds {
         this.#sql.removeEvent.run({ id: held.id });
         if (kind) coalescer.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
       }
-      if (state === "discarded") for (const listener of this.#discardListeners) listener(name);
       if (events.length < room) {
         this.#sql.removeBatch.run({ id });
         if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));

@@ -50,13 +50,17 @@ export class Intake {
   readonly met = new IdSet();
   /** Some row was left to settle, so the reading has to be done again. */
   isUnsettled = false;
+  /** When the read that gave the present page began. An intake is made just before its first. */
+  #readAt: number;
 
   constructor(
     private readonly parts: IntakeParts,
     /** The range that the rows are in, or `Place.unplaced` for a look. */
     private readonly rangeId: number,
     private readonly baseline: Baseline | undefined,
-  ) {}
+  ) {
+    this.#readAt = parts.sweep.clock.now();
+  }
 
   async take(page: Page): Promise<void> {
     const { sweep } = this.parts;
@@ -74,6 +78,8 @@ export class Intake {
         for (const sighting of differing) this.#absorb(sighting);
       });
     }
+    // The pages of a source in code have no `next`, and may all be from one read.
+    if (page.next !== undefined) this.#readAt = sweep.clock.now();
   }
 
   #sight(row: Row, { isNews, isOld }: Page, index: number): Sighting {
@@ -137,7 +143,11 @@ export class Intake {
     tally[sighting.isOld ? "old" : "recent"]++;
     const isSurfaced = sighting.isOld && trustsCursor;
     // A look sees only the newest of the old rows that surface, so they are counted with the comparison's.
-    const origin = { finder: isSurfaced && finder === "look" ? "comparison" : finder, isSurfaced };
+    const origin = {
+      finder: isSurfaced && finder === "look" ? "comparison" : finder,
+      isSurfaced,
+      foundAt: this.#readAt,
+    };
     const row = this.#typed(sighting);
     for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, key, origin);
   }

@@ -34,8 +34,7 @@ export interface SweepParts {
   snapshot: Snapshot;
   signal: AbortSignal;
   pace: Pace;
-  /** The time over which what this sweep finds may have happened. */
-  spanMs: number;
+  coveredUntil: number;
   againAt(time: number): void;
   onWatching(): void;
 }
@@ -53,10 +52,13 @@ export class Sweep {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly signal: AbortSignal;
+  /** Whatever happened before this time has been found already. */
+  readonly coveredUntil: number;
   /** Asks for another sweep at that time. */
   readonly againAt: (time: number) => void;
   /** Says that new rows are found from now on, however long the rest of this sweep takes. */
   readonly onWatching: () => void;
+  readonly #began: number;
   #rowsRead = 0;
   #reportedAt: number;
 
@@ -67,6 +69,8 @@ export class Sweep {
     this.clock = parts.clock;
     this.logger = parts.logger;
     this.signal = parts.signal;
+    this.coveredUntil = parts.coveredUntil;
+    this.#began = parts.clock.now();
     this.againAt = parts.againAt;
     this.onWatching = parts.onWatching;
     this.#reportedAt = parts.clock.now();
@@ -103,7 +107,8 @@ export class Sweep {
 
   /** Publishes or holds the events that were set aside to be counted. */
   async decide(finder: Finder): Promise<void> {
-    const { holds, spanMs } = this.parts;
+    const { holds } = this.parts;
+    const spanMs = this.#began - this.coveredUntil;
     if (this.isCounting(finder)) await this.commit(() => holds.decide(this.kind, finder, spanMs));
   }
 

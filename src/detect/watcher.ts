@@ -147,7 +147,7 @@ export class TypeWatcher {
       job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
       const timing = {
         pace,
-        spanMs: began - job.coveredUntil,
+        coveredUntil: job.coveredUntil,
         againAt: this.#againAt,
         onWatching: this.#onWatching,
       };

@@ -49,12 +49,11 @@ test("pushed events are counted over a minute, and a discard made while stopped 
   for (const id of [1, 2, 3, 4]) await rig.pusher.push([{ name: NAME, data: { id } }]);
   assert.deepEqual([ids(rig.take()), counts(rig)], [[1, 2], ["2 burst"]]);
   await rig.restart(source());
-  const heard = new Set();
-  rig.holds.onDiscard((name) => heard.add(name));
+  const kept = rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck();
   assert.equal(rig.holds.discard(NAME), 2);
-  assert.deepEqual([...heard], []);
+  assert.equal(kept.get(), 2);
   await rig.sweeper.start();
-  assert.deepEqual([[...heard], rig.take(), counts(rig)], [[NAME], [], []]);
+  assert.deepEqual([kept.get(), rig.take(), counts(rig)], [0, [], []]);
 });
 
 test("the time that Wakeline was stopped is allowed for", async (t) => {

@@ -288,6 +288,20 @@ export function comparisonSuite({ type, create }: Engine) {
     await until(() => rig.clock.advance(30_000).then(() => rig.log.head === 1));
   });
 
+  test("an event carries the time at which the read of its row began", async (t) => {
+    const { rig, after, table } = await begin(t, diff, fill(3));
+    const read = table.read.bind(table);
+    table.read = async function* (range) {
+      for await (const page of read(range)) {
+        rig.clock.jump(8000);
+        yield page;
+      }
+    };
+    await after(fill(1, 3));
+    const { foundAt, recordedAt } = rig.log.get(1);
+    assert.equal(recordedAt - foundAt, 8000);
+  });
+
   test("an append sees a row move, also when its cursor moves with it", async (t) => {
     for (const cursor of ["id", "title"]) {
       const { rig, after } = await begin(t, { ...byId, cursor }, fill(3), ...teams);

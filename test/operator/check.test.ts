@@ -20,7 +20,7 @@ async function run(path, subject?) {
     sections
       .find((section) => section.title === title)
       .findings.filter((finding) => finding.step === step)
-      .map(({ text }) => text);
+      .map(({ text, remedy }) => (remedy ? `${text} ${remedy}` : text));
   return { problems: problemsOf({ sections }), said };
 }
 
@@ -47,6 +47,7 @@ eachDatabase((engine) => {
     const path = configFile({
       source: {
         ...address,
+        views: { shown: "SELECT * FROM tickets WHERE team > 0" },
         member: "SELECT 1 FROM members WHERE id = :subject",
         scopes: { team: "SELECT team AS id FROM members WHERE id = :subject", bad: "SELECT id FROM gone" },
         tools: {
@@ -55,6 +56,7 @@ eachDatabase((engine) => {
         },
         events: {
           good: event(),
+          viewed: event({ query: "SELECT * FROM shown" }),
           slow: event({ cursor: "place" }),
           missing: event({}, { body: "string" }),
           mistyped: event({}, { title: "integer" }),
@@ -75,12 +77,41 @@ eachDatabase((engine) => {
 
     assert.match(said("Event good", "query")[0], /a sample of 10,000 rows in [\d,]+ ms/);
     assert.deepEqual(said("Event good", "index"), []);
+    assert.deepEqual(said("Event viewed", "index"), []);
     assert.match(said("Event slow", "index")[0], /No index/);
     assert.deepEqual(said("Event good", "sample").slice(1), [
       '1 would get {"id":"11999"}',
       '1 would not get {"id":"12000"}, which needs team 2',
     ]);
     assert.deepEqual(readdirSync(dirname(path)), ["config.json"]);
+  });
+
+  test("check names a cursor that misleads, and an id that may be used again", async (t) => {
+    const { address } = await engine.create(
+      t,
+      `CREATE TABLE notes (id INTEGER PRIMARY KEY, team INTEGER, code VARCHAR(40), created_at VARCHAR(30));
+       INSERT INTO notes VALUES (1, 1, '0b9c6f5e-8a51-4f3b-9d57-2f6f1f0c7a11', NULL), (2, 1, 'b', '2999-01-01')`,
+    );
+    const query = "SELECT * FROM notes";
+    const events = {
+      id: event({ query }),
+      code: event({ query, cursor: "code" }),
+      time: event({ query, cursor: "created_at" }),
+    };
+    const access = {
+      member: "SELECT 1",
+      scopes: { team: "SELECT team AS id FROM notes WHERE id = :subject" },
+    };
+    const path = configFile({ source: { ...address, ...access, tools: { get: tool(query) }, events } });
+    const { problems, said } = await run(path);
+    assert.deepEqual(problems, []);
+    assert.match(said("Event code", "cursor").join(), /code holds random UUIDs/);
+    assert.match(said("Event time", "cursor").join(), /created_at is NULL in some rows.*in the future: 2999/);
+    assert.match(
+      said("Event id", "key").join(),
+      engine.type === "sqlite" ? /no AUTOINCREMENT.*Return created_at/ : /^$/,
+    );
+    assert.deepEqual([said("Event id", "cursor"), said("Event time", "key")], [[], []]);
   });
 });
 

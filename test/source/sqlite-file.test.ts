@@ -108,7 +108,7 @@ test("a query that matches few rows passes over the others a slice at a time", a
   assert.deepEqual(await read(detectionOf(diff).read()), matching);
   const spans = mock.calls
     .map(({ arguments: [statement] }) => statement)
-    .filter(({ sql }) => /^SELECT \*.* AS q WHERE .*ORDER BY/.test(sql) && !/IS NULL/.test(sql))
+    .filter(({ sql }) => /^SELECT q\.\*.* AS q WHERE .*ORDER BY/.test(sql) && !/IS NULL/.test(sql))
     .map(
       ({ sql, parameters }) =>
         (/ < \?/.test(sql) ? parameters.at(-1) : 35_000n) - BigInt(/ >= \?/.test(sql) ? parameters[0] : 0),
@@ -221,27 +221,20 @@ test("another user leaves no files beside a stopped WAL host", {
   assert.deepEqual(readdirSync(folder), ["app.db"]);
 });
 
-test("an idle append sweep touches few old rows, and so costs the same at any size", async (t) => {
-  const costs = [];
-  for (const size of [1000, 200_000]) {
-    const db = await sqlite.create(t, schema(size));
-    // Reading any row but the oldest and the newest overflows an integer, which is an error.
-    const query = `SELECT * FROM items WHERE abs(-9223372036854775807 - (length(title) = 1 AND id BETWEEN 300 AND ${size - 101}))`;
-    const source = oneEvent(db, { ...append, query });
-    await assert.rejects(source.query(query, {}), /overflow/);
-    const { detect } = source.events["item.changed"];
-    const { read } = detect;
-    const rig = createRig(t, source);
-    await rig.settle();
-    const pages = [];
-    detect.read = async function* (from) {
-      for await (const page of read(from)) {
-        pages.push(page.length);
-        yield page;
-      }
-    };
-    await rig.sweep();
-    costs.push({ pages, remembered: rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get() });
-  }
-  assert.deepEqual(costs, Array(2).fill({ pages: [1], remembered: 1 }));
+test("a look after a commit reads only the newest rows, and so costs the same at any size", async (t) => {
+  const db = await sqlite.create(t, schema(50_000));
+  const rig = createRig(t, oneEvent(db, append));
+  await rig.sweeper.start();
+  const { cursor } = rig.source.events["item.changed"].detect.table;
+  const { since } = cursor;
+  const pages = [];
+  cursor.since = async function* (...given) {
+    for await (const page of since(...given)) {
+      pages.push(page.rows.length);
+      yield page;
+    }
+  };
+  await db.exec("INSERT INTO items (title) VALUES ('new')");
+  await until(() => rig.log.head === 1);
+  assert.equal(Math.max(...pages), 2);
 });

@@ -17,6 +17,8 @@ export interface ParsedSql {
   isLimited: boolean;
   /** The words that could name a view, unquoted and in lower case. */
   words: string[];
+  /** Where it uses the source's views: their WITH clause, and the query without it. `parts` has both. */
+  split?: { views: ParsedSql["parts"]; rest: ParsedSql["parts"] };
 }
 
 const STRING = /'(?:[^']|'')*'/y;

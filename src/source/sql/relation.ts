@@ -84,7 +84,12 @@ export class Relation {
   }
 
   wrapped(rest: Fragment, values: Values, columns: Fragment = sql`*`): Fragment {
-    return sql`SELECT ${columns} FROM (${this.host.bind(this.query, values)}) AS q ${rest}`;
+    const { host, query } = this;
+    const bound = (parts: ParsedSql["parts"]): Fragment => host.bind({ ...query, parts }, values);
+    // PostgreSQL does not merge a subquery that has a WITH clause, so no index could serve an ORDER BY around it.
+    const split = host.dialect === "postgres" ? query.split : undefined;
+    const select = sql`SELECT ${columns} FROM (${bound(split?.rest ?? query.parts)}) AS q ${rest}`;
+    return split ? sql`${bound(split.views)} ${select}` : select;
   }
 
   async select(rest: Fragment, values: Values, run: Runner): Promise<Result> {

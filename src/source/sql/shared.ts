@@ -27,13 +27,23 @@ export class Shared {
   /** A query with its views in front and its settings in place. */
   parse(text: string): ParsedSql {
     const query = parseSql(text, this.dialect);
-    const parts = this.#withViews(query).map((part) =>
-      typeof part === "string" ? part : { ...part, setting: this.#settings.get(part.name) },
-    );
-    return { ...query, parts };
+    const withSettings = (parts: ParsedSql["parts"]): ParsedSql["parts"] =>
+      parts.map((part) =>
+        typeof part === "string" ? part : { ...part, setting: this.#settings.get(part.name) },
+      );
+    const [views, parts] = [withSettings(this.#viewsOf(query)), withSettings(query.parts)];
+    if (views.length === 0) return { ...query, parts };
+    const [start, ...rest] = parts as [string, ...ParsedSql["parts"]];
+    const own = OWN_WITH.exec(start)?.[0];
+    if (own) return { ...query, parts: [own, ...views, `,${start.slice(own.length)}`, ...rest] };
+    return {
+      ...query,
+      parts: ["WITH", ...views, ` ${start}`, ...rest],
+      split: { views: ["WITH", ...views], rest: parts },
+    };
   }
 
-  #withViews({ parts, words }: ParsedSql): ParsedSql["parts"] {
+  #viewsOf({ words }: ParsedSql): ParsedSql["parts"] {
     // A view that is named twice would otherwise be computed whole, for the sake of the few ids at hand.
     const as = this.dialect === "mysql" ? "AS" : "AS NOT MATERIALIZED";
     const named = new Set(words);
@@ -43,9 +53,6 @@ export class Shared {
       used.unshift(` ${name} ${as} (`, ...view.parts, used.length > 0 ? ")," : ")");
       for (const word of view.words) named.add(word);
     }
-    if (used.length === 0) return parts;
-    const [start, ...rest] = parts as [string, ...ParsedSql["parts"]];
-    const own = OWN_WITH.exec(start)?.[0];
-    return [own ?? "WITH", ...used, own ? `,${start.slice(own.length)}` : ` ${start}`, ...rest];
+    return used;
   }
 }
