@@ -4,6 +4,8 @@ import type { Account } from "./time-share.ts";
 /** `background` keeps to both shares of time, `prompt` to the larger one alone, and `now` to none. */
 export type Haste = "background" | "prompt" | "now";
 
+/** Only a job that always takes longer is charged more than this for one step. */
+const LONGEST_STEP_MS = 250;
 const HASTES: Haste[] = ["background", "prompt", "now"];
 
 /** How a run tells its pacer what its time went on. */
@@ -57,6 +59,11 @@ export class Pacer {
     return this.#waiting.done;
   }
 
+  /** Holds the run that is under way to its share of time from here on. */
+  slowDown(): void {
+    if (this.#running?.haste === "now" && this.#waiting?.haste !== "now") this.#running.haste = "prompt";
+  }
+
   async stop(): Promise<void> {
     this.#isStopped = true;
     this.#endRest?.();
@@ -68,10 +75,15 @@ export class Pacer {
     await this.#rest(request, false);
     [this.#running, this.#waiting] = [request, undefined];
 
-    let lap = this.#stopwatch();
+    // A run is charged no more than the middle one of the last three cost, and one step of it likewise, so that a
+    // baseline or a hiccup, such as a wait for the host's lock, does not delay the next event.
+    const usual = (): number => this.#costs.toSorted((a, b) => a - b)[1] ?? 0;
     const charged = { all: 0, background: 0 };
+    let [lap, cost] = [this.#stopwatch(), 0];
     const charge = (): void => {
-      const ms = request.haste === "now" ? 0 : lap();
+      const took = lap() / this.accounts.all.crowding();
+      const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual()));
+      cost += took;
       for (const share of sharesOf(request)) {
         this.accounts[share]?.charge(ms);
         charged[share] += ms;
@@ -82,15 +94,18 @@ export class Pacer {
     };
     const breathe = async (): Promise<void> => {
       charge();
+      this.accounts.all.setWorking(false);
       await this.#rest(request, true);
+      this.accounts.all.setWorking(true);
       forgive();
     };
+    this.accounts.all.setWorking(true);
     if (!this.#isStopped) await this.job({ breathe, forgive });
     charge();
+    this.accounts.all.setWorking(false);
 
-    // Only the middle of the last three counts, so that a baseline or one hiccup does not delay the next event.
-    this.#costs = [...this.#costs.slice(1), charged.all];
-    const excess = Math.max(0, charged.all - (this.#costs.toSorted((a, b) => a - b)[1] ?? 0));
+    this.#costs = [...this.#costs.slice(1), cost];
+    const excess = Math.max(0, charged.all - usual());
     this.accounts.all.charge(-excess);
     this.accounts.background?.charge(-Math.min(excess, charged.background));
     this.#running = undefined;

@@ -5,10 +5,16 @@ const CREDIT_MS = SECOND / 2;
 /** Work that may be done in debt before a sweep rests in the middle. */
 const OVERDRAFT_MS = 2 * SECOND;
 
+/** About this many jobs make progress at once, on a small machine. */
+const SIDE_BY_SIDE = 2;
+
 /** One job's part in a share of time. */
 export interface Account {
   /** Counts work that was done. A negative time takes some back. */
   charge(ms: number): void;
+  setWorking(isWorking: boolean): void;
+  /** By how much the jobs that are working stretch each other's time, as they wait for threads and connections. */
+  crowding(): number;
   /** How long to wait before starting work, or before going on with it. */
   waitMs(isUnderWay: boolean): number;
 }
@@ -20,6 +26,7 @@ export interface Account {
  */
 export class TimeShare {
   readonly #common: Bucket;
+  readonly #working = new Set<Bucket>();
   #jobs = 0;
 
   constructor(
@@ -38,6 +45,8 @@ export class TimeShare {
         own.take(ms < 0 ? ms : Math.max(0, ms - Math.max(0, common.balance())));
         common.take(ms);
       },
+      setWorking: (isWorking) => void this.#working[isWorking ? "add" : "delete"](own),
+      crowding: () => Math.max(1, this.#working.size / SIDE_BY_SIDE),
       waitMs: (isUnderWay) => Math.min(common.waitMs(isUnderWay), own.waitMs(isUnderWay)),
     };
   }

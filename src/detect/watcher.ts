@@ -14,7 +14,7 @@ import { Snapshot } from "./snapshot.ts";
 import { type Detector, Sweep } from "./sweep.ts";
 import type { TimeShare } from "./time-share.ts";
 
-/** Once looks find new rows, a start waits this long for the first comparison, and no longer. */
+/** Once looks find new rows, a start waits this long for the first comparison, which then slows to its share. */
 const START_WAIT_MS = 5 * SECOND;
 
 export interface WatcherParts {
@@ -76,9 +76,12 @@ export class TypeWatcher {
     let cancel: Cancel | undefined;
     return new Promise<void>((resolve) => {
       this.#onWatching = () => {
-        cancel ??= this.parts.clock.after(START_WAIT_MS, resolve);
+        cancel ??= this.parts.clock.after(START_WAIT_MS, () => {
+          this.#sweeps.pacer.slowDown();
+          resolve();
+        });
       };
-      void this.#request(this.#sweeps, this.#hasTable ? "prompt" : "now").then(resolve);
+      void this.sweepNow().then(resolve);
     }).finally(() => {
       this.#onWatching = () => {};
       cancel?.();

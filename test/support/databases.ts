@@ -101,7 +101,7 @@ async function hostDatabase(t, { address, ownerAddress, connect, schema }): Prom
   return { ...main, address, ownerAddress, session };
 }
 
-class Server {
+export class Server {
   #started: Promise<number> | undefined;
   #child: ChildProcess | undefined;
   #folder: string | undefined;
@@ -126,6 +126,10 @@ class Server {
       connect: () => this.#connect(port, name),
       schema,
     });
+  }
+
+  get pid(): number | undefined {
+    return this.#child?.pid;
   }
 
   async stop(): Promise<void> {
