@@ -1,9 +1,27 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Dialect } from "../../test/support/databases.ts";
+import { nowMs } from "./child.ts";
 import { call, subscribeAll } from "./client.ts";
-import { type Benchmark, medians, ms, quantile, slowdown, timed } from "./measure.ts";
-import { memoryMiB } from "./stage.ts";
+import {
+  APPEND,
+  afterBaseline,
+  coresOver,
+  DIFF,
+  type Host,
+  isInBaseline,
+  NAMES,
+  rowsIn,
+  scaled,
+  whileWriting,
+  withHost,
+} from "./hosts.ts";
+import { type Benchmark, type Finding, medians, ms, quantile, slowdown } from "./measure.ts";
+import { memoryMiB, type Stage } from "./stage.ts";
 
 const SWEEP_MS = 30_000;
+const DATABASES: Dialect[] = ["sqlite", "postgres", "mysql"];
 
 export const commitToWebhook: Benchmark = async (stage) => {
   const wakeline = await stage.wakeline({ detect: "append", tickets: 100_000 });
@@ -28,35 +46,107 @@ export const commitToWebhook: Benchmark = async (stage) => {
   ];
 };
 
-export const diffSweep: Benchmark = async (stage) => {
-  const polls: number[] = [];
+export const serverCommitToWebhook: Benchmark = (stage) =>
+  onEach(["postgres", "mysql"], (type) =>
+    withHost(type, scaled(10_000), async (host) => {
+      const wakeline = await host.watch(stage, APPEND);
+      const samples: number[] = [];
+      for (let n = 0; n < 9; n++) {
+        // Long enough for Wakeline to be asking at its slowest, and uneven, to fall at every point in between.
+        await sleep(2400 + 23 * n);
+        samples.push(await stage.timeDeliveries(1, host.insert));
+      }
+      await sleep(3000);
+      const { ours, theirs } = await coresOver(SWEEP_MS, wakeline, host);
+      const median = quantile(samples, 0.5);
+      return [
+        {
+          work: `${NAMES[type]} commit to webhook after a quiet time, median against the 30-second sweep`,
+          ratio: median / SWEEP_MS,
+          atMost: 0.01,
+          figures: `median ${ms(median)}, slowest ${ms(Math.max(...samples))}`,
+        },
+        cores(`Idle beside ${NAMES[type]}, the busier of the two`, Math.max(ours, theirs), 0.01, {
+          ours,
+          theirs,
+        }),
+      ];
+    }),
+  );
 
-  /** Returns a sweep: from closing the table's last ticket to its webhook, with polls going on meanwhile. */
-  const sweepOf = async (tickets: number): Promise<() => Promise<number>> => {
-    const wakeline = await stage.wakeline({ detect: "diff", tickets, settings: { sweepSeconds: 86_400 } });
-    await subscribeAll(wakeline, 1, () => ({ user: 1, url: stage.origin, name: "detected" }));
-    const close = wakeline.host.prepare("UPDATE tickets SET status = 'closed' WHERE id = ?");
-    let next = tickets;
-    let lastMs = 0;
-    return async () => {
-      // Sweeps rest in proportion to their length, and the rest is no part of the next one.
-      await sleep(6 * lastMs);
-      let sweeping = true;
-      const polling = (async () => {
-        for (; sweeping; await sleep(20))
-          polls.push(await timed(() => call(wakeline, 2, "events/poll", { name: "pushed" })));
-      })();
-      lastMs = await stage.timeDeliveries(1, () => close.run(next--));
-      sweeping = false;
-      await polling;
-      return lastMs;
-    };
-  };
-  const { small } = await medians({ warmUp: 1, rounds: 3 }, { small: await sweepOf(100_000) });
-  const { large } = await medians({ warmUp: 0, rounds: 3 }, { large: await sweepOf(1_000_000) });
-  const remark = `polls meanwhile p99 ${ms(quantile(polls, 0.99))}`;
-  return [slowdown("Diff sweep of 1,000,000 rows, against 100,000", large, small, 12, remark)];
-};
+export const changedRow: Benchmark = (stage) =>
+  onEach(DATABASES, (type) =>
+    withHost(type, scaled(1e6), async (host) => {
+      const wakeline = await host.watch(stage, DIFF);
+      let [next, lastMs] = [scaled(1e6), 0];
+      // A commit brings up to three comparisons, each followed by its rest, which is no part of the next change.
+      const rest = () => sleep(2500 + 20 * lastMs);
+      const change = async (): Promise<number> => {
+        await rest();
+        lastMs = await stage.timeDeliveries(1, () => host.close(next--));
+        return lastMs;
+      };
+      const { scan } = await medians({ warmUp: 1, rounds: 5 }, { scan: host.scan });
+      const { found } = await medians({ warmUp: 0, rounds: 3 }, { found: change });
+      await rest();
+      const idle = await coresOver(SWEEP_MS, wakeline, host);
+      const work = `The last of ${rowsIn(1e6)} changes on ${NAMES[type]}: commit to webhook, against the database's scan`;
+      return [
+        slowdown(work, found, scan, type === "mysql" ? 8 : 5),
+        cores(
+          `Idle beside ${rowsIn(1e6)} on ${NAMES[type]}`,
+          idle.ours + idle.theirs,
+          type === "sqlite" ? 0.05 : 0.1,
+          idle,
+        ),
+      ];
+    }),
+  );
+
+export const newRow: Benchmark = (stage) =>
+  onEach(DATABASES, async (type) => {
+    const among = (rows: number): Promise<number> =>
+      withHost(type, scaled(rows), async (host) => {
+        await afterBaseline(await host.watch(stage, APPEND));
+        return whileWriting(host.retitle, 20, () => medianArrival(stage, host, 50));
+      });
+    const work = `A new row among ${rowsIn(1e6)} on ${NAMES[type]} under steady writes, against ${rowsIn(1e4)}`;
+    return [slowdown(work, await among(1e6), await among(1e4), 2)];
+  });
+
+export const tenTypes: Benchmark = (stage) =>
+  withHost("sqlite", scaled(100_000), async (host) => {
+    const wakeline = await host.watch(stage, ...Array(5).fill([APPEND, DIFF]).flat());
+    await afterBaseline(wakeline);
+    const write = () => host.insert().then(host.retitle);
+    // The first seconds spend the time that was saved up.
+    const used = await whileWriting(write, 50, () =>
+      sleep(10_000).then(() => coresOver(SWEEP_MS, wakeline, host)),
+    );
+    return [cores(`Ten event types on ${rowsIn(100_000)} of a busy SQLite host`, used.ours, 0.167, used)];
+  });
+
+export const tenMillionRows: Benchmark = (stage) =>
+  withHost("sqlite", scaled(1e7), async (host) => {
+    const began = nowMs();
+    const wakeline = await host.watch(stage, APPEND);
+    const during = await medianArrival(stage, host, 20);
+    const wasInBaseline = isInBaseline(wakeline);
+    await afterBaseline(wakeline);
+    const seconds = (nowMs() - began) / 1000;
+    const used = await whileWriting(host.insert, 200, () => coresOver(1.5 * SWEEP_MS, wakeline, host));
+    const bytes = statSync(join(wakeline.dataDir, "wakeline.db")).size / scaled(1e7);
+    const baseline = `the baseline took ${seconds.toFixed(0)} s, and keeps ${bytes.toFixed(0)} bytes a row`;
+    return [
+      {
+        work: `A new row during the baseline of ${rowsIn(1e7)}, against the 30-second sweep`,
+        ratio: wasInBaseline ? during / SWEEP_MS : Number.NaN,
+        atMost: 0.01,
+        figures: `median ${ms(during)}; ${baseline}`,
+      },
+      cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.167, used),
+    ];
+  });
 
 export const idleMemory: Benchmark = async (stage) => {
   const script =
@@ -69,3 +159,29 @@ export const idleMemory: Benchmark = async (stage) => {
   const figures = `${ours.toFixed(0)} MiB against ${theirs.toFixed(0)} MiB`;
   return [{ work: "Idle memory, against a bare Node HTTP server", ratio: ours / theirs, atMost: 3, figures }];
 };
+
+async function onEach(types: Dialect[], measure: (type: Dialect) => Promise<Finding[]>): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (const type of types) findings.push(...(await measure(type)));
+  return findings;
+}
+
+async function medianArrival(stage: Stage, host: Host, count: number): Promise<number> {
+  const samples: number[] = [];
+  for (let n = 0; n < count; n++) {
+    await sleep(20 + ((n * 37) % 100));
+    samples.push(await stage.timeDeliveries(1, host.insert));
+  }
+  return quantile(samples, 0.5);
+}
+
+function cores(
+  work: string,
+  ratio: number,
+  atMost: number,
+  { ours, theirs }: { ours: number; theirs: number },
+): Finding {
+  const percent = (part: number): string => `${(100 * part).toFixed(1)}%`;
+  const figures = `Wakeline ${percent(ours)}${theirs > 0 ? `, the database ${percent(theirs)}` : ""}`;
+  return { work: `${work}, against one core`, ratio, atMost, figures };
+}
