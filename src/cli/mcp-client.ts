@@ -4,21 +4,21 @@ import { REVISION } from "../mcp/headers.ts";
 /** Sends one MCP request. The protocol is stateless, so this is all the client that `demo` and `watch` need. */
 export function sendRequest(
   endpoint: string,
-  key: string,
+  token: string | undefined,
   method: string,
-  params: { name: string } & Record<string, unknown>,
+  params: { name?: string } & Record<string, unknown>,
   signal?: AbortSignal,
 ): Promise<Response> {
   const _meta = { [PROTOCOL_VERSION_META_KEY]: REVISION, [CLIENT_CAPABILITIES_META_KEY]: {} };
   return fetch(endpoint, {
     method: "POST",
     headers: {
-      authorization: `Bearer ${key}`,
+      ...(token && { authorization: `Bearer ${token}` }),
       "content-type": "application/json",
       accept: "application/json, text/event-stream",
       "mcp-protocol-version": REVISION,
       "mcp-method": method,
-      "mcp-name": params.name,
+      ...(params.name && { "mcp-name": params.name }),
     },
     body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta } }),
     signal,

@@ -8,7 +8,7 @@ import { openSource } from "../config/source.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
-import { lockDataDir } from "../store/open.ts";
+import { lockDataDir } from "../store/lock.ts";
 import { createWakeline } from "../wakeline.ts";
 import { GatheringRequest, serveOnBoundedSockets } from "./sockets.ts";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { verdictOf, why } from "../operator/why/why.ts";
-import { isServing } from "../store/open.ts";
+import { isServing } from "../store/lock.ts";
 import { COLOURS, printSection } from "./findings.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { inert, paint, print, printJson } from "./output.ts";

@@ -17,7 +17,8 @@ import type { Binding, Credential } from "../feed/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
-import { lockDataDir, openStore, STORE_FILE } from "../store/open.ts";
+import { lockDataDir } from "../store/lock.ts";
+import { openStore, STORE_FILE } from "../store/open.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 

@@ -1,6 +1,13 @@
 /** A mistake that whoever runs or embeds Wakeline can mend. Its message is shown alone, without a stack. */
 export class UsageError extends Error {
   override name = "UsageError";
+  /** For the mistakes that a program may want to tell apart. */
+  readonly code: "WAKELINE_DATA_DIR_IN_USE" | "WAKELINE_CANNOT_LISTEN" | undefined;
+
+  constructor(message: string, options: ErrorOptions & Partial<Pick<UsageError, "code">> = {}) {
+    super(message, options);
+    this.code = options.code;
+  }
 }
 
 export function messageOf(error: unknown): string {

@@ -5,10 +5,9 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import { silentLogger } from "../runtime/logger.ts";
 import { addonPath } from "./addon.ts";
 import { migrations } from "./migrations/index.ts";
-import { isBusy, Store } from "./store.ts";
+import { Store } from "./store.ts";
 
 export const STORE_FILE = "wakeline.db";
-const LOCK_FILE = "wakeline.lock";
 
 // "WKLN", so that another program's database is never migrated by mistake.
 const APPLICATION_ID = 0x574b4c4e;
@@ -20,7 +19,10 @@ export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentL
   const path = join(dataDir, STORE_FILE);
   let db: Database.Database | undefined;
   try {
-    db = openPrivately(dataDir, STORE_FILE, lockWaitMs);
+    db = new Database(createPrivately(dataDir, STORE_FILE), {
+      timeout: lockWaitMs,
+      nativeBinding: addonPath(),
+    });
     refuseForeignFile(db, path);
     db.pragma("journal_mode = WAL");
     // A reopened WAL file falls back to NORMAL, which can lose the last commits in a power cut.
@@ -39,40 +41,8 @@ export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentL
   }
 }
 
-/** Claims `dataDir` for one server and returns the release. The system releases it too if the process dies. */
-export function lockDataDir(dataDir: string): () => void {
-  let lock: Database.Database | undefined;
-  try {
-    lock = openPrivately(dataDir, LOCK_FILE, 0);
-    lock.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
-    return lock.close.bind(lock);
-  } catch (error) {
-    lock?.close();
-    throw new UsageError(
-      isBusy(error)
-        ? `Another Wakeline server is using ${dataDir}. Stop it, or choose another data folder.`
-        : `Cannot use the data folder ${dataDir}: ${messageOf(error)}`,
-    );
-  }
-}
-
-/** Whether a server holds the data folder. It only reads the lock, so it creates nothing and claims nothing. */
-export function isServing(dataDir: string): boolean {
-  const path = join(dataDir, LOCK_FILE);
-  if (!existsSync(path)) return false;
-  const lock = new Database(path, { readonly: true, timeout: 0, nativeBinding: addonPath() });
-  try {
-    lock.pragma("schema_version");
-    return false;
-  } catch (error) {
-    if (isBusy(error)) return true;
-    throw error;
-  } finally {
-    lock.close();
-  }
-}
-
-function openPrivately(dataDir: string, name: string, timeout: number): Database.Database {
+/** Makes sure of a file in the data folder that only this user can read, and returns its path. */
+export function createPrivately(dataDir: string, name: string): string {
   const path = join(dataDir, name);
   if (!existsSync(path)) {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
@@ -83,7 +53,7 @@ function openPrivately(dataDir: string, name: string, timeout: number): Database
   // A folder that others use too, such as the host app's, keeps its mode.
   const isOurs = readdirSync(dataDir).every((entry) => entry.startsWith("wakeline."));
   if (isOurs && statSync(dataDir).uid === process.getuid?.()) chmodSync(dataDir, 0o700);
-  return new Database(path, { timeout, nativeBinding: addonPath() });
+  return path;
 }
 
 function refuseForeignFile(db: Database.Database, path: string): void {

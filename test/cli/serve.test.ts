@@ -1,38 +1,16 @@
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { execFile } from "node:child_process";
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import Database from "better-sqlite3";
 import { mcpClient, officialClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
-import { startReceiver } from "../support/receiver.ts";
+import { sample } from "../support/sample.ts";
 import { BIN, runCli, startServer, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 
 const CREATED = "ticket.created";
-
-/** What `init` writes, with a pushed event added and a receiver trusted. */
-async function sample(t) {
-  const folder = tempFolder();
-  await runCli(["init"], { cwd: folder });
-  const receiver = await startReceiver(t);
-  const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-  config.webhooks = { trustedOrigins: [receiver.origin], retrySeconds: [1] };
-  config.source.events.paged = {
-    description: "Someone was paged",
-    tool: "get_ticket",
-    payload: { level: "integer", note: "string" },
-    scope: { team: "teamId" },
-  };
-  writeConfig(folder, config);
-  const app = new Database(join(folder, "app.db"));
-  t.after(() => app.close());
-  const open = (team, title) =>
-    app.prepare("INSERT INTO tickets (team_id, title) VALUES (?, ?)").run(team, title);
-  return { folder, receiver, app, open };
-}
 
 test("the built file runs the demo alone in an empty folder", async () => {
   const cwd = tempFolder();
@@ -168,39 +146,5 @@ test("/ingest takes all of a batch or none, and ignores a repeated id", async (t
   assert.deepEqual(
     (await client.poll("paged", cursor)).events.map(({ data }) => data),
     [{ level: 1, tool: "get_ticket" }],
-  );
-});
-
-test("watch prints JSON lines, resumes after a drop, and ends when its key does", async (t) => {
-  const { folder, open } = await sample(t);
-  const first = await startServer(t, folder);
-  const key = await first.key("--subject", "1");
-  const watcher = spawn(process.execPath, [BIN, "watch", CREATED, "--url", first.url], {
-    env: { ...process.env, WAKELINE_KEY: key },
-  });
-  t.after(() => watcher.kill());
-  const output = { stdout: "", stderr: "" };
-  for (const name of Object.keys(output)) {
-    watcher[name].on("data", (chunk) => {
-      output[name] += chunk;
-    });
-  }
-  await until(() => output.stderr.includes("Watching"));
-  open(1, "One");
-  await until(() => output.stdout.includes("One"));
-  assert.equal(await first.stop(), 0);
-  open(1, "Two");
-  const second = await startServer(t, folder, { port: first.port });
-  await until(() => output.stdout.includes("Two"));
-
-  await second.cli("keys", "revoke", key);
-  await until(() => watcher.exitCode !== null);
-  assert.equal(watcher.exitCode, 1);
-  assert.deepEqual(
-    output.stdout
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line).data.title),
-    ["One", "Two"],
   );
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { why } from "../../src/operator/why/why.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
-import { isServing } from "../../src/store/open.ts";
+import { isServing } from "../../src/store/lock.ts";
 import { createHost, FIRST_RETRY_MS, OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";

@@ -3,7 +3,8 @@ import { chmodSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
-import { lockDataDir, openStore } from "../../src/store/open.ts";
+import { lockDataDir } from "../../src/store/lock.ts";
+import { openStore } from "../../src/store/open.ts";
 import { tempFolder } from "../support/folder.ts";
 
 const modeOf = (...path) => statSync(join(...path)).mode & 0o777;

@@ -3,7 +3,7 @@ import type { Config } from "../../config/load.ts";
 import { listenUrl, type Settings, withPublicUrl } from "../../config/settings.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import { isServing } from "../../store/open.ts";
+import { isServing } from "../../store/lock.ts";
 import { type Finding, hint, ok, problem } from "../finding.ts";
 
 const TIMEOUT_MS = 10 * SECOND;

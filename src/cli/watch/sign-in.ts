@@ -1,0 +1,160 @@
+import { existsSync } from "node:fs";
+import { homedir, hostname } from "node:os";
+import { join } from "node:path";
+import {
+  auth,
+  extractWWWAuthenticateParams,
+  type OAuthClientProvider,
+  type OAuthDiscoveryState,
+} from "@modelcontextprotocol/client";
+import { readText } from "../../config/text.ts";
+import { MINUTE } from "../../runtime/clock.ts";
+import { messageOf, UsageError } from "../../runtime/errors.ts";
+import { replaceJsonFile } from "../../runtime/files.ts";
+import { digest, randomToken } from "../../runtime/tokens.ts";
+import { hint, inert } from "../output.ts";
+import { awaitRedirect, showInBrowser } from "./browser.ts";
+import type { Credential } from "./credential.ts";
+
+const FRESH_MS = 5 * MINUTE;
+
+/** The file's contents. */
+interface Saved {
+  client?: Awaited<ReturnType<OAuthClientProvider["clientInformation"]>>;
+  tokens?: Awaited<ReturnType<OAuthClientProvider["tokens"]>>;
+  renewedAt?: number;
+  /** From the server's challenge. */
+  resourceMetadataUrl?: string;
+}
+
+/**
+ * A person's OAuth sign-in at one endpoint, kept in a private file. Several watches may share the file, and a refresh
+ * token is good once, so it is read afresh for every use.
+ */
+export class SignIn implements Credential {
+  readonly #file: string;
+  #renewing: Promise<void> | undefined;
+  /** From then on the browser stays shut: nobody may be at the screen, and whoever revokes it wants it to end. */
+  #hasWorked = false;
+
+  constructor(private readonly endpoint: string) {
+    const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "wakeline");
+    this.#file = join(
+      folder,
+      `${new URL(endpoint).hostname.replace(/[^\w.-]/g, "")}-${digest(endpoint).slice(0, 8)}.json`,
+    );
+  }
+
+  current(): string | undefined {
+    return this.#read().tokens?.access_token;
+  }
+
+  async renew(token: string | undefined, refusal: Response): Promise<void> {
+    if (token !== this.current()) return;
+    const { resourceMetadataUrl } = extractWWWAuthenticateParams(refusal);
+    if (!resourceMetadataUrl)
+      throw new UsageError("This server has no sign-in. Ask its operator for a key, and set WAKELINE_KEY.");
+    this.#update({ resourceMetadataUrl: resourceMetadataUrl.href });
+    await this.#renewOnce();
+  }
+
+  accepted(): void {
+    this.#hasWorked = true;
+  }
+
+  async lend(): Promise<string | undefined> {
+    const { tokens, renewedAt = 0 } = this.#read();
+    if (tokens?.refresh_token && Date.now() - renewedAt > FRESH_MS) await this.#renewOnce();
+    return this.current();
+  }
+
+  #renewOnce(): Promise<void> {
+    this.#renewing ??= this.#renew().finally(() => {
+      this.#renewing = undefined;
+    });
+    return this.#renewing;
+  }
+
+  async #renew(): Promise<void> {
+    if (this.#read().tokens?.refresh_token) {
+      if ((await this.#auth(this.#provider("http://127.0.0.1/callback"))) === "AUTHORIZED") return;
+      // The client forgets a token that the server has refused, and keeps one that it could not ask about.
+      if (this.#read().tokens) throw new Error("the sign-in could not be renewed");
+    }
+    if (this.#hasWorked) throw new UsageError("The sign-in has ended. Run this again to sign in.");
+    await this.#throughBrowser().catch((error) => {
+      throw new UsageError(inert(`Signing in failed: ${messageOf(error)}`));
+    });
+    hint(`Signed in. The tokens are in ${this.#file}`);
+  }
+
+  async #throughBrowser(): Promise<void> {
+    // The server may have forgotten an old registration, which only the browser would be told.
+    this.#update({ client: undefined, tokens: undefined });
+    const state = randomToken();
+    await awaitRedirect(state, async (redirectUrl, redirected) => {
+      const provider = {
+        ...this.#provider(redirectUrl),
+        state: () => state,
+        redirectToAuthorization: showInBrowser,
+      };
+      await this.#auth(provider);
+      const answer = await redirected;
+      const authorizationCode = answer.get("code");
+      if (!authorizationCode)
+        throw new Error(answer.get("error_description") ?? answer.get("error") ?? "no code");
+      await this.#auth(provider, { authorizationCode, iss: answer.get("iss") ?? undefined });
+    });
+  }
+
+  #auth(provider: OAuthClientProvider, answer = {}): ReturnType<typeof auth> {
+    const { resourceMetadataUrl } = this.#read();
+    return auth(provider, {
+      serverUrl: this.endpoint,
+      resourceMetadataUrl: resourceMetadataUrl === undefined ? undefined : new URL(resourceMetadataUrl),
+      ...answer,
+    });
+  }
+
+  #provider(redirectUrl: string): OAuthClientProvider {
+    let verifier = "";
+    let discovered: OAuthDiscoveryState | undefined;
+    return {
+      sdkLogger: { warn: () => {} },
+      redirectUrl,
+      clientMetadata: {
+        client_name: `wakeline watch on ${hostname()}`,
+        redirect_uris: [redirectUrl],
+        grant_types: ["authorization_code", "refresh_token"],
+        token_endpoint_auth_method: "none",
+      },
+      clientInformation: () => this.#read().client,
+      saveClientInformation: (client) => this.#update({ client }),
+      tokens: () => this.#read().tokens,
+      saveTokens: (tokens) => this.#update({ tokens, renewedAt: Date.now() }),
+      invalidateCredentials: () => this.#update({ tokens: undefined }),
+      redirectToAuthorization: () => {},
+      codeVerifier: () => verifier,
+      saveCodeVerifier(given) {
+        verifier = given;
+      },
+      discoveryState: () => discovered,
+      saveDiscoveryState(given) {
+        discovered = given;
+      },
+    };
+  }
+
+  #read(): Saved {
+    try {
+      return existsSync(this.#file) ? JSON.parse(readText(this.#file)) : {};
+    } catch {
+      // The parser's message would quote a token.
+      throw new UsageError(`${this.#file} cannot be read. Delete it, and sign in again.`);
+    }
+  }
+
+  #update(changes: Saved): void {
+    replaceJsonFile(this.#file, { ...this.#read(), ...changes });
+  }
+}
