@@ -15,8 +15,8 @@ type Span = { name: string; after: number; through: number };
 const PAGE_CHARACTERS = 1_000_000;
 /** Parsed events are kept, since every subscription and stream reads the same ones at about the same time. */
 const CACHED_CHARACTERS = 4_000_000;
-/** A page that spans no more than this is looked for among those first. */
-const CACHED_SPAN = 512;
+/** A page is looked for among those until it has passed over this many of other names, which an index does better. */
+const MAX_PASSED_OVER = 512;
 
 function statements(store: Store) {
   return {
@@ -231,10 +231,11 @@ export class EventLog {
   /** From the cache for as long as it has every event, and then from the store. */
   *#read(name: string | undefined, after: number, through: number): Iterable<Parsed> {
     let seq = after;
-    for (; seq < through && through - after <= CACHED_SPAN; seq++) {
+    for (let passedOver = 0; seq < through && passedOver < MAX_PASSED_OVER; seq++) {
       const cached = this.#cache.peek(seq + 1);
       if (!cached) break;
       if (!name || cached.event.name === name) yield cached;
+      else passedOver++;
     }
     if (seq === through) return;
     const rows = name
