@@ -6,7 +6,9 @@ import { head, inTurn, NOTE, outcome, request, rpc, startCapped } from "./rig.ts
 // The cases wait out the server's real deadlines, so they run side by side.
 test("slow senders and stalled readers are cut off", { concurrency: true }, async (t) => {
   const rig = await startCapped(t, { limits: { streamsPerConnection: 8 } });
-  const { cursor } = await rig.clientOf(rig.keyOf("ada")).poll(NOTE);
+  // Each has to be reading already, or the cursor would bring them nothing.
+  await rig.clientOf(rig.keyOf("cy")).poll(NOTE);
+  const { cursor } = await rig.clientOf(rig.keyOf("dee")).poll(NOTE);
   // Far more than a socket's buffers take.
   await inTurn(3, async () =>
     assert.match(await outcome(rig.push(Array(60).fill("x".repeat(200_000)))), /^202/),

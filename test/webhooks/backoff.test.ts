@@ -218,6 +218,8 @@ test("a pause that a receiver asked for lasts as long when the wall clock is set
     desk.clock.jump(step);
     assert.equal((await ada.subscribe(OPENED, desk.receiver.delivery())).deliveryStatus.retryAfterMs, MINUTE);
   }
+  await desk.restart();
+  assert.equal((await ada.subscribe(OPENED, desk.receiver.delivery())).deliveryStatus.retryAfterMs, MINUTE);
   await desk.clock.advance(MINUTE);
   await desk.outcomes(2);
 });

@@ -117,7 +117,8 @@ export interface Tables {
     backlog: string;
     /** Makes the `webhook-id` of its events, for clients that want those random. */
     messageKey: string;
-    /** The end of the last pause that its receiver asked for. */
+    /** The last pause that its receiver asked for. */
+    throttledAt: number | null;
     throttledUntil: number | null;
     lastDeliveryAt: number | null;
     lastError: Failure | null;

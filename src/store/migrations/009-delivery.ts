@@ -3,6 +3,7 @@
 export const up = `
   ALTER TABLE subscriptions ADD COLUMN backlog TEXT NOT NULL DEFAULT '[]';
   ALTER TABLE subscriptions ADD COLUMN messageKey TEXT NOT NULL DEFAULT '';
+  ALTER TABLE subscriptions ADD COLUMN throttledAt INTEGER;
   ALTER TABLE subscriptions ADD COLUMN throttledUntil INTEGER;
   UPDATE subscriptions SET messageKey = hex(randomblob(16));
   UPDATE subscriptions

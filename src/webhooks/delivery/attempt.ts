@@ -11,7 +11,7 @@ import type { Status, SubscriptionRecord } from "../subscriptions/subscription.t
 /** A retry comes up to this share later than the schedule says, so that those of one outage do not come together. */
 export const RETRY_SPREAD = 0.1;
 /** The longest pause that a receiver can ask for. */
-export const MAX_RETRY_AFTER_MS = HOUR;
+const MAX_RETRY_AFTER_MS = HOUR;
 /** After a 429 that names no time, the pause doubles from a second up to this. */
 const MAX_BACKOFF_MS = 5 * MINUTE;
 
@@ -92,14 +92,16 @@ export function verdictOn(
 
 /** A subscription's status once these results are written. */
 export function statusAfter(before: Status, results: Result[]): Status {
-  let { lastDeliveryAt, lastError, failedSince, missedAt, throttledUntil } = before;
+  let { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil } = before;
   for (const { message, outcome, at, error, waitMs = 0 } of results) {
+    // A pause that seems to be still to come is from before the clock was set back.
+    if (at < (throttledAt ?? at)) [throttledAt, throttledUntil] = [null, null];
     if (outcome === "delivered") [lastDeliveryAt, lastError, failedSince] = [at, null, null];
-    else if (outcome === "throttled") throttledUntil = Math.ceil(at + waitMs);
+    else if (outcome === "throttled") [throttledAt, throttledUntil] = [at, Math.ceil(at + waitMs)];
     else if (error) [lastError, failedSince] = [error, failedSince ?? at];
     if ((outcome === "gave_up" || outcome === "expired") && message.kind !== "test") missedAt = at;
   }
-  return { lastDeliveryAt, lastError, failedSince, missedAt, throttledUntil };
+  return { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil };
 }
 
 /** `Retry-After` is a number of seconds or an HTTP date, which is in GMT also in the one form that does not say so. */

@@ -2,14 +2,7 @@ import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { WebhookClient } from "../http/client.ts";
 import { signingSecrets } from "../subscriptions/subscription.ts";
 import { Alarm } from "./alarm.ts";
-import {
-  bodyOf,
-  type DeliveryAttempt,
-  keyOf,
-  MAX_RETRY_AFTER_MS,
-  type Verdict,
-  verdictOn,
-} from "./attempt.ts";
+import { bodyOf, type DeliveryAttempt, keyOf, type Verdict, verdictOn } from "./attempt.ts";
 import type { Priority } from "./concurrency.ts";
 import type { Outage } from "./outage.ts";
 import type { Pace } from "./pace.ts";
@@ -54,11 +47,12 @@ export class Receiver {
     private readonly parts: ReceiverParts,
     onRested: () => void,
   ) {
-    const { lastError, throttledUntil } = queue.subscription;
+    const { lastError, throttledAt, throttledUntil } = queue.subscription;
     this.#rest = new Alarm(parts.clock, onRested);
     this.#isFailing = lastError !== null;
     if (this.#isFailing) origin.outage.noteFailure(this);
-    const waitMs = Math.min((throttledUntil ?? 0) - parts.clock.now(), MAX_RETRY_AFTER_MS);
+    // No longer than was asked for, however far the clock has been set back.
+    const waitMs = (throttledUntil ?? 0) - Math.max(parts.clock.now(), throttledAt ?? 0);
     if (waitMs > 0) this.#throttle(waitMs);
   }
 

@@ -27,7 +27,7 @@ export interface Range {
 /** How a subscription's deliveries have been going. */
 export type Status = Pick<
   SubscriptionRecord,
-  "lastDeliveryAt" | "lastError" | "failedSince" | "missedAt" | "throttledUntil"
+  "lastDeliveryAt" | "lastError" | "failedSince" | "missedAt" | "throttledAt" | "throttledUntil"
 >;
 
 /** The fields of a subscription to which nothing has happened yet. */
@@ -38,6 +38,7 @@ export const NO_PAST = {
   lastError: null,
   failedSince: null,
   missedAt: null,
+  throttledAt: null,
   throttledUntil: null,
   endedAt: null,
   endReason: null,

@@ -53,6 +53,7 @@ function statements(store: Store) {
           lastError: p.lastError,
           failedSince: p.failedSince,
           missedAt: p.missedAt,
+          throttledAt: p.throttledAt,
           throttledUntil: p.throttledUntil,
         })
         .where("id", "=", p.id),
