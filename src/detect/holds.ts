@@ -202,8 +202,13 @@ export class Holds {
       batches.filter((batch) => !flood.includes(batch)),
     );
     const perMinute = total(others) / Math.max(1, spanMs / MINUTE);
+    // A look and a comparison that run side by side may each have found a part of one commit.
+    const alongside = this.#sql.batches
+      .all({ name, state: "counting" })
+      .filter((batch) => batch.finder !== finder && batch.reason === "burst")
+      .filter((batch) => batch.finder === "recheck" || this.parts.clock.now() - batch.since < MINUTE);
     const isBurst =
-      holdOver !== undefined && perMinute > 0 && this.#arrive(name, perMinute) + total(later) > holdOver;
+      holdOver !== undefined && perMinute > 0 && this.#arrive(name, perMinute) + total(alongside) > holdOver;
 
     for (const batch of flood) this.#hold(batch);
     if (isBurst) {
