@@ -70,7 +70,8 @@ export class Intake {
         .slice(start, start + STEP)
         .map((row, at) => this.#sight(row, page, start + at));
       // Those that are as they were go first, so that of two rows with one key, the one that had it keeps it.
-      const differing = sightings.filter((sighting) => !this.#isKnown(sighting));
+      const isAllNew = this.baseline === "first" && this.rangeId !== Place.unplaced;
+      const differing = isAllNew ? sightings : sightings.filter((sighting) => !this.#isKnown(sighting));
       if (differing.length === 0) continue;
       await this.#applyEdit(differing);
       await sweep.commit(() => {

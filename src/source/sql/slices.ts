@@ -37,13 +37,18 @@ export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment)
   const [table, column] = [sql.id(origin.table), sql.id(origin.column)];
   const rowsOf = async (query: Fragment) => (await host.run(host.compile(query), "sweep")).rows;
   const ownRange = sql`SELECT ${column} FROM ${table} WHERE ${column} >= ${0} AND ${column} < ${0}`;
-  for (const query of [ownRange, ranged]) {
-    const plan = await rowsOf(sql`EXPLAIN QUERY PLAN ${query}`);
-    if (!plan.some((step) => RANGE_SEARCH.test(String(step.at(-1))))) return UNSLICED;
-  }
+  const searchOf = async (query: Fragment): Promise<string | undefined> =>
+    (await rowsOf(sql`EXPLAIN QUERY PLAN ${query}`))
+      .map((step) => String(step.at(-1)))
+      .find((step) => RANGE_SEARCH.test(step));
+  const ownSearch = await searchOf(ownRange);
+  if (!ownSearch || !(await searchOf(ranged))) return UNSLICED;
+  const isRowId = ownSearch.includes("USING INTEGER PRIMARY KEY");
 
   // The value at which a slice ends. It is past `from`, so that many equal values cannot hold the reading up.
   async function edge({ from, below }: Slice, direction: Fragment): Promise<unknown> {
+    if (isRowId && typeof from === "bigint" && typeof below === "bigint" && below - from <= SLICE_ROWS)
+      return undefined;
     const start = from === undefined ? sql`${column} IS NOT NULL` : sql`${column} > ${from}`;
     const where = below === undefined ? start : sql`${start} AND ${column} < ${below}`;
     const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(SLICE_ROWS)}`;
