@@ -5,7 +5,7 @@ import { Place, type SeenRow } from "./snapshot.ts";
 import { STEP } from "./sweep.ts";
 
 /** A table is taken to be reloading when over half of its rows, and more than this, leave within `DECLINE_MS`. */
-const FEW_ROWS = 24;
+export const FEW_ROWS = 24;
 const DECLINE_MS = 5 * MINUTE;
 /** Their removal then waits this long, and as long again after each row that comes back, up to the limit. */
 const DELAY_MS = 10 * MINUTE;

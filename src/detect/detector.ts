@@ -5,7 +5,7 @@ import type { EventKind } from "../source/catalog.ts";
 import { appendJudge } from "./append.ts";
 import { type Checkpoint, type Definition, definitionOf, type RowDetection } from "./checkpoint.ts";
 import { Comparison } from "./comparison.ts";
-import { settleDepartures } from "./departures.ts";
+import { FEW_ROWS, settleDepartures } from "./departures.ts";
 import { diffJudge, followedColumns } from "./diff.ts";
 import { finishEarlier } from "./edit.ts";
 import type { Finder } from "./holds.ts";
@@ -97,6 +97,9 @@ export class RowDetector implements Detector {
     const parts = this.#intakeParts(sweep, finder);
     const comparison = new Comparison(parts, this.#reader, baseline);
     await comparison.run();
+    // A table that was emptied in the middle of it is seen only in part to be gone.
+    const missing = snapshot.countMissing(snapshot.ranges()[0]?.id ?? 0);
+    if (this.detection.mode === "diff" && this.detection.table && missing > FEW_ROWS) await comparison.run();
     if (isThorough) await comparison.checkUnkeyed();
 
     const ranges = snapshot.ranges();

@@ -134,6 +134,19 @@ export function comparisonSuite({ type, create }: Engine) {
     assert.deepEqual([...sent, (await rig.settle()).length], [30, 0, 0, 60]);
   });
 
+  test("a table that is emptied in the middle of a comparison has all of its removals delayed", async (t) => {
+    const { db, rig, table } = await begin(t, diff, fill(5000));
+    const digests = table.digests.bind(table);
+    async function* interrupted([first, ...rest]) {
+      yield* digests([first]);
+      await db.exec("DELETE FROM items");
+      yield* digests(rest);
+    }
+    t.mock.method(table, "digests", interrupted, { times: 1 });
+    assert.equal((await rig.sweep()).length, 0);
+    assert.equal((await rig.settle()).length, 5000);
+  });
+
   test("only a range that has changed is read, and an idle sweep reads none", async (t) => {
     const { rig, after, table } = await begin(t, diff, fill(20_000));
     const { mock } = t.mock.method(table, "read");
@@ -192,7 +205,7 @@ export function comparisonSuite({ type, create }: Engine) {
     const [binary, ofNumber] = {
       sqlite: ["BLOB", "CAST('k' || n AS BLOB)"],
       postgres: ["bytea", "decode(md5(n::text), 'hex')"],
-      mysql: ["BINARY(16)", "UNHEX(MD5(n))"],
+      mysql: ["BINARY(16)", "UNHEX(LEFT(SHA2(n, 256), 32))"],
     }[type];
     const rows = `CREATE TABLE wide (id INTEGER, k ${binary}, ${kinds.map(([kind], at) => `c${at} ${kind}`)}, PRIMARY KEY (k, id));
       INSERT INTO wide SELECT n, ${ofNumber}, ${kinds.map(([, value]) => value)} FROM ${numbers(type, 9000)}`;

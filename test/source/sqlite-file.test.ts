@@ -52,19 +52,13 @@ async function keepWriting(t, source, path, busyTimeout) {
   };
 }
 
-test("a rollback-journal host with a 500 ms busy timeout keeps writing while a million rows are read", async (t) => {
+test("a rollback-journal host with a 500 ms busy timeout keeps writing while a million rows are compared", async (t) => {
   const db = await sqlite.create(t, schema(1_000_000));
-  const source = oneEvent(db, diff);
-  t.after(() => source.close());
-  const stop = await keepWriting(t, source, db.address.path, 500);
-  let [rows, largestPage] = [0, 0];
-  for await (const { length } of source.events["item.changed"].detect.read()) {
-    rows += length;
-    largestPage = Math.max(largestPage, length);
-  }
+  const rig = createRig(t, oneEvent(db, { ...diff, changes: { created: "added" } }));
+  const stop = await keepWriting(t, rig.source, db.address.path, 500);
+  assert.deepEqual(await rig.settle(), []);
   assert.ok((await stop()) > 10);
-  assert.equal(rows, 1_000_000);
-  assert.ok(largestPage <= 32_000);
+  assert.equal(rig.logs.find(({ message }) => message === "baseline recorded").rows, 1_000_000);
 });
 
 test("reads that overlap on two threads still leave a rollback-journal host its turn", async (t) => {

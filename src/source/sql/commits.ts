@@ -2,28 +2,20 @@ import type { Source } from "../contract.ts";
 import type { SqlSourceConfig } from "./config.ts";
 import type { Host } from "./host.ts";
 
-const IDLE_MS = 200;
+const IDLE_MS = 300;
 /** Commits come in runs, so for a while after one the server is asked more often. */
 const BUSY_MS = 40;
 const BUSY_ROUNDS = 50;
 const AFTER_FAILURE_MS = 2000;
 
-/** Answers that change when a transaction that wrote has ended. They need no right but to connect. */
-const STAMPS = {
-  postgres: "SELECT pg_current_snapshot()::text",
-  // MariaDB has the first, and MySQL the second from 8.0.30 on. The third serves before that.
-  mysql: `SHOW GLOBAL STATUS WHERE Variable_name IN
-    ('Innodb_lsn_current', 'Innodb_redo_log_current_lsn', 'Innodb_log_write_requests')`,
-};
-
 /** How a source hears of its host's commits, unless the config says that it must not ask. */
 export function changeWatcher(host: Host, config: SqlSourceConfig): Source["onChange"] {
   if (config.type === "sqlite") return host.driver.onChange?.bind(host.driver);
-  return config.watchCommits ? (wake) => watchCommits(host, config.type, wake) : undefined;
+  return config.watchCommits ? (wake) => watchCommits(host, wake) : undefined;
 }
 
 /** Calls `wake` soon after each commit on a database server, until the returned function is called. */
-function watchCommits(host: Host, dialect: keyof typeof STAMPS, wake: () => void): () => void {
+function watchCommits(host: Host, wake: () => void): () => void {
   let timer: NodeJS.Timeout | undefined;
   let isStopped = false;
   let last: string | undefined;
@@ -31,13 +23,12 @@ function watchCommits(host: Host, dialect: keyof typeof STAMPS, wake: () => void
 
   async function ask(): Promise<void> {
     // A failure is left for the sweep to report.
-    const result = await host.run({ sql: STAMPS[dialect], parameters: [] }, "access").catch(() => undefined);
+    const stamp = await host.ask(async () => host.driver.commitStamp?.()).catch(() => undefined);
     if (isStopped) return;
-    const stamp = result?.rows.join();
     quietRounds = stamp === last ? quietRounds + 1 : 0;
     last = stamp;
     // InnoDB's log moves a little before the commit can be seen, so there are more looks once it has stopped.
-    const looksAgain = dialect === "mysql" && (quietRounds === 1 || quietRounds === BUSY_ROUNDS / 2);
+    const looksAgain = host.dialect === "mysql" && (quietRounds === 1 || quietRounds === BUSY_ROUNDS / 2);
     if (stamp !== undefined && (quietRounds === 0 || looksAgain)) wake();
     const waitMs = quietRounds < BUSY_ROUNDS ? BUSY_MS : IDLE_MS;
     timer = setTimeout(ask, stamp === undefined ? AFTER_FAILURE_MS : waitMs).unref();

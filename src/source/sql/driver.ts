@@ -42,6 +42,8 @@ export interface Driver {
   badValues?(error: unknown, statement: Statement): number[];
   /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
   runInZone?(statement: Statement, timeZone: string | undefined): Promise<Result>;
+  /** On a server: text that changes when a transaction that wrote has ended. It needs no right but to connect. */
+  commitStamp?(): Promise<string>;
   onChange?(wake: () => void): () => void;
   close(): Promise<void>;
 }

@@ -30,6 +30,9 @@ const DEFAULT_PORT = 3306;
 /** How a server without TLS, and one that insists on it, turn the other way down. */
 const WRONG_WAY = /^(HANDSHAKE_(NO_SSL_SUPPORT|SSL_ERROR)|ER_SECURE_TRANSPORT_REQUIRED)$/;
 const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
+// MariaDB has the first, and MySQL the second from 8.0.30 on. The third serves before that.
+const LOG_POSITION = `SHOW GLOBAL STATUS WHERE Variable_name IN
+  ('Innodb_lsn_current', 'Innodb_redo_log_current_lsn', 'Innodb_log_write_requests')`;
 
 export class MysqlDriver implements Driver {
   readonly #pools: Pools<FallbackPool<Pool>>;
@@ -64,6 +67,10 @@ export class MysqlDriver implements Driver {
     const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
     if (!MIXED_COLLATIONS.includes(errno) || !isAboutValue) return [];
     return parameters.flatMap((value, place) => (/\P{ASCII}/u.test(String(value)) ? [place] : []));
+  }
+
+  async commitStamp(): Promise<string> {
+    return (await this.run({ sql: LOG_POSITION, parameters: [] }, "access")).rows.join();
   }
 
   close(): Promise<void> {

@@ -65,6 +65,19 @@ export class PostgresDriver implements Driver {
     return code.startsWith("22") && number ? [Number(number) - 1] : [];
   }
 
+  // Outside a transaction of ours, since it is asked all day and those would triple its cost.
+  commitStamp(): Promise<string> {
+    return this.#pools.use("access", async (pool, closed) => {
+      const client = await pool.connect((way) => way.connect());
+      closed.addEventListener("abort", () => void client.end());
+      try {
+        return (await client.query("SELECT pg_current_snapshot() AS stamp")).rows[0].stamp;
+      } finally {
+        client.release();
+      }
+    });
+  }
+
   close(): Promise<void> {
     return this.#pools.close();
   }
