@@ -18,9 +18,13 @@ export interface WakelineOptions<Events extends EventTypes = EventTypes> extends
   authenticate?: Identify<Request>;
   /** Lets the host say who is signed in, for the consent page and `/connections`. */
   signIn?: HostSignIn;
-  /** Without one, nothing is printed. A pino logger fits. */
+  /** Without one, warnings and errors go to stderr. A pino logger fits. */
   logger?: Logger;
+  /** How long to wait for another Wakeline to leave `dataDir`. With 0, `createWakeline` throws instead. Default: 300. */
+  waitForLockSeconds?: number;
+  /** Time and timers, for tests. */
   clock?: Clock;
+  /** DNS, for tests. */
   resolver?: Resolver;
 }
 
@@ -32,12 +36,15 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
   /** Events for an MCP server that the host already has. `identify` says who sent each request. */
   extension(identify: Identify<ServerContext>): EventsExtension;
 
-  /** Begins to detect and deliver. Resolves once every event type has had its first sweep. */
+  /**
+   * Begins to detect and deliver. Resolves once every event type has had its first sweep. If another Wakeline keeps the
+   * data folder past `waitForLockSeconds`, it rejects with the `code` "WAKELINE_DATA_DIR_IN_USE".
+   */
   start(): Promise<void>;
   /** Finishes or shelves the work under way and closes everything. It cannot be started again. */
   stop(): Promise<void>;
 
-  /** Records an event, and resolves once it is on disk. A repeated `id` is ignored. */
+  /** Records an event, and resolves once it is on disk. Only declared fields are taken from `data`. A repeated `id` is ignored. */
   emit<Name extends keyof Events & string>(
     name: Name,
     data: EventData<Events[Name]>,

@@ -1,4 +1,5 @@
 import type { Core } from "./core.ts";
+import { mayCall } from "./feed/caller.ts";
 import type { Cancel } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
@@ -32,6 +33,16 @@ export class Lifecycle {
       );
       store.afterCommit(() => followers.nudge());
     });
+    connections.onChange((connectionId) => {
+      const caller = core.findCaller(connectionId);
+      if (!caller) return;
+      const made = subscriptions.ofOwner(caller).filter((one) => one.connectionId === connectionId);
+      subscriptions.end(
+        made.filter(({ watch }) => !mayCall(caller, watch.kind.tool)),
+        "tool_removed",
+      );
+      store.afterCommit(() => followers.nudge());
+    });
     core.members.onSuspend(() => this.#dropDisconnected());
   }
 
@@ -44,7 +55,9 @@ export class Lifecycle {
     return this.#stopping.signal.aborted;
   }
 
-  async start(): Promise<void> {
+  /** After a change of config the server `wasReady`, and stays so. */
+  async start({ wasReady = false } = {}): Promise<void> {
+    this.#isReady = wasReady;
     const { core } = this;
     const { settings, store, clock, subscriptions } = core;
     const { signal } = this.#stopping;

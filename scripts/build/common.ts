@@ -8,6 +8,14 @@ export const FOR_NODE = {
   logLevel: "warning",
 } satisfies BuildOptions;
 
+/** For a build that holds the packages that it uses. */
+export const WITH_PACKAGES = {
+  mainFields: ["module", "main"],
+  minify: true,
+  // oidc-provider finds its models by class name. Without this, revocation silently does nothing.
+  keepNames: true,
+} satisfies BuildOptions;
+
 /** Puts the finished SQLite worker in place of the module that bundles it. `requireFrom` is an expression. */
 export function embedWorker(code: string, requireFrom: string): Plugin {
   const contents = `export const workerScript = async () => ({ code: ${JSON.stringify(code)}, requireFrom: ${requireFrom} });`;

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { check } from "../operator/check/check.ts";
 import { counted, problemsIn, type Section } from "../operator/finding.ts";
+import { configDrift } from "../operator/running-config.ts";
 import { printSection } from "./findings.ts";
 import { type ConfigOptions, configuredCommand, readConfig } from "./options.ts";
 import { paint, print, printJson } from "./output.ts";
@@ -18,10 +19,14 @@ export function checkCommand(): Command {
 
 async function run(options: CheckOptions): Promise<void> {
   const sections: Section[] = [];
-  for await (const section of check(readConfig(options), options.subject)) {
+  const show = (section: Section): void => {
     sections.push(section);
     if (!options.json) printSection(section);
-  }
+  };
+  const config = readConfig(options);
+  for await (const section of check(config, options.subject)) show(section);
+  const drift = configDrift(config.settings.dataDir, options.config);
+  if (drift.length > 0) show({ title: "The running server", findings: drift });
   const problems = problemsIn(sections).length;
   if (options.json) printJson({ problems, sections });
   else

@@ -35,7 +35,7 @@ async function demo(): Promise<void> {
     config.settings.listen.port = 0;
     config.settings.webhooks.trustedOrigins = await Promise.all(agents.map((agent) => agent.listen()));
     server = await openServer(config, silentLogger);
-    await server.wakeline.start();
+    await server.start();
     step(1, "A help desk has a database and an API. Wakeline starts beside it, and only reads the database.");
 
     for (const [i, agent] of agents.entries())

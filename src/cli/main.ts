@@ -10,6 +10,7 @@ import { discardCommand, pauseCommand, releaseCommand } from "./floods.ts";
 import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
+import { reloadCommand } from "./reload.ts";
 import { resumeCommand } from "./resume.ts";
 import { sampleCommand } from "./sample.ts";
 import { serveCommand } from "./serve.ts";
@@ -26,6 +27,7 @@ const program = new Command("wakeline")
   .addCommand(initCommand())
   .addCommand(checkCommand())
   .addCommand(serveCommand())
+  .addCommand(reloadCommand())
   .addCommand(keysCommand())
   .addCommand(accountsCommand())
   .addCommand(inviteCommand())
@@ -43,5 +45,5 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.
 
 program.parseAsync().catch((error: unknown) => {
   console.error(error instanceof UsageError ? error.message : error);
-  process.exit(1);
+  process.exit(process.exitCode ?? 1);
 });

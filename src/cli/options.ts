@@ -25,6 +25,11 @@ export function readConfig({ config, dataDir }: ConfigOptions): Config {
   };
 }
 
+/** The data folder alone. With `--data-dir`, the config need not be readable. */
+export function dataDirOf(options: ConfigOptions): string {
+  return options.dataDir === undefined ? readConfig(options).settings.dataDir : resolve(options.dataDir);
+}
+
 /** Runs `work` on the store and the host, beside a running server or without one. */
 export async function withCore<Result>(
   options: ConfigOptions,

@@ -1,15 +1,25 @@
 import { once } from "node:events";
+import { finished } from "node:stream/promises";
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import pino from "pino";
+import type { Config } from "../config/load.ts";
+import { notingFiles } from "../config/text.ts";
+import { UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
 import { type ConfigOptions, configuredCommand, parsePort, readConfig } from "./options.ts";
-import { openServer } from "./server.ts";
+import { print } from "./output.ts";
+import { Reloader } from "./reloader.ts";
+import { blamingConfig, openServer } from "./server.ts";
 
 interface ServeOptions extends ConfigOptions {
   port?: number;
   logLevel: string;
+  child?: true;
 }
+
+/** From sysexits.h. */
+const EXIT_CODES = { WAKELINE_CANNOT_LISTEN: 69, WAKELINE_DATA_DIR_IN_USE: 75, WAKELINE_BAD_CONFIG: 78 };
 
 export function serveCommand(): Command {
   return configuredCommand("serve")
@@ -24,14 +34,28 @@ export function serveCommand(): Command {
         .choices(["debug", "info", "warn", "error"])
         .default("info"),
     )
-    .action(serve);
+    .option("--child", "print the address as JSON when ready, and stop when standard input closes")
+    .addHelpText(
+      "after",
+      "\nExit codes: 69 the port is not free, 75 the data folder is in use, 78 a bad config, 1 other.",
+    )
+    .action((options) =>
+      serve(options).catch((error) => {
+        if (error instanceof UsageError && error.code) process.exitCode = EXIT_CODES[error.code];
+        throw error;
+      }),
+    );
 }
 
 async function serve(options: ServeOptions): Promise<void> {
   // On a large machine V8 lets the heap grow fourfold between collections. A sidecar should stay small.
   setFlagsFromString("--heap-growing-percent=50");
-  const config = readConfig(options);
-  config.settings.listen.port = options.port ?? config.settings.listen.port;
+  const read = (): Config => {
+    const config = readConfig(options);
+    config.settings.listen.port = options.port ?? config.settings.listen.port;
+    return config;
+  };
+  const { result: config, files } = await blamingConfig(async () => notingFiles(read));
   // A log that cannot be written, as on a full disk, must not end the server.
   const stderr = pino.destination({ dest: 2, sync: true }).on("error", () => {});
   const logger = pino(
@@ -44,13 +68,29 @@ async function serve(options: ServeOptions): Promise<void> {
     stderr,
   );
 
-  const signalled = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
-  const { wakeline, url, stop } = await openServer(config, logger);
-  const { publicUrl = url, mcpPath } = config.settings;
-  logger.info({ url, endpoint: publicUrl + mcpPath, version: VERSION }, "listening");
-  void wakeline.start().then(() => logger.info({}, "ready"));
+  const endings = [once(process, "SIGTERM"), once(process, "SIGINT")];
+  if (options.child)
+    endings.push(
+      finished(process.stdin.resume())
+        .catch(() => {})
+        .then(() => ["end of input"]),
+    );
+  let reloader: Reloader | undefined;
+  process.on("SIGHUP", () => reloader?.reload());
 
-  const [signal] = await signalled;
+  const { url, ...server } = await openServer(config, logger);
+  reloader = new Reloader({ config, files }, read, server.swap, logger);
+  const { publicUrl = url, mcpPath } = config.settings;
+  const address = { url, endpoint: publicUrl + mcpPath, version: VERSION };
+  logger.info(address, "listening");
+  void server.start().then(() => {
+    logger.info({}, "ready");
+    if (options.child) print(JSON.stringify(address));
+  });
+
+  const [signal] = await Promise.race(endings);
   logger.info({ signal }, "stopping");
-  await stop();
+  reloader.stop();
+  await server.stop();
+  if (options.child) process.stdin.destroy();
 }

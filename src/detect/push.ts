@@ -9,6 +9,8 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Holds } from "./holds.ts";
 
+export const MAX_ID_LENGTH = 256;
+
 export interface PushedEvent {
   name: string;
   /** The sender's own id. A repeat of it for this name is accepted and ignored. */
@@ -50,6 +52,17 @@ export class Pusher {
       }
       return { accepted: batch.length - duplicates, duplicates };
     });
+  }
+
+  /** One event from code. Its `data` may be a whole row, of which only the declared columns are taken. */
+  async emit({ name, id, data }: PushedEvent): Promise<void> {
+    const kind = this.parts.catalog.events.get(name);
+    const columns = kind ? [...Object.keys(kind.fields), ...routingColumns(kind)] : [];
+    // By name, since an ORM's columns may be getters of its class.
+    const taken = columns.map((column) => [column, data[column]]).filter(([, value]) => value !== undefined);
+    if (id !== undefined && String(id).length > MAX_ID_LENGTH)
+      throw new InvalidEvent(0, "id", `has more than ${MAX_ID_LENGTH} characters`);
+    await this.push([{ name, id: id === undefined ? id : String(id), data: Object.fromEntries(taken) }]);
   }
 
   #check({ name, data }: PushedEvent, index: number): { kind: EventKind; event: NewEvent } {

@@ -10,6 +10,7 @@
 // Example: Bob polls once a day. At 9:00 a ticket is recorded that he may not see, and his answer is "no". At
 // noon it is opened to him. His evening poll passes over the event, and so over the title that it had at 9:00.
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -74,6 +75,11 @@ interface Parts {
 
 export class Audiences {
   readonly #sql: ReturnType<typeof statements>;
+  /** Every reader of an event asks for the same row. */
+  readonly #stored = new LRUCache<number, Buffer>({
+    max: 25_000,
+    memoMethod: (seq) => this.#sql.find.get({ seq })?.answers ?? Buffer.alloc(0),
+  });
   readonly #unwritten = new Map<number, { name: string; answers: Buffer }>();
   /** The readers whose questions are under way. They are not asked again meanwhile. */
   readonly #asking = new Set<string>();
@@ -234,7 +240,7 @@ export class Audiences {
   }
 
   #answersOf(seq: number): Buffer {
-    return this.#unwritten.get(seq)?.answers ?? this.#sql.find.get({ seq })?.answers ?? Buffer.alloc(0);
+    return this.#unwritten.get(seq)?.answers ?? this.#stored.memo(seq);
   }
 
   #unwrittenOf({ seq, name }: LoggedEvent): { answers: Buffer } {
@@ -268,6 +274,7 @@ export class Audiences {
           this.#sql.save.run({ seq, answers, isOpen: isOpen ? 1 : 0 });
         }
       });
+      for (const seq of this.#unwritten.keys()) this.#stored.delete(seq);
       this.#unwritten.clear();
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot store who may see new events; trying again");

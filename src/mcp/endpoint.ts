@@ -20,6 +20,7 @@ import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { errorOnWire } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
+import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
 import { dropNulls } from "./nulls.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
@@ -43,6 +44,7 @@ export class Endpoint {
   constructor(
     private readonly core: Core,
     private readonly authenticator: Authenticator,
+    private readonly listChanges: ListChanges,
   ) {
     const perSecond = core.settings.limits.requestsPerSecond;
     this.#sdk = createSdkHandler(core);
@@ -118,7 +120,7 @@ export class Endpoint {
     const message = (body ?? {}) as JSONRPCRequest;
     const client = clientKindOf(message.params?._meta as Envelope, headers.get("user-agent"));
     const call: Call = { caller, client, params: message.params ?? {} };
-    const era = isEventsRequest(message) && eraOf(headers, message);
+    const era = isOurs(message) && eraOf(headers, message);
     // The SDK also words the errors for what is not a well-formed request.
     if (!era)
       return this.#sdk.fetch(request, {
@@ -130,7 +132,7 @@ export class Endpoint {
     if (problem) return failure(400, message.id, problem);
     try {
       const method = EVENT_METHODS.get(message.method);
-      if (!method) return await this.#stream(request, message.id, call);
+      if (!method) return await this.#stream(request, message, call);
       return answer(200, {
         id: message.id,
         result: { resultType: "complete", ...(await method(this.core, call)) },
@@ -140,16 +142,22 @@ export class Endpoint {
     }
   }
 
-  async #stream({ signal }: Request, id: RequestId, call: Call): Promise<Response> {
+  async #stream({ signal }: Request, { id, method }: JSONRPCRequest, call: Call): Promise<Response> {
     const over = new AbortController();
     signal.addEventListener("abort", () => over.abort());
     if (signal.aborted) over.abort();
-    return sseResponse(id, await openStream(this.core, call, id, over.signal), over);
+    if (method === STREAM_METHOD)
+      return sseResponse(id, await openStream(this.core, call, id, over.signal), over);
+    const changes = this.listChanges.listen(call.caller, call.params, id, over.signal);
+    this.core.followers.reserve(call.caller, over.signal);
+    return sseResponse(id, changes, over);
   }
 }
 
-function isEventsRequest({ id, method }: JSONRPCRequest): boolean {
-  return id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD);
+function isOurs({ id, method }: JSONRPCRequest): boolean {
+  return (
+    id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD || method === LISTEN_METHOD)
+  );
 }
 
 function eraOf(headers: Headers, body: unknown): "modern" | "legacy" | undefined {

@@ -1,5 +1,11 @@
 import { EVENTS_EXTENSION_ID } from "@modelcontextprotocol/core/ext/events";
-import { readRequestBody, type ServerCapabilities, type ServerContext } from "@modelcontextprotocol/server";
+import {
+  INTERNAL_ERROR,
+  ProtocolError,
+  readRequestBody,
+  type ServerCapabilities,
+  type ServerContext,
+} from "@modelcontextprotocol/server";
 import { z } from "zod";
 import type { EventsExtension, Identify } from "../api.ts";
 import { hostCaller } from "../auth/host-identity.ts";
@@ -19,21 +25,27 @@ import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
  */
 const STREAM_CHARACTERS = 1_000_000;
 
-export function createExtension(core: Core, identify: Identify<ServerContext>): EventsExtension {
+/** `currentCore` gives nothing while another server has the data folder. */
+export function createExtension(
+  currentCore: () => Core | undefined,
+  identify: Identify<ServerContext>,
+): EventsExtension {
   const schemas = { params: z.looseObject({}).optional() };
 
   const handler =
-    (method: (call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
+    (method: (core: Core, call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
     async (params: unknown, context: ServerContext): Promise<Record<string, unknown>> => {
       const client = clientKindOf(
         context.mcpReq.envelope as Envelope,
         context.http?.req?.headers.get("user-agent"),
       );
+      const core = currentCore();
+      if (!core) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
       try {
         const caller = await hostCaller(core, () => identify(context));
         if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
         dropNulls(params);
-        return await method({ caller, client, params: params ?? {} }, context);
+        return await method(core, { caller, client, params: params ?? {} }, context);
       } catch (error) {
         throw protocolError(error, client, core.logger);
       }
@@ -44,17 +56,8 @@ export function createExtension(core: Core, identify: Identify<ServerContext>): 
     setup(server) {
       server.capability({});
       server.mcp.server.registerCapabilities({ events: {} } as ServerCapabilities);
-      for (const [name, method] of EVENT_METHODS)
-        server.setRequestHandler(
-          name,
-          schemas,
-          handler((call) => method(core, call)),
-        );
-      server.setRequestHandler(
-        STREAM_METHOD,
-        schemas,
-        handler((call, context) => stream(core, call, context)),
-      );
+      for (const [name, method] of EVENT_METHODS) server.setRequestHandler(name, schemas, handler(method));
+      server.setRequestHandler(STREAM_METHOD, schemas, handler(stream));
     },
     prepare: withNameHeader,
   };

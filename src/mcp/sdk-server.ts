@@ -20,22 +20,22 @@ const INSTRUCTIONS = [
 ].join(" ");
 
 // ChatGPT looks for `events` where the design sketch had it, and the SDK among the extensions.
-const CAPABILITIES = {
-  tools: {},
-  events: {},
-  extensions: { [EVENTS_EXTENSION_ID]: {} },
-} as ServerCapabilities;
+function capabilitiesIn(era: "modern" | "legacy"): ServerCapabilities {
+  // A 2025 client would listen on a session's stream, and there are no sessions.
+  const lists = era === "modern" ? { listChanged: true } : {};
+  return { tools: lists, events: lists, extensions: { [EVENTS_EXTENSION_ID]: lists } } as ServerCapabilities;
+}
 
 /** Discovery, tools and the 2025 handshake, served by the official SDK. `authInfo.extra` is the Call. */
 export function createSdkHandler(core: Core): McpHttpHandler {
-  return createMcpHandler(({ authInfo }) => {
+  return createMcpHandler(({ authInfo, era }) => {
     const { caller, client } = (authInfo as AuthInfo).extra as unknown as Call;
     const onWire = (error: unknown): never => {
       throw protocolError(error, client, core.logger);
     };
     const server = new Server(
       { name: core.settings.name, version: VERSION },
-      { capabilities: CAPABILITIES, instructions: INSTRUCTIONS },
+      { capabilities: capabilitiesIn(era), instructions: INSTRUCTIONS },
     );
     server.setRequestHandler("tools/list", async () => ({
       tools: await listTools(core, caller).catch(onWire),

@@ -16,7 +16,7 @@ export function sseResponse(
       async pull(controller) {
         const { done, value } = await notifications.next();
         if (over.signal.aborted) return controller.close();
-        if (!done) return controller.enqueue(frames(value));
+        if (!done) return controller.enqueue(value.length > 0 ? frames(value) : Buffer.from(":\n\n"));
         controller.enqueue(frames([{ id, result: { resultType: "complete", _meta: streamMeta(id) } }]));
         controller.close();
         over.abort();

@@ -2,7 +2,7 @@
 export class UsageError extends Error {
   override name = "UsageError";
   /** For the mistakes that a program may want to tell apart. */
-  readonly code: "WAKELINE_DATA_DIR_IN_USE" | "WAKELINE_CANNOT_LISTEN" | undefined;
+  readonly code: "WAKELINE_DATA_DIR_IN_USE" | "WAKELINE_CANNOT_LISTEN" | "WAKELINE_BAD_CONFIG" | undefined;
 
   constructor(message: string, options: ErrorOptions & Partial<Pick<UsageError, "code">> = {}) {
     super(message, options);

@@ -11,3 +11,8 @@ export interface Logger {
 const ignore: Log = () => {};
 
 export const silentLogger: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+
+const toConsole: Log = (fields, message) => console.error("wakeline: %s %j", message, fields);
+
+/** For an embedder who gives no logger: what needs attention, on stderr. */
+export const consoleLogger: Logger = { debug: ignore, info: ignore, warn: toConsole, error: toConsole };

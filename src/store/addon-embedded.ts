@@ -6,9 +6,14 @@ import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 
-// Filled in by scripts/build/one-file.ts.
-declare const EMBEDDED_ADDON: string;
-declare const EMBEDDED_ADDON_HASH: string;
+// Filled in by scripts/build/one-file.ts, by platform, as in "linuxmusl-arm64".
+declare const EMBEDDED_ADDONS: Record<string, Addon>;
+
+export interface Addon {
+  hash: string;
+  /** Gzipped, in base64. */
+  code: string;
+}
 
 const WRITABLE_BY_OTHERS = 0o022;
 const STICKY = 0o1000;
@@ -21,21 +26,30 @@ const FOLDERS = [
   throwawayFolder,
 ];
 
-let chosen: string | undefined;
+let chosen: { folder: string; addon: Addon } | undefined;
 
 /** Unpacks the addon into the first folder that only this user can write to, and that code can be run from. */
 export function addonPath(): string {
   // Checked on every call: a thread may start weeks later, when the system has cleaned the folder away.
-  if (chosen) return unpack(chosen);
+  if (chosen) return unpack(chosen.folder, chosen.addon);
+  const { platform, arch } = process;
+  // Linux has one for each C library, and only the right one loads.
+  const addons = [`${platform}-${arch}`, `${platform}musl-${arch}`].flatMap(
+    (name) => EMBEDDED_ADDONS[name] ?? [],
+  );
+  if (addons.length === 0)
+    throw new UsageError(`This wakeline.cjs has no SQLite for ${platform}-${arch}. Build it here.`);
   const failures: string[] = [];
   for (const folder of FOLDERS) {
-    try {
-      const path = unpack(folder());
-      createRequire(path)(path);
-      chosen = dirname(path);
-      return path;
-    } catch (error) {
-      failures.push(`  ${messageOf(error)}`);
+    for (const addon of addons) {
+      try {
+        const path = unpack(folder(), addon);
+        createRequire(path)(path);
+        chosen = { folder: dirname(path), addon };
+        return path;
+      } catch (error) {
+        failures.push(`  ${messageOf(error)}`);
+      }
     }
   }
   throw new UsageError(
@@ -43,13 +57,13 @@ export function addonPath(): string {
   );
 }
 
-function unpack(folder: string): string {
+function unpack(folder: string, { hash, code }: Addon): string {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const path = join(realpathSync(folder), `sqlite-${EMBEDDED_ADDON_HASH}.node`);
+  const path = join(realpathSync(folder), `sqlite-${hash}.node`);
   requireOurs(dirname(path));
   if (!existsSync(path)) {
     const draft = `${path}.${randomUUID()}`;
-    writeFileSync(draft, gunzipSync(Buffer.from(EMBEDDED_ADDON, "base64")), { mode: 0o500, flush: true });
+    writeFileSync(draft, gunzipSync(Buffer.from(code, "base64")), { mode: 0o500, flush: true });
     renameSync(draft, path);
   }
   requireOurs(path);

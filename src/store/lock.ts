@@ -4,7 +4,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { addonPath } from "./addon.ts";
-import { createPrivately } from "./open.ts";
+import { createPrivately } from "./data-dir.ts";
 import { isBusy } from "./store.ts";
 
 const LOCK_FILE = "wakeline.lock";

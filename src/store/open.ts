@@ -1,9 +1,10 @@
-import { chmodSync, closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { silentLogger } from "../runtime/logger.ts";
 import { addonPath } from "./addon.ts";
+import { createPrivately } from "./data-dir.ts";
+import { isServing } from "./lock.ts";
 import { migrations } from "./migrations/index.ts";
 import { Store } from "./store.ts";
 
@@ -15,7 +16,10 @@ const WAL_SIZE_LIMIT = 32 * 1024 * 1024;
 const PAGE_SIZE = 4096;
 
 /** Opens the store in `dataDir`, creating and migrating it as needed. Waiting for a lock blocks the thread. */
-export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentLogger } = {}): Store {
+export function openStore(
+  dataDir: string,
+  { lockWaitMs = 5000, logger = silentLogger, holdsLock = false } = {},
+): Store {
   const path = join(dataDir, STORE_FILE);
   let db: Database.Database | undefined;
   try {
@@ -24,6 +28,10 @@ export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentL
       nativeBinding: addonPath(),
     });
     refuseForeignFile(db, path);
+    if (!holdsLock && formatOf(db) > 0 && formatOf(db) < migrations.length && isServing(dataDir)) {
+      const message = `An older Wakeline is running on ${dataDir}, and its store cannot be upgraded under it. Stop it first.`;
+      throw new UsageError(message, { code: "WAKELINE_DATA_DIR_IN_USE" });
+    }
     db.pragma("journal_mode = WAL");
     // A reopened WAL file falls back to NORMAL, which can lose the last commits in a power cut.
     db.pragma("synchronous = FULL");
@@ -39,21 +47,6 @@ export function openStore(dataDir: string, { lockWaitMs = 5000, logger = silentL
     if (error instanceof UsageError) throw error;
     throw new UsageError(`Cannot open ${path}: ${messageOf(error)}`, { cause: error });
   }
-}
-
-/** Makes sure of a file in the data folder that only this user can read, and returns its path. */
-export function createPrivately(dataDir: string, name: string): string {
-  const path = join(dataDir, name);
-  if (!existsSync(path)) {
-    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
-    closeSync(openSync(path, "a", 0o600));
-  }
-  // Also for a file restored from a backup. SQLite gives its side files the same mode.
-  chmodSync(path, 0o600);
-  // A folder that others use too, such as the host app's, keeps its mode.
-  const isOurs = readdirSync(dataDir).every((entry) => entry.startsWith("wakeline."));
-  if (isOurs && statSync(dataDir).uid === process.getuid?.()) chmodSync(dataDir, 0o700);
-  return path;
 }
 
 function refuseForeignFile(db: Database.Database, path: string): void {

@@ -2,7 +2,7 @@ import { type H3Event, HTTPError } from "h3";
 import { z } from "zod";
 import { requireKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
-import type { PushedEvent } from "../detect/push.ts";
+import { MAX_ID_LENGTH, type PushedEvent } from "../detect/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
 import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
@@ -12,7 +12,7 @@ const BODY_LIMITS = { bytes: 16 * 1024 * 1024, values: 100 * MAX_BATCH };
 
 const itemSchema = z.strictObject({
   name: z.string().max(128),
-  id: z.union([z.string().min(1).max(256), z.int().transform(String)], {
+  id: z.union([z.string().min(1).max(MAX_ID_LENGTH), z.int().transform(String)], {
     error: "needs an id of your own, of at most 256 characters, so that sending it again is safe",
   }),
   data: z.record(z.string(), z.unknown()).default({}),

@@ -5,8 +5,10 @@ import { type H3, toNodeHandler } from "h3/node";
 type ParsedRequest = IncomingMessage & { body?: unknown; rawBody?: Buffer };
 
 /** Serves Node's requests, also behind `express.json()` and the like, which leave `body` in place of the stream. */
-export function createNodeHandler(app: H3): (request: IncomingMessage, response: ServerResponse) => void {
-  const serve = toNodeHandler(app);
+export function createNodeHandler(
+  fetch: H3["fetch"],
+): (request: IncomingMessage, response: ServerResponse) => void {
+  const serve = toNodeHandler({ fetch } as H3);
   return (request: ParsedRequest, response) => {
     // h3 reads `rawBody` where there is one.
     if (request.readableEnded) request.rawBody ??= bodyBytes(request);

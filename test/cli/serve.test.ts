@@ -23,9 +23,9 @@ test("the built file runs the demo alone in an empty folder", async () => {
 test("on another platform it says what it was built for", async () => {
   const pretend = join(tempFolder(), "pretend.cjs");
   writeFileSync(pretend, 'Object.defineProperty(process, "arch", { value: "abacus" });');
-  const { code, stderr } = await runCli(["--version"], { env: { NODE_OPTIONS: `--require ${pretend}` } });
+  const { code, stderr } = await runCli(["init"], { env: { NODE_OPTIONS: `--require ${pretend}` } });
   assert.equal(code, 1);
-  assert.match(stderr, /built for Node \d+ on .*abacus/);
+  assert.match(stderr, /This wakeline.cjs .*abacus/);
 });
 
 for (const delivery of ["webhook", "poll", "push"]) {
@@ -76,7 +76,7 @@ test("a kill loses no subscription, retry or row written meanwhile, and no secre
   assert.equal((await fetch(`${second.url}/healthz`)).status, 200);
 
   const rival = await runCli(["serve", "--port", "0"], { cwd: folder });
-  assert.deepEqual([rival.code, /Another Wakeline server/.test(rival.stderr)], [1, true]);
+  assert.deepEqual([rival.code, /Another Wakeline server/.test(rival.stderr)], [75, true]);
   assert.equal(await second.stop(), 0);
   const log = first.log() + second.log();
   for (const line of log.trim().split("\n")) JSON.parse(line);

@@ -22,6 +22,12 @@ import { type Trial, tried } from "./trial.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
 export async function* check(config: Config, subject?: string): AsyncIterable<Section> {
+  yield* checkSource(config, subject);
+  yield { title: "Public URL", findings: await checkPublicUrl(config.settings) };
+}
+
+/** The part of `check` that tries the host. */
+export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
   const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
   try {
@@ -45,7 +51,6 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
             : checkTool(trial, tool, samples));
       yield { title: `Tool ${name}`, findings: [finding] };
     }
-    yield { title: "Public URL", findings: await checkPublicUrl(config.settings) };
   } finally {
     await close();
   }

@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 /** The worker as one script. It finds what is `external` through the `require` that it is given. */
-export async function bundleWorker(external: string[]): Promise<string> {
+export async function bundleWorker(external: string[], alias: Record<string, string> = {}): Promise<string> {
   const { outputFiles } = await build({
     entryPoints: [fileURLToPath(new URL("worker.ts", import.meta.url))],
     bundle: true,
@@ -11,6 +11,7 @@ export async function bundleWorker(external: string[]): Promise<string> {
     minify: true,
     write: false,
     external,
+    alias,
   });
   return outputFiles.map(({ text }) => text).join("");
 }

@@ -1,0 +1,150 @@
+// Holds the data folder's lock, and the one instance that works on the store. It can wait for the lock, as a new
+// process must in a rolling deploy, and it can swap the instance for one with another config. Two instances never
+// work at once, and the lock is not let go between them.
+//
+// Example of a swap: a tool call is under way, and a poll arrives. The poll waits. The call finishes, the old instance
+// closes and the new one opens. The poll is answered under the new config.
+import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Instance, openInstance, type Setup } from "./instance.ts";
+import { ListChanges } from "./mcp/listen.ts";
+import { SECOND } from "./runtime/clock.ts";
+import { within } from "./runtime/deadline.ts";
+import { UsageError } from "./runtime/errors.ts";
+import { dataDirInUse, tryLockDataDir, type Unlock } from "./store/lock.ts";
+
+const TRY_LOCK_MS = 100;
+/** How long a swap waits for the requests under way. It is longer than a write to the app takes. */
+const DRAIN_MS = 30 * SECOND;
+
+export class Server {
+  /** Undefined until the lock is ours. */
+  instance: Instance | undefined;
+  /** Resolves when the lock is ours, and rejects when the wait for it is over. */
+  readonly locked: Promise<void>;
+  readonly #listChanges = new ListChanges((id) => this.instance?.core.findCaller(id));
+  readonly #requests = Object.assign(new EventEmitter(), { count: 0 });
+  #unlock: Unlock | undefined;
+  #swapping: Promise<void> | undefined;
+  #started: Promise<void> | undefined;
+  #stopped: Promise<void> | undefined;
+
+  constructor(
+    public setup: Setup,
+    waitForLockMs: number,
+  ) {
+    const isOurs = this.#tryOpen();
+    if (!isOurs && waitForLockMs === 0) throw dataDirInUse(setup.settings.dataDir);
+    this.locked = isOurs ? Promise.resolve() : this.#awaitLock(waitForLockMs);
+    // Whoever calls start() or emit() is told.
+    this.locked.catch(() => {});
+  }
+
+  async fetch(request: Request): Promise<Response> {
+    while (this.#swapping) await this.#swapping;
+    if (!this.instance)
+      return Response.json(
+        { message: "Starting. Try again." },
+        { status: 503, headers: { "retry-after": "1" } },
+      );
+    this.#requests.count++;
+    try {
+      return await this.instance.fetch(request);
+    } finally {
+      if (--this.#requests.count === 0) this.#requests.emit("idle");
+    }
+  }
+
+  /** The instance, once the lock is ours. */
+  async ready(): Promise<Instance> {
+    if (!this.instance) await this.locked;
+    this.refuseIfStopped();
+    return this.instance as Instance;
+  }
+
+  async start(): Promise<void> {
+    const { lifecycle } = await this.ready();
+    this.#started ??= lifecycle.start();
+    await this.#started;
+  }
+
+  /** Goes on under another config for the same data folder. If that cannot be opened, the old one goes on. */
+  async swap(next: Setup): Promise<void> {
+    const old = await this.ready();
+    const swapped = this.#swap(old, next);
+    this.#swapping = swapped
+      .catch(() => {})
+      .then(() => {
+        this.#swapping = undefined;
+      });
+    await swapped;
+  }
+
+  stop(): Promise<void> {
+    this.#stopped ??= this.#stop();
+    return this.#stopped;
+  }
+
+  refuseIfStopped(): void {
+    if (this.#stopped) throw new UsageError("This Wakeline has been stopped. Create a new one.");
+  }
+
+  #tryOpen(): boolean {
+    const unlock = tryLockDataDir(this.setup.settings.dataDir);
+    if (!unlock) return false;
+    try {
+      this.instance = openInstance(this.setup, this.#listChanges);
+    } catch (error) {
+      unlock();
+      throw error;
+    }
+    this.#unlock = unlock;
+    return true;
+  }
+
+  async #awaitLock(waitMs: number): Promise<void> {
+    const { settings, logger } = this.setup;
+    logger.warn(
+      { dataDir: settings.dataDir },
+      "another Wakeline is using the data folder; waiting to take over",
+    );
+    const deadline = performance.now() + waitMs;
+    do {
+      if (performance.now() > deadline) throw dataDirInUse(settings.dataDir);
+      await sleep(TRY_LOCK_MS);
+      this.refuseIfStopped();
+    } while (!this.#tryOpen());
+  }
+
+  async #swap(old: Instance, next: Setup): Promise<void> {
+    // Streams and waits would never finish by themselves. Their clients come back with a cursor.
+    old.core.followers.stop();
+    if (this.#requests.count > 0) await within(DRAIN_MS, once(this.#requests, "idle"));
+    const wasReady = old.lifecycle.isReady;
+    await old.close();
+
+    const open = (setup: Setup): void => {
+      this.instance = openInstance(setup, this.#listChanges);
+      this.#started = this.instance.lifecycle.start({ wasReady });
+    };
+    try {
+      open(next);
+    } catch (error) {
+      open(this.setup);
+      throw error;
+    }
+    const { source } = this.setup;
+    this.setup = next;
+    this.#listChanges.announce();
+    // Requests need not wait for this. A module may hand out the same source again.
+    if (source !== next.source) Promise.resolve(source.close?.()).catch(() => {});
+  }
+
+  async #stop(): Promise<void> {
+    if (this.#swapping) await this.#swapping;
+    this.#listChanges.close();
+    await this.instance?.close();
+    this.#unlock?.();
+    await this.setup.source.close?.();
+  }
+}
