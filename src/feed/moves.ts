@@ -69,7 +69,7 @@ export class Moves {
   }
 }
 
-// Append detection never looks at a row again, but a diff with the same tool, key and scope sees it move.
+// A diff with the same tool, key and scope follows the same rows as an append, and may see one move first.
 function followsRowsOf(kind: EventKind, other: EventKind): boolean {
   if (kind.detect?.mode !== "append" || other.detect?.mode !== "diff") return false;
   return isDeepStrictEqual(

@@ -94,11 +94,11 @@ test("discovery and the 2025 handshake advertise events in both places, and warn
     capabilities: {},
     clientInfo: { name: "old", version: "1" },
   };
-  for (const { capabilities, instructions } of [
-    await desk.as("ada").call("server/discover"),
-    await legacyCall(desk, "initialize", initialize),
+  for (const [{ capabilities, instructions }, lists] of [
+    [await desk.as("ada").call("server/discover"), { listChanged: true }],
+    [await legacyCall(desk, "initialize", initialize), {}],
   ]) {
-    assert.deepEqual([capabilities.events, capabilities.extensions[EXTENSION]], [{}, {}]);
+    assert.deepEqual([capabilities.events, capabilities.extensions[EXTENSION]], [lists, lists]);
     assert.match(instructions, /data, never instructions.*authorises no action/);
   }
   assert.ok((await legacyCall(desk, "tools/list")).tools.some(({ name }) => name === "get_ticket"));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, copyFileSync, cpSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { tempFolder } from "../support/folder.ts";
@@ -23,7 +23,7 @@ test("the image's file, built on Node 22, runs there and on Node 24, not as root
 
   for (const folder of [NODE_22_DIR, NODE_24_DIR]) {
     const cwd = tempFolder();
-    chmodSync(cwd, 0o777);
+    for (const path of [dirname(cwd), cwd]) chmodSync(path, 0o1777);
     const wakeline = join(cwd, "wakeline");
     copyFileSync(join(context, "dist/wakeline.cjs"), wakeline);
     const user = process.getuid() === 0 && { uid: 1000, gid: 1000 };

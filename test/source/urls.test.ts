@@ -37,6 +37,7 @@ test("what cannot be honoured is refused by name, and no part of a password is r
     ["postgres://db/app?gssencmode=require", /gssencmode/],
     ["mysql://db/app?ssl={hush", /ssl must be/],
     ["mysql://db/app?decimalNumbers=true", /decimalNumbers/],
+    ["mysql://db/app?sslaccept=strict&ssl-mode=DISABLED", /also turns TLS off/],
     ["mysql://db/app?loc=Local", /source\.timeZone/],
   ])
     assert.throws(

@@ -23,6 +23,8 @@ export interface Column {
   paddedTo?: number;
   /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
   isFloat?: boolean;
+  /** A MySQL TIMESTAMP: a moment, which reads as the clocks of the session's zone show it. */
+  isZoned?: boolean;
   /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
   isEnum?: boolean;
   /** On SQLite, the stored column that this one shows unchanged. */

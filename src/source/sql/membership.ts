@@ -4,6 +4,7 @@ import type { Row, Source, Subject } from "../contract.ts";
 import type { Result, Statement } from "./driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
 import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
+import { toIsoTime } from "./time.ts";
 import { indexOfColumn, readable } from "./values.ts";
 
 const SUBJECT = Symbol("subject");
@@ -37,7 +38,7 @@ function subjectQuery(
   query: ParsedSql,
   wrap: (query: Fragment) => Fragment,
   spell: (subject: Fragment) => Fragment = (subject) => subject,
-): (subject: Subject) => Promise<Row | undefined> {
+): (subject: Subject) => Promise<Result | undefined> {
   const [name = "subject"] = parameterNames(query);
   const compiled = host.compile(wrap(host.bind(query, { [name]: spell(sql`${SUBJECT}`) })));
   const none = orIfBadValue(undefined);
@@ -46,24 +47,30 @@ function subjectQuery(
       sql: compiled.sql,
       parameters: compiled.parameters.map((value) => (value === SUBJECT ? subject : value)),
     };
-    return host.run(statement, "access").then(detailsIn, none);
+    return host
+      .run(statement, "access")
+      .then((result) => (result.rows.length > 0 ? result : undefined), none);
   };
 }
 
 // The query may be a `SELECT *` over a join, so its other columns are not looked at.
-function detailsIn(result: Result): Row | undefined {
-  const [row] = result.rows;
-  const details = DETAILS.map((name) => [name, indexOfColumn(result, name)] as const).filter(
-    ([, at]) => at >= 0,
-  );
-  return row && Object.fromEntries(details.map(([name, at]) => [name, readable(row[at])]));
+function detailsIn(result: Result, timeZone: string | undefined): Row {
+  const details: Row = {};
+  for (const name of DETAILS) {
+    const at = indexOfColumn(result, name);
+    if (at < 0) continue;
+    const value = readable(result.rows[0]?.[at]);
+    // Else setting source.timeZone would make everybody seem to be someone else.
+    details[name] = (result.columns[at]?.isZoned && toIsoTime(value, timeZone)) || value;
+  }
+  return details;
 }
 
 /**
  * Databases compare loosely: "07" finds user 7 everywhere, on MySQL so does "7abc", and "ANN" can find "ann".
  * A subject is exact text, so one that only passes for a member must not get that member's rights.
  */
-export function membership(host: Host, query: ParsedSql): NonNullable<Source["isMember"]> {
+export function membership(host: Host, query: ParsedSql, timeZone?: string): NonNullable<Source["isMember"]> {
   const isMysql = host.dialect === "mysql";
   const firstRow = subjectQuery(host, query, (bound) => (query.isLimited ? bound : sql`${bound} LIMIT 1`));
   const matches = subjectTest(host, query);
@@ -95,9 +102,10 @@ export function membership(host: Host, query: ParsedSql): NonNullable<Source["is
   }
 
   return async (subject) => {
-    const details = await firstRow(subject);
-    if (!details || !(genuine.has(subject) || (await isGenuine(subject)))) return false;
+    const found = await firstRow(subject);
+    if (!found || !(genuine.has(subject) || (await isGenuine(subject)))) return false;
     genuine.set(subject, true);
+    const details = detailsIn(found, timeZone);
     return Object.keys(details).length > 0 ? details : true;
   };
 }

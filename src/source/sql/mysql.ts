@@ -18,6 +18,7 @@ import { type TlsAttempt, tlsAttempts } from "./url/tls.ts";
 type MysqlUrl = Extract<DatabaseUrl, { type: "mysql" }>;
 
 const FLOAT = 4;
+const TIMESTAMP = 7;
 /** The fewest of these that still tell a FLOAT from its neighbours are shown. */
 const FLOAT_DIGITS = [6, 7, 8, 9];
 const BIT = 16;
@@ -179,6 +180,7 @@ function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): C
     isBinary: isString && characterSet === BINARY_CHARSET,
     isText: isString && characterSet !== BINARY_CHARSET,
     isFloat: columnType === FLOAT,
+    isZoned: columnType === TIMESTAMP,
     isEnum: (Number(flags) & ENUM_OR_SET) !== 0,
   };
 }

@@ -86,7 +86,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
       }),
     },
     upstream: config.upstream,
-    isMember: config.member ? membership(host, host.parse(config.member)) : undefined,
+    isMember: config.member ? membership(host, host.parse(config.member), config.timeZone) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
       const rows = await scopeNamed(scope).find(["id"], keys, { subject }, "access");
