@@ -134,7 +134,7 @@ export const tenMillionRows: Benchmark = (stage) =>
     const wasInBaseline = isInBaseline(wakeline);
     await afterBaseline(wakeline);
     const seconds = (nowMs() - began) / 1000;
-    const used = await whileWriting(host.insert, 200, () => coresOver(1.5 * SWEEP_MS, wakeline, host));
+    const used = await whileWriting(host.insert, 200, () => coresOver(SWEEP_MS, wakeline, host));
     const bytes = statSync(join(wakeline.dataDir, "wakeline.db")).size / scaled(1e7);
     const baseline = `the baseline took ${seconds.toFixed(0)} s, and keeps ${bytes.toFixed(0)} bytes a row`;
     return [

@@ -227,8 +227,11 @@ export class Holds {
     // No sweep will ever decide on these, since their event type is no longer detected.
     const stranded = this.#sql.counting.all().filter(({ name }) => !catalog.events.get(name)?.detect);
     for (const batch of stranded) store.transaction(() => this.#hold(batch));
-    this.#cancelWatch = clock.every(1, () => this.#empty());
-    this.#empty();
+    const watch = (): void => {
+      this.#cancelWatch = clock.after(SECOND, watch);
+      this.#empty();
+    };
+    watch();
   }
 
   stop(): void {

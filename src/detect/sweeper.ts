@@ -58,10 +58,12 @@ export class Sweeper {
     holds.start();
     if (this.#watchers.length === 0) return;
     const started = this.#watchers.map((watcher) => watcher.start());
-    this.#cancels = this.#watchers.flatMap((watcher) => [
-      clock.every(sweepSeconds, () => watcher.keepAlive()),
-      clock.every(sweepSeconds, () => watcher.onSchedule()),
-    ]);
+    this.#cancels = [
+      clock.every(sweepSeconds, () => {
+        for (const watcher of this.#watchers) void watcher.keepAlive();
+      }),
+      ...this.#watchers.map((watcher) => clock.every(sweepSeconds, () => watcher.onSchedule())),
+    ];
     try {
       const unsubscribe = source.onChange?.(() => {
         for (const watcher of this.#watchers) watcher.onChange();

@@ -9,6 +9,8 @@ import { QuotedViews, quotedStringIn } from "./quoted-views.ts";
 const IDLE_MS = 100;
 // A file that was replaced is noticed within this time, however busy we are.
 const LONGEST_OPEN_MS = 1000;
+// A comparison reads each page once, and the default would keep 16 MiB of them on every thread.
+const CACHE_KIB = 2048;
 
 export interface ConnectionOptions {
   path: string;
@@ -96,6 +98,7 @@ export class Connection {
       this.#wasUsed = false;
     }, IDLE_MS).unref();
     this.#opened = { db, inode, statements: new Map(), timer };
+    db.pragma(`cache_size = -${CACHE_KIB}`);
     return this.#opened;
   }
 
