@@ -23,5 +23,9 @@ export async function pick(expression: string, answer: unknown, variables: Row =
     .catch(({ code }: jsonata.JsonataError) =>
       Promise.reject(new Error(`"${expression}" fails on the answer (${code})`)),
     );
-  return part === null || part === false || (Array.isArray(part) && part.length === 0) ? undefined : part;
+  // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
+  const plain = JSON.parse(JSON.stringify(part) ?? "null");
+  return plain === null || plain === false || (Array.isArray(plain) && plain.length === 0)
+    ? undefined
+    : plain;
 }
