@@ -1,24 +1,43 @@
 import { basename, dirname } from "node:path";
 import { Command, Option } from "commander";
-import { addressOf, writeDraft } from "./init/from.ts";
-import { writeGiteaPreset } from "./init/gitea.ts";
+import { PRESET_NAMES } from "../config/preset.ts";
+import { recognise } from "../config/recognise.ts";
+import { UsageError } from "../runtime/errors.ts";
+import { ask } from "./init/ask.ts";
+import { type Database, readDatabase } from "./init/database.ts";
+import { refuseTaken } from "./init/files.ts";
+import { writeDraft } from "./init/from.ts";
+import { type PresetChoices, writePreset } from "./init/preset.ts";
 import { openSampleTicket, writeSample } from "./init/sample.ts";
-import { print } from "./output.ts";
+import { hint, print } from "./output.ts";
 
-interface InitOptions {
-  config: string;
+interface InitOptions extends PresetChoices {
   from?: string;
-  preset?: "gitea";
+  preset?: string;
+  tables?: string;
   ticket?: string;
 }
+
+const WHICH_DATABASE =
+  "Where is the app's database? Give a SQLite file's path, or a postgres:// or mysql:// URL. Enter skips this.";
+
+/** A command line to show to the user. */
+type Run = (command: string) => string;
 
 export function initCommand(): Command {
   return new Command("init")
     .description("write a config to start from: for a sample app, your own database or a known app")
     .option("-c, --config <file>", "the config file to write", "config.json")
-    .option("--from <database>", "draft it from a SQLite file, or a postgres:// or mysql:// URL")
+    .option("--from <database>", "the app's SQLite file, or a postgres:// or mysql:// URL")
+    .addOption(new Option("--preset <app>", "use the built-in config for this app").choices(PRESET_NAMES))
+    .option("--url <address>", "with a preset, the app's address")
+    .option("--table-prefix <prefix>", "with a preset, what the app's table names start with")
     .addOption(
-      new Option("--preset <app>", "write the ready one for this app").choices(["gitea"]).conflicts("from"),
+      new Option("--tables <names>", "draft events for these tables, with commas between them").conflicts([
+        "preset",
+        "url",
+        "tablePrefix",
+      ]),
     )
     .addOption(
       new Option("--ticket <title>", "open a ticket in the sample app, to make an event").conflicts([
@@ -30,32 +49,21 @@ export function initCommand(): Command {
 }
 
 /** Does the work, and returns what to tell. */
-async function init({ config, from, preset, ticket }: InitOptions): Promise<string[]> {
-  const run = (command: string): string =>
+async function init(options: InitOptions): Promise<string[]> {
+  const { config, from, preset, ticket, tables, url, tablePrefix } = options;
+  const run: Run = (command) =>
     `  wakeline ${command}${config === "config.json" ? "" : ` --config "${config}"`}`;
 
   if (ticket !== undefined) return [`Opened ticket ${openSampleTicket(dirname(config), ticket)} in team 1.`];
-
-  if (from !== undefined) {
-    const address = addressOf(from);
-    const count = await writeDraft(address, config);
-    return [
-      `Drafted ${config} from ${count} ${count === 1 ? "table" : "tables"}. It gives no person anything yet.`,
-      ...(address.type === "sqlite" ? [] : ["The URL is not in the file: set DATABASE_URL to it."]),
-      "Delete what you do not want, replace the queries marked FILL IN, and then run:",
-      run("check --subject ID"),
-    ];
+  // Before anybody is asked anything.
+  refuseTaken([config]);
+  if (preset !== undefined) {
+    const answer = from ?? (await ask(WHICH_DATABASE));
+    return initPreset(preset, answer === undefined ? undefined : await readDatabase(answer), options, run);
   }
-
-  if (preset) {
-    await writeGiteaPreset(config);
-    return [
-      `Wrote ${config} and its .sql files. Set GITEA_DB to Gitea's SQLite file and GITEA_URL to its address, then run:`,
-      run("check"),
-      run("keys create --subject GITEA_USER_ID"),
-      run("serve"),
-    ];
-  }
+  if (from !== undefined) return initFrom(await readDatabase(from), options, run);
+  if ((tables ?? url ?? tablePrefix) !== undefined)
+    throw new UsageError("Say which app this is for, with --from DATABASE or --preset APP");
 
   writeSample(dirname(config), basename(config));
   return [
@@ -70,5 +78,38 @@ async function init({ config, from, preset, ticket }: InitOptions): Promise<stri
     run('init --ticket "The printer is on fire"'),
     "",
     "An agent connects to http://127.0.0.1:8787/mcp with the same key.",
+  ];
+}
+
+async function initFrom(database: Database, options: InitOptions, run: Run): Promise<string[]> {
+  const { config, tables } = options;
+  const [known] = recognise(database.tables, database.address.type);
+  if (known) hint(`This is a ${known.name} database, for which there is a preset.`);
+  if (known && tables === undefined) return initPreset(known.preset, database, options, run);
+
+  const drafted = await writeDraft(database, config, tables);
+  return [
+    `Drafted ${config} from ${drafted.join(", ")}. It gives no person anything yet.`,
+    ...(database.address.type === "sqlite" ? [] : ["The URL is not in the file: set DATABASE_URL to it."]),
+    "Read each line marked GUESS or FILL IN, and then run:",
+    run("check --subject ID"),
+  ];
+}
+
+async function initPreset(
+  preset: string,
+  database: Database | undefined,
+  options: InitOptions,
+  run: Run,
+): Promise<string[]> {
+  const variables = await writePreset(preset, database, options);
+  return [
+    `Wrote ${options.config}, with the ${preset} preset. "wakeline config" prints all that is in it.`,
+    ...variables,
+    "See that the app is ready, link your account, and make a key for the id that linking prints:",
+    run("check"),
+    run("accounts link"),
+    run("keys create --act --subject ID"),
+    run("serve"),
   ];
 }

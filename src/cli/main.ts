@@ -5,6 +5,7 @@ import { VERSION } from "../runtime/version.ts";
 import { accountsCommand } from "./accounts.ts";
 import { backupCommand, restoreCommand } from "./backup.ts";
 import { checkCommand } from "./check.ts";
+import { configCommand } from "./config.ts";
 import { demoCommand } from "./demo.ts";
 import { discardCommand, pauseCommand, releaseCommand } from "./floods.ts";
 import { initCommand } from "./init.ts";
@@ -26,6 +27,7 @@ const program = new Command("wakeline")
   .addCommand(sampleCommand())
   .addCommand(initCommand())
   .addCommand(checkCommand())
+  .addCommand(configCommand())
   .addCommand(serveCommand())
   .addCommand(reloadCommand())
   .addCommand(keysCommand())

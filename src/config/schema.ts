@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { serverSourceSchema, sqliteSourceSchema } from "../source/sql/config.ts";
+import { presetKeys } from "./preset.ts";
 import { settingsSchema } from "./settings.ts";
 
 const moduleSourceSchema = z.strictObject({
@@ -11,6 +12,7 @@ const moduleSourceSchema = z.strictObject({
 /** A whole config file. */
 export const configSchema = z.strictObject({
   $schema: z.string().optional().describe("Where an editor finds this schema"),
+  ...presetKeys,
   ...settingsSchema.shape,
   source: z
     .discriminatedUnion("type", [sqliteSourceSchema, serverSourceSchema, moduleSourceSchema])
@@ -25,7 +27,31 @@ export function publishedSchema(): object {
     unrepresentable: "any",
     override: ({ jsonSchema }) => allowVariable(jsonSchema),
   });
-  return { ...schema, title: "Wakeline config", allowComments: true, allowTrailingCommas: true };
+  const { source, auth } = schema.properties ?? {};
+  return {
+    ...schema,
+    properties: { ...schema.properties, source: asOverlay(source), auth: asOverlay(auth) },
+    anyOf: [{ required: ["preset"] }, { properties: { source, auth } }],
+    title: "Wakeline config",
+    allowComments: true,
+    allowTrailingCommas: true,
+  };
+}
+
+/** Beside a preset, any key may be left to the preset, or be null to remove the preset's. */
+function asOverlay(schema: unknown): unknown {
+  if (typeof schema !== "object") return schema;
+  const { required: _, ...rules } = schema as z.core.JSONSchema.JSONSchema;
+  const { oneOf, anyOf = oneOf, properties, additionalProperties, ...own } = rules;
+  const orNull = (child: unknown): unknown =>
+    typeof child === "object" ? { anyOf: [asOverlay(child), { type: "null" }] } : child;
+  const children = Object.entries(properties ?? {}).map(([key, child]) => [key, orNull(child)]);
+  return {
+    ...own,
+    ...(anyOf && { anyOf: anyOf.map(asOverlay) }),
+    ...(properties && { properties: Object.fromEntries(children) }),
+    ...(additionalProperties !== undefined && { additionalProperties: orNull(additionalProperties) }),
+  };
 }
 
 function allowVariable(schema: z.core.JSONSchema.BaseSchema): void {

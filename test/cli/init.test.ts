@@ -22,8 +22,8 @@ test("the sample makes a first event with no other program", async (t) => {
   assert.equal((await until(async () => (await seen())[0])).title, title);
 });
 
-for (const [taken, ...flags] of [["config.json"], ["app.db"], ["member.sql", "--preset", "gitea"]]) {
-  test(`init writes nothing beside an existing ${taken}`, async () => {
+for (const [taken, ...flags] of [["config.json"], ["app.db"], ["config.json", "--preset", "gitea"]]) {
+  test(`${["init", ...flags].join(" ")} writes nothing beside an existing ${taken}`, async () => {
     const cwd = tempFolder();
     writeFileSync(join(cwd, taken), "mine");
     const { code, stderr } = await runCli(["init", ...flags], { cwd });
@@ -41,12 +41,43 @@ test("--ticket does not write to a real app's database", async () => {
   db.close();
 });
 
-test("--preset gitea writes the example's files beside the config", async () => {
+test("--preset writes a few lines, and leaves what it was not told to variables", async () => {
   const cwd = tempFolder();
-  await runCli(["init", "--preset", "gitea", "--config", "new/config.json"], { cwd });
-  const names = readdirSync("examples/gitea").filter((name) => /\.(json|sql)$/.test(name));
-  assert.deepEqual(readdirSync(join(cwd, "new")), names);
-  for (const name of names) assert.equal(read(cwd, "new", name), read("examples/gitea", name));
+  const { stdout } = await runCli(["init", "--preset", "gitea", "--config", "new/config.json"], { cwd });
+  assert.match(stdout, /Set GITEA_DB to.*Set GITEA_URL to/s);
+  assert.deepEqual(readdirSync(join(cwd, "new")), ["config.json"]);
+  assert.deepEqual(JSON.parse(read(cwd, "new/config.json")), {
+    preset: "gitea",
+    source: { type: "sqlite", path: "${GITEA_DB}", api: { url: "${GITEA_URL}" } },
+  });
+
+  await runCli(["init", "--preset", "wordpress", "--url", "https://blog.example", "--table-prefix", "b_"], {
+    cwd,
+  });
+  assert.deepEqual(JSON.parse(read(cwd, "config.json")), {
+    preset: "wordpress",
+    presetOptions: { tablePrefix: "b_" },
+    source: { type: "mysql", url: "${DATABASE_URL}", api: { url: "https://blog.example" } },
+  });
+});
+
+test("--preset refuses what could not work, and writes nothing", async () => {
+  const cwd = tempFolder();
+  new Database(join(cwd, "other.db")).exec("CREATE TABLE issues (id)").close();
+  for (const [flags, expected] of [
+    [["redmine", "--from", "other.db"], /does not have Redmine's tables/],
+    [["wordpress", "--from", "other.db"], /is for mysql, and this is sqlite/],
+    [["redmine", "--url", "tracker.example"], /address must be an http/],
+    [["redmine", "--url", "https://ada:hunter2@tracker.example"], /no query, fragment or user name/],
+    [["wordpress", "--table-prefix", "wp`"], /only letters/],
+    [["gitea", "--table-prefix", "x_"], /takes none/],
+  ]) {
+    const { code, stderr } = await runCli(["init", "--preset", ...flags], { cwd });
+    assert.equal(code, 1);
+    assert.match(stderr, expected);
+    assert.doesNotMatch(stderr, /hunter2/);
+  }
+  assert.deepEqual(readdirSync(cwd), ["other.db"]);
 });
 
 test("a module with top-level await loads from the built file", async () => {

@@ -22,9 +22,6 @@ const PEOPLE = {
   "on-wiki": {},
   "on-wiki-and-reader": {},
   "on-no-repos": {},
-  inactive: {},
-  prohibited: {},
-  "new-password-due": { must_change_password: true },
 };
 
 const COLLABORATORS = {
@@ -32,8 +29,6 @@ const COLLABORATORS = {
   "restricted-reader": "read",
   "on-wiki-and-reader": "read",
   bot: "write",
-  inactive: "write",
-  prohibited: "write",
   "repo-admin": "admin",
 };
 
@@ -62,10 +57,9 @@ export async function buildWorld(gitea) {
 
   const repos = {};
   const teams = {};
-  const organisations = [];
   for (const visibility of VISIBILITIES) {
     const [person, org] = [`${visibility}-owner`, `${visibility}-org`];
-    organisations.push((await gitea.api("org-owner", "POST", "/orgs", { username: org, visibility })).id);
+    await gitea.api("org-owner", "POST", "/orgs", { username: org, visibility });
     [repos[person], repos[org]] = await Promise.all([
       gitea.api(person, "POST", "/user/repos", { name: "app", auto_init: true }),
       gitea.api("org-owner", "POST", `/orgs/${org}/repos`, { name: "app", auto_init: true }),
@@ -82,9 +76,7 @@ export async function buildWorld(gitea) {
 
   await gitea.api("public-owner", "PUT", "/user/blocks/blocked");
   await gitea.api("org-owner", "PUT", "/orgs/public-org/blocks/blocked");
-  await admin("PATCH", "/admin/users/inactive", { login_name: "inactive", active: false });
-  await admin("PATCH", "/admin/users/prohibited", { login_name: "prohibited", prohibit_login: true });
-  return { users, repos, teams, organisations };
+  return { users, repos, teams };
 }
 
 async function addTeams(admin, org) {
@@ -104,50 +96,35 @@ async function addTeams(admin, org) {
 }
 
 /**
- * Makes every kind of event happen in a repository. Returns the records that it made, each with its events,
- * the tool call that reads it, and the API path that answers only those who may read it.
+ * Makes every kind of event happen in a repository. Returns what it made, each with the API path that answers only
+ * those who may read it, and its events as "name repositoryId id".
  */
 export async function actIn(gitea, repo) {
-  const post = (path, body) => gitea.api(ADMIN, "POST", `/repos/${repo.full_name}${path}`, body);
-  const get = (path) => gitea.api(ADMIN, "GET", `/repos/${repo.full_name}${path}`);
-  const patch = (path, body) => gitea.api(ADMIN, "PATCH", `/repos/${repo.full_name}${path}`, body);
-  const text = (what) => `${what} in ${repo.full_name}`;
+  const call = (method) => (path, body) => gitea.api(ADMIN, method, `/repos/${repo.full_name}${path}`, body);
+  const [get, post, patch] = ["GET", "POST", "PATCH"].map(call);
   const records = [];
-  const note = (what, path, tool, input, events) =>
-    records.push({ repoId: repo.id, text: text(what), path, tool, input, events });
-  const noteComment = (what, path, commentId) =>
-    note(what, path, "get_comment", { commentId }, ["issue.commented"]);
+  const note = (path, id, ...events) =>
+    records.push({ repoId: repo.id, path, lines: events.map((event) => `${event} ${repo.id} ${id}`) });
 
-  const issue = await post("/issues", { title: "An issue", body: text("issue") });
+  await post("/issues", { title: "An issue" });
   await patch("/issues/1", { state: "closed" });
-  await patch("/issues/1", { state: "open" });
-  await patch("/issues/1", { assignees: [ADMIN] });
-  const updates = ["closed", "reopened", "assigned"].map((change) => `issue.updated ${change}`);
-  note("issue", "/issues/1", "get_issue", { issueId: issue.id }, ["issue.opened", ...updates]);
+  note("/issues/1", 1, "issue.opened", "issue.updated");
 
   await post("/contents/notes.txt", { content: btoa("a line\n"), new_branch: "change" });
-  await post("/pulls", { title: "A pull request", body: text("pull request"), head: "change", base: "main" });
-  const issueId = (await get("/issues/2")).id;
-  note("pull request", "/issues/2", "get_pull_request", { issueId }, [
-    "pull_request.opened",
-    "pull_request.merged",
-  ]);
+  await post("/pulls", { title: "A pull request", head: "change", base: "main" });
+  note("/pulls/2", 2, "pull_request.opened", "pull_request.merged");
 
   for (const number of [1, 2]) {
-    const { id } = await post(`/issues/${number}/comments`, { body: text(`comment on #${number}`) });
-    noteComment(`comment on #${number}`, `/issues/comments/${id}`, id);
+    const { id } = await post(`/issues/${number}/comments`, { body: "A comment" });
+    note(`/issues/comments/${id}`, id, "issue.commented");
   }
-  const comments = [{ path: "notes.txt", new_position: 1, body: text("line comment") }];
-  const review = await post("/pulls/2/reviews", { event: "COMMENT", body: text("review"), comments });
-  const linePath = `/pulls/2/reviews/${review.id}/comments`;
-  noteComment("line comment", linePath, (await get(linePath))[0].id);
-  // A review's summary is in its pull request's timeline. That path is no judge: it forgets to check the unit.
-  noteComment("review", "/issues/2", (await get("/issues/2/timeline")).at(-1).id);
+  const comments = [{ path: "notes.txt", new_position: 1, body: "On a line" }];
+  const review = `/pulls/2/reviews/${(await post("/pulls/2/reviews", { event: "COMMENT", body: "A summary", comments })).id}`;
+  note(`${review}/comments`, (await get(`${review}/comments`))[0].id, "issue.commented");
+  note(review, (await get("/issues/2/timeline")).at(-1).id, "issue.commented");
   await gitea.merge(ADMIN, `/repos/${repo.full_name}/pulls/2`);
 
-  const release = await post("/releases", { tag_name: "v1", name: "A release", body: text("release") });
-  note("release", `/releases/${release.id}`, "get_release", { releaseId: release.id }, [
-    "release.published published",
-  ]);
+  const release = await post("/releases", { tag_name: "v1", name: "A release" });
+  note(`/releases/${release.id}`, release.id, "release.published");
   return records;
 }

@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
+import { jsonApi, skipUnless } from "./app-process.ts";
 import { findProgram, freePort } from "./programs.ts";
 import { until } from "./wait.ts";
 
@@ -17,12 +18,10 @@ const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined
 
 const binary = process.env.GITEA_BIN ?? findProgram("gitea");
 
-/** For a test's `skip` option. A strict run does not skip, so it fails when Gitea is started. */
-export const withoutGitea =
-  !binary && process.env.WAKELINE_TEST_STRICT !== "1" && "gitea is not on PATH, and GITEA_BIN is not set";
+export const withoutGitea = skipUnless(Boolean(binary), "gitea is not on PATH, and GITEA_BIN is not set");
 
-/** A new Gitea on loopback with one site admin, and with its own defaults for SQLite. */
-export async function startGitea() {
+/** A new Gitea on loopback with one site admin, on an empty database of a server or else on its own SQLite file. */
+export async function startGitea(db = undefined) {
   assert.ok(binary, "gitea is not on PATH, and GITEA_BIN is not set");
   const folder = mkdtempSync(join(tmpdir(), "wakeline-gitea-"));
   const ini = join(folder, "app.ini");
@@ -35,7 +34,7 @@ export async function startGitea() {
   let log = "";
 
   function configure(extra = "") {
-    writeFileSync(ini, `${settings(database, url)}\n${extra}`);
+    writeFileSync(ini, `${settings(databaseKeys(db?.ownerAddress.url, database), url)}\n${extra}`);
     if (NOBODY) for (const path of [folder, ini]) chownSync(path, NOBODY.uid, NOBODY.gid);
   }
 
@@ -55,23 +54,15 @@ export async function startGitea() {
     if (child.kill()) await once(child, "close");
   }
 
-  /** Calls the API as a user, and returns the status with the body. */
-  async function request(user, method, path, body = undefined) {
-    const authorization = `Basic ${btoa(`${user}:${tokens.get(user) ?? PASSWORD}`)}`;
-    const response = await fetch(`${url}/api/v1${path}`, {
-      method,
-      headers: { authorization, "content-type": "application/json" },
-      body: JSON.stringify(body),
-    });
-    const text = await response.text();
-    return { status: response.status, ok: response.ok, body: text && JSON.parse(text) };
-  }
+  const { request, api, read } = jsonApi(`${url}/api/v1`, (user) => ({
+    authorization: `Basic ${btoa(`${user}:${tokens.get(user) ?? PASSWORD}`)}`,
+  }));
 
-  /** Calls the API as a user, who must succeed. */
-  async function api(user, method, path, body = undefined) {
-    const answer = await request(user, method, path, body);
-    assert.ok(answer.ok, `${user}: ${method} ${path}: ${answer.status} ${answer.body.message}`);
-    return answer.body;
+  let tokensMade = 0;
+  /** A new access token, by default with the scopes that the manual asks for. */
+  async function tokenFor(name, scopes = ["read:user", "read:repository", "write:issue"]) {
+    const token = { name: `token-${++tokensMade}`, scopes };
+    return (await api(ADMIN, "POST", `/users/${name}/tokens`, token)).sha1;
   }
 
   /** Signs in and submits a web form, for settings that the API does not have. */
@@ -108,11 +99,15 @@ export async function startGitea() {
   return {
     url,
     database,
-    /** All that the preset needs, as app.ini has it. */
-    env: { GITEA_DB: database, GITEA_URL: `${url}/` },
+    address: db?.address.url ? db.address : { type: "sqlite", path: database },
     log: () => log,
     request,
     api,
+    read,
+    tokenFor,
+    /** Name → a new token. */
+    tokensFor: async (names) =>
+      Object.fromEntries(await Promise.all(names.map(async (name) => [name, await tokenFor(name)]))),
     submit,
     stop: halt,
     /** Adds a person, and returns their id. */
@@ -132,8 +127,7 @@ export async function startGitea() {
     },
     /** Stores a second factor for a person, which the API cannot do. They call with a token from then on. */
     async enrolTwoFactor(name) {
-      const { sha1 } = await api(name, "POST", `/users/${name}/tokens`, { name: "test", scopes: ["all"] });
-      tokens.set(name, sha1);
+      tokens.set(name, await tokenFor(name, ["all"]));
       const db = new Database(database);
       db.prepare("INSERT INTO two_factor (uid) SELECT id FROM user WHERE name = ?").run(name);
       db.close();
@@ -150,6 +144,12 @@ export async function startGitea() {
   };
 }
 
+function databaseKeys(serverUrl, path) {
+  if (!serverUrl) return `DB_TYPE = sqlite3\nPATH = ${path}`;
+  const { protocol, host, pathname, username } = new URL(serverUrl);
+  return `DB_TYPE = ${protocol.slice(0, -1)}\nHOST = ${host}\nNAME = ${pathname.slice(1)}\nUSER = ${username}`;
+}
+
 function settings(database, url) {
   return `
 [server]
@@ -159,8 +159,7 @@ ROOT_URL = ${url}/
 OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]
-DB_TYPE = sqlite3
-PATH = ${database}
+${database}
 [security]
 INSTALL_LOCK = true
 ; Every API call hashes the password, so take the cheapest hash.
@@ -168,6 +167,8 @@ PASSWORD_HASH_ALGO = pbkdf2$1$16
 [log]
 LEVEL = Warn
 logger.router.MODE =
+[mailer]
+ENABLED = false
 [cron]
 ENABLED = false
 [cron.update_checker]

@@ -1,5 +1,9 @@
+// Which tables can make events, and which of their columns may leave. A column leaves only if it is known to be
+// harmless: a name cannot show that text is safe, since a plain `value` may hold the site's secret key.
 import { isCreationTime } from "../../operator/check/table.ts";
-import type { Column, Table } from "./tables.ts";
+import type { Column, Table } from "../../source/sql/tables.ts";
+import type { Guesses } from "./guesses.ts";
+import { looksSecret, namer, words } from "./names.ts";
 
 /** A column, with the name under which it appears in payloads and tool results. */
 export interface Field extends Column {
@@ -8,41 +12,57 @@ export interface Field extends Column {
 
 /** A table that could make events. */
 export interface Candidate {
-  /** Its name in event, tool and scope names. */
+  /** What the user picks it by. */
+  label: string;
+  /** Its name in event and tool names. */
   noun: string;
   table: Table;
-  fields: Field[];
   key: Field[];
+  /** The key, and the columns that point to other tables. */
+  ids: Field[];
   cursor: Field | undefined;
   title: Field | undefined;
   state: Field | undefined;
+  /** What the reading tool returns. */
+  fields: Field[];
   leftOut: Column[];
 }
 
-// Inside any word, as in "passwordhash". Leaving out too much costs a line of typing; too little, a leak.
-const SECRET_PART =
-  /passw|passphrase|passcode|pwd|secret|token|credential|hash|digest|crypt|cipher|session|cookie|bearer|oauth|webauthn|apikey|accesskey|privatekey|signature|recovery|two_?factor|card_?num|credit_?card|social_security/;
-const SECRET_WORD =
-  /(^|_)(pass|pw|key|salt|rand|seed|nonce|t?otp|mfa|2fa|pin|code|auth|authorization|jwt|cert|pem|dsn|ssn|iban|cvv|cvc|cfg|config|configuration|setting|env|variable|header|(web)?hook|payload|raw|connection)s?\d*(_|$)/;
 // Such a value is unreadable, or may hold anything.
 const OPAQUE_TYPE = /blob|binary|bytea|json|hstore/i;
+const PLAIN_TYPE =
+  /^(\w*int(eger|\d)?|numeric|decimal|real|double|float|bool(ean)?|date(time)?|time(stamp)?|enum)\b/i;
 
-const TITLES = ["title", "subject", "name", "summary", "label"];
-const STATES = ["status", "state", "is_closed", "closed", "done"];
+const TITLES = [/^title$/, /^subject$/, /_title$/, /^name$/, /^summary$/, /^label$/];
+const STATES = [/^status$/, /^state$/, /^(is_)?closed$/, /^done$/, /_status$/, /^(status|state)_id$/];
+/** What an agent is woken to read. */
+const PROSE = /(^|_)(body|content|description|text|notes?|comments?|message)$/;
 // Wakeline gives these names a meaning of its own in a payload or a query.
 const RESERVED = ["tool", "url", "change", "subject", "skipown"];
 
 /** Sorts a schema into the tables that could make events, and the rest with the reason. */
-export function findCandidates(tables: Table[]): { candidates: Candidate[]; skipped: [Table, string][] } {
+export function findCandidates(
+  tables: Table[],
+  guesses: Guesses,
+): { candidates: Candidate[]; skipped: [Table, string][] } {
   const candidates: Candidate[] = [];
   const skipped: [Table, string][] = [];
   const nounOf = namer([]);
   for (const table of tables) {
     const reason = reasonToSkip(table);
+    // Two schemas of PostgreSQL can each have a table of one name.
+    const label = tables.some((other) => other !== table && other.name === table.name)
+      ? table.sql
+      : table.name;
+    const linking = guesses.linksOf(table).map(({ column }) => column);
     if (reason) skipped.push([table, reason]);
-    else candidates.push(toCandidate(table, nounOf(words(table.name))));
+    else candidates.push({ label, noun: nounOf(words(table.name)), table, ...sortColumns(table, linking) });
   }
   return { candidates, skipped };
+}
+
+function mayLeave({ name, type }: Column): boolean {
+  return !looksSecret(name) && !OPAQUE_TYPE.test(type);
 }
 
 function reasonToSkip({ name, columns }: Table): string | undefined {
@@ -54,52 +74,33 @@ function reasonToSkip({ name, columns }: Table): string | undefined {
   return undefined;
 }
 
-function toCandidate(table: Table, noun: string): Candidate {
+function sortColumns({ columns }: Table, linking: Column[]): Omit<Candidate, "label" | "noun" | "table"> {
+  const usable = columns.filter(mayLeave);
+  const firstLike = (patterns: RegExp[]): Column | undefined =>
+    patterns.flatMap((pattern) => usable.filter(({ inKey, name }) => !inKey && pattern.test(words(name))))[0];
+  const key = usable.filter(({ inKey }) => inKey);
+  const ids = [...new Set([...key, ...linking])];
+  const [title, state] = [firstLike(TITLES), firstLike(STATES)];
+  const counter = key.length === 1 ? key.find(({ counts }) => counts) : undefined;
+  const cursor = counter ?? usable.find(({ name }) => isCreationTime(words(name)));
+  const isKept = (column: Column): boolean =>
+    [...ids, title, state, cursor].includes(column) ||
+    (mayLeave(column) && (PLAIN_TYPE.test(column.type) || PROSE.test(words(column.name))));
+
   const fieldOf = namer(RESERVED);
-  const fields = table.columns.filter(mayLeave).map((column) => ({ ...column, field: fieldOf(column.name) }));
-  const key = fields.filter((field) => field.inKey);
-  const firstOf = (names: string[]): Field | undefined =>
-    names.flatMap((name) => fields.filter((field) => !field.inKey && words(field.name) === name))[0];
-  const counter = key.length === 1 ? key.find((field) => field.counts) : undefined;
+  const fields = new Map<Column | undefined, Field>(
+    columns
+      .filter(isKept)
+      .map((column) => [column, { ...column, field: fieldOf(column === title ? "title" : column.name) }]),
+  );
+  const asFields = (some: Column[]): Field[] => some.flatMap((column) => fields.get(column) ?? []);
   return {
-    noun,
-    table,
-    fields,
-    key,
-    cursor: counter ?? fields.find((field) => isCreationTime(words(field.name))),
-    title: firstOf(TITLES),
-    state: firstOf(STATES),
-    leftOut: table.columns.filter((column) => !mayLeave(column)),
-  };
-}
-
-function mayLeave({ name, type }: Column): boolean {
-  return !looksSecret(name) && !OPAQUE_TYPE.test(type);
-}
-
-function looksSecret(name: string): boolean {
-  return SECRET_PART.test(words(name)) || SECRET_WORD.test(words(name));
-}
-
-/** "createdAt" and "Created At" both become "created_at". */
-function words(name: string): string {
-  return name
-    .replace(/([a-z\d])([A-Z])/g, "$1_$2")
-    .replace(/[^\p{L}\d]+/gu, "_")
-    .toLowerCase();
-}
-
-/** Makes plain identifiers that differ from each other, and from `reserved`, in any letter case. */
-function namer(reserved: string[]): (name: string) => string {
-  const taken = new Set(reserved);
-  return (name) => {
-    const plain = name
-      .replace(/\W/g, "_")
-      .replace(/^(?=\d|$)/, "_")
-      .slice(0, 60);
-    let free = plain;
-    for (let n = 2; taken.has(free.toLowerCase()); n++) free = `${plain}_${n}`;
-    taken.add(free.toLowerCase());
-    return free;
+    key: asFields(key),
+    ids: asFields(ids),
+    cursor: fields.get(cursor),
+    title: fields.get(title),
+    state: fields.get(state),
+    fields: [...fields.values()],
+    leftOut: columns.filter((column) => !isKept(column)),
   };
 }

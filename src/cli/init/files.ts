@@ -5,14 +5,18 @@ import { messageOf, UsageError } from "../../runtime/errors.ts";
 /** Path → content. */
 export type Files = Map<string, string | Buffer>;
 
-/** Writes all of the files, or none if any is already there. */
-export function writeNewFiles(files: Files): void {
-  const taken = [...files.keys()].find((path) => existsSync(path));
+export function refuseTaken(paths: string[]): void {
+  const taken = paths.find((path) => existsSync(path));
   if (taken) {
     throw new UsageError(
       `${taken} already exists, and init never overwrites. Move it away, or name another folder with --config new/config.json`,
     );
   }
+}
+
+/** Writes all of the files, or none if any is already there. */
+export function writeNewFiles(files: Files): void {
+  refuseTaken([...files.keys()]);
   for (const [path, content] of files) {
     try {
       mkdirSync(dirname(path), { recursive: true });

@@ -1,59 +1,52 @@
-import { dirname, relative, resolve } from "node:path";
-import { messageOf, UsageError } from "../../runtime/errors.ts";
-import { type HostAddress, openHost } from "../../source/sql/host.ts";
-import { readUrl, URL_SCHEMES } from "../../source/sql/url/read.ts";
-import { findCandidates } from "./candidates.ts";
+import { UsageError } from "../../runtime/errors.ts";
+import { hint, inert } from "../output.ts";
+import { ask, canAsk } from "./ask.ts";
+import { type Candidate, findCandidates } from "./candidates.ts";
+import { type Database, sourceKeys } from "./database.ts";
 import { draftConfig } from "./draft.ts";
 import { writeNewFiles } from "./files.ts";
-import { readTables, type Table } from "./tables.ts";
+import { Guesses } from "./guesses.ts";
 
-export function addressOf(database: string): HostAddress {
-  const type = (["postgres", "mysql"] as const).find((type) => URL_SCHEMES[type].test(database));
-  if (type) {
-    try {
-      readUrl({ type, url: database });
-    } catch (error) {
-      throw new UsageError(`--from: ${messageOf(error)}`);
-    }
-    return { type, url: database };
-  }
-  // Whatever else looks like a connection string may hold a password, so it is not repeated.
-  if (/:\/\/|:[^\\/]*@|(password|pwd)\s*=/i.test(database) || database === "") {
+/** Drafts a config for the tables that the user picks, and returns their names. */
+export async function writeDraft(
+  { address, tables }: Database,
+  configPath: string,
+  list: string | undefined,
+): Promise<string[]> {
+  const guesses = new Guesses(tables);
+  const { candidates, skipped } = findCandidates(tables, guesses);
+  const lines = [
+    ...candidates.map(({ label, title }) => `  ${label}${title ? ` (titled by ${title.name})` : ""}`),
+    ...skipped.map(([{ name }, reason]) => `  ${name} cannot be drafted: ${reason}`),
+  ];
+  const listing = `This database has ${lines.length > 0 ? "these tables:" : "no table."}\n${lines.map(inert).join("\n")}`;
+  if (candidates.length === 0) throw new UsageError(`${listing}\nThere is nothing to draft an event from.`);
+
+  if (list === undefined && canAsk()) hint(listing);
+  const names = (
+    list ??
+    (await ask("Whose new rows should wake an agent? Put commas between the tables.")) ??
+    ""
+  )
+    .split(",")
+    .map((name) => name.trim())
+    .filter((name) => name !== "");
+  if (names.length === 0)
     throw new UsageError(
-      "--from takes the path of a SQLite file, or a URL that starts with postgres:// or mysql://",
+      `${listing}\nPick those whose new rows should wake an agent, with --tables NAME,NAME`,
     );
-  }
-  return { type: "sqlite", path: resolve(database) };
-}
 
-/** Drafts a config from a database's schema, and returns how many tables are in it. */
-export async function writeDraft(address: HostAddress, configPath: string): Promise<number> {
-  const { candidates, skipped } = findCandidates(await tablesAt(address));
-  if (candidates.length === 0) {
-    const reasons = skipped.map(([table, reason]) => `\n  ${table.name}: ${reason}`).join("");
-    throw new UsageError(
-      `This database has no readable table to draft an event from${reasons && `:${reasons}`}`,
-    );
-  }
-  const written =
-    address.type === "sqlite" ? { ...address, path: pathFrom(configPath, address.path) } : address;
-  writeNewFiles(new Map([[configPath, draftConfig(written, candidates, skipped)]]));
-  return candidates.length;
-}
-
-async function tablesAt(address: HostAddress): Promise<Table[]> {
-  const host = openHost(address);
-  try {
-    return await readTables(host);
-  } catch (error) {
-    throw new UsageError(`Cannot read the database's schema: ${messageOf(error)}`);
-  } finally {
-    await host.close();
-  }
-}
-
-/** A file in the config's own folder moves with it. Any other stays where it is. */
-function pathFrom(configPath: string, file: string): string {
-  const path = relative(dirname(configPath), file);
-  return path.startsWith("..") ? file : path;
+  const picked = new Set(
+    names.map((name): Candidate => {
+      const found =
+        candidates.find(({ label }) => label === name) ??
+        candidates.find(({ label }) => label.toLowerCase() === name.toLowerCase());
+      if (!found)
+        throw new UsageError(`${listing}\n"${inert(name)}" is not one of those that can be drafted.`);
+      return found;
+    }),
+  );
+  const draft = draftConfig(sourceKeys(address, configPath), [...picked], guesses);
+  writeNewFiles(new Map([[configPath, draft]]));
+  return Array.from(picked, ({ label }) => inert(label));
 }

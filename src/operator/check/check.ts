@@ -7,6 +7,8 @@ import { type Member, NULL_SINCE } from "../../feed/inquiry.ts";
 import type { Row } from "../../source/contract.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
+import { parameterNames } from "../../source/sql/parse.ts";
+import { Shared } from "../../source/sql/shared.ts";
 import { addonPath } from "../../store/addon.ts";
 import { migrations } from "../../store/migrations/index.ts";
 import { STORE_FILE } from "../../store/open.ts";
@@ -15,6 +17,7 @@ import { type Finding, hint, ok, problem, type Section } from "../finding.ts";
 import { openCore } from "../open-core.ts";
 import { accessQuestions, NOBODY } from "../questions.ts";
 import { checkApi, checkRequestTool, checkUpstream } from "./api.ts";
+import { checkApp } from "./app.ts";
 import { checkEvent } from "./event.ts";
 import { checkPublicUrl } from "./public-url.ts";
 import { checkTool } from "./tool.ts";
@@ -31,6 +34,8 @@ export async function* checkSource(config: Config, subject?: string): AsyncItera
   const { core, close } = await openCore(config, storeInMemory);
   const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
   try {
+    if (config.app && trial.sql)
+      yield { title: config.app.name, findings: await checkApp(core, trial.sql, config.app) };
     yield { title: "Access", findings: await checkAccess(trial) };
     const { findings: apiFindings, login } = core.api ? await checkApi(trial, core.api) : {};
     if (apiFindings) yield { title: "The app's API", findings: apiFindings };
@@ -96,6 +101,8 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
     else findings.push(problem(key, `It fails: ${error}`, "Until it answers, whatever depends on it waits."));
   }
 
+  if (sql) findings.push(...scopesForAll(sql));
+
   const member = await inquiry.member(asked).catch(() => null);
   if (!source.isMember)
     findings.push(hint("member", "There is none, so whoever has a key or a sign-in counts as a member."));
@@ -113,6 +120,19 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
     );
   if (source.isMember && member !== null) findings.push(await checkSince(sql, member));
   return findings;
+}
+
+function scopesForAll(config: SqlSourceConfig): Finding[] {
+  const shared = new Shared(config.type, config);
+  return Object.entries(config.scopes)
+    .filter(([, query]) => !parameterNames(shared.parse(query)).includes("subject"))
+    .map(([name]) =>
+      hint(
+        `scopes.${name}`,
+        "It never uses :subject, so every member holds the same ids.",
+        'Narrow it to the person, as in "WHERE user_id = :subject", unless that is what you mean.',
+      ),
+    );
 }
 
 async function checkSince(sql: Trial["sql"], member: Member | undefined): Promise<Finding> {

@@ -1,5 +1,6 @@
 SELECT
   issue.id AS issueId,
+  issue.created_on AS madeOn,
   project.id AS projectId,
   project.identifier AS project,
   tracker.name AS tracker,

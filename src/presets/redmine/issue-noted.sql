@@ -1,5 +1,6 @@
 SELECT
   journal.id AS noteId,
+  journal.created_on AS madeOn,
   issue.id AS issueId,
   project.id AS projectId,
   project.identifier AS project,

@@ -1,6 +1,7 @@
 -- Redmine writes each change into the issue's journal, which says who made it, and keeps it when it is undone.
 SELECT
   detail.id AS detailId,
+  journal.created_on AS madeOn,
   issue.id AS issueId,
   project.id AS projectId,
   project.identifier AS project,

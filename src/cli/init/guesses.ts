@@ -1,0 +1,178 @@
+// Guesses who may see what, from a schema alone. Tables are linked by their foreign keys, or, as many frameworks
+// declare none, by names such as project_id. A table that pairs people with something, and is named for that, says
+// who belongs to it. A row then goes to those who belong to the nearest such thing above it, or else to its owner.
+//
+// Example: memberships(user_id, project_id), issues(project_id) and comments(issue_id). A comment goes to whoever
+// holds its issue_id, and a person holds the issues of the projects in their memberships.
+import { isCreationTime } from "../../operator/check/table.ts";
+import type { Column, Table } from "../../source/sql/tables.ts";
+import { looksSecret, singular, words } from "./names.ts";
+
+const PEOPLE = ["user", "account", "person", "people", "employee", "member", "customer"];
+const SIGN_IN = /(^|_)(e?mail|login|username)(_|$)|passw/;
+const PERSON = /^(uid|(user|owner|author|creator|created_by)(_id)?)$/;
+const MEMBERSHIP = /member|collaborator|participant/;
+const GROUPS = /^(team|group|org|organi[sz]ation|company|tenant|workspace|account|department)$/;
+const NAMES = ["login", "username", "user_name", "name", "display_name", "email"];
+const HIDES_ROWS = /private|confidential|visib|internal|hidden|draft|deleted/;
+const LOCKS_OUT = /active|enabled|disabled|status|state|locked|banned|blocked|suspended|deleted/;
+const MAX_STEPS = 3;
+
+/** A column that holds the key of another table. */
+interface Link {
+  column: Column;
+  to: Table;
+}
+
+export interface Users {
+  table: Table;
+  key: Column;
+  since: Column | undefined;
+  name: Column | undefined;
+  /** Columns by which the app may lock somebody out. */
+  ignored: Column[];
+}
+
+/** The ids of one table that :subject holds. */
+export interface Scope {
+  table: Table;
+  query: string;
+  /** The tables that the query goes through, from the one that pairs people with things. */
+  through: Table[];
+}
+
+export class Guesses {
+  readonly users: Users | undefined;
+  readonly #links = new Map<Table, Link[]>();
+
+  constructor(private readonly tables: Table[]) {
+    const table = usersAmong(tables);
+    for (const one of tables) {
+      const links = one.columns.flatMap((column) => {
+        const to = looksSecret(column.name) ? undefined : targetOf(column, tables, table);
+        return to && to !== one ? [{ column, to }] : [];
+      });
+      this.#links.set(one, links);
+    }
+    this.users = table && {
+      table,
+      key: keyOf(table) as Column,
+      since: table.columns.find(
+        ({ name }) => isCreationTime(words(name)) || /joined|registered/.test(words(name)),
+      ),
+      name: NAMES.flatMap((wanted) => table.columns.filter(({ name }) => words(name) === wanted))[0],
+      ignored: table.columns.filter(({ name }) => LOCKS_OUT.test(words(name))),
+    };
+  }
+
+  linksOf(table: Table): Link[] {
+    return this.#links.get(table) ?? [];
+  }
+
+  /** The column by which a table's rows are given out, the scope that its value is held in, and what that overlooks. */
+  accessTo(table: Table): { column: Column; scope: Scope; ignored: string[] } | undefined {
+    const key = keyOf(table);
+    const ways = [...(key ? [{ column: key, to: table }] : []), ...this.linksOf(table)];
+    const way = this.#nearest(ways, MAX_STEPS) ?? this.#own(ways);
+    if (!way) return undefined;
+    const ignored = [...new Set([table, ...way.scope.through])].flatMap(({ name: owner, columns }) =>
+      columns.filter(({ name }) => HIDES_ROWS.test(words(name))).map(({ name }) => `${owner}.${name}`),
+    );
+    return { ...way, ignored };
+  }
+
+  /** Of these links, the one with the fewest tables between it and a membership. */
+  #nearest(links: Link[], steps: number): { column: Column; scope: Scope } | undefined {
+    return links
+      .flatMap(({ column, to }) => {
+        const scope = this.#membershipOf(to) ?? (steps > 0 ? this.#inherited(to, steps - 1) : undefined);
+        return scope ? [{ column, scope }] : [];
+      })
+      .sort((a, b) => a.scope.through.length - b.scope.through.length)[0];
+  }
+
+  #inherited(table: Table, steps: number): Scope | undefined {
+    const parent = table === this.users?.table ? undefined : this.#nearest(this.linksOf(table), steps);
+    return (
+      parent && {
+        table,
+        query: `SELECT ${keyOf(table)?.sql} AS id FROM ${table.sql} WHERE ${parent.column.sql} IN (${parent.scope.query})`,
+        through: [...parent.scope.through, table],
+      }
+    );
+  }
+
+  #membershipOf(table: Table): Scope | undefined {
+    const { users } = this;
+    if (!users || table === users.table) return undefined;
+    const [people, things] = [users.table, table].map(({ name }) => singular(name).split("_").at(-1));
+    for (const pairs of this.tables) {
+      // Stars, votes and watchers pair people with things too, and give no access.
+      const name = singular(pairs.name);
+      const isNamedSo =
+        MEMBERSHIP.test(name) || name.endsWith(`${people}_${things}`) || name.endsWith(`${things}_${people}`);
+      const [person, thing] = [
+        this.#personIn(this.linksOf(pairs)),
+        this.linksOf(pairs).find(({ to }) => to === table),
+      ];
+      // A membership also links to its role, which is not what one belongs to.
+      if (isNamedSo && person && thing && things !== "role") {
+        const query = `SELECT ${thing.column.sql} AS id FROM ${pairs.sql} WHERE ${person.column.sql} = :subject`;
+        return { table, query, through: [pairs] };
+      }
+    }
+    // Or each person belongs to one, as with users.company_id.
+    const own = this.linksOf(users.table).find(({ to }) => to === table && GROUPS.test(things ?? ""));
+    const query = `SELECT ${own?.column.sql} AS id FROM ${users.table.sql} WHERE ${users.key.sql} = :subject`;
+    return own && { table, query, through: [users.table] };
+  }
+
+  #own(links: Link[]): { column: Column; scope: Scope } | undefined {
+    const owner = this.#personIn(links);
+    if (!owner || !this.users) return undefined;
+    const { table, key } = this.users;
+    const query = `SELECT ${key.sql} AS id FROM ${table.sql} WHERE ${key.sql} = :subject`;
+    return { column: owner.column, scope: { table, query, through: [table] } };
+  }
+
+  /** Of several people in a row, such as a member and who invited them, the one whom it is about. */
+  #personIn(links: Link[]): Link | undefined {
+    const people = links.filter(({ to }) => to === this.users?.table);
+    return people.find(({ column }) => PERSON.test(words(column.name))) ?? people[0];
+  }
+}
+
+function keyOf({ columns }: Table): Column | undefined {
+  const key = columns.filter(({ inKey }) => inKey);
+  return key.length === 1 ? key[0] : undefined;
+}
+
+/** A table that people sign in by comes first, and then the most usual name. */
+function usersAmong(tables: Table[]): Table | undefined {
+  const rank = ({ name }: Table): number => PEOPLE.indexOf(singular(name).split("_").at(-1) ?? "");
+  const signsIn = ({ columns }: Table): number =>
+    Number(columns.some(({ name }) => SIGN_IN.test(words(name))));
+  return tables
+    .filter((table) => keyOf(table) && rank(table) >= 0)
+    .sort((a, b) => signsIn(b) - signsIn(a) || rank(a) - rank(b) || a.name.length - b.name.length)[0];
+}
+
+function targetOf(
+  { name, references }: Column,
+  tables: Table[],
+  users: Table | undefined,
+): Table | undefined {
+  const isSame = (a: string | undefined, b: string): boolean => a?.toLowerCase() === b.toLowerCase();
+  if (references) {
+    const table = tables.find((one) => isSame(one.name, references.table));
+    const key = table && keyOf(table);
+    return key && isSame(references.column ?? key.name, key.name) ? table : undefined;
+  }
+  if (PERSON.test(words(name)) && words(name).endsWith("id")) return users;
+  const noun = /^(.+)_id$/.exec(words(name))?.[1];
+  const named = tables.filter((table) => keyOf(table) && `_${singular(table.name)}`.endsWith(`_${noun}`));
+  // Of wp_posts and wp_old_posts, post_id is taken for neither.
+  return noun
+    ? (named.find((table) => singular(table.name) === noun) ?? (named.length === 1 ? named[0] : undefined))
+    : undefined;
+}

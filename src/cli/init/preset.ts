@@ -1,0 +1,75 @@
+import { escapeVariables } from "../../config/expand.ts";
+import { type KnownApp, knownApp, presetKeys } from "../../config/preset.ts";
+import { installations } from "../../config/recognise.ts";
+import { UsageError } from "../../runtime/errors.ts";
+import { ask } from "./ask.ts";
+import { type Database, sourceKeys } from "./database.ts";
+import { writeNewFiles } from "./files.ts";
+
+export interface PresetChoices {
+  config: string;
+  url?: string;
+  tablePrefix?: string;
+}
+
+/** Writes the few lines that name a preset. What it is not told is left to variables, whose meanings it returns. */
+export async function writePreset(
+  preset: string,
+  database: Database | undefined,
+  choices: PresetChoices,
+): Promise<string[]> {
+  const { appUrl, tablePrefix: prefixSchema } = presetKeys.presetOptions.unwrap().shape;
+  const usual = knownApp(preset);
+  const { name, databases } = usual;
+  if (choices.tablePrefix !== undefined && usual.tablePrefix === undefined)
+    throw new UsageError(`--table-prefix: the ${preset} preset takes none`);
+  const [wrongPrefix] = prefixSchema.safeParse(choices.tablePrefix).error?.issues ?? [];
+  if (wrongPrefix) throw new UsageError(`--table-prefix: ${wrongPrefix.message}`);
+  const tablePrefix = database ? installedIn(database, usual, choices.tablePrefix) : choices.tablePrefix;
+
+  const url =
+    choices.url ??
+    (await ask(`What is ${name}'s address, such as https://${preset}.example.com? Enter skips this.`));
+  const [wrongUrl] = appUrl.safeParse(url).error?.issues ?? [];
+  if (wrongUrl) throw new UsageError(`${name}'s address ${wrongUrl.message}`);
+
+  const variable = preset.toUpperCase();
+  const [type = "sqlite"] = databases;
+  const unknown = type === "sqlite" ? { type, path: `\${${variable}_DB}` } : { type, url: "${DATABASE_URL}" };
+  const source = {
+    ...(database ? sourceKeys(database.address, choices.config) : unknown),
+    api: { url: url ? escapeVariables(url) : `\${${variable}_URL}` },
+  };
+  const isUsual = tablePrefix === undefined || tablePrefix === usual.tablePrefix;
+  const lines = Object.entries({ preset, ...(!isUsual && { presetOptions: { tablePrefix } }), source }).map(
+    ([key, value]) => `  "${key}": ${JSON.stringify(value, null, 1).replace(/\n */g, " ")}`,
+  );
+  writeNewFiles(new Map([[choices.config, `{\n${lines.join(",\n")}\n}\n`]]));
+
+  const meanings = {
+    DATABASE_URL: `the ${database?.address.type ?? type}:// URL of ${name}'s database, for an account that may only read`,
+    [`${variable}_DB`]: `the path of ${name}'s SQLite file`,
+    [`${variable}_URL`]: `${name}'s address`,
+  };
+  return Object.entries(meanings)
+    .filter(([key]) => lines.some((line) => line.includes(`"\${${key}}"`)))
+    .map(([key, meaning]) => `Set ${key} to ${meaning}.`);
+}
+
+/** Sees that the app is in this database, and returns its table prefix there. */
+function installedIn({ address, tables }: Database, app: KnownApp, wanted?: string): string | undefined {
+  const { preset, name, databases } = app;
+  if (!databases.includes(address.type))
+    throw new UsageError(
+      `The ${preset} preset is for ${databases.join(" or ")}, and this is ${address.type}`,
+    );
+  const prefixes = installations(preset, tables).map(({ tablePrefix }) => tablePrefix);
+  if (prefixes.length === 0)
+    throw new UsageError(
+      `This database does not have ${name}'s tables (${Object.keys(app.tables).join(", ")}), or this account may not read them`,
+    );
+  if (wanted === undefined ? prefixes.length === 1 : prefixes.includes(wanted)) return wanted ?? prefixes[0];
+  throw new UsageError(
+    `${name} is in this database under ${prefixes.join(" and ")}. Choose with --table-prefix`,
+  );
+}

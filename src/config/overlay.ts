@@ -1,0 +1,66 @@
+// Lays a user's config over the preset that it names. Objects merge key by key, any other value replaces the
+// preset's, and null removes it. What the preset does not have is taken whole, so a null in there is a value.
+//
+// Example: { "events": { "issue.noted": null, "issue.created": { "holdOver": 50 } } } drops one event, and changes
+// one key of another.
+import { closest } from "fastest-levenshtein";
+import { z } from "zod";
+import { type Locate, type Problem, parseOrExplain, refusal } from "../runtime/explain.ts";
+import { childOf, type KeyPath } from "../runtime/outline.ts";
+import { webUrl } from "../runtime/web-url.ts";
+import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
+
+/** What has to be known before a preset can be filled in. The whole config is checked afterwards. */
+const choiceSchema = z.object({
+  ...presetKeys,
+  preset: presetKeys.preset.unwrap(),
+  source: z.object({
+    type: z.enum(["sqlite", "postgres", "mysql"]).describe("The app's kind of database"),
+    api: z.object({ url: webUrl.describe("The app's address") }).describe('The app\'s address, as "url"'),
+  }),
+});
+
+/** A config as if it had been written out in full. `expanded` is the same config with its variables filled in. */
+export function withPreset(
+  written: unknown,
+  expanded: unknown,
+  locate: Locate,
+): { value: unknown; app?: KnownApp } {
+  const refuse = (path: KeyPath, message: string) => refusal([{ path, message }], locate);
+  if (childOf(written, "preset") === undefined) {
+    if (childOf(written, "presetOptions") === undefined) return { value: written };
+    throw refuse(["presetOptions"], 'needs a "preset" beside it');
+  }
+
+  const { preset, presetOptions = {}, source } = parseOrExplain(choiceSchema, expanded, locate);
+  const app = knownApp(preset, presetOptions.tablePrefix);
+  if (!app.databases.includes(source.type))
+    throw refuse(["source", "type"], `the ${preset} preset is for ${app.databases.join(" or ")}`);
+  if (presetOptions.tablePrefix !== undefined && app.tablePrefix === undefined)
+    throw refuse(["presetOptions", "tablePrefix"], `the ${preset} preset takes none. Remove it`);
+
+  const appUrl = (presetOptions.appUrl ?? source.api.url).replace(/\/+$/, "");
+  const base = presetConfig(preset, source.type, { appUrl, tablePrefix: app.tablePrefix ?? "" });
+  const problems: Problem[] = [];
+  const merged = layOver(base, written, [], problems) as Record<string, unknown>;
+  if (problems.length > 0) throw refusal(problems, locate);
+  const { preset: _, presetOptions: __, ...value } = merged;
+  return { value, app };
+}
+
+function layOver(base: unknown, own: unknown, path: KeyPath, problems: Problem[]): unknown {
+  if (!isObject(base) || !isObject(own)) return own;
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(own)) {
+    if (value !== null) merged.set(key, layOver(merged.get(key), value, [...path, key], problems));
+    else if (!merged.delete(key)) {
+      const message = `null removes a key of the preset, which has no such key. The nearest is "${closest(key, Object.keys(base))}"`;
+      problems.push({ path: [...path, key], message });
+    }
+  }
+  return Object.fromEntries(merged);
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,36 @@
+// Makes a config fit to show. It is taken as written, so a secret that comes from the environment is only a name,
+// as in "${DATABASE_URL}". A secret that is written out is hidden, judged by where it stands and not by how it looks.
+import type { KeyPath } from "../runtime/outline.ts";
+
+const HIDDEN = "[hidden]";
+
+/** The keys that can hold a secret, or anything at all. */
+const SECRET_PLACE =
+  /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|options(\..+)?|(api|upstream)\.headers\..+|parameters\.[^.]+\.value))$/s;
+const SECRET_NAME = /auth(?!or\b|or[^i])|key|token|secret|passw|signature/i;
+const QUERY_PARAMETER = /([?&])([\w.-]+)=([^&#\s]*)/g;
+const ADDRESS = /^(\/|https?:|\$\{)/;
+
+/** Nothing but variables without a default and placeholders, after a word such as Bearer. */
+const ONLY_NAMES = /^((Bearer|Basic|token) )?((\$\{\w+(:-|%\/)?\}|\{\w+\})[:/ ]?)*$/i;
+
+export function redact(value: unknown, path: KeyPath = []): unknown {
+  if (Array.isArray(value)) return value.map((item, at) => redact(item, [...path, at]));
+  if (typeof value === "object" && value !== null)
+    return Object.fromEntries(
+      Object.entries(value).map(([key, child]) => [key, redact(child, [...path, key])]),
+    );
+  if (typeof value !== "string") return value;
+
+  const inBody = path[1] === "tools" && path[3] === "body" ? path.slice(4) : [];
+  if (SECRET_PLACE.test(path.join(".")) || inBody.some((key) => SECRET_NAME.test(String(key))))
+    return hide(value);
+  if (!ADDRESS.test(value)) return value;
+  return value.replace(QUERY_PARAMETER, (parameter, mark: string, name: string, text: string) =>
+    SECRET_NAME.test(name) ? `${mark}${name}=${hide(text)}` : parameter,
+  );
+}
+
+function hide(text: string): string {
+  return ONLY_NAMES.test(text) ? text : HIDDEN;
+}

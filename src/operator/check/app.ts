@@ -1,0 +1,89 @@
+// What a preset knows that its app needs: the columns that its queries read, and what has to be switched on.
+import type { KnownApp } from "../../config/preset.ts";
+import { installations, type Missing, missingFrom } from "../../config/recognise.ts";
+import type { Core } from "../../core.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import { boundedFetch } from "../../source/api/bounded-fetch.ts";
+import { pick } from "../../source/api/pick.ts";
+import type { SqlSourceConfig } from "../../source/sql/config.ts";
+import { openHost } from "../../source/sql/host.ts";
+import { readTables } from "../../source/sql/tables.ts";
+import { type Finding, ok, problem } from "../finding.ts";
+import { tried } from "./trial.ts";
+
+const TIMEOUT_MS = 10 * SECOND;
+
+type Need = KnownApp["needs"][number];
+
+export async function checkApp(core: Core, config: SqlSourceConfig, app: KnownApp): Promise<Finding[]> {
+  const findings = [await checkTables(core, config, app)];
+  for (const need of config.api ? app.needs : []) {
+    const finding = await checkNeed(config.api?.url + need.get, need);
+    findings.push(finding);
+    // Each need builds on the one before, so the rest would only echo this one.
+    if (finding.status === "problem") break;
+  }
+  return findings;
+}
+
+async function checkTables(core: Core, config: SqlSourceConfig, app: KnownApp): Promise<Finding> {
+  const host = openHost(config);
+  const { value: tables, error } = await tried(core, () => readTables(host));
+  await host.close();
+  const where = config.type === "sqlite" ? "source.path" : "source.url";
+  if (!tables) return problem("tables", `The database cannot be read: ${error}`, `Check ${where}.`);
+  const missing = missingFrom(tables, app).filter((part) => isRead(config, part));
+  if (missing.length === 0)
+    return ok("tables", `They have every column that the ${app.preset} preset reads.`);
+
+  const names = missing.map(({ table, column }) => (column ? `${table}.${column}` : table)).join(", ");
+  if (missing.every(({ column }) => column))
+    return problem(
+      "tables",
+      `There is no column ${names}. The preset was made for ${app.name} ${app.triedWith}.`,
+      `If ${app.name} was just upgraded, finish its migrations, or else upgrade Wakeline. Meanwhile, copy each query ` +
+        'that fails below from "wakeline config" into your config and mend it, or remove its event with null.',
+    );
+  const prefixes = installations(app.preset, tables).map(({ tablePrefix }) => `"${tablePrefix}"`);
+  return problem(
+    "tables",
+    `There is no ${names}.`,
+    prefixes.length > 0
+      ? `${app.name}'s tables are there under another prefix. Set presetOptions.tablePrefix to ${prefixes.join(" or ")}.`
+      : `See that ${where} is ${app.name}'s own database, and that Wakeline may read these tables.`,
+  );
+}
+
+/** The user may have replaced or removed the queries that read it. */
+function isRead(
+  { member = "", views, scopes, events }: SqlSourceConfig,
+  { table, column }: Missing,
+): boolean {
+  const detecting = Object.values(events).flatMap(({ detect }) => detect?.query ?? []);
+  return [member, ...Object.values(views), ...Object.values(scopes), ...detecting].some((query) =>
+    [table, column ?? table].every((name) => new RegExp(`\\b${name}\\b`, "i").test(query)),
+  );
+}
+
+async function checkNeed(url: string, need: Need): Promise<Finding> {
+  const unanswered = (reason: string): Finding =>
+    problem(
+      "app",
+      `${url} ${reason}`,
+      "source.api.url must be the app's own address, with no redirect or sign-in page in front.",
+    );
+  try {
+    const response = await boundedFetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const { status, headers } = response;
+    const answer = await response.json().catch(() => ({}));
+    const location = headers.get("location");
+    if (location) return unanswered(`redirects to ${location.split("?")[0]}`);
+    if (status >= 500) return unanswered(`answers HTTP ${status}.`);
+    return (await pick(need.expect, answer, { status }))
+      ? ok("app", need.met)
+      : problem("app", need.unmet, need.remedy);
+  } catch (error) {
+    return unanswered(`does not answer: ${messageOf((error as Error).cause ?? error)}`);
+  }
+}

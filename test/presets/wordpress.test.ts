@@ -1,0 +1,214 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { eachDatabase } from "../support/databases.ts";
+import { assertAgreement, complaints, servePreset } from "../support/preset.ts";
+import { runCli, writeConfig } from "../support/server.ts";
+import { until } from "../support/wait.ts";
+import { startWordPress, withoutWordPress } from "../support/wordpress.ts";
+
+const ROLES = {
+  admin: "administrator",
+  editor: "editor",
+  author: "author",
+  other_author: "author",
+  contributor: "contributor",
+  other_contributor: "contributor",
+  subscriber: "subscriber",
+  no_role: "",
+};
+
+/** The post that WordPress is installed with. */
+const HELLO = 1;
+
+eachDatabase(
+  ({ create }) => {
+    test("the WordPress preset, beside a real WordPress", { skip: withoutWordPress }, async (t) => {
+      const db = await create(t, "SELECT 1");
+      const site = await startWordPress(t, db, { tablePrefix: "my_blog_", roles: ROLES });
+      const wakeline = await servePreset(t, { address: db.address, ...site });
+      const { waitFor, replay, readDetail, succeed, refusal } = wakeline;
+      const made = { posts: [], comments: [] };
+      async function write(user, fields, path = "/posts") {
+        const { id } = await site.api(user, "POST", path, { title: "A post", ...fields });
+        made.posts.push(`${path}/${id}`);
+        return id;
+      }
+      const setStatus = (user, id, status) => site.api(user, "POST", `/posts/${id}`, { status });
+      async function comment(user, post, fields = {}) {
+        const content = `Comment ${made.comments.length}`;
+        const { id } = await site.api(user, "POST", "/comments", { post, content, ...fields });
+        made.comments.push(id);
+        return id;
+      }
+
+      await t.test("a submitted post wakes an editor, whose agent publishes it", async () => {
+        const postId = await write("contributor", {
+          title: "Tea 🍵",
+          content: "Is good.",
+          status: "pending",
+        });
+        const about = { postId, type: "post", title: "Tea 🍵", author: "contributor", tool: "get_post" };
+        const submitted = await waitFor("editor", "post.submitted", 1);
+        assert.deepEqual(submitted, [
+          { ...about, url: `${site.url}/wp-admin/post.php?post=${postId}&action=edit` },
+        ]);
+        assert.equal((await readDetail("editor", submitted[0])).content, "<p>Is good.</p>\n");
+        await refusal("author", "get_post", { postId });
+
+        assert.match(await refusal("contributor", "publish_post", { postId }), /not allowed to publish/);
+        assert.equal((await succeed("editor", "publish_post", { postId })).status, "publish");
+        assert.deepEqual(await waitFor("subscriber", "post.published", 1), [
+          { ...about, change: "published", visibility: "public", url: `${site.url}/?p=${postId}` },
+        ]);
+        assert.deepEqual(await replay("subscriber", "post.submitted"), []);
+      });
+
+      await t.test(
+        "a post that is sent back and submitted again wakes again, and an edit does not",
+        async () => {
+          const postId = await write("contributor", { status: "pending", date: "2020-01-01T00:00:00" });
+          await waitFor("editor", "post.submitted", 1);
+          await site.api("contributor", "POST", `/posts/${postId}`, { title: "Edited" });
+          await setStatus("editor", postId, "draft");
+          // Once this one has arrived, the other has been seen to be away. WordPress's times are in seconds.
+          const marker = await write("other_contributor", { status: "pending" });
+          await waitFor("other_contributor", "post.submitted", 1);
+          await setStatus("contributor", postId, "pending");
+          const all = await waitFor("editor", "post.submitted", 3);
+          assert.deepEqual(
+            all.map((one) => one.postId),
+            [postId, marker, postId],
+          );
+        },
+      );
+
+      await t.test(
+        "a post is published once: when its time comes, and again only if it goes public",
+        async () => {
+          const scheduled = await write("author", { status: "future", date: "2099-01-01T00:00:00" });
+          const secret = await write("author", { status: "private" });
+          const page = await write("editor", { status: "publish", content: "About us" }, "/pages");
+          const seenBy = async (user, count) =>
+            (await waitFor(user, "post.published", count + 1))
+              .slice(1)
+              .map((one) => `${one.postId} ${one.change}`);
+          assert.deepEqual(await seenBy("author", 2), [`${secret} published`, `${page} published`]);
+          const [, onPage] = await replay("subscriber", "post.published");
+          assert.equal((await readDetail("subscriber", onPage)).content, "<p>About us</p>\n");
+
+          await site.api("editor", "POST", `/pages/${page}`, { title: "Edited" });
+          await site.php(`wp_publish_post(${scheduled});`);
+          assert.equal((await seenBy("author", 3))[2], `${scheduled} published`);
+          await setStatus("author", secret, "publish");
+          assert.deepEqual((await seenBy("author", 4)).slice(3), [`${secret} made_public`]);
+        },
+      );
+
+      await t.test("a held comment wakes a moderator, whose agent approves it and replies", async () => {
+        const commentId = await comment("subscriber", HELLO, { content: "First!" });
+        const about = {
+          commentId,
+          postId: HELLO,
+          title: "Hello world!",
+          author: "subscriber",
+          tool: "get_comment",
+        };
+        const held = await waitFor("editor", "comment.held", 1);
+        assert.deepEqual(held, [
+          { ...about, url: `${site.url}/wp-admin/comment.php?action=editcomment&c=${commentId}` },
+        ]);
+        assert.equal((await readDetail("editor", held[0])).content, "<p>First!</p>\n");
+
+        for (const user of ["subscriber", "author"])
+          assert.match(await refusal(user, "moderate_comment", { commentId, status: "approved" }), /403/);
+        assert.equal((await succeed("editor", "get_comment", { commentId })).status, "hold");
+        await succeed("editor", "moderate_comment", { commentId, status: "approved" });
+        assert.deepEqual(await waitFor("author", "comment.posted", 1), [
+          { ...about, url: `${site.url}/?p=${HELLO}#comment-${commentId}` },
+        ]);
+
+        const reply = await succeed("editor", "reply_to_comment", {
+          commentId,
+          postId: HELLO,
+          text: "Welcome",
+        });
+        made.comments.push(reply.commentId);
+        const [, { parentId, author }] = await waitFor("subscriber", "comment.posted", 2);
+        assert.deepEqual([parentId, author], [commentId, "editor"]);
+        assert.equal((await replay("editor", "comment.posted", { skipOwn: true })).length, 1);
+
+        for (const status of ["spam", "trash"]) {
+          const unwanted = await comment("no_role", HELLO);
+          assert.equal(
+            (await succeed("editor", "moderate_comment", { commentId: unwanted, status })).status,
+            status,
+          );
+        }
+      });
+
+      await t.test("each person gets what WordPress's API shows them", async () => {
+        const posts = [
+          await write("author", { status: "publish" }),
+          await write("author", { status: "private" }),
+          await write("author", { status: "publish", password: "sesame" }),
+          await write("other_author", { status: "private" }),
+        ];
+        for (const status of ["draft", "pending"]) await write("other_author", { status });
+        for (const status of ["private", "pending"]) await write("editor", { status }, "/pages");
+        for (const post of posts)
+          for (const status of ["approved", "hold", "spam"]) await comment("admin", post, { status });
+        await comment("other_contributor", posts[0]);
+
+        const EVENTS = {
+          pending: "post.submitted",
+          publish: "post.published",
+          private: "post.published",
+          hold: "comment.held",
+          approved: "comment.posted",
+        };
+        async function fromWordPress(name) {
+          const lines = [];
+          for (const path of [...made.posts, ...made.comments.map((id) => `/comments/${id}`)]) {
+            const { id, status } = (await site.read(name, path)) ?? {};
+            if (EVENTS[status]) lines.push(`${EVENTS[status]} ${id}`);
+          }
+          return lines;
+        }
+        // The tests above count the repeats.
+        const fromWakeline = async (name) => [
+          ...new Set(await wakeline.linesOf(name, (data) => data.commentId ?? data.postId)),
+        ];
+        const total = (await fromWordPress("admin")).length;
+        await until(async () => (await fromWakeline("admin")).length >= total, "every event is recorded");
+        await assertAgreement(Object.keys(ROLES), fromWakeline, fromWordPress);
+
+        await setStatus("author", posts[0], "private");
+        await site.api("admin", "POST", `/users/${site.ids.editor}`, { roles: ["subscriber"] });
+        await assertAgreement(["editor", "author", "other_contributor"], fromWakeline, fromWordPress);
+      });
+
+      await t.test("check says what keeps WordPress from working, and how to mend it", async () => {
+        const { folder, config } = wakeline;
+        await wakeline.server.stop();
+        assert.deepEqual(await complaints(folder, "--subject", String(site.ids.admin)), []);
+        site.configure({ environment: "production" });
+        assert.match((await complaints(folder))[0], /^problem: Application passwords are off.*HTTPS/);
+        site.configure();
+        writeConfig(folder, { ...config, presetOptions: undefined });
+        assert.match(
+          (await complaints(folder))[0],
+          /^problem: There is no wp_users.*tablePrefix to "my_blog_"/,
+        );
+      });
+
+      await t.test("init asks which of two sites in one database is meant", async () => {
+        for (const table of ["users", "posts", "comments"])
+          await db.exec(`CREATE TABLE wp_${table} LIKE my_blog_${table}`);
+        const init = (...flags) => runCli(["init", "--from", db.address.url, ...flags]);
+        assert.match((await init()).stderr, /under my_blog_ and wp_\. Choose with --table-prefix/);
+        assert.equal((await init("--table-prefix", "wp_")).code, 0);
+      });
+    });
+  },
+  ["mysql"],
+);
