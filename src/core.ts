@@ -18,6 +18,7 @@ import { Moves } from "./feed/moves.ts";
 import { Pauses } from "./feed/pauses.ts";
 import { Readers } from "./feed/readers.ts";
 import { AccessRule } from "./feed/rule.ts";
+import { WatchList } from "./feed/watch-list.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
@@ -70,6 +71,7 @@ export function createCore(surroundings: Surroundings) {
   const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
   const foldedRows = new FoldedRows(store);
   const api = source.api && new ApiClient(source.api, clock);
+  const connectionsUrl = `${settings.publicUrl}/connections`;
   const cipher = new TokenCipher(settings.dataDir);
   const accounts = new Accounts({
     store,
@@ -77,12 +79,25 @@ export function createCore(surroundings: Surroundings) {
     cipher,
     clock,
     logger,
-    linkUrl: `${settings.publicUrl}/connections`,
+    linkUrl: connectionsUrl,
   });
   const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
   const rule = new AccessRule({ catalog, access, members, readers, audiences, foldedRows, apiCheck });
   const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
-  const reading = { ...outside, log, pauses, history, access, members, readers, audiences, feed, findCaller };
+  const watchList = new WatchList({ store, clock, connectionsUrl });
+  const reading = {
+    ...outside,
+    log,
+    pauses,
+    history,
+    access,
+    members,
+    readers,
+    audiences,
+    feed,
+    watchList,
+    findCaller,
+  };
   const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
 
   const webhooks = createWebhooks(reading);

@@ -1,5 +1,4 @@
 import type { Core } from "./core.ts";
-import { mayCall } from "./feed/caller.ts";
 import type { Cancel } from "./runtime/clock.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { type Cleaner, clean } from "./store/retention.ts";
@@ -7,6 +6,7 @@ import { resumeSubscriptions } from "./webhooks/subscriptions/resume.ts";
 import { endDisconnected } from "./webhooks/subscriptions/review.ts";
 
 const CLEAN_SECONDS = 300;
+const RENEW_SECONDS = 60;
 
 /** Starts and stops the background work of the one server that holds the data folder. */
 export class Lifecycle {
@@ -22,27 +22,14 @@ export class Lifecycle {
     const { history, connections, subscriptions, followers, store } = core;
     history.beginEpoch();
     resumeSubscriptions(core);
-    connections.onRevoke((id) => {
-      const made = subscriptions.ofOwner({
-        connectionId: id,
-        subject: connections.find(id)?.subject ?? null,
-      });
-      subscriptions.end(
-        made.filter(({ connectionId }) => connectionId === id),
-        "revoked",
-      );
+    const review = (connectionId: string): void => {
+      const owner = { connectionId, subject: connections.find(connectionId)?.subject ?? null };
+      const made = subscriptions.ofOwner(owner).filter((one) => one.connectionId === connectionId);
+      endDisconnected(subscriptions, core.findCaller, made);
       store.afterCommit(() => followers.nudge());
-    });
-    connections.onChange((connectionId) => {
-      const caller = core.findCaller(connectionId);
-      if (!caller) return;
-      const made = subscriptions.ofOwner(caller).filter((one) => one.connectionId === connectionId);
-      subscriptions.end(
-        made.filter(({ watch }) => !mayCall(caller, watch.kind.tool)),
-        "tool_removed",
-      );
-      store.afterCommit(() => followers.nudge());
-    });
+    };
+    connections.onRevoke(review);
+    connections.onChange(review);
     core.members.onSuspend(() => this.#dropDisconnected());
   }
 
@@ -79,6 +66,7 @@ export class Lifecycle {
     });
     // Also at once, which binds the credentials that were made while the host could not answer.
     void this.#every(settings.sweepSeconds, "check who has left", () => core.members.review(signal))();
+    this.#every(RENEW_SECONDS, "renew linked tokens", () => core.accounts.renewDue(signal));
     this.#every(CLEAN_SECONDS, "clean the store", () => clean(store, this.cleaners, clock.now(), signal));
 
     await core.sweeper.start();
@@ -95,6 +83,7 @@ export class Lifecycle {
       core.sweeper.stop(),
       core.audiences.stop(),
       core.sender.stop(),
+      core.accounts.settle(),
       ...this.#chores,
     ]);
     core.access.close();

@@ -10,7 +10,16 @@ const RECORDS_MS = 30 * DAY;
 const MAX_ATTEMPTS = 1_000_000;
 
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
-export function cleanersOf({ store, settings, log, pauses, connections, readers, sweeper }: Core): Cleaner[] {
+export function cleanersOf({
+  store,
+  settings,
+  log,
+  pauses,
+  connections,
+  readers,
+  watchList,
+  sweeper,
+}: Core): Cleaner[] {
   const eventsMs = settings.retentionDays * DAY;
   /** For the log, and for what its events cannot be read without. */
   const unlessPaused =
@@ -31,6 +40,7 @@ export function cleanersOf({ store, settings, log, pauses, connections, readers,
     expireRows(store, "failedVerifications", "at", RECORDS_MS),
     expireRows(store, "adminSignIns", "expiresAt", 0),
     ...connections.cleaners,
+    ...watchList.cleaners,
     ...readers.cleaners.map(unlessPaused),
     ...sweeper.cleaners,
   ];

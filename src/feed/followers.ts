@@ -10,6 +10,7 @@ import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
 import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from "./refusal.ts";
 import type { Watch } from "./watch.ts";
+import type { WatchList } from "./watch-list.ts";
 
 const MAX_FOLLOWERS = 1000;
 /** How many connections' worth of places one subject gets, however many connections it makes. */
@@ -50,6 +51,7 @@ export class Followers {
       access: Access;
       pauses: Pauses;
       clock: MonotonicClock;
+      watchList: WatchList;
       findCaller: FindCaller;
       maxPerConnection: number;
     },
@@ -138,12 +140,15 @@ export class Followers {
     }
   }
 
-  /** Throws if the connection has ended, been suspended or lost the event's tool, since its request began. */
-  confirm({ connectionId }: Caller, { kind }: Watch): void {
-    const current = this.parts.findCaller(connectionId);
+  /** Throws if the connection has ended, been suspended or lost the event's tool, or the watch was stopped. */
+  confirm(caller: Caller, watch: Watch): void {
+    const { findCaller, watchList } = this.parts;
+    const { kind } = watch;
+    const current = findCaller(caller.connectionId);
     if (!current) throw connectionEnded();
     if (current.suspendedAt !== null) throw notAMember();
     if (!mayCall(current, kind.tool)) throw noSuchEvent(kind.name);
+    watchList.refuseIfStopped(watchList.idOf(caller, watch));
   }
 
   /** Has every follower look again at the log and at its connection. */

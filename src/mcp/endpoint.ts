@@ -17,7 +17,7 @@ import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
 import { clientKindOf, type Envelope } from "./client-kind.ts";
-import { errorOnWire } from "./errors.ts";
+import { errorOnWire, notingOutage } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
 import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
@@ -83,7 +83,7 @@ export class Endpoint {
   }
 
   async #admit(request: Request): Promise<Caller> {
-    const caller = await this.authenticator.authenticate(request);
+    const caller = await notingOutage(this.core, this.authenticator.authenticate(request));
     if (!caller) {
       const challenge = this.authenticator.challenge(request);
       this.core.admission.noteStranger(request, challenge);

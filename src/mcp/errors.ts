@@ -1,4 +1,5 @@
 import { INTERNAL_ERROR, ProtocolError } from "@modelcontextprotocol/server";
+import type { Core } from "../core.ts";
 import { type ClientKind, refusalOnWire, type WireError } from "../feed/client-profiles.ts";
 import { Refusal, Unanswered } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -22,7 +23,18 @@ export function errorOnWire(error: unknown, client: ClientKind, logger: Logger):
   };
 }
 
-/** The same, as the SDK wants it thrown from a handler. */
+/** Finding out who calls. If nobody can say, a subscription may just have missed its refresh. */
+export function notingOutage<Who>(
+  { subscriptions }: Pick<Core, "subscriptions">,
+  finding: Promise<Who>,
+): Promise<Who> {
+  return finding.catch((error) => {
+    if (error instanceof Unanswered) subscriptions.noteOutage();
+    throw error;
+  });
+}
+
+/** `errorOnWire`, as the SDK wants it thrown from a handler. */
 export function protocolError(error: unknown, client: ClientKind, logger: Logger): ProtocolError {
   const { code, message, data } = errorOnWire(error, client, logger);
   return new ProtocolError(code, message, data);

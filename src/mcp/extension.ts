@@ -13,7 +13,7 @@ import type { Core } from "../core.ts";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { Refusal } from "../feed/refusal.ts";
 import { clientKindOf, type Envelope } from "./client-kind.ts";
-import { protocolError } from "./errors.ts";
+import { notingOutage, protocolError } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { encodeHeader } from "./headers.ts";
 import { dropNulls } from "./nulls.ts";
@@ -42,7 +42,10 @@ export function createExtension(
       const core = currentCore();
       if (!core) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
       try {
-        const caller = await hostCaller(core, () => identify(context));
+        const caller = await notingOutage(
+          core,
+          hostCaller(core, () => identify(context)),
+        );
         if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
         dropNulls(params);
         return await method(core, { caller, client, params: params ?? {} }, context);

@@ -38,7 +38,7 @@ export async function openStream(
   id: RequestId,
   signal: AbortSignal,
 ): Promise<AsyncGenerator<Notification[]>> {
-  const { feed, access, history, followers, logger } = core;
+  const { feed, access, history, watchList, followers, logger } = core;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
   const watch = await feed.open(access.inquire(), caller, request, { starting: request.cursor == null });
@@ -47,6 +47,7 @@ export async function openStream(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
     MAX_HEARTBEAT_MS,
   );
+  watchList.note(caller, watch, "stream");
   followers.reserve(caller, signal);
 
   const _meta = streamMeta(id);
@@ -87,8 +88,10 @@ export async function openStream(
       notice("active", { cursor: history.cursorAt(start.after), truncated: start.truncated, heartbeatMs }),
     ];
     try {
-      for await (const update of followers.follow({ caller, watch, start, quietMs: heartbeatMs, signal }))
+      for await (const update of followers.follow({ caller, watch, start, quietMs: heartbeatMs, signal })) {
+        watchList.note(caller, watch, "stream");
         yield noticesOf(update);
+      }
     } catch (error) {
       // After a failure of ours the stream just closes, and the client comes back with its cursor.
       yield [

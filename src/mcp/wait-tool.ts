@@ -57,11 +57,12 @@ export async function runWaitTool(
   args: unknown,
   cancelled: AbortSignal,
 ): Promise<z.output<typeof waitResultSchema>> {
-  const { feed, access, history, followers } = core;
+  const { feed, access, history, watchList, followers } = core;
   const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
   const watch = await feed.open(access.inquire(), caller, { ...request, name }, { starting: cursor == null });
   const start = feed.startOf(caller, watch, { cursor });
   let { after, truncated } = start;
+  watchList.note(caller, watch, "wait");
 
   const finished = new AbortController();
   const signal = AbortSignal.any([cancelled, finished.signal]);

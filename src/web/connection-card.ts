@@ -1,6 +1,9 @@
 import type { Connection } from "../auth/connections.ts";
 import type { ToolCall } from "../auth/tool-calls.ts";
 import type { Core } from "../core.ts";
+import { mayCall } from "../feed/caller.ts";
+import { type ListedWatch, summarize, type WatchSummary } from "../feed/watch-list.ts";
+import { SKIP_OWN_ARGUMENT } from "../source/catalog.ts";
 import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { badge, card, relativeTime, type Tone, table } from "./layout.ts";
@@ -10,9 +13,18 @@ import { describe, inWords } from "./words.ts";
 
 export const END_PATH = `${CONNECTIONS_PATH}/end`;
 export const RIGHTS_PATH = `${CONNECTIONS_PATH}/change`;
+export const STOP_PATH = `${CONNECTIONS_PATH}/stop`;
+export const ALLOW_PATH = `${CONNECTIONS_PATH}/allow`;
 
 const CALL_COLUMNS = ["What", "Result", "When"];
 const RECENT = { changes: 50, reads: 10 };
+
+const HOW: Record<ListedWatch["mode"], string> = {
+  poll: "It checks now and then",
+  stream: "It keeps a line open",
+  wait: "It waits for the next one",
+  webhook: "It is sent each one",
+};
 
 const RESULTS: Record<ToolCall["outcome"], [Tone, string]> = {
   ok: ["good", "Done"],
@@ -34,7 +46,10 @@ export function nameOf({ label, kind }: Connection): string {
 /** One connection on /connections, in words for someone who has never seen the config. */
 export class ConnectionCard {
   constructor(
-    private readonly core: Pick<Core, "catalog" | "upstream" | "clock" | "subscriptions" | "toolCalls">,
+    private readonly core: Pick<
+      Core,
+      "catalog" | "upstream" | "clock" | "subscriptions" | "watchList" | "toolCalls"
+    >,
     private readonly visit: Visit,
     private readonly connection: Connection,
   ) {}
@@ -50,7 +65,7 @@ export class ConnectionCard {
     const { id, kind, createdAt, lastUsedAt } = this.connection;
     const link = (path: string, text: string, tone = ""): Html =>
       html`<a class="button ${tone}" href="${this.visit.url(withQuery(path, { connection: id }))}">${text}</a>`;
-    const watches = this.#subscriptions().map((one) => this.#webhookRow(one));
+    const watches = [...this.#subscriptions().map((one) => this.#webhookRow(one)), ...this.#listedRows()];
     const changes = this.#callRows(true, RECENT.changes);
     const reads = this.#callRows(false, RECENT.reads);
 
@@ -65,7 +80,7 @@ export class ConnectionCard {
         </div>
       </div>
       ${this.#rights()}
-      <div class="stack tight"><h3>Watching</h3>${table(["For", "How", "Latest"], watches, "Nothing.")}</div>
+      <div class="stack tight"><h3>Watching</h3>${table(["For", "How", "Latest", ""], watches, "Nothing.")}</div>
       ${changes.length > 0 && changesTable(changes)}
       ${reads.length > 0 && html`<details><summary>What it read lately</summary>${table(CALL_COLUMNS, reads, "")}</details>`}`);
   }
@@ -94,21 +109,44 @@ export class ConnectionCard {
     </div>`;
   }
 
-  #webhookRow({ watch, url, lastDeliveryAt, failedSince, lastError }: Subscription): Content[] {
+  #webhookRow({ id, name, watch, url, lastDeliveryAt, failedSince, lastError }: Subscription): Content[] {
     const latest = lastDeliveryAt === null ? "Nothing sent yet" : ["Sent ", this.#when(lastDeliveryAt)];
     const failing =
       failedSince !== null && html` <span title="${lastError}">${badge("bad", "Not arriving")}</span>`;
     return [
-      [
-        describe(watch.kind),
-        Array.from(
-          watch.filters,
-          ([field, values]) => html`<div class="muted">${inWords(field)}: ${[...values].join(", ")}</div>`,
-        ),
-      ],
+      this.#watched(name, summarize(watch)),
       `Sent to ${new URL(url).host}`,
       [latest, failing],
+      this.#button(STOP_PATH, id, "Stop"),
     ];
+  }
+
+  #listedRows(): Content[][] {
+    const { watchList, catalog } = this.core;
+    const isStillGiven = ({ name }: ListedWatch): boolean => {
+      const kind = catalog.events.get(name);
+      return kind !== undefined && mayCall(this.connection, kind.tool);
+    };
+    return watchList
+      .ofConnection(this.connection.id)
+      .filter(isStillGiven)
+      .map(({ id, name, summary, mode, askedAt, stoppedAt }) => [
+        this.#watched(name, JSON.parse(summary)),
+        stoppedAt === null ? HOW[mode] : badge("muted", "Stopped by you"),
+        stoppedAt === null ? ["Asked ", this.#when(askedAt)] : ["Stopped ", this.#when(stoppedAt)],
+        stoppedAt === null
+          ? this.#button(STOP_PATH, id, "Stop")
+          : this.#button(ALLOW_PATH, id, "Allow again"),
+      ]);
+  }
+
+  #watched(name: string, summary: WatchSummary): Html {
+    const lines = summary.map(({ field, values, count }) => {
+      if (field === SKIP_OWN_ARGUMENT && count === 0) return "Not what you did yourself";
+      return `${inWords(field)}: ${values.join(", ")}${count > values.length ? ` and ${count - values.length} more` : ""}`;
+    });
+    const what = describe(this.core.catalog.events.get(name) ?? { name });
+    return html`${what}${lines.map((line) => html`<div class="muted">${line}</div>`)}`;
   }
 
   #callRows(writes: boolean, limit: number): Content[][] {
@@ -119,6 +157,14 @@ export class ConnectionCard {
         badge(...RESULTS[outcome]),
         this.#when(calledAt),
       ]);
+  }
+
+  #button(path: string, watch: string, text: string): Html {
+    return this.visit.form(
+      path,
+      { connection: this.connection.id, watch },
+      html`<button class="link">${text}</button>`,
+    );
   }
 
   #when(at: number): Html {

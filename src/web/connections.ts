@@ -107,6 +107,30 @@ export class ConnectionsPage {
     });
   }
 
+  stopWatch(visit: Visit): Promise<Response> {
+    return this.#about(visit, async ({ connection, fields }) => {
+      const { store, subscriptions, watchList, followers } = this.parts.core;
+      const id = fields.get("watch") ?? "";
+      const subscription = subscriptions.live(id);
+      store.transaction(() => {
+        if (subscription?.connectionId === connection.id) {
+          watchList.stopWebhook(subscription);
+          subscriptions.stop(subscription);
+        } else if (this.#isListed(connection, id)) watchList.stop(id);
+      });
+      followers.nudge();
+      return toList(visit);
+    });
+  }
+
+  allowWatch(visit: Visit): Promise<Response> {
+    return this.#about(visit, async ({ connection, fields }) => {
+      const id = fields.get("watch") ?? "";
+      if (this.#isListed(connection, id)) this.parts.core.watchList.allowAgain(id);
+      return toList(visit);
+    });
+  }
+
   async #about(visit: Visit, answer: (chosen: Chosen) => Promise<Response>): Promise<Response> {
     const { people, signIn } = this.parts;
     const isForm = visit.event.req.method === "POST";
@@ -128,6 +152,10 @@ export class ConnectionsPage {
     // case another form has narrowed it while the host was asked.
     const current = core.connections.find(connection.id) ?? connection;
     return connection.kind === "key" ? choices.filter((choice) => isGiven(current, choice)) : choices;
+  }
+
+  #isListed({ id: connectionId }: Connection, id: string): boolean {
+    return this.parts.core.watchList.ofConnection(connectionId).some((watch) => watch.id === id);
   }
 
   #dialog(

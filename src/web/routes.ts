@@ -4,7 +4,7 @@ import { type Auth, OPENID_CALLBACK_PATH } from "../auth/auth.ts";
 import { OAUTH_PATHS } from "../auth/oauth/metadata.ts";
 import type { Core } from "../core.ts";
 import { AccountPage, LINK_PATH, UNLINK_PATH } from "./account.ts";
-import { END_PATH, RIGHTS_PATH } from "./connection-card.ts";
+import { ALLOW_PATH, END_PATH, RIGHTS_PATH, STOP_PATH } from "./connection-card.ts";
 import { ConnectionsPage } from "./connections.ts";
 import { ConsentPage } from "./consent.ts";
 import { homePage } from "./home.ts";
@@ -40,6 +40,8 @@ export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefine
     page("POST", END_PATH, (visit) => connections.end(visit));
     page("GET", RIGHTS_PATH, (visit) => connections.changeRights(visit));
     page("POST", RIGHTS_PATH, (visit) => connections.changeRights(visit));
+    page("POST", STOP_PATH, (visit) => connections.stopWatch(visit));
+    page("POST", ALLOW_PATH, (visit) => connections.allowWatch(visit));
     page("GET", SIGN_IN_PATH, (visit) => signIn.show(visit));
     page("POST", SIGN_IN_PATH, (visit) => signIn.withCode(visit));
     page("POST", "/sign-out", (visit) => signIn.signOut(visit));

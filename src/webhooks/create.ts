@@ -5,6 +5,7 @@ import type { Feed } from "../feed/feed.ts";
 import type { History } from "../feed/history.ts";
 import type { EventLog } from "../feed/log.ts";
 import type { Pauses } from "../feed/pauses.ts";
+import type { WatchList } from "../feed/watch-list.ts";
 import type { MonotonicClock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Resolver } from "../runtime/resolver.ts";
@@ -30,6 +31,7 @@ interface Parts {
   pauses: Pauses;
   access: Access;
   feed: Feed;
+  watchList: WatchList;
   findCaller: FindCaller;
   clock: MonotonicClock;
   resolver: Resolver;
@@ -39,7 +41,7 @@ interface Parts {
 /** Wires `http/`, then `subscriptions/`, then `delivery/`, whose algorithm is told in `delivery/sender.ts`. */
 export function createWebhooks(parts: Parts) {
   const { settings, store, source, catalog, clock, resolver, logger } = parts;
-  const { log, history, pauses, access, feed, findCaller } = parts;
+  const { log, history, pauses, access, feed, watchList, findCaller } = parts;
   const { trustedOrigins, proxy, timeoutSeconds, retrySeconds } = settings.webhooks;
 
   const client = new WebhookClient({ clock, resolver, logger, trustedOrigins, proxy, timeoutSeconds });
@@ -61,6 +63,7 @@ export function createWebhooks(parts: Parts) {
     clock,
     logger,
   });
+  subscriptions.cursorsBy((subscription) => history.cursorAt(sender.watermark(subscription)));
   const registrar = new Registrar({
     settings,
     store,
@@ -70,6 +73,7 @@ export function createWebhooks(parts: Parts) {
     pauses,
     access,
     feed,
+    watchList,
     findCaller,
     subscriptions,
     outbox,

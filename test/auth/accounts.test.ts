@@ -219,6 +219,14 @@ test("where the provider is the app, signing in links the account, and its token
   assertKeptNowhere(site, [page], [...issued.access, ...issued.refresh]);
 });
 
+test("a token that nobody uses is kept fresh", async (t) => {
+  const { site, issued } = await withAppAsProvider(t);
+  await site.pass(7 * MINUTE);
+  assert.equal(issued.refresh.length, 1);
+  await site.pass(MINUTE);
+  assert.equal(issued.refresh.length, 2);
+});
+
 test("a token that dies early is renewed, and a provider's outage costs nobody their link", async (t) => {
   const { site, state, visitor, agent } = await withAppAsProvider(t);
   site.app.tokens.clear();

@@ -247,6 +247,10 @@ inBrowser("no page overflows at 320 px", async (t) => {
   await callTool(agent, "get_ticket", { id: 1 });
   site.app.intercept = ({ method }) => method === "POST" && 500;
   await callTool(agent, "add_note", { id: 1, text: "Lost" });
+  await page.goto(`${site.url}/connections`);
+  await slowDown(page);
+  await clickTwice(button(page, "Stop").last());
+  await page.getByText("Stopped by you").waitFor();
   for (const [link, title] of [
     ["Change", "What may"],
     ["End connection", "End the connection"],

@@ -57,6 +57,7 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     await (await visitor.open(`${HOME}/connections`)).submit("/sign-in", { code: await invite() });
     const client = desk.clientFor((await (await registerClient(site)).connect(visitor)).access_token);
     await client.rows("list_tickets");
+    await client.poll(OPENED);
     for (const path of ["/up", "/down"]) await desk.subscribe(client, { path });
     await assert.rejects(desk.subscribe(client, { name: "folded", path: "/mute" }));
 

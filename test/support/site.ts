@@ -18,11 +18,16 @@ import { until } from "./wait.ts";
 
 export const PUBLIC_URL = "https://events.example";
 
-/** A host with two members. While it is `down` it answers nothing. */
+/** A host with two members. While it is `down` it answers nothing. Its next answer waits for `delayNext`. */
 function createHost() {
-  const host = { members: new Set(["ada", "bob"]), down: false };
-  const answer = (value) =>
-    host.down ? Promise.reject(new Error("the host is down")) : Promise.resolve(value);
+  const host = { members: new Set(["ada", "bob"]), down: false, delayNext: undefined };
+  async function answer(value) {
+    if (host.down) throw new Error("the host is down");
+    const delay = host.delayNext;
+    host.delayNext = undefined;
+    await delay;
+    return value;
+  }
   const db = new Database(":memory:").exec(`
     CREATE TABLE emails (id, address);
     INSERT INTO emails VALUES ('ada', 'ada@example.com'), ('bob', 'bob@example.com'),

@@ -9,6 +9,7 @@ import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
 import { connectionEnded, noSuchEvent, Unanswered } from "../../feed/refusal.ts";
+import type { WatchList } from "../../feed/watch-list.ts";
 import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { randomToken } from "../../runtime/tokens.ts";
@@ -52,6 +53,7 @@ interface Parts extends QuotaParts {
   verifier: Verifier;
   outbox: Outbox;
   deliveries: Deliveries;
+  watchList: WatchList;
   findCaller: FindCaller;
   clock: Clock;
 }
@@ -66,6 +68,7 @@ export class Registrar {
     // For its refusal: an unreadable cursor must not cost a verification.
     history.startOf(request.cursor);
     const key = keyOf(caller, request);
+    this.parts.watchList.refuseIfStopped(key.id);
     const known = this.#live(caller, key);
     // Tokens of one connection can differ in scope, and a refresh need not wait for the host.
     if (known && !mayCall(caller, known.watch.kind.tool)) throw noSuchEvent(key.name);
@@ -108,11 +111,16 @@ export class Registrar {
 
   #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
     const { store, log, feed, access, subscriptions, outbox, deliveries, clock } = this.parts;
-    if (!this.parts.findCaller(caller.connectionId)) throw connectionEnded();
+    // The person may have acted while the host or the receiver was asked.
+    const current = this.parts.findCaller(caller.connectionId);
+    if (!current) throw connectionEnded();
+    if (!mayCall(current, draft.watch.kind.tool)) throw noSuchEvent(draft.name);
+    this.parts.watchList.refuseIfStopped(draft.id);
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const start = feed.startOf(caller, draft.watch, request);
+    const cursor = request.cursor ?? subscriptions.record(draft.id)?.resumeCursor;
+    const start = feed.startOf(caller, draft.watch, { ...request, cursor });
     const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
     const backlog = [
       ...log.rangeOf(draft.name, start.after),

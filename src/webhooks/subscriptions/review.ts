@@ -1,17 +1,25 @@
-import type { FindCaller } from "../../feed/caller.ts";
+import { type FindCaller, mayCall } from "../../feed/caller.ts";
+import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { Subscription } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
-/** Ends the subscriptions of connections that were revoked or suspended, perhaps by another process. */
-export function endDisconnected(subscriptions: Subscriptions, findCaller: FindCaller): void {
-  const live = subscriptions.all();
-  const ids = new Set(live.map(({ connectionId }) => connectionId));
+/** Ends the subscriptions whose connection was revoked or suspended, perhaps by another process, or lost their tool. */
+export function endDisconnected(
+  subscriptions: Subscriptions,
+  findCaller: FindCaller,
+  among = subscriptions.all(),
+): void {
+  const ids = new Set(among.map(({ connectionId }) => connectionId));
   const callers = new Map(Array.from(ids, (id) => [id, findCaller(id)]));
-  subscriptions.end(
-    live.filter(({ connectionId }) => !callers.get(connectionId)),
-    "revoked",
-  );
-  subscriptions.end(
-    live.filter(({ connectionId }) => callers.get(connectionId)?.suspendedAt),
-    "left",
-  );
+  function reasonToEnd({ connectionId, watch }: Subscription): EndReason | undefined {
+    const caller = callers.get(connectionId);
+    if (!caller) return "revoked";
+    if (caller.suspendedAt !== null) return "left";
+    return mayCall(caller, watch.kind.tool) ? undefined : "tool_removed";
+  }
+  for (const reason of ["revoked", "left", "tool_removed"] as const)
+    subscriptions.end(
+      among.filter((one) => reasonToEnd(one) === reason),
+      reason,
+    );
 }

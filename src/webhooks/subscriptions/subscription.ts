@@ -40,6 +40,8 @@ export const NO_PAST = {
   missedAt: null,
   throttledAt: null,
   throttledUntil: null,
+  outageAt: null,
+  resumeCursor: null,
   endedAt: null,
   endReason: null,
 };

@@ -1,7 +1,10 @@
 import { type Caller, ownerOf } from "../../feed/caller.ts";
 import { CLIENT_PROFILES, refusalOnWire } from "../../feed/client-profiles.ts";
+import { watchStopped } from "../../feed/watch-list.ts";
 import type { Clock } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { EndReason } from "../../store/migrations/004-webhooks.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
@@ -39,6 +42,7 @@ function statements(store: Store) {
           rotatedAt: p.rotatedAt,
           expiresAt: p.expiresAt,
           missedAt: null,
+          outageAt: null,
         })
         .where("id", "=", p.id),
     ),
@@ -67,6 +71,22 @@ function statements(store: Store) {
         .set({ endedAt: p.endedAt, endReason: p.endReason })
         .where("id", "=", p.id),
     ),
+    noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
+      db
+        .updateTable("subscriptions")
+        .set({ outageAt: p.now })
+        .where("endedAt", "is", null)
+        .where("outageAt", "is", null)
+        .where(
+          "connectionId",
+          "in",
+          db.selectFrom("connections").select("id").where("kind", "in", ["host", "outside"]),
+        )
+        .returning("id"),
+    ),
+    keepPlace: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "resumeCursor">>) =>
+      db.updateTable("subscriptions").set({ resumeCursor: p.resumeCursor }).where("id", "=", p.id),
+    ),
     byId: store.prepare((db, p: Params<{ id: string }>) =>
       db.selectFrom("subscriptions").selectAll().where("id", "=", p.id),
     ),
@@ -84,9 +104,12 @@ export class Subscriptions {
   readonly #live = new Map<string, Subscription>();
   readonly #byOwner = new Groups<Subscription>();
   #onEnd: (id: string) => void = () => {};
+  #cursorOf: (subscription: Subscription) => string | null = () => null;
+  readonly #outageNotes: RateLimit;
 
   constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
     this.#sql = statements(parts.store);
+    this.#outageNotes = new RateLimit({ burst: 10, perSecond: 1 }, parts.clock);
   }
 
   get count(): number {
@@ -96,6 +119,27 @@ export class Subscriptions {
   /** The sender's way of hearing, after the commit, that a subscription has ended. */
   onEnd(listener: (id: string) => void): void {
     this.#onEnd = listener;
+  }
+
+  /** The sender's way of saying how far a subscription has come. */
+  cursorsBy(cursorOf: (subscription: Subscription) => string): void {
+    this.#cursorOf = cursorOf;
+  }
+
+  /**
+   * A request was turned away because the host or the issuer could not say whose it was, so it may have been the
+   * refresh of anyone they vouch for. A lease still ends on time, as its credential does. But if one of these lapses
+   * before its next refresh, it keeps its place in the log, and goes on from there when its client is back.
+   */
+  noteOutage(): void {
+    const { store, clock, logger } = this.parts;
+    if (!this.#outageNotes.take("")) return;
+    const now = clock.now();
+    const note = (): void => {
+      for (const { id } of this.#sql.noteOutage.all({ now }))
+        store.afterCommit(() => Object.assign(this.#live.get(id) ?? {}, { outageAt: now }));
+    };
+    store.commit(note).catch((error) => logger.error({ error: messageOf(error) }, "cannot note an outage"));
   }
 
   all(): Subscription[] {
@@ -147,7 +191,7 @@ export class Subscriptions {
         ? {}
         : { secret, oldSecret: subscription.secret, rotatedAt: this.parts.clock.now() };
     this.#sql.renew.run({ ...subscription, ...rotation, expiresAt });
-    Object.assign(subscription, rotation, { expiresAt, missedAt: null });
+    Object.assign(subscription, rotation, { expiresAt, missedAt: null, outageAt: null });
   }
 
   /** Inside a transaction. */
@@ -182,6 +226,9 @@ export class Subscriptions {
     const end = { endedAt: clock.now(), endReason };
     store.transaction(() => {
       for (const subscription of ending) {
+        const live = this.#live.get(subscription.id);
+        if (endReason === "lapsed" && live && live.outageAt !== null)
+          this.#sql.keepPlace.run({ id: live.id, resumeCursor: this.#cursorOf(live) });
         this.#sql.end.run({ id: subscription.id, ...end });
         outbox.clear(subscription.id);
         const refusal = terminationOf(endReason, subscription.name, changedSchema);
@@ -192,6 +239,13 @@ export class Subscriptions {
         store.afterCommit(() => this.#forget(Object.assign(subscription, end)));
       }
     });
+  }
+
+  /** Inside a transaction: unsubscribes at the person's wish, of which the client has yet to hear. */
+  stop(subscription: Subscription): void {
+    this.end([subscription], "unsubscribed");
+    const error = refusalOnWire(watchStopped(), subscription.client);
+    this.parts.outbox.addControl(subscription, "terminated", { error });
   }
 
   /** Ends those whose lease has run out. The client's last cursor recovers whatever was pending. */

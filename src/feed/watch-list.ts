@@ -1,0 +1,175 @@
+import type { Selectable } from "kysely";
+import { LRUCache } from "lru-cache";
+import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
+import { digest } from "../runtime/tokens.ts";
+import { SKIP_OWN_ARGUMENT } from "../source/catalog.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import type { Cleaner } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import type { Caller } from "./caller.ts";
+import { Refusal } from "./refusal.ts";
+import type { Watch } from "./watch.ts";
+
+export type ListedWatch = Selectable<Tables["watches"]>;
+
+/** A watch's arguments, for a person to read: each one's first few values, and how many it has. */
+export type WatchSummary = { field: string; values: string[]; count: number }[];
+
+/** A watch is written down this seldom, so that most polls write nothing. */
+const NOTE_MS = MINUTE;
+const KEEP_IDLE_MS = 7 * DAY;
+/** A client that asks for something else each time must not fill the store. Stopped ones do not count. */
+const MAX_PER_CONNECTION = 100;
+const SHOWN = { values: 5, characters: 80 };
+
+function statements(store: Store) {
+  type Key = Pick<ListedWatch, "id">;
+  type Owner = Pick<ListedWatch, "connectionId">;
+  return {
+    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt">>) =>
+      db
+        .insertInto("watches")
+        .values({
+          id: p.id,
+          connectionId: p.connectionId,
+          name: p.name,
+          summary: p.summary,
+          mode: p.mode,
+          askedAt: p.askedAt,
+        })
+        .onConflict((conflict) => conflict.doUpdateSet({ mode: p.mode, askedAt: p.askedAt })),
+    ),
+    keepNewest: store.prepare((db, p: Params<Owner>) => {
+      const own = db.selectFrom("watches").select("id").where("connectionId", "=", p.connectionId);
+      const surplus = own.where("stoppedAt", "is", null).orderBy("askedAt", "desc").limit(-1);
+      return db.deleteFrom("watches").where("id", "in", surplus.offset(MAX_PER_CONNECTION));
+    }),
+    ofConnection: store.prepare((db, p: Params<Owner>) =>
+      db
+        .selectFrom("watches")
+        .selectAll()
+        .where("connectionId", "=", p.connectionId)
+        .orderBy("name")
+        .orderBy("id"),
+    ),
+    stopped: store.prepare((db) => db.selectFrom("watches").select("id").where("stoppedAt", "is not", null)),
+    stop: store.prepare((db, p: Params<Key & { now: number }>) =>
+      db.updateTable("watches").set({ stoppedAt: p.now }).where("id", "=", p.id),
+    ),
+    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("watches").where("id", "=", p.id)),
+    forget: store.prepare((db, p: Params<{ before: number }>) =>
+      db
+        .deleteFrom("watches")
+        .where((eb) =>
+          eb.or([
+            eb("stoppedAt", "is", null).and("askedAt", "<", p.before),
+            eb(
+              "connectionId",
+              "not in",
+              db.selectFrom("connections").select("id").where("revokedAt", "is", null),
+            ),
+          ]),
+        ),
+    ),
+  };
+}
+
+/**
+ * What each connection polls, streams or waits for, so that its person can see that, and which watches of any
+ * kind they have stopped. Clients ask again and renew by themselves, so a stopped watch is refused until the
+ * person allows it again.
+ */
+export class WatchList {
+  readonly cleaners: Cleaner[];
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #notedAt = new LRUCache<string, number>({ max: 20_000 });
+  readonly #ids = new WeakMap<Watch, string>();
+  /** Only the server stops watches, so memory has them all. */
+  readonly #stopped: Set<string>;
+
+  constructor(private readonly parts: { store: Store; clock: Clock; connectionsUrl: string }) {
+    this.#sql = statements(parts.store);
+    this.#stopped = new Set(this.#sql.stopped.all().map(({ id }) => id));
+    this.cleaners = [(now) => this.#sql.forget.run({ before: now - KEEP_IDLE_MS }).changes];
+  }
+
+  ofConnection(connectionId: string): ListedWatch[] {
+    return this.#sql.ofConnection.all({ connectionId });
+  }
+
+  /** Notes that a caller asks for a watch, or refuses one that was stopped. A failed write fails no request. */
+  note(caller: Caller, watch: Watch, mode: ListedWatch["mode"]): void {
+    const { store, clock } = this.parts;
+    const id = this.idOf(caller, watch);
+    this.refuseIfStopped(id);
+    const askedAt = clock.now();
+    if (caller.subject === null || Math.abs(askedAt - (this.#notedAt.get(id) ?? 0)) < NOTE_MS) return;
+    this.#notedAt.set(id, askedAt);
+    const row = { ...rowOf(id, caller.connectionId, watch), mode, askedAt };
+    const save = (): void => {
+      this.#sql.save.run(row);
+      this.#sql.keepNewest.run(row);
+    };
+    store.commit(save).catch(() => {});
+  }
+
+  /** One id for a poll, a stream and a wait that ask for the same. A webhook's is that of its subscription. */
+  idOf({ connectionId }: Caller, watch: Watch): string {
+    const id =
+      this.#ids.get(watch) ?? digest(JSON.stringify([connectionId, watch.kind.name, argumentsOf(watch)]));
+    this.#ids.set(watch, id);
+    return id;
+  }
+
+  refuseIfStopped(id: string): void {
+    if (this.#stopped.has(id)) throw watchStopped(this.parts.connectionsUrl);
+  }
+
+  /** Inside a transaction: stops a listed watch. */
+  stop(id: string): void {
+    this.#sql.stop.run({ id, now: this.parts.clock.now() });
+    this.parts.store.afterCommit(() => this.#stopped.add(id));
+  }
+
+  /** Inside a transaction: keeps a subscription, which the caller ends, from being made again. */
+  stopWebhook({ id, connectionId, watch }: { id: string; connectionId: string; watch: Watch }): void {
+    this.#sql.save.run({
+      ...rowOf(id, connectionId, watch),
+      mode: "webhook",
+      askedAt: this.parts.clock.now(),
+    });
+    this.stop(id);
+  }
+
+  allowAgain(id: string): void {
+    this.#sql.remove.run({ id });
+    this.#stopped.delete(id);
+    this.#notedAt.delete(id);
+  }
+}
+
+export function watchStopped(where = "their connections page"): Refusal {
+  const message = `The user has stopped this watch. Only they can allow it again, at ${where}`;
+  return new Refusal("forbidden", message, { reason: "watch_stopped" });
+}
+
+export function summarize(watch: Watch): WatchSummary {
+  return argumentsOf(watch).map(([field, values]) => ({
+    field,
+    values: values.slice(0, SHOWN.values).map((value) => value.slice(0, SHOWN.characters)),
+    count: values.length,
+  }));
+}
+
+function rowOf(id: string, connectionId: string, watch: Watch) {
+  return { id, connectionId, name: watch.kind.name, summary: JSON.stringify(summarize(watch)) };
+}
+
+/** In one order, however the client wrote them. */
+function argumentsOf({ kind, filters, addressees, skipOwn }: Watch): [field: string, values: string[]][] {
+  const all = new Map(filters);
+  if (kind.addressee && addressees.size > 0) all.set(kind.addressee.field, addressees);
+  if (skipOwn) all.set(SKIP_OWN_ARGUMENT, new Set());
+  return [...all.keys()].sort().map((field) => [field, [...(all.get(field) ?? [])].sort()]);
+}
