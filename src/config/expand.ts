@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { UsageError } from "../runtime/errors.ts";
-import { type Locate, type Problem, refusal } from "../runtime/explain.ts";
+import { InvalidConfig, type Locate, type Problem } from "../runtime/explain.ts";
 import { allowsType, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
 import { BACKSLASH_REMEDY } from "./jsonc.ts";
 import { readText } from "./text.ts";
@@ -32,7 +32,7 @@ export function expand(config: unknown, root: Outline, folder: string, locate: L
   }
 
   const expanded = walk(config, root, []);
-  if (problems.length > 0) throw refusal(problems, locate);
+  if (problems.length > 0) throw new InvalidConfig(problems, locate);
   return expanded;
 }
 

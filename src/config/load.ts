@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { z } from "zod";
 import { UsageError } from "../runtime/errors.ts";
-import { parseOrExplain, refusal } from "../runtime/explain.ts";
+import { InvalidConfig, parseOrExplain } from "../runtime/explain.ts";
 import { type KeyPath, outlineOf } from "../runtime/outline.ts";
 import { expand, pathFault } from "./expand.ts";
 import { parseJsonc } from "./jsonc.ts";
@@ -41,7 +41,7 @@ export function loadConfig(path: string): Loaded {
 
   function absolute(written: string, key: KeyPath): string {
     const message = pathFault(written);
-    if (message) throw refusal([{ path: key, message }], locate);
+    if (message) throw new InvalidConfig([{ path: key, message }], locate);
     return resolve(folder, written.replaceAll("\\", "/"));
   }
 

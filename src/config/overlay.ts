@@ -5,7 +5,7 @@
 // one key of another.
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
-import { type Locate, type Problem, parseOrExplain, refusal } from "../runtime/explain.ts";
+import { InvalidConfig, type Locate, type Problem, parseOrExplain } from "../runtime/explain.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
@@ -26,7 +26,7 @@ export function withPreset(
   expanded: unknown,
   locate: Locate,
 ): { value: unknown; app?: KnownApp } {
-  const refuse = (path: KeyPath, message: string) => refusal([{ path, message }], locate);
+  const refuse = (path: KeyPath, message: string) => new InvalidConfig([{ path, message }], locate);
   if (childOf(written, "preset") === undefined) {
     if (childOf(written, "presetOptions") === undefined) return { value: written };
     throw refuse(["presetOptions"], 'needs a "preset" beside it');
@@ -43,7 +43,7 @@ export function withPreset(
   const base = presetConfig(preset, source.type, { appUrl, tablePrefix: app.tablePrefix ?? "" });
   const problems: Problem[] = [];
   const merged = layOver(base, written, [], problems) as Record<string, unknown>;
-  if (problems.length > 0) throw refusal(problems, locate);
+  if (problems.length > 0) throw new InvalidConfig(problems, locate);
   const { preset: _, presetOptions: __, ...value } = merged;
   return { value, app };
 }

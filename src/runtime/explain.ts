@@ -47,18 +47,33 @@ export function parseOrExplain<Schema extends z.ZodType>(
   if (result.success) return result.data;
   const root = outlineOf(schema);
   const issues = result.error.issues.flatMap(closestBranch).slice(0, MOST_PROBLEMS_SHOWN + 1);
-  throw refusal(
+  throw new InvalidConfig(
     issues.flatMap((issue) => explain(issue, root, input)),
     locate,
   );
 }
 
-export function refusal(problems: Problem[], locate?: Locate): UsageError {
-  const lines = problems
-    .slice(0, MOST_PROBLEMS_SHOWN)
-    .map(({ path, message }) => [locate?.(path), keyName(path), message].filter(Boolean).join(": "));
-  if (problems.length > lines.length) lines.push("There are more mistakes after these.");
-  return new UsageError(lines.join("\n"));
+/** A UsageError with a line for each problem. */
+export class InvalidConfig extends UsageError {
+  constructor(
+    readonly problems: Problem[],
+    locate?: Locate,
+  ) {
+    const lines = problems
+      .slice(0, MOST_PROBLEMS_SHOWN)
+      .map(({ path, message }) => [locate?.(path), keyName(path), message].filter(Boolean).join(": "));
+    if (problems.length > lines.length) lines.push("There are more mistakes after these.");
+    super(lines.join("\n"));
+  }
+}
+
+export function problemAt(path: KeyPath, message: string): Problem {
+  return { path, message };
+}
+
+/** Problems whose paths start at `parent`, with their paths from the top. */
+export function under(parent: KeyPath, problems: Iterable<Problem>): Problem[] {
+  return Array.from(problems, ({ path, message }) => ({ path: [...parent, ...path], message }));
 }
 
 function keyName(path: KeyPath): string {

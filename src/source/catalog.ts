@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { UsageError } from "../runtime/errors.ts";
+import { InvalidConfig, type Problem, problemAt, under } from "../runtime/explain.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
 import { linkColumns } from "./link.ts";
@@ -39,17 +39,18 @@ export function createCatalog(source: Source): Catalog {
   const tools = Object.entries<AnyTool>({ ...source.tools, ...source.api?.tools });
   const problems = [
     ...events.flatMap(([name, type]) =>
-      [...guardProblems(name, type, source), ...eventProblems(type, source)].map(
-        (p) => `source.events.${name}${p}`,
+      under(
+        ["source", "events", name],
+        [...guardProblems(name, type, source), ...eventProblems(type, source)],
       ),
     ),
     ...tools.flatMap(([name, tool]) =>
-      [...guardProblems(name, tool, source), ...toolProblems(tool)].map((p) => `source.tools.${name}${p}`),
+      under(["source", "tools", name], [...guardProblems(name, tool, source), ...toolProblems(tool)]),
     ),
   ];
   if (tools.some(([name]) => name === WAIT_TOOL))
-    problems.push(`source.tools.${WAIT_TOOL}: this tool is built in; choose another name`);
-  if (problems.length > 0) throw new UsageError(problems.join("\n"));
+    problems.push(problemAt(["source", "tools", WAIT_TOOL], "this tool is built in; choose another name"));
+  if (problems.length > 0) throw new InvalidConfig(problems);
   return {
     events: new Map(events.map(([name, type]) => [name, toKind(name, type, source)])),
     tools: new Map(tools),
@@ -108,45 +109,58 @@ function payloadOf({ payload, detect }: EventType): z.ZodObject {
   return payload.extend({ change: z.enum(Object.keys(detect.changes)).describe("The kind of change") });
 }
 
-function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<string> {
-  if (!NAME.test(name)) yield ": a name has at most 128 letters, digits, dots, dashes and underscores";
+function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<Problem> {
+  if (!NAME.test(name))
+    yield problemAt([], "a name has at most 128 letters, digits, dots, dashes and underscores");
   if (scope === "everyone") return;
   if (typeof scope !== "object" || Object.keys(scope ?? {}).length === 0) {
-    yield '.scope: say who may see it, as { "scope name": "column" }, or open it to all members with "everyone"';
+    yield problemAt(
+      ["scope"],
+      'say who may see it, as { "scope name": "column" }, or open it to all members with "everyone"',
+    );
   } else if (!source.holds || !source.isMember) {
-    yield ".scope: a source with scopes needs both isMember() and holds()";
+    yield problemAt(["scope"], "a source with scopes needs both isMember() and holds()");
   }
 }
 
 // A row's scope is checked after a read. Before a write or a request, there is only the input to go by.
-function* toolProblems(tool: AnyTool): Iterable<string> {
+function* toolProblems(tool: AnyTool): Iterable<Problem> {
   const isRequest = "request" in tool;
   if (!isRequest && (!tool.writes || tool.target)) return;
   for (const [, column] of scopeEntries(tool.scope)) {
     if (!tool.input?.shape[column])
-      yield `.scope: "${column}" is checked before the tool runs, so it must be in its input${isRequest ? "" : ", or in the row that target() returns"}`;
+      yield problemAt(
+        ["scope"],
+        `"${column}" is checked before the tool runs, so it must be in its input${isRequest ? "" : ", or in the row that target() returns"}`,
+      );
   }
 }
 
-function* confirmationProblems({ tool: name, detect, payload }: EventType, source: Source): Iterable<string> {
+function* confirmationProblems(
+  { tool: name, detect, payload }: EventType,
+  source: Source,
+): Iterable<Problem> {
   const request = source.api?.tools[name];
   if ((request ?? source.tools?.[name])?.writes)
-    yield `.tool: "${name}" writes; name the tool that reads the detail`;
+    yield problemAt(["tool"], `"${name}" writes; name the tool that reads the detail`);
   if (!request || request.writes) return;
   for (const [change, rule] of Object.entries(detect?.mode === "diff" ? detect.changes : {})) {
     if (rule === "removed")
-      yield `.detect.changes.${change}: a deleted item can be confirmed for nobody, since "${name}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`;
+      yield problemAt(
+        ["detect", "changes", change],
+        `a deleted item can be confirmed for nobody, since "${name}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`,
+      );
   }
   if (detect && !detect.locate)
-    yield `.detect: "${name}" is asked about the row as it is now, so this needs locate()`;
+    yield problemAt(["detect"], `"${name}" is asked about the row as it is now, so this needs locate()`);
   for (const field of detect ? [] : requiredIn(request).filter((field) => !payload.shape[field]))
-    yield `.payload: "${name}" needs ${field} to confirm this event, so add it`;
+    yield problemAt(["payload"], `"${name}" needs ${field} to confirm this event, so add it`);
 }
 
-function* eventProblems(type: EventType, source: Source): Iterable<string> {
-  if (!type.tool) yield ".tool: name the tool that reads this event's detail";
+function* eventProblems(type: EventType, source: Source): Iterable<Problem> {
+  if (!type.tool) yield problemAt(["tool"], "name the tool that reads this event's detail");
   if (!type.payload?.shape) {
-    yield ".payload: declare the fields that leave, with z.object({ … })";
+    yield problemAt(["payload"], "declare the fields that leave, with z.object({ … })");
     return;
   }
   yield* confirmationProblems(type, source);
@@ -154,17 +168,19 @@ function* eventProblems(type: EventType, source: Source): Iterable<string> {
   const reserved = type.detect?.mode === "diff" ? [...RESERVED_FIELDS, "change"] : RESERVED_FIELDS;
   for (const field of reserved) {
     if (field in type.payload.shape)
-      yield `.payload.${field}: Wakeline fills in this field; choose another name`;
+      yield problemAt(["payload", field], "Wakeline fills in this field; choose another name");
   }
   for (const filter of type.filters ?? []) {
-    if (!fields.includes(filter)) yield `.filters: "${filter}" is not a payload field (${fields.join(", ")})`;
-    if (filter === SKIP_OWN_ARGUMENT) yield `.filters: "${filter}" is a built-in argument; rename the field`;
+    if (!fields.includes(filter))
+      yield problemAt(["filters"], `"${filter}" is not a payload field (${fields.join(", ")})`);
+    if (filter === SKIP_OWN_ARGUMENT)
+      yield problemAt(["filters"], `"${filter}" is a built-in argument; rename the field`);
   }
   if (type.settleSeconds && (type.detect?.mode ?? "custom") === "custom")
-    yield ".settleSeconds: only an append or a diff can read a row again; take it out";
+    yield problemAt(["settleSeconds"], "only an append or a diff can read a row again; take it out");
   if (type.holdOver !== undefined && !(Number.isInteger(type.holdOver) && type.holdOver >= 1))
-    yield ".holdOver: give a whole number of events per minute, such as 100";
+    yield problemAt(["holdOver"], "give a whole number of events per minute, such as 100");
   if (type.addressee && !(source.holds && source.isMember)) {
-    yield ".addressee: a source with addressees needs both isMember() and holds()";
+    yield problemAt(["addressee"], "a source with addressees needs both isMember() and holds()");
   }
 }

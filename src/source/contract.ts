@@ -1,12 +1,9 @@
 import type { z } from "zod";
 import type { ApiSettings, AppServer } from "./api/contract.ts";
 import type { Detection } from "./detection.ts";
-import type { Awaitable, Guarded, Subject } from "./guarded.ts";
+import type { Awaitable, Guarded, Row, Subject } from "./guarded.ts";
 
-export type { Awaitable, Guarded, ScopeRule, Subject } from "./guarded.ts";
-
-/** Column name → value. */
-export type Row = Record<string, unknown>;
+export type { Awaitable, Guarded, Row, ScopeRule, Subject } from "./guarded.ts";
 
 /** A yes from `isMember` that says more. */
 export interface MemberDetails {

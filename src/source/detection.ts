@@ -1,4 +1,4 @@
-import type { Awaitable, Row } from "./contract.ts";
+import type { Awaitable, Row } from "./guarded.ts";
 import type { Table } from "./table.ts";
 
 /** The values of a row's key columns as exact text, in the order that the key lists them. */

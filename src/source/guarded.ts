@@ -1,5 +1,8 @@
 export type Awaitable<T> = T | Promise<T>;
 
+/** Column name → value. */
+export type Row = Record<string, unknown>;
+
 /** The host's own stable user id. A workspace key has none. */
 export type Subject = string | null;
 

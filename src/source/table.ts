@@ -1,5 +1,5 @@
-import type { Row } from "./contract.ts";
 import type { Cursor } from "./detection.ts";
+import type { Row } from "./guarded.ts";
 
 /** A place in the order of a table's key or cursor. Only the table that made it can read it, or compare two. */
 export type Position = string;

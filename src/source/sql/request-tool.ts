@@ -1,3 +1,4 @@
+import { type Problem, problemAt } from "../../runtime/explain.ts";
 import { METHODS, type RequestTemplate, type RequestTool } from "../api/contract.ts";
 import { placeholdersIn } from "../api/template.ts";
 import type { SqlSourceConfig, ToolConfig } from "./config.ts";
@@ -36,27 +37,36 @@ export function requestTool(
   };
 }
 
-/** The mistakes in how a tool says what it does, each as `.key: problem and remedy`. */
-export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<string> {
+/** The mistakes in how a tool says what it does. */
+export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<Problem> {
   const ways = (["query", ...METHODS] as const).filter((way) => tool[way] !== undefined);
   if (ways.length === 0)
-    yield `.query: is missing. Add it as SQL, or make the tool a request with one of ${METHODS.join(", ")}`;
+    yield problemAt(
+      ["query"],
+      `is missing. Add it as SQL, or make the tool a request with one of ${METHODS.join(", ")}`,
+    );
   if (ways.length > 1)
-    yield `.${ways[1]}: a tool is one query or one request, and this one has "${ways[0]}" too`;
+    yield problemAt(
+      ways.slice(1, 2),
+      `a tool is one query or one request, and this one has "${ways[0]}" too`,
+    );
   const request = requestOf(tool);
   if (!request) {
     for (const key of (["body", "pick", "readBack", "destructive"] as const).filter(
       (key) => tool[key] !== undefined,
     ))
-      yield `.${key}: only a request to the app's API takes it`;
+      yield problemAt([key], "only a request to the app's API takes it");
     return;
   }
 
   const { method, path, body } = request;
   if (!api)
-    yield `.${method}: a request needs source.api, which says where the app is and how to sign in to it`;
-  if (method === "get" && body !== undefined) yield ".body: a get has none";
-  if (method === "get" && tool.readBack) yield ".readBack: only a write is read back";
+    yield problemAt(
+      [method],
+      "a request needs source.api, which says where the app is and how to sign in to it",
+    );
+  if (method === "get" && body !== undefined) yield problemAt(["body"], "a get has none");
+  if (method === "get" && tool.readBack) yield problemAt(["readBack"], "only a write is read back");
   const known = [...Object.keys(tool.input), "subject"];
   for (const [key, template] of [
     [method, path],
@@ -64,14 +74,17 @@ export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): It
     ["readBack.get", tool.readBack?.get],
   ] as const) {
     for (const name of placeholdersIn(template).filter((name) => !known.includes(name)))
-      yield `.${key}: {${name}} is not an argument; this tool has ${known.map((own) => `{${own}}`).join(", ")}`;
+      yield problemAt(
+        key.split("."),
+        `{${name}} is not an argument; this tool has ${known.map((own) => `{${own}}`).join(", ")}`,
+      );
   }
   const [argument, paths = {}] =
     typeof path === "string" ? [undefined, { path }] : (Object.entries(path)[0] ?? []);
   if (argument !== undefined && !(argument in tool.input))
-    yield `.${method}.${argument}: is not an argument, so it cannot choose the path`;
+    yield problemAt([method, argument], "is not an argument, so it cannot choose the path");
   for (const name of placeholdersIn(Object.values(paths)[0]?.split("?")[0])) {
     if (detailOf(tool.input[name] ?? "string").optional)
-      yield `.input.${name}.optional: the path cannot do without {${name}}`;
+      yield problemAt(["input", name, "optional"], `the path cannot do without {${name}}`);
   }
 }

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Clock } from "../../runtime/clock.ts";
-import { UsageError } from "../../runtime/errors.ts";
-import { parseOrExplain } from "../../runtime/explain.ts";
+import { InvalidConfig, parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
 import { changeWatcher } from "./commits.ts";
@@ -104,7 +103,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
 function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
   const { source } = parseOrExplain(inputSchema, { source: input });
   const problems = [...sourceProblems(source, hostTools)];
-  if (problems.length > 0) throw new UsageError(problems.join("\n"));
+  if (problems.length > 0) throw new InvalidConfig(problems);
   return source;
 }
 
