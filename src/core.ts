@@ -82,7 +82,16 @@ export function createCore(surroundings: Surroundings) {
     linkUrl: connectionsUrl,
   });
   const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
-  const rule = new AccessRule({ catalog, access, members, readers, audiences, foldedRows, apiCheck });
+  const rule = new AccessRule({
+    catalog,
+    access,
+    members,
+    readers,
+    audiences,
+    foldedRows,
+    apiCheck,
+    keyedSince: detection.keyedSince,
+  });
   const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
   const watchList = new WatchList({ store, clock, connectionsUrl });
   const reading = {

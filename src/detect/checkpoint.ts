@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { type AppendDetection, type Cursor, type DiffDetection, keyColumns } from "../source/detection.ts";
 import type { Marks, Position } from "../source/table.ts";
 
@@ -16,6 +17,8 @@ export type Baseline = "first" | "afterEdit" | "upgrade";
 /** Where an append or a diff stands, besides its ranges and rows. */
 export interface Checkpoint extends TableMarks, Window {
   definition: Definition;
+  /** When `definition.key` came into use. Events from before hold values of other columns as their key. */
+  keyedSince?: number;
   /** Set until a baseline is complete. */
   baseline?: Baseline;
   /** What the ranges and marks are good for. A checkpoint of format 6 has none. */
@@ -54,4 +57,10 @@ export interface Window {
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
   return { version: detection.version, key: keyColumns(detection), cursor };
+}
+
+/** From when on an event type's events have keys that name a row today. */
+export function keyedSince(detection: RowDetection, saved: Checkpoint | undefined): number {
+  const isSameKey = isDeepStrictEqual(saved?.definition.key, keyColumns(detection));
+  return isSameKey ? (saved?.keyedSince ?? 0) : Number.POSITIVE_INFINITY;
 }

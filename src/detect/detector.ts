@@ -3,7 +3,13 @@ import { type Clock, SECOND } from "../runtime/clock.ts";
 import { toJson } from "../runtime/json.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { appendJudge } from "./append.ts";
-import { type Checkpoint, type Definition, definitionOf, type RowDetection } from "./checkpoint.ts";
+import {
+  type Checkpoint,
+  type Definition,
+  definitionOf,
+  keyedSince,
+  type RowDetection,
+} from "./checkpoint.ts";
 import { Comparison } from "./comparison.ts";
 import { FEW_ROWS, settleDepartures } from "./departures.ts";
 import { diffJudge, followedColumns } from "./diff.ts";
@@ -127,11 +133,13 @@ export class RowDetector implements Detector {
     start: Changes,
     keepsRows = false,
   ): Promise<void> {
+    const since = Math.min(keyedSince(this.detection, this.#checkpoint()), sweep.clock.now());
     if (!keepsRows) await sweep.forgetAll();
     await sweep.commit(() => {
       sweep.snapshot.saveCheckpoint(this.detection.mode, {
         ...start,
         definition: this.#definition,
+        keyedSince: since,
         baseline,
       });
       sweep.snapshot.resetRanges(true);

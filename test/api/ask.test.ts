@@ -216,3 +216,15 @@ test("with {subject}, nobody links anything, and an app that ignores the header 
   await assert.rejects(bob.poll("created", cursor), HELD);
   assert.doesNotMatch(JSON.stringify(await callTool(ada, "get_me")), /token-of-/);
 });
+
+test("after an edit of the key, an older event is neither lost nor judged by another row", async (t) => {
+  const { desk, ada, bob, cursor } = await watching(t);
+  await desk.run(`${ticket(1, 2, "His")} ${ticket(2, 1, "Hers")} ${ticket(3, 1, "Also hers")}`);
+  await desk.clock.advance(SECOND);
+  const { detect } = desk.config.events.created;
+  await desk.restart(() =>
+    Object.assign(detect, { query: "SELECT id, id + 1 AS n, title FROM tickets", key: "n" }),
+  );
+  const idsFor = async (client) => (await client.poll("created", cursor)).events.map(({ data }) => data.id);
+  assert.deepEqual([await idsFor(ada), await idsFor(bob)], [[2, 3], [1]]);
+});
