@@ -168,3 +168,9 @@ test("`config` hides each secret that is written out", async () => {
   assert.equal(source.api.headers["X-Redmine-API-Key"], "{token}");
   assert.deepEqual(source.tools.ping.body, { auth: { value: "[hidden]" }, author: "ada" });
 });
+
+test("the Compose example's config loads, with its data in the image's volume", () => {
+  const { settings } = loadConfig("examples/compose/config.json");
+  assert.match(settings.dataDir, /compose.data$/);
+  assert.equal(settings.listen.host, "0.0.0.0");
+});

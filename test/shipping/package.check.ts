@@ -65,7 +65,8 @@ test("the tarball works when installed elsewhere", async (t) => {
     assert.match(await run(command, ["demo"], { cwd }), /It all happened/);
     const folder = tempFolder();
     await run(command, ["init", "--preset", "gitea"], { cwd: folder });
-    assert.ok(readdirSync(folder).includes("member.sql"));
+    const env = { ...process.env, GITEA_DB: "gitea.db", GITEA_URL: "http://127.0.0.1:9" };
+    assert.match(await run(command, ["config"], { cwd: folder, env }), /FROM issue/);
   });
 
   await t.test("the library imports, and its types hold in a strict project", async () => {
