@@ -10,8 +10,10 @@ import type { Checkpoint } from "./checkpoint.ts";
 import type { SubscriptionQueue } from "./subscription-queue.ts";
 
 const EVENTS_PER_STEP = 500;
-/** A step ends with the event that passes this, which bounds how long it holds the thread. */
+/** A step ends with the event that passes this. */
 const OFFERS_PER_STEP = 100_000;
+/** The longest that steps follow one another without letting the event loop turn. */
+const MAX_RUN_MS = 250;
 
 interface Parts {
   log: EventLog;
@@ -46,13 +48,17 @@ export class FanOut {
     while (checkpoint.through < log.head) this.#step();
   }
 
-  #run(): void {
+  // It works for as long as it had to wait. One step to a turn of a busy event loop would leave new events unoffered.
+  #run(waitedMs = 0): void {
     const { log, checkpoint, logger } = this.parts;
     this.#isScheduled = this.#running && checkpoint.through < log.head;
     if (!this.#isScheduled) return;
     try {
-      this.#step();
-      setImmediate(() => this.#run());
+      const until = performance.now() + Math.min(waitedMs, MAX_RUN_MS);
+      do this.#step();
+      while (checkpoint.through < log.head && performance.now() < until);
+      const pausedAt = performance.now();
+      setImmediate(() => this.#run(performance.now() - pausedAt));
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot queue deliveries; trying again");
       setTimeout(() => this.#run(), SECOND).unref();
