@@ -12,7 +12,10 @@ export async function listTools({ toolbox, feed, settings }: Core, caller: Calle
   const listings = tools.map(({ listing }) => listing);
   if (events.length > 0)
     listings.push(describeTool(WAIT_TOOL, describeWaitTool(events), waitInputSchema, waitResultSchema));
-  return listings.map((tool) => ({ ...tool, securitySchemes: securitySchemes(settings, tool.name) }));
+  return listings.map((tool) => ({
+    ...tool,
+    securitySchemes: securitySchemes(settings, tool.name, tool.annotations?.readOnlyHint !== true),
+  }));
 }
 
 export function callTool(

@@ -34,7 +34,7 @@ export class AccountPage {
     const { settings, clock } = this.core;
     const account = this.people.accountOf(person);
     const forms = this.#forms(visit, person, CONNECTIONS_PATH);
-    const remove = html`<details><summary>Remove the token</summary><div class="stack">
+    const remove = html`<details><summary>Remove the token</summary><div class="stack narrow">
         <p>Your assistants can then no longer read or change anything through it, and the events that need it will
           wait. The token itself stays valid until you delete it in ${settings.name}.</p>
         ${visit.form(UNLINK_PATH, { subject: person.subject }, html`<button class="danger">Remove token</button>`)}

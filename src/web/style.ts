@@ -48,7 +48,7 @@ main, .card, .stack { display: grid; grid-template-columns: minmax(0, 1fr); gap:
 
 button, input { font: inherit; color: inherit; }
 button, input[type=text], input[type=password] {
-  min-height: 2.75rem; padding: 0 1rem; border: 1px solid var(--muted); border-radius: .4rem; background: var(--card);
+  min-height: 2.75rem; padding: .4rem 1rem; border: 1px solid var(--muted); border-radius: .4rem; background: var(--card);
 }
 input[type=text], input[type=password] { width: 100%; padding: 0 .75rem; font-family: ui-monospace, monospace; }
 button, .button { font-weight: 600; cursor: pointer; }
@@ -62,7 +62,8 @@ button.link {
   min-height: 0; padding: .25rem 0; border: 0; background: none; color: var(--accent);
   font-weight: 400; text-decoration: underline; white-space: nowrap;
 }
-td button.link { justify-self: start; padding: 0; }
+td form:has(> .link) { display: block; }
+td button.link { padding: 0; }
 main > form button.link, .center { text-align: center; white-space: normal; }
 .actions, .links { display: flex; flex-wrap: wrap; gap: .75rem; }
 .actions > * { flex: 1; white-space: nowrap; }
