@@ -1,25 +1,36 @@
-import type { Command } from "commander";
-import { verdictOf, why } from "../operator/why/why.ts";
+import { type Command, Option } from "commander";
+import { type Question, why } from "../operator/why/why.ts";
+import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
 import { COLOURS, printSection } from "./findings.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { inert, paint, print, printJson } from "./output.ts";
 
-type WhyOptions = ConfigOptions & { subject: string; event?: string; json?: true };
+type WhyOptions = ConfigOptions & Question & { json?: true };
 
 export function whyCommand(): Command {
   return configuredCommand("why")
     .description("say why a person did or did not get an event, and what to do about it")
-    .requiredOption("--subject <id>", "the person, by the host app's user id")
-    .option("--event <name>", "one event type, instead of all that they have tried to watch")
+    .option("--subject <id>", "the person, by the host app's user id")
+    .addOption(
+      new Option("--workspace [id]", "the workspace keys instead, or one of them").conflicts("subject"),
+    )
+    .option("--event <name>", "one event type, instead of all that they watch")
+    .option("--key <key>", "follow one item of that event, by its row's key or an event id")
     .option("--json", "print JSON")
     .action(run);
 }
 
 async function run(options: WhyOptions): Promise<void> {
-  const diagnosis = await withCore(options, (core) => why(core, options, isServing(core.settings.dataDir)));
+  if (options.subject === undefined && options.workspace === undefined)
+    throw new UsageError("Say whom it is about: --subject ID, or --workspace.");
+  const diagnosis = await withCore(options, (core) => {
+    // This config may be an edit that the server does not run, so nothing that it says may be stored.
+    core.store.db.pragma("query_only = ON");
+    return why(core, options, isServing(core.settings.dataDir));
+  });
   if (options.json) return printJson(diagnosis);
   for (const section of diagnosis.sections) printSection(section);
-  const { status, text } = verdictOf(diagnosis);
+  const { status, text } = diagnosis.verdict;
   print(paint(COLOURS[status], inert(text)));
 }

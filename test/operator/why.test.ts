@@ -1,20 +1,18 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { test } from "node:test";
-import { why } from "../../src/operator/why/why.ts";
+import { createKey } from "../../src/auth/keys.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
-import { isServing } from "../../src/store/lock.ts";
 import { createHost, FIRST_RETRY_MS, OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
 import { beside } from "./rig.ts";
+import { answered, ask, findingsOf, settled, textOf } from "./why-rig.ts";
 
 const FOUND = "ticket.found";
 const { events } = createHost().source;
-
-const ask = (desk, event?) =>
-  beside(desk, (core) => why(core, { subject: "ada", event }, isServing(desk.options.dataDir)));
-const findingsOf = ({ sections }) => sections.flatMap(({ findings }) => findings);
 
 async function use(desk, options?) {
   const client = desk.as("ada", options);
@@ -23,6 +21,11 @@ async function use(desk, options?) {
   return client;
 }
 const watch = async (desk, options?) => desk.subscribe(await use(desk), options);
+
+async function poll(desk, options?) {
+  await (await use(desk)).poll(OPENED, null, options);
+  await until(() => desk.query("SELECT 1 FROM watches").length > 0);
+}
 
 async function deliver(desk, status) {
   await watch(desk);
@@ -35,7 +38,7 @@ const detecting = (sweep) => ({
   events: { [FOUND]: { ...events[FOUND], detect: { mode: "custom", sweep } } },
 });
 
-/** [the link, what is wrong, what `why` says, how to break it, the desk's options, the event asked about] */
+/** [the cause, what is wrong, what `why` says, how to break it, the desk's options, the event asked about] */
 const BREAKS = [
   ["server", "it is stopped", /not running/, (desk) => deliver(desk, 200).then(desk.wakeline.stop)],
   ["host", "it is down", /connection refused/, (desk) => Object.assign(desk.host, { isDown: true })],
@@ -97,12 +100,6 @@ const BREAKS = [
     },
   ],
   [
-    "scope",
-    "she polls, and does not hold it",
-    /needs team blue/,
-    (desk) => use(desk).then(() => desk.emit("blue")),
-  ],
-  [
     "sweep",
     "its query fails",
     /no such table/,
@@ -125,35 +122,62 @@ const BREAKS = [
       await desk.wakeline.sweep();
     },
   ],
-  ["recorded", "nothing has happened", /no such event/, (desk) => desk.emit().then(() => watch(desk))],
   [
     "filter",
     "it matches nothing",
-    /match 0 of the last 1 event/,
+    /match 0 of the last 1 event.* has id "1"/,
     (desk) => watch(desk, { arguments: { id: "99" } }).then(() => desk.emit()),
   ],
-  ["scope", "it is not held", /needs team blue/, (desk) => watch(desk).then(() => desk.emit("blue"))],
+  [
+    "filter",
+    "her poll's matches nothing",
+    /match 0 of the last 1 event/,
+    (desk) => poll(desk, { arguments: { id: ["98", "99"] } }).then(() => desk.emit()),
+  ],
+  [
+    "asked",
+    "her client has stopped polling",
+    /last asked 1 hour ago. It is owed 1 event/,
+    async (desk) => {
+      await poll(desk);
+      desk.clock.jump(HOUR);
+      await desk.emit();
+      await desk.emit("blue");
+    },
+  ],
+  [
+    "stopped",
+    "she stopped her poll",
+    /they stopped it/,
+    (desk) => poll(desk).then(() => desk.query("UPDATE watches SET stoppedAt = askedAt")),
+  ],
   [
     "scope",
-    "it was gained too late",
-    /could not when it was recorded/,
+    "she lost the team that her arguments name",
+    /held team red, and no longer do. That withheld 1 event/,
     async (desk) => {
-      await watch(desk);
-      await desk.emit("blue");
-      await desk.fannedOut();
-      desk.host.holdings.add("ada/team/blue");
+      await watch(desk, { arguments: { team: "red" } });
+      desk.host.holdings.clear();
+      await desk.emit();
+      await answered(desk);
     },
+  ],
+  [
+    "suspended",
+    "her id has had another holder",
+    /cannot be used/,
+    (desk) => watch(desk).then(() => desk.query("UPDATE connections SET suspendedAt = 1")),
   ],
   ["attempts", "the receiver fails", /HTTP 503/, (desk) => deliver(desk, 503)],
   ["attempts", "the receiver declines", /HTTP 410/, (desk) => deliver(desk, 410)],
 ];
 
-for (const [link, wrong, words, breakIt, options, event] of BREAKS) {
-  test(`why names the link "${link}" when ${wrong}`, async (t) => {
+for (const [cause, wrong, words, breakIt, options, event] of BREAKS) {
+  test(`why names the cause "${cause}" when ${wrong}`, async (t) => {
     const desk = await openDesk(t, options);
     await breakIt(desk);
-    const { broken } = await ask(desk, event);
-    assert.equal(broken?.step, link, JSON.stringify(broken));
+    const { broken } = await ask(desk, { event });
+    assert.equal(broken?.step, cause, JSON.stringify(broken));
     assert.match(broken.text, words);
     assert.ok(broken.remedy);
   });
@@ -172,19 +196,22 @@ test("why only suspects a missing subscription, since a poll or a stream needs n
 test("why gives the next retry, and after a 2xx leaves the rest to the client", async (t) => {
   const desk = await openDesk(t);
   await deliver(desk, 500);
-  assert.match(findingsOf(await ask(desk)).at(-1).text, /1 message waiting. The next retry is in 1 minute/);
+  assert.match(findingsOf(await ask(desk)).at(-1).text, /owed 1 event. The next retry is in 1 minute/);
 
   desk.receiver.respond = () => 204;
   await desk.clock.advance(FIRST_RETRY_MS);
   await desk.outcomes(2);
   const diagnosis = await ask(desk);
   assert.equal(diagnosis.broken, null);
-  assert.match(findingsOf(diagnosis).at(-1).text, /HTTP 204. Before it: HTTP 500.*on the client's side/);
+  assert.match(findingsOf(diagnosis).at(-1).text, /last got evt_.*HTTP 204.*on the client's side/);
   assert.doesNotMatch(JSON.stringify(diagnosis), /\/hook|whsec_/);
 });
 
 test("why lists the events when asked about one that does not exist", async (t) => {
-  await assert.rejects(ask(await openDesk(t), "ticket.open"), /The events are: ticket.opened, ticket.found/);
+  await assert.rejects(
+    ask(await openDesk(t), { event: "ticket.open" }),
+    /The events are: ticket.opened, ticket.found/,
+  );
 });
 
 test("behind a proxy that strips Authorization, why says that a token was issued and never presented", async (t) => {
@@ -204,4 +231,113 @@ test("behind a proxy that strips Authorization, why says that a token was issued
   const { broken } = await ask(desk);
   assert.match(broken.text, /A token was issued and never presented/);
   assert.match(broken.remedy, /Authorization/);
+});
+
+test("another team's events are no fault, however many, and whether sent, held or invalid", async (t) => {
+  const other = createHost();
+  const desk = await openDesk(t, { events: { [FOUND]: { ...other.source.events[FOUND], holdOver: 2 } } });
+  await watch(desk, { name: FOUND });
+  other.unswept.push({ id: "first", team: "blue" });
+  await desk.wakeline.sweep();
+  other.unswept.push({ id: 7, team: "blue" }, ...["a", "b", "c"].map((id) => ({ id, team: "blue" })));
+  await desk.wakeline.sweep();
+  await settled(desk);
+  const diagnosis = await ask(desk);
+  assert.equal(diagnosis.broken, null);
+  assert.match(diagnosis.verdict.text, /Nothing that they may see has happened/);
+  assert.match(textOf(diagnosis), /3 events held, and none of them theirs/);
+  assert.doesNotMatch(textOf(diagnosis), /blue/);
+});
+
+test("her own events are found behind more than a thousand of another team's", async (t) => {
+  const desk = await openDesk(t);
+  await watch(desk, { arguments: { id: "0" } });
+  await desk.emit();
+  await Promise.all(Array.from({ length: 1500 }, () => desk.emit("blue")));
+  await settled(desk);
+  assert.match((await ask(desk)).broken.text, /match 0 of the last 1 event that/);
+});
+
+test("a narrow watch beside a wide one, and a poll with more values than are recorded, are no fault", async (t) => {
+  const desk = await openDesk(t);
+  await poll(desk, { arguments: { id: ["0", "01", "02", "03", "04", "1"] } });
+  await desk.emit();
+  assert.equal((await ask(desk)).broken, null);
+  await watch(desk, { arguments: { id: "99" } });
+  await desk.emit();
+  await settled(desk);
+  assert.match(textOf(await ask(desk)), /ok filter: .*Another of their watches takes those/);
+});
+
+test("after an outage of the host, nobody has lost anything", async (t) => {
+  const desk = await openDesk(t);
+  await watch(desk);
+  desk.host.isDown = true;
+  await desk.clock.advance(MINUTE);
+  await desk.emit();
+  const during = await ask(desk);
+  assert.equal(during.broken.step, "host");
+  assert.match(textOf(during), /ok lease/, "what is recorded is still shown");
+
+  desk.host.isDown = false;
+  await until(async () => {
+    await desk.clock.advance(1000);
+    return desk.query("SELECT 1 FROM attempts").length;
+  });
+  assert.equal((await ask(desk)).verdict.text, "Nothing is broken.");
+});
+
+test("an event that was given up stays the cause after later ones arrive, until it is redelivered", async (t) => {
+  const desk = await openDesk(t);
+  await deliver(desk, 410);
+  desk.receiver.respond = () => 200;
+  await desk.emit();
+  await desk.outcomes(2);
+  assert.match((await ask(desk)).broken.text, /Gave up on 1 event.*HTTP 410/);
+  await desk.restart(() =>
+    desk.query(
+      "INSERT INTO outbox (subscriptionId, kind, seq, attempts, dueAt) SELECT id, 'event', 1, 0, 0 FROM subscriptions",
+    ),
+  );
+  await desk.outcomes(3);
+  assert.equal((await ask(desk)).broken, null);
+});
+
+test("a workspace key is asked about without a subject", async (t) => {
+  const desk = await openDesk(t);
+  const key = await beside(desk, ({ connections }) =>
+    createKey(connections, { role: "workspace", subject: null }),
+  );
+  const question = { subject: undefined, workspace: true };
+  assert.equal((await ask(desk, question)).broken.step, "token");
+
+  await desk.subscribe(desk.clientFor(key.key));
+  desk.receiver.respond = () => 500;
+  await desk.emit("blue");
+  await desk.outcomes(1);
+  const [{ id }] = desk.query("SELECT id FROM connections");
+  const { subject, broken } = await ask(desk, { ...question, workspace: id });
+  assert.deepEqual([subject, broken.step], [null, "attempts"]);
+  assert.equal((await ask(desk, { ...question, event: OPENED, key: "1" })).broken.step, "acknowledged");
+  await assert.rejects(
+    ask(desk, { ...question, workspace: key.key }),
+    ({ message }) => !message.includes(key.key),
+  );
+});
+
+test("a full disk comes before every other cause", async (t) => {
+  const desk = await openDesk(t);
+  await deliver(desk, 500);
+  const { mock } = t.mock.method(fs, "statfsSync", () => ({
+    bsize: 4096,
+    blocks: 1000,
+    bfree: 0,
+    bavail: 0,
+  }));
+  syncBuiltinESMExports();
+  t.after(() => {
+    mock.restore();
+    syncBuiltinESMExports();
+  });
+  assert.equal((await ask(desk)).broken.step, "disk");
 });

@@ -1,94 +1,156 @@
-import { sql } from "kysely";
+import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
+import { argumentsFrom } from "../../feed/api-check.ts";
+import type { Answer } from "../../feed/audiences.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { API_PAGE } from "../../feed/feed.ts";
-import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
-import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
-import { Health } from "../health.ts";
-import { Listings } from "../listings.ts";
+import { type Inquiry, type Member, type Needs, recordedNeeds } from "../../feed/inquiry.ts";
+import { belongsTo } from "../../feed/members.ts";
+import { NotLinked, Unanswered } from "../../feed/refusal.ts";
+import { keepVisible } from "../../feed/visibility.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Login } from "../../source/api/contract.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import type { Subject } from "../../source/contract.ts";
+import { reasonOf } from "../finding.ts";
+import { prepareRecords } from "./records.ts";
 
-/** How far back `why` looks in the log, per event type. */
-const RECENT = { events: 1000, characters: 4_000_000 };
+/** How long one question to the host may take. After one that hangs, no more are asked. */
+const PATIENCE_MS = 5 * SECOND;
+/** How many of a type's events are looked at, and how many of the person's own are read whole. */
+const RECENT = { events: 10_000, theirs: 1000, characters: 4_000_000 };
 
-/** The core, and the records that `why` reads beside it. */
-export type Evidence = ReturnType<typeof gatherEvidence>;
-
-function statements(store: Store) {
-  return {
-    issuedToken: store.prepare((db, p: Params<{ id: string }>) =>
-      db
-        .selectFrom("oauthTokens")
-        .select("kind")
-        .where("connectionId", "=", p.id)
-        .where("kind", "!=", "AuthorizationCode")
-        .limit(1),
-    ),
-    failedVerifications: store.prepare((db, p: Params<{ subject: string }>) =>
-      db
-        .selectFrom("failedVerifications")
-        .innerJoin("connections", "connections.id", "connectionId")
-        .selectAll("failedVerifications")
-        .where("subject", "=", p.subject)
-        .orderBy("at"),
-    ),
-    newestEvents: store.prepare((db, p: Params<{ name: string; through: number }>) =>
-      db
-        .selectFrom("events")
-        .select("seq")
-        .where("name", "=", p.name)
-        .where("seq", "<=", p.through)
-        .orderBy("seq", "desc")
-        .limit(RECENT.events),
-    ),
-    queue: store.prepare((db, p: Params<{ id: string }>) =>
-      db
-        .selectFrom("outbox")
-        .select([db.fn.countAll<number>().as("count"), sql<number | null>`min(dueAt)`.as("dueAt")])
-        .where("subscriptionId", "=", p.id),
-    ),
-  };
+/** An event type's recent past, as one person's recorded answers tell it. Each list is newest first. */
+export interface Past {
+  /** The events that they could see when recorded. Those with no answer yet are among them if they can now. */
+  theirs: LoggedEvent[];
+  /** Those that the host or the app said no to. They have no payload here. */
+  withheld: LoggedEvent[];
 }
 
-export function gatherEvidence(core: Core, subject: string) {
-  const { store, log, access, clock, subscriptions } = core;
-  const query = statements(store);
-  const inquiry = access.inquire();
+/** What `why` may know of one person, or of workspace keys: the store's records, and the host's answers. */
+export class Evidence {
+  readonly now: number;
+  readonly records: ReturnType<typeof prepareRecords>;
+  /** Read before any subscription, so an event up to here is in a backlog, has an attempt, or was not owed. */
+  readonly queuedThrough: number;
+  /** Undefined if the host says that there is none, or does not say. */
+  member: Member | undefined;
+  /** Why the first unanswered question was. */
+  hostError: string | undefined;
+  readonly #inquiry: Inquiry;
+  #isHung = false;
 
-  /** Newest first. */
-  function recentEvents(name: string): LoggedEvent[] {
-    const events: LoggedEvent[] = [];
-    let characters = 0;
-    // Each of these events would cost a request to the app.
-    const most = core.catalog.events.get(name)?.confirmedBy ? API_PAGE : RECENT.events;
-    for (const { seq } of query.newestEvents.all({ name, through: inquiry.head })) {
-      const event = log.get(seq);
-      if (!event || events.length === most || characters > RECENT.characters) break;
-      characters += JSON.stringify(event.data).length;
-      events.push(event);
+  constructor(
+    readonly core: Core,
+    readonly subject: Subject,
+    /** Live or ended, oldest first. */
+    readonly connections: Connection[],
+  ) {
+    this.now = core.clock.now();
+    this.records = prepareRecords(core.store);
+    this.queuedThrough = this.records.queuedThrough.get()?.throughSeq ?? 0;
+    this.#inquiry = core.access.inquire();
+  }
+
+  get head(): number {
+    return this.#inquiry.head;
+  }
+
+  /** The host's answer, or undefined if it has none. That is never taken for a no. */
+  async ask<Result extends {}>(question: (inquiry: Inquiry) => Promise<Result>): Promise<Result | undefined> {
+    if (this.#isHung) return undefined;
+    try {
+      const answer = await within(PATIENCE_MS, question(this.#inquiry));
+      this.#isHung = answer === undefined;
+      if (this.#isHung) this.hostError ??= `no answer came in ${PATIENCE_MS / SECOND} seconds`;
+      return answer;
+    } catch (error) {
+      if (!(error instanceof Unanswered)) throw error;
+      // A missing token is the person's affair, and has a finding of its own.
+      if (!(error instanceof NotLinked)) this.hostError ??= reasonOf(error);
+      return undefined;
     }
-    return events;
   }
 
-  /** What a subscription is owed, and when the first of that is due, if nothing holds it back. */
-  function queueOf({ id, backlog }: SubscriptionRecord): { count: number; dueAt: number | null } {
-    const { count = 0, dueAt = null } = query.queue.get({ id }) ?? {};
-    const unsent = (JSON.parse(backlog) as Range[]).reduce((sum, range) => sum + range.count, 0);
-    return { count: count + unsent, dueAt: unsent > 0 ? 0 : dueAt };
+  /** Those of `items` for which they hold all that is needed today. */
+  keepHeld<Item>(items: Item[], needsOf: (item: Item) => Needs): Promise<Item[] | undefined> {
+    return this.ask((inquiry) => inquiry.keepHeld(this.subject, items, needsOf));
   }
 
-  return {
-    core,
-    subject,
-    inquiry,
-    now: clock.now(),
-    health: new Health(core),
-    listings: new Listings(core),
-    /** Oldest first, live or ended. */
-    subscriptions: subscriptions.ofSubject(subject),
-    failedVerifications: query.failedVerifications.all({ subject }),
-    recentEvents,
-    wasIssuedToken: (id: string) => query.issuedToken.get({ id }) !== undefined,
-    queueOf,
-  };
+  /** What was recorded of whether they could see an event. Undefined if they did not read its type at the time. */
+  answerThen(name: string): (event: LoggedEvent) => Answer | undefined {
+    const { subject, member, core } = this;
+    if (subject === null) return () => "yes";
+    const reader = core.readers.find({ name, subject });
+    if (!reader || !belongsTo(reader, member ?? {})) return () => undefined;
+    return (event) => (event.seq > reader.afterSeq ? core.audiences.answer(reader, event) : undefined);
+  }
+
+  /** The "now" half of the access rule. The feed's own way to it would also update what it knows of the person. */
+  visibleNow(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
+    return this.ask(async (inquiry) => {
+      const candidates = events.map((event) => ({ event, isVouchedFor: true }));
+      const { visible } = await keepVisible(this.core.access, inquiry, this.subject, kind, candidates);
+      const inScope = visible.map(({ event }) => event);
+      return kind.confirmedBy && inScope.length > 0 ? this.#confirmedByApp(kind, inScope) : inScope;
+    });
+  }
+
+  async pastOf(kind: EventKind): Promise<Past> {
+    const { name } = kind;
+    const answerThen = this.answerThen(name);
+    const past: Past = { theirs: [], withheld: [] };
+    const unsure: LoggedEvent[] = [];
+    let characters = 0;
+    for (const row of this.records.newestEvents.all({ name, through: this.head, limit: RECENT.events })) {
+      const bare = { ...row, scope: JSON.parse(row.scope), data: {} };
+      const answer = answerThen(bare);
+      if (answer === undefined) break;
+      if (answer === "no") past.withheld.push(bare);
+      const hasRoom = past.theirs.length + unsure.length < RECENT.theirs && characters < RECENT.characters;
+      const event = answer !== "no" && hasRoom && this.core.log.get(row.seq);
+      if (!event) continue;
+      characters += JSON.stringify(event.data).length;
+      // Where the app decides, "late" says only that the scope was held.
+      const isSure = answer === "yes" || (answer === "late" && !kind.confirmedBy);
+      (isSure ? past.theirs : unsure).push(event);
+    }
+    const confirmed = kind.confirmedBy
+      ? await this.visibleNow(kind, unsure.slice(0, API_PAGE))
+      : await this.keepHeld(unsure, (event) => recordedNeeds(kind, event));
+    past.theirs = [...past.theirs, ...(confirmed ?? [])].sort((a, b) => b.seq - a.seq);
+    return past;
+  }
+
+  async #confirmedByApp(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[]> {
+    const { core, subject, member = {} } = this;
+    const { confirmedBy: tool } = kind;
+    if (!core.api || !tool || subject === null) return [];
+    const login = await this.login(subject, member);
+    const rows = await this.#inquiry.presentRows(kind, events);
+    const outcomes = await Promise.all(
+      events.map(({ rowKey, data }) => {
+        const row = rowKey === null ? data : rows.get(rowKey)?.row;
+        return core.access.ask(() =>
+          core.api?.send(login, tool.request, async () => row && argumentsFrom(tool, row)),
+        );
+      }),
+    );
+    const open = outcomes.find((outcome) => outcome?.type === "unanswered");
+    if (open) throw new Unanswered(`${kind.tool}: ${open.reason}`);
+    return events.filter((_, i) => outcomes[i]?.type === "ok");
+  }
+
+  /** A login that the app takes today. Apps answer a dead token as they would a visitor, which is not a no. */
+  async login(subject: string, member: Member): Promise<Login> {
+    const { accounts, access, api, settings } = this.core;
+    const refused = new NotLinked("refused", `${settings.publicUrl}/connections`);
+    // Asking for one that is marked as refused would have it tried again, and the result stored.
+    if (accounts.find(subject)?.state === "refused") throw refused;
+    const login = await accounts.loginOf(subject, member);
+    if ((await access.ask(() => api?.whoami(login)))?.subject !== subject) throw refused;
+    return login;
+  }
 }

@@ -1,3 +1,5 @@
+import type { Attempt } from "./records.ts";
+
 const REMEDIES: Record<string, string> = {
   address_refused:
     "A callback needs HTTPS and a public address. For a receiver of your own, add its origin to webhooks.trustedOrigins.",
@@ -15,4 +17,36 @@ const REMEDIES: Record<string, string> = {
 /** What to do about a failed verification or attempt, given the reason that was recorded. */
 export function remedyFor(reason: string | null): string {
   return REMEDIES[reason ?? ""] ?? "Look at the receiver's log.";
+}
+
+export const MEND_ROW = "Mend the query or the payload's types. The admin page shows the row.";
+export const ASK_AGAIN =
+  "Events wait until the client asks. See that it is running, or have it use a webhook.";
+export const SUBSCRIBE_AGAIN = "Have the client subscribe again.";
+export const OTHER_ARGUMENTS =
+  "If they want these, have the client watch with other arguments, or with none.";
+export const REDELIVER = "/admin/deliveries can send it again.";
+
+/** Wakeline follows the app's permissions, so no remedy ever asks for those to be widened. */
+export const FOLLOWS_THE_APP =
+  "Wakeline sends only what the app lets them see. If the app does show them this, the scope's query is wrong.";
+
+export function releaseOrDiscard(name: string): string {
+  return `"wakeline release ${name}" sends them, and "wakeline discard ${name}" drops them.`;
+}
+
+/** What the receiver answered, as in "HTTP 503". */
+export function answerOf({ status, error }: Attempt): string {
+  return status ? `HTTP ${status}` : (error ?? "no answer");
+}
+
+/** What to do about an attempt that did not deliver its event. */
+export function remedyAfter({ outcome, error }: Attempt): string {
+  if (outcome === "throttled")
+    return "The receiver asked for a pause. Nothing is lost. If it goes on, look at its rate limit.";
+  if (outcome === "gave_up") return `${remedyFor(error)} No retries are left; ${REDELIVER}`;
+  if (outcome === "declined") return `After a 410 or 413 an event is not tried again; ${REDELIVER}`;
+  if (outcome === "expired")
+    return "It passed retentionDays unsent, or the app's API left its check unanswered for an hour. The client is told of a gap.";
+  return remedyFor(error);
 }

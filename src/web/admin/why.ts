@@ -1,6 +1,7 @@
 import type { Core } from "../../core.ts";
 import type { Finding, Section } from "../../operator/finding.ts";
-import { verdictOf, why } from "../../operator/why/why.ts";
+import { why } from "../../operator/why/why.ts";
+import { UsageError } from "../../runtime/errors.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { badge, card, notice, type Tone } from "../layout.ts";
 import type { Frame } from "./frame.ts";
@@ -8,26 +9,40 @@ import type { Frame } from "./frame.ts";
 const TONES: Record<Finding["status"], Tone> = { ok: "good", hint: "warn", problem: "bad" };
 
 export async function whyPage(frame: Frame, core: Core): Promise<Content> {
-  const [subject, event] = [frame.param("subject")?.trim(), frame.param("event")?.trim()];
+  const [subject, workspace, event, key] = ["subject", "workspace", "event", "key"].map(
+    (name) => frame.param(name)?.trim() || undefined,
+  );
   const form = card(html`<h1>Why did nothing arrive?</h1>
     <form class="stack" action="${frame.visit.url("/admin/why")}">
       <div class="stack tight">
         <label for="subject">User id in ${core.settings.name}</label>
-        <input type="text" id="subject" name="subject" value="${subject}" required>
+        <input type="text" id="subject" name="subject" value="${subject}">
       </div>
       <div class="stack tight">
         <label for="event">Event <span class="muted">(optional)</span></label>
         <input type="text" id="event" name="event" value="${event}" list="events">
         <datalist id="events">${Array.from(core.catalog.events.keys(), (name) => html`<option value="${name}">`)}</datalist>
       </div>
-      <div><button class="primary">Find out</button></div>
+      <div class="stack tight">
+        <label for="key">One item <span class="muted">(optional: its key, such as 41, or an evt_ id)</span></label>
+        <input type="text" id="key" name="key" value="${key}">
+      </div>
+      <div class="links">
+        <button class="primary">Find out</button>
+        <button name="workspace" value="all">Ask about workspace keys</button>
+      </div>
     </form>`);
-  if (!subject) return form;
+  if (!subject && !workspace) return [(event || key) && notice("warn", "Give a user id."), form];
 
-  const diagnosis = await why(core, { subject, event }, true);
-  const { status, text, remedy } = verdictOf(diagnosis);
-  const verdict = notice(TONES[status], html`<strong>${text}</strong> ${remedy}`);
-  return [verdict, diagnosis.sections.map(sectionCard), form];
+  const who = workspace ? { workspace: workspace === "all" || workspace } : { subject };
+  try {
+    const { verdict, sections } = await why(core, { ...who, event, key }, true);
+    const answer = notice(TONES[verdict.status], html`<strong>${verdict.text}</strong> ${verdict.remedy}`);
+    return [answer, sections.map(sectionCard), form];
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return [notice("bad", error.message), form];
+  }
 }
 
 function sectionCard({ title, findings }: Section): Html {
