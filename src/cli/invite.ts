@@ -3,6 +3,7 @@ import { INVITE_HOURS, Invites } from "../auth/invites.ts";
 import { SignIns } from "../auth/sign-ins.ts";
 import type { Core } from "../core.ts";
 import { invite } from "../operator/actions.ts";
+import { CONNECTIONS_PATH } from "../web/paths.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
 import { hint, print } from "./output.ts";
 
@@ -26,14 +27,16 @@ export function inviteCommand(): Command {
 async function makeCode(core: Core, { subject, hours }: InviteOptions): Promise<void> {
   print(await invite(core, subject, hours));
   hint(
-    `Whoever types this on the sign-in page within ${hours} h is signed in as "${subject}". It works once.`,
+    `Send it with ${core.settings.publicUrl}${CONNECTIONS_PATH}. Whoever types it there within ${hours} h is signed in as "${subject}". It works once.`,
   );
 }
 
 function cancel({ store, clock }: Core, { subject }: InviteOptions): void {
   const codes = new Invites(store, clock).cancel(subject);
   const browsers = new SignIns(store, clock).endAll(subject);
-  hint(`Codes cancelled: ${codes}. Browsers signed out: ${browsers}. Connections are left as they are.`);
+  hint(
+    `Codes cancelled: ${codes}. Browsers signed out: ${browsers}. Connections are left as they are; "wakeline offboard" ends those too.`,
+  );
 }
 
 function parseHours(text: string): number {

@@ -11,6 +11,7 @@ import { discardCommand, pauseCommand, releaseCommand } from "./floods.ts";
 import { initCommand } from "./init.ts";
 import { inviteCommand } from "./invite.ts";
 import { keysCommand } from "./keys.ts";
+import { offboardCommand } from "./offboard.ts";
 import { reloadCommand } from "./reload.ts";
 import { resumeCommand } from "./resume.ts";
 import { sampleCommand } from "./sample.ts";
@@ -33,6 +34,7 @@ const program = new Command("wakeline")
   .addCommand(keysCommand())
   .addCommand(accountsCommand())
   .addCommand(inviteCommand())
+  .addCommand(offboardCommand())
   .addCommand(resumeCommand())
   .addCommand(watchCommand())
   .addCommand(whyCommand())

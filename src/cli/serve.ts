@@ -5,8 +5,11 @@ import { type Command, Option } from "commander";
 import pino from "pino";
 import type { Config } from "../config/load.ts";
 import { notingFiles } from "../config/text.ts";
-import { UsageError } from "../runtime/errors.ts";
+import { failedSweeps } from "../operator/health.ts";
+import { messageOf, UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
+import { openStore } from "../store/open.ts";
+import type { Store } from "../store/store.ts";
 import { type ConfigOptions, configuredCommand, parsePort, readConfig } from "./options.ts";
 import { print } from "./output.ts";
 import { Reloader } from "./reloader.ts";
@@ -83,9 +86,13 @@ async function serve(options: ServeOptions): Promise<void> {
   const { publicUrl = url, mcpPath } = config.settings;
   const address = { url, endpoint: publicUrl + mcpPath, version: VERSION };
   logger.info(address, "listening");
+  const startedAt = Date.now();
   void server.start().then(() => {
-    logger.info({}, "ready");
-    if (options.child) print(JSON.stringify(address));
+    // It serves all the same, since the host may only be slower to start. The line is a warning, and says why.
+    const problems = firstSweepProblems(config.settings.dataDir, startedAt);
+    const caveat = problems.length > 0 ? { problems } : undefined;
+    logger[caveat ? "warn" : "info"]({ ...caveat }, "ready");
+    if (options.child) print(JSON.stringify({ ...address, ...caveat }));
   });
 
   const [signal] = await Promise.race(endings);
@@ -93,4 +100,16 @@ async function serve(options: ServeOptions): Promise<void> {
   reloader.stop();
   await server.stop();
   if (options.child) process.stdin.destroy();
+}
+
+function firstSweepProblems(dataDir: string, startedAt: number): string[] {
+  let store: Store | undefined;
+  try {
+    store = openStore(dataDir);
+    return failedSweeps(store, startedAt).map(({ name, error }) => `No ${name} can be found: ${error}`);
+  } catch (error) {
+    return [`The data folder cannot be read: ${messageOf(error)}`];
+  } finally {
+    store?.close();
+  }
 }

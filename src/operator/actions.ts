@@ -5,6 +5,7 @@ import { UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { JsonSchema } from "../source/catalog.ts";
 import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
+import { type DeliveryFilter, findRedeliverable } from "./deliveries.ts";
 
 const TEST_NOTE = "This is a test from the operator. Nothing has happened in the app, so take no action.";
 
@@ -14,6 +15,24 @@ export function redeliver(core: Core, subscriptionId: string, seq: number): void
   if (core.log.get(seq)?.name !== subscription.name)
     throw new UsageError("That event is no longer in the log.");
   core.store.transaction(() => core.outbox.addRedelivery(subscription, seq));
+}
+
+/** Queues every lost delivery that matches and can still be made, and returns how many. */
+export async function redeliverLost(core: Core, filter: DeliveryFilter): Promise<number> {
+  const { store, clock, subscriptions, outbox } = core;
+  let count = 0;
+  for await (const lost of findRedeliverable(store, filter, clock.now())) {
+    if (lost.length === 0) continue;
+    store.transaction(() => {
+      for (const { subscriptionId, seq } of lost) {
+        const subscription = subscriptions.live(subscriptionId);
+        if (!subscription) continue;
+        outbox.addRedelivery(subscription, seq);
+        count++;
+      }
+    });
+  }
+  return count;
 }
 
 /** Sends one subscription an event of its type in which every value is made up. */

@@ -11,7 +11,7 @@ import { accessQuestions, NOBODY } from "./questions.ts";
 
 /** A monitor gives a scrape ten seconds, and a host that hangs must not cost it the other figures. */
 const PATIENCE_MS = 4 * SECOND;
-const RECENT_CALLS = { rows: 10_000, ms: 15 * MINUTE };
+export const RECENT_CALLS = { rows: 10_000, ms: 15 * MINUTE };
 
 export interface EventHealth {
   name: string;
@@ -107,6 +107,18 @@ function statements(store: Store) {
         .groupBy("tool"),
     ),
   };
+}
+
+/** The event types whose last sweep, made at `since` or later, ended in an error. */
+export function failedSweeps(store: Store, since: number): { name: string; error: string | null }[] {
+  const failed = store.prepare((db) =>
+    db
+      .selectFrom("sweeps")
+      .select(["name", "error"])
+      .where("error", "is not", null)
+      .where("attemptedAt", ">=", since),
+  );
+  return failed.all();
 }
 
 /** How things stand. It reads the store, so a command beside the server sees what the server does. */

@@ -1,8 +1,9 @@
 import { hash } from "node:crypto";
 import { when } from "../operator/finding.ts";
 import { isoTime, MINUTE } from "../runtime/clock.ts";
+import { adminStylesheet } from "./admin/style.ts";
 import { type Content, type Html, html } from "./html.ts";
-import { stylesheet } from "./style.ts";
+import { stylesheet as commonStylesheet } from "./style.ts";
 
 export interface Page {
   title: string;
@@ -15,6 +16,8 @@ export interface Page {
 }
 
 export type Tone = "good" | "warn" | "bad" | "muted";
+
+const stylesheet = html`${commonStylesheet}${adminStylesheet}`;
 
 // No form-action: browsers apply it to redirects too, and consent ends in a redirect to the client.
 const POLICY = [

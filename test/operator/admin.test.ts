@@ -1,38 +1,24 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { PAGE_ROWS } from "../../src/operator/listings.ts";
+import { PAGE_ROWS } from "../../src/operator/scan.ts";
 import { HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { PAGES } from "../../src/web/admin/frame.ts";
-import { OPENED, openDesk } from "../support/desk.ts";
+import { FIRST_RETRY_MS, OPENED } from "../support/desk.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { createVisitor } from "../support/visitor.ts";
-import { adminKey, beside } from "./rig.ts";
-
-const HOME = "https://apps.example/events";
-
-async function openAdmin(t) {
-  const desk = await openDesk(t, { publicUrl: HOME });
-  const send = (url, init) => desk.wakeline.fetch(new Request(url, init));
-  const { key, connection } = await adminKey(desk);
-  const visitor = createVisitor(send, HOME);
-  const open = (path) => visitor.open(HOME + path);
-  assert.equal((await (await open("/admin")).submit("/admin/sign-in", { key: ` ${key}\n` })).status, 200);
-  const bearing = (token, path, init = {}) =>
-    send(HOME + path, { ...init, headers: { authorization: `Bearer ${token}` } });
-  const scrape = async () => (await bearing(key, "/metrics")).text();
-  return { desk, send, key, connection, open, bearing, scrape };
-}
+import { HOME, openAdmin, rowsOf } from "./admin-rig.ts";
+import { beside } from "./rig.ts";
 
 test("every page, action and /metrics needs an admin key", async (t) => {
   const { desk, send, key, bearing } = await openAdmin(t);
   const personal = desk.wakeline.createKey("ada");
-  for (const path of [...Object.keys(PAGES), "/metrics"]) {
+  for (const path of [...Object.keys(PAGES), "/admin/person?subject=ada", "/metrics"]) {
     assert.equal((await send(HOME + path)).status, 401, path);
     assert.equal((await bearing(personal, path)).status, path === "/metrics" ? 403 : 401, path);
     assert.equal((await bearing(key, path)).status, 200, path);
   }
   const post = { method: "POST", body: "subject=ada" };
-  for (const action of ["invite", "revoke", "test", "redeliver"])
+  for (const action of ["invite", "offboard", "revoke", "test", "redeliver", "redeliver-all", "check"])
     assert.equal((await bearing(personal, `/admin/${action}`, post)).status, 401);
   assert.match(await (await bearing(key, "/admin/invite", post)).text(), /(\w{5}-){3}\w{5}/);
 
@@ -53,9 +39,9 @@ test("a sign-in takes only its own forms, and ends with time, sign-out or its ke
   ]) {
     assert.equal((await open("/admin")).status, 200);
     await end();
-    const door = await open("/admin");
-    assert.equal(door.status, 401);
-    await door.submit("/admin/sign-in", { key });
+    const form = await open("/admin");
+    assert.equal(form.status, 401);
+    await form.submit("/admin/sign-in", { key });
   }
 });
 
@@ -113,23 +99,18 @@ test("pages show no secret, keep text as text, and reach every row", async (t) =
   await desk.outcomes(PAGE_ROWS + 1);
 
   const hashes = desk.query("SELECT keyHash FROM connections").map(({ keyHash }) => keyHash);
-  for (const path of Object.keys(PAGES)) {
+  for (const path of [...Object.keys(PAGES), "/admin/person"]) {
     const { source } = await open(`${path}?subject=ada`);
     for (const secret of [key, desk.receiver.secret, "private-path", "undeclared", "<b>", ...hashes])
       assert.ok(!source.includes(secret), `${path} shows ${secret}`);
   }
   assert.match((await open("/admin/misfits")).text, /id: 7/);
   const newest = await open("/admin/events");
-  const older = await open(newest.source.match(/(\/admin\/events\?before=\d+)">Older/)[1]);
+  const older = await newest.follow("Next page");
   assert.deepEqual(
-    [newest, older].map(({ text }) => text.match(/title \d+/g).length),
+    [newest, older].map(({ text }) => new Set(text.match(/title \d+/g)).size),
     [PAGE_ROWS, 1],
   );
-
-  // Once as counted while it ran, and once as read back from the delivery log.
-  assert.match((await open("/admin")).text, /51 delivered 0 failed/);
-  await desk.restart();
-  assert.match((await open("/admin")).text, /51 delivered 0 failed/);
 });
 
 test("the log names the scope that an event needs, not its column", async (t) => {
@@ -184,4 +165,92 @@ test("metrics show outcomes, backlog, latency and broken queries, for their own 
     'access_query_failing{query="scopes.team"} 1',
     'tool_calls_failed{tool="list_tickets"} 1',
   ]);
+});
+
+test("a deep link survives sign-in, and leads only to an admin page", async (t) => {
+  const { send, key } = await openAdmin(t);
+  const form = await createVisitor(send, HOME).open(`${HOME}/admin/deliveries?state=lost&id=41`);
+  const again = await form.submit("/admin/sign-in", { key: "mistyped" });
+  assert.match((await again.submit("/admin/sign-in", { key })).source, /<option selected>lost.*value="41"/s);
+  for (const next of ["https://other.example/admin", "//other.example", "/connections", "constructor"]) {
+    const page = await again.submit("/admin/sign-in", { key, next });
+    assert.match(page.source, /<title>Overview/, next);
+  }
+});
+
+test("an error keeps the menu and the form, and a notice is said once", async (t) => {
+  const { open } = await openAdmin(t);
+  const people = await open("/admin/people");
+  const refused = await people.submit("/admin/invite", { subject: "adda" });
+  assert.equal(refused.status, 400);
+  assert.match(refused.source, /<nav.*is not a member.*name="subject" value="adda"/s);
+  assert.match((await open("/admin/why?subject=ada&event=none")).source, /<nav.*no event named.*<form/is);
+  const missing = await open("/admin/none");
+  assert.deepEqual([missing.status, /<nav/.test(missing.source)], [404, true]);
+
+  assert.match((await (await open("/admin")).submit("/admin/pause", { event: OPENED })).text, /is paused/);
+  assert.doesNotMatch((await open("/admin?done=paused")).text, /is paused/);
+});
+
+test("one lost event among many is one click from the overview, and settles when redelivered", async (t) => {
+  const { desk, open } = await openAdmin(t, { webhooks: { retrySeconds: [60] } });
+  await desk.subscribe(desk.as("ada"));
+  await desk.subscribe(desk.as("ben"), { path: "/ben" });
+  desk.receiver.respond = () => 500;
+  await desk.emit("red", { title: "Printer on fire" });
+  await desk.emit("blue");
+  await desk.outcomes(2);
+  assert.match((await open("/admin")).text, /Needs a look.*0 delivered 2 retrying 0 lost/);
+  await desk.clock.advance(FIRST_RETRY_MS);
+  assert.deepEqual((await desk.outcomes(4)).slice(2), ["gave_up", "gave_up"]);
+  // More than two of the spans in which the log is searched.
+  desk.query(
+    `WITH RECURSIVE n(i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n WHERE i < 12999)
+     INSERT INTO attempts (subscriptionId, kind, seq, number, at, outcome) SELECT 'other', 'event', i, 1, ?, 'delivered' FROM n`,
+    desk.clock.now(),
+  );
+
+  const overview = await open("/admin");
+  assert.match(overview.text, /Something is wrong 2 lost events.*12,000 delivered 0 retrying 2 lost/);
+  const lost = await overview.follow("Show");
+  assert.equal(rowsOf(lost), 2);
+  assert.match(lost.text, /1 Printer on fire/);
+  for (const [query, count] of Object.entries({
+    "subject=ben": 2,
+    "id=1": 2,
+    "id=1&subject=ben": 0,
+    [`id=${desk.receiver.events()[0].eventId}`]: 2,
+    [`event=${OPENED}`]: 4,
+    "event=ticket.found": 0,
+    "id=%25'%22&before=1e99&since=x": 0,
+  }))
+    assert.equal(rowsOf(await open(`/admin/deliveries?${query}`)), count, query);
+
+  desk.receiver.respond = () => 200;
+  const bens = await open("/admin/deliveries?state=lost&subject=ben");
+  assert.match((await bens.submit("/admin/redeliver-all")).text, /Queued 1 event/);
+  assert.match((await lost.submit("/admin/redeliver-all")).text, /Queued 1 event/);
+  await desk.outcomes(12_006);
+  assert.equal((await open("/admin/deliveries?id=1")).text.match(/now settled/g).length, 2);
+  await (await open("/admin/deliveries?id=1")).submit("/admin/redeliver");
+  await desk.outcomes(12_007);
+  assert.match((await open("/admin")).text, /Everything works.*12,002 delivered 0 retrying 0 lost/);
+});
+
+test("tool calls show their reason, and held events their items", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  await desk.restart(() => Object.assign(desk.host.source.events[OPENED], { holdOver: 1 }));
+  const ada = desk.as("ada");
+  await ada.rows("list_tickets");
+  desk.host.source.tools.list_tickets.run = () => assert.fail("no such column: title");
+  await assert.rejects(ada.rows("list_tickets"));
+  const failed = await open("/admin/calls?state=failed&subject=ada");
+  assert.deepEqual([rowsOf(failed), /no such column: title/.test(failed.text)], [1, true]);
+  assert.equal(rowsOf(await open("/admin/calls?state=writes")), 0);
+
+  for (const title of ["First", "Second", "Third"]) await desk.emit("red", { title });
+  assert.match((await open("/admin")).text, /has 2 events held/);
+  assert.equal(rowsOf(await open("/admin/events?state=held")), 2);
+  const third = await open("/admin/events?state=held&id=3");
+  assert.deepEqual([rowsOf(third), /3 Third/.test(third.text)], [1, true]);
 });

@@ -32,14 +32,22 @@ export async function checkApi(
     const remedy = "source.api.url must be the app's own address, with no redirect or sign-in page in front.";
     return { findings: [problem("api", `${url} does not answer: ${stranger.error}`, remedy)] };
   }
-  const findings = [ok("api", `${url} answers, and turns a stranger away.`)];
+  const { findings, login } = await checkLogin(trial, api);
+  return { findings: [ok("api", `${url} answers, and turns a stranger away.`), ...findings], login };
+}
 
+/** Asks the app who one person is. */
+export async function checkLogin(
+  trial: Trial,
+  api: ApiClient,
+): Promise<{ findings: Finding[]; login?: Login }> {
+  const { core } = trial;
   const subject = trial.subject ?? core.accounts.list().find(({ state }) => state === "linked")?.subject;
   const member = subject === undefined ? undefined : await core.members.find(subject).catch(() => undefined);
   const account = subject === undefined ? undefined : core.accounts.find(subject);
   if (subject === undefined || !member || (api.needsToken && !(account && belongsTo(account, member)))) {
     const text = "There is nobody to ask as, so whoami and the reading requests were not tried.";
-    return { findings: [...findings, hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
+    return { findings: [hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
   }
   const {
     value: login,
@@ -50,12 +58,10 @@ export async function checkApi(
     await core.accounts.verify(own);
     return own;
   });
-  findings.push(
-    login
-      ? ok("whoami", `The app knows "${subject}" by their login, and said so in ${took}.`)
-      : problem("whoami", `For "${subject}": ${error}.`, api.needsToken ? LINK : "Check source.api.headers."),
-  );
-  return { findings, login };
+  const finding = login
+    ? ok("whoami", `The app knows "${subject}" by their login, and said so in ${took}.`)
+    : problem("whoami", `For "${subject}": ${error}.`, api.needsToken ? LINK : "Check source.api.headers.");
+  return { findings: [finding], login };
 }
 
 /** Makes a reading request with the values of a sample event. A writing one is never made. */

@@ -4,7 +4,6 @@ import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
 import { type Member, NULL_SINCE } from "../../feed/inquiry.ts";
-import type { Row } from "../../source/contract.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import { parameterNames } from "../../source/sql/parse.ts";
@@ -16,11 +15,10 @@ import { Store } from "../../store/store.ts";
 import { type Finding, hint, ok, problem, type Section } from "../finding.ts";
 import { openCore } from "../open-core.ts";
 import { accessQuestions, NOBODY } from "../questions.ts";
-import { checkApi, checkRequestTool, checkUpstream } from "./api.ts";
+import { checkApi, checkUpstream } from "./api.ts";
 import { checkApp } from "./app.ts";
-import { checkEvent } from "./event.ts";
+import { checkCatalog } from "./catalog.ts";
 import { checkPublicUrl } from "./public-url.ts";
-import { checkTool } from "./tool.ts";
 import { type Trial, tried } from "./trial.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
@@ -41,21 +39,7 @@ export async function* checkSource(config: Config, subject?: string): AsyncItera
     if (apiFindings) yield { title: "The app's API", findings: apiFindings };
     if (core.upstream)
       yield { title: "Upstream", findings: await checkUpstream(trial, core.upstream, login) };
-    const rowsByTool = new Map<string, Row[]>();
-    for (const kind of core.catalog.events.values()) {
-      const { findings, rows } = await checkEvent(trial, kind);
-      rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
-      yield { title: `Event ${kind.name}`, findings };
-    }
-    for (const [name, tool] of core.catalog.tools) {
-      const samples = rowsByTool.get(name) ?? [];
-      const finding = tool.writes
-        ? ok("writes", "It changes something, so it was not run.")
-        : await ("request" in tool
-            ? checkRequestTool(trial, login, tool, samples)
-            : checkTool(trial, tool, samples));
-      yield { title: `Tool ${name}`, findings: [finding] };
-    }
+    yield* checkCatalog(trial, login);
   } finally {
     await close();
   }

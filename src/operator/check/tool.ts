@@ -7,7 +7,7 @@ import { readSome, type Trial, tried } from "./trial.ts";
 const TOOL_ROWS = 100;
 
 /** Runs a tool as an agent would, with the values of one of its sample events. */
-export async function checkTool({ core, subject, sql }: Trial, tool: Tool, samples: Row[]): Promise<Finding> {
+export async function checkTool({ core, subject }: Trial, tool: Tool, samples: Row[]): Promise<Finding> {
   const fields = Object.keys(tool.input?.shape ?? {});
   const inputOf = (row: Row): Row | undefined =>
     tool.input
@@ -15,7 +15,7 @@ export async function checkTool({ core, subject, sql }: Trial, tool: Tool, sampl
       : {};
   // A query takes NULL for whatever is left out, which still shows whether it runs.
   const sampled = samples.map(inputOf).find(Boolean);
-  const input = sampled ?? inputOf({}) ?? (sql && {});
+  const input = sampled ?? inputOf({}) ?? ("query" in core.source && {});
   if (!input)
     return hint(
       "query",

@@ -16,6 +16,8 @@ export interface Trial {
   subject: string | undefined;
   /** The source's config, unless it is a module. */
   sql: SqlSourceConfig | undefined;
+  /** Whether `core` is that of a running server, which has no `sql`. */
+  isServing?: boolean;
 }
 
 export interface Reading {

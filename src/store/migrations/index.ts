@@ -9,6 +9,7 @@ import * as snapshots from "./008-snapshots.ts";
 import * as delivery from "./009-delivery.ts";
 import * as accounts from "./010-accounts.ts";
 import * as consent from "./011-consent.ts";
+import * as admin from "./012-admin.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -23,6 +24,7 @@ export const migrations: string[] = [
   delivery.up,
   accounts.up,
   consent.up,
+  admin.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */

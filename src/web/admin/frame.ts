@@ -1,90 +1,186 @@
-import type { Listing } from "../../operator/listings.ts";
+import type { Item } from "../../operator/items.ts";
+import type { Filter } from "../../operator/records.ts";
+import type { Listing } from "../../operator/scan.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { notice, relativeTime, table } from "../layout.ts";
+import { card, relativeTime, table } from "../layout.ts";
 import type { Visit } from "../visit.ts";
 
 /** Path → title, in the order of the menu. */
 export const PAGES = {
   "/admin": "Overview",
   "/admin/why": "Why",
-  "/admin/events": "Events",
+  "/admin/people": "People",
   "/admin/connections": "Connections",
   "/admin/subscriptions": "Subscriptions",
+  "/admin/events": "Events",
   "/admin/deliveries": "Deliveries",
-  "/admin/misfits": "Misfits",
   "/admin/calls": "Tool calls",
+  "/admin/misfits": "Invalid rows",
 };
 
-export type PagePath = keyof typeof PAGES;
+/** One person's page, which the menu shows under People. */
+export const PERSON_PAGE = "/admin/person";
 
-/** What an action leaves for the page that it leads to. The address carries only the name. */
-export const DONE = {
-  redelivered: "Queued. It is sent only if the subscriber may still see it. Reload to see the attempt.",
-  tested: "A test event was queued. Reload to see the attempt.",
-  paused: "Paused. Its events are kept, and reach nobody until it is released.",
-  released: "Released. What was kept back is on its way.",
-  discarded: "Discarded. Those who missed any are told of a gap. A paused type stays paused.",
-  revoked: "The connection was ended, with everything that it watched.",
-};
+export type PagePath = keyof typeof PAGES | typeof PERSON_PAGE;
 
-/** One view of an admin page: its address's parameters, and the pieces that all of them share. */
+/** One of our pages, and its parameters. */
+export interface Address {
+  path: PagePath;
+  params: URLSearchParams;
+}
+
+type Query = Filter | Record<string, string | number | undefined>;
+
+export function addressOf(path: PagePath, query: Query = {}): Address {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return {
+    path,
+    params: new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)])),
+  };
+}
+
+/** Where a form says that it leads: only ever to one of our own pages. */
+export function parseAddress(text: string | null): Address {
+  const [, path = "", query] = text?.match(/^([^?]*)\??(.*)$/) ?? [];
+  const isOurs = Object.hasOwn(PAGES, path) || path === PERSON_PAGE;
+  return isOurs ? { path: path as PagePath, params: new URLSearchParams(query) } : addressOf("/admin");
+}
+
+export function formatAddress({ path, params }: Address): string {
+  return params.size > 0 ? `${path}?${params}` : path;
+}
+
+/** What a list's address asks for. An empty field is no filter. */
+export function filterOf({ params }: Address): Filter {
+  const text = (name: string): string | undefined => params.get(name)?.trim() || undefined;
+  const [state, subject, event, tool] = ["state", "subject", "event", "tool"].map(text);
+  const id = text("id") ?? text("subscription");
+  return { state, subject, event, tool, id, since: wholeNumber(text("since")) };
+}
+
+function wholeNumber(text: string | undefined): number | undefined {
+  return /^\d{1,15}$/.test(text ?? "") ? Number(text) : undefined;
+}
+
+export const code = (text: string): Html => html`<code>${text}</code>`;
+export const aside = (content: Content): Content => content && html`<div class="muted">${content}</div>`;
+/** Text without spaces, such as an id or an origin. */
+export const unspaced = (text: string): Html => html`<span class="id">${text}</span>`;
+
+export function titled(title: Content, about: Content, content: Content): Html {
+  return card(html`<div class="stack tight"><h1>${title}</h1><p class="muted">${about}</p></div>${content}`);
+}
+
+export function controls(...all: Content[]): Content {
+  return all.some(Boolean) && html`<div class="controls">${all}</div>`;
+}
+
+/** One view of an admin page: its address, and the pieces that all of them share. */
 export class Frame {
+  readonly filter: Filter;
+
   constructor(
     readonly visit: Visit,
-    readonly path: PagePath,
+    readonly address: Address,
     readonly now: number,
-  ) {}
+    /** The connection of the admin key that is in use. */
+    readonly adminId: string,
+    /** The fields of a form that was just refused, to be shown again. */
+    readonly typed = new URLSearchParams(),
+  ) {
+    this.filter = filterOf(address);
+  }
 
   param(name: string): string | undefined {
-    return this.visit.event.url.searchParams.get(name) || undefined;
+    return this.address.params.get(name) || undefined;
   }
 
   get before(): number | undefined {
-    return Number(this.param("before")) || undefined;
+    return wholeNumber(this.param("before"));
   }
 
-  link(path: PagePath, params: Record<string, string>, content: Content): Html {
-    const query = String(new URLSearchParams(params));
-    return html`<a href="${this.visit.url(path)}${query && `?${query}`}">${content}</a>`;
+  url(path: PagePath, query: Query = {}): string {
+    return this.visit.url(formatAddress(addressOf(path, query)));
+  }
+
+  link(path: PagePath, query: Query, content: Content): Html {
+    return html`<a href="${this.url(path, query)}">${content}</a>`;
+  }
+
+  /** A link that stands by itself, and is as large as a button. */
+  more(path: PagePath, query: Query, content: Content): Html {
+    return html`<a class="more" href="${this.url(path, query)}">${content}</a>`;
   }
 
   when(at: number | null): Content {
     return at === null ? html`<span class="muted">never</span>` : relativeTime(at, this.now);
   }
 
-  /** A subject, leading to its diagnosis. */
+  /** A subject, leading to their page. */
   who(subject: string | null, otherwise = "workspace"): Content {
-    return subject === null ? otherwise : this.link("/admin/why", { subject }, html`<bdi>${subject}</bdi>`);
+    return subject === null ? otherwise : this.link(PERSON_PAGE, { subject }, html`<bdi>${subject}</bdi>`);
+  }
+
+  item({ key, title }: Item): Content {
+    return [html`<strong><bdi>${key}</bdi></strong>`, title && html` <bdi>${title}</bdi>`];
+  }
+
+  /** A form for one of the actions in actions.ts, which knows the page to come back to. */
+  form(action: string, fields: Record<string, string>, content: Content): Html {
+    return this.visit.form(`/admin/${action}`, { ...fields, from: formatAddress(this.address) }, content);
   }
 
   action(name: string, fields: Record<string, string>, label: string): Html {
-    return this.visit.form(`/admin/${name}`, fields, html`<div><button class="link">${label}</button></div>`);
+    return this.form(name, fields, html`<div><button class="link">${label}</button></div>`);
   }
 
-  paged<Item>(
-    { items, older }: Listing<Item>,
-    columns: string[],
-    cells: (item: Item) => Content[],
-    kept: Record<string, string> = {},
-  ): Html {
-    const newest = this.before && this.link(this.path, kept, "Newest");
-    const next = older && this.link(this.path, { ...kept, before: String(older) }, "Older");
-    return html`${table(columns, items.map(cells), "There are none.")}
-      ${(newest || next) && html`<p class="row"><span>${newest}</span>${next}</p>`}`;
+  /** An action that cannot be undone. It takes a second press, after a warning. */
+  confirmed(name: string, fields: Record<string, string>, label: string, warning: Content): Html {
+    const content = html`<p>${warning}</p><div><button class="danger">Yes, ${label.toLowerCase()}</button></div>`;
+    return html`<details><summary>${label}…</summary>${this.form(name, fields, content)}</details>`;
   }
 
-  show(body: Content): Response {
-    const menu = Object.entries(PAGES).map(([path, title]) =>
-      path === this.path
-        ? html`<strong aria-current="page">${title}</strong>`
-        : this.link(path as PagePath, {}, title),
+  /** A list's filters. Each is a label, with the values to choose from if it is not free text. */
+  filters(fields: { [Name in keyof Filter]?: [label: string, choices?: Iterable<string>] }): Html {
+    const { filter, address } = this;
+    const inputs = Object.entries(fields).map(([name, [label, choices]]) => {
+      const value = filter[name as keyof Filter];
+      if (!choices) return html`<label>${label}<input type="text" name="${name}" value="${value}"></label>`;
+      // A value that the address names is shown as chosen, also if the config no longer has it.
+      const options = Array.from(
+        new Set([...choices, ...(value ? [value] : [])]),
+        (choice) => html`<option${choice === value && html` selected`}>${choice}</option>`,
+      );
+      return html`<label>${label}<select name="${name}"><option value="">any</option>${options}</select></label>`;
+    });
+    const since = filter.since !== undefined && [
+      html`<input type="hidden" name="since" value="${filter.since}">`,
+      html`<p class="muted">Since ${this.when(filter.since)}. ${this.more(address.path, { ...filter, since: undefined }, "Show older too")}</p>`,
+    ];
+    return html`<form class="stack tight" role="search" action="${this.url(address.path)}">
+      <div class="fields">${inputs}<button>Find</button></div>${since}</form>`;
+  }
+
+  paged<Row>({ items, older }: Listing<Row>, columns: string[], cells: (row: Row) => Content[]): Html {
+    const { filter, address } = this;
+    const first = this.before !== undefined && this.more(address.path, filter, "First page");
+    const next = older && this.more(address.path, { ...filter, before: older }, "Next page");
+    const empty = Object.values(filter).some(Boolean) ? "Nothing matches." : "There are none.";
+    return html`${table(columns, items.map(cells), empty)}
+      ${(first || next) && html`<p class="row"><span>${first}</span>${next}</p>`}`;
+  }
+
+  show(body: Content, status = 200): Response {
+    const current = this.address.path === PERSON_PAGE ? "/admin/people" : this.address.path;
+    const menu = Object.entries(PAGES).map(
+      ([path, title]) =>
+        html`<a href="${this.visit.url(path)}"${path === current && html` aria-current="page"`}>${title}</a>`,
     );
-    const done = Object.entries(DONE).find(([name]) => name === this.param("done"));
     return this.visit.show({
-      title: `${PAGES[this.path]} · Admin`,
-      wide: true,
+      title: `${PAGES[current]} · Admin`,
+      status,
       corner: this.action("sign-out", {}, "Sign out"),
-      body: html`<nav class="row" aria-label="Admin">${menu}</nav>${done && notice("good", done[1])}${body}`,
+      body: html`<div class="admin stack"><nav aria-label="Admin">${menu}</nav>${body}</div>`,
     });
   }
 }

@@ -1,110 +1,133 @@
-import type { Activity, Hour } from "../../operator/activity.ts";
+import type { Core } from "../../core.ts";
+import { type Concern, findConcerns } from "../../operator/concerns.ts";
+import { HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
-import { holdInWords } from "../../operator/floods.ts";
 import type { EventHealth, Health } from "../../operator/health.ts";
-import { isoTime } from "../../runtime/clock.ts";
+import type { CheckResult, LiveCheck } from "../../operator/live-check.ts";
+import type { Filter } from "../../operator/records.ts";
+import { DAY, isoTime } from "../../runtime/clock.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { badge, card, notice, type Tone, table } from "../layout.ts";
-import type { Frame } from "./frame.ts";
+import { badge, card, type Tone, table } from "../layout.ts";
+import { code, controls, type Frame, type PagePath } from "./frame.ts";
 
-const TONES: Record<EventHealth["state"], Tone> = {
-  ok: "good",
-  starting: "warn",
-  stalled: "bad",
-  failing: "bad",
-};
+const TONES = { problem: "bad", hint: "warn" } as const;
+/** The states that the chart stacks, from the bottom up. */
+const CHARTED = [
+  ["delivered", "good"],
+  ["retrying", "warn"],
+  ["lost", "bad"],
+] as const;
 
-export async function overviewPage(frame: Frame, health: Health, activity: Activity): Promise<Content> {
-  const [hours, access] = await Promise.all([activity.lastDay(), health.accessErrors()]);
-  const { waiting, oldestAt, failingSubscriptions } = health.backlog();
-  const events = health.events();
-  const total = (field: "delivered" | "failed"): string =>
-    hours.reduce((sum, hour) => sum + hour[field], 0).toLocaleString("en");
-  const alarms = [
-    ...Array.from(
-      access,
-      ([key, error]) => error && html`<code>${key}</code> fails, so what depends on it waits: ${error}`,
-    ),
-    ...Array.from(
-      health.failedCalls(),
-      ([tool, count]) => html`<code>${tool}</code> failed in ${counted(count, "recent call")}.`,
-    ),
-  ];
-  const failing = frame.link(
-    "/admin/subscriptions",
-    {},
-    counted(failingSubscriptions, "failing subscription"),
-  );
-
+export async function overviewPage(
+  frame: Frame,
+  core: Core,
+  health: Health,
+  check: LiveCheck,
+): Promise<Content> {
+  const [checked, hours] = await Promise.all([check.result(), lastDay(core.store, frame.now)]);
+  const concerns = await findConcerns(core, health, checked);
   return [
-    alarms.map((alarm) => alarm && notice("bad", alarm)),
-    events.map(({ name, pausedAt, hold }) => [
-      pausedAt !== undefined &&
-        notice(
-          "warn",
-          html`<code>${name}</code> was paused ${frame.when(pausedAt)}. Its events reach nobody until it is released.`,
-        ),
-      hold &&
-        notice(
-          "warn",
-          html`<code>${name}</code> has ${counted(hold.count, "event")} held, the first ${frame.when(hold.since)}: ${holdInWords(hold)}.`,
-        ),
-    ]),
-    card(html`<div class="row">
-        <h1>Deliveries</h1>
-        <p>${badge("good", `${total("delivered")} delivered`)} ${badge("bad", `${total("failed")} failed`)}</p>
-      </div>
-      <div class="stack tight">${chart(hours)}<p class="row muted"><span>24 hours ago</span><span>now</span></p></div>
-      <p>${waiting.toLocaleString("en")} waiting${oldestAt !== null && html`, the oldest recorded ${frame.when(oldestAt)}`}.
-        ${failingSubscriptions > 0 && html`${failing}.`}</p>`),
+    verdictCard(frame, concerns, checked),
+    deliveriesCard(frame, hours, health.backlog().waiting),
     card(
       html`<h2>Event types</h2>${table(
-        ["Event", "Found by", "State", "Last good sweep", "Last event", "Subscriptions", "Actions"],
-        events.map((event) => [
-          html`<code>${event.name}</code>`,
-          event.mode,
-          stateOf(frame, event),
-          event.mode === "pushed" ? "–" : frame.when(event.sweptAt),
-          frame.when(event.lastEventAt),
-          event.subscriptions,
-          controlsOf(frame, event),
-        ]),
+        ["Event", "State", "Last read", "Last event", "Subscriptions", "Actions"],
+        health
+          .events()
+          .map((event) => [
+            code(event.name),
+            stateOf(frame, event, checked),
+            event.mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(event.sweptAt),
+            frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
+            frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.subscriptions),
+            controlsOf(frame, event),
+          ]),
         "The config declares none.",
       )}`,
     ),
   ];
 }
 
-function stateOf(frame: Frame, { state, error, misfits, pausedAt, hold }: EventHealth): Html {
-  return html`${badge(TONES[state], state)}
-    ${pausedAt !== undefined && badge("warn", "paused")}
-    ${hold && badge("warn", `${hold.count.toLocaleString("en")} held`)}
-    ${misfits > 0 && frame.link("/admin/misfits", {}, counted(misfits, "misfit"))}
-    ${error && html`<div class="muted">${error}</div>`}`;
+function verdictCard(frame: Frame, concerns: Concern[], { checkedAt }: CheckResult): Html {
+  const worst = concerns[0]?.status;
+  const headline = worst
+    ? { problem: "Something is wrong", hint: "Needs a look" }[worst]
+    : "Everything works";
+  const reasons = concerns.map(
+    ({ status, text, remedy, rows }) => html`<div class="verdict ${TONES[status]}">
+      <p>${text}</p>
+      ${(remedy || rows) && html`<p class="muted">${remedy} ${rows && frame.more(`/admin/${rows.list}`, rows.filter, "Show")}</p>`}
+    </div>`,
+  );
+  return card(html`<h1 class="${worst ? TONES[worst] : "good"}">${headline}</h1>${reasons}
+    <div class="row">
+      <p class="muted">${checkedAt !== undefined && html`The config was tried against the app ${frame.when(checkedAt)}.`}</p>
+      ${controls(frame.action("check", {}, "Check again"))}
+    </div>`);
+}
+
+function deliveriesCard(frame: Frame, hours: Hour[], waiting: number): Html {
+  const figure = (tone: Tone, count: number, label: string, path: PagePath, filter: Filter): Html =>
+    html`<a class="${count > 0 ? tone : "muted"}" href="${frame.url(path, filter)}"><strong>${count.toLocaleString("en")}</strong> <span>${label}</span></a> `;
+  const figures = CHARTED.map(([state, tone]) => {
+    const count = hours.reduce((sum, hour) => sum + hour[state], 0);
+    return figure(tone, count, state, "/admin/deliveries", { state, since: frame.now - DAY });
+  });
+  return card(html`<h2>Webhook deliveries</h2>
+    <div class="figures">${figures}${figure("muted", waiting, "queued in all", "/admin/subscriptions", { state: "waiting" })}</div>
+    <div class="stack tight">${chart(hours)}<p class="row muted"><span>${HOURS} hours ago</span><span>now</span></p></div>`);
+}
+
+function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): Content {
+  const { name: event, state, misfits, pausedAt, hold } = health;
+  const failsCheck = sections.some(
+    ({ title, findings }) =>
+      title === `Event ${event}` && findings.some(({ status }) => status === "problem"),
+  );
+  const marks = [
+    state === "ok"
+      ? failsCheck && badge("bad", "fails the check")
+      : badge(state === "starting" ? "warn" : "bad", state),
+    misfits > 0 &&
+      frame.link(
+        "/admin/misfits",
+        { event, since: frame.now - DAY },
+        badge("bad", counted(misfits, "invalid row")),
+      ),
+    pausedAt !== undefined && badge("warn", "paused"),
+    hold &&
+      frame.link(
+        "/admin/events",
+        { event, state: "held" },
+        badge("warn", `${hold.count.toLocaleString("en")} held`),
+      ),
+  ].filter(Boolean);
+  return marks.length > 0 ? marks.map((mark) => [mark, " "]) : badge("good", "ok");
 }
 
 function controlsOf(frame: Frame, { name: event, pausedAt, hold }: EventHealth): Content {
-  return [
+  return controls(
     pausedAt === undefined && frame.action("pause", { event }, "Pause"),
     (pausedAt !== undefined || hold) && frame.action("release", { event }, "Release"),
-    html`<details><summary>Discard…</summary>${frame.action("discard", { event }, "Yes, drop what is unsent")}</details>`,
-  ];
+    frame.confirmed("discard", { event }, "Discard", "Its held and unsent events are dropped for good."),
+  );
 }
 
 // Lengths are percentages, so it fits any width without a script or a style of its own.
 function chart(hours: Hour[]): Html {
-  const tallest = Math.max(1, ...hours.map(({ delivered, failed }) => delivered + failed));
+  const tallest = Math.max(1, ...hours.map(({ delivered, retrying, lost }) => delivered + retrying + lost));
   const slot = 100 / hours.length;
-  const bars = hours.map(({ startsAt, delivered, failed }, index) => {
-    // One failure among thousands still shows.
-    const [good = 0, bad = 0] = [delivered, failed].map(
-      (count) => count && Math.max(2, (96 * count) / tallest),
-    );
-    const bar = (tone: Tone, base: number, height: number): Html =>
-      html`<rect class="${tone}" fill="currentColor" x="${(index + 0.1) * slot}%" width="${0.8 * slot}%" y="${99 - base - height}%" height="${height}%"/>`;
-    return html`<g><title>${isoTime(startsAt).slice(11, 16)} UTC: ${delivered} delivered, ${failed} failed</title>
-      ${bar("good", 0, good)}${bar("bad", good, bad)}</g>`;
+  const bars = hours.map((hour, index) => {
+    let top = 99;
+    const parts = CHARTED.map(([state, tone]) => {
+      // One failure among thousands still shows.
+      const height = hour[state] && Math.max(2, (94 * hour[state]) / tallest);
+      top -= height;
+      return html`<rect class="${tone}" fill="currentColor" x="${(index + 0.1) * slot}%" width="${0.8 * slot}%" y="${top}%" height="${height}%"/>`;
+    });
+    const counts = CHARTED.map(([state]) => `${hour[state]} ${state}`).join(", ");
+    return html`<g><title>From ${isoTime(hour.startsAt).slice(11, 16)} UTC: ${counts}</title>${parts}</g>`;
   });
-  return html`<svg width="100%" height="110" role="img" aria-label="Deliveries and failures in each of the last 24 hours">
+  return html`<svg width="100%" height="110" role="img" aria-label="Deliveries in each of the last ${HOURS} hours">
     ${bars}<rect class="muted" fill="currentColor" opacity=".4" y="99%" width="100%" height="1"/></svg>`;
 }

@@ -1,49 +1,118 @@
-import type { H3 } from "h3";
-import { INVITE_HOURS } from "../../auth/invites.ts";
+import { type H3, HTTPError } from "h3";
+import { LRUCache } from "lru-cache";
 import { requireKey } from "../../auth/keys.ts";
 import type { Core } from "../../core.ts";
-import { invite, redeliver, revoke, sendTest } from "../../operator/actions.ts";
-import { Activity } from "../../operator/activity.ts";
-import { discard, pause, release } from "../../operator/floods.ts";
+import { Unanswered } from "../../feed/refusal.ts";
+import { reasonOf } from "../../operator/finding.ts";
 import { Health } from "../../operator/health.ts";
-import { Listings } from "../../operator/listings.ts";
+import { LiveCheck } from "../../operator/live-check.ts";
 import { Metrics } from "../../operator/metrics.ts";
-import { UsageError } from "../../runtime/errors.ts";
+import { MINUTE } from "../../runtime/clock.ts";
+import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Awaitable } from "../../source/contract.ts";
-import { type Content, html } from "../html.ts";
-import { card } from "../layout.ts";
+import type { Content } from "../html.ts";
+import { notice } from "../layout.ts";
 import { pageHandler } from "../page-handler.ts";
 import { Problem } from "../problem.ts";
 import type { Visit } from "../visit.ts";
-import { Doorway } from "./doorway.ts";
-import { type DONE, Frame, type PagePath } from "./frame.ts";
+import { type Action, actionsOf } from "./actions.ts";
+import { type Admin, AdminAuth } from "./admin-auth.ts";
+import { connectionsPage, subscriptionsPage } from "./connections.ts";
+import { deliveriesPage } from "./deliveries.ts";
+import { type Address, addressOf, Frame, formatAddress, type PagePath, parseAddress } from "./frame.ts";
+import { callsPage, eventsPage, invalidRowsPage } from "./logs.ts";
 import { overviewPage } from "./overview.ts";
-import {
-  callsPage,
-  connectionsPage,
-  deliveriesPage,
-  eventsPage,
-  misfitsPage,
-  subscriptionsPage,
-} from "./records.ts";
+import { peoplePage, personPage } from "./people.ts";
 import { whyPage } from "./why.ts";
 
-type Action = (visit: Visit, field: (name: string) => string) => Awaitable<Response>;
+/** The fields of a form that go into the log. */
+const LOGGED_FIELDS = ["event", "subscription", "seq", "connection", "subject"];
 
 /** Returns what adds /admin and /metrics to an app, under the path `base`. */
 export function adminRoutes(core: Core): (app: H3, base: string) => void {
-  const doorway = new Doorway(core);
+  const { clock, logger } = core;
+  const auth = new AdminAuth(core);
   const health = new Health(core);
   const metrics = new Metrics(core, health);
-  const pages = pagesOf(core, health);
-  const actions = actionsOf(core);
+  const check = new LiveCheck(core, health);
+  const actions = actionsOf(core, check);
+  const pages: Record<PagePath, (frame: Frame, core: Core) => Awaitable<Content>> = {
+    "/admin": (frame) => overviewPage(frame, core, health, check),
+    "/admin/why": whyPage,
+    "/admin/people": peoplePage,
+    "/admin/person": personPage,
+    "/admin/connections": connectionsPage,
+    "/admin/subscriptions": subscriptionsPage,
+    "/admin/events": eventsPage,
+    "/admin/deliveries": deliveriesPage,
+    "/admin/calls": callsPage,
+    "/admin/misfits": invalidRowsPage,
+  };
+  // Browser → what its last action has to say. The next page takes it, so no reload or bookmark says it again, and a
+  // sign-in code is never in an address.
+  const notices = new LRUCache<string, { says: Content }>({ max: 100, ttl: MINUTE });
 
-  const guarded = (answer: (visit: Visit) => Promise<Response>) =>
+  async function show(visit: Visit, admin: Admin, address: Address): Promise<Response> {
+    const says = notices.get(visit.browser)?.says;
+    notices.delete(visit.browser);
+    const frame = new Frame(visit, address, clock.now(), admin.connectionId);
+    try {
+      return frame.show([says, await pages[address.path](frame, core)]);
+    } catch (error) {
+      return showError(visit, admin, addressOf(address.path), error, address.params);
+    }
+  }
+
+  async function act(visit: Visit, admin: Admin, name: string, action: Action): Promise<Response> {
+    let form = new URLSearchParams();
+    try {
+      form = await auth.readForm(visit, admin);
+      const from = parseAddress(form.get("from"));
+      const field = (key: string): string => form.get(key)?.trim() ?? "";
+      const { says, on = from } = await action({ field, from, adminId: admin.connectionId });
+      const logged = LOGGED_FIELDS.filter(field).map((key) => [key, field(key)]);
+      logger.info(
+        { action: name, admin: admin.connectionId, ...Object.fromEntries(logged) },
+        "an admin acted",
+      );
+      // A script keeps no cookies, and so would never see the notice.
+      if (admin.isScript) return new Frame(visit, on, clock.now(), admin.connectionId).show(says);
+      notices.set(visit.browser, { says });
+      return visit.redirect(visit.url(formatAddress(on)));
+    } catch (error) {
+      return showError(
+        visit,
+        admin,
+        form.has("from") ? parseAddress(form.get("from")) : referrerOf(visit),
+        error,
+        form,
+      );
+    }
+  }
+
+  /** Says what went wrong above the page on which it can be tried again. */
+  async function showError(
+    visit: Visit,
+    admin: Admin,
+    address: Address,
+    error: unknown,
+    typed?: URLSearchParams,
+  ): Promise<Response> {
+    const [status, text] = explain(error);
+    if (status === 500) logger.error({ error: messageOf(error) }, "a page failed");
+    const frame = new Frame(visit, address, clock.now(), admin.connectionId, typed);
+    const render = async (): Promise<Content> => !admin.isScript && pages[address.path](frame, core);
+    // The page may fail for the same reason, which has then been said.
+    return frame.show([notice("bad", text), await render().catch(() => undefined)], status);
+  }
+
+  const guarded = (
+    addressIn: (visit: Visit) => Address,
+    answer: (visit: Visit, admin: Admin, address: Address) => Promise<Response>,
+  ) =>
     pageHandler(core, async (visit) => {
-      if (!doorway.admits(visit)) return doorway.ask(visit);
-      return answer(visit).catch((error) => {
-        throw error instanceof UsageError ? new Problem(400, "That cannot be done", error.message) : error;
-      });
+      const [admin, address] = [auth.identify(visit), addressIn(visit)];
+      return admin ? answer(visit, admin, address) : auth.ask(visit, address);
     });
 
   return (app, base) => {
@@ -54,86 +123,42 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     });
     app.post(
       `${base}/admin/sign-in`,
-      pageHandler(core, (visit) => doorway.signIn(visit)),
+      pageHandler(core, (visit) => auth.signIn(visit)),
     );
     app.post(
       `${base}/admin/sign-out`,
-      pageHandler(core, (visit) => doorway.signOut(visit)),
+      pageHandler(core, (visit) => auth.signOut(visit)),
     );
-    for (const [path, page] of Object.entries(pages)) {
-      const show = async (visit: Visit): Promise<Response> => {
-        const frame = new Frame(visit, path as PagePath, core.clock.now());
-        return frame.show(await page(frame));
-      };
-      app.get(base + path, guarded(show));
-    }
-    for (const [name, action] of Object.entries(actions)) {
-      const act = async (visit: Visit): Promise<Response> => {
-        const form = await doorway.readForm(visit);
-        return action(visit, (field) => form.get(field)?.trim() ?? "");
-      };
-      app.post(`${base}/admin/${name}`, guarded(act));
-    }
+    for (const path of Object.keys(pages) as PagePath[])
+      app.get(
+        base + path,
+        guarded((visit) => ({ path, params: visit.event.url.searchParams }), show),
+      );
+    for (const [name, action] of Object.entries(actions))
+      app.post(
+        `${base}/admin/${name}`,
+        guarded(referrerOf, (visit, admin) => act(visit, admin, name, action)),
+      );
+    const missing = new Problem(404, "There is no such page", "This is the overview.");
+    app.get(
+      `${base}/admin/**`,
+      guarded(
+        () => addressOf("/admin"),
+        (visit, admin, address) => showError(visit, admin, address, missing),
+      ),
+    );
   };
 }
 
-function pagesOf(core: Core, health: Health): Record<PagePath, (frame: Frame) => Awaitable<Content>> {
-  const listings = new Listings(core);
-  const activity = new Activity(core);
-  return {
-    "/admin": (frame) => overviewPage(frame, health, activity),
-    "/admin/why": (frame) => whyPage(frame, core),
-    "/admin/events": (frame) => eventsPage(frame, listings),
-    "/admin/connections": (frame) => connectionsPage(frame, listings),
-    "/admin/subscriptions": (frame) => subscriptionsPage(frame, listings),
-    "/admin/deliveries": (frame) =>
-      deliveriesPage(frame, listings, (id) => core.subscriptions.live(id) !== undefined),
-    "/admin/misfits": (frame) => misfitsPage(frame, listings),
-    "/admin/calls": (frame) => callsPage(frame, listings),
-  };
+function referrerOf(visit: Visit): Address {
+  return parseAddress(visit.event.req.headers.get("referer")?.replace(visit.url(""), "") ?? null);
 }
 
-function actionsOf(core: Core): Record<string, Action> {
-  const finish = (
-    visit: Visit,
-    path: PagePath,
-    done: keyof typeof DONE,
-    params: Record<string, string>,
-  ): Response => {
-    core.logger.info(params, `an admin ${done}`);
-    return visit.redirect(visit.url(`${path}?${new URLSearchParams({ ...params, done })}`));
-  };
-  const onEventType =
-    (act: typeof pause, done: keyof typeof DONE): Action =>
-    (visit, field) => {
-      act(core, field("event"));
-      return finish(visit, "/admin", done, { event: field("event") });
-    };
-  return {
-    pause: onEventType(pause, "paused"),
-    release: onEventType(release, "released"),
-    discard: onEventType(discard, "discarded"),
-    redeliver(visit, field) {
-      redeliver(core, field("subscription"), Number(field("seq")));
-      return finish(visit, "/admin/deliveries", "redelivered", { subscription: field("subscription") });
-    },
-    test(visit, field) {
-      sendTest(core, field("subscription"));
-      return finish(visit, "/admin/deliveries", "tested", { subscription: field("subscription") });
-    },
-    revoke(visit, field) {
-      revoke(core, field("connection"));
-      return finish(visit, "/admin/connections", "revoked", { connection: field("connection") });
-    },
-    // No redirect, which would put the code in an address.
-    async invite(visit, field) {
-      const subject = field("subject");
-      const code = await invite(core, subject);
-      core.logger.info({ subject }, "an admin invited");
-      const body = html`<h1>Sign-in code for <bdi>${subject}</bdi></h1>
-        <p class="notice good"><code>${code}</code></p>
-        <p>Whoever types this on the sign-in page within ${INVITE_HOURS} hours is signed in as them. It works once, and is not shown again.</p>`;
-      return new Frame(visit, "/admin/connections", core.clock.now()).show(card(body));
-    },
-  };
+/** An admin, unlike anyone else, is told the real cause. */
+function explain(error: unknown): [status: number, text: string] {
+  if (error instanceof Problem) return [error.status, `${error.title}. ${error.message}`];
+  if (error instanceof UsageError) return [400, error.message];
+  if (error instanceof Unanswered) return [503, `The app did not answer: ${reasonOf(error)}`];
+  if (HTTPError.isError(error)) return [error.status, error.message];
+  return [500, `That failed: ${messageOf(error)}`];
 }

@@ -8,6 +8,7 @@ import {
   realpathSync,
   statSync,
 } from "node:fs";
+import { dirname } from "node:path";
 
 const WAL_FORMAT_OFFSET = 18;
 const WAL_FORMAT = 2;
@@ -31,6 +32,7 @@ export class HostFile {
     if (!file) throw new Error(`${this.path} does not exist; check source.path, or start the host app`);
     accessSync(this.path, constants.R_OK);
     this.#realPath = realpathSync.native(this.path);
+    this.#checkWalFiles(this.#realPath, file.ino);
     // Even a reader creates a missing WAL, as its own user. Only root's is handed to the file's owner.
     const user = process.geteuid?.() ?? 0;
     if (user === 0 || user === file.uid || this.hasWal || !this.#usesWal(file.ino)) return;
@@ -53,12 +55,34 @@ export class HostFile {
     return `${this.#realPath ?? this.path}-wal`;
   }
 
+  // SQLite's own words for these are "attempt to write a readonly database" and "unable to open database file".
+  #checkWalFiles(path: string, inode: number): void {
+    const present = [`${path}-wal`, `${path}-shm`].filter((file) => existsSync(file));
+    const unreadable = present.find((file) => !may(constants.R_OK, file) && existsSync(file));
+    if (unreadable)
+      throw new Error(`${unreadable} cannot be read, and is part of the database; run Wakeline as its owner`);
+    if (present.length === 2 || may(constants.W_OK, dirname(path)) || !this.#usesWal(inode)) return;
+    throw new Error(
+      `${this.path} is a WAL database, and reading it takes -wal and -shm files that Wakeline may not create in ` +
+        `${dirname(path)}; start the host app, or make that folder writable and run Wakeline as the file's owner`,
+    );
+  }
+
   #usesWal(inode: number): boolean {
     if (this.#header?.inode !== inode) this.close();
     this.#header ??= { fd: openSync(this.path, "r"), inode };
     const format = Buffer.alloc(1);
     readSync(this.#header.fd, format, 0, 1, WAL_FORMAT_OFFSET);
     return format[0] === WAL_FORMAT;
+  }
+}
+
+function may(mode: number, path: string): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
   }
 }
 

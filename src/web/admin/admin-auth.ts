@@ -8,10 +8,18 @@ import type { Store } from "../../store/store.ts";
 import { html } from "../html.ts";
 import { card, notice } from "../layout.ts";
 import type { Visit } from "../visit.ts";
+import { type Address, formatAddress, parseAddress } from "./frame.ts";
 
 const COOKIE = "admin";
 const SIGN_IN_MS = 12 * HOUR;
 const MAX_FORM_BYTES = 8 * 1024;
+
+export interface Admin {
+  /** Their key's connection. */
+  connectionId: string;
+  /** Whether the key came as a bearer token, and not through a browser's sign-in. */
+  isScript: boolean;
+}
 
 function statements(store: Store) {
   type Token = { tokenHash: string };
@@ -37,28 +45,29 @@ function statements(store: Store) {
 }
 
 /** Who may use /admin: the bearer of an admin key, or a browser that was signed in with one that is still live. */
-export class Doorway {
+export class AdminAuth {
   readonly #sql: ReturnType<typeof statements>;
 
   constructor(private readonly core: Core) {
     this.#sql = statements(core.store);
   }
 
-  admits(visit: Visit): boolean {
-    return (
-      this.#bearsKey(visit) ||
-      this.#sql.findLive.get({ ...tokenOf(visit), now: this.core.clock.now() }) !== undefined
-    );
+  identify(visit: Visit): Admin | undefined {
+    const bearer = this.#adminOf(bearerToken(visit.event.req));
+    const connectionId =
+      bearer ?? this.#sql.findLive.get({ ...tokenOf(visit), now: this.core.clock.now() })?.connectionId;
+    return connectionId === undefined ? undefined : { connectionId, isScript: bearer !== undefined };
   }
 
   /** No other site can make a browser send a bearer key, so only cookies need the form's token. */
-  async readForm(visit: Visit): Promise<URLSearchParams> {
-    if (!this.#bearsKey(visit)) return visit.readForm();
+  async readForm(visit: Visit, { isScript }: Admin): Promise<URLSearchParams> {
+    if (!isScript) return visit.readForm();
     assertBodySize(visit.event, MAX_FORM_BYTES);
     return new URLSearchParams(await visit.event.req.text());
   }
 
-  ask(visit: Visit, refusal?: string): Response {
+  /** The sign-in form, which leads on to `next`. */
+  ask(visit: Visit, next: Address, refusal?: string): Response {
     const fields = html`<div class="stack tight">
         <label for="key">Admin key</label>
         <input type="password" id="key" name="key" required autofocus autocomplete="current-password">
@@ -66,7 +75,7 @@ export class Doorway {
       <button class="primary">Sign in</button>`;
     const body = html`<h1>Admin</h1>
       ${refusal && notice("bad", refusal)}
-      ${visit.form("/admin/sign-in", {}, fields)}
+      ${visit.form("/admin/sign-in", { next: formatAddress(next) }, fields)}
       <p class="muted">Make a key on the server with <code>wakeline keys create --admin</code></p>`;
     const response = visit.show({ title: "Admin", status: 401, body: card(body) });
     response.headers.set("www-authenticate", "Bearer");
@@ -74,8 +83,10 @@ export class Doorway {
   }
 
   async signIn(visit: Visit): Promise<Response> {
-    const connectionId = this.#adminOf((await visit.readForm()).get("key")?.trim());
-    if (!connectionId) return this.ask(visit, "That is not an admin key, or it has been revoked.");
+    const form = await visit.readForm();
+    const next = parseAddress(form.get("next"));
+    const connectionId = this.#adminOf(form.get("key")?.trim());
+    if (!connectionId) return this.ask(visit, next, "That is not an admin key, or it has been revoked.");
     const token = randomToken(32);
     this.#sql.insert.run({
       tokenHash: digest(token),
@@ -83,7 +94,7 @@ export class Doorway {
       expiresAt: this.core.clock.now() + SIGN_IN_MS,
     });
     visit.setCookie(COOKIE, token, SIGN_IN_MS);
-    return visit.redirect(visit.url("/admin"));
+    return visit.redirect(visit.url(formatAddress(next)));
   }
 
   async signOut(visit: Visit): Promise<Response> {
@@ -91,10 +102,6 @@ export class Doorway {
     this.#sql.remove.run(tokenOf(visit));
     visit.setCookie(COOKIE, "", 0);
     return visit.redirect(visit.url("/admin"));
-  }
-
-  #bearsKey(visit: Visit): boolean {
-    return this.#adminOf(bearerToken(visit.event.req)) !== undefined;
   }
 
   #adminOf(key = ""): string | undefined {

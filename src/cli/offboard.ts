@@ -1,0 +1,15 @@
+import type { Command } from "commander";
+import { offboardPerson } from "../operator/people.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { hint } from "./output.ts";
+
+export function offboardCommand(): Command {
+  return configuredCommand("offboard")
+    .description(
+      "end all that a person has: keys, connections, sign-ins, unused codes and their linked account",
+    )
+    .requiredOption("--subject <id>", "the person, by the host app's user id")
+    .action((options: ConfigOptions & { subject: string }) =>
+      withCore(options, (core) => hint(offboardPerson(core, options.subject))),
+    );
+}

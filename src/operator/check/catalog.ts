@@ -1,0 +1,29 @@
+import type { Login } from "../../source/api/contract.ts";
+import type { Row } from "../../source/contract.ts";
+import { ok, type Section } from "../finding.ts";
+import { checkRequestTool } from "./api.ts";
+import { checkEvent } from "./event.ts";
+import { checkTool } from "./tool.ts";
+import type { Trial } from "./trial.ts";
+
+/** Tries each event, and then each tool with the values of the events that name it. */
+export async function* checkCatalog(trial: Trial, login: Login | undefined): AsyncIterable<Section> {
+  const { events, tools } = trial.core.catalog;
+  const rowsByTool = new Map<string, Row[]>();
+  for (const kind of events.values()) {
+    // A detector in code may hand out each event only once, and those belong to the server's own sweep.
+    if (trial.isServing && kind.detect?.mode === "custom") continue;
+    const { findings, rows } = await checkEvent(trial, kind);
+    rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
+    yield { title: `Event ${kind.name}`, findings };
+  }
+  for (const [name, tool] of tools) {
+    const samples = rowsByTool.get(name) ?? [];
+    const finding = tool.writes
+      ? ok("writes", "It changes something, so it was not run.")
+      : await ("request" in tool
+          ? checkRequestTool(trial, login, tool, samples)
+          : checkTool(trial, tool, samples));
+    yield { title: `Tool ${name}`, findings: [finding] };
+  }
+}

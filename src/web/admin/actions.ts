@@ -1,0 +1,74 @@
+import { INVITE_HOURS } from "../../auth/invites.ts";
+import type { Core } from "../../core.ts";
+import { invite, redeliver, redeliverLost, revoke, sendTest } from "../../operator/actions.ts";
+import { counted } from "../../operator/finding.ts";
+import { discard, pause, release } from "../../operator/floods.ts";
+import type { LiveCheck } from "../../operator/live-check.ts";
+import { offboardPerson } from "../../operator/people.ts";
+import { UsageError } from "../../runtime/errors.ts";
+import type { Awaitable } from "../../source/contract.ts";
+import { type Content, html } from "../html.ts";
+import { card, notice } from "../layout.ts";
+import { CONNECTIONS_PATH } from "../paths.ts";
+import { type Address, addressOf, filterOf, PERSON_PAGE } from "./frame.ts";
+
+/** A posted form. `from` is the page that it was on. */
+export interface Posted {
+  field(name: string): string;
+  from: Address;
+  adminId: string;
+}
+
+/** What to say, once, and on which page if not the one that the form was on. */
+export interface Done {
+  says?: Content;
+  on?: Address;
+}
+
+export type Action = (posted: Posted) => Awaitable<Done>;
+
+const QUEUED = "Each is sent only if the subscriber may still see it.";
+
+/** What each form does, by the last part of its path. A UsageError is shown on the form's page. */
+export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> {
+  const done = (text: string, on?: Address): Done => ({ says: notice("good", text), on });
+  const attemptsOf = (id: string): Address => addressOf("/admin/deliveries", { id });
+  return {
+    check() {
+      check.start();
+      return {};
+    },
+    pause: ({ field }) => done(pause(core, field("event"))),
+    release: ({ field }) => done(release(core, field("event"))),
+    discard: ({ field }) => done(discard(core, field("event"))),
+    redeliver({ field }) {
+      redeliver(core, field("subscription"), Number(field("seq")));
+      return done("Queued. It is sent only if the subscriber may still see it.");
+    },
+    async "redeliver-all"({ from }) {
+      return done(`Queued ${counted(await redeliverLost(core, filterOf(from)), "event")}. ${QUEUED}`);
+    },
+    test({ field }) {
+      sendTest(core, field("subscription"));
+      return done("A test event was queued. Reload to see the attempt.", attemptsOf(field("subscription")));
+    },
+    revoke({ field, adminId }) {
+      const isOwn = field("connection") === adminId;
+      if (isOwn && field("own") !== "yes")
+        throw new UsageError(
+          "That is the admin key that you are using. To revoke it all the same, add own=yes.",
+        );
+      revoke(core, field("connection"));
+      return isOwn ? {} : done("The connection was ended, with everything that it watched.");
+    },
+    offboard: ({ field }) => done(offboardPerson(core, field("subject"))),
+    async invite({ field }) {
+      const subject = field("subject");
+      const code = await invite(core, subject);
+      const says = card(html`<h2>Send them this</h2>
+        <p class="notice good address">Open <code>${core.settings.publicUrl}${CONNECTIONS_PATH}</code> and sign in with the code <code>${code}</code></p>
+        <p class="muted">Whoever types it within ${INVITE_HOURS} hours is signed in as <bdi>${subject}</bdi>. It works once, and is not shown again.</p>`);
+      return { says, on: addressOf(PERSON_PAGE, { subject }) };
+    },
+  };
+}

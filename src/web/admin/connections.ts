@@ -1,0 +1,128 @@
+import type { Core } from "../../core.ts";
+import { failureInWords } from "../../operator/concerns.ts";
+import { clipped } from "../../operator/finding.ts";
+import { findConnections, findFailedSubscribes, findSubscriptions } from "../../operator/records.ts";
+import { type Content, type Html, html } from "../html.ts";
+import { badge, card, table } from "../layout.ts";
+import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
+
+type Connection = Awaited<ReturnType<typeof findConnections>>["items"][number];
+type Subscription = Awaited<ReturnType<typeof findSubscriptions>>["items"][number];
+
+const KINDS = { key: "Key", grant: "OAuth client", outside: "Outside token", host: "Through the app" };
+
+export const CONNECTION_COLUMNS = ["Connection", "For", "Tools", "Last used", "State", "Actions"];
+export const SUBSCRIPTION_COLUMNS = ["Event", "For", "State", "Last delivered", "Actions"];
+
+export async function connectionsPage(frame: Frame, core: Core): Promise<Content> {
+  const connections = await findConnections(core, frame.filter, frame.before);
+  return titled("Connections", "Keys and connected clients. To end all that a person has, open their page.", [
+    frame.filters({
+      state: ["State", ["active", "suspended", "ended"]],
+      subject: ["User id"],
+      id: ["Connection id"],
+    }),
+    frame.paged(connections, CONNECTION_COLUMNS, (connection) => connectionCells(frame, connection)),
+  ]);
+}
+
+export function connectionCells(frame: Frame, connection: Connection): Content[] {
+  const { id, label, kind, role, subject, state } = connection;
+  const isOwn = id === frame.adminId;
+  return [
+    [
+      html`<bdi>${label ?? KINDS[kind]}</bdi>`,
+      isOwn && [" ", badge("muted", "your key")],
+      aside(unspaced(id)),
+    ],
+    frame.who(subject, role),
+    (role === "subject" || role === "workspace") && toolsOf(connection),
+    frame.when(connection.lastUsedAt),
+    [
+      badge(({ active: "good", suspended: "warn", ended: "muted" } as const)[state], state),
+      state !== "active" && aside(frame.when(connection.revokedAt ?? connection.suspendedAt)),
+    ],
+    state !== "ended" &&
+      controls(
+        frame.confirmed(
+          "revoke",
+          { connection: id, ...(isOwn && { own: "yes" }) },
+          "Revoke",
+          warningOf(connection, isOwn),
+        ),
+      ),
+  ];
+}
+
+function toolsOf({ tools, acts }: Connection): Content {
+  const names = (list: string[]): Html => code(clipped(list.join(", ")));
+  return [
+    tools ? html`Reads with ${tools.length > 0 ? names(tools) : "none"}` : "Reads with all",
+    acts.length > 0 && html`<div class="warn">Writes with ${acts === "all" ? "all" : names(acts)}</div>`,
+  ];
+}
+
+function warningOf({ subject }: Connection, isOwn: boolean): Content {
+  if (isOwn)
+    return html`<strong class="bad">You are signed in with this key, and will be signed out.</strong>
+      A new one can be made only on the server.`;
+  return `It ends, with all that it watches. ${subject === null ? "" : "The person stays signed in, and can connect again."}`;
+}
+
+export async function subscriptionsPage(frame: Frame, core: Core): Promise<Content> {
+  const subscriptions = await findSubscriptions(core, frame.filter, frame.before);
+  return [
+    titled("Subscriptions", "Webhooks only. For a person who polls or streams, ask Why.", [
+      frame.filters({
+        state: ["State", ["live", "failing", "waiting", "ended"]],
+        subject: ["User id"],
+        event: ["Event", core.catalog.events.keys()],
+        id: ["Subscription id"],
+      }),
+      frame.paged(subscriptions, SUBSCRIPTION_COLUMNS, (subscription) =>
+        subscriptionCells(frame, subscription),
+      ),
+    ]),
+    await failedSubscribesCard(frame, core),
+  ];
+}
+
+export function subscriptionCells(frame: Frame, subscription: Subscription): Content[] {
+  const { id, lastError, expiresAt, throttledUntil, waiting } = subscription;
+  const ended = subscription.endReason ?? (expiresAt <= frame.now && "lapsed");
+  return [
+    [
+      code(subscription.name),
+      aside(subscription.arguments !== "{}" && code(clipped(subscription.arguments))),
+    ],
+    [frame.who(subscription.subject), aside(unspaced(subscription.origin))],
+    ended
+      ? badge("muted", ended.replace("_", " "))
+      : [
+          lastError ? [badge("warn", "failing"), aside(failureInWords(lastError))] : badge("good", "live"),
+          aside(waiting > 0 && `${waiting.toLocaleString("en")} queued`),
+          (throttledUntil ?? 0) > frame.now &&
+            aside(html`asked to wait; resumes ${frame.when(throttledUntil)}`),
+          aside(html`ends ${frame.when(expiresAt)}`),
+        ],
+    frame.when(subscription.lastDeliveryAt),
+    controls(
+      frame.more("/admin/deliveries", { id }, "Attempts"),
+      !ended && frame.action("test", { subscription: id }, "Send test"),
+    ),
+  ];
+}
+
+export async function failedSubscribesCard(frame: Frame, core: Core): Promise<Content> {
+  const { items } = await findFailedSubscribes(core, frame.filter);
+  const rows = items.map(({ at, name, subject, origin, reason }) => [
+    frame.when(at),
+    code(name),
+    [frame.who(subject), aside(unspaced(origin))],
+    failureInWords(reason),
+  ]);
+  return (
+    rows.length > 0 &&
+    card(html`<h2>Could not subscribe</h2>${table(["When", "Event", "For", "Reason"], rows, "")}`)
+  );
+}

@@ -1,0 +1,123 @@
+import type { Account } from "../../auth/accounts.ts";
+import type { Core } from "../../core.ts";
+import { counted, reasonOf } from "../../operator/finding.ts";
+import { accessInWords, findPeople, type Person } from "../../operator/people.ts";
+import { findConnections, findSubscriptions } from "../../operator/records.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import { type Content, type Html, html } from "../html.ts";
+import { badge, card, notice, table } from "../layout.ts";
+import {
+  CONNECTION_COLUMNS,
+  connectionCells,
+  failedSubscribesCard,
+  SUBSCRIPTION_COLUMNS,
+  subscriptionCells,
+} from "./connections.ts";
+import { aside, code, controls, type Frame, titled } from "./frame.ts";
+
+/** Someone can be offboarded while the host hangs, so their page does not wait long for it. */
+const HOST_WAIT_MS = 2 * SECOND;
+
+export function peoplePage(frame: Frame, core: Core): Content {
+  const invite = html`<div class="fields">
+    <label>User id in ${core.settings.name}<input type="text" name="subject" value="${frame.typed.get("subject")}" required></label>
+    <button class="primary">Make a sign-in code</button></div>`;
+  const people = findPeople(core, frame.filter, frame.before);
+  return [
+    card(html`<h2>Invite someone</h2>${frame.form("invite", {}, invite)}`),
+    titled("People", "Everyone who has a key, a connection, a sign-in or a code.", [
+      frame.filters({ state: ["State", ["invited", "linked", "suspended"]], id: ["Id or name"] }),
+      frame.paged(people, ["Person", "Has", "Account", "Last used"], (person) => [
+        [frame.who(person.subject), aside(person.name && html`<bdi>${person.name}</bdi>`)],
+        [
+          accessInWords({ ...person, accounts: 0 }) || "No connection",
+          " ",
+          person.suspended > 0 && badge("warn", "suspended"),
+        ],
+        accountBadge(core.accounts.find(person.subject)),
+        frame.when(person.lastUsedAt),
+      ]),
+    ]),
+  ];
+}
+
+export async function personPage(frame: Frame, core: Core): Promise<Content> {
+  const { subject } = frame.filter;
+  if (subject === undefined) return peoplePage(frame, core);
+  const [{ name, standing }, connections, subscriptions] = await Promise.all([
+    askHost(core, subject),
+    findConnections(core, { subject }),
+    findSubscriptions(core, { subject, state: "live" }),
+  ]);
+  const [person] = findPeople(core, { subject }).items;
+  const has = accessInWords(person);
+  const account = core.accounts.find(subject);
+  const rest = (path: "/admin/connections" | "/admin/subscriptions", older: number | undefined): Content =>
+    older && frame.more(path, { subject }, "Show all");
+  return [
+    titled(
+      html`<bdi>${name ?? person?.name ?? subject}</bdi>`,
+      html`User id <bdi>${subject}</bdi>. <bdi>${standing}</bdi>`,
+      [
+        html`<p>${has ? `They have ${has}.` : "They have no way in."}</p>`,
+        account &&
+          html`<p>${accountBadge(account)} Account <bdi>${account.name}</bdi>, linked ${frame.when(account.linkedAt)}.</p>`,
+        person && suspensionOf(person),
+        controls(
+          frame.more("/admin/why", { subject }, "Why did nothing arrive?"),
+          frame.more("/admin/deliveries", { subject }, "Deliveries"),
+          frame.more("/admin/calls", { subject }, "Tool calls"),
+          frame.more("/admin/calls", { subject, state: "writes" }, "Writes"),
+        ),
+        controls(
+          frame.action("invite", { subject }, "Make a sign-in code"),
+          has &&
+            frame.confirmed("offboard", { subject }, "Offboard", `This ends ${has}. It cannot be undone.`),
+        ),
+      ],
+    ),
+    card([
+      html`<h2>Connections</h2>`,
+      table(
+        CONNECTION_COLUMNS,
+        connections.items.map((one) => connectionCells(frame, one)),
+        "There are none.",
+      ),
+      rest("/admin/connections", connections.older),
+    ]),
+    card([
+      html`<h2>Live subscriptions</h2>`,
+      table(
+        SUBSCRIPTION_COLUMNS,
+        subscriptions.items.map((one) => subscriptionCells(frame, one)),
+        "There are none.",
+      ),
+      rest("/admin/subscriptions", subscriptions.older),
+    ]),
+    await failedSubscribesCard(frame, core),
+  ];
+}
+
+async function askHost(
+  { members, settings }: Core,
+  subject: string,
+): Promise<{ name?: string; standing: string }> {
+  const answer = members.find(subject).then(
+    (member) => ({ name: member?.name, standing: `${member ? "A" : "Not a"} member of ${settings.name}.` }),
+    (error) => ({ standing: `${settings.name} cannot say whether they are a member: ${reasonOf(error)}` }),
+  );
+  return (await within(HOST_WAIT_MS, answer)) ?? { standing: `${settings.name} did not answer in time.` };
+}
+
+function suspensionOf({ suspended }: Person): Html | false {
+  const advice = html`Wakeline suspended ${counted(suspended, "credential")} when this user left, or their id passed to someone else.
+    If the same person is back, run ${code("wakeline resume")} with their id.`;
+  return suspended > 0 && notice("warn", advice);
+}
+
+function accountBadge(account: Account | undefined): Content {
+  if (!account) return undefined;
+  if (account.suspendedAt !== null) return badge("warn", "suspended");
+  return account.state === "linked" ? badge("good", "linked") : badge("bad", `token ${account.state}`);
+}
