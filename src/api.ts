@@ -28,6 +28,7 @@ export interface WakelineOptions<Events extends EventTypes = EventTypes> extends
   resolver?: Resolver;
 }
 
+/** A Wakeline in your process. Mount `fetch`, `nodeHandler` or `extension`, then call `start()`. */
 export interface Wakeline<Events extends EventTypes = EventTypes> {
   /** Serves a web-standard request, with or without `publicUrl`'s path in front. */
   fetch(request: Request): Promise<Response>;

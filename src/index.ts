@@ -10,10 +10,7 @@ export type { Resolver } from "./runtime/resolver.ts";
 export type {
   EventType,
   MemberDetails,
-  Row,
-  ScopeRule,
   Source,
-  Subject,
   Tool,
   ToolContext,
 } from "./source/contract.ts";
@@ -25,5 +22,6 @@ export type {
   Detection,
   DiffDetection,
 } from "./source/detection.ts";
+export type { Row, ScopeRule, Subject } from "./source/guarded.ts";
 export { createSqlSource, type SqlSource } from "./source/sql/source.ts";
 export { createWakeline } from "./wakeline.ts";

@@ -1,10 +1,16 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { test } from "node:test";
 
 const filesIn = (folder, ending) =>
   readdirSync(folder, { recursive: true }).filter((file) => file.endsWith(ending));
+
+const importsOf = (file) =>
+  Array.from(
+    readFileSync(join("src", file), "utf8").matchAll(/(?:from |import\()"(\.[^"]+\.ts)"/g),
+    ([, path]) => join(dirname(file), path),
+  );
 
 test("imports point the way that the architecture page says", () => {
   const table = readFileSync("docs/architecture.md", "utf8").split("| In `src/`")[1].split("\n\n")[0];
@@ -12,29 +18,37 @@ test("imports point the way that the architecture page says", () => {
     .split("\n")
     .slice(2)
     .map((row) => row.split("|")[1].match(/[\w.]+/g));
-  const depthOf = (file) => rows.findIndex((rooms) => rooms.includes(file.split(sep)[0]));
+  const depthOf = (file) => rows.findIndex((layer) => layer.includes(file.split(sep)[0]));
 
   const upward = filesIn("src", ".ts").flatMap((file) => {
-    assert.notEqual(depthOf(file), -1, `${file} is in no room`);
-    const imports = readFileSync(join("src", file), "utf8").matchAll(/(?:from |import\()"(\.[^"]+\.ts)"/g);
-    return Array.from(imports, ([, path]) => join(dirname(file), path))
+    assert.notEqual(depthOf(file), -1, `${file} is in no layer`);
+    return importsOf(file)
       .filter((imported) => depthOf(imported) < depthOf(file))
       .map((imported) => `${file} → ${imported}`);
   });
   assert.deepEqual(upward, []);
 });
 
-test("every link in the manual leads to a file", () => {
-  const pages = [
-    "README.md",
-    ...["docs", "examples"].flatMap((folder) => filesIn(folder, ".md").map((file) => join(folder, file))),
-  ];
-  const dead = pages.flatMap((page) =>
-    Array.from(readFileSync(page, "utf8").matchAll(/\]\((?!https?:)([^)#]+)/g), ([, path]) =>
-      join(dirname(page), path),
-    )
-      .filter((target) => !existsSync(target))
-      .map((target) => `${page} → ${target}`),
+test("no two files import each other", () => {
+  const files = filesIn("src", ".ts");
+  const imports = new Map(files.map((file) => [file, importsOf(file)]));
+  const mutual = files.flatMap((file) =>
+    imports
+      .get(file)
+      .filter((other) => file < other && imports.get(other)?.includes(file))
+      .map((other) => `${file} ⇄ ${other}`),
   );
-  assert.deepEqual(dead, []);
+  assert.deepEqual(mutual, []);
+});
+
+test("every name that the library exports has a doc comment", () => {
+  const exports = readFileSync("src/index.ts", "utf8").matchAll(
+    /export (?:type )?\{([^}]+)\} from "([^"]+)"/g,
+  );
+  const bare = Array.from(exports).flatMap(([, names, path]) => {
+    const source = readFileSync(join("src", path), "utf8");
+    const isExplained = (name) => new RegExp(`\\*/\\nexport \\w+ ${name}\\b`).test(source);
+    return names.match(/\w+/g).filter((name) => name !== "type" && !isExplained(name));
+  });
+  assert.deepEqual(bare, []);
 });

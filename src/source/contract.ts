@@ -35,6 +35,7 @@ export interface Source<Events extends Record<string, EventType> = Record<string
   close?(): Awaitable<void>;
 }
 
+/** One kind of thing that happens in the host: what is sent, who may see it, and how it is found. */
 export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Guarded {
   /** The tool that reads the detail. Only connections that may call it are offered the event. */
   tool: string;
@@ -58,6 +59,7 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   detect?: Detection;
 }
 
+/** Something that an agent can call, to read an event's detail or, with `writes`, to act. */
 export interface Tool<Input extends z.ZodObject = z.ZodObject> extends Guarded {
   input?: Input;
   /** It changes something. Only a connection that was allowed to act may call it, and `scope` is checked first. */

@@ -21,6 +21,7 @@ export interface FieldRule {
   orAdded?: boolean;
 }
 
+/** What makes an event in a diff: a row that enters the result, one that leaves it, or a change of one column. */
 export type ChangeRule = "added" | "removed" | FieldRule;
 
 interface Locatable {
@@ -70,6 +71,7 @@ export interface CustomDetection extends Locatable {
   sweep(checkpoint: unknown): Awaitable<{ events: { row: Row; key?: RowKey }[]; checkpoint: unknown }>;
 }
 
+/** How an event type's changes are found. Without one, its events are pushed. */
 export type Detection = AppendDetection | DiffDetection | CustomDetection;
 
 export function keyColumns({ key }: { key: string | readonly string[] }): readonly string[] {

@@ -91,8 +91,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   const [settled, last] = [sizes[SETTLED_AFTER - 1], sizes.at(-1)];
   assert.deepEqual(
     tables.filter((name) => last.rows[name] === 0),
-    // The first holds a row at the most, while the host's users are away. The second has one for each linked person.
-    ["userReloads", "accounts"],
+    // These hold rows while the host's users are away, for `settleSeconds`, and for each linked person.
+    ["userReloads", "restingRows", "accounts"],
     "this test must use every table",
   );
   assert.deepEqual(last.rows, settled.rows);

@@ -21,6 +21,7 @@ import { Relation } from "./relation.ts";
 import { requestOf, requestTool } from "./request-tool.ts";
 import { sqlTool } from "./tool.ts";
 
+/** A Source that reads SQLite, PostgreSQL or MySQL, from `createSqlSource`. */
 export interface SqlSource extends Source {
   /** Runs read-only SQL with `:name` parameters on the host. */
   query(sql: string, params: Record<string, string | null>): Promise<Row[]>;
