@@ -1,6 +1,6 @@
 import { HOUR, MINUTE } from "../runtime/clock.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import type { IntakeParts } from "./intake.ts";
+import { type IntakeParts, recordRemoval } from "./intake.ts";
 import { Place, type SeenRow } from "./snapshot.ts";
 import { STEP } from "./sweep.ts";
 
@@ -57,19 +57,4 @@ export async function settleDepartures(
     snapshot.remove(seen.id);
     recordRemoval(parts, seen);
   }
-}
-
-/** Records a diff's row as removed, with the values that it was last seen with. */
-export function recordRemoval(
-  { sweep, detection, judge, finder }: IntakeParts,
-  { key, value, leftAt }: SeenRow,
-): void {
-  if (judge.onRemoval.length === 0) return;
-  const stored = JSON.parse(value);
-  const row = detection.convert?.(stored) ?? stored;
-  for (const fields of judge.onRemoval)
-    sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), {
-      finder,
-      foundAt: leftAt ?? sweep.coveredUntil,
-    });
 }

@@ -5,7 +5,6 @@ import type { Row } from "../source/contract.ts";
 import { keyColumns, type RowKey } from "../source/detection.ts";
 import type { Page } from "../source/table.ts";
 import type { Baseline, RowDetection } from "./checkpoint.ts";
-import { recordRemoval } from "./departures.ts";
 import type { Finder } from "./holds.ts";
 import { IdSet } from "./id-set.ts";
 import { type Judge, keyOf } from "./judge.ts";
@@ -202,4 +201,19 @@ export class Intake {
 
 function misfitIdentity(row: Row): string {
   return MISFIT_PREFIX + digest(toJson(row));
+}
+
+/** Records a diff's row as removed, with the values that it was last seen with. */
+export function recordRemoval(
+  { sweep, detection, judge, finder }: IntakeParts,
+  { key, value, leftAt }: SeenRow,
+): void {
+  if (judge.onRemoval.length === 0) return;
+  const stored = JSON.parse(value);
+  const row = detection.convert?.(stored) ?? stored;
+  for (const fields of judge.onRemoval)
+    sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), {
+      finder,
+      foundAt: leftAt ?? sweep.coveredUntil,
+    });
 }

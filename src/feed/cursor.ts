@@ -7,6 +7,14 @@ export interface Place {
   at: number;
 }
 
+/** Where reading begins, and whether events may have been skipped to get there. */
+export interface Start {
+  after: number;
+  truncated: boolean;
+  /** For a whole cursor: the time up to which its holder has seen everything. */
+  at?: number;
+}
+
 export const CURSOR_KEY_BYTES = 16;
 
 const CURSOR = /^w1\.([\w-]{8})\.([\w-]{22})$/;

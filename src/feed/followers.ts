@@ -2,9 +2,9 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { expiry, type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
+import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { Feed, ReadPage } from "./feed.ts";
-import type { Start } from "./history.ts";
 import type { Inquiry } from "./inquiry.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";

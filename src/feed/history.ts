@@ -3,17 +3,9 @@ import type { Clock } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf } from "./cursor.ts";
+import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf, type Start } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-
-/** Where reading begins, and whether events may have been skipped to get there. */
-export interface Start {
-  after: number;
-  truncated: boolean;
-  /** For a whole cursor: the time up to which its holder has seen everything. */
-  at?: number;
-}
 
 function statements(store: Store) {
   return {

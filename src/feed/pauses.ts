@@ -9,7 +9,7 @@ import { type Clock, DAY } from "../runtime/clock.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { Start } from "./history.ts";
+import type { Start } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 
 /** How long readers have to fetch what a pause kept beyond the retention. */

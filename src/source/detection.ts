@@ -1,11 +1,10 @@
 import type { Awaitable, Row } from "./guarded.ts";
-import type { Table } from "./table.ts";
+import type { Cursor, Table } from "./table.ts";
+
+export type { Cursor };
 
 /** The values of a row's key columns as exact text, in the order that the key lists them. */
 export type RowKey = string[];
-
-/** A value of the cursor column: an id or a time. A Date comes back as ISO 8601 text. */
-export type Cursor = string | number;
 
 /** Rows in any order, at once or in pages. A reader that cannot finish must throw, never end early. */
 export type Rows = Awaitable<Row[]> | AsyncIterable<Row[]>;

@@ -1,5 +1,7 @@
-import type { Cursor } from "./detection.ts";
 import type { Row } from "./guarded.ts";
+
+/** A value of the cursor column: an id or a time. A Date comes back as ISO 8601 text. */
+export type Cursor = string | number;
 
 /** A place in the order of a table's key or cursor. Only the table that made it can read it, or compare two. */
 export type Position = string;
