@@ -10,7 +10,7 @@ import { type Instance, openInstance, type Setup } from "./instance.ts";
 import { ListChanges } from "./mcp/listen.ts";
 import { SECOND } from "./runtime/clock.ts";
 import { within } from "./runtime/deadline.ts";
-import { UsageError } from "./runtime/errors.ts";
+import { messageOf, UsageError } from "./runtime/errors.ts";
 import { dataDirInUse, tryLockDataDir, type Unlock } from "./store/lock.ts";
 
 const TRY_LOCK_MS = 100;
@@ -18,10 +18,10 @@ const TRY_LOCK_MS = 100;
 const DRAIN_MS = 30 * SECOND;
 
 export class Server {
-  /** Undefined until the lock is ours. */
+  /** Undefined until the lock is ours, and while a swap that failed cannot open the store again. */
   instance: Instance | undefined;
-  /** Resolves when the lock is ours, and rejects when the wait for it is over. */
-  readonly locked: Promise<void>;
+  /** Resolves when there is an instance, and rejects when the wait for one is over. */
+  #opened = Promise.resolve();
   readonly #listChanges = new ListChanges((id) => this.instance?.core.findCaller(id));
   readonly #requests = Object.assign(new EventEmitter(), { count: 0 });
   #unlock: Unlock | undefined;
@@ -33,11 +33,9 @@ export class Server {
     public setup: Setup,
     waitForLockMs: number,
   ) {
-    const isOurs = this.#tryOpen();
-    if (!isOurs && waitForLockMs === 0) throw dataDirInUse(setup.settings.dataDir);
-    this.locked = isOurs ? Promise.resolve() : this.#awaitLock(waitForLockMs);
-    // Whoever calls start() or emit() is told.
-    this.locked.catch(() => {});
+    if (this.#tryOpen()) return;
+    if (waitForLockMs === 0) throw dataDirInUse(setup.settings.dataDir);
+    this.#waitFor(this.#awaitLock(waitForLockMs));
   }
 
   async fetch(request: Request): Promise<Response> {
@@ -57,7 +55,7 @@ export class Server {
 
   /** The instance, once the lock is ours. */
   async ready(): Promise<Instance> {
-    if (!this.instance) await this.locked;
+    if (!this.instance) await this.#opened;
     this.refuseIfStopped();
     return this.instance as Instance;
   }
@@ -87,6 +85,12 @@ export class Server {
 
   refuseIfStopped(): void {
     if (this.#stopped) throw new UsageError("This Wakeline has been stopped. Create a new one.");
+  }
+
+  #waitFor(opening: Promise<void>): void {
+    this.#opened = opening;
+    // Whoever calls start() or emit() is told.
+    opening.catch(() => {});
   }
 
   #tryOpen(): boolean {
@@ -122,15 +126,11 @@ export class Server {
     if (this.#requests.count > 0) await within(DRAIN_MS, once(this.#requests, "idle"));
     const wasReady = old.lifecycle.isReady;
     await old.close();
-
-    const open = (setup: Setup): void => {
-      this.instance = openInstance(setup, this.#listChanges);
-      this.#started = this.instance.lifecycle.start({ wasReady });
-    };
+    this.instance = undefined;
     try {
-      open(next);
+      this.#resume(next, wasReady);
     } catch (error) {
-      open(this.setup);
+      this.#waitFor(this.#fallBack(wasReady));
       throw error;
     }
     const { source } = this.setup;
@@ -138,6 +138,24 @@ export class Server {
     this.#listChanges.announce();
     // Requests need not wait for this. A module may hand out the same source again.
     if (source !== next.source) Promise.resolve(source.close?.()).catch(() => {});
+  }
+
+  #resume(setup: Setup, wasReady: boolean): void {
+    this.instance = openInstance(setup, this.#listChanges);
+    this.#started = this.instance.lifecycle.start({ wasReady });
+  }
+
+  /** Opening writes to the store, so a full disk or another process's lock keeps the old config out as well. */
+  async #fallBack(wasReady: boolean): Promise<void> {
+    for (;;) {
+      try {
+        return this.#resume(this.setup, wasReady);
+      } catch (error) {
+        this.setup.logger.error({ error: messageOf(error) }, "cannot open the store; trying again");
+      }
+      await sleep(SECOND);
+      this.refuseIfStopped();
+    }
   }
 
   async #stop(): Promise<void> {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import Database from "better-sqlite3";
 import { mcpClient, officialClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
 import { sample } from "../support/sample.ts";
@@ -140,4 +141,18 @@ test("a tool call that is under way finishes, and a module's edited code is said
   writeFileSync(join(folder, "go"), "");
   assert.deepEqual(await calling, [{ done: true }]);
   assert.match((await reloading).stdout, /the code of source.path, which takes a restart/);
+});
+
+test("a reload that meets a store which cannot be written goes on under the old config once it can", async (t) => {
+  const { folder, server, ada, receiver, open } = await serving(t);
+  await ada.subscribe(CREATED, receiver.delivery());
+  const lock = new Database(join(folder, "data", "wakeline.db")).exec("BEGIN IMMEDIATE");
+  assert.match((await server.cli("reload")).stderr, /locked.*Nothing was changed/s);
+  open(1, "Meanwhile");
+  lock.close();
+
+  assert.equal((await receiver.waitForEvents(1))[0].data.title, "Meanwhile");
+  assert.ok((await ada.eventNames()).includes(CREATED));
+  assert.equal((await server.cli("reload")).stdout, "Reloaded.\n");
+  assert.equal(await server.stop(), 0);
 });
