@@ -30,6 +30,13 @@ function statements(store: Store) {
     close: store.prepare((db, p: Params<Group>) =>
       db.deleteFrom("folds").where("name", "=", p.name).where("groupKey", "=", p.groupKey),
     ),
+    dropPending: store.prepare((db, p: Params<{ name: string }>) =>
+      db
+        .updateTable("folds")
+        .set({ pending: null })
+        .where("name", "=", p.name)
+        .where("pending", "is not", null),
+    ),
     ended: store.prepare((db, p: Params<{ now: number; horizon: number }>) =>
       db
         .selectFrom("folds")
@@ -64,6 +71,12 @@ export class Coalescer {
     if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(group, event);
     this.parts.log.append(event);
     this.#open(group, kind.coalesce.seconds);
+  }
+
+  /** Inside a transaction: drops the events that wait for the end of a window, and returns how many. */
+  discard(name: string): number {
+    this.#rows.dropOpen(name);
+    return this.#sql.dropPending.run({ name }).changes;
   }
 
   start(): void {

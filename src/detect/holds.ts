@@ -12,7 +12,7 @@
 import { sql } from "kysely";
 import type { NewEvent } from "../feed/event.ts";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
+import { messageOf, UsageError } from "../runtime/errors.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
@@ -158,12 +158,22 @@ export class Holds {
    * server puts them into the log within a second, and a stopped one when it starts.
    */
   release(name: string): number {
-    return this.#resolve(name, "released");
+    if (!this.parts.catalog.events.has(name) && this.#sql.batches.get({ name, state: "held" }))
+      throw new UsageError(`${name} is not in the config. Put it back to send its events, or discard them.`);
+    return this.#resolve(() => this.#moveOn(name, "held", "released"));
   }
 
-  /** Drops what is held of an event type, and returns how many events that is. It takes effect as `release` does. */
+  /**
+   * Drops the events of a type that are on their way to the log: held, released and not yet there, or folded.
+   * Returns how many. It works from any process.
+   */
   discard(name: string): number {
-    return this.#resolve(name, "discarded");
+    return this.#resolve(
+      () =>
+        this.#moveOn(name, "held", "discarded") +
+        this.#moveOn(name, "released", "discarded") +
+        this.parts.coalescer.discard(name),
+    );
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
@@ -265,14 +275,17 @@ export class Holds {
     );
   }
 
-  #resolve(name: string, state: State): number {
-    const count = this.parts.store.transaction(() => {
-      const batches = this.#sql.batches.all({ name, state: "held" });
-      for (const { id } of batches) this.#sql.setState.run({ id, state });
-      return total(batches);
-    });
+  #resolve(change: () => number): number {
+    const count = this.parts.store.transaction(change);
     this.#empty();
     return count;
+  }
+
+  /** Gives a type's batches another state, and returns how many events they hold. */
+  #moveOn(name: string, from: State, state: State): number {
+    const batches = this.#sql.batches.all({ name, state: from });
+    for (const { id } of batches) this.#sql.setState.run({ id, state });
+    return total(batches);
   }
 
   #empty(): void {
@@ -291,6 +304,11 @@ export class Holds {
     for (let batch = this.#sql.nextToEmpty.get(); batch && room > 0; batch = this.#sql.nextToEmpty.get()) {
       const { id, name, state, count } = batch;
       const kind = state === "released" ? catalog.events.get(name) : undefined;
+      // Its type has left the config since the release. Only a discard drops events.
+      if (state === "released" && !kind) {
+        this.#hold(batch);
+        continue;
+      }
       const events = this.#sql.events.all({ batchId: id, limit: room });
       for (const held of events) {
         this.#sql.removeEvent.run({ id: held.id });
@@ -299,7 +317,7 @@ export class Holds {
       if (events.length < room) {
         this.#sql.removeBatch.run({ id });
         if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));
-      }
+      } else if (kind) this.#sql.setCount.run({ id, count: count - events.length });
       room -= events.length;
     }
     if (room === 0) store.afterCommit(() => setImmediate(() => this.#empty()));

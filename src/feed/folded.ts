@@ -22,6 +22,9 @@ function statements(store: Store) {
         .where("name", "=", p.name)
         .where("groupKey", "=", p.groupKey),
     ),
+    dropOpen: store.prepare((db, p: Params<{ name: string }>) =>
+      db.deleteFrom("foldedRows").where("seq", "=", OPEN).where("name", "=", p.name),
+    ),
     before: store.prepare((db, p: Params<{ seq: number; before: number }>) =>
       db
         .selectFrom("foldedRows")
@@ -50,6 +53,11 @@ export class FoldedRows {
   /** Inside a transaction: gives a window's changes to the event that was recorded at its end. */
   close(group: Group, seq: number): void {
     this.#sql.close.run({ ...group, seq });
+  }
+
+  /** Inside a transaction: forgets the changes in a type's open windows. */
+  dropOpen(name: string): void {
+    this.#sql.dropOpen.run({ name });
   }
 
   /** The event as each of its other rows would have made it, newest first, in pages. */

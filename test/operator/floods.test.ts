@@ -165,3 +165,56 @@ test("the same commands release and discard a burst that was held", async (t) =>
   assert.deepEqual([polled.truncated, (await ada.poll(name, polled.cursor)).truncated], [true, false]);
   assert.equal(desk.receiver.events().length, 3);
 });
+
+test("a discard also drops what waits in a coalescing window", async (t) => {
+  const desk = await openDesk(t);
+  const name = "ticket.found";
+  await desk.restart(() =>
+    Object.assign(desk.host.source.events[name], { coalesce: { by: [], seconds: 60 } }),
+  );
+  const ada = desk.as("ada");
+  await desk.subscribe(ada, { name });
+  await desk.detect();
+  await desk.outcomes(1);
+  await desk.detect();
+  assert.match(await command(desk, discard, name), /Dropped 1 held event/);
+  await desk.clock.advance(60 * SECOND);
+  assert.deepEqual(
+    [desk.query("SELECT seq FROM events"), desk.query("SELECT * FROM foldedRows")],
+    [[{ seq: 1 }], []],
+  );
+  await until(() => desk.receiver.controls("gap").length === 1);
+});
+
+async function holdThree(t) {
+  const desk = await openDesk(t);
+  await desk.restart(() => Object.assign(desk.host.source.events["ticket.found"], { holdOver: 2 }));
+  desk.host.unswept.push(...["1", "2", "3"].map((id) => ({ id, team: "red" })));
+  await desk.wakeline.sweep();
+  return desk;
+}
+
+test("a discard also drops what was released and has yet to reach the log", async (t) => {
+  const desk = await holdThree(t);
+  const [, said] = await command(
+    desk,
+    (core, name) => [release(core, name), discard(core, name)],
+    "ticket.found",
+  );
+  assert.match(said, /Dropped 3 held events/);
+  assert.deepEqual([desk.query("SELECT * FROM events"), desk.query("SELECT * FROM heldEvents")], [[], []]);
+});
+
+test("held events outlast their type's absence from the config, also if they were released just before", async (t) => {
+  const desk = await holdThree(t);
+  const { events } = desk.host.source;
+  const [name, type] = ["ticket.found", events["ticket.found"]];
+  await desk.restart(async () => {
+    await command(desk, release, name);
+    delete events[name];
+  });
+  await assert.rejects(command(desk, release, name), /is not in the config/);
+  await desk.restart(() => Object.assign(events, { [name]: type }));
+  assert.match(await command(desk, release, name), /Released 3 held events/);
+  assert.equal(desk.query("SELECT * FROM events").length, 3);
+});
