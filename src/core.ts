@@ -50,37 +50,43 @@ export type Core = ReturnType<typeof createCore>;
  * use it to look at the store beside a running server.
  */
 export function createCore(surroundings: Surroundings) {
-  const outside = { ...surroundings, clock: monotonic(surroundings.clock) };
-  const { settings, store, source, catalog, clock, logger } = outside;
+  const { settings, store, source, catalog, resolver, logger } = surroundings;
+  const { sweepSeconds, limits } = settings;
+  const clock = monotonic(surroundings.clock);
+  const retentionMs = settings.retentionDays * DAY;
+  const connectionsUrl = `${settings.publicUrl}/connections`;
 
+  // An event is found and recorded.
   const log = new EventLog(store, clock);
   const pauses = new Pauses({ store, log, clock });
-  const moves = new Moves(outside);
-  const detection = createDetection({ ...outside, log, moves, sweepSeconds: settings.sweepSeconds });
+  const history = new History({ store, log, pauses, clock, retentionMs });
+  const moves = new Moves({ store, catalog, clock });
+  const { keyedSince, ...detection } = createDetection({
+    store,
+    source,
+    catalog,
+    log,
+    moves,
+    clock,
+    logger,
+    sweepSeconds,
+  });
 
+  // Someone asks for it.
   const connections = new Connections(store, clock);
-  const toolCalls = new ToolCalls(store, clock);
-  const admission = new Admission(clock);
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
+  const admission = new Admission(clock);
+  const watchList = new WatchList({ store, clock, connectionsUrl });
+  const api = source.api && new ApiClient(source.api, clock);
+  const cipher = new TokenCipher(settings.dataDir);
+  const accounts = new Accounts({ store, api, cipher, clock, logger, linkUrl: connectionsUrl });
 
-  const retentionMs = settings.retentionDays * DAY;
-  const history = new History({ ...outside, log, pauses, retentionMs });
-  const access = new Access({ ...outside, log, moves });
+  // The host says whether they may see it.
+  const access = new Access({ source, log, moves, clock, logger });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
   const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
   const foldedRows = new FoldedRows(store);
-  const api = source.api && new ApiClient(source.api, clock);
-  const connectionsUrl = `${settings.publicUrl}/connections`;
-  const cipher = new TokenCipher(settings.dataDir);
-  const accounts = new Accounts({
-    store,
-    api,
-    cipher,
-    clock,
-    logger,
-    linkUrl: connectionsUrl,
-  });
   const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
   const rule = new AccessRule({
     catalog,
@@ -90,27 +96,41 @@ export function createCore(surroundings: Surroundings) {
     audiences,
     foldedRows,
     apiCheck,
-    keyedSince: detection.keyedSince,
+    keyedSince,
   });
   const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
-  const watchList = new WatchList({ store, clock, connectionsUrl });
-  const reading = {
-    ...outside,
+
+  // It is delivered.
+  const maxPerConnection = limits.streamsPerConnection;
+  const followers = new Followers({
+    feed,
     log,
-    pauses,
-    history,
     access,
-    members,
-    readers,
-    audiences,
+    pauses,
+    clock,
+    watchList,
+    findCaller,
+    maxPerConnection,
+  });
+  const webhooks = createWebhooks({
+    settings,
+    store,
+    source,
+    catalog,
+    log,
+    history,
+    pauses,
+    access,
     feed,
     watchList,
     findCaller,
-  };
-  const followers = new Followers({ ...reading, maxPerConnection: settings.limits.streamsPerConnection });
+    clock,
+    resolver,
+    logger,
+  });
 
-  const webhooks = createWebhooks(reading);
-
+  // The woken agent reads and acts.
+  const toolCalls = new ToolCalls(store, clock);
   const upstream = source.upstream && new Upstream(source.upstream, clock);
   const upstreamTools = upstream && new UpstreamTools({ upstream, logins: accounts, catalog, clock, logger });
   const toolbox = new Toolbox({
@@ -123,7 +143,13 @@ export function createCore(surroundings: Surroundings) {
     toolCalls,
     logger,
   });
-  const acting = { api, upstream, accounts, toolbox };
 
-  return { ...reading, ...acting, ...detection, ...webhooks, connections, toolCalls, admission, followers };
+  return {
+    ...surroundings,
+    ...{ clock, log, pauses, history, ...detection },
+    ...{ connections, findCaller, admission, watchList, api, accounts },
+    ...{ access, members, readers, audiences, feed },
+    ...{ followers, ...webhooks },
+    ...{ toolCalls, upstream, toolbox },
+  };
 }

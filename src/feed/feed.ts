@@ -38,7 +38,7 @@ interface Parts {
   rule: AccessRule;
 }
 
-/** The one door to the log. Poll, stream and webhook all pass through `admit`, which applies `rule.ts`. */
+/** The one way out of the log. Poll, stream and webhook all pass through `admit`, which applies `rule.ts`. */
 export class Feed {
   constructor(private readonly parts: Parts) {}
 

@@ -2,7 +2,7 @@ import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { CONNECT_TIMEOUT, type Purpose, STATEMENT_TIMEOUT } from "./driver.ts";
 
-const LANES = { access: "access", locate: "access", sweep: "sweep", tool: "tool" } as const;
+const GROUPS = { access: "access", locate: "access", sweep: "sweep", tool: "tool" } as const;
 const CONNECTIONS = { access: 4, sweep: 3, tool: 2 };
 /** The server gives up on a query by itself. This is for a connection that has gone silent. */
 const SILENCE_MS = STATEMENT_TIMEOUT + CONNECT_TIMEOUT;
@@ -49,11 +49,11 @@ export class Pools<Pool extends { end(): Promise<void> }> {
 
   /** Runs `work` with a pool. Closing, or a long silence, rejects it and tells it through `closed` to hang up. */
   use<Answer>(purpose: Purpose, work: (pool: Pool, closed: AbortSignal) => Promise<Answer>): Promise<Answer> {
-    const lane = LANES[purpose];
-    const pool = this.#pools.get(lane) ?? this.open(CONNECTIONS[lane]);
-    this.#pools.set(lane, pool);
+    const group = GROUPS[purpose];
+    const pool = this.#pools.get(group) ?? this.open(CONNECTIONS[group]);
+    this.#pools.set(group, pool);
     // A certificate's file that is missing now may be there next time.
-    pool.catch(() => this.#pools.delete(lane));
+    pool.catch(() => this.#pools.delete(group));
     const run = new AbortController();
     this.#running.add(run);
     const giveUp = () =>
