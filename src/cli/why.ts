@@ -1,9 +1,10 @@
+import Database from "better-sqlite3";
 import { type Command, Option } from "commander";
-import { type Question, why } from "../operator/why/why.ts";
+import { type Diagnosis, type Question, why, whyUnopened } from "../operator/why/why.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
 import { COLOURS, printSection } from "./findings.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
+import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./options.ts";
 import { inert, paint, print, printJson } from "./output.ts";
 
 type WhyOptions = ConfigOptions & Question & { json?: true };
@@ -24,13 +25,22 @@ export function whyCommand(): Command {
 async function run(options: WhyOptions): Promise<void> {
   if (options.subject === undefined && options.workspace === undefined)
     throw new UsageError("Say whom it is about: --subject ID, or --workspace.");
-  const diagnosis = await withCore(options, (core) => {
-    // This config may be an edit that the server does not run, so nothing that it says may be stored.
-    core.store.db.pragma("query_only = ON");
-    return why(core, options, isServing(core.settings.dataDir));
-  });
+  const diagnosis = await diagnose(options);
   if (options.json) return printJson(diagnosis);
   for (const section of diagnosis.sections) printSection(section);
   const { status, text } = diagnosis.verdict;
   print(paint(COLOURS[status], inert(text)));
+}
+
+async function diagnose(options: WhyOptions): Promise<Diagnosis> {
+  try {
+    return await withCore(options, (core) => {
+      // This config may be an edit that the server does not run, so nothing that it says may be stored.
+      core.store.db.pragma("query_only = ON");
+      return why(core, options, isServing(core.settings.dataDir));
+    });
+  } catch (error) {
+    const isStoreError = error instanceof UsageError && error.cause instanceof Database.SqliteError;
+    return (isStoreError && whyUnopened(dataDirOf(options), options)) || Promise.reject(error);
+  }
 }

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { createSqlSource } from "../../src/index.ts";
 import { discard, pause } from "../../src/operator/floods.ts";
 import { DAY, SECOND } from "../../src/runtime/clock.ts";
+import { openApiDesk } from "../support/app-api.ts";
 import { createDeskDatabase, deskSource, openSqlDesk } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 import { beside } from "./rig.ts";
@@ -124,7 +125,7 @@ const STOPS = [
   [
     "is being retried",
     "acknowledged",
-    /Not yet: HTTP 500. The next attempt is in/,
+    /Last answer: HTTP 500. The next attempt is in/,
     (desk) => Object.assign(desk.receiver, { respond: () => 500 }) && desk.change(ticket(2)),
   ],
   [
@@ -197,6 +198,33 @@ test("only an item's latest event decides, and a key may have several columns", 
     assert.match(trace.verdict.text, /It arrived/);
     assert.match(textOf(trace), /hint acknowledged: It was given up: HTTP 410/);
   }
+  await desk.wakeline.stop();
+  assert.equal((await desk.trace("1,2")).broken.step, "server", "it may have changed again since");
   await assert.rejects(desk.trace(2), /The key of byTeam is team,id/);
   await assert.rejects(ask(desk, { key: "2" }), /A key needs its event/);
+});
+
+test("where the app decides, a missing or dead token is the cause, and never read as a no or as quiet", async (t) => {
+  const app = await openApiDesk(t);
+  const source = createSqlSource(app.config);
+  t.after(() => source.close());
+  const desk = Object.assign(app, { options: app, host: { source }, query: app.stored });
+  const about = (key?) => ask(desk, { subject: "2", event: "created", key });
+  await desk.wakeline.sweep();
+  await desk.as("2").poll("created");
+  await until(() => desk.query("SELECT 1 FROM watches").length);
+  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Of Ada', 0), (2, 2, 2, 'Of Bob', 0)");
+  await until(() => desk.query("SELECT 1 FROM audiences WHERE NOT isOpen").length === 2);
+  assert.match(textOf(await about()), /ok account.*\bok recorded: 1 event for them/s);
+  assert.match((await about("1")).verdict.text, /Not allowed.* the app refuses them get_ticket/);
+  assert.equal((await about("2")).broken, null);
+
+  for (const [lose, words] of [
+    [() => desk.app.tokens.clear(), /no longer accepts/],
+    [() => desk.beside(({ accounts }) => accounts.unlink("2")), /No token/],
+  ]) {
+    lose();
+    for (const { broken } of [await about(), await about("2")]) assert.match(broken.text, words);
+    assert.match(textOf(await about()), /not known yet whether they may see 2 events/);
+  }
 });

@@ -3,7 +3,6 @@ import type { Core } from "../../core.ts";
 import { argumentsFrom } from "../../feed/api-check.ts";
 import type { Answer } from "../../feed/audiences.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { API_PAGE } from "../../feed/feed.ts";
 import { type Inquiry, type Member, type Needs, recordedNeeds } from "../../feed/inquiry.ts";
 import { belongsTo } from "../../feed/members.ts";
 import { NotLinked, Unanswered } from "../../feed/refusal.ts";
@@ -20,13 +19,21 @@ import { prepareRecords } from "./records.ts";
 const PATIENCE_MS = 5 * SECOND;
 /** How many of a type's events are looked at, and how many of the person's own are read whole. */
 const RECENT = { events: 10_000, theirs: 1000, characters: 4_000_000 };
+/** How many events of a type the app's API is asked about. */
+const APP_REQUESTS = 6;
 
 /** An event type's recent past, as one person's recorded answers tell it. Each list is newest first. */
 export interface Past {
   /** The events that they could see when recorded. Those with no answer yet are among them if they can now. */
   theirs: LoggedEvent[];
-  /** Those that the host or the app said no to. They have no payload here. */
+  /** Those that may be theirs, but have no answer yet, and got none now. */
+  unasked: LoggedEvent[];
+  /** All whose scope they held. These have no payload. */
+  inScope: LoggedEvent[];
+  /** Those that the host or the app said no to. These have no payload. */
   withheld: LoggedEvent[];
+  /** Whether it reaches back to when they began to watch, or to the start of the log. */
+  isWhole: boolean;
 }
 
 /** What `why` may know of one person, or of workspace keys: the store's records, and the host's answers. */
@@ -101,27 +108,41 @@ export class Evidence {
   async pastOf(kind: EventKind): Promise<Past> {
     const { name } = kind;
     const answerThen = this.answerThen(name);
-    const past: Past = { theirs: [], withheld: [] };
-    const unsure: LoggedEvent[] = [];
+    const answered = this.records.newestEvents
+      .all({ name, through: this.head, limit: RECENT.events })
+      .map((row) => ({ ...row, scope: JSON.parse(row.scope), data: {} }))
+      .map((event) => ({ event, answer: answerThen(event) }))
+      .filter(({ answer }) => answer !== undefined);
+    const withAnswer = (...wanted: Answer[]): LoggedEvent[] =>
+      answered.filter(({ answer }) => wanted.includes(answer as Answer)).map(({ event }) => event);
+
+    // Where the app decides, "late" says only that the scope was held.
+    const sure = this.#withPayloads(kind.confirmedBy ? withAnswer("yes") : withAnswer("yes", "late"));
+    const unsure = this.#withPayloads(kind.confirmedBy ? withAnswer("open", "late") : withAnswer("open"));
+    const asked = kind.confirmedBy ? unsure.slice(0, APP_REQUESTS) : unsure;
+    const confirmed = await (kind.confirmedBy
+      ? this.visibleNow(kind, asked)
+      : this.keepHeld(asked, (event) => recordedNeeds(kind, event)));
+    return {
+      theirs: [...sure, ...(confirmed ?? [])].sort((a, b) => b.seq - a.seq),
+      unasked: confirmed ? unsure.slice(asked.length) : unsure,
+      inScope: withAnswer("yes", "late"),
+      withheld: withAnswer("no"),
+      isWhole: answered.length < RECENT.events,
+    };
+  }
+
+  /** The first of these events, as many as there is room for. */
+  #withPayloads(bare: LoggedEvent[]): LoggedEvent[] {
+    const events: LoggedEvent[] = [];
     let characters = 0;
-    for (const row of this.records.newestEvents.all({ name, through: this.head, limit: RECENT.events })) {
-      const bare = { ...row, scope: JSON.parse(row.scope), data: {} };
-      const answer = answerThen(bare);
-      if (answer === undefined) break;
-      if (answer === "no") past.withheld.push(bare);
-      const hasRoom = past.theirs.length + unsure.length < RECENT.theirs && characters < RECENT.characters;
-      const event = answer !== "no" && hasRoom && this.core.log.get(row.seq);
-      if (!event) continue;
+    for (const { seq } of bare.slice(0, RECENT.theirs)) {
+      const event = this.core.log.get(seq);
+      if (!event || characters > RECENT.characters) break;
       characters += JSON.stringify(event.data).length;
-      // Where the app decides, "late" says only that the scope was held.
-      const isSure = answer === "yes" || (answer === "late" && !kind.confirmedBy);
-      (isSure ? past.theirs : unsure).push(event);
+      events.push(event);
     }
-    const confirmed = kind.confirmedBy
-      ? await this.visibleNow(kind, unsure.slice(0, API_PAGE))
-      : await this.keepHeld(unsure, (event) => recordedNeeds(kind, event));
-    past.theirs = [...past.theirs, ...(confirmed ?? [])].sort((a, b) => b.seq - a.seq);
-    return past;
+    return events;
   }
 
   async #confirmedByApp(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[]> {

@@ -76,7 +76,7 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
 function parseKey({ name, detect }: EventKind, text: string): RowKey {
   const columns = detect && detect.mode !== "custom" ? keyColumns(detect) : undefined;
   if (!detect || columns?.length === 1 || text.startsWith("evt_")) return [text];
-  const key = listIn(text) ?? (columns ? text.split(",") : [text]);
+  const key = listIn(text) ?? (columns ? text.split(/, ?/) : [text]);
   if (columns && key.length !== columns.length)
     throw new UsageError(
       `The key of ${name} is ${columns.join(",")}. Give a value for each, with commas between.`,

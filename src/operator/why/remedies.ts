@@ -1,3 +1,4 @@
+import type { EventKind } from "../../source/catalog.ts";
 import type { Attempt } from "./records.ts";
 
 const REMEDIES: Record<string, string> = {
@@ -28,8 +29,14 @@ export const OTHER_ARGUMENTS =
 export const REDELIVER = "/admin/deliveries can send it again.";
 
 /** Wakeline follows the app's permissions, so no remedy ever asks for those to be widened. */
-export const FOLLOWS_THE_APP =
-  "Wakeline sends only what the app lets them see. If the app does show them this, the scope's query is wrong.";
+export function followsTheApp({ scope, tool, confirmedBy }: EventKind): string {
+  const rules = [
+    scope !== "everyone" && "the scope's query",
+    confirmedBy && `the request that ${tool} makes`,
+  ];
+  const doubt = rules.filter(Boolean).join(" or ");
+  return `Wakeline sends only what the app lets them see.${doubt && ` If the app does show them this, check ${doubt}.`}`;
+}
 
 export function releaseOrDiscard(name: string): string {
   return `"wakeline release ${name}" sends them, and "wakeline discard ${name}" drops them.`;

@@ -20,7 +20,7 @@ export function serverFindings(dataDir: string, isServing: boolean, configFile?:
 }
 
 /** The store cannot record that it is full, so the file system is asked. */
-function diskFindings(dataDir: string): Finding[] {
+export function diskFindings(dataDir: string): Finding[] {
   const { bsize, blocks, bfree, bavail } = statfsSync(dataDir);
   // Root may also use the reserved blocks. Some network file systems report no size at all.
   const free = bsize * (process.getuid?.() === 0 ? bfree : bavail);

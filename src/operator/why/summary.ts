@@ -1,228 +1,110 @@
-// What one current watch has had, is owed, and has missed. Only the person's own events are counted: those that
-// the recorded answers say they could see. Another team's can make nothing here a fault.
-import type { LoggedEvent } from "../../feed/event.ts";
-import { type Needs, recordedNeeds } from "../../feed/inquiry.ts";
-import { hangsOnRow } from "../../feed/visibility.ts";
-import { matches, namedIds, type Watch } from "../../feed/watch.ts";
+// The summary: for each event type that they watch, what stands in its way, and how each of their watches is doing.
 import type { EventKind } from "../../source/catalog.ts";
-import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
-import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
-import type { Evidence, Past } from "./evidence.ts";
-import {
-  ASK_AGAIN,
-  answerOf,
-  FOLLOWS_THE_APP,
-  OTHER_ARGUMENTS,
-  remedyAfter,
-  SUBSCRIBE_AGAIN,
-} from "./remedies.ts";
-import { isUnfetched, type WatchRecord } from "./watches.ts";
+import { type Finding, hint, ok, problemsIn, type Section } from "../finding.ts";
+import { watchFindings } from "./current-watch.ts";
+import { flowFindings, heldFindings, refusalOf, rowFindings } from "./event-type.ts";
+import type { Evidence } from "./evidence.ts";
+import { type Asked, causeIn, findingsIn, type Report, softened } from "./report.ts";
+import { endFinding, isLeftBehind, titleOf, verificationFindings, type WatchRecord } from "./watches.ts";
 
-const SHOWN_ATTEMPTS = 5;
-const SHOWN_SCOPES = 3;
-/** Each withheld event that might have been theirs is read, to see whether the watch asked for it. */
-const WITHHELD_READ = 200;
+export async function summarize(asked: Asked, kinds: EventKind[]): Promise<Report> {
+  const { evidence, watches } = asked;
+  const sections: Section[] = [];
+  for (const kind of kinds) sections.push(...(await typeSections(asked, kind)));
+  const unconfigured = watches.filter(({ name }) => !evidence.core.catalog.events.has(name));
+  sections.push(...endSections(asked, unconfigured));
+  return (context) => {
+    const all = [context, ...sections];
+    return { sections: all, verdict: causeIn(all) ?? soundVerdict(findingsIn(all), watches) };
+  };
+}
 
-/** `siblings` are all of their current watches of the type, this one included. */
-export async function watchFindings(
-  evidence: Evidence,
-  past: Past,
-  record: WatchRecord,
-  siblings: WatchRecord[],
-): Promise<Finding[]> {
-  const { subject } = evidence;
-  const { watch, subscription } = record;
-  if (!watch)
-    return [
-      problem("filter", "Its arguments do not fit this config.", `Reload the config. ${SUBSCRIBE_AGAIN}`),
-    ];
-
-  const wanted = past.theirs.filter((event) => matches(watch, subject, event));
-  const others = siblings.flatMap((sibling) => sibling.watch ?? []);
-  const since = past.theirs.filter(
-    ({ seq, actor }) => seq > record.after && !(watch.skipOwn && subject !== null && actor === subject),
+/** The events that they watch or have tried to; failing that, those that they could; failing that, all. */
+export async function kindsOfInterest({ evidence, usable, watches }: Asked): Promise<EventKind[]> {
+  const all = [...evidence.core.catalog.events.values()];
+  const relevant = watches.filter((watch) => !watch.end || endFinding(evidence, watch, watches));
+  const tried = all.filter(
+    (kind) =>
+      relevant.some(({ name }) => name === kind.name) ||
+      verificationFindings(evidence, kind, usable, watches).length > 0,
   );
-  return [
-    subscription ? leaseFinding(evidence, subscription) : askedFinding(evidence, record, wanted),
-    ...(await scopeFindings(evidence, watch, past, record)),
-    since.length === 0 ? quietFinding(watch.kind) : filterFinding(evidence, watch, since, others, record),
-    ...(subscription ? webhookFindings(evidence, subscription, wanted) : []),
-  ];
+  if (tried.length > 0 || relevant.length > 0) return tried;
+  const offered = [];
+  for (const kind of all) if (!(await refusalOf(evidence, kind, usable))) offered.push(kind);
+  return offered.length > 0 ? offered : all;
 }
 
-function leaseFinding({ now }: Evidence, { createdAt, expiresAt }: SubscriptionRecord): Finding {
-  return ok(
-    "lease",
-    `It began ${when(createdAt, now)}, and runs out ${when(expiresAt, now)} unless refreshed.`,
-  );
-}
+async function typeSections(asked: Asked, kind: EventKind): Promise<Section[]> {
+  const { evidence, usable, watches } = asked;
+  const title = kind.name;
+  const own = watches.filter(({ name }) => name === kind.name);
+  const current = own.filter(({ end }) => !end);
+  const ended = endSections(asked, own);
+  const isUnused = own.length > 0 && current.every((watch) => isLeftBehind(watch, watches));
 
-/** A client keeps its own cursor, so only the time of its last request tells what it has yet to get. */
-function askedFinding({ now }: Evidence, record: WatchRecord, wanted: LoggedEvent[]): Finding {
-  const owed = wanted.filter((event) => isUnfetched(record, event)).length;
-  const text = `The client last asked ${when(record.activeAt, now)}.`;
-  if (owed === 0) return ok("asked", text);
-  return (record.isIdle ? problem : hint)(
-    "asked",
-    `${text} It is owed ${counted(owed, "event")}.`,
-    ASK_AGAIN,
-  );
-}
-
-function quietFinding({ detect }: EventKind): Finding {
-  const text = "The log holds no event for them since they began to watch.";
-  const remedy = detect
-    ? "If one was expected, ask about that item by its key."
-    : "The app must push it, through /ingest or emit().";
-  return hint("recorded", text, remedy);
-}
-
-/** A filter is the cause only if it has never let anything through, and no other watch takes what it leaves. */
-function filterFinding(
-  { subject, now }: Evidence,
-  watch: Watch,
-  since: LoggedEvent[],
-  siblings: Watch[],
-  { subscription }: WatchRecord,
-): Finding {
-  const [latest] = since as [LoggedEvent];
-  const count = since.filter((event) => matches(watch, subject, event)).length;
-  if (count === since.length)
-    return ok("recorded", `${counted(count, "event")} for them, the latest ${when(latest.recordedAt, now)}.`);
-  const text = `Its arguments match ${count} of the last ${counted(since.length, "event")} that they could see.`;
-  if (count > 0) return ok("filter", text);
-  const untaken = since.find((event) => !siblings.some((other) => matches(other, subject, event)));
-  if (!untaken) return ok("filter", `${text} Another of their watches takes those.`);
-  const missed = `${text} ${mismatchOf(watch, untaken)}`;
-  return (subscription?.lastDeliveryAt ? hint : problem)("filter", missed, OTHER_ARGUMENTS);
-}
-
-/** Why an event does not match, as a sentence. It names only the values that the watch filters by. */
-export function mismatchOf(
-  { kind, filters, addressees }: Watch,
-  { id, data, addressee }: LoggedEvent,
-): string {
-  if (addressee !== null && !addressees.has(addressee))
-    return `${id} is addressed to ${addressee}, which its "${kind.addressee?.field}" does not name.`;
-  const values = [...filters]
-    .filter(([field, wanted]) => !wanted.has(String(data[field])))
-    .map(([field]) => `${field} ${clipped(JSON.stringify(data[field] ?? null), 100)}`);
-  return values.length > 0 ? `${id} has ${values.join(" and ")}.` : `They caused ${id}, and it has skipOwn.`;
-}
-
-/** A scope is the cause only if they once held it, the host now says that they do not, and that cost them an event. */
-async function scopeFindings(
-  evidence: Evidence,
-  watch: Watch,
-  { theirs, withheld }: Past,
-  { after }: WatchRecord,
-): Promise<Finding[]> {
-  const { core, subject, now } = evidence;
-  const { kind } = watch;
-  const label = ([scope, id]: Needs[number]): string => `${scope} ${id}`;
-  // Subscribing is refused unless every id that the arguments name is held.
-  const named = namedIds(watch).map(({ need }) => need);
-  const onceHeld = new Map(
-    [...named, ...theirs.flatMap((event) => recordedNeeds(kind, event))].map((need) => [label(need), need]),
-  );
-  const held = await evidence.keepHeld([...onceHeld], ([, need]) => [need]);
-  if (!held) return [];
-  const lost = new Set(onceHeld.keys());
-  for (const [name] of held) lost.delete(name);
-
-  const labelsOf = (event: LoggedEvent): string[] => recordedNeeds(kind, event).map(label);
-  const missed = withheld
-    .filter((event) => event.seq > after && labelsOf(event).every((name) => onceHeld.has(name)))
-    .slice(0, WITHHELD_READ)
-    .flatMap(({ seq }) => core.log.get(seq) ?? [])
-    .filter((event) => matches(watch, subject, event));
-  const listed = (names: string[]): string =>
-    `${names.slice(0, SHOWN_SCOPES).join(", ")}${names.length > SHOWN_SCOPES ? " and more" : ""}`;
-
-  const costly = missed.filter((event) => labelsOf(event).some((name) => lost.has(name)));
-  if (costly[0]) {
-    const names = [...new Set(costly.flatMap(labelsOf))].filter((name) => lost.has(name));
-    const text = `They held ${listed(names)}, and no longer do. That withheld ${counted(costly.length, "event")}, the latest ${when(costly[0].recordedAt, now)}.`;
-    return [problem("scope", text, FOLLOWS_THE_APP)];
+  const refusal = await refusalOf(evidence, kind, usable);
+  if (refusal) {
+    const section = { title, findings: [refusal] };
+    return [isUnused && problemsIn(ended).length === 0 ? softened(section) : section, ...ended];
   }
-  // Where each item is a scope of its own, every deleted item is a lost one.
-  if (lost.size > 0 && !(theirs[0] && hangsOnRow(kind, theirs[0])))
-    return [hint("scope", `They held ${listed([...lost])}, and no longer do.`, FOLLOWS_THE_APP)];
-  if (!missed[0] || kind.confirmedBy) return [];
-  const text = `They could not see ${counted(missed.length, "event")} when recorded, the latest ${when(missed[0].recordedAt, now)}. They can now, which brings no history.`;
-  return [hint("scope", text)];
-}
+  const subscribing = verificationFindings(evidence, kind, usable, own);
+  const hasWebhook = watches.some(({ subscription, end }) => subscription && !end);
+  if (!hasWebhook && subscribing.length + ended.length === 0) subscribing.push(noWebhook(evidence, current));
 
-/** Whether an event has yet to have its first turn. */
-export function isQueued(
-  { queuedThrough }: Evidence,
-  subscription: SubscriptionRecord,
-  seq: number,
-): boolean {
-  const backlog: Range[] = JSON.parse(subscription.backlog);
-  return (
-    (seq > queuedThrough && seq > subscription.liveAfter) ||
-    backlog.some(({ after, through }) => seq > after && seq <= through)
-  );
-}
-
-/** `wanted` are the person's own events that it asks for, newest first. */
-function* webhookFindings(
-  evidence: Evidence,
-  subscription: SubscriptionRecord,
-  wanted: LoggedEvent[],
-): Iterable<Finding> {
-  const { core, records, now } = evidence;
-  const { id, name, createdAt: from, liveAfter, throttledUntil } = subscription;
-  const eventAt = (seq: number): string => core.log.get(seq)?.id ?? "an event that has since expired";
-  const retries = records.retries.all({ id });
-  const givenUp = records.givenUp.all({ id, from });
-  const [last, ...earlier] = records.lastPosts.all({ id, from, limit: SHOWN_ATTEMPTS });
-
-  const delivered = records.lastDelivered.get({ id });
-  if (delivered) {
-    const text = `It last got ${eventAt(delivered.seq)}, ${when(delivered.at, now)} (${answerOf(delivered)}).`;
-    yield ok("delivered", `${text} The rest is on the client's side.`);
-  }
-  // Any other end of the last attempt is among those given up, or has been made good since.
-  if (last?.outcome === "failed" || last?.outcome === "throttled") {
-    const before = earlier.length > 0 ? ` Before it: ${earlier.map(answerOf).join(", ")}.` : "";
-    const text = `The last attempt, ${when(last.at, now)}: ${answerOf(last)}.${before}`;
-    yield problem("attempts", text, remedyAfter(last));
-  } else {
-    const stuck = retries.find(({ attempts }) => attempts > 1);
-    const [failure] = stuck ? records.attemptsAt.all({ id, seq: stuck.seq }) : [];
-    if (failure) {
-      const text = `The receiver takes other events, but not ${eventAt(failure.seq)}: ${answerOf(failure)}, ${when(failure.at, now)}.`;
-      yield problem("attempts", text, remedyAfter(failure));
+  const flow = {
+    title,
+    findings: [...flowFindings(evidence, kind), ...(await heldFindings(evidence, kind))],
+  };
+  const watching: Section[] = [];
+  if (current.length > 0) {
+    const past = await evidence.pastOf(kind);
+    const from = Math.min(...current.map(({ startedAt }) => startedAt));
+    flow.findings.push(...(await rowFindings(evidence, kind, past, from)));
+    for (const watch of current) {
+      const findings = await watchFindings(evidence, past, watch, current);
+      watching.push(
+        isLeftBehind(watch, watches)
+          ? softened({ title: `${titleOf(watch)}, no longer in use`, findings })
+          : { title: titleOf(watch), findings },
+      );
     }
   }
-  if (givenUp[0]) {
-    const { seq, at, outcome } = givenUp[0];
-    const cause = outcome === "expired" ? "it expired" : answerOf(givenUp[0]);
-    const text = `Gave up on ${counted(givenUp.length, "event")}, the latest ${when(at, now)} (${eventAt(seq)}): ${cause}.`;
-    yield problem("attempts", text, remedyAfter(givenUp[0]));
-  }
+  // How a type is doing explains nothing to someone who no longer watches it.
+  const { findings } = isUnused ? softened(flow) : flow;
+  return [{ title, findings: [...subscribing, ...findings] }, ...ended, ...watching];
+}
 
-  const queued = wanted.filter(({ seq }) => isQueued(evidence, subscription, seq));
-  const owed = new Set([...retries, ...queued].map(({ seq }) => seq));
-  if (owed.size > 0) {
-    const dueAt = Math.max(queued.length > 0 ? 0 : (retries[0]?.dueAt ?? 0), throttledUntil ?? 0);
-    let next = dueAt > now ? `The next retry is ${when(dueAt, now)}.` : "They are next in line.";
-    if (core.pauses.isPaused(name)) next = "None is sent while the event is paused.";
-    yield hint("retry", `It is owed ${counted(owed.size, "event")}. ${next}`);
-  }
-
-  const [latest] = wanted;
-  if (!latest || latest.seq <= liveAfter || owed.has(latest.seq)) return;
-  const [attempt] = records.attemptsAt.all({ id, seq: latest.seq });
-  if (attempt && !["failed", "throttled", "refused"].includes(attempt.outcome)) return;
-  if (attempt?.outcome !== "refused" && latest.seq <= (core.pauses.lastDiscard(name)?.throughSeq ?? 0))
-    yield problem(
-      "discarded",
-      `${latest.id} was discarded before it was sent.`,
-      "The next event will be sent.",
+function noWebhook({ subject }: Evidence, current: WatchRecord[]): Finding {
+  if (subject === null)
+    return hint(
+      "subscribed",
+      "No webhook subscription was made. A workspace key's polls and streams are not recorded.",
     );
-  else if (attempt?.outcome === "refused" || !attempt)
-    yield hint("withheld", `${latest.id} was not sent: when its turn came, they could no longer see it.`);
+  if (current.length > 0)
+    return hint("subscribed", "They have no webhook, so events reach them only while their client asks.");
+  const text = "No webhook subscription was made, and no client has asked for this event lately.";
+  return hint("subscribed", text, "Have them ask their assistant to watch for it.");
+}
+
+function endSections({ evidence, watches }: Asked, among: WatchRecord[]): Section[] {
+  return among.flatMap((watch) => {
+    const finding = endFinding(evidence, watch, watches);
+    return finding ? { title: titleOf(watch), findings: [finding] } : [];
+  });
+}
+
+function soundVerdict(findings: Finding[], watches: WatchRecord[]): Finding {
+  const current = watches.filter(({ end }) => !end);
+  const hints = findings.filter(({ status }) => status === "hint");
+  const unwatched = hints.find(({ step }) => step === "subscribed");
+  if (unwatched && current.length === 0)
+    return { ...unwatched, text: `Nothing is broken. ${unwatched.text}` };
+  const notable = hints.find(({ step }) => ["scope", "withheld", "lease", "stopped"].includes(step));
+  if (notable) return { ...notable, text: `Nothing is broken. See ${notable.step}: ${notable.text}` };
+  if (hints.filter(({ step }) => step === "recorded").length === current.length)
+    return ok(
+      "recorded",
+      "Nothing is broken. Nothing that they may see has happened since they began to watch.",
+    );
+  return ok("all", "Nothing is broken.");
 }

@@ -14,6 +14,8 @@ import { remedyFor, SUBSCRIBE_AGAIN } from "./remedies.ts";
 
 /** A poll, stream or wait is noted once a minute at most, so its last request may be this much later. */
 const NOTED_WITHIN_MS = MINUTE;
+/** A value of its arguments that is this long may have been cut. */
+const NOTED_CHARACTERS = 80;
 const IDLE_MS = 10 * MINUTE;
 
 /** Something that a client watches or watched, in any mode. */
@@ -24,6 +26,7 @@ export interface WatchRecord {
   connectionId: string;
   /** JSON. Of a poll, stream or wait, long ones are not recorded whole, and are left out here. */
   arguments: string;
+  hasAllArguments: boolean;
   /** Undefined if its arguments do not fit the config that `why` has read. */
   watch: Watch | undefined;
   /** Of a poll, stream or wait, only its connection's start is known. */
@@ -56,7 +59,7 @@ const ENDS: Record<End["reason"], string> = {
 /** Somebody chose these ends. */
 const CHOSEN: End["reason"][] = ["unsubscribed", "stopped", "replaced", "revoked"];
 
-/** Oldest first, current or ended. */
+/** Current or ended. Webhooks come first, and each kind oldest first. */
 export function watchesOf(evidence: Evidence, usable: Connection[]): WatchRecord[] {
   const { core, records, connections } = evidence;
   const watches = connections.flatMap((connection) => {
@@ -73,7 +76,9 @@ export function watchesOf(evidence: Evidence, usable: Connection[]): WatchRecord
     const reads = listed.filter(({ mode }) => isUsable && mode !== "webhook");
     return [...webhooks, ...reads.flatMap((read) => readOf(evidence, read, connection) ?? [])];
   });
-  return watches.sort((a, b) => a.startedAt - b.startedAt);
+  return watches.sort(
+    (a, b) => Number(!a.subscription) - Number(!b.subscription) || a.startedAt - b.startedAt,
+  );
 }
 
 function webhookOf({ core }: Evidence, subscription: SubscriptionRecord, end: End | undefined): WatchRecord {
@@ -84,6 +89,7 @@ function webhookOf({ core }: Evidence, subscription: SubscriptionRecord, end: En
     title: `webhook to ${new URL(url).origin} (${id})`,
     connectionId,
     arguments: subscription.arguments,
+    hasAllArguments: true,
     watch: kind && parsed(kind, JSON.parse(subscription.arguments)),
     startedAt: createdAt,
     after: liveAfter,
@@ -104,7 +110,8 @@ function readOf(
   if (!kind || subject === null) return undefined;
   const summary: WatchSummary = JSON.parse(listed.summary);
   const whole = summary.filter(
-    ({ values, count }) => values.length === count && values.every((value) => value.length < 80),
+    ({ values, count }) =>
+      values.length === count && values.every((value) => value.length < NOTED_CHARACTERS),
   );
   const valuesOf = (field?: string): Set<string> => new Set(whole.find((one) => one.field === field)?.values);
   const filters = kind.filters
@@ -116,9 +123,10 @@ function readOf(
     : { at: askedAt, reason: "tool_removed" };
   return {
     name,
-    title: `${mode} by ${connection.label ?? connection.id}${whole.length < summary.length ? ", with more arguments than are recorded" : ""}`,
+    title: `${mode} by ${connection.label ?? connection.id}`,
     connectionId: connection.id,
     arguments: JSON.stringify(Object.fromEntries(args)),
+    hasAllArguments: whole.length === summary.length,
     watch: {
       kind,
       filters: new Map(filters),
@@ -169,8 +177,9 @@ function parsed(kind: EventKind, args: Record<string, unknown>): Watch | undefin
   }
 }
 
-export function titleOf({ name, title, arguments: args }: WatchRecord): string {
-  return `${name}${args === "{}" ? "" : ` ${clipped(args, 100)}`}, ${title}`;
+export function titleOf({ name, title, arguments: args, hasAllArguments }: WatchRecord): string {
+  const more = hasAllArguments ? "" : ", with more arguments than are recorded";
+  return `${name}${args === "{}" ? "" : ` ${clipped(args, 100)}`}, ${title}${more}`;
 }
 
 export function endInWords({ at, reason }: End, now: number): string {
@@ -234,7 +243,7 @@ export function endFinding(
   return finding(successors.length > 0 ? hint : problem);
 }
 
-/** A subscribe request that was turned down is a fault unless that connection has since made one that was not. */
+/** A subscribe request that was turned down is a fault unless a later one was not, or it is old and they watch anyway. */
 export function verificationFindings(
   { records, now }: Evidence,
   { name }: EventKind,
@@ -244,7 +253,10 @@ export function verificationFindings(
   return usable.flatMap(({ id }) => {
     const failure = records.failedVerification.get({ id, name });
     if (!failure) return [];
-    const isPast = watches.some((watch) => watch.subscription && watch.startedAt > failure.at);
+    const isPast = watches.some(
+      ({ subscription, startedAt, end }) =>
+        (subscription && startedAt > failure.at) || (!end && now - failure.at > DAY),
+    );
     const text = `${failure.origin} failed verification ${when(failure.at, now)}: ${failure.reason}.`;
     return (isPast ? hint : problem)("verified", text, `${remedyFor(failure.reason)} ${SUBSCRIBE_AGAIN}`);
   });
