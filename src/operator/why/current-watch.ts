@@ -83,7 +83,7 @@ function quietFinding({ detect }: EventKind, { isWhole }: Past, unasked: LoggedE
     );
   if (!isWhole)
     return hint("unasked", "None of the newest events is for them. Older ones were not looked at.", remedy);
-  const text = "The log holds no event for them since they began to watch.";
+  const text = "Nothing that it asks for and they may see has been recorded since they began to watch.";
   return hint("recorded", text, remedy);
 }
 

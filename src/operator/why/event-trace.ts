@@ -91,7 +91,7 @@ async function allowedFinding(evidence: Evidence, kind: EventKind, event: Logged
   const then = evidence.answerThen(kind.name)(event);
   const needs = needsInWords(kind, event).join(" and ");
   if (then === "no") {
-    const app = kind.confirmedBy && `the app's yes to ${kind.tool}`;
+    const app = kind.confirmedBy && `the app to allow ${kind.tool}`;
     const needed = [needs, app].filter(Boolean).join(" and ");
     const text = `They could not see it when it was recorded${needed && `: it needs ${needed}`}.`;
     return problem("allowed", text, followsTheApp(kind));
