@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
+import type { Rights } from "../auth/connections.ts";
 import type { Binding, Credential } from "../feed/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
@@ -22,8 +23,16 @@ import { openStore, STORE_FILE } from "../store/open.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 
-/** A row of `connections`. One from a store that is older than suspensions has no binding. */
-type Standing = { id: string; revokedAt: number | null } & Partial<Binding>;
+/** A row of `connections`. One from an older store has no binding and no `acts`. */
+type Standing = {
+  id: string;
+  revokedAt: number | null;
+  tools: string | null;
+  acts?: string;
+} & Partial<Binding>;
+
+/** What the store that is being replaced knows. A part is undefined where it cannot be read, or predates that part. */
+type Latest = ReturnType<typeof readLatest>;
 
 export interface Restored {
   /** The folder that now holds the store which was there before, if there was one. */
@@ -68,10 +77,10 @@ export function restore(dataDir: string, file: string): Restored {
     rmSync(staging, { recursive: true, force: true });
     mkdirSync(staging, { mode: 0o700 });
     const path = join(dataDir, STORE_FILE);
-    const known = rowsIn<Standing>(path, "connections");
-    const outcome = stage(file, staging, known, rowsIn(path, "accounts"));
+    const latest = readLatest(path);
+    const outcome = stage(file, staging, latest);
     // The old file must do without its WAL from here on.
-    if (known) withDatabase(path, (db) => db.pragma("wal_checkpoint(TRUNCATE)"));
+    if (latest.connections) withDatabase(path, (db) => db.pragma("wal_checkpoint(TRUNCATE)"));
     const replacedIn = keepAside(dataDir);
     renameSync(join(staging, STORE_FILE), path);
     return { replacedIn, ...outcome };
@@ -82,23 +91,25 @@ export function restore(dataDir: string, file: string): Restored {
 }
 
 /** Checks a copy of the backup, and takes out of it the ways in that have been closed since. */
-function stage(
-  file: string,
-  staging: string,
-  known: Standing[] | undefined,
-  accounts: object[] | undefined,
-): Omit<Restored, "replacedIn"> {
+function stage(file: string, staging: string, latest: Latest): Omit<Restored, "replacedIn"> {
   const copy = join(staging, STORE_FILE);
   try {
     copyFileSync(file, copy);
     openStore(staging).close();
     const outcome = withDatabase(copy, (db) => {
       if (db.pragma("quick_check", { simple: true }) !== "ok") throw new Error("the file is damaged");
-      const closed = db.transaction(closeWaysIn)(db, known);
-      // An empty store that does not know the backup's connections is a new one, and says nothing of its accounts.
-      const isSuccessor = closed.unconfirmed.length === 0 || (accounts?.length ?? 0) > 0;
-      if (accounts && isSuccessor) db.transaction(carryOverAccounts)(db, accounts);
-      return closed;
+      return db.transaction(() => {
+        // Asked first, since the steps below copy rows across.
+        const isSuccessor = sharesHistory(db, latest);
+        const closed = closeWaysIn(db, latest.connections);
+        narrowRights(db, latest);
+        endSignedOutGrants(db, latest);
+        carryOverStops(db, latest);
+        // Tokens that were unlinked since the backup must not come back. A new store says nothing of them.
+        if (latest.accounts && isSuccessor) db.exec("DELETE FROM accounts");
+        copyRows(db, "accounts", latest.accounts);
+        return closed;
+      })();
     });
     flush(copy);
     return outcome;
@@ -147,23 +158,73 @@ function carryOverBindings(db: Database.Database, known: Standing[]): void {
     for (const change of changes) update.run(change);
 }
 
-/** Tokens that were unlinked or replaced since the backup must not come back. */
-function carryOverAccounts(db: Database.Database, accounts: object[]): void {
-  db.exec("DELETE FROM accounts");
-  for (const account of accounts) {
-    const columns = Object.keys(account);
-    db.prepare(`INSERT INTO accounts (${columns}) VALUES (${columns.map((column) => `@${column}`)})`).run(
-      account,
-    );
+/** A connection keeps only the tools that it has in both stores. */
+function narrowRights(db: Database.Database, { connections = [] }: Latest): void {
+  const find = db.prepare<Standing, Standing>("SELECT * FROM connections WHERE id = @id");
+  const update = db.prepare("UPDATE connections SET tools = @tools, acts = @acts WHERE id = @id");
+  for (const now of connections) {
+    const then = find.get(now);
+    if (!then) continue;
+    const tools = common(then.tools ?? "null", now.tools ?? "null");
+    const acts = common(then.acts ?? "[]", now.acts ?? "[]");
+    update.run({ id: now.id, tools: tools === "null" ? null : tools, acts });
   }
 }
 
+/** Of two lists of tools as JSON. What is not a list stands for all of them. */
+function common(a: string, b: string): string {
+  const [first, second]: Rights[keyof Rights][] = [JSON.parse(a), JSON.parse(b)];
+  if (!Array.isArray(first)) return b;
+  return Array.isArray(second) ? JSON.stringify(first.filter((name) => second.includes(name))) : a;
+}
+
+/** One install of a client can have been signed out while its connection goes on. */
+function endSignedOutGrants(db: Database.Database, { connections, grants }: Latest): void {
+  if (!connections || !grants) return;
+  const remove = db.prepare(`
+    DELETE FROM oauthTokens
+    WHERE connectionId IN (SELECT value FROM json_each(?)) AND grantId NOT IN (SELECT value FROM json_each(?))`);
+  remove.run([connections, grants].map((rows) => JSON.stringify(rows.map(({ id }) => id))));
+}
+
+/** Only its person may start a watch again that they have stopped. A webhook's has the id of its subscription. */
+function carryOverStops(db: Database.Database, { stops }: Latest): void {
+  copyRows(db, "watches", stops);
+  db.exec(`
+    UPDATE subscriptions SET endedAt = stoppedAt, endReason = 'unsubscribed' FROM watches
+    WHERE watches.id = subscriptions.id AND stoppedAt IS NOT NULL AND endedAt IS NULL;
+    DELETE FROM outbox WHERE subscriptionId IN (SELECT id FROM watches WHERE stoppedAt IS NOT NULL)`);
+}
+
+/** Whether the old store went on from the backup, and is not a new one that was made after a loss. */
+function sharesHistory(db: Database.Database, latest: Latest): boolean {
+  return (["connections", "epochs"] as const).some((table) => {
+    const find = db.prepare(`SELECT 1 FROM ${table} WHERE id = ?`);
+    return latest[table]?.some(({ id }) => find.get(id));
+  });
+}
+
+function copyRows(db: Database.Database, table: "accounts" | "watches", rows: object[] = []): void {
+  for (const row of rows) {
+    const columns = Object.keys(row);
+    db.prepare(`REPLACE INTO ${table} (${columns}) VALUES (${columns.map((name) => `@${name}`)})`).run(row);
+  }
+}
+
+function readLatest(path: string) {
+  return {
+    connections: rowsIn<Standing>(path, "SELECT * FROM connections"),
+    epochs: rowsIn<{ id: string }>(path, "SELECT id FROM epochs"),
+    grants: rowsIn<{ id: string }>(path, "SELECT DISTINCT grantId AS id FROM oauthTokens"),
+    stops: rowsIn<object>(path, "SELECT * FROM watches WHERE stoppedAt IS NOT NULL"),
+    accounts: rowsIn<object>(path, "SELECT * FROM accounts"),
+  };
+}
+
 // The store that is being replaced may well be damaged or gone.
-function rowsIn<Row>(path: string, table: "connections" | "accounts"): Row[] | undefined {
+function rowsIn<Row>(path: string, query: string): Row[] | undefined {
   try {
-    return withDatabase(path, (db) => db.prepare<[], Row>(`SELECT * FROM ${table}`).all(), {
-      readonly: true,
-    });
+    return withDatabase(path, (db) => db.prepare<[], Row>(query).all(), { readonly: true });
   } catch {
     return undefined;
   }
