@@ -11,7 +11,7 @@ import { hint, inert, print, printJson, printTable } from "./output.ts";
 const STATES: Record<Account["state"], string> = {
   linked: "linked",
   refused: "refused by the app",
-  unreadable: "unreadable: the key has changed",
+  unreadable: "unreadable: sealed under another key",
 };
 
 export function accountsCommand(): Command {
