@@ -22,12 +22,21 @@ export async function choicesOf(
 ): Promise<Choice[]> {
   const unlimited = { ...person, tools: null, acts: "all" as const };
   const [tools, { events }] = await Promise.all([toolbox.offer(unlimited), feed.offer(unlimited)]);
-  // An event's reading tool may be one of the host's own, which we know only by name.
-  const names = new Set([...tools.map(({ name }) => name), ...events.map(({ tool }) => tool)]);
-  return Array.from(names, (name) => {
-    const { description, writes = false } = tools.find((tool) => tool.name === name) ?? {};
-    return { name, description, writes, events: events.filter(({ tool }) => tool === name) };
-  });
+  const reading = tools.filter(({ writes }) => !writes);
+  // An event's tool may be one that we know only by name, or an upstream's that counts as writing. Its events
+  // are a choice of reading all the same, so that watching never takes the right to act.
+  const names = new Set([...reading.map(({ name }) => name), ...events.map(({ tool }) => tool)]);
+  return [
+    ...Array.from(names, (name) => ({
+      name,
+      description: reading.find((tool) => tool.name === name)?.description,
+      writes: false,
+      events: events.filter(({ tool }) => tool === name),
+    })),
+    ...tools.flatMap(({ name, description, writes }) =>
+      writes ? [{ name, description, writes, events: [] }] : [],
+    ),
+  ];
 }
 
 export function isGiven({ tools, acts }: Rights, { name, writes }: Choice): boolean {

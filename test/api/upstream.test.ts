@@ -10,7 +10,9 @@ import { z } from "zod";
 import { MINUTE } from "../../src/runtime/clock.ts";
 import { callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
 import { listen } from "../support/identity.ts";
+import { registerClient } from "../support/oauth.ts";
 import { freePort } from "../support/programs.ts";
+import { startApiSite } from "../support/site.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -139,4 +141,23 @@ test("a tool that stops being read-only is closed to watchers at once, and its c
     const { isError, content } = await callTool(desk.actingAs("1"), "who");
     assert.deepEqual([isError, /outcome is unknown/.test(content[0].text), upstream.calls], [true, true, 1]);
   }
+});
+
+test("where an event's tool does not say that it is read-only, a person can watch without letting it be called", async (t) => {
+  const upstream = Object.assign(await startModern(t), { isReadOnly: false });
+  const site = await startApiSite(t, {
+    edit(source) {
+      source.upstream = { url: upstream.url, headers: { Authorization: "Bearer {token}" } };
+      Object.assign(source.events.created, { tool: "who", scope: { team: "team" } });
+    },
+  });
+  const [client, visitor] = [await registerClient(site), site.visitor()];
+  await (await visitor.open(`${site.url}/connections`)).submit("/sign-in/token", { token: TOKENS[1] });
+  const agent = site.mcp((await client.connect(visitor)).access_token);
+  assert.deepEqual((await agent.poll("created")).events, []);
+  await assert.rejects(callTool(agent, "who"), /not allowed to act/);
+
+  await client.connect(visitor, { choice: { act: "who" } });
+  assert.deepEqual((await agent.poll("created")).events, []);
+  assert.equal((await callTool(agent, "who")).isError, undefined);
 });
