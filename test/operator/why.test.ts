@@ -3,6 +3,8 @@ import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { test } from "node:test";
 import { createKey } from "../../src/auth/keys.ts";
+import { pause } from "../../src/operator/floods.ts";
+import { whyUnopened } from "../../src/operator/why/why.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { createHost, FIRST_RETRY_MS, OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
@@ -303,6 +305,29 @@ test("an event that was given up stays the cause after later ones arrive, until 
   assert.equal((await ask(desk)).broken, null);
 });
 
+test("a stream and a wait are shown beside a webhook, which is owed only her own share of a paused import", async (t) => {
+  const desk = await openDesk(t);
+  const ada = await use(desk);
+  await desk.subscribe(ada);
+  const over = new AbortController();
+  t.after(() => over.abort());
+  await ada.send("events/stream", { name: OPENED, arguments: { team: "red" } }, { signal: over.signal });
+  await ada.call("tools/call", { name: "wait_for_events", arguments: { event: FOUND, waitSeconds: 0 } });
+  await until(() => desk.query("SELECT 1 FROM watches").length === 2);
+  await beside(desk, (core) => pause(core, OPENED));
+  const push = (count, team) =>
+    Promise.all(Array.from({ length: count }, () => desk.emit(team))).then(() => answered(desk));
+  await push(30, "blue");
+  await push(2, "red");
+
+  const diagnosis = await ask(desk);
+  const titles = diagnosis.sections.map(({ title }) => title).join("\n");
+  assert.match(titles, /opened, webhook to .*opened {"team":"red"}, stream by .*found, wait by /s);
+  assert.match(textOf(diagnosis), /It is owed 2 events. None is sent/);
+  await push(1000, "red");
+  assert.match(textOf(await ask(desk)), /It is owed at least 1,000 events/);
+});
+
 test("a workspace key is asked about without a subject", async (t) => {
   const desk = await openDesk(t);
   const key = await beside(desk, ({ connections }) =>
@@ -328,6 +353,7 @@ test("a workspace key is asked about without a subject", async (t) => {
 test("a full disk comes before every other cause", async (t) => {
   const desk = await openDesk(t);
   await deliver(desk, 500);
+  assert.equal(whyUnopened(desk.options.dataDir, {}), undefined);
   const { mock } = t.mock.method(fs, "statfsSync", () => ({
     bsize: 4096,
     blocks: 1000,
@@ -340,4 +366,5 @@ test("a full disk comes before every other cause", async (t) => {
     syncBuiltinESMExports();
   });
   assert.equal((await ask(desk)).broken.step, "disk");
+  assert.equal(whyUnopened(desk.options.dataDir, {}).broken.step, "disk");
 });

@@ -44,12 +44,12 @@ export async function watchFindings(
   );
   const unasked = past.unasked.filter((event) => event.seq > record.after && matches(watch, subject, event));
   return [
-    subscription ? leaseFinding(evidence, subscription) : askedFinding(evidence, record, wanted),
+    subscription ? leaseFinding(evidence, subscription) : askedFinding(evidence, past, record, wanted),
     ...(await scopeFindings(evidence, watch, past, record)),
     since.length === 0 || (unasked.length > 0 && !since.some((event) => matches(watch, subject, event)))
       ? quietFinding(watch.kind, past, unasked)
       : filterFinding(evidence, watch, since, others, record),
-    ...(subscription ? webhookFindings(evidence, subscription, wanted) : []),
+    ...(subscription ? webhookFindings(evidence, past, subscription, wanted) : []),
   ];
 }
 
@@ -61,15 +61,16 @@ function leaseFinding({ now }: Evidence, { createdAt, expiresAt }: SubscriptionR
 }
 
 /** A client keeps its own cursor, so only the time of its last request tells what it has yet to get. */
-function askedFinding({ now }: Evidence, record: WatchRecord, wanted: LoggedEvent[]): Finding {
+function askedFinding({ now }: Evidence, past: Past, record: WatchRecord, wanted: LoggedEvent[]): Finding {
   const owed = wanted.filter((event) => isUnfetched(record, event)).length;
   const text = `The client last asked ${when(record.activeAt, now)}.`;
   if (owed === 0) return ok("asked", text);
-  return (record.isIdle ? problem : hint)(
-    "asked",
-    `${text} It is owed ${counted(owed, "event")}.`,
-    ASK_AGAIN,
-  );
+  return (record.isIdle ? problem : hint)("asked", `${text} ${owedInWords(past, owed)}`, ASK_AGAIN);
+}
+
+function owedInWords({ isWhole, hasMore, unasked }: Past, count: number): string {
+  const isExact = isWhole && !hasMore && unasked.length === 0;
+  return `It is owed ${isExact ? "" : "at least "}${counted(count, "event")}.`;
 }
 
 function quietFinding({ detect }: EventKind, { isWhole }: Past, unasked: LoggedEvent[]): Finding {
@@ -98,7 +99,10 @@ function filterFinding(
   const [latest] = since as [LoggedEvent];
   const count = since.filter((event) => matches(watch, subject, event)).length;
   if (count === since.length)
-    return ok("recorded", `${counted(count, "event")} for them, the latest ${when(latest.recordedAt, now)}.`);
+    return ok(
+      "recorded",
+      `${counted(count, "recent event")} for them, the latest ${when(latest.recordedAt, now)}.`,
+    );
   const text = `Its arguments match ${count} of the last ${counted(since.length, "event")} that they could see.`;
   if (count > 0) return ok("filter", text);
   const untaken = since.find((event) => !siblings.some((other) => matches(other, subject, event)));
@@ -193,6 +197,7 @@ export function isQueued(
 /** `wanted` are the person's own events that it asks for, newest first. */
 function* webhookFindings(
   evidence: Evidence,
+  past: Past,
   subscription: SubscriptionRecord,
   wanted: LoggedEvent[],
 ): Iterable<Finding> {
@@ -234,7 +239,7 @@ function* webhookFindings(
     const dueAt = Math.max(queued.length > 0 ? 0 : (retries[0]?.dueAt ?? 0), throttledUntil ?? 0);
     let next = dueAt > now ? `The next retry is ${when(dueAt, now)}.` : "They are next in line.";
     if (core.pauses.isPaused(name)) next = "None is sent while the event is paused.";
-    yield hint("retry", `It is owed ${counted(owed.size, "event")}. ${next}`);
+    yield hint("retry", `${owedInWords(past, owed.size)} ${next}`);
   }
 
   const [latest] = wanted;

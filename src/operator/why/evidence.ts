@@ -34,6 +34,8 @@ export interface Past {
   withheld: LoggedEvent[];
   /** Whether it reaches back to when they began to watch, or to the start of the log. */
   isWhole: boolean;
+  /** Whether they have more events than `theirs` and `unasked` hold. */
+  hasMore: boolean;
 }
 
 /** What `why` may know of one person, or of workspace keys: the store's records, and the host's answers. */
@@ -128,6 +130,7 @@ export class Evidence {
       unasked: confirmed ? unsure.slice(asked.length) : unsure,
       inScope: withAnswer("yes", "late"),
       withheld: withAnswer("no"),
+      hasMore: sure.length + unsure.length < withAnswer("open", "yes", "late").length,
       isWhole: answered.length < RECENT.events,
     };
   }
