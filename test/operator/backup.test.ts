@@ -65,7 +65,7 @@ test("a backup under steady writes is restored past a stale WAL, and no cursor s
   const { broken, suspect } = JSON.parse((await cli("why", "--subject", "1", "--json")).stdout);
   assert.deepEqual([broken, suspect.step], [null, "subscribed"]);
   await server.stop();
-  assert.match((await cli("why", "--subject", "1")).stdout, /First broken link: server/);
+  assert.match((await cli("why", "--subject", "1")).stdout, /Cause: server/);
 });
 
 test("a backup overwrites nothing, and a bad one replaces nothing", () => {
