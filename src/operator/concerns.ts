@@ -21,13 +21,17 @@ export interface Concern {
 }
 
 /** Everything that the overview's verdict rests on, gravest first. None means that all is well. */
-export async function findConcerns(core: Core, health: Health, check: CheckResult): Promise<Concern[]> {
+export async function findConcerns(
+  core: Core,
+  health: Health,
+  { check, lost }: { check: CheckResult; lost: number },
+): Promise<Concern[]> {
   const now = core.clock.now();
   const since = now - DAY;
   const concerns = [
     ...ofCheck(check),
     ...health.events().flatMap((event) => [...ofEventType(event, now)]),
-    ...ofLosses(await countRedeliverable(core.store, { since }, now), since),
+    ...ofLosses(lost, await countRedeliverable(core.store, { since }, now), since),
     ...ofBacklog(health, now),
     ...ofFailedSubscribes((await findFailedSubscribes(core, { since })).items),
     ...ofCalls(health, now),
@@ -93,12 +97,15 @@ function* ofEventType(event: EventHealth, now: number): Iterable<Concern> {
     };
 }
 
-function* ofLosses(lost: number, since: number): Iterable<Concern> {
+function* ofLosses(lost: number, redeliverable: number, since: number): Iterable<Concern> {
   if (lost > 0)
     yield {
-      status: "problem",
-      text: `${counted(lost, "lost event")} will not be tried again without you.`,
-      remedy: "Redeliver when the receiver works.",
+      status: redeliverable > 0 ? "problem" : "hint",
+      text: `${counted(lost, "lost event")} in the last 24 hours.`,
+      remedy:
+        redeliverable > 0
+          ? "They are not tried again until you redeliver them."
+          : "None can be redelivered, since the subscription has ended or the event has left the log.",
       rows: { list: "deliveries", filter: { state: "lost", since } },
     };
 }

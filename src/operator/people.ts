@@ -5,6 +5,7 @@ import { SignIns } from "../auth/sign-ins.ts";
 import type { Core } from "../core.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
+import type { Filter } from "./records.ts";
 import { type Listing, PAGE_ROWS } from "./scan.ts";
 
 /** Every way in that one user id has. */
@@ -23,16 +24,9 @@ export interface Person {
   lastUsedAt: number | null;
 }
 
-interface PeopleFilter {
-  subject?: string;
-  /** An id, or part of a name. */
-  id?: string;
-  state?: string;
-}
-
 /** In the order of their ids. `before` is how many to pass over. */
-export function findPeople({ store, clock }: Core, filter: PeopleFilter, before = 0): Listing<Person> {
-  const { subject = null, id = null, state = null } = filter;
+export function findPeople({ store, clock }: Core, filter: Filter, before = 0): Listing<Person> {
+  const { subject = null, state = null } = filter;
   const now = clock.now();
   const query = sql<Person>`
     SELECT subject, max(name) AS name, max(lastUsedAt) AS lastUsedAt,
@@ -50,8 +44,7 @@ export function findPeople({ store, clock }: Core, filter: PeopleFilter, before 
     )
     WHERE subject = coalesce(${subject}, subject)
     GROUP BY subject
-    HAVING (${id} IS NULL OR subject = ${id} OR instr(lower(max(name)), lower(${id})))
-      AND CASE ${state} WHEN 'suspended' THEN suspended WHEN 'linked' THEN accounts WHEN 'invited' THEN codes ELSE 1 END
+    HAVING CASE ${state} WHEN 'suspended' THEN suspended WHEN 'linked' THEN accounts WHEN 'invited' THEN codes ELSE 1 END
     ORDER BY CAST(subject AS INTEGER), subject LIMIT ${PAGE_ROWS + 1} OFFSET ${before}`;
   const rows = store.prepare((db) => ({ compile: () => query.compile(db) })).all();
   return { items: rows.slice(0, PAGE_ROWS), older: rows.length > PAGE_ROWS ? before + PAGE_ROWS : undefined };

@@ -231,3 +231,14 @@ test("serve is not plainly ready beside a WAL database that it cannot open", asy
   assert.match(log, /"level":"warn".*WAL database.*make that folder writable.*"msg":"ready"/);
   assert.doesNotMatch(log, /readonly database/);
 });
+
+test("a lost event that cannot be redelivered still keeps the verdict from green", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  await desk.subscribe(desk.as("ada"));
+  desk.receiver.respond = () => 413;
+  await desk.emit();
+  await desk.outcomes(1);
+  await (await open("/admin/person?subject=ada")).submit("/admin/offboard");
+  assert.match((await open("/admin")).text, /Needs a look 1 lost event.*None can be redelivered/);
+  assert.doesNotMatch((await open("/admin/deliveries?state=lost")).text, /Redeliver/);
+});

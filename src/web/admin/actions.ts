@@ -12,10 +12,9 @@ import { card, notice } from "../layout.ts";
 import { CONNECTIONS_PATH } from "../paths.ts";
 import { type Address, addressOf, filterOf, PERSON_PAGE } from "./frame.ts";
 
-/** A posted form. `from` is the page that it was on. */
 export interface Posted {
   field(name: string): string;
-  from: Address;
+  form: URLSearchParams;
   adminId: string;
 }
 
@@ -26,8 +25,6 @@ export interface Done {
 }
 
 export type Action = (posted: Posted) => Awaitable<Done>;
-
-const QUEUED = "Each is sent only if the subscriber may still see it.";
 
 /** What each form does, by the last part of its path. A UsageError is shown on the form's page. */
 export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> {
@@ -45,8 +42,9 @@ export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> 
       redeliver(core, field("subscription"), Number(field("seq")));
       return done("Queued. It is sent only if the subscriber may still see it.");
     },
-    async "redeliver-all"({ from }) {
-      return done(`Queued ${counted(await redeliverLost(core, filterOf(from)), "event")}. ${QUEUED}`);
+    async "redeliver-all"({ form }) {
+      const count = await redeliverLost(core, filterOf(form));
+      return done(`Queued ${counted(count, "event")}. Each is sent only if the subscriber may still see it.`);
     },
     test({ field }) {
       sendTest(core, field("subscription"));

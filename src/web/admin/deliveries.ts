@@ -5,7 +5,7 @@ import { counted } from "../../operator/finding.ts";
 import type { Outcome } from "../../store/migrations/004-webhooks.ts";
 import { type Content, html } from "../html.ts";
 import { badge, type Tone } from "../layout.ts";
-import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
+import { addressOf, aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
 
 type Attempt = Awaited<ReturnType<typeof findAttempts>>["items"][number];
 
@@ -70,7 +70,7 @@ export async function deliveriesPage(frame: Frame, core: Core): Promise<Content>
     lost > 0 &&
       frame.form(
         "redeliver-all",
-        {},
+        Object.fromEntries(addressOf("/admin/deliveries", filter).params),
         html`<div><button class="primary">Redeliver ${counted(lost, "lost event")}</button></div>`,
       ),
     rows,

@@ -50,8 +50,8 @@ export function formatAddress({ path, params }: Address): string {
   return params.size > 0 ? `${path}?${params}` : path;
 }
 
-/** What a list's address asks for. An empty field is no filter. */
-export function filterOf({ params }: Address): Filter {
+/** What a list's address or a form asks for. An empty field is no filter. */
+export function filterOf(params: URLSearchParams): Filter {
   const text = (name: string): string | undefined => params.get(name)?.trim() || undefined;
   const [state, subject, event, tool] = ["state", "subject", "event", "tool"].map(text);
   const id = text("id") ?? text("subscription");
@@ -62,7 +62,9 @@ function wholeNumber(text: string | undefined): number | undefined {
   return /^\d{1,15}$/.test(text ?? "") ? Number(text) : undefined;
 }
 
-export const code = (text: string): Html => html`<code>${text}</code>`;
+/** A long name, such as an event's, breaks after its dots and underscores. */
+export const code = (text: string): Html =>
+  html`<code>${text.split(/(?<=[._,])/).map((part, index) => [index > 0 && html`<wbr>`, part])}</code>`;
 export const aside = (content: Content): Content => content && html`<div class="muted">${content}</div>`;
 /** Text without spaces, such as an id or an origin. */
 export const unspaced = (text: string): Html => html`<span class="id">${text}</span>`;
@@ -88,7 +90,7 @@ export class Frame {
     /** The fields of a form that was just refused, to be shown again. */
     readonly typed = new URLSearchParams(),
   ) {
-    this.filter = filterOf(address);
+    this.filter = filterOf(address.params);
   }
 
   param(name: string): string | undefined {

@@ -14,7 +14,7 @@ type Event = Awaited<ReturnType<typeof findEvents | typeof findHeldEvents>>["ite
 const CALL_OUTCOMES: Record<ToolCall["outcome"], [Tone, string?]> = {
   ok: ["good"],
   failed: ["bad", "An error in Wakeline, which its log has."],
-  refused: ["muted", "No such item or tool, or no access to it."],
+  refused: ["muted", "No such item or tool, no access to it, or not a member."],
   invalid: ["warn", "The arguments did not fit the tool's input."],
   unknown: ["warn"],
 };
@@ -38,7 +38,7 @@ export async function eventsPage(frame: Frame, core: Core): Promise<Content> {
     frame.paged(events, ["When", "Item", "Needs", "Data", "Actions"], ({ id, name, ...event }) => [
       frame.when(event.recordedAt),
       [frame.item(event.item), aside(code(name))],
-      event.needs.map((need) => html`<div><bdi>${clipped(need, 60)}</bdi></div>`),
+      event.needs.map((need) => html`<div class="need"><bdi>${clipped(need, 24)}</bdi></div>`),
       [code(event.data), aside(id && unspaced(id))],
       controls(id && frame.more("/admin/deliveries", { id }, "Deliveries")),
     ]),

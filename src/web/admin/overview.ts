@@ -1,6 +1,6 @@
 import type { Core } from "../../core.ts";
 import { type Concern, findConcerns } from "../../operator/concerns.ts";
-import { HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
+import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
 import type { EventHealth, Health } from "../../operator/health.ts";
 import type { CheckResult, LiveCheck } from "../../operator/live-check.ts";
@@ -25,7 +25,7 @@ export async function overviewPage(
   check: LiveCheck,
 ): Promise<Content> {
   const [checked, hours] = await Promise.all([check.result(), lastDay(core.store, frame.now)]);
-  const concerns = await findConcerns(core, health, checked);
+  const concerns = await findConcerns(core, health, { check: checked, lost: totalOf(hours, "lost") });
   return [
     verdictCard(frame, concerns, checked),
     deliveriesCard(frame, hours, health.backlog().waiting),
@@ -55,8 +55,8 @@ function verdictCard(frame: Frame, concerns: Concern[], { checkedAt }: CheckResu
     : "Everything works";
   const reasons = concerns.map(
     ({ status, text, remedy, rows }) => html`<div class="verdict ${TONES[status]}">
-      <p>${text}</p>
-      ${(remedy || rows) && html`<p class="muted">${remedy} ${rows && frame.more(`/admin/${rows.list}`, rows.filter, "Show")}</p>`}
+      <p>${text} ${rows && frame.more(`/admin/${rows.list}`, rows.filter, "Show")}</p>
+      ${remedy && html`<p class="muted">${remedy}</p>`}
     </div>`,
   );
   return card(html`<h1 class="${worst ? TONES[worst] : "good"}">${headline}</h1>${reasons}
@@ -69,13 +69,16 @@ function verdictCard(frame: Frame, concerns: Concern[], { checkedAt }: CheckResu
 function deliveriesCard(frame: Frame, hours: Hour[], waiting: number): Html {
   const figure = (tone: Tone, count: number, label: string, path: PagePath, filter: Filter): Html =>
     html`<a class="${count > 0 ? tone : "muted"}" href="${frame.url(path, filter)}"><strong>${count.toLocaleString("en")}</strong> <span>${label}</span></a> `;
-  const figures = CHARTED.map(([state, tone]) => {
-    const count = hours.reduce((sum, hour) => sum + hour[state], 0);
-    return figure(tone, count, state, "/admin/deliveries", { state, since: frame.now - DAY });
-  });
+  const figures = CHARTED.map(([state, tone]) =>
+    figure(tone, totalOf(hours, state), state, "/admin/deliveries", { state, since: frame.now - DAY }),
+  );
   return card(html`<h2>Webhook deliveries</h2>
     <div class="figures">${figures}${figure("muted", waiting, "queued in all", "/admin/subscriptions", { state: "waiting" })}</div>
     <div class="stack tight">${chart(hours)}<p class="row muted"><span>${HOURS} hours ago</span><span>now</span></p></div>`);
+}
+
+function totalOf(hours: Hour[], state: DeliveryState): number {
+  return hours.reduce((sum, hour) => sum + hour[state], 0);
 }
 
 function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): Content {

@@ -14,42 +14,51 @@ import {
   SUBSCRIPTION_COLUMNS,
   subscriptionCells,
 } from "./connections.ts";
-import { aside, code, controls, type Frame, titled } from "./frame.ts";
+import { code, controls, type Frame, titled } from "./frame.ts";
 
 /** Someone can be offboarded while the host hangs, so their page does not wait long for it. */
 const HOST_WAIT_MS = 2 * SECOND;
 
-export function peoplePage(frame: Frame, core: Core): Content {
+export async function peoplePage(frame: Frame, core: Core): Promise<Content> {
   const invite = html`<div class="fields">
     <label>User id in ${core.settings.name}<input type="text" name="subject" value="${frame.typed.get("subject")}" required></label>
     <button class="primary">Make a sign-in code</button></div>`;
   const people = findPeople(core, frame.filter, frame.before);
+  const answers = await askHost(
+    core,
+    people.items.map(({ subject }) => subject),
+  );
   return [
     card(html`<h2>Invite someone</h2>${frame.form("invite", {}, invite)}`),
-    titled("People", "Everyone who has a key, a connection, a sign-in or a code.", [
-      frame.filters({ state: ["State", ["invited", "linked", "suspended"]], id: ["Id or name"] }),
-      frame.paged(people, ["Person", "Has", "Account", "Last used"], (person) => [
-        [frame.who(person.subject), aside(person.name && html`<bdi>${person.name}</bdi>`)],
-        [
-          accessInWords({ ...person, accounts: 0 }) || "No connection",
-          " ",
-          person.suspended > 0 && badge("warn", "suspended"),
-        ],
-        accountBadge(core.accounts.find(person.subject)),
-        frame.when(person.lastUsedAt),
-      ]),
-    ]),
+    titled(
+      "People",
+      "Everyone who has a key, a connection, a sign-in or a code, or lately had a connection.",
+      [
+        frame.filters({ state: ["State", ["invited", "linked", "suspended"]], subject: ["User id"] }),
+        frame.paged(people, ["Person", "Has", "Account", "Last used"], (person) => [
+          [frame.who(person.subject), html`<bdi>${answers.get(person.subject)?.name ?? person.name}</bdi>`],
+          [
+            accessInWords({ ...person, accounts: 0 }) || "No connection",
+            " ",
+            person.suspended > 0 && badge("warn", "suspended"),
+          ],
+          accountBadge(core.accounts.find(person.subject)),
+          frame.when(person.lastUsedAt),
+        ]),
+      ],
+    ),
   ];
 }
 
 export async function personPage(frame: Frame, core: Core): Promise<Content> {
   const { subject } = frame.filter;
   if (subject === undefined) return peoplePage(frame, core);
-  const [{ name, standing }, connections, subscriptions] = await Promise.all([
-    askHost(core, subject),
+  const [answers, connections, subscriptions] = await Promise.all([
+    askHost(core, [subject]),
     findConnections(core, { subject }),
     findSubscriptions(core, { subject, state: "live" }),
   ]);
+  const { name, standing = `${core.settings.name} did not answer in time.` } = answers.get(subject) ?? {};
   const [person] = findPeople(core, { subject }).items;
   const has = accessInWords(person);
   const account = core.accounts.find(subject);
@@ -99,15 +108,28 @@ export async function personPage(frame: Frame, core: Core): Promise<Content> {
   ];
 }
 
-async function askHost(
-  { members, settings }: Core,
-  subject: string,
-): Promise<{ name?: string; standing: string }> {
-  const answer = members.find(subject).then(
-    (member) => ({ name: member?.name, standing: `${member ? "A" : "Not a"} member of ${settings.name}.` }),
-    (error) => ({ standing: `${settings.name} cannot say whether they are a member: ${reasonOf(error)}` }),
-  );
-  return (await within(HOST_WAIT_MS, answer)) ?? { standing: `${settings.name} did not answer in time.` };
+/** Who the app says that they are. It is asked about one at a time, until it fails or the page has waited enough. */
+async function askHost({ members, settings }: Core, subjects: string[]) {
+  const answers = new Map<string, { name?: string; standing: string }>();
+  const late = AbortSignal.timeout(HOST_WAIT_MS);
+  async function askEach(): Promise<void> {
+    for (const subject of subjects) {
+      if (late.aborted) return;
+      try {
+        const member = await members.find(subject);
+        answers.set(subject, {
+          name: member?.name,
+          standing: `${member ? "A" : "Not a"} member of ${settings.name}.`,
+        });
+      } catch (error) {
+        return void answers.set(subject, {
+          standing: `${settings.name} cannot say whether they are a member: ${reasonOf(error)}`,
+        });
+      }
+    }
+  }
+  await within(HOST_WAIT_MS, askEach());
+  return answers;
 }
 
 function suspensionOf({ suspended }: Person): Html | false {

@@ -59,7 +59,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     try {
       return frame.show([says, await pages[address.path](frame, core)]);
     } catch (error) {
-      return showError(visit, admin, addressOf(address.path), error, address.params);
+      return showError(visit, admin, addressOf(address.path), error);
     }
   }
 
@@ -69,7 +69,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
       form = await auth.readForm(visit, admin);
       const from = parseAddress(form.get("from"));
       const field = (key: string): string => form.get(key)?.trim() ?? "";
-      const { says, on = from } = await action({ field, from, adminId: admin.connectionId });
+      const { says, on = from } = await action({ field, form, adminId: admin.connectionId });
       const logged = LOGGED_FIELDS.filter(field).map((key) => [key, field(key)]);
       logger.info(
         { action: name, admin: admin.connectionId, ...Object.fromEntries(logged) },

@@ -10,8 +10,9 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
 .admin code, .admin bdi, .admin .id, .admin .notice, .admin h1, .admin .verdict { overflow-wrap: anywhere; }
 .admin nav { display: flex; flex-wrap: wrap; gap: 0 1.1rem; font-size: .95rem; }
 .admin nav a { text-decoration: none; }
-.admin nav [aria-current] { color: inherit; font-weight: 600; box-shadow: 0 -2px var(--accent) inset; }
-.admin a.more { display: inline-block; }
+.admin nav [aria-current] { color: inherit; box-shadow: 0 -2px var(--accent) inset; }
+.admin a.more, .admin .address code { display: inline-block; }
+.admin p a.more { margin-block: -.65rem; }
 .admin .badge { display: inline-block; }
 .admin .verdict { padding-left: 1rem; border-left: .3rem solid; }
 .admin .verdict p { color: var(--text); }
@@ -31,8 +32,10 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
 .admin .controls details[open] { padding-bottom: .65rem; }
 .admin details[open] summary { margin: 0; }
 .admin td { padding-block: .65rem; }
-.admin td code, .admin td .id { display: inline-block; min-width: 7.5rem; }
-.admin td code, .admin td .id { max-width: 100%; vertical-align: top; }
+.admin td code, .admin td .id { display: inline-block; min-width: 8rem; vertical-align: top; }
+.admin td .id { min-width: 11.5rem; }
+.admin td .controls { flex-wrap: nowrap; }
+.admin td summary, .admin td .more, .admin .need { white-space: nowrap; }
 .admin td a:not(.more) { display: inline-block; min-width: 2.75rem; margin-block: -.65rem; padding-block: .7rem; }
 @media (max-width: 56rem) {
   .admin thead { display: none; }
@@ -42,5 +45,7 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
   .admin td::before { content: attr(data-label); color: var(--muted); }
   .admin td:has(> div:empty) { display: none; }
   .admin td code, .admin td .id { min-width: 0; }
+  .admin td .controls { flex-wrap: wrap; }
+  .admin .need { white-space: normal; }
 }
 `;
