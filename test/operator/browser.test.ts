@@ -59,7 +59,7 @@ test("an operator signs in on a phone, reads every page, and acts", { skip: with
   await go("Why");
   await page.getByLabel("User id").fill("ada");
   await press("Find out");
-  await see("No link is broken");
+  await see("ticket.opened, webhook to");
   await go("Deliveries");
   await press("Redeliver");
   await go("Subscriptions");
@@ -71,7 +71,7 @@ test("an operator signs in on a phone, reads every page, and acts", { skip: with
   await press("Yes, revoke");
   await see("The connection was ended");
   await go("People");
-  await page.getByLabel("User id").fill("ben");
+  await page.getByLabel("User id in").fill("ben");
   await press("Make a sign-in code");
   await see(/^(\w{5}-){3}\w{5}$/);
   await page.reload();

@@ -9,7 +9,7 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
 }
 .admin code, .admin bdi, .admin .id, .admin .notice, .admin h1, .admin .verdict { overflow-wrap: anywhere; }
 .admin nav { display: flex; flex-wrap: wrap; gap: 0 1.1rem; font-size: .95rem; }
-.admin nav a { text-decoration: none; }
+.admin nav a { text-align: center; text-decoration: none; }
 .admin nav [aria-current] { color: inherit; box-shadow: 0 -2px var(--accent) inset; }
 .admin a.more, .admin .address code { display: inline-block; }
 .admin p a.more { margin-block: -.65rem; }
@@ -33,8 +33,10 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
 .admin details[open] summary { margin: 0; }
 .admin td { padding-block: .65rem; }
 .admin td code, .admin td .id { display: inline-block; min-width: 8rem; vertical-align: top; }
+.admin td code { line-height: 1.35rem; }
 .admin td .id { min-width: 11.5rem; }
 .admin td .controls { flex-wrap: nowrap; }
+.admin td .controls > :not(details[open]) { flex: none; }
 .admin td summary, .admin td .more, .admin .need { white-space: nowrap; }
 .admin td a:not(.more) { display: inline-block; min-width: 2.75rem; margin-block: -.65rem; padding-block: .7rem; }
 @media (max-width: 56rem) {
