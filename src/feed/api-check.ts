@@ -13,6 +13,7 @@ import { HOUR, MINUTE, type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
+import { digest } from "../runtime/tokens.ts";
 import type { ApiClient, Outcome } from "../source/api/client.ts";
 import type { Login, RequestTool } from "../source/api/contract.ts";
 import { BadArgument } from "../source/api/template.ts";
@@ -69,7 +70,7 @@ export class ApiCheck {
   async confirm(subject: string, member: Member, kind: EventKind, events: LoggedEvent[]): Promise<Verdict[]> {
     const { logins, clock } = this.parts;
     const login = await logins.loginOf(subject, member);
-    const failureKey = ({ seq }: LoggedEvent): string => `${seq} ${subject}`;
+    const failureKey = (event: LoggedEvent): string => JSON.stringify([subject, event.seq, itemOf(event)]);
     const questions = events.map((event) => {
       const isPaused = clock.elapsed() < (this.#failing.get(failureKey(event))?.retryAt ?? 0);
       return isPaused ? undefined : this.#questionFor(login, kind, event);
@@ -102,7 +103,7 @@ export class ApiCheck {
 
   #questionFor(login: Login, kind: EventKind, event: LoggedEvent): Question {
     const { clock } = this.parts;
-    const key = JSON.stringify([login, kind.name, event.rowKey ?? event.seq]);
+    const key = JSON.stringify([login, kind.name, itemOf(event)]);
     const shared = this.#questions.get(key);
     const age = shared?.answeredAt === undefined ? 0 : clock.elapsed() - shared.answeredAt;
     if (shared && shared.head >= event.seq && age < SHARE_MS) return shared;
@@ -153,6 +154,11 @@ export class ApiCheck {
     if (this.#warnings.take(`${name} ${error}`))
       this.parts.logger.warn({ event: name, error }, "the app does not say who may see an event; it waits");
   }
+}
+
+/** What an event's request is about. Its `seq` does not say: the rows of a coalesced event share one. */
+function itemOf({ rowKey, data }: LoggedEvent): string {
+  return rowKey ?? digest(JSON.stringify(data));
 }
 
 /**

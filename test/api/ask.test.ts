@@ -228,3 +228,41 @@ test("after an edit of the key, an older event is neither lost nor judged by ano
   const idsFor = async (client) => (await client.poll("created", cursor)).events.map(({ data }) => data.id);
   assert.deepEqual([await idsFor(ada), await idsFor(bob)], [[2, 3], [1]]);
 });
+
+/** Ada's cursor, before tickets 2 and 3 are folded into one event. She may see 2, and not 3, which is its last row. */
+async function folded(t) {
+  const desk = await openApiDesk(t, ({ events }) => {
+    events.created.payload.team = "integer";
+    Object.assign(events.created, { filters: [], coalesce: { by: ["team"], seconds: 10 } });
+  });
+  const ada = desk.as("1");
+  await ada.poll("created");
+  await desk.run(ticket(1, 1, "First"));
+  const { cursor } = await ada.poll("created");
+  await desk.run(`${ticket(2, 1, "Hers")} INSERT INTO tickets VALUES (3, 1, 2, 'His', 0)`);
+  await desk.clock.advance(11 * SECOND);
+  await desk.wakeline.sweep();
+  return { desk, ada, cursor };
+}
+
+test("a coalesced event whose earlier row stays unanswered becomes a gap too", async (t) => {
+  const { desk, ada, cursor } = await folded(t);
+  desk.app.intercept = ({ url }) => url === "/tickets/2" && 500;
+  for (let i = 0; i < 2; i++) {
+    await assert.rejects(ada.poll("created", cursor), HELD);
+    await desk.clock.advance(31 * MINUTE);
+  }
+  assert.equal((await ada.poll("created", cursor)).truncated, true);
+});
+
+test("after an edit of the key, the rows of a coalesced event do not answer for each other", async (t) => {
+  const { desk, ada, cursor } = await folded(t);
+  const { detect } = desk.config.events.created;
+  await desk.restart(() =>
+    Object.assign(detect, { query: "SELECT id, id + 1 AS n, team, title FROM tickets", key: "n" }),
+  );
+  assert.deepEqual(
+    (await ada.poll("created", cursor)).events.map(({ data }) => data.id),
+    [2],
+  );
+});
