@@ -207,3 +207,16 @@ test("without a key a person signs in once, the tokens are renewed, and a revoke
   assert.match(second.stderr, /The sign-in has ended/);
   assert.doesNotMatch(second.stderr, /authorize/);
 });
+
+test("of two watches that are started before any sign-in, the first can still finish its own", async (t) => {
+  const { folder, server, file } = await desk(t);
+  const start = () => startWatch(t, folder, ["--url", server.url], { XDG_CONFIG_HOME: file("home") });
+  const first = start();
+  await first.says("/oauth/authorize");
+  await start().says("/oauth/authorize");
+  const page = await createVisitor(fetch, server.url).open(/http\S+authorize\S+/.exec(first.stderr)[0]);
+  const code = (await server.cli("invite", "--subject", "1")).stdout.trim();
+  const consent = await page.submit("/sign-in", { code });
+  const { leftFor } = await consent.submit("/oauth/consent", { decision: "allow" });
+  assert.match(await (await fetch(leftFor)).text(), /You are signed in/);
+});

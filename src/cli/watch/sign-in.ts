@@ -89,12 +89,20 @@ export class SignIn implements Credential {
   }
 
   async #throughBrowser(): Promise<void> {
-    // The server may have forgotten an old registration, which only the browser would be told.
-    this.#update({ client: undefined, tokens: undefined });
+    // It registers anew, since only the browser would be told that the server has forgotten an old registration.
+    // Another watch may be signing in too, so the file gets a registration only together with its tokens.
+    let client: Saved["client"];
     const state = randomToken();
     await awaitRedirect(state, async (redirectUrl, redirected) => {
-      const provider = {
+      const provider: OAuthClientProvider = {
         ...this.#provider(redirectUrl),
+        clientInformation: () => client,
+        saveClientInformation(given) {
+          client = given;
+        },
+        tokens: () => undefined,
+        saveTokens: (tokens) => this.#update({ client, tokens, renewedAt: Date.now() }),
+        invalidateCredentials: () => {},
         state: () => state,
         redirectToAuthorization: showInBrowser,
       };
