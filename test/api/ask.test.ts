@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
@@ -136,6 +136,17 @@ test("an item that stays unanswered holds the cursor but no other event, and aft
   const rest = await ada.poll("created", page.cursor);
   assert.deepEqual([titlesOf(rest), rest.truncated], [["After"], true]);
   await until(() => desk.clock.advance(SECOND).then(() => desk.receiver.controls("gap", "/ada").length));
+});
+
+test("a clock set far back does not strand an event that waits for the app's answer", async (t) => {
+  const { desk, whenHooked } = await watching(t);
+  desk.app.intercept = ({ url }) => url === "/tickets/2" && 500;
+  await desk.run(ticket(1, 1, "Before") + ticket(2, 1, "Late") + ticket(3, 1, "After"));
+  await whenHooked("/ada", 2);
+  await until(() => desk.stored("SELECT 1 FROM outbox WHERE attempts = 0").length > 0);
+  desk.app.intercept = () => undefined;
+  desk.clock.jump(-400 * DAY);
+  assert.deepEqual(await whenHooked("/ada", 3), ["After", "Before", "Late"]);
 });
 
 test("an app that is down for hours makes no gap", async (t) => {

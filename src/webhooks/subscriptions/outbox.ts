@@ -69,11 +69,11 @@ function statements(store: Store) {
         .where("messageId", "is", p.messageId),
     ),
     limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
-      const latest = sql<number>`${p.latest} ->> (attempts - 1)`;
+      // One that has had no attempt is waiting for the app's answer, and counts as a first retry.
+      const latest = sql<number>`${p.latest} ->> max(attempts - 1, 0)`;
       return db
         .updateTable("outbox")
         .set({ dueAt: latest })
-        .where("attempts", ">", 0)
         .where("dueAt", ">", latest)
         .returning("subscriptionId");
     }),
