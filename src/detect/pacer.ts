@@ -14,6 +14,8 @@ export interface Pace {
   breathe(): Promise<void>;
   /** Leaves the time since the last call uncounted. */
   forgive(): void;
+  /** Leaves out time in which the run only waited for its turn on our own thread. */
+  excuse(ms: number): void;
 }
 
 interface Request {
@@ -79,9 +81,10 @@ export class Pacer {
     // baseline or a hiccup, such as a wait for the host's lock, does not delay the next event.
     const usual = (): number => this.#costs.toSorted((a, b) => a - b)[1] ?? 0;
     const charged = { all: 0, background: 0 };
-    let [lap, cost] = [this.#stopwatch(), 0];
+    let [lap, excused, cost] = [this.#stopwatch(), 0, 0];
     const charge = (): void => {
-      const took = lap() / this.accounts.all.crowding();
+      // Other jobs show both in the crowding and in the waits, so only the larger of the two is taken off.
+      const took = Math.max(0, Math.min(lap() / this.accounts.all.crowding(), lap() - excused));
       const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual()));
       cost += took;
       for (const share of sharesOf(request)) {
@@ -90,7 +93,10 @@ export class Pacer {
       }
     };
     const forgive = (): void => {
-      lap = this.#stopwatch();
+      [lap, excused] = [this.#stopwatch(), 0];
+    };
+    const excuse = (ms: number): void => {
+      excused += ms;
     };
     const breathe = async (): Promise<void> => {
       charge();
@@ -100,7 +106,7 @@ export class Pacer {
       forgive();
     };
     this.accounts.all.setWorking(true);
-    if (!this.#isStopped) await this.job({ breathe, forgive });
+    if (!this.#isStopped) await this.job({ breathe, forgive, excuse });
     charge();
     this.accounts.all.setWorking(false);
 

@@ -78,7 +78,9 @@ export class Sweep {
 
   /** Leaves the endpoint time to answer. */
   async nextTurn(): Promise<void> {
+    const endWait = this.#beginWait();
     await nextTurn();
+    endWait();
     this.signal.throwIfAborted();
   }
 
@@ -96,7 +98,12 @@ export class Sweep {
 
   async commit<Result>(work: () => Result): Promise<Result> {
     this.signal.throwIfAborted();
-    return this.parts.store.commit(work).catch((cause) => {
+    const endWait = this.#beginWait();
+    const onItsTurn = (): Result => {
+      endWait();
+      return work();
+    };
+    return this.parts.store.commit(onItsTurn).catch((cause) => {
       throw new CommitFailure(messageOf(cause), { cause });
     });
   }
@@ -115,6 +122,12 @@ export class Sweep {
   /** Clears whatever a detector of another mode, or a half-finished cleaning, left behind. */
   async forgetAll(): Promise<void> {
     while (!(await this.commit(() => this.snapshot.forget(STEP))));
+  }
+
+  // Counted as the sweep's, a busy server's other work would make it rest many times as long.
+  #beginWait(): () => void {
+    const began = performance.now();
+    return () => this.parts.pace.excuse(performance.now() - began);
   }
 
   #report(rows: number): void {

@@ -270,6 +270,31 @@ test("a host that never stops writing is swept a small share of the time, with n
   assert.equal(written.get(), before);
 });
 
+test("the time in which a sweep waits for a busy event loop is not taken from its share", async (t) => {
+  let [steadyMs, isBusy] = [0, true];
+  t.mock.method(performance, "now", () => steadyMs);
+  const rows = [];
+  const source = sourceOf({ a: diff(() => rows) });
+  const rig = createRig(t, source);
+  await rig.sweeper.start();
+  t.after(() => {
+    isBusy = false;
+  });
+  void (async () => {
+    for (; isBusy; await nextTurn()) {
+      steadyMs += 200;
+      rig.clock.jump(200);
+    }
+  })();
+  // No timer of the clock fires here, so a sweep that rested would never come.
+  for (let id = 1; id <= 20; id++) {
+    rows.push({ id });
+    source.wake();
+    for (let turns = 0; turns < 12; turns++) await nextTurn();
+    assert.equal(rig.log.head, id);
+  }
+});
+
 const faults = {
   locked({ db }) {
     const other = new Database(db.name).exec("BEGIN IMMEDIATE");
