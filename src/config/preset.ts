@@ -3,7 +3,8 @@
 //
 //   app.jsonc      What `init` and `check` know of the app: its tables, and what has to be switched on.
 //   config.jsonc   The config, without the database and the app's address. The user's own is laid over it.
-//   *.sql          Its queries, written once for every database, with "double quotes" around a reserved name.
+//   *.sql          Its queries, written once for every database, with "double quotes" around a reserved name,
+//                  and with the tables in the order in which they are best joined.
 //
 // In the last two, {{appUrl}} and {{tablePrefix}} stand for the user's `presetOptions`. A preset holds no permission
 // logic: its queries say what happened, and the app's API says who may see it.
@@ -95,7 +96,16 @@ function inDialect(sql: string, dialect: Dialect): string {
     .replace(/^\s*--.*$/gm, "")
     .replace(/\s*\n\s*/g, " ")
     .trim();
-  return dialect === "mysql" ? oneLine.replaceAll('"', "`") : oneLine;
+  return dialect === "mysql" ? forMysql(oneLine) : oneLine;
+}
+
+// MariaDB starts from a tiny table, such as the projects, or joins it through a buffer. Either way it must then sort
+// every row to find the newest. So the joins run as they are written, and an id is looked up by its index.
+function forMysql(sql: string): string {
+  return sql
+    .replaceAll('"', "`")
+    .replace(/(?<!LEFT )(CROSS )?\bJOIN\b/g, "STRAIGHT_JOIN")
+    .replace(/ ON \w+\.id = /gi, " FORCE INDEX (PRIMARY)$&");
 }
 
 function readJsonc(preset: string, name: string): unknown {

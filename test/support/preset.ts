@@ -21,7 +21,7 @@ export async function servePreset(t, { address, url, tokens, settings = {} }) {
   assert.equal(init.code, 0, init.stderr);
   const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
   if (address.url) config.source.url = address.url;
-  writeConfig(folder, { ...config, sweepSeconds: 1, ...settings });
+  writeConfig(folder, { ...config, ...settings });
 
   const keys = await linkAll(folder, tokens);
   const server = await startServer(t, folder);

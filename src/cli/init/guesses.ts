@@ -10,7 +10,8 @@ import { looksSecret, singular, words } from "./names.ts";
 
 const PEOPLE = ["user", "account", "person", "people", "employee", "member", "customer"];
 const SIGN_IN = /(^|_)(e?mail|login|username)(_|$)|passw/;
-const PERSON = /^(uid|(user|owner|author|creator|created_by)(_id)?)$/;
+const ANY_PERSON = /(^|_)(uid|(user|owner|author|creator|assignee|assigned_to|created_by)_id)$/;
+const OWNER = /^(uid|(user|owner|author|creator|created_by)(_id)?)$/;
 const MEMBERSHIP = /member|collaborator|participant/;
 const GROUPS = /^(team|group|org|organi[sz]ation|company|tenant|workspace|account|department)$/;
 const NAMES = ["login", "username", "user_name", "name", "display_name", "email"];
@@ -138,7 +139,7 @@ export class Guesses {
   /** Of several people in a row, such as a member and who invited them, the one whom it is about. */
   #personIn(links: Link[]): Link | undefined {
     const people = links.filter(({ to }) => to === this.users?.table);
-    return people.find(({ column }) => PERSON.test(words(column.name))) ?? people[0];
+    return people.find(({ column }) => OWNER.test(words(column.name))) ?? people[0];
   }
 }
 
@@ -168,11 +169,14 @@ function targetOf(
     const key = table && keyOf(table);
     return key && isSame(references.column ?? key.name, key.name) ? table : undefined;
   }
-  if (PERSON.test(words(name)) && words(name).endsWith("id")) return users;
-  const noun = /^(.+)_id$/.exec(words(name))?.[1];
+  if (ANY_PERSON.test(words(name))) return users;
+  // For comment_post_id, a table of comment posts comes before one of posts.
+  const parts = /^(.+)_id$/.exec(words(name))?.[1]?.split("_") ?? [];
+  return parts.map((_, from) => tableOf(parts.slice(from).join("_"), tables)).find(Boolean);
+}
+
+/** A name may have a prefix. Of wp_posts and old_posts, neither is taken. */
+function tableOf(noun: string, tables: Table[]): Table | undefined {
   const named = tables.filter((table) => keyOf(table) && `_${singular(table.name)}`.endsWith(`_${noun}`));
-  // Of wp_posts and wp_old_posts, post_id is taken for neither.
-  return noun
-    ? (named.find((table) => singular(table.name) === noun) ?? (named.length === 1 ? named[0] : undefined))
-    : undefined;
+  return named.length === 1 ? named[0] : named.find((table) => singular(table.name) === noun);
 }

@@ -19,7 +19,7 @@ SELECT
   comment.poster_id AS actorId,
   author.name AS author
 FROM comment AS entry
-LEFT JOIN comment AS part ON entry.type = 22 AND entry.review_id > 0 AND part.review_id = entry.review_id
+LEFT JOIN comment AS part ON part.review_id = CASE entry.type WHEN 22 THEN nullif(entry.review_id, 0) END
   AND part.id <= entry.id AND (+part.type = 21 OR part.id = entry.id)
 JOIN comment ON comment.id = coalesce(part.id, entry.id)
 JOIN issue ON issue.id = entry.issue_id

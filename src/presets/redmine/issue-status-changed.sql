@@ -17,9 +17,9 @@ JOIN journals AS journal ON journal.id = detail.journal_id
 JOIN issues AS issue ON issue.id = journal.journalized_id
 JOIN projects AS project ON project.id = issue.project_id
 LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
--- A detail's values are text, as concat() makes of an id on every database.
-LEFT JOIN issue_statuses AS status ON concat(status.id) = detail.value
-LEFT JOIN issue_statuses AS previous ON concat(previous.id) = detail.old_value
+-- A detail's values are text, and DECIMAL is the type of number that every database can cast to.
+LEFT JOIN issue_statuses AS status ON status.id = CAST(nullif(detail.value, '') AS DECIMAL)
+LEFT JOIN issue_statuses AS previous ON previous.id = CAST(nullif(detail.old_value, '') AS DECIMAL)
 LEFT JOIN users AS actor ON actor.id = journal.user_id
 WHERE detail.property = 'attr' AND detail.prop_key = 'status_id' AND journal.journalized_type = 'Issue'
   -- Making a note private afterwards also hides the changes that were saved with it.

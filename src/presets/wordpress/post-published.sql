@@ -5,7 +5,6 @@ SELECT
   post.post_title AS title,
   CASE post.post_status WHEN 'publish' THEN 'public' ELSE 'private' END AS visibility,
   post.post_author AS actorId,
-  author.display_name AS author
+  (SELECT display_name FROM wordpress_users WHERE ID = post.post_author) AS author
 FROM {{tablePrefix}}posts AS post
-LEFT JOIN wordpress_users AS author ON author.ID = post.post_author
 WHERE post.post_type IN ('post', 'page') AND post.post_status IN ('publish', 'private')
