@@ -10,6 +10,7 @@ const SECRET_PLACE =
 const SECRET_NAME = /auth(?!or\b|or[^i])|key|token|secret|passw|signature/i;
 const QUERY_PARAMETER = /([?&])([\w.-]+)=([^&#\s]*)/g;
 const ADDRESS = /^(\/|https?:|\$\{)/;
+const USER_INFO = /^(https?:\/\/)[^/]*@/;
 
 /** Nothing but variables without a default and placeholders, after a word such as Bearer. */
 const ONLY_NAMES = /^((Bearer|Basic|token) )?((\$\{\w+(:-|%\/)?\}|\{\w+\})[:/ ]?)*$/i;
@@ -26,9 +27,11 @@ export function redact(value: unknown, path: KeyPath = []): unknown {
   if (SECRET_PLACE.test(path.join(".")) || inBody.some((key) => SECRET_NAME.test(String(key))))
     return hide(value);
   if (!ADDRESS.test(value)) return value;
-  return value.replace(QUERY_PARAMETER, (parameter, mark: string, name: string, text: string) =>
-    SECRET_NAME.test(name) ? `${mark}${name}=${hide(text)}` : parameter,
-  );
+  return value
+    .replace(USER_INFO, `$1${HIDDEN}@`)
+    .replace(QUERY_PARAMETER, (parameter, mark: string, name: string, text: string) =>
+      SECRET_NAME.test(name) ? `${mark}${name}=${hide(text)}` : parameter,
+    );
 }
 
 function hide(text: string): string {

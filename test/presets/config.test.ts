@@ -159,7 +159,9 @@ test("`config` hides each secret that is written out", async () => {
     },
     {
       webhooks: { proxy: "http://ada:hunter2@127.0.0.1:9" },
-      auth: { openid: { issuer: "https://id.example", clientId: "abc", clientSecret: "hunter2" } },
+      auth: {
+        openid: { issuer: "https://ada:hunter2@id.example", clientId: "abc", clientSecret: "hunter2" },
+      },
     },
   );
   const { stdout, stderr } = await runCli(["config"], { cwd: dirname(configFile(config)) });

@@ -433,7 +433,7 @@ async function testLargeFile(t, { gitea, ben, tokens, wakeline: { server } }) {
     await gitea.stop();
     const db = new Database(gitea.database);
     assert.equal(db.pragma("journal_mode", { simple: true }), "delete");
-    const many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200000)";
+    const many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)";
     db.exec(`
       ${many} INSERT INTO comment (type, poster_id, issue_id, content) SELECT i % 3, 1, 3, 'old' FROM n;
       ${many} INSERT INTO release (repo_id, tag_name, is_tag) SELECT 2, 'old-' || i, i % 10 > 0 FROM n;

@@ -1,6 +1,6 @@
 -- Redmine writes each change into the issue's journal, which says who made it, and keeps it when it is undone.
 SELECT
-  detail.id AS detailId,
+  journal.id AS journalId,
   journal.created_on AS madeOn,
   issue.id AS issueId,
   project.id AS projectId,
@@ -12,8 +12,8 @@ SELECT
   status.is_closed AS isClosed,
   journal.user_id AS actorId,
   nullif(trim(concat(actor.firstname, ' ', actor.lastname)), '') AS changedBy
-FROM journal_details AS detail
-JOIN journals AS journal ON journal.id = detail.journal_id
+FROM journals AS journal
+JOIN journal_details AS detail ON detail.journal_id = journal.id
 JOIN issues AS issue ON issue.id = journal.journalized_id
 JOIN projects AS project ON project.id = issue.project_id
 LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
