@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/server/validators/ajv";
 import Database from "better-sqlite3";
 import { loadConfig } from "../../src/config/load.ts";
-import { knownApp, PRESET_NAMES } from "../../src/config/preset.ts";
+import { knownApp, PRESET_NAMES, presetConfig } from "../../src/config/preset.ts";
 import { publishedSchema } from "../../src/config/schema.ts";
 import { openHost } from "../../src/source/sql/host.ts";
 import { configFile } from "../support/config-file.ts";
@@ -41,11 +41,11 @@ for (const preset of PRESET_NAMES) {
     for (const [name, columns] of Object.entries(tables))
       db.exec(`CREATE TABLE "${tablePrefix}${name}" (${columns.map((column) => `"${column}"`)})`);
     db.close();
-    const { source } = load({ preset, source: { ...addressOf(databases[0]), api } });
+    const { source } = presetConfig(preset, "sqlite", { appUrl: api.url, tablePrefix });
     const host = openHost({ ...source, type: "sqlite", path });
     t.after(() => host.close());
     const queries = Object.values(source.events).map(({ detect }) => detect.query);
-    for (const query of [source.member, ...Object.values(source.scopes), ...queries])
+    for (const query of [source.member, ...Object.values(source.scopes ?? {}), ...queries])
       assert.deepEqual(await host.query(query, { subject: "1" }), []);
   });
 }

@@ -16,6 +16,7 @@ export async function serveApp(t, url: string, command: string, args: string[], 
   for (const stream of [child.stdout, child.stderr])
     stream.on("data", (chunk) => (log = (log + chunk).slice(-5000)));
   t.after(() => child.kill("SIGKILL") && closed);
+  process.on("exit", () => child.kill("SIGKILL"));
   const answers = () => {
     assert.equal(child.exitCode, null, `${command} stopped:\n${log}`);
     return fetch(url).then(

@@ -12,8 +12,9 @@ SELECT
   status.is_closed AS isClosed,
   journal.user_id AS actorId,
   nullif(trim(concat(actor.firstname, ' ', actor.lastname)), '') AS changedBy
+-- CROSS JOIN keeps SQLite from starting with the details.
 FROM journals AS journal
-JOIN journal_details AS detail ON detail.journal_id = journal.id
+CROSS JOIN journal_details AS detail
 JOIN issues AS issue ON issue.id = journal.journalized_id
 JOIN projects AS project ON project.id = issue.project_id
 LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
@@ -21,6 +22,7 @@ LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
 LEFT JOIN issue_statuses AS status ON status.id = CAST(nullif(detail.value, '') AS DECIMAL)
 LEFT JOIN issue_statuses AS previous ON previous.id = CAST(nullif(detail.old_value, '') AS DECIMAL)
 LEFT JOIN users AS actor ON actor.id = journal.user_id
-WHERE detail.property = 'attr' AND detail.prop_key = 'status_id' AND journal.journalized_type = 'Issue'
+WHERE detail.journal_id = journal.id
+  AND detail.property = 'attr' AND detail.prop_key = 'status_id' AND journal.journalized_type = 'Issue'
   -- Making a note private afterwards also hides the changes that were saved with it.
   AND NOT journal.private_notes
