@@ -134,6 +134,7 @@ export function createCore(surroundings: Surroundings) {
   const upstream = source.upstream && new Upstream(source.upstream, clock);
   const upstreamTools = upstream && new UpstreamTools({ upstream, logins: accounts, catalog, clock, logger });
   const toolbox = new Toolbox({
+    findCaller,
     catalog,
     feed,
     access,

@@ -16,16 +16,20 @@ export function describeRequest({ request }: RequestTool, input: Row, subject: s
   }
 }
 
-/** Makes a tool's one request, as the caller. */
+/** Makes a tool's one request, as the caller. `confirmRight` is called when its turn has come, and may throw. */
 export async function runRequestTool(
   { api, logins }: { api: ApiClient; logins: Logins },
   login: Login,
   { request, writes, readBack }: RequestTool,
   input: Row,
+  confirmRight: () => void,
 ): Promise<CallResult> {
   // An app that takes a dead token for a visitor would let the visitor write.
   if (writes) await logins.verify(login);
-  const outcome = await api.send(login, request, input);
+  const outcome = await api.send(login, request, async () => {
+    confirmRight();
+    return input;
+  });
   if (outcome.type === "ok") {
     const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
     return confirmed ?? success(outcome.value ?? { done: true, status: outcome.status });

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { ToolCalls } from "../auth/tool-calls.ts";
 import type { Access } from "../feed/access.ts";
 import type { Logins } from "../feed/api-check.ts";
-import { type Caller, mayCall, type Person } from "../feed/caller.ts";
+import { type Caller, type FindCaller, mayCall, type Person } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
 import { type Inquiry, type Member, needsOfScope } from "../feed/inquiry.ts";
 import { invalidParams, NotLinked, notAMember, parseParams, Refusal, Unanswered } from "../feed/refusal.ts";
@@ -37,6 +37,7 @@ interface Parts {
   catalog: Catalog;
   feed: Feed;
   access: Access;
+  findCaller: FindCaller;
   api: ApiClient | undefined;
   logins: Logins;
   upstream: UpstreamTools | undefined;
@@ -120,12 +121,20 @@ export class Toolbox {
     const member = await this.#memberOf(inquiry, caller);
     const tool = catalog.tools.get(name);
     if (tool && (await this.#isOffered(inquiry, caller, name, tool)))
-      return this.#prepareOwn(caller, member, tool, parseParams(inputSchemaOf(tool), args, "arguments"));
+      return this.#prepareOwn(
+        caller,
+        member,
+        name,
+        tool,
+        parseParams(inputSchemaOf(tool), args, "arguments"),
+      );
 
     const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
     const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
     const writes = found ? upstreamWrites(found.tool) : (tool?.writes ?? false);
-    if (found && mayCall(caller, name, writes)) return { writes, run: () => found.call(args, signal) };
+    const confirmRight = (): void => this.#confirmRight(caller, name, writes);
+    if (found && mayCall(caller, name, writes))
+      return { writes, run: () => found.call({ args, signal, confirmRight }) };
     const remedy =
       writes && !mayCall(caller, name, true)
         ? " for this connection, which was not allowed to act with it"
@@ -133,7 +142,14 @@ export class Toolbox {
     throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"${remedy}`);
   }
 
-  async #prepareOwn({ subject }: Caller, member: Member, tool: AnyTool, input: Row): Promise<ReadyCall> {
+  async #prepareOwn(
+    caller: Caller,
+    member: Member,
+    name: string,
+    tool: AnyTool,
+    input: Row,
+  ): Promise<ReadyCall> {
+    const { subject } = caller;
     const { access, api, logins, logger } = this.parts;
     if (!("request" in tool) && !tool.writes)
       return { writes: false, run: () => runReadingTool(access, subject, tool, input) };
@@ -148,15 +164,26 @@ export class Toolbox {
         writes,
         run: async () => toolError("refused", "There is no such item, or you have no access to it."),
       };
-    if (!("request" in tool)) return { writes, run: () => runWritingTool(logger, subject, tool, input) };
+    const confirmRight = (): void => this.#confirmRight(caller, name, writes);
+    if (!("request" in tool)) {
+      confirmRight();
+      return { writes, run: () => runWritingTool(logger, subject, tool, input) };
+    }
 
     const described = describeRequest(tool, input, subject);
     const login = await logins.loginOf(subject as string, member);
     return {
       writes,
       target: described,
-      run: () => runRequestTool({ api: api as ApiClient, logins }, login, tool, input),
+      run: () => runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight),
     };
+  }
+
+  /** A call can wait long for the app, and its person may end or narrow the connection meanwhile. */
+  #confirmRight({ connectionId }: Caller, name: string, writes: boolean): void {
+    const caller = this.parts.findCaller(connectionId);
+    if (!caller || !mayCall(caller, name, writes))
+      throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
   }
 
   async #memberOf(inquiry: Inquiry, person: Person): Promise<Member> {

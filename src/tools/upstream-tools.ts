@@ -15,6 +15,13 @@ import { type CallResult, outcomeUnknown, toolError } from "./result.ts";
 /** A listing waits this long for an upstream that hangs, and then shows our own tools and its last known ones. */
 const LIST_PATIENCE_MS = 3 * SECOND;
 
+interface Call {
+  args: unknown;
+  signal: AbortSignal;
+  /** Called just before it is sent, and may throw. */
+  confirmRight(): void;
+}
+
 interface Parts {
   upstream: Upstream;
   logins: Logins;
@@ -52,19 +59,18 @@ export class UpstreamTools {
     subject: Subject,
     member: Member,
     name: string,
-  ): Promise<
-    { tool: UpstreamTool; call(args: unknown, signal: AbortSignal): Promise<CallResult> } | undefined
-  > {
+  ): Promise<{ tool: UpstreamTool; call(call: Call): Promise<CallResult> } | undefined> {
     const login = await this.#loginOf(subject, member);
     // Afresh, so that a tool which has begun to write is not called on the strength of an old listing.
     const tool = login && (await this.#tools(login, true)).find((one) => one.name === name);
-    return tool && { tool, call: (args, signal) => this.#call(login, tool, args, signal) };
+    return tool && { tool, call: (call) => this.#call(login, tool, call) };
   }
 
-  async #call(login: Login, tool: UpstreamTool, args: unknown, signal: AbortSignal): Promise<CallResult> {
+  async #call(login: Login, tool: UpstreamTool, { args, signal, confirmRight }: Call): Promise<CallResult> {
     const { upstream, logins } = this.parts;
     const writes = upstreamWrites(tool);
     if (writes && login.token !== undefined) await logins.verify(login);
+    confirmRight();
     try {
       const result = await upstream.call(login, tool, args, signal);
       return { result, outcome: result.isError ? "refused" : "ok" };

@@ -207,3 +207,23 @@ test("a write that the app accepts and ignores is a tool error, once it is read 
   desk.app.intercept = ({ method, url }) => method === "GET" && url !== "/me" && 403;
   assert.equal(await write("Out of sight"), '{"done":true,"status":204}');
 });
+
+test("a write that is still waiting for the app is not sent once its right has been taken away", async (t) => {
+  const { desk, writes, records } = await withTicket(t);
+  for (const takeAway of [
+    (connections, id) => connections.setRights(id, { tools: null, acts: [] }),
+    (connections, id) => connections.revoke(id),
+  ]) {
+    const agent = desk.actingAs("1");
+    desk.app.intercept = () =>
+      desk.beside(({ connections }) => {
+        for (const { id } of connections.ofSubject("1")) takeAway(connections, id);
+      });
+    await assert.rejects(callTool(agent, "add_note", NOTE), /no longer allowed/);
+  }
+  assert.deepEqual(writes(), []);
+  assert.deepEqual(
+    records().map(({ outcome }) => outcome),
+    ["refused", "refused"],
+  );
+});
