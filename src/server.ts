@@ -22,7 +22,11 @@ export class Server {
   instance: Instance | undefined;
   /** Resolves when there is an instance, and rejects when the wait for one is over. */
   #opened = Promise.resolve();
-  readonly #listChanges = new ListChanges((id) => this.instance?.core.findCaller(id));
+  readonly #listChanges = new ListChanges(
+    ({ connectionId, expiresAt }) =>
+      this.instance?.core.findCaller(connectionId) !== undefined &&
+      this.setup.clock.now() < (expiresAt ?? Number.POSITIVE_INFINITY),
+  );
   readonly #requests = Object.assign(new EventEmitter(), { count: 0 });
   #unlock: Unlock | undefined;
   #swapping: Promise<void> | undefined;

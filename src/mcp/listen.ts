@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import type { RequestId } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import type { Caller, FindCaller } from "../feed/caller.ts";
+import type { Caller } from "../feed/caller.ts";
 import { parseParams } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { type Notification, streamMeta } from "./stream.ts";
@@ -19,7 +19,7 @@ export class ListChanges {
   #changes = 0;
   #isClosed = false;
 
-  constructor(private readonly findCaller: FindCaller) {}
+  constructor(private readonly isLive: (caller: Caller) => boolean) {}
 
   /** Tells every listener to list again. */
   announce(): void {
@@ -45,7 +45,7 @@ export class ListChanges {
   }
 
   async *#notifications(
-    { connectionId }: Caller,
+    caller: Caller,
     lists: [flag: string, list: string][],
     params: Notification["params"],
     signal: AbortSignal,
@@ -54,7 +54,7 @@ export class ListChanges {
     const notifications = Object.fromEntries(lists.map(([flag]) => [flag, true]));
     yield [{ method: "notifications/subscriptions/acknowledged", params: { ...params, notifications } }];
 
-    while (lists.length > 0 && !signal.aborted && !this.#isClosed && this.findCaller(connectionId)) {
+    while (lists.length > 0 && !signal.aborted && !this.#isClosed && this.isLive(caller)) {
       if (told === this.#changes) await this.#wait(signal);
       const hasChanged = told !== this.#changes;
       told = this.#changes;
