@@ -4,7 +4,7 @@ import { DAY } from "./runtime/clock.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
 import type { Params } from "./store/statement.ts";
 
-/** How long people can look back at tool calls, misfit rows and ended subscriptions. */
+/** How long people can look back at tool calls, invalid rows and ended subscriptions. */
 const RECORDS_MS = 30 * DAY;
 /** The delivery log is the largest table, so it is bounded in rows as well as in time. */
 const MAX_ATTEMPTS = 1_000_000;

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import type { Logins } from "../feed/api-check.ts";
 import type { Member } from "../feed/inquiry.ts";
 import { belongsTo } from "../feed/members.ts";
-import { ifUnanswered, NotLinked, Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable, ifUnanswered, NotLinked } from "../feed/refusal.ts";
 import { type Clock, MINUTE } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
@@ -26,7 +26,7 @@ export interface AccountSecret {
   renewal?: { refreshToken: string; renewAt: number; expiresAt: number | null };
 }
 
-/** Trades a refresh token for a new secret, or for nothing if it is refused. Throws Unanswered if it cannot tell. */
+/** Trades a refresh token for a new secret, or for nothing if it is refused. Throws HostUnavailable if it cannot tell. */
 export type Renew = (refreshToken: string) => Promise<AccountSecret | undefined>;
 
 /** An app that is being set up or upgraded can refuse every token for a while, so a refused one is tried again. */
@@ -108,7 +108,7 @@ export class Accounts implements Logins {
     await Promise.allSettled(this.#renewing.values());
   }
 
-  /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws Unanswered if the app does not say. */
+  /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws HostUnavailable if the app does not say. */
   async identify(token: string): Promise<Identity | undefined> {
     const { api } = this.parts;
     const isSendable = api?.takesBasic ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
@@ -118,7 +118,7 @@ export class Accounts implements Logins {
       identity &&
       (await api
         ?.hasEnoughRights({ ...identity, token })
-        .catch((error) => Promise.reject(new Unanswered(error))));
+        .catch((error) => Promise.reject(new HostUnavailable(error))));
     return isUsable ? identity : undefined;
   }
 
@@ -186,7 +186,7 @@ export class Accounts implements Logins {
     if (token === undefined) {
       if (isAlive) return void this.#verifiedAt.set(subject, clock.now());
       this.#verifiedAt.delete(subject);
-      throw new Unanswered(`the app does not take source.api.headers for the subject "${subject}"`);
+      throw new HostUnavailable(`the app does not take source.api.headers for the subject "${subject}"`);
     }
     // One from a provider can die early, and its successor is what counts.
     if (!isAlive && this.#secretFor(subject)?.token === token) await this.#renewNow(subject);
@@ -196,7 +196,7 @@ export class Accounts implements Logins {
       current === token ? isAlive : (await this.#whoami({ subject, token: current }))?.subject === subject;
     this.#noteVerdict(subject, current, works);
     if (isAlive) return;
-    throw works ? new Unanswered("the token has just been replaced") : new NotLinked("refused", linkUrl);
+    throw works ? new HostUnavailable("the token has just been replaced") : new NotLinked("refused", linkUrl);
   }
 
   /** A token that cannot be renewed serves until it expires. */
@@ -224,8 +224,9 @@ export class Accounts implements Logins {
     const secret = row && this.#secretOf(row);
     if (!row || !secret?.renewal) return false;
     if (!this.#renew)
-      throw new Unanswered("the token is due for renewal, which a server with auth.openid.isApp does");
-    if (!this.#renewals.take(subject)) throw new Unanswered("the token could not be renewed a moment ago");
+      throw new HostUnavailable("the token is due for renewal, which a server with auth.openid.isApp does");
+    if (!this.#renewals.take(subject))
+      throw new HostUnavailable("the token could not be renewed a moment ago");
     const renewed = await this.#renew(secret.renewal.refreshToken);
     // A refused one is kept: the fault may be in our own client secret, and be mended.
     if (!renewed) return false;
@@ -249,7 +250,7 @@ export class Accounts implements Logins {
   }
 
   async #whoami(login: Login): Promise<Identity | undefined> {
-    return this.parts.api?.whoami(login).catch((error) => Promise.reject(new Unanswered(error)));
+    return this.parts.api?.whoami(login).catch((error) => Promise.reject(new HostUnavailable(error)));
   }
 
   #secretOf({ subject, sealed }: AccountRow): AccountSecret | undefined {

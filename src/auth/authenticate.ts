@@ -9,7 +9,7 @@ import { challenge } from "./oauth/metadata.ts";
 
 /** Finds out who sent a request to the MCP endpoint. */
 export interface Authenticator {
-  /** undefined for a missing or dead credential. Throws Unanswered if it cannot be checked right now. */
+  /** undefined for a missing or dead credential. Throws HostUnavailable if it cannot be checked right now. */
   authenticate(request: Request): Promise<Caller | undefined>;
   /** The `WWW-Authenticate` header of the 401 for this request. */
   challenge(request: Request): string;

@@ -1,6 +1,6 @@
 import * as client from "openid-client";
 import type { OpenIdSettings } from "../config/auth.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
@@ -33,7 +33,7 @@ export class OpenId {
   ) {}
 
   /** It asks the provider first, so that nobody is sent to one that is down. `anew` has it ask who they are. */
-  async signInUrl({ secret, state }: Attempt, { anew = false } = {}): Promise<string> {
+  async signInUrl({ secret, state }: SignInAttempt, { anew = false } = {}): Promise<string> {
     const provider = await this.#discover();
     const scopes = new Set(["openid", ...this.settings.scopes]);
     if (this.settings.isApp && provider.serverMetadata().scopes_supported?.includes(OFFLINE))
@@ -52,7 +52,7 @@ export class OpenId {
   }
 
   /** Checks what the provider sent back to the callback, and returns what it says of the person. */
-  async finish({ secret, state }: Attempt, query: string): Promise<SignedIn> {
+  async finish({ secret, state }: SignInAttempt, query: string): Promise<SignedIn> {
     const provider = this.#provider ?? (await this.#discover());
     const tokens = await client.authorizationCodeGrant(provider, new URL(this.callbackUrl + query), {
       pkceCodeVerifier: secret,
@@ -78,7 +78,7 @@ export class OpenId {
       const { kind, reason } = this.explain(error);
       // Not only invalid_grant: Gitea calls an expired refresh token unauthorized_client.
       if (kind !== "down" && error instanceof client.ResponseBodyError) return undefined;
-      throw new Unanswered(`the OpenID provider did not renew a token: ${reason}`);
+      throw new HostUnavailable(`the OpenID provider did not renew a token: ${reason}`);
     }
   }
 
@@ -122,7 +122,7 @@ export interface SignedIn {
 }
 
 /** One trip to the provider and back. */
-export interface Attempt {
+export interface SignInAttempt {
   secret: string;
   state: string;
 }

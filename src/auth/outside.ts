@@ -11,7 +11,7 @@ import type { OutsideSettings } from "../config/auth.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Members } from "../feed/members.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
@@ -52,7 +52,7 @@ export class OutsideIssuer {
     });
   }
 
-  /** Who a token stands for. Throws a 403 if it opens no tool, and Unanswered if it cannot be checked now. */
+  /** Who a token stands for. Throws a 403 if it opens no tool, and HostUnavailable if it cannot be checked now. */
   async use(token: string): Promise<Caller | undefined> {
     const { connections, clock, mapSubject } = this.parts;
     const claims = await this.#verify(token);
@@ -99,7 +99,7 @@ export class OutsideIssuer {
     try {
       return await verifyWithAnyKey(token, this.#findKey, { issuer, audience, ...time });
     } catch (error) {
-      if (error instanceof Unanswered) throw error;
+      if (error instanceof HostUnavailable) throw error;
       this.parts.logger.debug({ reason: messageOf(error) }, "an outside token was refused");
       return undefined;
     }
@@ -116,7 +116,7 @@ export class OutsideIssuer {
       ];
       if (tokensFault.some((kind) => error instanceof kind)) throw error;
       this.parts.logger.warn({ error: messageOf(error) }, "the outside issuer's keys cannot be fetched");
-      throw new Unanswered(error);
+      throw new HostUnavailable(error);
     }
   };
 

@@ -5,7 +5,7 @@ import type { Row, Source } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import type { SqlSource } from "../source/sql/source.ts";
 
-/** An identity's claims → the host's user id, if they name exactly one. Throws Unanswered if the host cannot say. */
+/** An identity's claims → the host's user id, if they name exactly one. Throws HostUnavailable if the host cannot say. */
 export type MapSubject = (claims: Record<string, unknown>) => Promise<string | undefined>;
 
 export function subjectMapper(

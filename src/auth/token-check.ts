@@ -21,7 +21,7 @@ export class TokenCheck {
     this.#strangers = new RateLimit(STRANGERS_TRIES, clock);
   }
 
-  /** Throws Unanswered if the app does not say. Wrong guesses count against who asks, and the user that they name. */
+  /** Throws HostUnavailable if the app does not say. Wrong guesses count against who asks, and the user that they name. */
   async identify(
     { token, user }: { token: string; user?: string },
     asker: { browser: string } | { subject: string },

@@ -2,11 +2,11 @@ import { text } from "node:stream/consumers";
 import { Command } from "commander";
 import type { Account } from "../auth/accounts.ts";
 import type { Core } from "../core.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { hint, inert, print, printJson, printTable } from "./output.ts";
+import { advise, inert, print, printJson, printTable } from "./output.ts";
 
 const STATES: Record<Account["state"], string> = {
   linked: "linked",
@@ -47,7 +47,7 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
     );
   const shape = api.takesBasic ? "user:password" : "the token";
   // An argument would stay in the shell's history, and show in the list of processes.
-  if (process.stdin.isTTY) hint(`Paste ${shape}, then press Enter and Ctrl-D.`);
+  if (process.stdin.isTTY) advise(`Paste ${shape}, then press Enter and Ctrl-D.`);
   const token = (await text(process.stdin)).trim();
   if (token === "") throw new UsageError(`Standard input is empty. Send ${shape} there.`);
 
@@ -66,7 +66,7 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
     );
   accounts.link(identity, member, { token });
   print(subject);
-  hint(`Linked the token of ${inert(identity.name ?? member.name ?? "subject")} (${subject}).`);
+  advise(`Linked the token of ${inert(identity.name ?? member.name ?? "subject")} (${subject}).`);
 }
 
 function listAll({ accounts }: Core, json = false): void {
@@ -80,7 +80,7 @@ function listAll({ accounts }: Core, json = false): void {
     suspendedAt: time(suspendedAt),
   }));
   if (json) printJson(all);
-  else if (all.length === 0) hint("Nobody has linked a token yet. People do that when they sign in.");
+  else if (all.length === 0) advise("Nobody has linked a token yet. People do that when they sign in.");
   else {
     printTable(
       ["SUBJECT", "NAME", "STATE", "LINKED"],
@@ -97,10 +97,10 @@ function listAll({ accounts }: Core, json = false): void {
 function unlinkOne({ accounts }: Core, subject: string): void {
   if (!accounts.unlink(subject))
     throw new UsageError('That subject has no token. "wakeline accounts list" shows who has.');
-  hint(`Forgot the token of "${subject}". It stays valid in the app until it is deleted there.`);
+  advise(`Forgot the token of "${subject}". It stays valid in the app until it is deleted there.`);
 }
 
 function explain(error: unknown): never {
-  if (!(error instanceof Unanswered)) throw error;
+  if (!(error instanceof HostUnavailable)) throw error;
   throw new UsageError(`The app cannot say whose token this is: ${inert(messageOf(error.cause))}`);
 }

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { backUp, type Restored, restore } from "../operator/backup.ts";
 import { counted } from "../operator/finding.ts";
 import { type ConfigOptions, configuredCommand, readConfig } from "./options.ts";
-import { hint, print, printJson } from "./output.ts";
+import { advise, print, printJson } from "./output.ts";
 
 type Options = ConfigOptions & { json?: true };
 
@@ -15,7 +15,7 @@ export function backupCommand(): Command {
     .action((name: string, options: Options) => {
       const { dataDir } = readConfig(options).settings;
       const file = resolve(name);
-      hint(`Copying the store in ${dataDir}. The copy holds webhook secrets, so keep it private.`);
+      advise(`Copying the store in ${dataDir}. The copy holds webhook secrets, so keep it private.`);
       const bytes = backUp(dataDir, file);
       if (options.json) printJson({ file, bytes });
       else print(`Wrote ${file} (${counted(bytes, "byte")}).`);

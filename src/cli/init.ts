@@ -9,7 +9,7 @@ import { refuseTaken } from "./init/files.ts";
 import { writeDraft } from "./init/from.ts";
 import { type PresetChoices, writePreset } from "./init/preset.ts";
 import { openSampleTicket, writeSample } from "./init/sample.ts";
-import { hint, print } from "./output.ts";
+import { advise, print } from "./output.ts";
 
 interface InitOptions extends PresetChoices {
   from?: string;
@@ -84,7 +84,7 @@ async function init(options: InitOptions): Promise<string[]> {
 async function initFrom(database: Database, options: InitOptions, run: Run): Promise<string[]> {
   const { config, tables } = options;
   const [known] = recognise(database.tables, database.address.type);
-  if (known) hint(`This is a ${known.name} database, for which there is a preset.`);
+  if (known) advise(`This is a ${known.name} database, for which there is a preset.`);
   if (known && tables === undefined) return initPreset(known.preset, database, options, run);
 
   const drafted = await writeDraft(database, config, tables);

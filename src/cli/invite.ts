@@ -5,7 +5,7 @@ import type { Core } from "../core.ts";
 import { invite } from "../operator/actions.ts";
 import { CONNECTIONS_PATH } from "../web/paths.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { hint, print } from "./output.ts";
+import { advise, print } from "./output.ts";
 
 const MAX_HOURS = 30 * 24;
 
@@ -26,7 +26,7 @@ export function inviteCommand(): Command {
 
 async function makeCode(core: Core, { subject, hours }: InviteOptions): Promise<void> {
   print(await invite(core, subject, hours));
-  hint(
+  advise(
     `Send it with ${core.settings.publicUrl}${CONNECTIONS_PATH}. Whoever types it there within ${hours} h is signed in as "${subject}". It works once.`,
   );
 }
@@ -34,7 +34,7 @@ async function makeCode(core: Core, { subject, hours }: InviteOptions): Promise<
 function cancel({ store, clock }: Core, { subject }: InviteOptions): void {
   const codes = new Invites(store, clock).cancel(subject);
   const browsers = new SignIns(store, clock).endAll(subject);
-  hint(
+  advise(
     `Codes cancelled: ${codes}. Browsers signed out: ${browsers}. Connections are left as they are; "wakeline offboard" ends those too.`,
   );
 }

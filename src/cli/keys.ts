@@ -6,7 +6,7 @@ import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { hint, print, printJson, printTable } from "./output.ts";
+import { advise, print, printJson, printTable } from "./output.ts";
 
 const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 
@@ -72,11 +72,11 @@ async function createOne(core: Core, options: CreateOptions): Promise<void> {
   const details: NewKey = { role, subject, since, ...rights, label: options.label };
   const { key, connection } = createKey(connections, details);
   print(key);
-  hint(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
+  advise(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
   if (since === null)
-    hint(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
+    advise(`The host says that "${subject}" is not a member, so this key gets nothing until that changes.`);
   else if (subject !== null && api?.needsToken && accounts.find(subject)?.state !== "linked")
-    hint(
+    advise(
       `"${subject}" has no live token for the app. They link one at ${settings.publicUrl}/connections, or you do with: wakeline accounts link`,
     );
 }
@@ -97,7 +97,7 @@ function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act }: Cr
     throw new UsageError(`There is no tool named "${others[0]}". The tools are: ${[...known].join(", ")}`);
   if (writing.length > 0 && subject === undefined) throw noAccount;
   // The upstream server lists its tools for each person, and says only then which of them write.
-  if (others.length > 0) hint(`Taken to be the upstream server's, which may write: ${others.join(", ")}`);
+  if (others.length > 0) advise(`Taken to be the upstream server's, which may write: ${others.join(", ")}`);
   const named = subject === undefined ? [] : [...writing, ...others];
   return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named };
 }
@@ -105,7 +105,8 @@ function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act }: Cr
 function listAll({ connections }: Core, json = false): void {
   const keys = connections.ofKind("key").map(describe);
   if (json) printJson(keys);
-  else if (keys.length === 0) hint("There are no keys yet. Make one with: wakeline keys create --subject ID");
+  else if (keys.length === 0)
+    advise("There are no keys yet. Make one with: wakeline keys create --subject ID");
   else {
     printTable(
       ["ID", "FOR", "TOOLS", "ACTS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
@@ -154,7 +155,7 @@ function revokeOne({ connections }: Core, idOrKey: string): void {
   const connection = connections.find(idOrKey) ?? connections.findByKeyHash(digest(idOrKey));
   // The argument is not repeated, since it may be a mistyped key.
   if (!connection) throw new UsageError('There is no such key. "wakeline keys list" shows their ids.');
-  hint(
+  advise(
     connections.revoke(connection.id) ? `Revoked ${connection.id}.` : `${connection.id} was already revoked.`,
   );
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { offboardPerson } from "../operator/people.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { hint } from "./output.ts";
+import { advise } from "./output.ts";
 
 export function offboardCommand(): Command {
   return configuredCommand("offboard")
@@ -10,6 +10,6 @@ export function offboardCommand(): Command {
     )
     .requiredOption("--subject <id>", "the person, by the host app's user id")
     .action((options: ConfigOptions & { subject: string }) =>
-      withCore(options, (core) => hint(offboardPerson(core, options.subject))),
+      withCore(options, (core) => advise(offboardPerson(core, options.subject))),
     );
 }

@@ -8,7 +8,7 @@ export function print(text = ""): void {
 }
 
 /** Advice for a person, on stderr, so that it stays out of pipes. */
-export function hint(text: string): void {
+export function advise(text: string): void {
   process.stderr.write(`${text}\n`);
 }
 

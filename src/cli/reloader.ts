@@ -2,7 +2,7 @@ import { readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../config/load.ts";
-import { fingerprintOf, notingFiles } from "../config/text.ts";
+import { digestOfFile, notingFiles } from "../config/text.ts";
 import { checkSource } from "../operator/check/check.ts";
 import { forgetRunning, RELOAD_FILE, type RunningConfig, saveRunning } from "../operator/running-config.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
@@ -77,7 +77,7 @@ export class Reloader {
 
   #hasStaleModule({ source }: Config): boolean {
     if (source.type !== "module") return false;
-    const code = fingerprintOf(source.path);
+    const code = digestOfFile(source.path);
     if (!this.#modules.has(source.path)) this.#modules.set(source.path, code);
     return this.#modules.get(source.path) !== code;
   }

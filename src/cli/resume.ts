@@ -3,7 +3,7 @@ import type { Core } from "../core.ts";
 import { reasonOf } from "../operator/finding.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { hint } from "./output.ts";
+import { advise } from "./output.ts";
 
 type ResumeOptions = ConfigOptions & { subject: string; rebind?: true };
 
@@ -26,5 +26,5 @@ async function resume({ members }: Core, { subject, rebind }: ResumeOptions): Pr
       `"${subject}" has nothing suspended that was made for them. If they are the same person and their "since" has changed, add --rebind.`,
     );
   }
-  hint(`Resumed the keys, connections and sign-ins of "${subject}". Their clients must subscribe again.`);
+  advise(`Resumed the keys, connections and sign-ins of "${subject}". Their clients must subscribe again.`);
 }

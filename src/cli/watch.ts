@@ -59,7 +59,7 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
 
   const endpoint = endpointOf(options);
   const credential =
-    key === undefined ? new (await import("./watch/sign-in.ts")).SignIn(endpoint) : keyCredential(key);
+    key === undefined ? new (await import("./watch/sign-in.ts")).SavedSignIn(endpoint) : keyCredential(key);
   const server = new EventServer(endpoint, credential);
   const places = new Places(options.state);
   const handler =

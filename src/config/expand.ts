@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { UsageError } from "../runtime/errors.ts";
-import { InvalidConfig, type Locate, type Problem } from "../runtime/explain.ts";
+import { type ConfigProblem, InvalidConfig, type Locate } from "../runtime/explain.ts";
 import { allowsType, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
 import { BACKSLASH_REMEDY } from "./jsonc.ts";
 import { readText } from "./text.ts";
@@ -11,7 +11,7 @@ class UnsetVariable extends UsageError {}
 
 /** Fills in `${NAME}` and reads .sql files. It works on parsed values, so what it reads is never parsed as JSON. */
 export function expand(config: unknown, root: Outline, folder: string, locate: Locate): unknown {
-  const problems: Problem[] = [];
+  const problems: ConfigProblem[] = [];
 
   function walk(value: unknown, outline: Outline, path: KeyPath): unknown {
     const under = (child: unknown, key: string | number) =>

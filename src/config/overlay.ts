@@ -5,7 +5,7 @@
 // one key of another.
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
-import { InvalidConfig, type Locate, type Problem, parseOrExplain } from "../runtime/explain.ts";
+import { type ConfigProblem, InvalidConfig, type Locate, parseOrExplain } from "../runtime/explain.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
@@ -41,14 +41,14 @@ export function withPreset(
 
   const appUrl = (presetOptions.appUrl ?? source.api.url).replace(/\/+$/, "");
   const base = presetConfig(preset, source.type, { appUrl, tablePrefix: app.tablePrefix ?? "" });
-  const problems: Problem[] = [];
+  const problems: ConfigProblem[] = [];
   const merged = layOver(base, written, [], problems) as Record<string, unknown>;
   if (problems.length > 0) throw new InvalidConfig(problems, locate);
   const { preset: _, presetOptions: __, ...value } = merged;
   return { value, app };
 }
 
-function layOver(base: unknown, own: unknown, path: KeyPath, problems: Problem[]): unknown {
+function layOver(base: unknown, own: unknown, path: KeyPath, problems: ConfigProblem[]): unknown {
   if (!isObject(base) || !isObject(own)) return own;
   const merged = new Map(Object.entries(base));
   for (const [key, value] of Object.entries(own)) {

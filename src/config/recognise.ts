@@ -1,6 +1,6 @@
 // Compares a database's tables with what the presets read. Letter case does not count, as in the queries.
 import type { Dialect } from "../source/sql/parse.ts";
-import type { Table } from "../source/sql/tables.ts";
+import type { HostTable } from "../source/sql/tables.ts";
 import { type KnownApp, knownApp, PRESET_NAMES } from "./preset.ts";
 
 /** Another version of an app may have moved a column or two. */
@@ -13,14 +13,14 @@ export interface Missing {
 }
 
 /** The known apps that live in a database. One that is there under two prefixes comes twice. */
-export function recognise(tables: Table[], dialect: Dialect): KnownApp[] {
+export function recognise(tables: HostTable[], dialect: Dialect): KnownApp[] {
   return PRESET_NAMES.flatMap((preset) => installations(preset, tables)).filter((app) =>
     app.databases.includes(dialect),
   );
 }
 
 /** One preset's app, once for each prefix under which its tables are there. */
-export function installations(preset: string, tables: Table[]): KnownApp[] {
+export function installations(preset: string, tables: HostTable[]): KnownApp[] {
   const usual = knownApp(preset);
   const [first = ""] = Object.keys(usual.tables);
   const prefixed = tables.flatMap(({ name }) => new RegExp(`^(\\w*)${first}$`).exec(name)?.[1] ?? []);
@@ -31,7 +31,7 @@ export function installations(preset: string, tables: Table[]): KnownApp[] {
   });
 }
 
-export function missingFrom(tables: Table[], app: KnownApp): Missing[] {
+export function missingFrom(tables: HostTable[], app: KnownApp): Missing[] {
   const isNamed = (wanted: string) => (found: { name: string }) =>
     found.name.toLowerCase() === wanted.toLowerCase();
   return Object.entries(app.tables).flatMap(([name, wanted]): Missing[] => {

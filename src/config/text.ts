@@ -20,7 +20,7 @@ export function notingFiles<Result>(work: () => Result): { result: Result; files
 }
 
 /** A digest of a file's bytes, or undefined if it cannot be read. */
-export function fingerprintOf(path: string): string | undefined {
+export function digestOfFile(path: string): string | undefined {
   try {
     return hash("sha256", readBytes(path));
   } catch {

@@ -28,8 +28,8 @@
 import type { KeyRange, Position } from "../source/table.ts";
 import type { Baseline } from "./checkpoint.ts";
 import { Intake, type IntakeParts } from "./intake.ts";
-import type { Reader } from "./reader.ts";
-import { Place, type StoredRange } from "./snapshot.ts";
+import type { RowReader } from "./reader.ts";
+import { RowState, type StoredRange } from "./snapshot.ts";
 import { STEP } from "./sweep.ts";
 
 /** A range is cut after the page that takes it past this size. Smaller ones need more statements, and larger ones longer to read. */
@@ -41,7 +41,7 @@ const SPARSE_ROWS = 200;
 export class Comparison {
   constructor(
     private readonly parts: IntakeParts,
-    private readonly reader: Reader,
+    private readonly reader: RowReader,
     private readonly baseline: Baseline | undefined,
   ) {}
 
@@ -50,8 +50,8 @@ export class Comparison {
     const { sweep } = this.parts;
     const { snapshot } = sweep;
     // What looks have found so far is in some range by the end, or has left again.
-    if (snapshot.idsIn(Place.unplaced, 0, 1).length > 0)
-      await sweep.commit(() => snapshot.moveAll(Place.unplaced, Place.missing));
+    if (snapshot.idsIn(RowState.unplaced, 0, 1).length > 0)
+      await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
     const stored = await this.#joinSparse();
     const ranges = stored.map(({ start, rows }, at) => ({
       from: start ?? undefined,
@@ -75,9 +75,9 @@ export class Comparison {
 
   /** Reports the rows that have no key, once each. */
   async checkUnkeyed(): Promise<void> {
-    const intake = new Intake(this.parts, Place.unkeyed, undefined);
+    const intake = new Intake(this.parts, RowState.unkeyed, undefined);
     for await (const rows of this.reader.unkeyed()) await intake.take({ rows });
-    await this.#moveUnmet(intake, Place.unkeyed, Place.missing);
+    await this.#moveUnmet(intake, RowState.unkeyed, RowState.missing);
   }
 
   async #read(stored: StoredRange, range: KeyRange): Promise<void> {
@@ -98,7 +98,7 @@ export class Comparison {
 
     const cutAt = async (start: Position): Promise<number> => {
       // The rows that have not come yet are missing for now. Those that are in the next range are put back there.
-      await this.#moveUnmet(part.intake, part.id, Place.missing);
+      await this.#moveUnmet(part.intake, part.id, RowState.missing);
       return sweep.commit(() => {
         snapshot.saveRange(part.id, digest(), part.rows);
         return snapshot.cutRange(part.id, start, baseline !== undefined);
@@ -116,7 +116,7 @@ export class Comparison {
       if (page.next !== undefined && (part.rows >= RANGE_ROWS || part.bytes >= RANGE_BYTES))
         part = begin(await cutAt(page.next));
     }
-    await this.#moveUnmet(part.intake, part.id, Place.missing);
+    await this.#moveUnmet(part.intake, part.id, RowState.missing);
     // A source in code comes here at every sweep, and most have nothing to write.
     const isAsStored =
       !hasDigests && !stored.isBaseline && stored.digest === null && stored.rows === part.rows;

@@ -1,7 +1,7 @@
 import { HOUR, MINUTE } from "../runtime/clock.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type IntakeParts, recordRemoval } from "./intake.ts";
-import { Place, type SeenRow } from "./snapshot.ts";
+import { RowState, type SeenRow } from "./snapshot.ts";
 import { STEP } from "./sweep.ts";
 
 /** A table is taken to be reloading when over half of its rows, and more than this, leave within `DECLINE_MS`. */
@@ -37,12 +37,12 @@ export async function settleDepartures(
   await eachStep(
     () => snapshot.missing(firstRangeId, STEP),
     (seen) => {
-      const isMisfit = !seen.key.startsWith("[");
-      if (isMisfit || (detection.mode === "diff" && checkpoint.baseline === "afterEdit"))
+      const isInvalid = !seen.key.startsWith("[");
+      if (isInvalid || (detection.mode === "diff" && checkpoint.baseline === "afterEdit"))
         snapshot.remove(seen.id);
-      else if (detection.mode === "append") snapshot.move(seen.id, Place.gone, now);
+      else if (detection.mode === "append") snapshot.move(seen.id, RowState.gone, now);
       else if (isReloading)
-        snapshot.move(seen.id, judge.onRemoval.length > 0 ? Place.delayed : Place.gone, now);
+        snapshot.move(seen.id, judge.onRemoval.length > 0 ? RowState.delayed : RowState.gone, now);
       else remove(seen);
     },
   );

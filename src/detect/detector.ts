@@ -16,9 +16,9 @@ import { diffJudge, followedColumns } from "./diff.ts";
 import { finishEarlier } from "./edit.ts";
 import type { Finder } from "./holds.ts";
 import { Intake, type IntakeParts, type Tally } from "./intake.ts";
-import { type Judge, keyOf } from "./judge.ts";
-import { type Changes, type Reader, wholeReader } from "./reader.ts";
-import { Place, type Snapshot } from "./snapshot.ts";
+import { type Judge, rowKeyOf } from "./judge.ts";
+import { type Changes, type RowReader, wholeReader } from "./reader.ts";
+import { RowState, type Snapshot } from "./snapshot.ts";
 import type { Detector, Sweep } from "./sweep.ts";
 import { tableReader } from "./table-reader.ts";
 import { unpadKeys } from "./upgrade.ts";
@@ -42,7 +42,7 @@ interface Parts {
 export class RowDetector implements Detector {
   readonly #definition: Definition;
   readonly #judge: Judge;
-  readonly #reader: Reader;
+  readonly #reader: RowReader;
   readonly #oneLookAtATime = pLimit(1);
   /** The checkpoint is this definition's, and its marks suit the host's columns. */
   #isPrepared = false;
@@ -86,7 +86,7 @@ export class RowDetector implements Detector {
   #look(sweep: Sweep, finder: Finder): Promise<void> {
     return this.#oneLookAtATime(async () => {
       const parts = this.#intakeParts(sweep, finder);
-      const intake = new Intake(parts, Place.unplaced, this.#checkpoint().baseline);
+      const intake = new Intake(parts, RowState.unplaced, this.#checkpoint().baseline);
       await this.#reader.look?.(async (page) => {
         await intake.take(page);
         return !intake.isUnsettled;
@@ -187,7 +187,7 @@ export class RowDetector implements Detector {
     let unseen = 0;
     for await (const { rows } of this.#reader.recent()) {
       for (const row of rows) {
-        const key = keyOf(this.detection, row);
+        const key = rowKeyOf(this.detection, row);
         if (key && !this.parts.snapshot.find(this.#judge.identityOf(row, key))) unseen++;
       }
       if (unseen > MOST_CARRIED_OVER) return false;
@@ -250,7 +250,7 @@ function readerOf(
   { kind, snapshot, clock }: Parts,
   detection: RowDetection,
   checkpoint: () => Checkpoint,
-): Reader {
+): RowReader {
   const { table } = detection;
   if (detection.mode === "diff") {
     const followed = followedColumns(kind, detection);

@@ -39,7 +39,7 @@ export type HoldReason = Tables["heldBatches"]["reason"];
  */
 export type Finder = Tables["heldBatches"]["finder"];
 
-export interface Origin {
+export interface Sighting {
   finder: Finder;
   /** Its row appeared far behind the cursor. */
   isSurfaced?: boolean;
@@ -177,7 +177,7 @@ export class Holds {
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
-  add(kind: EventKind, event: NewEvent, row: Row, { finder, isSurfaced, foundAt }: Origin): void {
+  add(kind: EventKind, event: NewEvent, row: Row, { finder, isSurfaced, foundAt }: Sighting): void {
     const { coalescer, clock } = this.parts;
     if (!isSurfaced && kind.holdOver === undefined)
       return void coalescer.add(kind, { ...event, foundAt }, row);

@@ -3,16 +3,16 @@ import { toJson } from "../runtime/json.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import { keyColumns, type RowKey } from "../source/detection.ts";
-import type { Page } from "../source/table.ts";
+import type { RowPage } from "../source/table.ts";
 import type { Baseline, RowDetection } from "./checkpoint.ts";
 import type { Finder } from "./holds.ts";
 import { IdSet } from "./id-set.ts";
-import { type Judge, keyOf } from "./judge.ts";
-import { Place, type SeenRow } from "./snapshot.ts";
+import { type Judge, rowKeyOf } from "./judge.ts";
+import { RowState, type SeenRow } from "./snapshot.ts";
 import { STEP, type Sweep } from "./sweep.ts";
 
 /** A row that cannot be told apart is remembered under its content, so that it is reported once. */
-export const MISFIT_PREFIX = "!";
+export const INVALID_PREFIX = "!";
 
 export interface IntakeParts {
   sweep: Sweep;
@@ -61,7 +61,7 @@ export class Intake {
     this.#readAt = parts.sweep.clock.now();
   }
 
-  async take(page: Page): Promise<void> {
+  async take(page: RowPage): Promise<void> {
     const { sweep } = this.parts;
     for (let start = 0; start < page.rows.length; start += STEP) {
       if (start > 0) await sweep.nextTurn();
@@ -69,7 +69,7 @@ export class Intake {
         .slice(start, start + STEP)
         .map((row, at) => this.#sight(row, page, start + at));
       // Those that are as they were go first, so that of two rows with one key, the one that had it keeps it.
-      const isAllNew = this.baseline === "first" && this.rangeId !== Place.unplaced;
+      const isAllNew = this.baseline === "first" && this.rangeId !== RowState.unplaced;
       const differing = isAllNew ? sightings : sightings.filter((sighting) => !this.#isKnown(sighting));
       if (differing.length === 0) continue;
       await this.#applyEdit(differing);
@@ -82,10 +82,10 @@ export class Intake {
     if (page.next !== undefined) this.#readAt = sweep.clock.now();
   }
 
-  #sight(row: Row, { isNews, isOld }: Page, index: number): Sighting {
+  #sight(row: Row, { isNews, isOld }: RowPage, index: number): Sighting {
     const { detection, judge } = this.parts;
-    const key = keyOf(detection, row);
-    const identity = key ? judge.identityOf(row, key) : misfitIdentity(row);
+    const key = rowKeyOf(detection, row);
+    const identity = key ? judge.identityOf(row, key) : invalidRowIdentity(row);
     const value = key ? judge.valueOf(row) : "";
     return { row, key, identity, value, isNews: isNews?.[index] ?? false, isOld: isOld?.[index] ?? false };
   }
@@ -93,7 +93,7 @@ export class Intake {
   #isKnown({ key, identity, value, isNews }: Sighting): boolean {
     const seen = this.parts.sweep.snapshot.find(identity);
     // A look is after new rows alone. All else is for a comparison, which keeps each range's rows and digest in step.
-    if (this.rangeId === Place.unplaced)
+    if (this.rangeId === RowState.unplaced)
       return !key || (this.baseline !== undefined && !isNews) || (seen !== undefined && seen.leftAt === null);
     const isSame = seen?.value === value && seen.rangeId === this.rangeId;
     if (isSame) this.met.add(seen.id);
@@ -112,8 +112,8 @@ export class Intake {
       return;
     }
     // A comparison may have come across it since the look read it.
-    if (this.rangeId === Place.unplaced && seen?.leftAt === null) return;
-    if (seen?.rangeId === Place.delayed) tally.returned++;
+    if (this.rangeId === RowState.unplaced && seen?.leftAt === null) return;
+    if (seen?.rangeId === RowState.delayed) tally.returned++;
     if (seen?.value === value) return void this.#remember(seen, identity, value);
 
     const hadLeft = seen !== undefined && seen.leftAt !== null;
@@ -127,7 +127,7 @@ export class Intake {
       isNews,
     });
     const mustRest = verdict.events.length > 0 && this.#mustRest(identity);
-    if (verdict.replaces && seen?.rangeId === Place.delayed && !mustRest) recordRemoval(this.parts, seen);
+    if (verdict.replaces && seen?.rangeId === RowState.delayed && !mustRest) recordRemoval(this.parts, seen);
     if (verdict.hasMoved) sweep.recorder.moved(sweep.kind, this.#typed(sighting), key);
     if (mustRest) {
       if (seen && !hadLeft) this.#remember(seen, identity, seen.value);
@@ -160,9 +160,9 @@ export class Intake {
 
   #refuse(row: Row, reason: string): void {
     const { snapshot, recorder, kind } = this.parts.sweep;
-    const seen = snapshot.find(misfitIdentity(row));
-    this.#remember(seen, misfitIdentity(row), "");
-    if (!seen) recorder.keepMisfit(kind, row, reason);
+    const seen = snapshot.find(invalidRowIdentity(row));
+    this.#remember(seen, invalidRowIdentity(row), "");
+    if (!seen) recorder.keepInvalidRow(kind, row, reason);
   }
 
   // The snapshot stays as it was, so a later sweep finds the same difference, with the row as it is by then.
@@ -199,8 +199,8 @@ export class Intake {
   }
 }
 
-function misfitIdentity(row: Row): string {
-  return MISFIT_PREFIX + digest(toJson(row));
+function invalidRowIdentity(row: Row): string {
+  return INVALID_PREFIX + digest(toJson(row));
 }
 
 /** Records a diff's row as removed, with the values that it was last seen with. */

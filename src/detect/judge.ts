@@ -19,7 +19,7 @@ export interface Difference {
   isNews: boolean;
 }
 
-export interface Verdict {
+export interface RowVerdict {
   /** One entry per event: the fields that it adds to the row. */
   events: Row[];
   /** Its scope columns have changed. */
@@ -34,12 +34,12 @@ export interface Judge {
   identityOf(row: Row, key: RowKey): string;
   /** What it is remembered as. */
   valueOf(row: Row): string;
-  judge(difference: Difference): Verdict;
+  judge(difference: Difference): RowVerdict;
   /** The events of a row that has left. */
   onRemoval: Row[];
 }
 
-export function keyOf(detection: RowDetection, row: Row): RowKey | undefined {
+export function rowKeyOf(detection: RowDetection, row: Row): RowKey | undefined {
   const key = keyColumns(detection).map((column) => textOfId(row[column]));
   return key.every((part) => typeof part === "string") ? key : undefined;
 }

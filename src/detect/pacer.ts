@@ -1,5 +1,5 @@
 import type { Cancel, Clock } from "../runtime/clock.ts";
-import type { Account } from "./time-share.ts";
+import type { TimeAccount } from "./time-share.ts";
 
 /** `background` keeps to both shares of time, `prompt` to the larger one alone, and `now` to none. */
 export type Haste = "background" | "prompt" | "now";
@@ -9,7 +9,7 @@ const LONGEST_STEP_MS = 250;
 const HASTES: Haste[] = ["background", "prompt", "now"];
 
 /** How a run tells its pacer what its time went on. */
-export interface Pace {
+export interface RunTimer {
   /** Counts the time since the last call, and rests if that was too much. */
   breathe(): Promise<void>;
   /** Leaves the time since the last call uncounted. */
@@ -33,9 +33,9 @@ export class Pacer {
 
   constructor(
     private readonly clock: Clock,
-    private readonly accounts: { all: Account; background?: Account },
+    private readonly accounts: { all: TimeAccount; background?: TimeAccount },
     /** Must not reject. */
-    private readonly job: (pace: Pace) => Promise<void>,
+    private readonly job: (pace: RunTimer) => Promise<void>,
   ) {}
 
   get isIdle(): boolean {

@@ -1,5 +1,5 @@
 import type { NewEvent } from "../feed/event.ts";
-import { Misfit, shapeEvent } from "../feed/shape.ts";
+import { InvalidRow, shapeEvent } from "../feed/shape.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { InvalidEvent } from "../runtime/errors.ts";
 import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../source/catalog.ts";
@@ -73,7 +73,7 @@ export class Pusher {
       checkColumns(kind, data);
       return { kind, event: shapeEvent(kind, data) };
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof InvalidRow)) throw error;
       throw new InvalidEvent(index, error.field === "data" ? "data" : `data.${error.field}`, error.problem);
     }
   }
@@ -84,14 +84,14 @@ function checkColumns(kind: EventKind, data: Row): void {
   const routing = routingColumns(kind);
   for (const [column, value] of Object.entries(data)) {
     if (!Object.hasOwn(kind.fields, column) && !routing.includes(column)) {
-      throw new Misfit(column.slice(0, 100), "there is no such field");
+      throw new InvalidRow(column.slice(0, 100), "there is no such field");
     }
     if (routing.includes(column) && Number.isInteger(value) && !Number.isSafeInteger(value)) {
-      throw new Misfit(column, "send an id this large as a string");
+      throw new InvalidRow(column, "send an id this large as a string");
     }
   }
   for (const [scope, column] of scopeEntries(kind.scope)) {
     if (idText(data[column]) === undefined)
-      throw new Misfit(column, `needs the id of the ${scope} that may see this`);
+      throw new InvalidRow(column, `needs the id of the ${scope} that may see this`);
   }
 }

@@ -1,5 +1,5 @@
 import type { Moves } from "../feed/moves.ts";
-import { Misfit, shapeEvent } from "../feed/shape.ts";
+import { InvalidRow, shapeEvent } from "../feed/shape.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
@@ -8,11 +8,11 @@ import type { Row } from "../source/contract.ts";
 import type { RowKey } from "../source/detection.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import type { Holds, Origin } from "./holds.ts";
+import type { Holds, Sighting } from "./holds.ts";
 
 function statements(store: Store) {
   return {
-    keepMisfit: store.prepare(
+    keepInvalidRow: store.prepare(
       (db, p: Params<{ name: string; foundAt: number; reason: string; row: string }>) =>
         db.insertInto("misfits").values({ name: p.name, foundAt: p.foundAt, reason: p.reason, row: p.row }),
     ),
@@ -36,7 +36,7 @@ export class Recorder {
   }
 
   /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
-  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Origin): void {
+  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Sighting): void {
     try {
       const event = shapeEvent(kind, row, key);
       this.parts.holds.add(kind, event, row, origin);
@@ -44,14 +44,14 @@ export class Recorder {
       if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
         this.moved(kind, row, key);
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
-      this.keepMisfit(kind, row, error.message);
+      if (!(error instanceof InvalidRow)) throw error;
+      this.keepInvalidRow(kind, row, error.message);
     }
   }
 
-  keepMisfit(kind: EventKind, row: Row, reason: string): void {
+  keepInvalidRow(kind: EventKind, row: Row, reason: string): void {
     const { store, clock, logger } = this.parts;
-    this.#sql.keepMisfit.run({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
+    this.#sql.keepInvalidRow.run({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
     store.afterCommit(() =>
       logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
     );

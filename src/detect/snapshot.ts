@@ -6,7 +6,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 
 /** In place of a range's id: where a row stands that is in none. */
-export const Place = {
+export const RowState = {
   /** It was not where it was last seen, and has left unless this comparison finds it elsewhere. */
   missing: 0,
   /** A look found it, and no comparison has begun since. */
@@ -108,7 +108,7 @@ function statements(store: Store) {
         .selectFrom("seenRows")
         .select(ROW)
         .where("typeId", "=", p.typeId)
-        .where("rangeId", ">=", Place.missing)
+        .where("rangeId", ">=", RowState.missing)
         .where("rangeId", "<", p.firstRangeId)
         .limit(p.limit),
     ),
@@ -117,7 +117,7 @@ function statements(store: Store) {
         .selectFrom("seenRows")
         .select(db.fn.countAll<number>().as("count"))
         .where("typeId", "=", p.typeId)
-        .where("rangeId", ">=", Place.missing)
+        .where("rangeId", ">=", RowState.missing)
         .where("rangeId", "<", p.firstRangeId),
     ),
     delayed: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
@@ -125,7 +125,7 @@ function statements(store: Store) {
         .selectFrom("seenRows")
         .select(ROW)
         .where("typeId", "=", p.typeId)
-        .where("rangeId", "=", Place.delayed)
+        .where("rangeId", "=", RowState.delayed)
         .where("leftAt", "<=", p.leftBy)
         .limit(p.limit),
     ),
@@ -322,7 +322,7 @@ export function expireGoneRows(store: Store, keepMs: number): Cleaner {
     const gone = db.selectFrom("seenRows").select("id").where("leftAt", "<", p.before);
     return db
       .deleteFrom("seenRows")
-      .where("id", "in", gone.where("rangeId", "=", Place.gone).limit(CLEAN_STEP));
+      .where("id", "in", gone.where("rangeId", "=", RowState.gone).limit(CLEAN_STEP));
   });
   return (now) => remove.run({ before: now - keepMs }).changes;
 }

@@ -5,7 +5,7 @@ import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Store } from "../store/store.ts";
 import type { Finder, Holds } from "./holds.ts";
-import type { Pace } from "./pacer.ts";
+import type { RunTimer } from "./pacer.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Snapshot } from "./snapshot.ts";
 
@@ -33,7 +33,7 @@ export interface SweepParts {
   kind: EventKind;
   snapshot: Snapshot;
   signal: AbortSignal;
-  pace: Pace;
+  pace: RunTimer;
   coveredUntil: number;
   againAt(time: number): void;
   onWatching(): void;

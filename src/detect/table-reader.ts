@@ -1,7 +1,7 @@
 import type { Clock } from "../runtime/clock.ts";
 import type { CursorOrder, Position, Table } from "../source/table.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import type { Changes, Reader } from "./reader.ts";
+import type { Changes, RowReader } from "./reader.ts";
 
 interface Parts {
   table: Table;
@@ -13,10 +13,10 @@ interface Parts {
 }
 
 /** Reads a database's table by ranges, and keeps the marks by which its cursor tells old rows from recent ones. */
-export function tableReader(parts: Parts): Reader {
+export function tableReader(parts: Parts): RowReader {
   const { table, followed, checkpoint } = parts;
   const layoutOf = async (): Promise<string> => `${await table.layout()}${JSON.stringify(followed)}`;
-  const plain: Reader = {
+  const plain: RowReader = {
     begin: async () => ({ layout: await layoutOf() }),
     prepare: async () => ({ layout: await layoutOf() }),
     digests: (ranges) => table.digests(ranges),
@@ -27,7 +27,7 @@ export function tableReader(parts: Parts): Reader {
   return table.cursor ? { ...plain, ...withCursor(parts, table.cursor, layoutOf) } : plain;
 }
 
-function withCursor(parts: Parts, cursor: CursorOrder, layoutOf: () => Promise<string>): Partial<Reader> {
+function withCursor(parts: Parts, cursor: CursorOrder, layoutOf: () => Promise<string>): Partial<RowReader> {
   const { lateMs, clock, checkpoint } = parts;
   /** Where the next look starts. Losing it costs one longer look. */
   let trail: Position | undefined;

@@ -9,7 +9,7 @@ const OVERDRAFT_MS = 2 * SECOND;
 const SIDE_BY_SIDE = 2;
 
 /** One job's part in a share of time. */
-export interface Account {
+export interface TimeAccount {
   /** Counts work that was done. A negative time takes some back. */
   charge(ms: number): void;
   setWorking(isWorking: boolean): void;
@@ -36,7 +36,7 @@ export class TimeShare {
     this.#common = new Bucket(clock, fraction, () => 1);
   }
 
-  join(): Account {
+  join(): TimeAccount {
     const common = this.#common;
     const own = new Bucket(this.clock, this.fraction, () => 1 / this.#jobs);
     this.#jobs++;

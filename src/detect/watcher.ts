@@ -8,7 +8,7 @@ import { sweepCustom } from "./custom.ts";
 import { RowDetector } from "./detector.ts";
 import type { Holds } from "./holds.ts";
 import type { Outcomes } from "./outcomes.ts";
-import { type Haste, type Pace, Pacer } from "./pacer.ts";
+import { type Haste, Pacer, type RunTimer } from "./pacer.ts";
 import type { Recorder } from "./recorder.ts";
 import { Snapshot } from "./snapshot.ts";
 import { type Detector, Sweep } from "./sweep.ts";
@@ -140,7 +140,7 @@ export class TypeWatcher {
     return job;
   }
 
-  async #run(job: Job, pace: Pace, detect: Detector["sweep"]): Promise<void> {
+  async #run(job: Job, pace: RunTimer, detect: Detector["sweep"]): Promise<void> {
     const { store, recorder, holds, outcomes, clock, logger, signal } = this.parts;
     const { kind } = this;
     const { isThorough } = job;

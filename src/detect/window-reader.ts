@@ -1,9 +1,9 @@
 import type { Clock } from "../runtime/clock.ts";
 import { type AppendDetection, type Cursor, keyColumns } from "../source/detection.ts";
-import type { Page } from "../source/table.ts";
+import type { RowPage } from "../source/table.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "./cursor-values.ts";
-import { type Changes, pagesOf, type Reader } from "./reader.ts";
+import { type Changes, pagesOf, type RowReader } from "./reader.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** A baseline looks this many ids back, for rows that are being written while it is taken. */
@@ -23,7 +23,7 @@ interface Parts {
  * so each sweep reads a window, from a floor on, as its one range. The floor rises to the greatest cursor of
  * `lateSeconds` ago. A row that appears below it is never seen.
  */
-export function windowReader({ detection, cursor, lateMs, snapshot, clock, checkpoint }: Parts): Reader {
+export function windowReader({ detection, cursor, lateMs, snapshot, clock, checkpoint }: Parts): RowReader {
   const isTimeCursor = (value: Cursor): boolean => isTime(value, keyColumns(detection).join() === cursor);
   /** The greatest cursor of the last reading. */
   let greatest: Cursor | undefined;
@@ -31,7 +31,7 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
   async function* read(
     from: Cursor | undefined,
     { oldThrough, vanished }: Partial<Checkpoint> = {},
-  ): AsyncIterable<Page> {
+  ): AsyncIterable<RowPage> {
     greatest = undefined;
     for await (const { rows } of pagesOf(detection.read(from))) {
       const cursors = rows.map((row) => toCursor(row[cursor]));

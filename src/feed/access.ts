@@ -3,10 +3,10 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import type { Source } from "../source/contract.ts";
-import { type Ask, Inquiry } from "./inquiry.ts";
+import { AccessCheck, type Ask } from "./inquiry.ts";
 import type { EventLog } from "./log.ts";
 import type { Moves } from "./moves.ts";
-import { Unanswered } from "./refusal.ts";
+import { HostUnavailable } from "./refusal.ts";
 
 /** Deliveries that leave together may share answers for this long. */
 const SHARE_MS = 400;
@@ -17,10 +17,10 @@ const STOPPING = "Wakeline is stopping";
 
 /** The only way to the host's answers about who may see what. */
 export class Access {
-  readonly #host: ConstructorParameters<typeof Inquiry>[0];
+  readonly #host: ConstructorParameters<typeof AccessCheck>[0];
   readonly #waiting = new Set<(cause: unknown) => void>();
   readonly #warnings: RateLimit;
-  #shared: Inquiry | undefined;
+  #shared: AccessCheck | undefined;
   #closed = false;
 
   constructor(
@@ -31,19 +31,19 @@ export class Access {
   }
 
   /** A round of questions that reuses no earlier answer. Each request gets its own. */
-  inquire(): Inquiry {
-    return new Inquiry(this.#host, this.parts.log.head, this.parts.clock.now());
+  newCheck(): AccessCheck {
+    return new AccessCheck(this.#host, this.parts.log.head, this.parts.clock.now());
   }
 
   /** A round shared by background work. It began a moment ago, and after event `seq` was recorded. */
-  shared(seq: number): Inquiry {
+  shared(seq: number): AccessCheck {
     const last = this.#shared;
     if (last && last.head >= seq && !this.isStale(last)) return last;
-    this.#shared = this.inquire();
+    this.#shared = this.newCheck();
     return this.#shared;
   }
 
-  isStale({ startedAt }: Inquiry): boolean {
+  isStale({ startedAt }: AccessCheck): boolean {
     return Math.abs(this.parts.clock.now() - startedAt) >= SHARE_MS;
   }
 
@@ -54,7 +54,7 @@ export class Access {
 
   readonly ask: Ask = (question) =>
     new Promise((resolve, reject) => {
-      if (this.#closed) return reject(new Unanswered(STOPPING));
+      if (this.#closed) return reject(new HostUnavailable(STOPPING));
       const settle = (): boolean => {
         clearTimeout(deadline);
         return this.#waiting.delete(fail);
@@ -75,10 +75,10 @@ export class Access {
     for (const fail of this.#waiting) fail(STOPPING);
   }
 
-  #unanswered(cause: unknown): Unanswered {
+  #unanswered(cause: unknown): HostUnavailable {
     const error = messageOf(cause);
     if (!this.#closed && this.#warnings.take(error))
       this.parts.logger.warn({ error }, "the host cannot answer; deliveries wait");
-    return new Unanswered(cause);
+    return new HostUnavailable(cause);
   }
 }

@@ -14,7 +14,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { digest } from "../runtime/tokens.ts";
-import type { ApiClient, Outcome } from "../source/api/client.ts";
+import type { ApiClient, ApiOutcome } from "../source/api/client.ts";
 import type { Login, RequestTool } from "../source/api/contract.ts";
 import { BadArgument } from "../source/api/template.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -30,7 +30,7 @@ const MAX_PAUSE_MS = MINUTE;
 const SHARE_MS = 400;
 const MAX_REMEMBERED = 50_000;
 
-/** Where the tokens are. Both methods throw NotLinked for a token that is missing or dead, or else Unanswered. */
+/** Where the tokens are. Both methods throw NotLinked for a token that is missing or dead, or else HostUnavailable. */
 export interface Logins {
   loginOf(subject: string, member: Member): Promise<Login>;
   /** Asks the app whether it still takes a login for its subject. */
@@ -38,10 +38,10 @@ export interface Logins {
 }
 
 /** `row` is the one that the yes was given for. A pushed event has none. */
-export type Verdict = { type: "yes"; row: Row | undefined } | { type: "no" | "waiting" | "skipped" };
+export type ApiVerdict = { type: "yes"; row: Row | undefined } | { type: "no" | "waiting" | "skipped" };
 
 interface Question {
-  answer: Promise<{ outcome: Outcome; row: Row | undefined; isGone?: boolean }>;
+  answer: Promise<{ outcome: ApiOutcome; row: Row | undefined; isGone?: boolean }>;
   /** The last event that was recorded before the request left. Until it leaves, every event is. */
   head: number;
   answeredAt?: number;
@@ -66,8 +66,13 @@ export class ApiCheck {
     this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
   }
 
-  /** One verdict for each event. Throws Unanswered if the person's token is dead, or the app does not answer at all. */
-  async confirm(subject: string, member: Member, kind: EventKind, events: LoggedEvent[]): Promise<Verdict[]> {
+  /** One verdict for each event. Throws HostUnavailable if the person's token is dead, or the app does not answer at all. */
+  async confirm(
+    subject: string,
+    member: Member,
+    kind: EventKind,
+    events: LoggedEvent[],
+  ): Promise<ApiVerdict[]> {
     const { logins, clock } = this.parts;
     const login = await logins.loginOf(subject, member);
     const failureKey = (event: LoggedEvent): string => JSON.stringify([subject, event.seq, itemOf(event)]);
@@ -92,7 +97,7 @@ export class ApiCheck {
       throw error;
     }
 
-    return events.map((event, i): Verdict => {
+    return events.map((event, i): ApiVerdict => {
       const { outcome, row } = answers[i] ?? {};
       if (!outcome) return { type: "waiting" };
       if (outcome.type === "unanswered") return this.#noteFailure(failureKey(event), kind, outcome.reason);
@@ -122,10 +127,10 @@ export class ApiCheck {
     let row: Row | undefined;
     // The row is read when the request's turn has come, so a name that was changed or reused meanwhile is not asked about.
     const presentArguments = async (): Promise<Row | undefined> => {
-      const inquiry = access.inquire();
-      question.head = inquiry.head;
+      const check = access.newCheck();
+      question.head = check.head;
       if (event.rowKey === null) return argumentsFrom(tool, event.data);
-      row = (await inquiry.presentRows(kind, [event])).get(event.rowKey)?.row;
+      row = (await check.presentRows(kind, [event])).get(event.rowKey)?.row;
       return row && argumentsFrom(tool, row);
     };
     try {
@@ -137,7 +142,7 @@ export class ApiCheck {
     }
   }
 
-  #noteFailure(key: string, kind: EventKind, reason: string): Verdict {
+  #noteFailure(key: string, kind: EventKind, reason: string): ApiVerdict {
     const now = this.parts.clock.elapsed();
     const since = this.#failing.get(key)?.since ?? now;
     this.#warn(kind, reason);

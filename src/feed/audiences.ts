@@ -219,13 +219,13 @@ export class Audiences {
     if (this.#asking.has(key)) return false;
     this.#asking.add(key);
     try {
-      const inquiry = access.shared((open.at(-1) as LoggedEvent).seq);
+      const check = access.shared((open.at(-1) as LoggedEvent).seq);
       const isOffered =
-        (await members.confirm(reader, inquiry)) &&
-        (await inquiry.isOffered(subject, catalog.tools.get(kind.tool))) &&
-        (await inquiry.isOffered(subject, kind));
+        (await members.confirm(reader, check)) &&
+        (await check.isOffered(subject, catalog.tools.get(kind.tool))) &&
+        (await check.isOffered(subject, kind));
       const held = new Set(
-        isOffered ? await inquiry.keepHeld(subject, open, (event) => recordedNeeds(kind, event)) : [],
+        isOffered ? await check.keepHeld(subject, open, (event) => recordedNeeds(kind, event)) : [],
       );
       for (const event of open.filter((one) => this.answer(reader, one) === "open")) {
         const isVouchedFor = this.isTimely(event) && !kind.confirmedBy;

@@ -5,11 +5,11 @@ import type { Caller, Person } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { History } from "./history.ts";
-import type { Inquiry, Member } from "./inquiry.ts";
-import { type EventLog, emptyPage, type Page } from "./log.ts";
+import type { AccessCheck, Member } from "./inquiry.ts";
+import { type EventLog, emptyPage, type LogPage } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
 import type { Readers } from "./readers.ts";
-import { noSuchEvent, notAMember, Refusal, Unanswered } from "./refusal.ts";
+import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import type { AccessRule, Admitted, Standing } from "./rule.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
 
@@ -26,7 +26,7 @@ export interface WatchRequest {
 }
 
 /** `truncated` says that the page passes over an event that will never have an answer. */
-export type ReadPage = Page & { truncated?: boolean };
+export type ReadPage = LogPage & { truncated?: boolean };
 
 interface Parts {
   catalog: Catalog;
@@ -45,48 +45,48 @@ export class Feed {
   /** The event types that exist for a person. */
   async offer(person: Person): Promise<{ events: EventKind[] }> {
     const { catalog, access } = this.parts;
-    const inquiry = access.inquire();
-    if (!(await this.memberOf(inquiry, person))) throw notAMember();
+    const check = access.newCheck();
+    if (!(await this.memberOf(check, person))) throw notAMember();
     const kinds = [...catalog.events.values()];
-    const standings = await Promise.all(kinds.map((kind) => this.standing(inquiry, person, kind)));
+    const standings = await Promise.all(kinds.map((kind) => this.standing(check, person, kind)));
     return { events: kinds.filter((_, i) => standings[i] === "good") };
   }
 
-  memberOf(inquiry: Inquiry, person: Person): Promise<Member | undefined> {
-    return this.parts.rule.memberOf(inquiry, person);
+  memberOf(check: AccessCheck, person: Person): Promise<Member | undefined> {
+    return this.parts.rule.memberOf(check, person);
   }
 
-  standing(inquiry: Inquiry, person: Person, kind: EventKind | undefined): Promise<Standing> {
-    return this.parts.rule.standing(inquiry, person, kind);
+  standing(check: AccessCheck, person: Person, kind: EventKind | undefined): Promise<Standing> {
+    return this.parts.rule.standing(check, person, kind);
   }
 
   /** Begins or continues a watch. From here on, the caller is among those who are asked about as events are recorded. */
   async open(
-    inquiry: Inquiry,
+    check: AccessCheck,
     caller: Caller,
     request: WatchRequest,
     options: { starting: boolean },
   ): Promise<Watch> {
-    const watch = await this.watchOf(inquiry, caller, request, options);
-    await this.noteReading(inquiry, caller, watch);
+    const watch = await this.watchOf(check, caller, request, options);
+    await this.noteReading(check, caller, watch);
     return watch;
   }
 
   /** Checks a request to watch. A watch that is `starting` may name only ids that the caller holds. */
   async watchOf(
-    inquiry: Inquiry,
+    check: AccessCheck,
     caller: Caller,
     request: WatchRequest,
     { starting }: { starting: boolean },
   ): Promise<Watch> {
     const kind = this.parts.catalog.events.get(request.name);
-    const standing = await this.standing(inquiry, caller, kind);
+    const standing = await this.standing(check, caller, kind);
     if (standing === "left") throw notAMember();
     if (standing === "not_offered" || !kind) throw noSuchEvent(request.name);
 
-    const watch = { ...parseWatch(kind, request.arguments), openedAfter: inquiry.head };
+    const watch = { ...parseWatch(kind, request.arguments), openedAfter: check.head };
     const named = starting ? namedIds(watch) : [];
-    const held = new Set(await inquiry.keepHeld(caller.subject, named, ({ need }) => [need]));
+    const held = new Set(await check.keepHeld(caller.subject, named, ({ need }) => [need]));
     const foreign = named.find((entry) => !held.has(entry));
     if (foreign) {
       const field = `arguments.${foreign.field}`;
@@ -98,8 +98,8 @@ export class Feed {
   }
 
   /** Keeps a caller remembered as a reader. A request that stays open for long repeats it. */
-  async noteReading(inquiry: Inquiry, caller: Caller, { kind }: Watch): Promise<void> {
-    const member = await this.memberOf(inquiry, caller);
+  async noteReading(check: AccessCheck, caller: Caller, { kind }: Watch): Promise<void> {
+    const member = await this.memberOf(check, caller);
     if (member && caller.subject !== null)
       await this.parts.readers.note({ name: kind.name, subject: caller.subject }, member);
   }
@@ -116,27 +116,27 @@ export class Feed {
     return pauses.skipDiscarded(name, start.after < first ? { after: first, truncated: true } : start);
   }
 
-  /** Of `events`, those that the watch asks for and the caller may see. Throws Unanswered if all must wait. */
-  admit(inquiry: Inquiry, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
-    return this.parts.rule.admit(inquiry, caller, watch, events);
+  /** Of `events`, those that the watch asks for and the caller may see. Throws HostUnavailable if all must wait. */
+  admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
+    return this.parts.rule.admit(check, caller, watch, events);
   }
 
   /** Of `events`, those that the caller may see today, for telling the operator. Nothing is sent on it. */
   async preview(
-    inquiry: Inquiry,
+    check: AccessCheck,
     caller: Caller,
     watch: Watch,
     events: LoggedEvent[],
   ): Promise<LoggedEvent[]> {
-    const { events: visible, waiting } = await this.parts.rule.preview(inquiry, caller, watch, events);
+    const { events: visible, waiting } = await this.parts.rule.preview(check, caller, watch, events);
     if (waiting.length > 0)
-      throw new Unanswered(`the app does not answer ${watch.kind.tool} for one of the events`);
+      throw new HostUnavailable(`the app does not answer ${watch.kind.tool} for one of the events`);
     return visible;
   }
 
   /** The next events after `after` that the caller gets, in order. It stops short of one that has no answer yet. */
   async read(
-    inquiry: Inquiry,
+    check: AccessCheck,
     caller: Caller,
     watch: Watch,
     { after, limit }: { after: number; limit: number },
@@ -146,7 +146,7 @@ export class Feed {
     if (pauses.isPaused(name)) return emptyPage(after);
     const request = {
       name,
-      through: inquiry.head,
+      through: check.head,
       limit: confirmedBy ? API_PAGE : Math.max(limit + 1, MIN_PAGE),
     };
     const deadline = performance.now() + MAX_READ_MS;
@@ -154,14 +154,14 @@ export class Feed {
     let truncated = false;
     for (let pages = 1, from = after; ; pages++) {
       const page = log.page({ ...request, after: from });
-      const admitted = await this.admit(inquiry, caller, watch, page.events);
+      const admitted = await this.admit(check, caller, watch, page.events);
       events.push(...admitted.events);
       const stop = Math.min(events[limit]?.seq ?? Number.POSITIVE_INFINITY, ...admitted.waiting);
       const given = events.filter(({ seq }) => seq < stop);
       truncated ||= admitted.skipped.some((seq) => seq < stop);
       if (stop <= page.through) {
         if (given.length === 0 && !truncated)
-          throw new Unanswered(`the app does not answer ${tool} for an event`);
+          throw new HostUnavailable(`the app does not answer ${tool} for an event`);
         return { events: given, through: stop - 1, hasMore: true, truncated };
       }
       // The app's answers come in small pages, of which several fill one read.

@@ -5,10 +5,10 @@ import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { Feed, ReadPage } from "./feed.ts";
-import type { Inquiry } from "./inquiry.ts";
+import type { AccessCheck } from "./inquiry.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-import { connectionEnded, noSuchEvent, notAMember, overLimit, Unanswered } from "./refusal.ts";
+import { connectionEnded, HostUnavailable, noSuchEvent, notAMember, overLimit } from "./refusal.ts";
 import type { Watch } from "./watch.ts";
 import type { WatchList } from "./watch-list.ts";
 
@@ -25,7 +25,7 @@ const RETRY_MS = SECOND;
 export type Update =
   | { type: "events"; events: LoggedEvent[] }
   | { type: "quiet" | "gap"; after: number }
-  | { type: "unanswered"; error: Unanswered };
+  | { type: "unanswered"; error: HostUnavailable };
 
 export interface Following {
   caller: Caller;
@@ -109,12 +109,12 @@ export class Followers {
         yield { type: "gap", after };
       }
       const isPaused = pauses.isPaused(name);
-      const inquiry = access.shared(log.head);
-      const page = await this.#read(inquiry, caller, watch, after, { isDue, isPaused });
+      const check = access.shared(log.head);
+      const page = await this.#read(check, caller, watch, after, { isDue, isPaused });
       const wasFailing: boolean = failing;
-      failing = page instanceof Unanswered;
+      failing = page instanceof HostUnavailable;
 
-      if (page instanceof Unanswered) {
+      if (page instanceof HostUnavailable) {
         if (!wasFailing) yield { type: "unanswered", error: page };
       } else {
         const isStale = expiry(clock, ANSWER_LIFE_MS);
@@ -163,24 +163,24 @@ export class Followers {
   }
 
   async #read(
-    inquiry: Inquiry,
+    check: AccessCheck,
     caller: Caller,
     watch: Watch,
     after: number,
     { isDue, isPaused }: { isDue: boolean; isPaused: boolean },
-  ): Promise<ReadPage | Unanswered> {
+  ): Promise<ReadPage | HostUnavailable> {
     const { feed, log } = this.parts;
     const { name } = watch.kind;
     try {
       // Other types' events wake every follower, and must not make each of them question the host.
-      if (isDue || (!isPaused && log.page({ name, after, through: inquiry.head, limit: 0 }).hasMore)) {
-        const standing = await feed.standing(inquiry, caller, watch.kind);
+      if (isDue || (!isPaused && log.page({ name, after, through: check.head, limit: 0 }).hasMore)) {
+        const standing = await feed.standing(check, caller, watch.kind);
         if (standing !== "good") throw standing === "left" ? notAMember() : noSuchEvent(name);
-        if (isDue) await feed.noteReading(inquiry, caller, watch);
+        if (isDue) await feed.noteReading(check, caller, watch);
       }
-      return await feed.read(inquiry, caller, watch, { after, limit: PAGE });
+      return await feed.read(check, caller, watch, { after, limit: PAGE });
     } catch (error) {
-      if (error instanceof Unanswered) return error;
+      if (error instanceof HostUnavailable) return error;
       throw error;
     } finally {
       this.confirm(caller, watch);

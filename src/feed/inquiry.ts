@@ -13,7 +13,7 @@ import { idText } from "../source/ids.ts";
 import type { LoggedEvent, ScopeIds } from "./event.ts";
 import type { Moves } from "./moves.ts";
 
-/** Puts a question to the host. Any failure comes back as Unanswered. */
+/** Puts a question to the host. Any failure comes back as HostUnavailable. */
 export type Ask = <Answer>(question: () => Awaitable<Answer>) => Promise<Answer>;
 
 /** Pairs of scope name and id that a caller must hold. An undefined id is held by nobody. */
@@ -37,7 +37,7 @@ export interface PresentRow {
 const IDS_PER_QUESTION = 500;
 
 /** One round of questions to the host, each asked at most once. All answers are newer than event `head`. */
-export class Inquiry {
+export class AccessCheck {
   readonly #members = new Map<string, Promise<Member | undefined>>();
   readonly #offers = new Map<Guarded, Map<Subject, Promise<boolean>>>();
   readonly #holdings = new Map<string, Map<string, Promise<Map<string, boolean>>>>();

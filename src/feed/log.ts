@@ -95,14 +95,14 @@ interface PageRequest {
   limit: number;
 }
 
-export interface Page {
+export interface LogPage {
   events: LoggedEvent[];
   /** Where the next page begins. */
   through: number;
   hasMore: boolean;
 }
 
-export function emptyPage(after: number): Page {
+export function emptyPage(after: number): LogPage {
   return { events: [], through: after, hasMore: false };
 }
 
@@ -173,7 +173,7 @@ export class EventLog {
   }
 
   /** The events after `after` and up to `through`, of one name or of all. */
-  page({ name, after, through = this.#head, limit }: PageRequest): Page {
+  page({ name, after, through = this.#head, limit }: PageRequest): LogPage {
     if (after >= through) return emptyPage(after);
     const events: LoggedEvent[] = [];
     let characters = 0;

@@ -14,7 +14,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Access } from "./access.ts";
 import { type Member, NULL_SINCE } from "./inquiry.ts";
-import { ifUnanswered, Unanswered } from "./refusal.ts";
+import { HostUnavailable, ifUnanswered } from "./refusal.ts";
 
 /** Which holder of its subject's id a credential was made for. */
 export interface Binding {
@@ -110,10 +110,11 @@ export class Members {
     this.#sql = statements(parts.store);
   }
 
-  /** Whoever holds this id now. Throws Unanswered while an absence may only be the users table being reloaded. */
-  async find(subject: string, inquiry = this.parts.access.inquire()): Promise<Member | undefined> {
-    const member = await inquiry.member(subject);
-    if (!member && (await this.#isReloading())) throw new Unanswered("the users table is being reloaded");
+  /** Whoever holds this id now. Throws HostUnavailable while an absence may only be the users table being reloaded. */
+  async find(subject: string, check = this.parts.access.newCheck()): Promise<Member | undefined> {
+    const member = await check.member(subject);
+    if (!member && (await this.#isReloading()))
+      throw new HostUnavailable("the users table is being reloaded");
     return member;
   }
 
@@ -124,9 +125,9 @@ export class Members {
   }
 
   /** The member that a credential was made for, if they are one now. It brings `credential` up to date. */
-  async confirm(credential: Credential, inquiry = this.parts.access.inquire()): Promise<Member | undefined> {
+  async confirm(credential: Credential, check = this.parts.access.newCheck()): Promise<Member | undefined> {
     const { subject } = credential;
-    let member = await inquiry.member(subject);
+    let member = await check.member(subject);
     if (this.#isChangedBy(member, credential)) {
       // A shared answer can be older than a credential that was made a moment ago, so it changes nothing itself.
       member = await this.find(subject);
@@ -148,10 +149,10 @@ export class Members {
     const reload = this.#sql.reload.get();
     let isAnswered = true;
     for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
-      const inquiry = this.parts.access.inquire();
+      const check = this.parts.access.newCheck();
       const batch = credentials.slice(start, start + SUBJECTS_AT_ONCE);
       const answers = await Promise.all(
-        batch.map((one) => this.confirm(one, inquiry).catch(ifUnanswered(null))),
+        batch.map((one) => this.confirm(one, check).catch(ifUnanswered(null))),
       );
       isAnswered &&= !answers.includes(null);
     }
@@ -221,8 +222,8 @@ export class Members {
     const subjects = this.#sql.connected.all();
     if (subjects.length < RELOAD_MIN_SUBJECTS) return false;
     // One at a time, since nearly always the first or the second is there.
-    const inquiry = this.parts.access.inquire();
-    for (const { subject } of subjects) if (await inquiry.member(subject)) return false;
+    const check = this.parts.access.newCheck();
+    for (const { subject } of subjects) if (await check.member(subject)) return false;
     return true;
   }
 }

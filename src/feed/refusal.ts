@@ -17,8 +17,8 @@ export class Refusal extends Error {
 }
 
 /** The host could not answer. That is never a no: whatever depends on the answer waits. */
-export class Unanswered extends Error {
-  override name = "Unanswered";
+export class HostUnavailable extends Error {
+  override name = "HostUnavailable";
 
   readonly reason: string = "host_unavailable";
 
@@ -28,7 +28,7 @@ export class Unanswered extends Error {
 }
 
 /** The app cannot be asked as this person until they link a token. Their events wait, and nobody else's. */
-export class NotLinked extends Unanswered {
+export class NotLinked extends HostUnavailable {
   override name = "NotLinked";
   override readonly reason = "account_not_linked";
 
@@ -42,10 +42,10 @@ export class NotLinked extends Unanswered {
   }
 }
 
-/** A rejection handler that turns an Unanswered into `instead`. */
+/** A rejection handler that turns a HostUnavailable into `instead`. */
 export function ifUnanswered<Value>(instead: Value): (error: unknown) => Value {
   return (error) => {
-    if (error instanceof Unanswered) return instead;
+    if (error instanceof HostUnavailable) return instead;
     throw error;
   };
 }

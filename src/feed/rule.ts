@@ -6,7 +6,7 @@
 //
 // The cheap steps come first, filters included. An event keeps its recorded values only where a yes from that
 // time vouches for them; otherwise it takes the row's present ones, and filters apply to those. No answer is ever
-// a no: it throws Unanswered, or leaves that one event waiting.
+// a no: it throws HostUnavailable, or leaves that one event waiting.
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Access } from "./access.ts";
 import type { ApiCheck } from "./api-check.ts";
@@ -14,7 +14,7 @@ import type { Audiences } from "./audiences.ts";
 import { mayCall, type Person } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { FoldedRows } from "./folded.ts";
-import type { Inquiry, Member } from "./inquiry.ts";
+import type { AccessCheck, Member } from "./inquiry.ts";
 import type { Credential, Members } from "./members.ts";
 import type { Reader, Readers } from "./readers.ts";
 import { type Candidate, hangsOnRow, keepVisible, reportsRemoval, withPresentValues } from "./visibility.ts";
@@ -34,7 +34,7 @@ export interface Admitted {
 
 /** One person's round of questions about one watch. */
 interface Asking {
-  inquiry: Inquiry;
+  check: AccessCheck;
   person: Person;
   member: Member;
   watch: Watch;
@@ -60,25 +60,25 @@ export class AccessRule {
   constructor(private readonly parts: Parts) {}
 
   /** The member whom a credential was made for, if they still are one. A workspace key always passes. */
-  async memberOf(inquiry: Inquiry, person: Person): Promise<Member | undefined> {
-    return person.subject === null ? {} : this.parts.members.confirm(person as Credential, inquiry);
+  async memberOf(check: AccessCheck, person: Person): Promise<Member | undefined> {
+    return person.subject === null ? {} : this.parts.members.confirm(person as Credential, check);
   }
 
   /** Whether an event type exists for a person at all. */
-  async standing(inquiry: Inquiry, person: Person, kind: EventKind | undefined): Promise<Standing> {
+  async standing(check: AccessCheck, person: Person, kind: EventKind | undefined): Promise<Standing> {
     const { subject } = person;
-    if (!(await this.memberOf(inquiry, person))) return "left";
+    if (!(await this.memberOf(check, person))) return "left";
     // A workspace key has no account with which the app could be asked.
     if (!kind || !mayCall(person, kind.tool) || (kind.confirmedBy && subject === null)) return "not_offered";
     const tool = this.parts.catalog.tools.get(kind.tool);
-    const offered = (await inquiry.isOffered(subject, tool)) && (await inquiry.isOffered(subject, kind));
+    const offered = (await check.isOffered(subject, tool)) && (await check.isOffered(subject, kind));
     return offered ? "good" : "not_offered";
   }
 
-  async admit(inquiry: Inquiry, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
+  async admit(check: AccessCheck, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
     const meant = events.filter((event) => isMeantFor(watch, person.subject, event));
-    if (meant.some(({ seq }) => seq > inquiry.head)) throw new Error("An inquiry is older than its event");
-    const asking = meant.length > 0 && (await this.#begin(inquiry, person, watch));
+    if (meant.some(({ seq }) => seq > check.head)) throw new Error("An access check is older than its event");
+    const asking = meant.length > 0 && (await this.#begin(check, person, watch));
     if (!asking) return nothingAdmitted();
     const reader = await this.#readerOf(asking);
     // Nobody asked about what came before they were a reader. That is not a no, so they hear of a gap.
@@ -94,9 +94,9 @@ export class AccessRule {
   }
 
   /** Leaves out "then", to tell the operator what a person's access is today. Nothing is sent on it. */
-  async preview(inquiry: Inquiry, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
+  async preview(check: AccessCheck, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
     const wanted = events.filter((event) => matches(watch, person.subject, event));
-    const asking = wanted.length > 0 && (await this.#begin(inquiry, person, watch));
+    const asking = wanted.length > 0 && (await this.#begin(check, person, watch));
     if (!asking) return nothingAdmitted();
     return this.#seenNow(
       asking,
@@ -104,10 +104,10 @@ export class AccessRule {
     );
   }
 
-  async #begin(inquiry: Inquiry, person: Person, watch: Watch): Promise<Asking | undefined> {
+  async #begin(check: AccessCheck, person: Person, watch: Watch): Promise<Asking | undefined> {
     const member =
-      (await this.standing(inquiry, person, watch.kind)) === "good" && (await this.memberOf(inquiry, person));
-    return member ? { inquiry, person, member, watch } : undefined;
+      (await this.standing(check, person, watch.kind)) === "good" && (await this.memberOf(check, person));
+    return member ? { check, person, member, watch } : undefined;
   }
 
   /** A workspace key holds everything at all times, so it needs none. */
@@ -165,9 +165,7 @@ export class AccessRule {
       });
     }
     // The app may have taken long enough for the host's answers to be out of date.
-    const again = access.isStale(asking.inquiry)
-      ? await this.#begin(access.inquire(), person, watch)
-      : asking;
+    const again = access.isStale(asking.check) ? await this.#begin(access.newCheck(), person, watch) : asking;
     admitted.events = again ? (await this.#inScope(again, confirmed)).map(({ event }) => event) : [];
     return admitted;
   }
@@ -182,16 +180,10 @@ export class AccessRule {
     }));
   }
 
-  async #inScope({ inquiry, person, watch }: Asking, candidates: Candidate[]): Promise<Candidate[]> {
+  async #inScope({ check, person, watch }: Asking, candidates: Candidate[]): Promise<Candidate[]> {
     const { kind } = watch;
-    const { visible, latest } = await keepVisible(
-      this.parts.access,
-      inquiry,
-      person.subject,
-      kind,
-      candidates,
-    );
-    if (latest !== inquiry && (await this.standing(latest, person, kind)) !== "good") return [];
+    const { visible, latest } = await keepVisible(this.parts.access, check, person.subject, kind, candidates);
+    if (latest !== check && (await this.standing(latest, person, kind)) !== "good") return [];
     return visible.filter(({ event }) => passesFilters(watch, event));
   }
 

@@ -10,8 +10,8 @@ import { firstIssue } from "./refusal.ts";
 const MAX_DATA_BYTES = 262_144 - 512;
 
 /** Why a row cannot become an event. */
-export class Misfit extends Error {
-  override name = "Misfit";
+export class InvalidRow extends Error {
+  override name = "InvalidRow";
 
   constructor(
     readonly field: string,
@@ -21,7 +21,7 @@ export class Misfit extends Error {
   }
 }
 
-/** Turns a row into an event: its declared fields and link, and what decides who gets it. Throws a Misfit. */
+/** Turns a row into an event: its declared fields and link, and what decides who gets it. Throws an InvalidRow. */
 export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
   const payload = payloadOf(kind, row);
   const linkValues = linkColumns(kind.link ?? "")
@@ -33,7 +33,7 @@ export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
     JSON.stringify({ ...payload, url: kind.link && fillLink(kind.link, data) }),
   );
   if (bytes > MAX_DATA_BYTES)
-    throw new Misfit("data", `${bytes} bytes is over the limit of ${MAX_DATA_BYTES}`);
+    throw new InvalidRow("data", `${bytes} bytes is over the limit of ${MAX_DATA_BYTES}`);
   return {
     name: kind.name,
     data,
@@ -49,7 +49,7 @@ function payloadOf(kind: EventKind, row: Row): Row {
     (field) => row[field] != null || isNullable(kind, field, row),
   );
   const parsed = kind.payload.safeParse(Object.fromEntries(present.map((field) => [field, row[field]])));
-  if (!parsed.success) throw new Misfit(...firstIssue(parsed.error));
+  if (!parsed.success) throw new InvalidRow(...firstIssue(parsed.error));
   return parsed.data;
 }
 
@@ -62,6 +62,6 @@ function optionalId(row: Row, column: string | undefined): string | null {
   if (column === undefined || row[column] == null) return null;
   const id = idText(row[column]);
   // An unreadable addressee must not pass for "addressed to nobody in particular".
-  if (id === undefined) throw new Misfit(column, "must be a string or a number");
+  if (id === undefined) throw new InvalidRow(column, "must be a string or a number");
   return id;
 }

@@ -11,9 +11,9 @@ import type { Row, Subject } from "../source/contract.ts";
 import { keyColumns } from "../source/detection.ts";
 import type { Access } from "./access.ts";
 import type { LoggedEvent } from "./event.ts";
-import { type Inquiry, needsOfScope, recordedNeeds } from "./inquiry.ts";
+import { type AccessCheck, needsOfScope, recordedNeeds } from "./inquiry.ts";
 import type { Reader } from "./readers.ts";
-import { Misfit, shapeEvent } from "./shape.ts";
+import { InvalidRow, shapeEvent } from "./shape.ts";
 
 /** An event that a reader could see when it was recorded, and whether that yes vouches for its values. */
 export interface Candidate {
@@ -44,28 +44,28 @@ export function reportsRemoval({ detect }: EventKind, { data }: LoggedEvent): bo
 
 /**
  * The candidates that a subject may see now, each as it is to be sent. The questions are asked before and after
- * the rows are read, and the inquiry that gave the last answers is returned with them.
+ * the rows are read, and the check that gave the last answers is returned with them.
  */
 export async function keepVisible(
   access: Access,
-  inquiry: Inquiry,
+  check: AccessCheck,
   subject: Subject,
   kind: EventKind,
   candidates: Candidate[],
-): Promise<{ visible: Candidate[]; latest: Inquiry }> {
-  const held = await inquiry.keepHeld(subject, candidates, ({ event }) => recordedNeeds(kind, event));
+): Promise<{ visible: Candidate[]; latest: AccessCheck }> {
+  const held = await check.keepHeld(subject, candidates, ({ event }) => recordedNeeds(kind, event));
   // Values that are to be sent must be read between the two answers, so they come from no shared round.
   const isRereading = held.some(({ isVouchedFor }) => !isVouchedFor);
   if (held.length === 0 || (kind.scope === "everyone" && !isRereading))
-    return { visible: held, latest: inquiry };
+    return { visible: held, latest: check };
 
-  const present = await (isRereading ? access.inquire() : inquiry).presentRows(
+  const present = await (isRereading ? access.newCheck() : check).presentRows(
     kind,
     held.map(({ event }) => event),
   );
   const presentOf = ({ rowKey }: LoggedEvent) => (rowKey === null ? undefined : present.get(rowKey));
 
-  const latest = isRereading || (present.size > 0 && access.isStale(inquiry)) ? access.inquire() : inquiry;
+  const latest = isRereading || (present.size > 0 && access.isStale(check)) ? access.newCheck() : check;
   const stillHeld = await latest.keepHeld(subject, held, ({ event }) => {
     const scope = presentOf(event)?.scope;
     return [...recordedNeeds(kind, event), ...(scope ? needsOfScope(kind.scope, scope) : [])];
@@ -85,7 +85,7 @@ export function withPresentValues(kind: EventKind, event: LoggedEvent, row: Row 
   try {
     if (row) return { ...event, data: shapeEvent(kind, { ...row, ...change }).data, isCutDown: undefined };
   } catch (error) {
-    if (!(error instanceof Misfit)) throw error;
+    if (!(error instanceof InvalidRow)) throw error;
   }
   const asked = { ...event.scope, ...kind.confirmedBy?.input.shape };
   const ids = Object.entries(event.data).filter(([column]) => Object.hasOwn(asked, column));

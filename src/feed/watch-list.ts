@@ -154,7 +154,7 @@ export function watchStopped(where = "their connections page"): Refusal {
   return new Refusal("forbidden", message, { reason: "watch_stopped" });
 }
 
-export function summarize(watch: Watch): WatchSummary {
+export function summarizeArguments(watch: Watch): WatchSummary {
   return argumentsOf(watch).map(([field, values]) => ({
     field,
     values: values.slice(0, SHOWN.values).map((value) => value.slice(0, SHOWN.characters)),
@@ -163,7 +163,7 @@ export function summarize(watch: Watch): WatchSummary {
 }
 
 function rowOf(id: string, connectionId: string, watch: Watch) {
-  return { id, connectionId, name: watch.kind.name, summary: JSON.stringify(summarize(watch)) };
+  return { id, connectionId, name: watch.kind.name, summary: JSON.stringify(summarizeArguments(watch)) };
 }
 
 /** In one order, however the client wrote them. */

@@ -12,7 +12,7 @@ import type { Authenticator } from "../auth/authenticate.ts";
 import type { Core } from "../core.ts";
 import { type Caller, ownerOf } from "../feed/caller.ts";
 import type { WireError } from "../feed/client-profiles.ts";
-import { LARGE_ANSWERS_AT_ONCE, type Ticket, tooMany } from "../runtime/admission.ts";
+import { LARGE_ANSWERS_AT_ONCE, type Permit, tooMany } from "../runtime/admission.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
@@ -54,14 +54,14 @@ export class Endpoint {
   }
 
   async handle(event: H3Event): Promise<Answer> {
-    let ticket: Ticket | undefined;
+    let permit: Permit | undefined;
     try {
       const caller = await this.#admit(event.req);
-      ticket = this.core.admission.admit(ownerOf(caller), event);
-      const body = await readJson(event, BODY_LIMITS, ticket);
+      permit = this.core.admission.admit(ownerOf(caller), event);
+      const body = await readJson(event, BODY_LIMITS, permit);
       const messages = [body].flat();
       for (const message of messages) dropNulls((message as JSONRPCRequest | null)?.params);
-      await this.#makeRoom(messages, caller, ticket);
+      await this.#makeRoom(messages, caller, permit);
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
@@ -74,7 +74,7 @@ export class Endpoint {
         Object.fromEntries(error.headers ?? []),
       );
     } finally {
-      ticket?.release();
+      permit?.release();
     }
   }
 
@@ -97,17 +97,17 @@ export class Endpoint {
   }
 
   /** Counts each message of a batch, and waits until the caller may have the answers made. */
-  async #makeRoom(messages: unknown[], caller: Caller, ticket: Ticket): Promise<void> {
+  async #makeRoom(messages: unknown[], caller: Caller, permit: Permit): Promise<void> {
     if (messages.length > MAX_BATCH) throw refuse(413, `A batch holds at most ${MAX_BATCH} messages`);
     let turns = 0;
     for (const [i, message] of messages.entries()) {
       const { method, params } = (message ?? {}) as JSONRPCRequest;
       if (i > 0) this.#count(caller);
       // The waiting tool would keep a turn for as long as it waits, so it pays for its answer in advance.
-      if (method === "tools/call" && params?.name === WAIT_TOOL) ticket.charge(WAIT_ANSWER_BYTES);
+      if (method === "tools/call" && params?.name === WAIT_TOOL) permit.charge(WAIT_ANSWER_BYTES);
       else if (method === "tools/call" || method === "events/poll") turns++;
     }
-    await Promise.all(Array.from({ length: turns }, ticket.takeTurn));
+    await Promise.all(Array.from({ length: turns }, permit.takeTurn));
   }
 
   #count(caller: Caller): void {

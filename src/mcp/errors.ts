@@ -1,14 +1,14 @@
 import { INTERNAL_ERROR, ProtocolError } from "@modelcontextprotocol/server";
 import type { Core } from "../core.ts";
 import { type ClientKind, refusalOnWire, type WireError } from "../feed/client-profiles.ts";
-import { Refusal, Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable, Refusal } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 
 /** What a client is told of an error. The cause of a failure may quote the host's SQL, so only the log gets it. */
 export function errorOnWire(error: unknown, client: ClientKind, logger: Logger): WireError {
   if (error instanceof Refusal) return refusalOnWire(error, client);
-  if (error instanceof Unanswered) {
+  if (error instanceof HostUnavailable) {
     return {
       code: INTERNAL_ERROR,
       message: error.message,
@@ -29,7 +29,7 @@ export function notingOutage<Who>(
   finding: Promise<Who>,
 ): Promise<Who> {
   return finding.catch((error) => {
-    if (error instanceof Unanswered) subscriptions.noteOutage();
+    if (error instanceof HostUnavailable) subscriptions.noteOutage();
     throw error;
   });
 }

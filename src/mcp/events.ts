@@ -61,12 +61,12 @@ async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method
 async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const { feed, access, history, watchList, followers, settings } = core;
   const request = parseParams(PollEventsRequestParamsSchema, params);
-  const inquiry = access.inquire();
-  const watch = await feed.open(inquiry, caller, request, { starting: request.cursor == null });
+  const check = access.newCheck();
+  const watch = await feed.open(check, caller, request, { starting: request.cursor == null });
   const { after, truncated } = feed.startOf(caller, watch, request);
   watchList.note(caller, watch, "poll");
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const page = await feed.read(inquiry, caller, watch, { after, limit });
+  const page = await feed.read(check, caller, watch, { after, limit });
   const { events, through, hasMore } = page;
   // The host may have taken a while, and the person has been told that nothing more is sent.
   if (events.length > 0) followers.confirm(caller, watch);

@@ -41,7 +41,7 @@ export async function openStream(
   const { feed, access, history, watchList, followers, logger } = core;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
-  const watch = await feed.open(access.inquire(), caller, request, { starting: request.cursor == null });
+  const watch = await feed.open(access.newCheck(), caller, request, { starting: request.cursor == null });
   const start = feed.startOf(caller, watch, request);
   const heartbeatMs = Math.min(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),

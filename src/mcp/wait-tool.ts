@@ -59,7 +59,12 @@ export async function runWaitTool(
 ): Promise<z.output<typeof waitResultSchema>> {
   const { feed, access, history, watchList, followers } = core;
   const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
-  const watch = await feed.open(access.inquire(), caller, { ...request, name }, { starting: cursor == null });
+  const watch = await feed.open(
+    access.newCheck(),
+    caller,
+    { ...request, name },
+    { starting: cursor == null },
+  );
   const start = feed.startOf(caller, watch, { cursor });
   let { after, truncated } = start;
   watchList.note(caller, watch, "wait");
@@ -77,7 +82,7 @@ export async function runWaitTool(
     finished.abort();
   }
 
-  const page = await feed.read(access.inquire(), caller, watch, { after, limit: DEFAULT_POLL_EVENTS });
+  const page = await feed.read(access.newCheck(), caller, watch, { after, limit: DEFAULT_POLL_EVENTS });
   const { events, through, hasMore } = page;
   followers.confirm(caller, watch);
   return {

@@ -64,7 +64,7 @@ function* ofCheck({ sections, isRunning }: CheckResult): Iterable<Concern> {
 }
 
 function* ofEventType(event: EventHealth, now: number): Iterable<Concern> {
-  const { name, state, error, sweptAt, lastEventAt, misfits, lastMisfit, pausedAt, hold } = event;
+  const { name, state, error, sweptAt, lastEventAt, invalidRows, lastInvalidRow, pausedAt, hold } = event;
   const last = sweptAt === null ? "It has never worked." : `It last worked ${when(sweptAt, now)}.`;
   if (state === "failing")
     yield { status: "problem", text: `Looking for ${name} fails: ${error}`, remedy: last };
@@ -75,11 +75,11 @@ function* ofEventType(event: EventHealth, now: number): Iterable<Concern> {
       remedy: `${last} The app's database may hang, or this server's disk may be full.`,
     };
   if (state === "starting") yield { status: "hint", text: `The first look for ${name} has not finished.` };
-  if (misfits > 0 && lastMisfit)
+  if (invalidRows > 0 && lastInvalidRow)
     yield {
       // Once a later row has become an event, the type as a whole works.
-      status: lastMisfit.foundAt >= (lastEventAt ?? 0) ? "problem" : "hint",
-      text: `${counted(misfits, "row")} could not become ${name}, and went to nobody: ${lastMisfit.reason}`,
+      status: lastInvalidRow.foundAt >= (lastEventAt ?? 0) ? "problem" : "hint",
+      text: `${counted(invalidRows, "row")} could not become ${name}, and went to nobody: ${lastInvalidRow.reason}`,
       rows: { list: "misfits", filter: { event: name, since: now - DAY } },
     };
   if (pausedAt !== undefined)

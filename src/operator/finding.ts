@@ -1,6 +1,6 @@
 import type { LoggedEvent } from "../feed/event.ts";
 import { recordedNeeds } from "../feed/inquiry.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -40,7 +40,7 @@ export function problemsIn(sections: Section[]): Finding[] {
 
 /** The host's own words, which clients are never shown and the operator needs. */
 export function reasonOf(error: unknown): string {
-  return error instanceof Unanswered ? reasonOf(error.cause) : messageOf(error);
+  return error instanceof HostUnavailable ? reasonOf(error.cause) : messageOf(error);
 }
 
 /** What a person must hold to get an event, as in "team 7". */

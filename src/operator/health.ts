@@ -25,8 +25,8 @@ export interface EventHealth {
   pausedAt: number | undefined;
   hold: Hold | undefined;
   /** Rows of the last day that could not become events. */
-  misfits: number;
-  lastMisfit: { foundAt: number; reason: string } | undefined;
+  invalidRows: number;
+  lastInvalidRow: { foundAt: number; reason: string } | undefined;
 }
 
 function statements(store: Store) {
@@ -38,14 +38,14 @@ function statements(store: Store) {
     lastEvent: store.prepare((db, p: Params<Named>) =>
       db.selectFrom("events").select("recordedAt").where("name", "=", p.name).orderBy("seq", "desc").limit(1),
     ),
-    misfitCount: store.prepare((db, p: Params<Named & { since: number }>) =>
+    invalidRowCount: store.prepare((db, p: Params<Named & { since: number }>) =>
       db
         .selectFrom("misfits")
         .select(db.fn.countAll<number>().as("count"))
         .where("name", "=", p.name)
         .where("foundAt", ">", p.since),
     ),
-    lastMisfit: store.prepare((db, p: Params<Named>) =>
+    lastInvalidRow: store.prepare((db, p: Params<Named>) =>
       db
         .selectFrom("misfits")
         .select(["foundAt", "reason"])
@@ -151,8 +151,8 @@ export class Health {
       pausedAt: this.core.pauses.pausedAt(name),
       hold: this.core.holds.list().find((hold) => hold.name === name),
       lastEventAt: this.#sql.lastEvent.get({ name })?.recordedAt ?? null,
-      misfits: this.#sql.misfitCount.get({ name, since: this.core.clock.now() - DAY })?.count ?? 0,
-      lastMisfit: this.#sql.lastMisfit.get({ name }),
+      invalidRows: this.#sql.invalidRowCount.get({ name, since: this.core.clock.now() - DAY })?.count ?? 0,
+      lastInvalidRow: this.#sql.lastInvalidRow.get({ name }),
     };
   }
 
@@ -193,13 +193,13 @@ export class Health {
   /** Asks each access question now, and gives its error or null. No sweep would notice one that broke. */
   async accessErrors(): Promise<Map<string, string | null>> {
     const subject = this.#sql.lastSubject.get()?.subject ?? NOBODY;
-    const inquiry = this.core.access.inquire();
+    const check = this.core.access.newCheck();
     const errorOf = async (ask: () => Promise<unknown>): Promise<string | null> => {
       // Any query takes any subject, but a source written in code expects to be asked about members only.
-      if ("query" in this.core.source || (await inquiry.member(subject))) await ask();
+      if ("query" in this.core.source || (await check.member(subject))) await ask();
       return null;
     };
-    const errors = Array.from(accessQuestions(this.core, inquiry, subject), async ([key, ask]) => {
+    const errors = Array.from(accessQuestions(this.core, check, subject), async ([key, ask]) => {
       const error = await within(PATIENCE_MS, errorOf(ask).catch(reasonOf));
       return [key, error === undefined ? "the host did not answer in time" : error] as const;
     });

@@ -9,7 +9,7 @@ import { MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { checkLogin, checkUpstream } from "./check/api.ts";
 import { checkCatalog } from "./check/catalog.ts";
-import type { Trial } from "./check/trial.ts";
+import type { CheckRun } from "./check/trial.ts";
 import { problem, problemsIn, reasonOf, type Section } from "./finding.ts";
 import type { Health } from "./health.ts";
 
@@ -81,7 +81,7 @@ export class LiveCheck {
     // A host that cannot even say who is a member is not given more to do.
     if (problemsIn([access]).some(({ step }) => step === "member")) return;
 
-    const trial: Trial = { core, subject: undefined, sql: undefined, isServing: true };
+    const trial: CheckRun = { core, subject: undefined, sql: undefined, isServing: true };
     const { findings: apiFindings, login } = core.api ? await checkLogin(trial, core.api) : {};
     if (apiFindings) yield { title: "The app's API", findings: apiFindings };
     if (core.upstream)

@@ -1,6 +1,6 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
-import type { Outcome } from "../store/migrations/004-webhooks.ts";
+import type { Outcome } from "../store/delivery-states.ts";
 import type { EventHealth, Health } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
@@ -61,7 +61,7 @@ export class Metrics {
       list.map((event) => ({ value: read(event), labels: { event: event.name } }));
     const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
     const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
-    const misfits = perEvent(swept, (event) => event.misfits);
+    const invalidRows = perEvent(swept, (event) => event.invalidRows);
     const subscriptions = perEvent(events, (event) => event.subscriptions);
     const paused = perEvent(events, ({ pausedAt }) => Number(pausedAt !== undefined));
     const held = perEvent(events, ({ hold }) => hold?.count ?? 0);
@@ -71,7 +71,7 @@ export class Metrics {
     return [
       gauge("sweep_age_seconds", "Time since the last sweep that worked", sweepAges),
       gauge("sweep_failing", "1 while the last sweep ended in an error", sweepErrors),
-      gauge("misfit_rows", "Rows of the last day that could not become events", misfits),
+      gauge("misfit_rows", "Rows of the last day that could not become events", invalidRows),
       gauge("access_query_failing", "1 if the host cannot answer this question now", accessErrors),
       gauge("tool_calls_failed", "Calls of the last 15 minutes that the host could not answer", toolErrors),
       gauge("paused", "1 while the operator has paused the event type", paused),

@@ -9,7 +9,7 @@ import type { Filter } from "./records.ts";
 import { type Listing, PAGE_ROWS } from "./scan.ts";
 
 /** Every way in that one user id has. */
-export interface Person {
+export interface PersonRecord {
   subject: string;
   /** What their sign-in or linked account calls them. */
   name: string | null;
@@ -25,10 +25,10 @@ export interface Person {
 }
 
 /** In the order of their ids. `before` is how many to pass over. */
-export function findPeople({ store, clock }: Core, filter: Filter, before = 0): Listing<Person> {
+export function findPeople({ store, clock }: Core, filter: Filter, before = 0): Listing<PersonRecord> {
   const { subject = null, state = null } = filter;
   const now = clock.now();
-  const query = sql<Person>`
+  const query = sql<PersonRecord>`
     SELECT subject, max(name) AS name, max(lastUsedAt) AS lastUsedAt,
       total(what = 'connection') AS connections, total(what = 'subscription') AS subscriptions,
       total(what = 'browser') AS browsers, total(what = 'code') AS codes, total(what = 'account') AS accounts,
@@ -51,7 +51,7 @@ export function findPeople({ store, clock }: Core, filter: Filter, before = 0): 
 }
 
 /** As in "2 connections, 1 signed-in browser and 1 unused code". It is empty for someone who has no way in. */
-export function accessInWords(person: Person | undefined): string {
+export function accessInWords(person: PersonRecord | undefined): string {
   const { connections = 0, subscriptions = 0, browsers = 0, codes = 0, accounts = 0 } = person ?? {};
   const counts = {
     connection: connections,

@@ -2,7 +2,7 @@
 // is asked for with a file too, since Windows has no SIGHUP.
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { fingerprintOf } from "../config/text.ts";
+import { digestOfFile } from "../config/text.ts";
 import { replaceJsonFile } from "../runtime/files.ts";
 import { isServing } from "../store/lock.ts";
 import { type Finding, hint } from "./finding.ts";
@@ -40,14 +40,14 @@ export function readRunning(dataDir: string): RunningConfig | undefined {
 export function configDrift(dataDir: string, configFile?: string): Finding[] {
   const { files = {}, needRestart = [] } = readRunning(dataDir) ?? {};
   const [runs] = Object.keys(files);
-  const edited = Object.keys(files).filter((path) => fingerprintOf(path) !== files[path]);
+  const edited = Object.keys(files).filter((path) => digestOfFile(path) !== files[path]);
   const findings: Finding[] = [];
-  if (runs && configFile && fingerprintOf(configFile) !== fingerprintOf(runs) && fingerprintOf(runs))
+  if (runs && configFile && digestOfFile(configFile) !== digestOfFile(runs) && digestOfFile(runs))
     findings.push(
       hint("config", `The server runs ${runs}, which is not this config.`, "Pass that with --config."),
     );
   // A command outside the server's container cannot see its paths.
-  if (edited.length > 0 && runs && fingerprintOf(runs)) {
+  if (edited.length > 0 && runs && digestOfFile(runs)) {
     const text = `The server still runs what ${edited.join(" and ")} said before the last edit.`;
     findings.push(hint("config", text, 'Run "wakeline reload".'));
   }

@@ -18,13 +18,15 @@ export interface Listing<Item> {
   older: number | undefined;
 }
 
-export type Query<Db, From extends keyof Db, Row> = (db: Kysely<Tables>) => SelectQueryBuilder<Db, From, Row>;
+export type ScanQuery<Db, From extends keyof Db, Row> = (
+  db: Kysely<Tables>,
+) => SelectQueryBuilder<Db, From, Row>;
 
 /** Runs a query on each span of `table` below the rowid `before`. */
 export async function* scan<Db, From extends keyof Db, Row>(
   store: Store,
   table: keyof Tables,
-  query: Query<Db, From, Row>,
+  query: ScanQuery<Db, From, Row>,
   before = Number.MAX_SAFE_INTEGER,
 ): AsyncIterable<Row[]> {
   const rowid = rowidOf(table);
@@ -49,7 +51,7 @@ export async function findPage<Db, From extends keyof Db, Row, Item>(
   store: Store,
   table: keyof Tables,
   before: number | undefined,
-  query: Query<Db, From, Row>,
+  query: ScanQuery<Db, From, Row>,
   toItem: (row: Row) => Item,
 ): Promise<Listing<Item>> {
   const rowid = rowidOf(table);

@@ -20,7 +20,7 @@ interface Account {
 }
 
 /** One request's part of what its sender may hold. */
-export interface Ticket {
+export interface Permit {
   /** Counts memory against the sender, or throws 429. */
   charge(bytes: number): void;
   /** Waits until few enough of the sender's large answers are under way. */
@@ -38,7 +38,7 @@ export class Admission {
     this.#failures = new RateLimit(FAILED_SIGN_INS, clock);
   }
 
-  admit(sender: string, event: H3Event): Ticket {
+  admit(sender: string, event: H3Event): Permit {
     const account = this.#accounts.get(sender) ?? { requests: 0, bytes: 0, turns: 0, queue: [] };
     if (account.requests >= MAX_REQUESTS) throw tooMany(`At most ${MAX_REQUESTS} requests may be under way`);
     this.#accounts.set(sender, account);

@@ -13,7 +13,7 @@ import {
 } from "./outline.ts";
 
 /** One mistake. Its message never quotes a value, since any value may be a secret. */
-export interface Problem {
+export interface ConfigProblem {
   path: KeyPath;
   message: string;
 }
@@ -56,7 +56,7 @@ export function parseOrExplain<Schema extends z.ZodType>(
 /** A UsageError with a line for each problem. */
 export class InvalidConfig extends UsageError {
   constructor(
-    readonly problems: Problem[],
+    readonly problems: ConfigProblem[],
     locate?: Locate,
   ) {
     const lines = problems
@@ -67,12 +67,12 @@ export class InvalidConfig extends UsageError {
   }
 }
 
-export function problemAt(path: KeyPath, message: string): Problem {
+export function problemAt(path: KeyPath, message: string): ConfigProblem {
   return { path, message };
 }
 
 /** Problems whose paths start at `parent`, with their paths from the top. */
-export function under(parent: KeyPath, problems: Iterable<Problem>): Problem[] {
+export function under(parent: KeyPath, problems: Iterable<ConfigProblem>): ConfigProblem[] {
   return Array.from(problems, ({ path, message }) => ({ path: [...parent, ...path], message }));
 }
 
@@ -106,7 +106,7 @@ function isWrongKind({ code }: Issue): boolean {
   return code === "invalid_type" || code === "invalid_value" || code === "invalid_union";
 }
 
-function explain(issue: Issue, root: Outline, input: unknown): Problem[] {
+function explain(issue: Issue, root: Outline, input: unknown): ConfigProblem[] {
   const path = issue.path as KeyPath;
   let [outline, value] = [root, input];
   for (const key of path) [outline, value] = [outlineUnder(outline, value, key), childOf(value, key)];

@@ -1,5 +1,5 @@
 import { assertBodySize, type H3Event, HTTPError } from "h3";
-import type { Ticket } from "./admission.ts";
+import type { Permit } from "./admission.ts";
 
 const MAX_DEPTH = 32;
 /** About what a parsed value costs, however short its text. */
@@ -11,7 +11,7 @@ export interface BodyLimits {
 }
 
 /** Reads a request's JSON. Throws an HTTPError: 413 for its size, 400 for its syntax or nesting. */
-export async function readJson(event: H3Event, limits: BodyLimits, ticket: Ticket): Promise<unknown> {
+export async function readJson(event: H3Event, limits: BodyLimits, ticket: Permit): Promise<unknown> {
   try {
     const text = await readText(event, limits.bytes, ticket);
     const values = countValues(text);
@@ -26,7 +26,7 @@ export async function readJson(event: H3Event, limits: BodyLimits, ticket: Ticke
   }
 }
 
-async function readText(event: H3Event, maxBytes: number, ticket: Ticket): Promise<string> {
+async function readText(event: H3Event, maxBytes: number, ticket: Permit): Promise<string> {
   // A declared length within the limit needs no counting, which would cost a web stream per request.
   const declared = Number(event.req.headers.get("content-length") ?? Number.NaN);
   if (declared <= maxBytes) {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { InvalidConfig, type Problem, problemAt, under } from "../runtime/explain.ts";
+import { type ConfigProblem, InvalidConfig, problemAt, under } from "../runtime/explain.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
 import { linkColumns } from "./link.ts";
@@ -109,7 +109,7 @@ function payloadOf({ payload, detect }: EventType): z.ZodObject {
   return payload.extend({ change: z.enum(Object.keys(detect.changes)).describe("The kind of change") });
 }
 
-function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<Problem> {
+function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<ConfigProblem> {
   if (!NAME.test(name))
     yield problemAt([], "a name has at most 128 letters, digits, dots, dashes and underscores");
   if (scope === "everyone") return;
@@ -124,7 +124,7 @@ function* guardProblems(name: string, { scope }: Guarded, source: Source): Itera
 }
 
 // A row's scope is checked after a read. Before a write or a request, there is only the input to go by.
-function* toolProblems(tool: AnyTool): Iterable<Problem> {
+function* toolProblems(tool: AnyTool): Iterable<ConfigProblem> {
   const isRequest = "request" in tool;
   if (!isRequest && (!tool.writes || tool.target)) return;
   for (const [, column] of scopeEntries(tool.scope)) {
@@ -139,7 +139,7 @@ function* toolProblems(tool: AnyTool): Iterable<Problem> {
 function* confirmationProblems(
   { tool: name, detect, payload }: EventType,
   source: Source,
-): Iterable<Problem> {
+): Iterable<ConfigProblem> {
   const request = source.api?.tools[name];
   if ((request ?? source.tools?.[name])?.writes)
     yield problemAt(["tool"], `"${name}" writes; name the tool that reads the detail`);
@@ -157,7 +157,7 @@ function* confirmationProblems(
     yield problemAt(["payload"], `"${name}" needs ${field} to confirm this event, so add it`);
 }
 
-function* eventProblems(type: EventType, source: Source): Iterable<Problem> {
+function* eventProblems(type: EventType, source: Source): Iterable<ConfigProblem> {
   if (!type.tool) yield problemAt(["tool"], "name the tool that reads this event's detail");
   if (!type.payload?.shape) {
     yield problemAt(["payload"], "declare the fields that leave, with z.object({ … })");

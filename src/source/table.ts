@@ -24,7 +24,7 @@ export interface Marks {
   oldBefore?: Position;
 }
 
-export interface Page {
+export interface RowPage {
   rows: Row[];
   /** For each row, on which side of the marks it is. */
   isNews?: boolean[];
@@ -47,7 +47,7 @@ export interface Table {
    */
   digests(ranges: KeyRange[]): AsyncIterable<bigint>;
   /** A range's rows in key order. No key is split between two pages. */
-  read(range: KeyRange, marks?: Marks): AsyncIterable<Page>;
+  read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage>;
   /** A few of the rows whose key is NULL, which no range holds. */
   unkeyed(): AsyncIterable<Row[]>;
   /** Which of these columns a store of format 6 holds with the padding of a `char(n)`. */
@@ -60,7 +60,7 @@ export interface CursorOrder {
   /** The last row's position, or that of the last one up to `through`. */
   last(through?: Position): Promise<Position | undefined>;
   /** The rows from a position on. A page's `trail` is a position a little before its end, if it is that long. */
-  since(from: Position | undefined, marks: Marks): AsyncIterable<Page & { trail?: Position }>;
+  since(from: Position | undefined, marks: Marks): AsyncIterable<RowPage & { trail?: Position }>;
   /** The position of the first row with this cursor. */
   positionOf(cursor: Cursor): Promise<Position>;
 }

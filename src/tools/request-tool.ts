@@ -1,5 +1,5 @@
 import type { Logins } from "../feed/api-check.ts";
-import { invalidParams, Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
 import { pick } from "../source/api/pick.ts";
@@ -38,7 +38,7 @@ export async function runRequestTool(
     if (!writes) await logins.verify(login);
     return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
   }
-  if (!writes) throw new Unanswered(outcome.reason);
+  if (!writes) throw new HostUnavailable(outcome.reason);
   if (outcome.wasSent) return outcomeUnknown(outcome.reason);
   return toolError(
     "failed",

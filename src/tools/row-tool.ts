@@ -74,7 +74,7 @@ export async function runReadingTool(
       const { done, value: page } = next;
       if (done) return result(false);
       scanned += page.length;
-      const held = await access.inquire().keepHeld(subject, page, (row) => needsOfScope(tool.scope, row));
+      const held = await access.newCheck().keepHeld(subject, page, (row) => needsOfScope(tool.scope, row));
       for (const row of held) {
         if (rows.length === ROW_LIMIT || characters > MAX_RESULT_CHARACTERS) return result(true);
         const json = toJson(row);

@@ -5,8 +5,15 @@ import type { Access } from "../feed/access.ts";
 import type { Logins } from "../feed/api-check.ts";
 import { type Caller, type FindCaller, mayCall, type Person } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
-import { type Inquiry, type Member, needsOfScope } from "../feed/inquiry.ts";
-import { invalidParams, NotLinked, notAMember, parseParams, Refusal, Unanswered } from "../feed/refusal.ts";
+import { type AccessCheck, type Member, needsOfScope } from "../feed/inquiry.ts";
+import {
+  HostUnavailable,
+  invalidParams,
+  NotLinked,
+  notAMember,
+  parseParams,
+  Refusal,
+} from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { ApiClient } from "../source/api/client.ts";
@@ -54,12 +61,12 @@ export class Toolbox {
 
   async offer(person: Person): Promise<OfferedTool[]> {
     const { catalog, access, upstream } = this.parts;
-    const inquiry = access.inquire();
-    const member = await this.#memberOf(inquiry, person);
+    const check = access.newCheck();
+    const member = await this.#memberOf(check, person);
     const [ours, theirs = []] = await Promise.all([
       Promise.all(
         Array.from(catalog.tools, async ([name, tool]) =>
-          (await this.#isOffered(inquiry, person, name, tool)) ? [listingOf(name, tool)] : [],
+          (await this.#isOffered(check, person, name, tool)) ? [listingOf(name, tool)] : [],
         ),
       ),
       upstream?.list(person.subject, member),
@@ -105,7 +112,7 @@ export class Toolbox {
     } catch (error) {
       const answer = asToolError(error);
       if (!answer) {
-        const detail = error instanceof Unanswered ? messageOf(error.cause).slice(0, 200) : undefined;
+        const detail = error instanceof HostUnavailable ? messageOf(error.cause).slice(0, 200) : undefined;
         await note({ outcome: error instanceof Refusal ? "refused" : "failed", detail });
         throw error;
       }
@@ -117,10 +124,10 @@ export class Toolbox {
 
   async #prepare(caller: Caller, name: string, args: unknown, signal: AbortSignal): Promise<ReadyCall> {
     const { catalog, access, upstream } = this.parts;
-    const inquiry = access.inquire();
-    const member = await this.#memberOf(inquiry, caller);
+    const check = access.newCheck();
+    const member = await this.#memberOf(check, caller);
     const tool = catalog.tools.get(name);
-    if (tool && (await this.#isOffered(inquiry, caller, name, tool)))
+    if (tool && (await this.#isOffered(check, caller, name, tool)))
       return this.#prepareOwn(
         caller,
         member,
@@ -157,7 +164,7 @@ export class Toolbox {
     // Nothing can be taken back afterwards, so the scope is checked on what the call is aimed at.
     const target = "request" in tool || !tool.target ? input : await access.ask(() => tool.target?.(input));
     const held =
-      target && (await access.inquire().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
+      target && (await access.newCheck().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
     const writes = tool.writes === true;
     if (!held?.length)
       return {
@@ -186,16 +193,16 @@ export class Toolbox {
       throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
   }
 
-  async #memberOf(inquiry: Inquiry, person: Person): Promise<Member> {
-    const member = await this.parts.feed.memberOf(inquiry, person);
+  async #memberOf(check: AccessCheck, person: Person): Promise<Member> {
+    const member = await this.parts.feed.memberOf(check, person);
     if (!member) throw notAMember();
     return member;
   }
 
-  async #isOffered(inquiry: Inquiry, person: Person, name: string, tool: AnyTool): Promise<boolean> {
+  async #isOffered(check: AccessCheck, person: Person, name: string, tool: AnyTool): Promise<boolean> {
     // A workspace key has no account in the app.
     if ("request" in tool && person.subject === null) return false;
-    return mayCall(person, name, tool.writes) && inquiry.isOffered(person.subject, tool);
+    return mayCall(person, name, tool.writes) && check.isOffered(person.subject, tool);
   }
 }
 

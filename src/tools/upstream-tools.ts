@@ -1,6 +1,6 @@
 import type { Logins } from "../feed/api-check.ts";
 import type { Member } from "../feed/inquiry.ts";
-import { ifUnanswered, Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable, ifUnanswered } from "../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -54,7 +54,7 @@ export class UpstreamTools {
     return tools ?? this.#withoutClashes(upstream.lastTools(login) ?? []);
   }
 
-  /** A tool as the upstream describes it at this moment, and the way to call it. Throws Unanswered. */
+  /** A tool as the upstream describes it at this moment, and the way to call it. Throws HostUnavailable. */
   async find(
     subject: Subject,
     member: Member,
@@ -77,7 +77,7 @@ export class UpstreamTools {
     } catch (error) {
       if (!(error instanceof UpstreamFailure)) throw error;
       if (error.wasRejected) return toolError("refused", `The app refused: ${error.message}`);
-      if (!writes) throw new Unanswered("the upstream server gave no result");
+      if (!writes) throw new HostUnavailable("the upstream server gave no result");
       return outcomeUnknown("the upstream server gave no result");
     }
   }
@@ -91,7 +91,7 @@ export class UpstreamTools {
         await logins.verify(login);
       if (this.#warnings.take("down"))
         logger.warn({ error: messageOf(error) }, "the upstream server does not answer");
-      throw new Unanswered(error);
+      throw new HostUnavailable(error);
     }
   }
 

@@ -6,7 +6,7 @@ import type { ApiClient } from "../source/api/client.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { card, notice, relativeTime } from "./layout.ts";
 import { CONNECTIONS_PATH, ownPage, requestIn, withQuery } from "./paths.ts";
-import { type People, type Person, whoCorner } from "./people.ts";
+import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import { toSignIn } from "./sign-in-page.ts";
 import { TOO_MANY_TRIES, tokenFields, tokenIn, wrongToken } from "./token-form.ts";
 import type { Visit } from "./visit.ts";
@@ -25,12 +25,12 @@ export class AccountPage {
     private readonly people: People,
   ) {}
 
-  isLinked(person: Person): boolean {
+  isLinked(person: SignedInPerson): boolean {
     return this.people.accountOf(person)?.state === "linked";
   }
 
   /** The card on /connections. */
-  card(visit: Visit, person: Person): Html {
+  card(visit: Visit, person: SignedInPerson): Html {
     const { settings, clock } = this.core;
     const account = this.people.accountOf(person);
     const forms = this.#forms(visit, person, CONNECTIONS_PATH);
@@ -49,7 +49,14 @@ export class AccountPage {
   }
 
   /** A page of its own, which leads on to `next`. `more` stands under it. */
-  ask(visit: Visit, person: Person, next: string, more: Content, refusal?: Refusal, user?: string): Response {
+  ask(
+    visit: Visit,
+    person: SignedInPerson,
+    next: string,
+    more: Content,
+    refusal?: Refusal,
+    user?: string,
+  ): Response {
     const { name } = this.core.settings;
     const account = this.people.accountOf(person);
     const body = html`<h1>Link your ${name} account</h1>
@@ -86,7 +93,7 @@ export class AccountPage {
     return visit.redirect(visit.url(CONNECTIONS_PATH));
   }
 
-  async #tryToken(person: Person, typed: ReturnType<typeof tokenIn>): Promise<Refusal | undefined> {
+  async #tryToken(person: SignedInPerson, typed: ReturnType<typeof tokenIn>): Promise<Refusal | undefined> {
     const { settings, members, accounts } = this.core;
     const member = await members.confirm(person);
     if (!member)
@@ -99,7 +106,7 @@ export class AccountPage {
     accounts.link(identity, member, { token: typed.token });
   }
 
-  #forms(visit: Visit, person: Person, next: string, user?: string): Content {
+  #forms(visit: Visit, person: SignedInPerson, next: string, user?: string): Content {
     const { openid } = this.auth;
     const fields = tokenFields(this.core.settings.name, this.api, {
       user: user ?? this.people.accountOf(person)?.name ?? "",

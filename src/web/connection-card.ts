@@ -2,7 +2,7 @@ import type { Connection } from "../auth/connections.ts";
 import type { ToolCall } from "../auth/tool-calls.ts";
 import type { Core } from "../core.ts";
 import { mayCall } from "../feed/caller.ts";
-import { type ListedWatch, summarize, type WatchSummary } from "../feed/watch-list.ts";
+import { type ListedWatch, summarizeArguments, type WatchSummary } from "../feed/watch-list.ts";
 import { SKIP_OWN_ARGUMENT } from "../source/catalog.ts";
 import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "./html.ts";
@@ -114,7 +114,7 @@ export class ConnectionCard {
     const failing =
       failedSince !== null && html` <span title="${lastError}">${badge("bad", "Not arriving")}</span>`;
     return [
-      this.#watched(name, summarize(watch)),
+      this.#watched(name, summarizeArguments(watch)),
       `Sent to ${new URL(url).host}`,
       [latest, failing],
       this.#button(STOP_PATH, id, "Stop"),

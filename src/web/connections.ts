@@ -6,16 +6,16 @@ import { howToConnect } from "./home.ts";
 import { type Content, html } from "./html.ts";
 import { card, notice } from "./layout.ts";
 import { CONNECTIONS_PATH, withQuery } from "./paths.ts";
-import { type People, type Person, whoCorner } from "./people.ts";
+import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import { Problem } from "./problem.ts";
 import {
   type Choice,
-  choicesOf,
   isEmpty,
   isGiven,
   NOTHING_TICKED,
   rightsFields,
   rightsIn,
+  toolChoicesOf,
 } from "./rights-form.ts";
 import type { SignInPage } from "./sign-in-page.ts";
 import type { Visit } from "./visit.ts";
@@ -31,7 +31,7 @@ interface Parts {
 /** A request about one of the signed-in person's live connections. `fields` are its form's, or its query's. */
 interface Chosen {
   visit: Visit;
-  person: Person;
+  person: SignedInPerson;
   connection: Connection;
   fields: URLSearchParams;
 }
@@ -147,7 +147,7 @@ export class ConnectionsPage {
     const { core } = this.parts;
     if (!isOurs(connection) || !(await core.members.confirm(person)))
       throw new Problem(403, "This connection cannot be changed here", "You can still end it.");
-    const choices = await choicesOf(core, person);
+    const choices = await toolChoicesOf(core, person);
     // The operator set a key's bounds, and may have given it to someone else's script. It is read again, in
     // case another form has narrowed it while the host was asked.
     const current = core.connections.find(connection.id) ?? connection;

@@ -10,9 +10,9 @@ import { portClash } from "./home.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { card, notice, relativeTime } from "./layout.ts";
 import { CONNECTIONS_PATH, CONSENT_PATH, consentPage } from "./paths.ts";
-import { type People, type Person, whoCorner } from "./people.ts";
+import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import { Problem, problemPage } from "./problem.ts";
-import { choicesOf, isEmpty, NOTHING_TICKED, rightsFields, rightsIn } from "./rights-form.ts";
+import { isEmpty, NOTHING_TICKED, rightsFields, rightsIn, toolChoicesOf } from "./rights-form.ts";
 import { cancelForm, type SignInPage } from "./sign-in-page.ts";
 import type { Visit } from "./visit.ts";
 
@@ -59,11 +59,11 @@ export class ConsentPage {
   async #choose(
     visit: Visit,
     request: Authorization,
-    person: Person,
+    person: SignedInPerson,
     form?: URLSearchParams,
   ): Promise<Response> {
     const { core } = this.parts;
-    const choices = await choicesOf(core, person);
+    const choices = await toolChoicesOf(core, person);
     if (choices.length === 0) return this.#nothingToGive(visit, request, person);
     const earlier = consentsOf(core.connections, person);
     const own = earlier.findLast(({ clientId }) => clientId === request.clientId);
@@ -123,13 +123,19 @@ export class ConsentPage {
     ];
   }
 
-  #nothingToGive(visit: Visit, request: Authorization, person: Person): Response {
+  #nothingToGive(visit: Visit, request: Authorization, person: SignedInPerson): Response {
     const problem = `Your account has access to nothing in ${this.parts.core.settings.name}. Ask whoever runs this server.`;
     const fields = [notice("bad", problem), html`<button name="decision" value="deny">Cancel</button>`];
     return this.#page(visit, request, person, 403, fields);
   }
 
-  #page(visit: Visit, request: Authorization, person: Person, status: number, fields: Content): Response {
+  #page(
+    visit: Visit,
+    request: Authorization,
+    person: SignedInPerson,
+    status: number,
+    fields: Content,
+  ): Response {
     const { name, publicUrl } = this.parts.core.settings;
     return visit.show({
       status,

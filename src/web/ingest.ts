@@ -20,11 +20,11 @@ const itemSchema = z.strictObject({
 
 /** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
 export async function ingest(core: Core, event: H3Event): Promise<Response> {
-  const ticket = core.admission.admit(senderOf(core, event.req), event);
+  const permit = core.admission.admit(senderOf(core, event.req), event);
   try {
-    return await store(core, [await readJson(event, BODY_LIMITS, ticket)].flat());
+    return await store(core, [await readJson(event, BODY_LIMITS, permit)].flat());
   } finally {
-    ticket.release();
+    permit.release();
   }
 }
 

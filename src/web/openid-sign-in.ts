@@ -3,7 +3,7 @@ import type { OpenIdProvider } from "../auth/auth.ts";
 import type { SignedIn } from "../auth/openid.ts";
 import { isUnverified } from "../auth/subject-mapping.ts";
 import type { Members } from "../feed/members.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { DAY } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { randomToken } from "../runtime/tokens.ts";
@@ -58,7 +58,7 @@ export class OpenIdSignIn {
       const signedIn = await (await this.parts.openid.provider()).finish({ secret, state }, search);
       return await this.#admit(visit, next, signedIn);
     } catch (error) {
-      return error instanceof Unanswered
+      return error instanceof HostUnavailable
         ? toSignIn(visit, next, "appDown")
         : this.#failed(visit, next, error);
     }

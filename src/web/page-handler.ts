@@ -1,6 +1,6 @@
 import { type H3Event, HTTPError } from "h3";
 import type { Settings } from "../config/settings.ts";
-import { Unanswered } from "../feed/refusal.ts";
+import { HostUnavailable } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { type Content, html } from "./html.ts";
@@ -14,7 +14,7 @@ export function pageHandler(
 ): (event: H3Event) => Promise<Response> {
   function explain(error: unknown): Problem {
     if (error instanceof Problem) return error;
-    if (error instanceof Unanswered) {
+    if (error instanceof HostUnavailable) {
       return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then try again.");
     }
     if (HTTPError.isError(error) && error.status < 500) {

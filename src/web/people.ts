@@ -12,7 +12,7 @@ import type { Visit } from "./visit.ts";
 
 const COOKIE = "sign-in";
 
-export interface Person extends Credential {
+export interface SignedInPerson extends Credential {
   name: string;
   /** Then it is not for us to sign them out. */
   signedInByHost: boolean;
@@ -26,7 +26,7 @@ export class People {
     readonly host: HostSignIn | undefined,
   ) {}
 
-  async at(visit: Visit): Promise<Person | undefined> {
+  async at(visit: Visit): Promise<SignedInPerson | undefined> {
     const { host } = this;
     const { members, access } = this.core;
     const subject = host && idText(await access.ask(() => host.user(visit.event.req)));
@@ -71,7 +71,7 @@ export class People {
 }
 
 /** Says who is signed in, with a way out that leads to `next`. */
-export function whoCorner(visit: Visit, { name, signedInByHost }: Person, next: string): Html {
+export function whoCorner(visit: Visit, { name, signedInByHost }: SignedInPerson, next: string): Html {
   const signOut = visit.form("/sign-out", { next }, html`<button class="link">Sign out</button>`);
   return html`<div class="row muted"><span>Signed in as <bdi>${name}</bdi></span>${!signedInByHost && signOut}</div>`;
 }

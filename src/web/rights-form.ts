@@ -16,7 +16,7 @@ export interface Choice {
 export const NOTHING_TICKED = "Tick at least one, or cancel.";
 
 /** All that exists for a member. */
-export async function choicesOf(
+export async function toolChoicesOf(
   { toolbox, feed }: Pick<Core, "toolbox" | "feed">,
   person: Credential,
 ): Promise<Choice[]> {

@@ -13,7 +13,7 @@ import { OpenIdSignIn } from "./openid-sign-in.ts";
 import { pageHandler } from "./page-handler.ts";
 import { CONNECTIONS_PATH, CONSENT_PATH, SIGN_IN_PATH } from "./paths.ts";
 import { People } from "./people.ts";
-import { SignIn } from "./sign-in.ts";
+import { SignInForms } from "./sign-in.ts";
 import { SignInPage } from "./sign-in-page.ts";
 import type { Visit } from "./visit.ts";
 
@@ -25,7 +25,7 @@ export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefine
   const { server, openid } = auth;
   const people = new People(core, auth.signIns, host);
   const signInPage = new SignInPage(core, auth, people);
-  const signIn = new SignIn(core, auth, people, signInPage);
+  const signIn = new SignInForms(core, auth, people, signInPage);
   const account = api?.needsToken ? new AccountPage(core, api, auth, people) : undefined;
   const connections = new ConnectionsPage({ core, people, signIn: signInPage, account });
 

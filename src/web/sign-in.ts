@@ -11,7 +11,7 @@ import type { Visit } from "./visit.ts";
 const MAX_TYPED_LENGTH = 200;
 
 /** What the sign-in page's forms do. One that is sent twice, as by a double click, does the same twice. */
-export class SignIn {
+export class SignInForms {
   constructor(
     private readonly core: Pick<Core, "settings" | "members" | "accounts">,
     private readonly auth: Pick<Auth, "invites" | "tokenCheck">,

@@ -12,8 +12,8 @@ import type { Resolver } from "../runtime/resolver.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
-import { AccessCheck } from "./delivery/access-check.ts";
-import { Checkpoint } from "./delivery/checkpoint.ts";
+import { DeliveryCheck } from "./delivery/access-check.ts";
+import { SendProgress } from "./delivery/checkpoint.ts";
 import { Sender } from "./delivery/sender.ts";
 import { WebhookClient } from "./http/client.ts";
 import { Outbox } from "./subscriptions/outbox.ts";
@@ -47,7 +47,7 @@ export function createWebhooks(parts: Parts) {
   const client = new WebhookClient({ clock, resolver, logger, trustedOrigins, proxy, timeoutSeconds });
   const outbox = new Outbox(store);
   const subscriptions = new Subscriptions({ store, outbox, clock, logger });
-  const checkpoint = new Checkpoint({ store, logger });
+  const checkpoint = new SendProgress({ store, logger });
   const sender = new Sender({
     store,
     catalog,
@@ -57,7 +57,7 @@ export function createWebhooks(parts: Parts) {
     subscriptions,
     outbox,
     checkpoint,
-    accessCheck: new AccessCheck({ feed, access, subscriptions, findCaller }),
+    deliveryCheck: new DeliveryCheck({ feed, access, subscriptions, findCaller }),
     client,
     retrySeconds,
     clock,

@@ -13,7 +13,7 @@ export interface ProviderRequest {
   form?: URLSearchParams;
 }
 
-export type Exchange = (request: ProviderRequest) => Promise<{
+export type CallProvider = (request: ProviderRequest) => Promise<{
   response: Response;
   oidc?: KoaContextWithOIDC["oidc"];
   /** The error that the response carries, in words. */
@@ -25,7 +25,7 @@ export type Exchange = (request: ProviderRequest) => Promise<{
  * addressed to `publicUrl`, so that neither a proxy nor a caller has any say in the URLs that come back.
  * An OAuthError from one of our own hooks is thrown as it is.
  */
-export function createExchange(provider: Provider, logger: Logger): Exchange {
+export function providerCaller(provider: Provider, logger: Logger): CallProvider {
   const { host, protocol, pathname } = new URL(provider.issuer);
   const contexts = new WeakMap<IncomingMessage, KoaContextWithOIDC>();
   const failures = new WeakMap<IncomingMessage, OAuthError>();

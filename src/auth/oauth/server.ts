@@ -10,7 +10,7 @@ import { parseClient } from "./client-metadata.ts";
 import { Clients } from "./clients.ts";
 import { isDocumentUrl } from "./document-clients.ts";
 import { BadAuthorization, OAuthError, unavailable } from "./errors.ts";
-import { createExchange, type Exchange } from "./exchange.ts";
+import { type CallProvider, providerCaller } from "./exchange.ts";
 import { beginGrant } from "./grants.ts";
 import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
 import { createProvider } from "./provider.ts";
@@ -48,7 +48,7 @@ export interface Authorization {
 
 /** Our authorization server. Its methods throw an OAuthError for what cannot be sent back to a client. */
 export class OAuthServer {
-  readonly #exchange: Exchange;
+  readonly #exchange: CallProvider;
 
   static async open(parts: ServerParts): Promise<OAuthServer> {
     const { settings, store, clock, resolver } = parts;
@@ -65,7 +65,7 @@ export class OAuthServer {
     private readonly clients: Clients,
     private readonly provider: Provider,
   ) {
-    this.#exchange = createExchange(provider, parts.logger);
+    this.#exchange = providerCaller(provider, parts.logger);
   }
 
   async register(json: unknown): Promise<Response> {

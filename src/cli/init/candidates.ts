@@ -1,22 +1,22 @@
 // Which tables can make events, and which of their columns may leave. A column leaves only if it is known to be
 // harmless: a name cannot show that text is safe, since a plain `value` may hold the site's secret key.
 import { isCreationTime } from "../../operator/check/table.ts";
-import type { Column, Table } from "../../source/sql/tables.ts";
+import type { HostColumn, HostTable } from "../../source/sql/tables.ts";
 import type { Guesses } from "./guesses.ts";
 import { looksSecret, namer, words } from "./names.ts";
 
 /** A column, with the name under which it appears in payloads and tool results. */
-export interface Field extends Column {
+export interface Field extends HostColumn {
   field: string;
 }
 
 /** A table that could make events. */
-export interface Candidate {
+export interface DraftTable {
   /** What the user picks it by. */
   label: string;
   /** Its name in event and tool names. */
   noun: string;
-  table: Table;
+  table: HostTable;
   key: Field[];
   /** The key, and the columns that point to other tables. */
   ids: Field[];
@@ -25,7 +25,7 @@ export interface Candidate {
   state: Field | undefined;
   /** What the reading tool returns. */
   fields: Field[];
-  leftOut: Column[];
+  leftOut: HostColumn[];
 }
 
 // Such a value is unreadable, or may hold anything.
@@ -42,11 +42,11 @@ const RESERVED = ["tool", "url", "change", "subject", "skipown"];
 
 /** Sorts a schema into the tables that could make events, and the rest with the reason. */
 export function findCandidates(
-  tables: Table[],
+  tables: HostTable[],
   guesses: Guesses,
-): { candidates: Candidate[]; skipped: [Table, string][] } {
-  const candidates: Candidate[] = [];
-  const skipped: [Table, string][] = [];
+): { candidates: DraftTable[]; skipped: [HostTable, string][] } {
+  const candidates: DraftTable[] = [];
+  const skipped: [HostTable, string][] = [];
   const nounOf = namer([]);
   for (const table of tables) {
     const reason = reasonToSkip(table);
@@ -61,11 +61,11 @@ export function findCandidates(
   return { candidates, skipped };
 }
 
-function mayLeave({ name, type }: Column): boolean {
+function mayLeave({ name, type }: HostColumn): boolean {
   return !looksSecret(name) && !OPAQUE_TYPE.test(type);
 }
 
-function reasonToSkip({ name, columns }: Table): string | undefined {
+function reasonToSkip({ name, columns }: HostTable): string | undefined {
   const key = columns.filter((column) => column.inKey);
   if (looksSecret(name)) return "it may hold secrets";
   if (/migration|^(alembic|goose_db|schema)_version|^flyway/.test(words(name))) return "it is bookkeeping";
@@ -74,26 +74,29 @@ function reasonToSkip({ name, columns }: Table): string | undefined {
   return undefined;
 }
 
-function sortColumns({ columns }: Table, linking: Column[]): Omit<Candidate, "label" | "noun" | "table"> {
+function sortColumns(
+  { columns }: HostTable,
+  linking: HostColumn[],
+): Omit<DraftTable, "label" | "noun" | "table"> {
   const usable = columns.filter(mayLeave);
-  const firstLike = (patterns: RegExp[]): Column | undefined =>
+  const firstLike = (patterns: RegExp[]): HostColumn | undefined =>
     patterns.flatMap((pattern) => usable.filter(({ inKey, name }) => !inKey && pattern.test(words(name))))[0];
   const key = usable.filter(({ inKey }) => inKey);
   const ids = [...new Set([...key, ...linking])];
   const [title, state] = [firstLike(TITLES), firstLike(STATES)];
   const counter = key.length === 1 ? key.find(({ counts }) => counts) : undefined;
   const cursor = counter ?? usable.find(({ name }) => isCreationTime(words(name)));
-  const isKept = (column: Column): boolean =>
+  const isKept = (column: HostColumn): boolean =>
     [...ids, title, state, cursor].includes(column) ||
     (mayLeave(column) && (PLAIN_TYPE.test(column.type) || PROSE.test(words(column.name))));
 
   const fieldOf = namer(RESERVED);
-  const fields = new Map<Column | undefined, Field>(
+  const fields = new Map<HostColumn | undefined, Field>(
     columns
       .filter(isKept)
       .map((column) => [column, { ...column, field: fieldOf(column === title ? "title" : column.name) }]),
   );
-  const asFields = (some: Column[]): Field[] => some.flatMap((column) => fields.get(column) ?? []);
+  const asFields = (some: HostColumn[]): Field[] => some.flatMap((column) => fields.get(column) ?? []);
   return {
     key: asFields(key),
     ids: asFields(ids),

@@ -2,13 +2,13 @@ import { dirname, relative, resolve } from "node:path";
 import { escapeVariables } from "../../config/expand.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { type HostAddress, openHost } from "../../source/sql/host.ts";
-import { readTables, type Table } from "../../source/sql/tables.ts";
+import { type HostTable, readTables } from "../../source/sql/tables.ts";
 import { readUrl, URL_SCHEMES } from "../../source/sql/url/read.ts";
 
 /** The database that `--from` names. */
 export interface Database {
   address: HostAddress;
-  tables: Table[];
+  tables: HostTable[];
 }
 
 export async function readDatabase(from: string): Promise<Database> {

@@ -1,6 +1,6 @@
 import { escapeVariables } from "../../config/expand.ts";
-import type { Table } from "../../source/sql/tables.ts";
-import type { Candidate, Field } from "./candidates.ts";
+import type { HostTable } from "../../source/sql/tables.ts";
+import type { DraftTable, Field } from "./candidates.ts";
 import type { Guesses, Users } from "./guesses.ts";
 import { namer, singular } from "./names.ts";
 
@@ -24,10 +24,10 @@ An event then reaches those for whom its tool's request succeeds.
 },`;
 
 /** A picked table, with its `"scope"` line and the comment on that. */
-type Drafted = Candidate & { scopeRule: string; caveats: string[] };
+type Drafted = DraftTable & { scopeRule: string; caveats: string[] };
 
 /** A commented config that loads as it is, and gives no person anything until its guesses have been read. */
-export function draftConfig(where: Record<string, string>, picked: Candidate[], guesses: Guesses): string {
+export function draftConfig(where: Record<string, string>, picked: DraftTable[], guesses: Guesses): string {
   const { scopes, tables } = withScopes(picked, guesses);
   const source = [
     ...Object.entries(where).map(([key, value]) => `"${key}": ${JSON.stringify(value)},`),
@@ -64,11 +64,11 @@ function member(users: Users | undefined): string[] {
 }
 
 /** Tables whose rows are given out by the same query share one scope. */
-function withScopes(picked: Candidate[], guesses: Guesses): { scopes: string[]; tables: Drafted[] } {
+function withScopes(picked: DraftTable[], guesses: Guesses): { scopes: string[]; tables: Drafted[] } {
   const nameOf = namer([]);
   const names = new Map<string, string>();
   const scopes: string[] = [];
-  function define(table: Table, query: string, comment: string): string {
+  function define(table: HostTable, query: string, comment: string): string {
     if (!names.has(query)) {
       names.set(query, nameOf(singular(table.name)));
       scopes.push(`// ${comment}`, `"${names.get(query)}": ${text(query)},`);
@@ -148,7 +148,7 @@ function event(drafted: Drafted, verb: string, watched: Field | undefined, rules
   ]);
 }
 
-function select(table: Table, fields: Field[]): string {
+function select(table: HostTable, fields: Field[]): string {
   const columns = fields.map(({ name, sql, field }) => (name === field ? sql : `${sql} AS ${field}`));
   return `SELECT ${columns.join(", ")} FROM ${table.sql}`;
 }

@@ -1,7 +1,7 @@
 import { UsageError } from "../../runtime/errors.ts";
-import { hint, inert } from "../output.ts";
+import { advise, inert } from "../output.ts";
 import { ask, canAsk } from "./ask.ts";
-import { type Candidate, findCandidates } from "./candidates.ts";
+import { type DraftTable, findCandidates } from "./candidates.ts";
 import { type Database, sourceKeys } from "./database.ts";
 import { draftConfig } from "./draft.ts";
 import { writeNewFiles } from "./files.ts";
@@ -22,7 +22,7 @@ export async function writeDraft(
   const listing = `This database has ${lines.length > 0 ? "these tables:" : "no table."}\n${lines.map(inert).join("\n")}`;
   if (candidates.length === 0) throw new UsageError(`${listing}\nThere is nothing to draft an event from.`);
 
-  if (list === undefined && canAsk()) hint(listing);
+  if (list === undefined && canAsk()) advise(listing);
   const names = (
     list ??
     (await ask("Whose new rows should wake an agent? Put commas between the tables.")) ??
@@ -37,7 +37,7 @@ export async function writeDraft(
     );
 
   const picked = new Set(
-    names.map((name): Candidate => {
+    names.map((name): DraftTable => {
       const found =
         candidates.find(({ label }) => label === name) ??
         candidates.find(({ label }) => label.toLowerCase() === name.toLowerCase());

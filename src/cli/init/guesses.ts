@@ -5,7 +5,7 @@
 // Example: memberships(user_id, project_id), issues(project_id) and comments(issue_id). A comment goes to whoever
 // holds its issue_id, and a person holds the issues of the projects in their memberships.
 import { isCreationTime } from "../../operator/check/table.ts";
-import type { Column, Table } from "../../source/sql/tables.ts";
+import type { HostColumn, HostTable } from "../../source/sql/tables.ts";
 import { looksSecret, singular, words } from "./names.ts";
 
 const PEOPLE = ["user", "account", "person", "people", "employee", "member", "customer"];
@@ -21,32 +21,32 @@ const MAX_STEPS = 3;
 
 /** A column that holds the key of another table. */
 interface Link {
-  column: Column;
-  to: Table;
+  column: HostColumn;
+  to: HostTable;
 }
 
 export interface Users {
-  table: Table;
-  key: Column;
-  since: Column | undefined;
-  name: Column | undefined;
+  table: HostTable;
+  key: HostColumn;
+  since: HostColumn | undefined;
+  name: HostColumn | undefined;
   /** Columns by which the app may lock somebody out. */
-  ignored: Column[];
+  ignored: HostColumn[];
 }
 
 /** The ids of one table that :subject holds. */
 export interface Scope {
-  table: Table;
+  table: HostTable;
   query: string;
   /** The tables that the query goes through, from the one that pairs people with things. */
-  through: Table[];
+  through: HostTable[];
 }
 
 export class Guesses {
   readonly users: Users | undefined;
-  readonly #links = new Map<Table, Link[]>();
+  readonly #links = new Map<HostTable, Link[]>();
 
-  constructor(private readonly tables: Table[]) {
+  constructor(private readonly tables: HostTable[]) {
     const table = usersAmong(tables);
     for (const one of tables) {
       const links = one.columns.flatMap((column) => {
@@ -57,7 +57,7 @@ export class Guesses {
     }
     this.users = table && {
       table,
-      key: keyOf(table) as Column,
+      key: keyOf(table) as HostColumn,
       since: table.columns.find(
         ({ name }) => isCreationTime(words(name)) || /joined|registered/.test(words(name)),
       ),
@@ -66,12 +66,12 @@ export class Guesses {
     };
   }
 
-  linksOf(table: Table): Link[] {
+  linksOf(table: HostTable): Link[] {
     return this.#links.get(table) ?? [];
   }
 
   /** The column by which a table's rows are given out, the scope that its value is held in, and what that overlooks. */
-  accessTo(table: Table): { column: Column; scope: Scope; ignored: string[] } | undefined {
+  accessTo(table: HostTable): { column: HostColumn; scope: Scope; ignored: string[] } | undefined {
     const key = keyOf(table);
     const ways = [...(key ? [{ column: key, to: table }] : []), ...this.linksOf(table)];
     const way = this.#nearest(ways, MAX_STEPS) ?? this.#own(ways);
@@ -83,7 +83,7 @@ export class Guesses {
   }
 
   /** Of these links, the one with the fewest tables between it and a membership. */
-  #nearest(links: Link[], steps: number): { column: Column; scope: Scope } | undefined {
+  #nearest(links: Link[], steps: number): { column: HostColumn; scope: Scope } | undefined {
     return links
       .flatMap(({ column, to }) => {
         const scope = this.#membershipOf(to) ?? (steps > 0 ? this.#inherited(to, steps - 1) : undefined);
@@ -92,7 +92,7 @@ export class Guesses {
       .sort((a, b) => a.scope.through.length - b.scope.through.length)[0];
   }
 
-  #inherited(table: Table, steps: number): Scope | undefined {
+  #inherited(table: HostTable, steps: number): Scope | undefined {
     const parent = table === this.users?.table ? undefined : this.#nearest(this.linksOf(table), steps);
     return (
       parent && {
@@ -103,7 +103,7 @@ export class Guesses {
     );
   }
 
-  #membershipOf(table: Table): Scope | undefined {
+  #membershipOf(table: HostTable): Scope | undefined {
     const { users } = this;
     if (!users || table === users.table) return undefined;
     const [people, things] = [users.table, table].map(({ name }) => singular(name).split("_").at(-1));
@@ -128,7 +128,7 @@ export class Guesses {
     return own && { table, query, through: [users.table] };
   }
 
-  #own(links: Link[]): { column: Column; scope: Scope } | undefined {
+  #own(links: Link[]): { column: HostColumn; scope: Scope } | undefined {
     const owner = this.#personIn(links);
     if (!owner || !this.users) return undefined;
     const { table, key } = this.users;
@@ -143,15 +143,15 @@ export class Guesses {
   }
 }
 
-function keyOf({ columns }: Table): Column | undefined {
+function keyOf({ columns }: HostTable): HostColumn | undefined {
   const key = columns.filter(({ inKey }) => inKey);
   return key.length === 1 ? key[0] : undefined;
 }
 
 /** A table that people sign in by comes first, and then the most usual name. */
-function usersAmong(tables: Table[]): Table | undefined {
-  const rank = ({ name }: Table): number => PEOPLE.indexOf(singular(name).split("_").at(-1) ?? "");
-  const signsIn = ({ columns }: Table): number =>
+function usersAmong(tables: HostTable[]): HostTable | undefined {
+  const rank = ({ name }: HostTable): number => PEOPLE.indexOf(singular(name).split("_").at(-1) ?? "");
+  const signsIn = ({ columns }: HostTable): number =>
     Number(columns.some(({ name }) => SIGN_IN.test(words(name))));
   return tables
     .filter((table) => keyOf(table) && rank(table) >= 0)
@@ -159,10 +159,10 @@ function usersAmong(tables: Table[]): Table | undefined {
 }
 
 function targetOf(
-  { name, references }: Column,
-  tables: Table[],
-  users: Table | undefined,
-): Table | undefined {
+  { name, references }: HostColumn,
+  tables: HostTable[],
+  users: HostTable | undefined,
+): HostTable | undefined {
   const isSame = (a: string | undefined, b: string): boolean => a?.toLowerCase() === b.toLowerCase();
   if (references) {
     const table = tables.find((one) => isSame(one.name, references.table));
@@ -176,7 +176,7 @@ function targetOf(
 }
 
 /** A name may have a prefix. Of wp_posts and old_posts, neither is taken. */
-function tableOf(noun: string, tables: Table[]): Table | undefined {
+function tableOf(noun: string, tables: HostTable[]): HostTable | undefined {
   const named = tables.filter((table) => keyOf(table) && `_${singular(table.name)}`.endsWith(`_${noun}`));
   return named.length === 1 ? named[0] : named.find((table) => singular(table.name) === noun);
 }

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { hint } from "../output.ts";
+import { advise } from "../output.ts";
 
 const OPENERS: Record<string, string[]> = {
   darwin: ["open"],
@@ -13,7 +13,7 @@ const OPENERS: Record<string, string[]> = {
 export function showInBrowser(url: URL): void {
   // The server chose it, and an opener would also start programs.
   if (!/^https?:$/.test(url.protocol)) throw new Error("the server's sign-in page is not a web address");
-  hint(`Sign in here:\n\n  ${url.href}\n`);
+  advise(`Sign in here:\n\n  ${url.href}\n`);
   if (!process.stderr.isTTY) return;
   const [opener = "xdg-open", ...flags] = OPENERS[process.platform] ?? [];
   spawn(opener, [...flags, url.href], { stdio: "ignore", detached: true })

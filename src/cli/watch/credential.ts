@@ -1,7 +1,7 @@
 import { UsageError } from "../../runtime/errors.ts";
 
 /** What a watch shows to the server: a key, or the tokens of a sign-in. */
-export interface Credential {
+export interface WatchCredential {
   /** The bearer token to send, if there is one yet. */
   current(): string | undefined;
   /** The server has answered `token` with this 401. Gets another, or throws. */
@@ -11,7 +11,7 @@ export interface Credential {
   lend(): Promise<string | undefined>;
 }
 
-export function keyCredential(key: string): Credential {
+export function keyCredential(key: string): WatchCredential {
   // fetch would refuse other characters with an error that quotes the key.
   if (!/^[!-~]+$/.test(key))
     throw new UsageError("The key is empty, or has spaces or other stray characters.");

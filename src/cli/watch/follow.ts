@@ -1,10 +1,10 @@
 import { EventEmitter, once } from "node:events";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
-import { hint, inert } from "../output.ts";
+import { advise, inert } from "../output.ts";
 import type { Inbox } from "./inbox.ts";
 import type { Places } from "./places.ts";
-import { type EventServer, type Offer, pause, Refused } from "./server.ts";
+import { backOff, type EventServer, type Offer, Refused } from "./server.ts";
 
 const LIST_AGAIN_MS = MINUTE;
 const UNREAD_MS = 5 * SECOND;
@@ -41,14 +41,14 @@ export async function followAll(watching: Watching, offered: Offer[]): Promise<n
         // A revoked key ends every stream, and the next list says so.
         .then(() => endings.emit("end"))
         .catch((error) => {
-          if (error instanceof Refused) return hint(`Not watching ${inert(name)}: ${error.message}`);
+          if (error instanceof Refused) return advise(`Not watching ${inert(name)}: ${error.message}`);
           fatal = error;
           endings.emit("end");
         })
         .finally(() => following.delete(name));
     }
     if (following.size === 0 && offers === offered)
-      hint("No such event is offered to you yet. Waiting for one.");
+      advise("No such event is offered to you yet. Waiting for one.");
     if (!fatal) {
       const timer = setTimeout(() => endings.emit("end"), LIST_AGAIN_MS);
       await once(endings, "end");
@@ -68,20 +68,20 @@ async function follow(watching: Watching, name: string): Promise<void> {
   async function read(): Promise<string | undefined> {
     for await (const { type, fields } of server.stream({ name, arguments: given, cursor })) {
       if (type === "terminated") return inert(String(fields.error?.message));
-      if (type === "error") hint(inert(`Waiting: ${fields.error?.message}`));
+      if (type === "error") advise(inert(`Waiting: ${fields.error?.message}`));
       if (fields.cursor === undefined) continue;
       cursor = fields.cursor;
       if (type === "event") inbox.addEvent(name, fields.cursor, fields);
       else if (fields.truncated) inbox.addGap(name, fields.cursor);
       else inbox.skipTo(name, fields.cursor);
 
-      if (!hasBegun) hint(inert(`Watching ${name} at ${server.endpoint}`));
+      if (!hasBegun) advise(inert(`Watching ${name} at ${server.endpoint}`));
       hasBegun = true;
-      if (fields.truncated) hint(inert(`Some ${name} events may have been skipped.`));
+      if (fields.truncated) advise(inert(`Some ${name} events may have been skipped.`));
       // A handler may take minutes, and the server drops a stream that nobody reads.
       if (inbox.isFull && !(await within(UNREAD_MS, inbox.hasRoom()))) return undefined;
     }
-    await pause(0);
+    await backOff(0);
   }
 
   for (;;) {
@@ -90,6 +90,6 @@ async function follow(watching: Watching, name: string): Promise<void> {
       if (error instanceof Refused && hasBegun) return error.message;
       throw error;
     });
-    if (ending !== undefined) return hint(`The watch of ${inert(name)} was ended: ${ending}`);
+    if (ending !== undefined) return advise(`The watch of ${inert(name)} was ended: ${ending}`);
   }
 }

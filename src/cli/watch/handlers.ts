@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { SECOND } from "../../runtime/clock.ts";
-import type { Credential } from "./credential.ts";
+import type { WatchCredential } from "./credential.ts";
 import type { Handler } from "./inbox.ts";
 
 const isWindows = process.platform === "win32";
@@ -19,7 +19,7 @@ interface Run {
   command: string;
   timeoutSeconds: number | undefined;
   endpoint: string;
-  credential: Credential;
+  credential: WatchCredential;
 }
 
 /** Runs the user's command through the shell. Events reach it on standard input alone. */

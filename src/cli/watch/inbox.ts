@@ -7,7 +7,7 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
-import { hint } from "../output.ts";
+import { advise } from "../output.ts";
 import type { Places } from "./places.ts";
 
 const MAX_BATCH_LINES = 100;
@@ -85,9 +85,9 @@ export class Inbox {
         await this.handler.handle(batch.map(({ line }) => line).join(""));
       } catch (error) {
         if (error instanceof UsageError) throw error;
-        if (this.#isClosed) return hint(`${messageOf(error)}.`);
+        if (this.#isClosed) return advise(`${messageOf(error)}.`);
         const pauseMs = Math.min(SECOND * 2 ** failures++, MAX_PAUSE_MS);
-        hint(`${messageOf(error)}. Trying again in ${pauseMs / SECOND} s.`);
+        advise(`${messageOf(error)}. Trying again in ${pauseMs / SECOND} s.`);
         await sleep(pauseMs);
         continue;
       }

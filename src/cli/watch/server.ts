@@ -5,8 +5,8 @@ import { CLIENT_PROFILES, type WireError } from "../../feed/client-profiles.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { sendRequest } from "../mcp-client.ts";
-import { hint, inert } from "../output.ts";
-import type { Credential } from "./credential.ts";
+import { advise, inert } from "../output.ts";
+import type { WatchCredential } from "./credential.ts";
 
 const HEARTBEAT_MS = 15 * SECOND;
 const MAX_SILENCE_MS = 3 * HEARTBEAT_MS;
@@ -32,7 +32,7 @@ export class EventServer {
 
   constructor(
     readonly endpoint: string,
-    private readonly credential: Credential,
+    private readonly credential: WatchCredential,
   ) {}
 
   async list(): Promise<Offer[]> {
@@ -79,9 +79,9 @@ export class EventServer {
       } catch (error) {
         if (error instanceof UsageError) throw error;
         const cause = messageOf((error as Error).cause ?? error);
-        if (!this.#isDown) hint(inert(`No connection to ${this.endpoint} (${cause}). Trying again.`));
+        if (!this.#isDown) advise(inert(`No connection to ${this.endpoint} (${cause}). Trying again.`));
         this.#isDown = true;
-        await pause(failures);
+        await backOff(failures);
       }
     }
   }
@@ -103,7 +103,7 @@ export class EventServer {
 }
 
 /** With jitter, so that a restart does not bring every client back in the same instant. */
-export function pause(failures: number): Promise<void> {
+export function backOff(failures: number): Promise<void> {
   return sleep(Math.min(250 * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2));
 }
 

@@ -12,9 +12,9 @@ import { MINUTE } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { replaceJsonFile } from "../../runtime/files.ts";
 import { digest, randomToken } from "../../runtime/tokens.ts";
-import { hint, inert } from "../output.ts";
+import { advise, inert } from "../output.ts";
 import { awaitRedirect, showInBrowser } from "./browser.ts";
-import type { Credential } from "./credential.ts";
+import type { WatchCredential } from "./credential.ts";
 
 const FRESH_MS = 5 * MINUTE;
 
@@ -31,7 +31,7 @@ interface Saved {
  * A person's OAuth sign-in at one endpoint, kept in a private file. Several watches may share the file, and a refresh
  * token is good once, so it is read afresh for every use.
  */
-export class SignIn implements Credential {
+export class SavedSignIn implements WatchCredential {
   readonly #file: string;
   #renewing: Promise<void> | undefined;
   /** From then on the browser stays shut: nobody may be at the screen, and whoever revokes it wants it to end. */
@@ -85,7 +85,7 @@ export class SignIn implements Credential {
     await this.#throughBrowser().catch((error) => {
       throw new UsageError(inert(`Signing in failed: ${messageOf(error)}`));
     });
-    hint(`Signed in. The tokens are in ${this.#file}`);
+    advise(`Signed in. The tokens are in ${this.#file}`);
   }
 
   async #throughBrowser(): Promise<void> {

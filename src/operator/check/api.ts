@@ -8,16 +8,16 @@ import type { Row } from "../../source/contract.ts";
 import { clashOf } from "../../tools/upstream-tools.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
 import { NOBODY } from "../questions.ts";
-import { type Trial, tried } from "./trial.ts";
+import { type CheckRun, tried } from "./trial.ts";
 
 const LINK = 'Link a token with "wakeline accounts link", and check again.';
 
 /** Tries the app's API as nobody and as one person, whose login is returned for the checks that follow. */
 export async function checkApi(
-  trial: Trial,
+  run: CheckRun,
   api: ApiClient,
 ): Promise<{ findings: Finding[]; login?: Login }> {
-  const { core } = trial;
+  const { core } = run;
   const { url, whoami } = api.settings;
   const madeUp = api.needsToken ? { subject: "", token: `wakeline-check:${NOBODY}` } : { subject: NOBODY };
   const stranger = await tried(core, () => api.whoami(madeUp));
@@ -32,17 +32,17 @@ export async function checkApi(
     const remedy = "source.api.url must be the app's own address, with no redirect or sign-in page in front.";
     return { findings: [problem("api", `${url} does not answer: ${stranger.error}`, remedy)] };
   }
-  const { findings, login } = await checkLogin(trial, api);
+  const { findings, login } = await checkLogin(run, api);
   return { findings: [ok("api", `${url} answers, and turns a stranger away.`), ...findings], login };
 }
 
 /** Asks the app who one person is. */
 export async function checkLogin(
-  trial: Trial,
+  run: CheckRun,
   api: ApiClient,
 ): Promise<{ findings: Finding[]; login?: Login }> {
-  const { core } = trial;
-  const subject = trial.subject ?? core.accounts.list().find(({ state }) => state === "linked")?.subject;
+  const { core } = run;
+  const subject = run.subject ?? core.accounts.list().find(({ state }) => state === "linked")?.subject;
   const member = subject === undefined ? undefined : await core.members.find(subject).catch(() => undefined);
   const account = subject === undefined ? undefined : core.accounts.find(subject);
   if (subject === undefined || !member || (api.needsToken && !(account && belongsTo(account, member)))) {
@@ -66,7 +66,7 @@ export async function checkLogin(
 
 /** Makes a reading request with the values of a sample event. A writing one is never made. */
 export async function checkRequestTool(
-  { core }: Trial,
+  { core }: CheckRun,
   login: Login | undefined,
   tool: RequestTool,
   samples: Row[],
@@ -108,7 +108,7 @@ export async function checkRequestTool(
 }
 
 export async function checkUpstream(
-  { core, subject }: Trial,
+  { core, subject }: CheckRun,
   upstream: Upstream,
   login: Login | undefined,
 ): Promise<Finding[]> {

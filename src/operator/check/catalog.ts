@@ -4,16 +4,16 @@ import { ok, type Section } from "../finding.ts";
 import { checkRequestTool } from "./api.ts";
 import { checkEvent } from "./event.ts";
 import { checkTool } from "./tool.ts";
-import type { Trial } from "./trial.ts";
+import type { CheckRun } from "./trial.ts";
 
 /** Tries each event, and then each tool with the values of the events that name it. */
-export async function* checkCatalog(trial: Trial, login: Login | undefined): AsyncIterable<Section> {
-  const { events, tools } = trial.core.catalog;
+export async function* checkCatalog(run: CheckRun, login: Login | undefined): AsyncIterable<Section> {
+  const { events, tools } = run.core.catalog;
   const rowsByTool = new Map<string, Row[]>();
   for (const kind of events.values()) {
     // A detector in code may hand out each event only once, and those belong to the server's own sweep.
-    if (trial.isServing && kind.detect?.mode === "custom") continue;
-    const { findings, rows } = await checkEvent(trial, kind);
+    if (run.isServing && kind.detect?.mode === "custom") continue;
+    const { findings, rows } = await checkEvent(run, kind);
     rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
     yield { title: `Event ${kind.name}`, findings };
   }
@@ -22,8 +22,8 @@ export async function* checkCatalog(trial: Trial, login: Login | undefined): Asy
     const finding = tool.writes
       ? ok("writes", "It changes something, so it was not run.")
       : await ("request" in tool
-          ? checkRequestTool(trial, login, tool, samples)
-          : checkTool(trial, tool, samples));
+          ? checkRequestTool(run, login, tool, samples)
+          : checkTool(run, tool, samples));
     yield { title: `Tool ${name}`, findings: [finding] };
   }
 }

@@ -19,7 +19,7 @@ import { checkApi, checkUpstream } from "./api.ts";
 import { checkApp } from "./app.ts";
 import { checkCatalog } from "./catalog.ts";
 import { checkPublicUrl } from "./public-url.ts";
-import { type Trial, tried } from "./trial.ts";
+import { type CheckRun, tried } from "./trial.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
 export async function* check(config: Config, subject?: string): AsyncIterable<Section> {
@@ -30,16 +30,15 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
 /** The part of `check` that tries the host. */
 export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
-  const trial: Trial = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
+  const run: CheckRun = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
   try {
-    if (config.app && trial.sql)
-      yield { title: config.app.name, findings: await checkApp(core, trial.sql, config.app) };
-    yield { title: "Access", findings: await checkAccess(trial) };
-    const { findings: apiFindings, login } = core.api ? await checkApi(trial, core.api) : {};
+    if (config.app && run.sql)
+      yield { title: config.app.name, findings: await checkApp(core, run.sql, config.app) };
+    yield { title: "Access", findings: await checkAccess(run) };
+    const { findings: apiFindings, login } = core.api ? await checkApi(run, core.api) : {};
     if (apiFindings) yield { title: "The app's API", findings: apiFindings };
-    if (core.upstream)
-      yield { title: "Upstream", findings: await checkUpstream(trial, core.upstream, login) };
-    yield* checkCatalog(trial, login);
+    if (core.upstream) yield { title: "Upstream", findings: await checkUpstream(run, core.upstream, login) };
+    yield* checkCatalog(run, login);
   } finally {
     await close();
   }
@@ -59,13 +58,13 @@ function storeInMemory(dataDir: string): Store {
   return new Store(db);
 }
 
-async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
+async function checkAccess({ core, subject, sql }: CheckRun): Promise<Finding[]> {
   const { access, source, settings } = core;
-  const inquiry = access.inquire();
+  const check = access.newCheck();
   const asked = subject ?? NOBODY;
-  const questions = accessQuestions(core, inquiry, asked);
+  const questions = accessQuestions(core, check, asked);
   for (const scope of Object.keys(sql?.scopes ?? {}))
-    questions.set(`scopes.${scope}`, () => inquiry.keepHeld(asked, [NOBODY], (id) => [[scope, id]]));
+    questions.set(`scopes.${scope}`, () => check.keepHeld(asked, [NOBODY], (id) => [[scope, id]]));
   for (const key of ["openid", "outside"] as const) {
     const mapping = settings.auth[key];
     const claims = { email_verified: true, [mapping?.claim ?? ""]: NOBODY };
@@ -87,7 +86,7 @@ async function checkAccess({ core, subject, sql }: Trial): Promise<Finding[]> {
 
   if (sql) findings.push(...scopesForAll(sql));
 
-  const member = await inquiry.member(asked).catch(() => null);
+  const member = await check.member(asked).catch(() => null);
   if (!source.isMember)
     findings.push(hint("member", "There is none, so whoever has a key or a sign-in counts as a member."));
   else if (subject === undefined && member)
@@ -119,7 +118,7 @@ function scopesForAll(config: SqlSourceConfig): Finding[] {
     );
 }
 
-async function checkSince(sql: Trial["sql"], member: Member | undefined): Promise<Finding> {
+async function checkSince(sql: CheckRun["sql"], member: Member | undefined): Promise<Finding> {
   if (member?.since && member.since !== NULL_SINCE)
     return ok("since", `Their credentials are bound to ${member.since}.`);
   if (!member && sql?.member && (await returnsSince(sql, sql.member)))

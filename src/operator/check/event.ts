@@ -1,8 +1,8 @@
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
-import { keyOf } from "../../detect/judge.ts";
+import { rowKeyOf } from "../../detect/judge.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
-import { Misfit, shapeEvent } from "../../feed/shape.ts";
+import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
@@ -10,7 +10,7 @@ import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
 import { checkTable } from "./table.ts";
-import { MAX_ROWS, type Reading, readSome, type Trial, tried } from "./trial.ts";
+import { type CheckRun, MAX_ROWS, type Reading, readSome, tried } from "./trial.ts";
 
 const SAMPLES = 3;
 const ENOUGH_RECENT_ROWS = 100;
@@ -20,10 +20,10 @@ type Keyed = { row: Row; key?: RowKey };
 
 /** Reads an event's rows as a sweep would. `rows` are its samples, from which its tool's input can be taken. */
 export async function checkEvent(
-  trial: Trial,
+  run: CheckRun,
   kind: EventKind,
 ): Promise<{ findings: Finding[]; rows: Row[] }> {
-  const { core, sql } = trial;
+  const { core, sql } = run;
   const { detect } = kind;
   if (!detect) return { findings: [ok("query", "It is pushed, so there is no query to run.")], rows: [] };
   const { value: read, took, error } = await tried(core, () => readKeyed(detect, core.clock.now()));
@@ -43,8 +43,8 @@ export async function checkEvent(
     findings.push(...(table.value ?? [hint("index", `The host would not show its plan: ${table.error}`)]));
   }
   if (detect.mode === "append") findings.push(...cursorFindings(detect, keyed, core.clock.now()));
-  const { events, misfits } = shapeAll(kind, detect, keyed);
-  findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...misfits);
+  const { events, invalidRows } = shapeAll(kind, detect, keyed);
+  findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...invalidRows);
 
   const samples = events.slice(-SAMPLES);
   const keys = samples.flatMap(({ rowKey }) => (rowKey ? [JSON.parse(rowKey)] : []));
@@ -57,7 +57,7 @@ export async function checkEvent(
         "Until it works, deliveries wait.",
       ),
     );
-  for (const sample of samples) findings.push(await sampleFinding(trial, kind, sample));
+  for (const sample of samples) findings.push(await sampleFinding(run, kind, sample));
   return {
     findings,
     rows: samples.map(({ data }, i) => ({ ...(located.value ? located.value[i] : {}), ...data })),
@@ -72,7 +72,7 @@ async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed
   const { rows, isComplete } = await (detect.mode === "diff"
     ? readSome(detect.read())
     : readNewest(detect, now));
-  return { keyed: rows.map((row) => ({ row, key: keyOf(detect, row) })), isComplete };
+  return { keyed: rows.map((row) => ({ row, key: rowKeyOf(detect, row) })), isComplete };
 }
 
 // Of a large table, the newest rows say the most about those to come.
@@ -90,7 +90,7 @@ function shapeAll(
   kind: EventKind,
   detect: Detection,
   keyed: Keyed[],
-): { events: NewEvent[]; misfits: Finding[] } {
+): { events: NewEvent[]; invalidRows: Finding[] } {
   const change = detect.mode === "diff" ? { change: Object.keys(detect.changes)[0] } : {};
   const events: NewEvent[] = [];
   const byField = new Map<string, { count: number; example: string }>();
@@ -99,21 +99,21 @@ function shapeAll(
     try {
       events.push(shapeEvent(kind, { ...typed, ...change }, key));
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof InvalidRow)) throw error;
       const value =
         error.field in row ? `; the value is ${clipped(toJson(row[error.field]) ?? "missing", 60)}` : "";
       const example = `${error.message}${key ? ` (key ${key.join(", ")}${value})` : value}`;
       byField.set(error.field, { count: (byField.get(error.field)?.count ?? 0) + 1, example });
     }
   }
-  const misfits = Array.from(byField.values(), ({ count, example }) =>
+  const invalidRows = Array.from(byField.values(), ({ count, example }) =>
     problem(
       "types",
       `${counted(count, "row")} could not become an event. ${example}`,
       "Change the field's type, or convert the column in the query.",
     ),
   );
-  return { events, misfits };
+  return { events, invalidRows };
 }
 
 function* columnFindings(kind: EventKind, keyed: Keyed[]): Iterable<Finding> {
@@ -178,13 +178,17 @@ function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
   }
 }
 
-async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: NewEvent): Promise<Finding> {
+async function sampleFinding(
+  { core, subject }: CheckRun,
+  kind: EventKind,
+  sample: NewEvent,
+): Promise<Finding> {
   const { feed, access } = core;
   const event = { ...sample, seq: 0, id: "sample", recordedAt: 0 };
   const { tool: _, ...sent } = toOccurrence(kind, event).data;
   const data = clipped(JSON.stringify(sent), 300);
   if (subject === undefined) return ok("sample", data);
-  const inquiry = access.inquire();
+  const check = access.newCheck();
   const caller = {
     connectionId: "check",
     subject,
@@ -198,12 +202,12 @@ async function sampleFinding({ core, subject }: Trial, kind: EventKind, sample: 
     kind.addressee && sample.addressee !== null ? { [kind.addressee.field]: sample.addressee } : {};
   try {
     const watch = await feed.watchOf(
-      inquiry,
+      check,
       caller,
       { name: kind.name, arguments: named },
       { starting: false },
     );
-    const admitted = await feed.preview(inquiry, caller, watch, [event]);
+    const admitted = await feed.preview(check, caller, watch, [event]);
     if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
     const needs = needsInWords(kind, sample).join(" and ");
     return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);

@@ -2,12 +2,12 @@ import { scopeEntries } from "../../source/catalog.ts";
 import type { Row, Tool } from "../../source/contract.ts";
 import { contextOf } from "../../tools/row-tool.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
-import { readSome, type Trial, tried } from "./trial.ts";
+import { type CheckRun, readSome, tried } from "./trial.ts";
 
 const TOOL_ROWS = 100;
 
 /** Runs a tool as an agent would, with the values of one of its sample events. */
-export async function checkTool({ core, subject }: Trial, tool: Tool, samples: Row[]): Promise<Finding> {
+export async function checkTool({ core, subject }: CheckRun, tool: Tool, samples: Row[]): Promise<Finding> {
   const fields = Object.keys(tool.input?.shape ?? {});
   const inputOf = (row: Row): Row | undefined =>
     tool.input

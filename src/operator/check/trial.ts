@@ -10,7 +10,7 @@ export const MAX_ROWS = 10_000;
 const MAX_READING_MS = 5 * SECOND;
 
 /** What every part of `check` works with. */
-export interface Trial {
+export interface CheckRun {
   core: Core;
   /** The person whose view is wanted. */
   subject: string | undefined;

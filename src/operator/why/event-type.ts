@@ -31,9 +31,9 @@ export async function refusalOf(
       `Have them connect again and allow ${kind.tool}, or make a key that includes it.`,
     );
   const isOffered = await evidence.ask(
-    async (inquiry) =>
-      (await inquiry.isOffered(subject, core.catalog.tools.get(kind.tool))) &&
-      (await inquiry.isOffered(subject, kind)),
+    async (check) =>
+      (await check.isOffered(subject, core.catalog.tools.get(kind.tool))) &&
+      (await check.isOffered(subject, kind)),
   );
   if (isOffered !== false) return undefined;
   return problem(

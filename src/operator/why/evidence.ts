@@ -3,9 +3,9 @@ import type { Core } from "../../core.ts";
 import { argumentsFrom } from "../../feed/api-check.ts";
 import type { Answer } from "../../feed/audiences.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { type Inquiry, type Member, type Needs, recordedNeeds } from "../../feed/inquiry.ts";
+import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/inquiry.ts";
 import { belongsTo } from "../../feed/members.ts";
-import { NotLinked, Unanswered } from "../../feed/refusal.ts";
+import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
 import { keepVisible } from "../../feed/visibility.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -48,7 +48,7 @@ export class Evidence {
   member: Member | undefined;
   /** Why the first unanswered question was. */
   hostError: string | undefined;
-  readonly #inquiry: Inquiry;
+  readonly #check: AccessCheck;
   #isHung = false;
 
   constructor(
@@ -60,23 +60,25 @@ export class Evidence {
     this.now = core.clock.now();
     this.records = prepareRecords(core.store);
     this.queuedThrough = this.records.queuedThrough.get()?.throughSeq ?? 0;
-    this.#inquiry = core.access.inquire();
+    this.#check = core.access.newCheck();
   }
 
   get head(): number {
-    return this.#inquiry.head;
+    return this.#check.head;
   }
 
   /** The host's answer, or undefined if it has none. That is never taken for a no. */
-  async ask<Result extends {}>(question: (inquiry: Inquiry) => Promise<Result>): Promise<Result | undefined> {
+  async ask<Result extends {}>(
+    question: (check: AccessCheck) => Promise<Result>,
+  ): Promise<Result | undefined> {
     if (this.#isHung) return undefined;
     try {
-      const answer = await within(PATIENCE_MS, question(this.#inquiry));
+      const answer = await within(PATIENCE_MS, question(this.#check));
       this.#isHung = answer === undefined;
       if (this.#isHung) this.hostError ??= `no answer came in ${PATIENCE_MS / SECOND} seconds`;
       return answer;
     } catch (error) {
-      if (!(error instanceof Unanswered)) throw error;
+      if (!(error instanceof HostUnavailable)) throw error;
       // A missing token is the person's affair, and has a finding of its own.
       if (!(error instanceof NotLinked)) this.hostError ??= reasonOf(error);
       return undefined;
@@ -85,7 +87,7 @@ export class Evidence {
 
   /** Those of `items` for which they hold all that is needed today. */
   keepHeld<Item>(items: Item[], needsOf: (item: Item) => Needs): Promise<Item[] | undefined> {
-    return this.ask((inquiry) => inquiry.keepHeld(this.subject, items, needsOf));
+    return this.ask((check) => check.keepHeld(this.subject, items, needsOf));
   }
 
   /** What was recorded of whether they could see an event. Undefined if they did not read its type at the time. */
@@ -99,9 +101,9 @@ export class Evidence {
 
   /** The "now" half of the access rule. The feed's own way to it would also update what it knows of the person. */
   visibleNow(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
-    return this.ask(async (inquiry) => {
+    return this.ask(async (check) => {
       const candidates = events.map((event) => ({ event, isVouchedFor: true }));
-      const { visible } = await keepVisible(this.core.access, inquiry, this.subject, kind, candidates);
+      const { visible } = await keepVisible(this.core.access, check, this.subject, kind, candidates);
       const inScope = visible.map(({ event }) => event);
       return kind.confirmedBy && inScope.length > 0 ? this.#confirmedByApp(kind, inScope) : inScope;
     });
@@ -153,7 +155,7 @@ export class Evidence {
     const { confirmedBy: tool } = kind;
     if (!core.api || !tool || subject === null) return [];
     const login = await this.login(subject, member);
-    const rows = await this.#inquiry.presentRows(kind, events);
+    const rows = await this.#check.presentRows(kind, events);
     const outcomes = await Promise.all(
       events.map(({ rowKey, data }) => {
         const row = rowKey === null ? data : rows.get(rowKey)?.row;
@@ -163,7 +165,7 @@ export class Evidence {
       }),
     );
     const open = outcomes.find((outcome) => outcome?.type === "unanswered");
-    if (open) throw new Unanswered(`${kind.tool}: ${open.reason}`);
+    if (open) throw new HostUnavailable(`${kind.tool}: ${open.reason}`);
     return events.filter((_, i) => outcomes[i]?.type === "ok");
   }
 

@@ -1,5 +1,5 @@
 // The first half of one item's trace: did Wakeline see it, and did it become an event? The same for everybody.
-import { keyOf } from "../../detect/judge.ts";
+import { rowKeyOf } from "../../detect/judge.ts";
 import { Snapshot } from "../../detect/snapshot.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { UsageError } from "../../runtime/errors.ts";
@@ -11,7 +11,7 @@ import { MEND_ROW, releaseOrDiscard } from "./remedies.ts";
 
 const SHOWN_EVENTS = 3;
 
-export interface Item {
+export interface TracedItem {
   findings: Finding[];
   /** Newest first. */
   events: LoggedEvent[];
@@ -19,7 +19,7 @@ export interface Item {
   hasNewer: boolean;
 }
 
-export async function findItem(evidence: Evidence, kind: EventKind, text: string): Promise<Item> {
+export async function findItem(evidence: Evidence, kind: EventKind, text: string): Promise<TracedItem> {
   const { core, records, now, head } = evidence;
   const key = parseKey(kind, text);
   const field = itemField(kind);
@@ -39,7 +39,7 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
   const fold = records.openFold.get(item);
   const resting = records.resting.get(item);
   const invalid = invalidRowOf(evidence, kind, key, latest?.recordedAt ?? 0);
-  const newer = (finding: Finding): Item => ({ findings: [seen, finding], events, hasNewer: true });
+  const newer = (finding: Finding): TracedItem => ({ findings: [seen, finding], events, hasNewer: true });
   if (held?.state === "held") {
     const why = `It is held with a flood of events that began ${when(held.since, now)}.`;
     return newer(problem("recorded", why, releaseOrDiscard(kind.name)));
@@ -106,7 +106,7 @@ function invalidRowOf({ records }: Evidence, kind: EventKind, key: RowKey, after
     if (invalid.foundAt <= after) break;
     const row = JSON.parse(invalid.row);
     const own =
-      detect && detect.mode !== "custom" ? keyOf(detect, row) : [String(row[itemField(kind) ?? ""])];
+      detect && detect.mode !== "custom" ? rowKeyOf(detect, row) : [String(row[itemField(kind) ?? ""])];
     if (JSON.stringify(own) === JSON.stringify(key)) return invalid;
   }
   return undefined;

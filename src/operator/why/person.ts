@@ -15,7 +15,7 @@ export async function personFindings(
   const stop = (finding: Finding) => ({ findings: [...findings, finding], usable: [] });
 
   if (subject !== null) {
-    const member = await evidence.ask(async (inquiry) => (await inquiry.member(subject)) ?? false);
+    const member = await evidence.ask(async (check) => (await check.member(subject)) ?? false);
     if (member === false) {
       const remedy =
         'A subject is the host\'s own user id, exactly as "member" takes it. Check the id, and that the account is active.';

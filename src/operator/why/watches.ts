@@ -6,7 +6,7 @@ import { parseWatch, type Watch } from "../../feed/watch.ts";
 import type { ListedWatch, WatchSummary } from "../../feed/watch-list.ts";
 import { DAY, MINUTE } from "../../runtime/clock.ts";
 import { type EventKind, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
-import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { EndReason } from "../../store/delivery-states.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { clipped, type Finding, hint, problem, when } from "../finding.ts";
 import type { Evidence } from "./evidence.ts";

@@ -20,7 +20,7 @@ const REFUSALS = [401, 403, 404, 410];
 const NOT_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
 /** What came of one request. No secret is in it. */
-export type Outcome =
+export type ApiOutcome =
   /** `value` is undefined where a write was answered with no body. */
   | { type: "ok"; status: number; value: unknown }
   /** The app said no, or `pick` found nothing. Apps also say no to a dead token, as they would to a visitor. */
@@ -87,10 +87,10 @@ export class ApiClient {
   }
 
   /** Makes one request. Throws only for its arguments: a BadArgument, or what working them out threw. */
-  async send(login: Login, template: RequestTemplate, args: Arguments): Promise<Outcome> {
+  async send(login: Login, template: RequestTemplate, args: Arguments): Promise<ApiOutcome> {
     const person = login.subject || digest(login.token ?? "");
     let isOverloaded = false;
-    const attempt = async (): Promise<Outcome> => {
+    const attempt = async (): Promise<ApiOutcome> => {
       if (this.clock.elapsed() < (this.#pausedUntil.get(person) ?? 0))
         return { type: "unanswered", reason: "the app has asked for a pause", wasSent: false };
       const given = typeof args === "function" ? await args() : args;
@@ -148,7 +148,7 @@ async function outcomeOf(
   values: Row,
   status: number,
   text: string,
-): Promise<Outcome> {
+): Promise<ApiOutcome> {
   const writes = template.method !== "get";
   const json = parseJson(text);
   const isClientError = status >= 400 && status < 500;
@@ -170,7 +170,7 @@ async function outcomeOf(
   return { type: "ok", status, value };
 }
 
-function failureOf(error: unknown): Outcome {
+function failureOf(error: unknown): ApiOutcome {
   const cause = (error as Error).cause ?? error;
   const wasSent =
     !(error instanceof AppBusy) && !NOT_SENT.includes(String((cause as NodeJS.ErrnoException).code));

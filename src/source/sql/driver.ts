@@ -10,7 +10,7 @@ export const CONNECT_TIMEOUT = 5 * SECOND;
  */
 export type Purpose = "access" | "locate" | "sweep" | "tool";
 
-export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
+export type HostStatement = Pick<CompiledQuery, "sql" | "parameters">;
 
 export interface Column {
   name: string;
@@ -39,11 +39,11 @@ export interface Result {
 
 /** A read-only way into one kind of database. It connects when first used, and again after a failure. */
 export interface Driver {
-  run(statement: Statement, purpose: Purpose): Promise<Result>;
+  run(statement: HostStatement, purpose: Purpose): Promise<Result>;
   /** If a query failed only because a value cannot be of its column's type: the places of those it may be. */
-  badValues?(error: unknown, statement: Statement): number[];
+  badValues?(error: unknown, statement: HostStatement): number[];
   /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
-  runInZone?(statement: Statement, timeZone: string | undefined): Promise<Result>;
+  runInZone?(statement: HostStatement, timeZone: string | undefined): Promise<Result>;
   /** On a server: text that changes when a transaction that wrote has ended. It needs no right but to connect. */
   commitStamp?(): Promise<string>;
   onChange?(wake: () => void): () => void;

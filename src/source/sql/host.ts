@@ -11,7 +11,7 @@ import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { Row } from "../contract.ts";
-import type { Driver, Purpose, Result, Statement } from "./driver.ts";
+import type { Driver, HostStatement, Purpose, Result } from "./driver.ts";
 import { MysqlDriver } from "./mysql.ts";
 import type { Dialect, ParsedSql } from "./parse.ts";
 import { PostgresDriver } from "./postgres.ts";
@@ -27,7 +27,7 @@ export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres"
 
 export type Fragment = RawBuilder<unknown>;
 export type Values = Record<string, unknown>;
-export type Runner = (statement: Statement) => Promise<Result>;
+export type Runner = (statement: HostStatement) => Promise<Result>;
 
 /** A bound value that cannot be of its column's type, such as "abc" for an integer id. No row has it. */
 export class BadValue extends Error {
@@ -104,11 +104,11 @@ export class Host {
     return sql.join(pieces, sql``);
   }
 
-  compile(fragment: Fragment): Statement {
+  compile(fragment: Fragment): HostStatement {
     return this.#compiler.compileQuery(fragment.toOperationNode(), createQueryId());
   }
 
-  run(statement: Statement, purpose: Purpose): Promise<Result> {
+  run(statement: HostStatement, purpose: Purpose): Promise<Result> {
     return this.send(statement, (filled) => this.driver.run(filled, purpose));
   }
 
@@ -117,9 +117,9 @@ export class Host {
   }
 
   /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
-  send(statement: Statement, run: Runner): Promise<Result> {
+  send(statement: HostStatement, run: Runner): Promise<Result> {
     // A setting of the wrong type is a mistake in the config, and must not read as a no.
-    const isBadValue = (error: unknown, filled: Statement): boolean => {
+    const isBadValue = (error: unknown, filled: HostStatement): boolean => {
       const places = this.driver.badValues?.(error, filled) ?? [];
       return places.length > 0 && !places.some((place) => statement.parameters[place] instanceof Setting);
     };

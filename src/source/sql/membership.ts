@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import type { Row, Source, Subject } from "../contract.ts";
-import type { Result, Statement } from "./driver.ts";
+import type { HostStatement, Result } from "./driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
 import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
 import { toIsoTime } from "./time.ts";
@@ -43,7 +43,7 @@ function subjectQuery(
   const compiled = host.compile(wrap(host.bind(query, { [name]: spell(sql`${SUBJECT}`) })));
   const none = orIfBadValue(undefined);
   return (subject) => {
-    const statement: Statement = {
+    const statement: HostStatement = {
       sql: compiled.sql,
       parameters: compiled.parameters.map((value) => (value === SUBJECT ? subject : value)),
     };

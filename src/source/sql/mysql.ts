@@ -5,10 +5,10 @@ import {
   CONNECT_TIMEOUT,
   type Column,
   type Driver,
+  type HostStatement,
   type Purpose,
   type Result,
   STATEMENT_TIMEOUT,
-  type Statement,
 } from "./driver.ts";
 import { parseExactJson } from "./json.ts";
 import { FallbackPool, Pools } from "./pools.ts";
@@ -49,11 +49,11 @@ export class MysqlDriver implements Driver {
     });
   }
 
-  run(statement: Statement, purpose: Purpose): Promise<Result> {
+  run(statement: HostStatement, purpose: Purpose): Promise<Result> {
     return this.#use(purpose, (connection) => execute(connection, statement));
   }
 
-  runInZone(statement: Statement, timeZone: string | undefined): Promise<Result> {
+  runInZone(statement: HostStatement, timeZone: string | undefined): Promise<Result> {
     return this.#use("sweep", async (connection) => {
       await setZone(connection, timeZone);
       const result = await execute(connection, statement);
@@ -63,7 +63,7 @@ export class MysqlDriver implements Driver {
   }
 
   // Text that the column's character set cannot hold.
-  badValues(error: unknown, { parameters }: Statement): number[] {
+  badValues(error: unknown, { parameters }: HostStatement): number[] {
     const { errno = 0, message } = error as QueryError;
     const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
     if (!MIXED_COLLATIONS.includes(errno) || !isAboutValue) return [];
@@ -147,7 +147,7 @@ async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<vo
 }
 
 // execute() binds on the server. query() would write the values into the SQL.
-async function execute(connection: PoolConnection, { sql, parameters }: Statement): Promise<Result> {
+async function execute(connection: PoolConnection, { sql, parameters }: HostStatement): Promise<Result> {
   const [result, fields = []] = await connection.execute(sql, parameters as string[]);
   const rows = Array.isArray(result) ? (result as unknown[][]) : [];
   fields.forEach((field, index) => {

@@ -5,7 +5,7 @@ import type { Fragment, Host, Runner } from "./host.ts";
 import { FIRST_PAGE_ROWS, readInOrder } from "./paging.ts";
 import { allOf, compare, toPosition, valuesAt } from "./positions.ts";
 import { type Relation, ref } from "./relation.ts";
-import { type Slicer, slicerOf, within } from "./slices.ts";
+import { inSlice, type Slicer, slicerOf } from "./slices.ts";
 import { asStored, indexOfColumn, requireColumns } from "./values.ts";
 
 /** The rows from `from` on that are before `below`. */
@@ -27,7 +27,7 @@ export class Order {
 
   static async of(query: Query, columns: Column[]): Promise<Order> {
     const first = ref(columns[0] as Column);
-    const ranged = sql`WHERE ${within(first, { from: 0, below: 0 })} ORDER BY ${first}`;
+    const ranged = sql`WHERE ${inSlice(first, { from: 0, below: 0 })} ORDER BY ${first}`;
     return new Order(
       query,
       columns,
@@ -90,7 +90,7 @@ export class Order {
     for await (const slice of this.slicer.down(through && valuesAt(through)[0])) {
       // The first slice ends at the value of `through`, which is wanted too.
       const end = through === undefined ? undefined : this.is("<=", through);
-      const part = within(this.#refs[0], end ? { from: slice.from } : slice);
+      const part = inSlice(this.#refs[0], end ? { from: slice.from } : slice);
       const result = await this.select(
         [],
         sql`WHERE ${allOf([part, end, this.where({})])} ORDER BY ${descending} LIMIT 1`,
@@ -111,7 +111,8 @@ export class Order {
       others.map((column) => sql`${column} IS NULL`),
       sql` OR `,
     );
-    for await (const slice of this.slicer.up({})) yield select(sql`${within(first, slice)} AND (${hasNull})`);
+    for await (const slice of this.slicer.up({}))
+      yield select(sql`${inSlice(first, slice)} AND (${hasNull})`);
   }
 
   readonly positionOf = (result: Result, index: number): Position =>

@@ -3,10 +3,10 @@ import { messageOf } from "../../runtime/errors.ts";
 import {
   CONNECT_TIMEOUT,
   type Driver,
+  type HostStatement,
   type Purpose,
   type Result,
   STATEMENT_TIMEOUT,
-  type Statement,
 } from "./driver.ts";
 import { FallbackPool, Pools } from "./pools.ts";
 import { openPostgresPool, type PostgresUrl } from "./postgres-pool.ts";
@@ -40,7 +40,7 @@ export class PostgresDriver implements Driver {
     });
   }
 
-  run({ sql, parameters }: Statement, purpose: Purpose): Promise<Result> {
+  run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Result> {
     // The extended protocol takes one statement only, whatever the text holds.
     const query = { text: sql, values: [...parameters], rowMode: "array", queryMode: "extended" };
     return this.#pools.use(purpose, async (pool, closed) => {

@@ -1,5 +1,5 @@
 import { messageOf } from "../../runtime/errors.ts";
-import { type Problem, problemAt, under } from "../../runtime/explain.ts";
+import { type ConfigProblem, problemAt, under } from "../../runtime/explain.ts";
 import type { KeyPath } from "../../runtime/outline.ts";
 import { needsOf } from "../api/headers.ts";
 import { scopeEntries } from "../catalog.ts";
@@ -19,7 +19,7 @@ const WRITING_SQL =
   /^(insert|update|delete|replace|merge)\b|^with\b.*[()] ?(insert into|delete from|update \S+ set)\b/is;
 
 /** The mistakes in a source that can be seen without the host. */
-export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<Problem> {
+export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): Iterable<ConfigProblem> {
   try {
     if (config.type !== "sqlite") readUrl(config);
   } catch (error) {
@@ -124,7 +124,7 @@ function* sqlProblems(
   at: KeyPath,
   text: string,
   given: string[],
-): Iterable<Problem> {
+): Iterable<ConfigProblem> {
   const broken = syntaxProblems(config, at, text);
   if (broken.length > 0) return yield* broken;
   const query = new Shared(config.type, config).parse(text);
@@ -158,7 +158,7 @@ function* sqlProblems(
   }
 }
 
-function syntaxProblems({ type }: SqlSourceConfig, at: KeyPath, text: string): Problem[] {
+function syntaxProblems({ type }: SqlSourceConfig, at: KeyPath, text: string): ConfigProblem[] {
   try {
     parseSql(text, type);
     return [];

@@ -1,4 +1,4 @@
-import { type Problem, problemAt } from "../../runtime/explain.ts";
+import { type ConfigProblem, problemAt } from "../../runtime/explain.ts";
 import { METHODS, type RequestTemplate, type RequestTool } from "../api/contract.ts";
 import { placeholdersIn } from "../api/template.ts";
 import type { SqlSourceConfig, ToolConfig } from "./config.ts";
@@ -38,7 +38,7 @@ export function requestTool(
 }
 
 /** The mistakes in how a tool says what it does. */
-export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<Problem> {
+export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<ConfigProblem> {
   const ways = (["query", ...METHODS] as const).filter((way) => tool[way] !== undefined);
   if (ways.length === 0)
     yield problemAt(

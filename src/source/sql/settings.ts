@@ -8,7 +8,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Awaitable } from "../contract.ts";
 import type { ParameterConfig } from "./config.ts";
-import type { Result, Statement } from "./driver.ts";
+import type { HostStatement, Result } from "./driver.ts";
 import { readable } from "./values.ts";
 
 const PROBE_EVERY_MS = 30 * SECOND;
@@ -62,9 +62,9 @@ export class Setting {
 
 /** Runs a statement with the present value of each setting. Throws if its rows hang on a probe without an answer. */
 export async function runWithSettings(
-  { sql, parameters }: Statement,
+  { sql, parameters }: HostStatement,
   parts: Parts,
-  run: (filled: Statement) => Promise<Result>,
+  run: (filled: HostStatement) => Promise<Result>,
 ): Promise<Result> {
   const setting = parameters.find((value) => value instanceof Setting);
   if (!setting) return run({ sql, parameters });

@@ -73,7 +73,7 @@ export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment)
 }
 
 /** The condition that a column's value is in a slice. */
-export function within(column: Fragment, { from, below }: Slice): Fragment {
+export function inSlice(column: Fragment, { from, below }: Slice): Fragment {
   const start = from === undefined ? sql`${column} IS NOT NULL` : sql`${column} >= ${from}`;
   return below === undefined ? start : sql`${start} AND ${column} < ${below}`;
 }

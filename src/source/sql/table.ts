@@ -2,7 +2,7 @@ import { sql } from "kysely";
 import { MINUTE } from "../../runtime/clock.ts";
 import type { Row } from "../contract.ts";
 import type { Cursor } from "../detection.ts";
-import type { CursorOrder, KeyRange, Marks, Page, Position, Table } from "../table.ts";
+import type { CursorOrder, KeyRange, Marks, Position, RowPage, Table } from "../table.ts";
 import { Digester } from "./digests.ts";
 import type { Column, Result } from "./driver.ts";
 import { type Fingerprint, fingerprintOf } from "./fingerprint.ts";
@@ -70,7 +70,7 @@ export class SqlTable implements Table {
     yield* (await this.#planned()).digester.digests(ranges);
   }
 
-  async *read(range: KeyRange, marks?: Marks): AsyncIterable<Page> {
+  async *read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage> {
     const plan = await this.#planned();
     const most = plan.digester.fixedMs > COSTLY_STATEMENT_MS ? 2 * LARGE_PAGE_ROWS : WHOLE_RANGE_ROWS;
     // In steps, so that a few distinct statements serve every range.
@@ -116,7 +116,7 @@ export class SqlTable implements Table {
     return last && (readable(valuesAt(last)[0]) as Cursor);
   }
 
-  async *#since(from: Position | undefined, marks: Marks): AsyncIterable<Page & { trail?: Position }> {
+  async *#since(from: Position | undefined, marks: Marks): AsyncIterable<RowPage & { trail?: Position }> {
     const byCursor = await this.#byCursor();
     const extra = this.#sides(await this.#planned(), marks);
     let before: Result | undefined;
@@ -141,7 +141,7 @@ export class SqlTable implements Table {
     return [isNews, isOld].map((condition) => sql`CASE WHEN ${condition} THEN 1 ELSE 0 END`);
   }
 
-  #toPage(result: Result & { next?: Position }, extra: number, marks?: Marks): Page {
+  #toPage(result: Result & { next?: Position }, extra: number, marks?: Marks): RowPage {
     const width = result.columns.length - extra;
     const rows = toRows(
       { ...result, columns: result.columns.slice(0, width) },

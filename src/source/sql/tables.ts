@@ -1,7 +1,7 @@
 import type { Row } from "../contract.ts";
 import type { Host } from "./host.ts";
 
-export interface Column {
+export interface HostColumn {
   name: string;
   /** The name as a query must write it. */
   sql: string;
@@ -13,10 +13,10 @@ export interface Column {
   references?: { table: string; column?: string };
 }
 
-export interface Table {
+export interface HostTable {
   name: string;
   sql: string;
-  columns: Column[];
+  columns: HostColumn[];
 }
 
 // Backticks, where a database takes them, because a double quote would need escaping in the config.
@@ -68,8 +68,8 @@ const COLUMNS = {
 };
 
 /** The tables that the host's account can read. No row of them is read. */
-export async function readTables(host: Host): Promise<Table[]> {
-  const tables = new Map<string, Table>();
+export async function readTables(host: Host): Promise<HostTable[]> {
+  const tables = new Map<string, HostTable>();
   for (const row of await host.query(COLUMNS[host.dialect])) {
     const sql = String(row.table_sql);
     const table = tables.get(sql) ?? { name: String(row.table_name), sql, columns: [] };
@@ -80,7 +80,7 @@ export async function readTables(host: Host): Promise<Table[]> {
   return [...tables.values()];
 }
 
-function toColumn(row: Row): Column {
+function toColumn(row: Row): HostColumn {
   return {
     name: String(row.name),
     sql: String(row.column_sql),

@@ -1,4 +1,5 @@
 import type { Generated } from "kysely";
+import type { EndReason, Failure, MessageKind, Outcome } from "../delivery-states.ts";
 
 // The types below are those of today, with the columns that later migrations add and drop.
 export const up = `
@@ -66,35 +67,6 @@ export const up = `
 
   CREATE TABLE eventSchemas (name TEXT PRIMARY KEY, payloadSchema TEXT NOT NULL) STRICT;
 `;
-
-export type MessageKind = "event" | "gap" | "terminated" | "test";
-
-/** Why an attempt failed, in the protocol's words. */
-export type Failure = "connection_refused" | "timeout" | "tls_error" | "http_4xx" | "http_5xx";
-
-export type EndReason =
-  | "unsubscribed"
-  | "lapsed"
-  | "replaced"
-  | "revoked"
-  | "left"
-  | "tool_removed"
-  | "event_removed"
-  | "schema_changed";
-
-export type Outcome =
-  | "delivered"
-  /** It will be tried again. */
-  | "failed"
-  | "gave_up"
-  /** The receiver asked for a pause. The attempt does not count. */
-  | "throttled"
-  /** The receiver answered 410 or 413. */
-  | "declined"
-  /** The access check said no, so nothing was sent. */
-  | "refused"
-  /** The event passed its retention before it could be sent. */
-  | "expired";
 
 export interface Tables {
   subscriptions: {

@@ -2,7 +2,7 @@ import type { Core } from "../../core.ts";
 import { failureInWords } from "../../operator/concerns.ts";
 import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
-import type { Outcome } from "../../store/migrations/004-webhooks.ts";
+import type { Outcome } from "../../store/delivery-states.ts";
 import { type Content, html } from "../html.ts";
 import { badge, type Tone } from "../layout.ts";
 import { addressOf, aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";

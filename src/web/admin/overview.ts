@@ -82,7 +82,7 @@ function totalOf(hours: Hour[], state: DeliveryState): number {
 }
 
 function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): Content {
-  const { name: event, state, misfits, pausedAt, hold } = health;
+  const { name: event, state, invalidRows, pausedAt, hold } = health;
   const failsCheck = sections.some(
     ({ title, findings }) =>
       title === `Event ${event}` && findings.some(({ status }) => status === "problem"),
@@ -91,11 +91,11 @@ function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): 
     state === "ok"
       ? failsCheck && badge("bad", "fails the check")
       : badge(state === "starting" ? "warn" : "bad", state),
-    misfits > 0 &&
+    invalidRows > 0 &&
       frame.link(
         "/admin/misfits",
         { event, since: frame.now - DAY },
-        badge("bad", counted(misfits, "invalid row")),
+        badge("bad", counted(invalidRows, "invalid row")),
       ),
     pausedAt !== undefined && badge("warn", "paused"),
     hold &&

@@ -1,7 +1,7 @@
 import type { Account } from "../../auth/accounts.ts";
 import type { Core } from "../../core.ts";
 import { counted, reasonOf } from "../../operator/finding.ts";
-import { accessInWords, findPeople, type Person } from "../../operator/people.ts";
+import { accessInWords, findPeople, type PersonRecord } from "../../operator/people.ts";
 import { findConnections, findSubscriptions } from "../../operator/records.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -132,7 +132,7 @@ async function askHost({ members, settings }: Core, subjects: string[]) {
   return answers;
 }
 
-function suspensionOf({ suspended }: Person): Html | false {
+function suspensionOf({ suspended }: PersonRecord): Html | false {
   const advice = html`Wakeline suspended ${counted(suspended, "credential")} when this user left, or their id passed to someone else.
     If the same person is back, run ${code("wakeline resume")} with their id.`;
   return suspended > 0 && notice("warn", advice);

@@ -2,7 +2,7 @@ import { type H3, HTTPError } from "h3";
 import { LRUCache } from "lru-cache";
 import { requireKey } from "../../auth/keys.ts";
 import type { Core } from "../../core.ts";
-import { Unanswered } from "../../feed/refusal.ts";
+import { HostUnavailable } from "../../feed/refusal.ts";
 import { reasonOf } from "../../operator/finding.ts";
 import { Health } from "../../operator/health.ts";
 import { LiveCheck } from "../../operator/live-check.ts";
@@ -158,7 +158,7 @@ function referrerOf(visit: Visit): Address {
 function explain(error: unknown): [status: number, text: string] {
   if (error instanceof Problem) return [error.status, `${error.title}. ${error.message}`];
   if (error instanceof UsageError) return [400, error.message];
-  if (error instanceof Unanswered) return [503, `The app did not answer: ${reasonOf(error)}`];
+  if (error instanceof HostUnavailable) return [503, `The app did not answer: ${reasonOf(error)}`];
   if (HTTPError.isError(error)) return [error.status, error.message];
   return [500, `That failed: ${messageOf(error)}`];
 }

@@ -7,7 +7,7 @@ import type { Subscription } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 
 /** Puts a subscription's events to the feed's access check, and ends subscriptions whose owner is gone. */
-export class AccessCheck {
+export class DeliveryCheck {
   constructor(
     private readonly parts: {
       feed: Feed;
@@ -17,7 +17,7 @@ export class AccessCheck {
     },
   ) {}
 
-  /** Returns nothing if the subscription has ended. Throws Unanswered if all of the events must wait. */
+  /** Returns nothing if the subscription has ended. Throws HostUnavailable if all of the events must wait. */
   async admit(subscription: Subscription, events: LoggedEvent[]): Promise<Admitted | undefined> {
     const { feed, access, subscriptions, findCaller } = this.parts;
     const { watch } = subscription;
@@ -25,9 +25,9 @@ export class AccessCheck {
     if (!caller) return void subscriptions.end([subscription], "revoked");
     if (!mayCall(caller, watch.kind.tool)) return void subscriptions.end([subscription], "tool_removed");
 
-    const inquiry = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
-    const standing = await feed.standing(inquiry, caller, watch.kind);
+    const check = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
+    const standing = await feed.standing(check, caller, watch.kind);
     if (standing === "left") return void subscriptions.end([subscription], "left");
-    return standing === "good" ? feed.admit(inquiry, caller, watch, events) : nothingAdmitted();
+    return standing === "good" ? feed.admit(check, caller, watch, events) : nothingAdmitted();
   }
 }

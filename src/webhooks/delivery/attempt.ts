@@ -3,8 +3,8 @@ import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
 import { type LoggedEvent, toOccurrence } from "../../feed/event.ts";
 import { HOUR, MINUTE, SECOND } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import type { Failure, Outcome } from "../../store/migrations/004-webhooks.ts";
-import type { Answer } from "../http/exchange.ts";
+import type { Failure, Outcome } from "../../store/delivery-states.ts";
+import type { ReceiverAnswer } from "../http/exchange.ts";
 import type { Pending } from "../subscriptions/outbox.ts";
 import type { Status, SubscriptionRecord } from "../subscriptions/subscription.ts";
 
@@ -37,7 +37,7 @@ export interface Verdict {
 }
 
 /** How one attempt ended. */
-export interface Result extends Verdict {
+export interface AttemptResult extends Verdict {
   subscriptionId: string;
   message: Message;
   at: number;
@@ -48,7 +48,7 @@ export interface Result extends Verdict {
 }
 
 /** What tells a subscription's messages apart. It has at most one of each kind that is not an event. */
-export function keyOf({ kind, seq }: Pick<Message, "kind" | "seq">): string | number {
+export function messageKeyOf({ kind, seq }: Pick<Message, "kind" | "seq">): string | number {
   return kind === "event" ? seq : kind;
 }
 
@@ -77,7 +77,7 @@ export function bodyOf({ json, cursor }: DeliveryAttempt): string {
 
 /** What an answer means. `retrySeconds` is the schedule's next wait, if it has one left. */
 export function verdictOn(
-  { status, failure, retryAfter }: Answer,
+  { status, failure, retryAfter }: ReceiverAnswer,
   { retrySeconds, throttledInARow, now }: { retrySeconds?: number; throttledInARow: number; now: number },
 ): Verdict {
   if (!failure) return { outcome: "delivered" };
@@ -91,7 +91,7 @@ export function verdictOn(
 }
 
 /** A subscription's status once these results are written. */
-export function statusAfter(before: Status, results: Result[]): Status {
+export function statusAfter(before: Status, results: AttemptResult[]): Status {
   let { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil } = before;
   for (const { message, outcome, at, error, waitMs = 0 } of results) {
     // A pause that seems to be still to come is from before the clock was set back.

@@ -10,7 +10,7 @@ const MANY_RANGES = 64;
 const MAX_RANGES = 256;
 
 /** Some events of a backlog, and the ranges that they were read from. */
-export interface Slice {
+export interface BacklogSlice {
   events: LoggedEvent[];
   ranges: Range[];
 }
@@ -62,12 +62,12 @@ export class Backlog {
   }
 
   /** Reads up to `limit` events of one name, from the given end inward. They stay until `remove`. */
-  read(log: EventLog, name: string, end: "oldest" | "newest", limit: number): Slice {
+  read(log: EventLog, name: string, end: "oldest" | "newest", limit: number): BacklogSlice {
     // While an import is still coming in, its newest rows are no more urgent than the rest.
     const isFromNewest =
       end === "newest" && this.#addedSinceRead <= limit && this.#ranges.length < MAX_RANGES;
     this.#addedSinceRead = 0;
-    const slice: Slice = { events: [], ranges: [] };
+    const slice: BacklogSlice = { events: [], ranges: [] };
     for (const range of isFromNewest ? this.#ranges.toReversed() : this.#ranges) {
       const request = {
         name,

@@ -3,7 +3,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import type { Message, Result } from "./attempt.ts";
+import type { AttemptResult, Message } from "./attempt.ts";
 
 /** Progress is written in batches, to share one fsync. A crash meanwhile only repeats deliveries. */
 const MIN_DELAY_MS = 20;
@@ -16,10 +16,10 @@ const MAX_UNWRITTEN = 10_000;
 /** Something whose progress is part of the checkpoint. */
 export interface Saveable {
   /** Called inside the transaction, with its results since the last one. */
-  save(results: Result[]): void;
+  save(results: AttemptResult[]): void;
 }
 
-type Logged = Omit<Result, "message"> & Pick<Message, "kind" | "seq"> & { number: number };
+type Logged = Omit<AttemptResult, "message"> & Pick<Message, "kind" | "seq"> & { number: number };
 
 function statements(store: Store) {
   return {
@@ -46,11 +46,11 @@ function statements(store: Store) {
  * Writes down how far sending has come: the fan-out's place in the log, every queue that has changed, and the
  * delivery log. It is one transaction, so the store always holds a moment that really was, to start again from.
  */
-export class Checkpoint {
+export class SendProgress {
   readonly #sql: ReturnType<typeof statements>;
-  readonly #changed = new Map<Saveable, Result[]>();
-  readonly #listeners: ((results: Result[]) => void)[] = [];
-  #results: Result[] = [];
+  readonly #changed = new Map<Saveable, AttemptResult[]>();
+  readonly #listeners: ((results: AttemptResult[]) => void)[] = [];
+  #results: AttemptResult[] = [];
   #through: number;
   #timer: NodeJS.Timeout | undefined;
   #delayMs = MIN_DELAY_MS;
@@ -70,7 +70,7 @@ export class Checkpoint {
   }
 
   /** Hears of each batch of results once it is on disk. */
-  onWritten(listener: (results: Result[]) => void): void {
+  onWritten(listener: (results: AttemptResult[]) => void): void {
     this.#listeners.push(listener);
   }
 
@@ -80,7 +80,7 @@ export class Checkpoint {
   }
 
   /** Has a queue saved with the next checkpoint. */
-  include(queue: Saveable, result?: Result): void {
+  include(queue: Saveable, result?: AttemptResult): void {
     if (!this.#changed.has(queue)) this.#changed.set(queue, []);
     if (result) {
       this.#changed.get(queue)?.push(result);

@@ -6,7 +6,7 @@ import type { Logger } from "../../runtime/logger.ts";
 import type { Catalog } from "../../source/catalog.ts";
 import type { Subscription } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { Checkpoint } from "./checkpoint.ts";
+import type { SendProgress } from "./checkpoint.ts";
 import type { SubscriptionQueue } from "./subscription-queue.ts";
 
 const EVENTS_PER_STEP = 500;
@@ -19,7 +19,7 @@ interface Parts {
   log: EventLog;
   catalog: Catalog;
   subscriptions: Subscriptions;
-  checkpoint: Checkpoint;
+  checkpoint: SendProgress;
   logger: Logger;
   queueOf(subscription: Subscription): SubscriptionQueue;
 }

@@ -2,7 +2,7 @@ import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { WebhookClient } from "../http/client.ts";
 import { signingSecrets } from "../subscriptions/subscription.ts";
 import { Alarm } from "./alarm.ts";
-import { bodyOf, type DeliveryAttempt, keyOf, type Verdict, verdictOn } from "./attempt.ts";
+import { bodyOf, type DeliveryAttempt, messageKeyOf, type Verdict, verdictOn } from "./attempt.ts";
 import type { Priority } from "./concurrency.ts";
 import type { Outage } from "./outage.ts";
 import type { Pace } from "./pace.ts";
@@ -95,14 +95,14 @@ export class Receiver {
     this.#posts++;
     const answer = await client.post(
       { subscriptionId, url, secrets, id, body: bodyOf(attempt) },
-      { onNewConnection: this.#needNewConnection.delete(keyOf(message)) },
+      { onNewConnection: this.#needNewConnection.delete(messageKeyOf(message)) },
     );
     this.#posts--;
 
     // Our own stop is not the receiver's failure, so it uses up no retry.
     if (client.isClosed && answer.status === null) return;
     if (client.metStaleConnection(answer)) {
-      this.#needNewConnection.add(keyOf(message));
+      this.#needNewConnection.add(messageKeyOf(message));
       return this.queue.putBack([message]);
     }
     const at = clock.now();

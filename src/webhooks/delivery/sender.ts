@@ -22,7 +22,7 @@
  */
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { Unanswered } from "../../feed/refusal.ts";
+import { HostUnavailable } from "../../feed/refusal.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
@@ -212,7 +212,7 @@ export class Sender implements Deliveries {
       // A run of refused events touches no socket, and would otherwise never let the event loop turn.
       else await nextTurn();
     } catch (error) {
-      if (!(error instanceof Unanswered) && this.#running)
+      if (!(error instanceof HostUnavailable) && this.#running)
         this.parts.logger.error({ error: messageOf(error) }, "cannot deliver; trying again");
       if (this.#running && !receiver.queue.isClosed) receiver.rest(HOLD_MS);
     }

@@ -10,20 +10,20 @@ import type { Store } from "../../store/store.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { AccessCheck } from "./access-check.ts";
+import type { DeliveryCheck } from "./access-check.ts";
 import { Alarm } from "./alarm.ts";
 import {
+  type AttemptResult,
   type DeliveryAttempt,
   firstMessage,
   jsonOf,
-  keyOf,
   type Message,
-  type Result,
+  messageKeyOf,
   statusAfter,
 } from "./attempt.ts";
 import { Backlog, rangeOf, union } from "./backlog.ts";
 import { BatchSize } from "./batch-size.ts";
-import type { Checkpoint } from "./checkpoint.ts";
+import type { SendProgress } from "./checkpoint.ts";
 
 const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
@@ -41,8 +41,8 @@ export interface QueueParts {
   pauses: Pauses;
   subscriptions: Subscriptions;
   outbox: Outbox;
-  accessCheck: AccessCheck;
-  checkpoint: Checkpoint;
+  deliveryCheck: DeliveryCheck;
+  checkpoint: SendProgress;
   clock: MonotonicClock;
 }
 
@@ -161,7 +161,7 @@ export class SubscriptionQueue {
     if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
   }
 
-  /** Reads the next few messages and checks access. Throws Unanswered, having taken nothing. */
+  /** Reads the next few messages and checks access. Throws HostUnavailable, having taken nothing. */
   async loadBatch(): Promise<void> {
     this.#isPaused = this.parts.pauses.stopsWebhooks(this.subscription.name);
     const source = this.#nextSource();
@@ -172,12 +172,12 @@ export class SubscriptionQueue {
   /** Returns messages that were not tried, or whose attempt does not count. */
   putBack(messages: Message[]): void {
     // One that is no longer open was discarded on its way.
-    const owed = messages.filter((message) => this.#open.delete(keyOf(message)));
+    const owed = messages.filter((message) => this.#open.delete(messageKeyOf(message)));
     this.#backlog.putBack(owed.filter(({ isStored }) => !isStored).map(({ seq }) => seq));
     this.#outboxMayBeDue ||= messages.some(({ isStored }) => isStored);
   }
 
-  settle(result: Result): void {
+  settle(result: AttemptResult): void {
     const { message, outcome } = result;
     // A failure stays open until it is written, so no cursor passes it before it is a retry or a gap.
     const isOver = outcome === "delivered" || outcome === "declined";
@@ -187,14 +187,14 @@ export class SubscriptionQueue {
   }
 
   /** Inside the checkpoint's transaction. */
-  save(results: Result[]): void {
+  save(results: AttemptResult[]): void {
     const { store, outbox, subscriptions, clock } = this.parts;
     const { id, endedAt } = this.subscription;
     // Ending emptied its outbox. What is there now may belong to a new subscription under the same id.
     if (this.#isClosed && endedAt !== null) return;
     const settled = new Set<Message>();
     const write = (message: Message, next?: { attempts: number; dueAt: number }): void => {
-      if (this.#open.get(keyOf(message)) !== message) return;
+      if (this.#open.get(messageKeyOf(message)) !== message) return;
       settled.add(message);
       if (next)
         outbox[message.isStored ? "postpone" : "addRetry"]({ ...message, subscriptionId: id, ...next });
@@ -217,7 +217,7 @@ export class SubscriptionQueue {
     }
 
     store.afterCommit(() => {
-      for (const message of settled) this.#open.delete(keyOf(message));
+      for (const message of settled) this.#open.delete(messageKeyOf(message));
       this.#unanswered.clear();
       this.#earlyRetries = 0;
       if (settled.size > 0 || this.#hasOutbox) this.noteOutbox();
@@ -323,7 +323,7 @@ export class SubscriptionQueue {
     const sendable: [Message, LoggedEvent | undefined][] = [];
     for (const message of messages) {
       const { kind, seq } = message;
-      this.#open.set(keyOf(message), message);
+      this.#open.set(messageKeyOf(message), message);
       if (kind !== "event" || bySeq.has(seq)) sendable.push([message, bySeq.get(seq)]);
       else if (waiting.includes(seq)) this.#unanswered.add(message);
       else this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
@@ -339,7 +339,7 @@ export class SubscriptionQueue {
     const now = clock.now();
     const due: Message[] = [];
     for (const row of outbox.inDueOrder(this.subscription.id, { withEvents: !this.#isPaused })) {
-      if (this.#open.has(keyOf(row))) continue;
+      if (this.#open.has(messageKeyOf(row))) continue;
       if (row.dueAt > now) this.#nextRetry.set(row.dueAt - now);
       if (row.dueAt > now || due.push({ ...row, isStored: true }) === this.#batchSize.value) break;
     }
@@ -351,7 +351,7 @@ export class SubscriptionQueue {
   /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
   async #admit(events: LoggedEvent[]): Promise<Admitted | undefined> {
     const interruptions = this.#interruptions;
-    const admitted = await this.parts.accessCheck.admit(this.subscription as Subscription, events);
+    const admitted = await this.parts.deliveryCheck.admit(this.subscription as Subscription, events);
     return interruptions === this.#interruptions ? admitted : undefined;
   }
 
@@ -367,7 +367,7 @@ export class SubscriptionQueue {
   }
 
   #settleUnsent(message: Message, outcome: "refused" | "expired"): void {
-    this.#open.set(keyOf(message), message);
+    this.#open.set(messageKeyOf(message), message);
     const at = this.parts.clock.now();
     this.settle({ subscriptionId: this.subscription.id, message, outcome, at, status: null, error: null });
   }

@@ -5,14 +5,14 @@ import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
 import { createGuardedAgent, targetOf } from "./address-guard.ts";
-import { type Answer, Exchange } from "./exchange.ts";
+import { Exchange, type ReceiverAnswer } from "./exchange.ts";
 import { ProxyFailed } from "./proxy.ts";
 import { sign } from "./signature.ts";
 
 /** Parsing a URL for every delivery took a fortieth of the sender's time. */
 const PARSED_URLS = 500;
 
-export interface Message {
+export interface SignedMessage {
   subscriptionId: string;
   url: string;
   /** Each one signs. There are two while a secret is being rotated. */
@@ -60,7 +60,7 @@ export class WebhookClient {
   }
 
   /** Never rejects. */
-  post(message: Message, { onNewConnection = false } = {}): Promise<Answer> {
+  post(message: SignedMessage, { onNewConnection = false } = {}): Promise<ReceiverAnswer> {
     const { origin, path } = this.#targets.memo(message.url);
     const request = { origin, path, method: "POST", headers: this.#headers(message), body: message.body };
     return new Promise((resolve) => {
@@ -76,7 +76,7 @@ export class WebhookClient {
    * Whether a POST met a kept-alive connection that the receiver had just closed. That says nothing of the
    * receiver's health, so the caller posts again `onNewConnection`.
    */
-  metStaleConnection({ status, failure, error }: Answer): boolean {
+  metStaleConnection({ status, failure, error }: ReceiverAnswer): boolean {
     return status === null && failure !== "timeout" && error !== undefined && this.#staleErrors.has(error);
   }
 
@@ -92,7 +92,7 @@ export class WebhookClient {
       this.parts.logger.warn({ error: message }, "webhooks.proxy gave no connection");
   }
 
-  #headers({ subscriptionId, secrets, id, body }: Message): Record<string, string> {
+  #headers({ subscriptionId, secrets, id, body }: SignedMessage): Record<string, string> {
     const timestamp = String(Math.floor(this.parts.clock.now() / SECOND));
     return {
       "content-type": "application/json",

@@ -1,12 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
-import type { Failure } from "../../store/migrations/004-webhooks.ts";
+import type { Failure } from "../../store/delivery-states.ts";
 import { AddressRefused } from "./address-guard.ts";
 
 /** More than any challenge needs. Past it we hang up, so an endless answer costs nothing. */
 const MAX_ANSWER_BYTES = 16_384;
 
-export interface Answer {
+export interface ReceiverAnswer {
   /** null if no answer came. */
   status: number | null;
   /** null for a 2xx. */
@@ -32,7 +32,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   constructor(
     timeoutMs: number,
-    private readonly resolve: (answer: Answer) => void,
+    private readonly resolve: (answer: ReceiverAnswer) => void,
   ) {
     this.#deadline = setTimeout(() => this.#timeOut(), timeoutMs);
   }

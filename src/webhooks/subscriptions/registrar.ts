@@ -8,7 +8,7 @@ import type { Feed } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
-import { connectionEnded, noSuchEvent, Unanswered } from "../../feed/refusal.ts";
+import { connectionEnded, HostUnavailable, noSuchEvent } from "../../feed/refusal.ts";
 import type { WatchList } from "../../feed/watch-list.ts";
 import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -73,7 +73,7 @@ export class Registrar {
     // Tokens of one connection can differ in scope, and a refresh need not wait for the host.
     if (known && !mayCall(caller, known.watch.kind.tool)) throw noSuchEvent(key.name);
     const starting = !known && subscriptions.record(key.id)?.endReason !== "lapsed";
-    const opening = feed.open(access.inquire(), caller, request, { starting });
+    const opening = feed.open(access.newCheck(), caller, request, { starting });
     if (known) await refusalIfAny(opening);
     if (known?.endedAt === null) return this.#refresh(known, caller, request);
 
@@ -176,6 +176,6 @@ export class Registrar {
 // A lease must not run out because the host is down or slow. Every delivery is still checked.
 async function refusalIfAny(check: Promise<unknown>): Promise<void> {
   await within(REFRESH_PATIENCE_MS, check).catch((error) => {
-    if (!(error instanceof Unanswered)) throw error;
+    if (!(error instanceof HostUnavailable)) throw error;
   });
 }

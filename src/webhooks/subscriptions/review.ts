@@ -1,5 +1,5 @@
 import { type FindCaller, mayCall } from "../../feed/caller.ts";
-import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { EndReason } from "../../store/delivery-states.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 

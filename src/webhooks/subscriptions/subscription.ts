@@ -5,7 +5,7 @@ import { connectionEnded, noSuchEvent, notAMember, Refusal } from "../../feed/re
 import type { Watch } from "../../feed/watch.ts";
 import { MINUTE } from "../../runtime/clock.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { EndReason } from "../../store/delivery-states.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 
 /** A subscription as stored, live or ended. */

@@ -5,7 +5,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
-import type { EndReason } from "../../store/migrations/004-webhooks.ts";
+import type { EndReason } from "../../store/delivery-states.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "./outbox.ts";

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import Database from "better-sqlite3";
-import type { Result, Statement } from "../driver.ts";
+import type { HostStatement, Result } from "../driver.ts";
 import { FINGERPRINTS, sumFingerprints } from "./fingerprints.ts";
 import { QuotedViews, quotedStringIn } from "./quoted-views.ts";
 
@@ -29,7 +29,7 @@ interface Opened {
 }
 
 /** One thread's read-only connection to the host's file. Every read runs to its end before it returns. */
-export class Connection {
+export class SqliteConnection {
   #opened: Opened | undefined;
   #wasUsed = false;
   readonly #quotedViews = new QuotedViews();
@@ -40,7 +40,7 @@ export class Connection {
     return this.#opened !== undefined;
   }
 
-  read({ sql, parameters }: Statement): Result {
+  read({ sql, parameters }: HostStatement): Result {
     this.#wasUsed = true;
     try {
       const { db, statements } = this.#opened ?? this.#open();
@@ -51,7 +51,7 @@ export class Connection {
       if (rows.length > 0) prepared.columns = columnsOf(prepared.statement);
       return { columns: prepared.columns, rows };
     } catch (error) {
-      if (!isBusy(error)) this.close();
+      if (!isHostLocked(error)) this.close();
       throw error;
     }
   }
@@ -107,7 +107,7 @@ export class Connection {
   }
 }
 
-export function isBusy(error: unknown): boolean {
+export function isHostLocked(error: unknown): boolean {
   return error instanceof Database.SqliteError && error.code.startsWith("SQLITE_BUSY");
 }
 

@@ -3,8 +3,8 @@ import { LRUCache } from "lru-cache";
 import { SECOND } from "../../../runtime/clock.ts";
 import type { Logger } from "../../../runtime/logger.ts";
 import { addonPath } from "../../../store/addon.ts";
-import type { Driver, Purpose, Result, Statement } from "../driver.ts";
-import { Connection, isBusy } from "./connection.ts";
+import type { Driver, HostStatement, Purpose, Result } from "../driver.ts";
+import { isHostLocked, SqliteConnection } from "./connection.ts";
 import { HostFile } from "./file.ts";
 import { Workers } from "./workers.ts";
 
@@ -23,7 +23,7 @@ export class SqliteDriver implements Driver {
   readonly #watches = new Set<NodeJS.Timeout>();
   /** How many times in a row each lookup has been slow. One slow run may only be a busy machine. */
   readonly #slowRuns = new LRUCache<string, number>({ max: 500 });
-  #local: Connection | undefined;
+  #local: SqliteConnection | undefined;
   #isClosed = false;
   #hasWarned = false;
 
@@ -38,7 +38,7 @@ export class SqliteDriver implements Driver {
     );
   }
 
-  async run(statement: Statement, purpose: Purpose): Promise<Result> {
+  async run(statement: HostStatement, purpose: Purpose): Promise<Result> {
     // An access check is trusted to be quick. A lookup in an event's query has to show that it is.
     const slowRuns = this.#slowRuns.get(statement.sql) ?? (purpose === "access" ? 0 : 2);
     if (slowRuns < 2) return this.#runHere(statement, slowRuns);
@@ -96,7 +96,7 @@ export class SqliteDriver implements Driver {
   }
 
   // SQLite's own wait for a lock would block the thread.
-  async #runHere(statement: Statement, slowRuns: number): Promise<Result> {
+  async #runHere(statement: HostStatement, slowRuns: number): Promise<Result> {
     for (const deadline = performance.now() + LOCK_WAIT_MS; ; await sleep(LOCK_RETRY_MS)) {
       const began = performance.now();
       try {
@@ -104,19 +104,23 @@ export class SqliteDriver implements Driver {
         this.#noteTime(statement, slowRuns, performance.now() - began);
         return result;
       } catch (error) {
-        if (!isBusy(error) || began > deadline) throw error;
+        if (!isHostLocked(error) || began > deadline) throw error;
       }
     }
   }
 
-  #noteTime({ sql }: Statement, slowRuns: number, ms: number): void {
+  #noteTime({ sql }: HostStatement, slowRuns: number, ms: number): void {
     if (ms > QUICK_MS) this.#slowRuns.set(sql, slowRuns + 1);
     else if (slowRuns > 0) this.#slowRuns.set(sql, 0);
   }
 
-  #connection(): Connection {
+  #connection(): SqliteConnection {
     if (this.#isClosed) throw new Error("the source is closed");
-    this.#local ??= new Connection({ path: this.#file.path, nativeBinding: addonPath(), lockWaitMs: 0 });
+    this.#local ??= new SqliteConnection({
+      path: this.#file.path,
+      nativeBinding: addonPath(),
+      lockWaitMs: 0,
+    });
     if (!this.#local.isOpen) this.#file.check();
     return this.#local;
   }

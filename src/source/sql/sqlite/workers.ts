@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { MINUTE, SECOND } from "../../../runtime/clock.ts";
-import { type Purpose, STATEMENT_TIMEOUT, type Statement } from "../driver.ts";
+import { type HostStatement, type Purpose, STATEMENT_TIMEOUT } from "../driver.ts";
 import type { ConnectionOptions } from "./connection.ts";
 import type { HostFile } from "./file.ts";
 import type { Reply } from "./worker.ts";
@@ -13,7 +13,7 @@ const PATIENCE_MS = 50;
 const IDLE_THREAD_MS = MINUTE;
 
 interface Job {
-  statement: Statement;
+  statement: HostStatement;
   purpose: Purpose;
   settle(reply: Reply): void;
   /** It began while another was running. */
@@ -40,7 +40,7 @@ export class Workers {
     private readonly file: HostFile,
   ) {}
 
-  async run({ sql, parameters }: Statement, purpose: Purpose): Promise<Reply> {
+  async run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Reply> {
     this.#script ??= await startingScript();
     if (this.#isClosed) return { error: "the source is closed" };
     return new Promise((resolve) => {

@@ -24,7 +24,7 @@ const HARMLESS = `
   idle_timeout reaping_frequency reconnect encoding collation prepared_statements advisory_locks pool_size
   conn_max_age conn_health_checks`;
 
-export interface Endpoint {
+export interface ServerAddress {
   /** A name, an address, or for PostgreSQL the folder of a socket. */
   host: string | undefined;
   port: number | undefined;
@@ -34,8 +34,8 @@ export interface Endpoint {
 }
 
 export type DatabaseUrl =
-  | ({ type: "postgres"; endpoint: Endpoint } & PostgresSettings)
-  | ({ type: "mysql"; endpoint: Endpoint } & MysqlSettings);
+  | ({ type: "postgres"; endpoint: ServerAddress } & PostgresSettings)
+  | ({ type: "mysql"; endpoint: ServerAddress } & MysqlSettings);
 
 /** Throws a BadUrl that says what to change. */
 export function readUrl(address: {
