@@ -8,7 +8,7 @@ import { adminRoutes } from "./web/admin/routes.ts";
 import { forOtherSites } from "./web/cors.ts";
 import { homePage, notFound } from "./web/home.ts";
 import { ingest } from "./web/ingest.ts";
-import { pageHandler } from "./web/page-handler.ts";
+import { pageHandler } from "./web/page/page-handler.ts";
 import type { SignInRoutes } from "./web/routes.ts";
 
 /** Every route. They answer with and without `publicUrl`'s path in front, since a proxy may or may not strip it. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { request } from "undici";
-import { Accounts } from "../../src/auth/accounts.ts";
-import { TokenCipher } from "../../src/auth/token-cipher.ts";
+import { Accounts } from "../../src/auth/accounts/accounts.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
 import { openStore } from "../../src/store/open.ts";

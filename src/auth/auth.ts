@@ -1,21 +1,21 @@
 import type { OpenIdSettings } from "../config/auth.ts";
-import type { Access } from "../feed/access.ts";
+import type { Access } from "../feed/access/access.ts";
 import type { Caller } from "../feed/caller.ts";
 import { UsageError } from "../runtime/errors.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Source } from "../source/contract.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
-import type { Accounts } from "./accounts.ts";
+import type { Accounts } from "./accounts/accounts.ts";
+import { TokenCheck } from "./accounts/token-check.ts";
 import { callerOf } from "./connections.ts";
-import { Invites } from "./invites.ts";
 import { lazy } from "./lazy.ts";
 import { issuesOwnTokens, resourceOf } from "./oauth/metadata.ts";
 import type { OAuthServer, ServerParts } from "./oauth/server.ts";
 import { Tokens } from "./oauth/tokens.ts";
-import type { OpenId } from "./openid.ts";
-import { SignIns } from "./sign-ins.ts";
-import { type MapSubject, subjectMapper } from "./subject-mapping.ts";
-import { TokenCheck } from "./token-check.ts";
+import { Invites } from "./sign-in/invites.ts";
+import type { OpenId } from "./sign-in/openid.ts";
+import { SignIns } from "./sign-in/sign-ins.ts";
+import { type MapSubject, subjectMapper } from "./sign-in/subject-mapping.ts";
 
 export const OPENID_CALLBACK_PATH = "/sign-in/callback";
 
@@ -79,7 +79,9 @@ export function createAuth(parts: Parts): Auth {
 function openIdProvider(parts: Parts, openid: OpenIdSettings): OpenIdProvider {
   const { settings, source, access, accounts, api, clock } = parts;
   const callbackUrl = settings.publicUrl + OPENID_CALLBACK_PATH;
-  const provider = lazy(async () => new (await import("./openid.ts")).OpenId(openid, callbackUrl, clock));
+  const provider = lazy(
+    async () => new (await import("./sign-in/openid.ts")).OpenId(openid, callbackUrl, clock),
+  );
   if (openid.isApp) {
     if (!api?.needsToken || api.takesBasic)
       throw new UsageError(

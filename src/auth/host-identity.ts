@@ -1,7 +1,7 @@
 import type { Identify } from "../api.ts";
-import type { Access } from "../feed/access.ts";
+import type { Access } from "../feed/access/access.ts";
+import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Members } from "../feed/members.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { idText } from "../source/ids.ts";
 import { type Connection, type Connections, callerOf } from "./connections.ts";

@@ -1,5 +1,5 @@
 import type { Store } from "../store/store.ts";
-import type { Accounts } from "./accounts.ts";
+import type { Accounts } from "./accounts/accounts.ts";
 import type { Auth } from "./auth.ts";
 import type { Connections } from "./connections.ts";
 

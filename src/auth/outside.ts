@@ -9,8 +9,8 @@ import {
 } from "jose";
 import type { OutsideSettings } from "../config/auth.ts";
 import type { Settings } from "../config/settings.ts";
+import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Members } from "../feed/members.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
 import { type Clock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -20,8 +20,8 @@ import { idText } from "../source/ids.ts";
 import { type Connection, type Connections, callerOf } from "./connections.ts";
 import { lazy } from "./lazy.ts";
 import { challenge, resourceOf } from "./oauth/metadata.ts";
-import { discoverJwksUri } from "./openid.ts";
-import type { MapSubject } from "./subject-mapping.ts";
+import { discoverJwksUri } from "./sign-in/openid.ts";
+import type { MapSubject } from "./sign-in/subject-mapping.ts";
 import { vouchedConnection } from "./vouched.ts";
 
 // A token that names an unknown key makes us fetch the keys again, at most this often.

@@ -1,4 +1,4 @@
-import type { Credential, Members } from "../feed/members.ts";
+import type { Credential, Members } from "../feed/access/members.ts";
 import type { Connection } from "./connections.ts";
 
 /**

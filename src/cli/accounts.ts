@@ -1,12 +1,12 @@
 import { text } from "node:stream/consumers";
 import { Command } from "commander";
-import type { Account } from "../auth/accounts.ts";
+import type { Account } from "../auth/accounts/accounts.ts";
 import type { Core } from "../core.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { advise, inert, print, printJson, printTable } from "./output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
+import { advise, inert, print, printJson, printTable } from "./shared/output.ts";
 
 const STATES: Record<Account["state"], string> = {
   linked: "linked",

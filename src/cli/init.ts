@@ -9,7 +9,7 @@ import { refuseTaken } from "./init/files.ts";
 import { writeDraft } from "./init/from.ts";
 import { type PresetChoices, writePreset } from "./init/preset.ts";
 import { openSampleTicket, writeSample } from "./init/sample.ts";
-import { advise, print } from "./output.ts";
+import { advise, print } from "./shared/output.ts";
 
 interface InitOptions extends PresetChoices {
   from?: string;

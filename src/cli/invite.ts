@@ -1,11 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { INVITE_HOURS, Invites } from "../auth/invites.ts";
-import { SignIns } from "../auth/sign-ins.ts";
+import { INVITE_HOURS, Invites } from "../auth/sign-in/invites.ts";
+import { SignIns } from "../auth/sign-in/sign-ins.ts";
 import type { Core } from "../core.ts";
-import { invite } from "../operator/actions.ts";
-import { CONNECTIONS_PATH } from "../web/paths.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { advise, print } from "./output.ts";
+import { invite } from "../operator/admin/actions.ts";
+import { CONNECTIONS_PATH } from "../web/page/paths.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
+import { advise, print } from "./shared/output.ts";
 
 const MAX_HOURS = 30 * 24;
 

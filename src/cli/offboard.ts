@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { offboardPerson } from "../operator/people.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./options.ts";
-import { advise } from "./output.ts";
+import { offboardPerson } from "../operator/admin/people.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
+import { advise } from "./shared/output.ts";
 
 export function offboardCommand(): Command {
   return configuredCommand("offboard")

@@ -3,9 +3,9 @@ import { type Command, Option } from "commander";
 import { type Diagnosis, type Question, why, whyUnopened } from "../operator/why/why.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
-import { COLOURS, printSection } from "./findings.ts";
-import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./options.ts";
-import { inert, paint, print, printJson } from "./output.ts";
+import { COLOURS, printSection } from "./shared/findings.ts";
+import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./shared/options.ts";
+import { inert, paint, print, printJson } from "./shared/output.ts";
 
 type WhyOptions = ConfigOptions & Question & { json?: true };
 

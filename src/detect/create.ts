@@ -1,16 +1,16 @@
 import { LRUCache } from "lru-cache";
+import type { Moves } from "../feed/access/moves.ts";
 import type { EventLog } from "../feed/log.ts";
-import type { Moves } from "../feed/moves.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
-import { keyedSince } from "./checkpoint.ts";
-import { Coalescer } from "./coalesce.ts";
-import { Holds } from "./holds.ts";
-import { Pusher } from "./push.ts";
-import { Recorder } from "./recorder.ts";
+import { Coalescer } from "./record/coalesce.ts";
+import { Holds } from "./record/holds.ts";
+import { Pusher } from "./record/push.ts";
+import { Recorder } from "./record/recorder.ts";
+import { keyedSince } from "./rows/checkpoint.ts";
 import { Snapshot } from "./snapshot.ts";
 import { Sweeper } from "./sweeper.ts";
 

@@ -4,9 +4,9 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Store } from "../store/store.ts";
-import type { Finder, Holds } from "./holds.ts";
 import type { RunTimer } from "./pacer.ts";
-import type { Recorder } from "./recorder.ts";
+import type { Finder, Holds } from "./record/holds.ts";
+import type { Recorder } from "./record/recorder.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** Rows handled per turn of the event loop, and per transaction. */

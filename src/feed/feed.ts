@@ -1,16 +1,16 @@
 import { SECOND } from "../runtime/clock.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
-import type { Access } from "./access.ts";
+import type { Access } from "./access/access.ts";
+import type { AccessCheck, Member } from "./access/check.ts";
+import type { Readers } from "./access/readers.ts";
+import type { AccessRule, Admitted, Standing } from "./access/rule.ts";
 import type { Caller, Person } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { History } from "./history.ts";
-import type { AccessCheck, Member } from "./inquiry.ts";
 import { type EventLog, emptyPage, type LogPage } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-import type { Readers } from "./readers.ts";
 import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
-import type { AccessRule, Admitted, Standing } from "./rule.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
 
 /** What a read may pass over before it returns empty-handed, so that one request's work is bounded. */

@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { expiry, type MonotonicClock, SECOND } from "../runtime/clock.ts";
-import { type Access, ANSWER_LIFE_MS } from "./access.ts";
+import { type Access, ANSWER_LIFE_MS } from "./access/access.ts";
+import type { AccessCheck } from "./access/check.ts";
 import { type Caller, type FindCaller, mayCall, ownerOf } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { Feed, ReadPage } from "./feed.ts";
-import type { AccessCheck } from "./inquiry.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
 import { connectionEnded, HostUnavailable, noSuchEvent, notAMember, overLimit } from "./refusal.ts";

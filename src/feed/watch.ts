@@ -1,8 +1,8 @@
 import { type EventKind, type JsonSchema, SKIP_OWN_ARGUMENT, scopeEntries } from "../source/catalog.ts";
 import type { Subject } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
+import type { Needs } from "./access/check.ts";
 import type { LoggedEvent } from "./event.ts";
-import type { Needs } from "./inquiry.ts";
 import { invalidParams } from "./refusal.ts";
 
 export const MAX_FILTER_VALUES = 1000;

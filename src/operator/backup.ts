@@ -14,7 +14,7 @@ import {
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import type { Rights } from "../auth/connections.ts";
-import type { Binding, Credential } from "../feed/members.ts";
+import type { Binding, Credential } from "../feed/access/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";

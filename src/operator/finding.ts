@@ -1,5 +1,5 @@
+import { recordedNeeds } from "../feed/access/check.ts";
 import type { LoggedEvent } from "../feed/event.ts";
-import { recordedNeeds } from "../feed/inquiry.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";

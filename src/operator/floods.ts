@@ -1,7 +1,7 @@
 // One set of controls over both things that keep events back: the operator's pause, and a burst that was held.
 // Each works from any process, and returns what it did in words.
 import type { Core } from "../core.ts";
-import type { Hold } from "../detect/holds.ts";
+import type { Hold } from "../detect/record/holds.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
 

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import type { Core } from "../core.ts";
-import type { Hold } from "../detect/holds.ts";
+import type { Hold } from "../detect/record/holds.ts";
 import { DAY, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import type { EventKind } from "../source/catalog.ts";

@@ -1,5 +1,5 @@
 import type { Core } from "../core.ts";
-import type { AccessCheck } from "../feed/inquiry.ts";
+import type { AccessCheck } from "../feed/access/check.ts";
 import { scopeEntries } from "../source/catalog.ts";
 
 /** An id that fits an integer or a text column, and that no host is likely to have given out. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Access } from "../feed/access.ts";
-import { needsOfScope } from "../feed/inquiry.ts";
+import type { Access } from "../feed/access/access.ts";
+import { needsOfScope } from "../feed/access/check.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { messageOf } from "../runtime/errors.ts";

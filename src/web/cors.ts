@@ -1,5 +1,5 @@
 import { type H3, type H3Event, HTTPError, type HTTPResponse, handleCors } from "h3";
-import { isLoopback } from "../auth/oauth/redirects.ts";
+import { isLoopback } from "../auth/oauth/clients/redirects.ts";
 
 const CORS = {
   // A browser sends no cookie where the answer is for any origin.

@@ -1,9 +1,9 @@
 import { resourceOf, scopesOf } from "../auth/oauth/metadata.ts";
 import type { Settings } from "../config/settings.ts";
-import { type Html, html } from "./html.ts";
-import { card, type Page } from "./layout.ts";
-import { CONNECTIONS_PATH } from "./paths.ts";
-import { Problem } from "./problem.ts";
+import { type Html, html } from "./page/html.ts";
+import { card, type Page } from "./page/layout.ts";
+import { CONNECTIONS_PATH } from "./page/paths.ts";
+import { Problem } from "./page/problem.ts";
 
 /** For someone who was given this server's address, and nothing else. */
 export function homePage(settings: Settings): Page {

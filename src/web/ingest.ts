@@ -2,7 +2,7 @@ import { type H3Event, HTTPError } from "h3";
 import { z } from "zod";
 import { requireKey } from "../auth/keys.ts";
 import type { Core } from "../core.ts";
-import { MAX_ID_LENGTH, type PushedEvent } from "../detect/push.ts";
+import { MAX_ID_LENGTH, type PushedEvent } from "../detect/record/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
 import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";

@@ -1,5 +1,5 @@
 import type { Settings } from "../config/settings.ts";
-import type { Access } from "../feed/access.ts";
+import type { Access } from "../feed/access/access.ts";
 import type { FindCaller } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { History } from "../feed/history.ts";
@@ -12,8 +12,8 @@ import type { Resolver } from "../runtime/resolver.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
-import { DeliveryCheck } from "./delivery/access-check.ts";
 import { SendProgress } from "./delivery/checkpoint.ts";
+import { DeliveryCheck } from "./delivery/delivery-check.ts";
 import { Sender } from "./delivery/sender.ts";
 import { WebhookClient } from "./http/client.ts";
 import { Outbox } from "./subscriptions/outbox.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Accounts } from "../../src/auth/accounts.ts";
-import { TokenCipher } from "../../src/auth/token-cipher.ts";
+import { Accounts } from "../../src/auth/accounts/accounts.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { systemClock as clock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { apiSource, startApp, TOKENS } from "../support/app-api.ts";

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { authSchema } from "../../src/config/auth.ts";
 import { DAY } from "../../src/runtime/clock.ts";
 import { callTool } from "../support/app-api.ts";
-import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/gitea.ts";
+import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { createSigner, serveDocuments, startOpenIdProvider } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { PUBLIC_URL, startApiSite, startSite } from "../support/site.ts";

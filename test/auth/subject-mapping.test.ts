@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { subjectMapper } from "../../src/auth/subject-mapping.ts";
+import { subjectMapper } from "../../src/auth/sign-in/subject-mapping.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { eachDatabase } from "../support/databases.ts";
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { chownSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { TokenCipher } from "../../src/auth/token-cipher.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { openStore, STORE_FILE } from "../../src/store/open.ts";
 import { tempFolder } from "../support/folder.ts";
 

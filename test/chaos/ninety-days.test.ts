@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Invites } from "../../src/auth/invites.ts";
+import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { DAY, HOUR } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { OPENED, openDesk } from "../support/desk.ts";

@@ -1,7 +1,7 @@
 import { createDetection } from "../../src/detect/create.ts";
 import type { Sweeper } from "../../src/detect/sweeper.ts";
+import { Moves } from "../../src/feed/access/moves.ts";
 import { EventLog } from "../../src/feed/log.ts";
-import { Moves } from "../../src/feed/moves.ts";
 import { createCatalog } from "../../src/source/catalog.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
@@ -49,7 +49,7 @@ export function createRig(t, firstSource, dataDir = tempFolder()) {
       return events.map(({ data }) => data);
     },
     errors: () => store.db.prepare("SELECT error FROM sweeps WHERE error NOTNULL").pluck().all(),
-    misfits: () => store.db.prepare("SELECT reason FROM misfits").pluck().all(),
+    invalidRows: () => store.db.prepare("SELECT reason FROM misfits").pluck().all(),
     /** Sweeps, which must succeed, and returns what is new. */
     async sweep() {
       await rig.sweeper.sweepNow();

@@ -151,7 +151,7 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(await later.settle(), []);
     await db.exec("UPDATE items SET at = '2024-05-03 00:00:00' WHERE id = 1");
     for (const each of [rig, later]) assert.deepEqual(ids(await each.settle()), [1]);
-    assert.deepEqual(rig.misfits(), []);
+    assert.deepEqual(rig.invalidRows(), []);
   });
 
   for (const [name, words] of Object.entries({ "no time yet": ["z"], "many words": [..."vwxyz"] })) {
@@ -204,7 +204,7 @@ export function appendSuite({ type, create }: Engine) {
         await add(id);
         assert.deepEqual(ids(await rig.settle()), [Number(id)]);
       }
-      assert.deepEqual(rig.misfits(), []);
+      assert.deepEqual(rig.invalidRows(), []);
     });
   }
 
@@ -355,7 +355,7 @@ export function appendSuite({ type, create }: Engine) {
       { id: 7, title: 3 },
     ]);
     assert.deepEqual(
-      rig.misfits().map((reason) => reason.split(":")[0]),
+      rig.invalidRows().map((reason) => reason.split(":")[0]),
       ["title", "key"],
     );
   });
@@ -371,7 +371,7 @@ export function appendSuite({ type, create }: Engine) {
     const [fits, tooLong] = ["x".repeat(260_000), "é".repeat(140_000)];
     await db.exec(`INSERT INTO items VALUES (1, '${fits}'), (2, '${tooLong}'), (3, 't')`);
     assert.deepEqual(ids(await rig.settle()), [1, 3]);
-    assert.match(rig.misfits().join(), /^data: \d+ bytes is over the limit of \d+$/);
+    assert.match(rig.invalidRows().join(), /^data: \d+ bytes is over the limit of \d+$/);
     const kept = rig.store.db.prepare("SELECT row FROM misfits").pluck().get();
     assert.deepEqual(JSON.parse(kept), { id: 2, title: tooLong });
   });

@@ -86,7 +86,7 @@ export function diffSuite({ type, create }: Engine) {
     for (const letter of "aA")
       await db.exec(`INSERT INTO items (id) SELECT CONCAT('${letter}', n) FROM ${numbers(type, 1100)}`);
     assert.equal(new Set(ids(await rig.sweep())).size, 2201);
-    assert.deepEqual(rig.misfits(), []);
+    assert.deepEqual(rig.invalidRows(), []);
   });
 
   test("a key of an enumerated type, which does not sort as text", async (t) => {
@@ -125,7 +125,7 @@ export function diffSuite({ type, create }: Engine) {
       "INSERT INTO items VALUES (2, 't', 'closed', 1), (3, 't', 'open', NULL), (4, 't', 'open', 4)",
     );
     assert.deepEqual(summary(await rig.settle()), ["4 created"]);
-    assert.deepEqual(rig.misfits().sort(), [
+    assert.deepEqual(rig.invalidRows().sort(), [
       "key: a key column is NULL",
       "key: another row has the key 1 too",
     ]);

@@ -48,7 +48,7 @@ export function upgradeSuite({ type, create }: Engine) {
       assert.deepEqual(said(await rig.settle()), due);
       await db.exec(insert(0, 303));
       assert.deepEqual(said(await rig.settle()), [...everywhere(0), ...everywhere(303)].sort());
-      assert.deepEqual([rig.misfits(), rig.holds.list()], [[], []]);
+      assert.deepEqual([rig.invalidRows(), rig.holds.list()], [[], []]);
     });
   }
 

@@ -116,7 +116,7 @@ test("two rows with one key make no events by changing places", async (t) => {
   const rows = ["one", "other"].map((title) => ({ id: 1, title }));
   const rig = createRig(t, sourceOf({ a: diff(() => rows.reverse()) }));
   assert.deepEqual(await rig.settle(), []);
-  assert.equal(rig.misfits().length, 1);
+  assert.equal(rig.invalidRows().length, 1);
 });
 
 for (const [mode, detection] of Object.entries({ append, diff })) {

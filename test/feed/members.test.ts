@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Invites } from "../../src/auth/invites.ts";
+import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { mcpClient } from "../support/client.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { PAGE_ROWS } from "../../src/operator/scan.ts";
+import { PAGE_ROWS } from "../../src/operator/admin/scan.ts";
 import { HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { PAGES } from "../../src/web/admin/frame.ts";
 import { FIRST_RETRY_MS, OPENED } from "../support/desk.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
 import { Connections } from "../../src/auth/connections.ts";
-import { SignIns } from "../../src/auth/sign-ins.ts";
+import { SignIns } from "../../src/auth/sign-in/sign-ins.ts";
 import { backUp, restore } from "../../src/operator/backup.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";

@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Invites } from "../../src/auth/invites.ts";
+import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { checkPublicUrl } from "../../src/operator/check/public-url.ts";
 import { mcpClient } from "../support/client.ts";
 import { OPENED, openDesk } from "../support/desk.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Accounts } from "../../src/auth/accounts.ts";
-import { TokenCipher } from "../../src/auth/token-cipher.ts";
+import { Accounts } from "../../src/auth/accounts/accounts.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { backUp, restore } from "../../src/operator/backup.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";

@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { z } from "zod";
-import { Invites } from "../../src/auth/invites.ts";
+import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { discard, pause, release } from "../../src/operator/floods.ts";
 import { DAY } from "../../src/runtime/clock.ts";
 import { OPENED, openDesk } from "../support/desk.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ADMIN, startGitea, withoutGitea } from "../support/gitea.ts";
-import { actIn, buildWorld } from "../support/gitea-world.ts";
-import { assertAgreement, servePreset } from "../support/preset.ts";
+import { ADMIN, startGitea, withoutGitea } from "../support/apps/gitea.ts";
+import { actIn, buildWorld } from "../support/apps/gitea-world.ts";
+import { assertAgreement, servePreset } from "../support/apps/preset.ts";
 import { until } from "../support/wait.ts";
 
 test("each person gets what Gitea's API lets them read", { skip: withoutGitea }, async (t) => {

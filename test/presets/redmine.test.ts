@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { assertAgreement, complaints, servePreset } from "../support/apps/preset.ts";
+import { startRedmine, withoutRedmine } from "../support/apps/redmine.ts";
 import { eachDatabase } from "../support/databases.ts";
-import { assertAgreement, complaints, servePreset } from "../support/preset.ts";
-import { startRedmine, withoutRedmine } from "../support/redmine.ts";
 import { until } from "../support/wait.ts";
 
 // Ids in Redmine's default data.

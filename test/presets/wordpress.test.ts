@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { assertAgreement, complaints, servePreset } from "../support/apps/preset.ts";
+import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
-import { assertAgreement, complaints, servePreset } from "../support/preset.ts";
 import { runCli, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
-import { startWordPress, withoutWordPress } from "../support/wordpress.ts";
 
 const ROLES = {
   admin: "administrator",

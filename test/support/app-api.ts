@@ -1,9 +1,9 @@
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { Accounts } from "../../src/auth/accounts.ts";
+import { Accounts } from "../../src/auth/accounts/accounts.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
-import { TokenCipher } from "../../src/auth/token-cipher.ts";
 import { openStore } from "../../src/store/open.ts";
 import { listen } from "./identity.ts";
 import { createDeskDatabase, openSqlDesk } from "./sql-desk.ts";

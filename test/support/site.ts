@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import Database from "better-sqlite3";
 import { z } from "zod";
-import { Invites } from "../../src/auth/invites.ts";
+import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
 import { createWakeline } from "../../src/wakeline.ts";

@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { createDocumentFetcher } from "../../src/auth/oauth/fetch-document.ts";
+import { createDocumentFetcher } from "../../src/auth/oauth/clients/fetch-document.ts";
 import { parseSettings } from "../../src/config/settings.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
 import { tempFolder } from "../support/folder.ts";

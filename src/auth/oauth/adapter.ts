@@ -4,7 +4,7 @@ import { InvalidGrant } from "oidc-provider/lib/helpers/errors.js";
 import { Provider } from "oidc-provider/lib/provider.js";
 import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
 import type { Connections } from "../connections.ts";
-import type { Clients } from "./clients.ts";
+import type { Clients } from "./clients/clients.ts";
 import { connectionIdOf } from "./grants.ts";
 import { SCOPE } from "./metadata.ts";
 import type { Tokens } from "./tokens.ts";

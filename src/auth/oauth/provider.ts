@@ -1,7 +1,7 @@
 import type { JWK } from "oidc-provider";
 import { InvalidTarget } from "oidc-provider/lib/helpers/errors.js";
 import { Provider } from "oidc-provider/lib/provider.js";
-import type { Members } from "../../feed/members.ts";
+import type { Members } from "../../feed/access/members.ts";
 import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";

@@ -1,20 +1,20 @@
 import type { Client, Interaction, InteractionResults, Provider } from "oidc-provider";
 import type { Settings } from "../../config/settings.ts";
-import type { Credential, Members } from "../../feed/members.ts";
+import type { Credential, Members } from "../../feed/access/members.ts";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
 import type { Store } from "../../store/store.ts";
 import type { Connection, Connections, Rights } from "../connections.ts";
-import { parseClient } from "./client-metadata.ts";
-import { Clients } from "./clients.ts";
-import { isDocumentUrl } from "./document-clients.ts";
+import { type CallProvider, providerCaller } from "./call-provider.ts";
+import { parseClient } from "./clients/client-metadata.ts";
+import { Clients } from "./clients/clients.ts";
+import { isDocumentUrl } from "./clients/document-clients.ts";
+import { destinationOf } from "./clients/redirects.ts";
 import { BadAuthorization, OAuthError, unavailable } from "./errors.ts";
-import { type CallProvider, providerCaller } from "./exchange.ts";
 import { beginGrant } from "./grants.ts";
 import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
 import { createProvider } from "./provider.ts";
-import { destinationOf } from "./redirects.ts";
 import { loadServerKeys } from "./server-keys.ts";
 import type { Tokens } from "./tokens.ts";
 

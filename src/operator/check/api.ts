@@ -1,5 +1,5 @@
-import { argumentsFrom } from "../../feed/api-check.ts";
-import { belongsTo } from "../../feed/members.ts";
+import { argumentsFrom } from "../../feed/access/api-check.ts";
+import { belongsTo } from "../../feed/access/members.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login, RequestTool } from "../../source/api/contract.ts";
 import { BadArgument, fillPath } from "../../source/api/template.ts";
@@ -8,7 +8,7 @@ import type { Row } from "../../source/contract.ts";
 import { clashOf } from "../../tools/upstream-tools.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
 import { NOBODY } from "../questions.ts";
-import { type CheckRun, tried } from "./trial.ts";
+import { type CheckRun, tried } from "./run.ts";
 
 const LINK = 'Link a token with "wakeline accounts link", and check again.';
 

@@ -10,7 +10,7 @@ import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import { readTables } from "../../source/sql/tables.ts";
 import { type Finding, ok, problem } from "../finding.ts";
-import { tried } from "./trial.ts";
+import { tried } from "./run.ts";
 
 const TIMEOUT_MS = 10 * SECOND;
 

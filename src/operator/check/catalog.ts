@@ -3,8 +3,8 @@ import type { Row } from "../../source/contract.ts";
 import { ok, type Section } from "../finding.ts";
 import { checkRequestTool } from "./api.ts";
 import { checkEvent } from "./event.ts";
+import type { CheckRun } from "./run.ts";
 import { checkTool } from "./tool.ts";
-import type { CheckRun } from "./trial.ts";
 
 /** Tries each event, and then each tool with the values of the events that name it. */
 export async function* checkCatalog(run: CheckRun, login: Login | undefined): AsyncIterable<Section> {

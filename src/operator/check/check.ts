@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { subjectMapper } from "../../auth/subject-mapping.ts";
+import { subjectMapper } from "../../auth/sign-in/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
-import { type Member, NULL_SINCE } from "../../feed/inquiry.ts";
+import { type Member, NULL_SINCE } from "../../feed/access/check.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import { parameterNames } from "../../source/sql/parse.ts";
@@ -19,7 +19,7 @@ import { checkApi, checkUpstream } from "./api.ts";
 import { checkApp } from "./app.ts";
 import { checkCatalog } from "./catalog.ts";
 import { checkPublicUrl } from "./public-url.ts";
-import { type CheckRun, tried } from "./trial.ts";
+import { type CheckRun, tried } from "./run.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
 export async function* check(config: Config, subject?: string): AsyncIterable<Section> {

@@ -1,5 +1,5 @@
-import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/cursor-values.ts";
-import { rowKeyOf } from "../../detect/judge.ts";
+import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
+import { rowKeyOf } from "../../detect/rows/judge.ts";
 import { type NewEvent, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
@@ -9,8 +9,8 @@ import { type EventKind, routingColumns, scopeEntries } from "../../source/catal
 import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
+import { type CheckRun, MAX_ROWS, type Reading, readSome, tried } from "./run.ts";
 import { checkTable } from "./table.ts";
-import { type CheckRun, MAX_ROWS, type Reading, readSome, tried } from "./trial.ts";
 
 const SAMPLES = 3;
 const ENOUGH_RECENT_ROWS = 100;

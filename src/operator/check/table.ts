@@ -2,7 +2,7 @@
 import { sql } from "kysely";
 import { keyColumns } from "../../source/detection.ts";
 import type { DetectConfig, SqlSourceConfig } from "../../source/sql/config.ts";
-import type { Column } from "../../source/sql/driver.ts";
+import type { Column } from "../../source/sql/drivers/driver.ts";
 import { type Host, openHost } from "../../source/sql/host.ts";
 import type { Dialect } from "../../source/sql/parse.ts";
 import { Relation, ref } from "../../source/sql/relation.ts";

@@ -2,7 +2,7 @@ import { scopeEntries } from "../../source/catalog.ts";
 import type { Row, Tool } from "../../source/contract.ts";
 import { contextOf } from "../../tools/row-tool.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
-import { type CheckRun, readSome, tried } from "./trial.ts";
+import { type CheckRun, readSome, tried } from "./run.ts";
 
 const TOOL_ROWS = 100;
 

@@ -1,8 +1,9 @@
 // What one current watch has had, is owed, and has missed. Only the person's own events are counted: those that
 // the recorded answers say they could see. Another team's can make nothing here a fault.
+
+import { type Needs, recordedNeeds } from "../../feed/access/check.ts";
+import { hangsOnRow } from "../../feed/access/visibility.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { type Needs, recordedNeeds } from "../../feed/inquiry.ts";
-import { hangsOnRow } from "../../feed/visibility.ts";
 import { matches, namedIds, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";

@@ -1,7 +1,8 @@
 // The second half of one item's trace: was its event allowed for this person, and did each of their watches match
 // it, send it and have it acknowledged? A problem here is a final answer. What is only waiting is a hint.
+
+import { recordedNeeds } from "../../feed/access/check.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { recordedNeeds } from "../../feed/inquiry.ts";
 import { matches } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";

@@ -1,6 +1,6 @@
 import type { Connection } from "../../auth/connections.ts";
+import { needsOfScope, recordedNeeds } from "../../feed/access/check.ts";
 import { mayCall } from "../../feed/caller.ts";
-import { needsOfScope, recordedNeeds } from "../../feed/inquiry.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
 import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
 import { holdInWords } from "../floods.ts";

@@ -1,12 +1,12 @@
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
-import { argumentsFrom } from "../../feed/api-check.ts";
-import type { Answer } from "../../feed/audiences.ts";
+import { argumentsFrom } from "../../feed/access/api-check.ts";
+import type { Answer } from "../../feed/access/audiences.ts";
+import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/access/check.ts";
+import { belongsTo } from "../../feed/access/members.ts";
+import { keepVisible } from "../../feed/access/visibility.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/inquiry.ts";
-import { belongsTo } from "../../feed/members.ts";
 import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
-import { keepVisible } from "../../feed/visibility.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Login } from "../../source/api/contract.ts";

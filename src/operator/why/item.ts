@@ -1,5 +1,5 @@
 // The first half of one item's trace: did Wakeline see it, and did it become an event? The same for everybody.
-import { rowKeyOf } from "../../detect/judge.ts";
+import { rowKeyOf } from "../../detect/rows/judge.ts";
 import { Snapshot } from "../../detect/snapshot.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { UsageError } from "../../runtime/errors.ts";

@@ -1,6 +1,6 @@
 import type { Connection } from "../../auth/connections.ts";
-import type { Member } from "../../feed/inquiry.ts";
-import { belongsTo } from "../../feed/members.ts";
+import type { Member } from "../../feed/access/check.ts";
+import { belongsTo } from "../../feed/access/members.ts";
 import { NotLinked } from "../../feed/refusal.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { counted, type Finding, hint, ok, problem, reasonOf, when } from "../finding.ts";

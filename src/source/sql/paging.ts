@@ -1,5 +1,5 @@
 import type { Position } from "../table.ts";
-import type { Result } from "./driver.ts";
+import type { Result } from "./drivers/driver.ts";
 
 /** For a reading that knows nothing yet of how wide the rows are. */
 export const FIRST_PAGE_ROWS = 250;

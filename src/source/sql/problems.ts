@@ -6,9 +6,9 @@ import { scopeEntries } from "../catalog.ts";
 import type { EventConfig, FieldConfig, SqlSourceConfig, ToolConfig } from "./config.ts";
 import { detailOf, fitsType } from "./fields.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
-import { requestOf, requestProblems } from "./request-tool.ts";
 import { Shared } from "./shared.ts";
 import { clockIn } from "./time.ts";
+import { requestOf, requestProblems } from "./tools/request-tool.ts";
 import { readUrl } from "./url/read.ts";
 
 const MISSING_SCOPE =

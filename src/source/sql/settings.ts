@@ -8,7 +8,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Awaitable } from "../contract.ts";
 import type { ParameterConfig } from "./config.ts";
-import type { HostStatement, Result } from "./driver.ts";
+import type { HostStatement, Result } from "./drivers/driver.ts";
 import { readable } from "./values.ts";
 
 const PROBE_EVERY_MS = 30 * SECOND;

@@ -3,7 +3,6 @@ import type { Clock } from "../../runtime/clock.ts";
 import { InvalidConfig, parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
-import { changeWatcher } from "./commits.ts";
 import {
   type EventConfig,
   type SqlSourceConfig,
@@ -12,14 +11,15 @@ import {
   sqliteSourceSchema,
   type ToolConfig,
 } from "./config.ts";
-import { sqlDetection } from "./detection.ts";
+import { changeWatcher } from "./detect/commits.ts";
+import { sqlDetection } from "./detect/detection.ts";
 import { payloadSchema } from "./fields.ts";
 import { openHost } from "./host.ts";
 import { membership, subjectTest } from "./membership.ts";
 import { sourceProblems } from "./problems.ts";
 import { Relation } from "./relation.ts";
-import { requestOf, requestTool } from "./request-tool.ts";
-import { sqlTool } from "./tool.ts";
+import { requestOf, requestTool } from "./tools/request-tool.ts";
+import { sqlTool } from "./tools/tool.ts";
 
 /** A Source that reads SQLite, PostgreSQL or MySQL, from `createSqlSource`. */
 export interface SqlSource extends Source {

@@ -1,5 +1,5 @@
 import type { Row } from "../contract.ts";
-import type { Column, Result } from "./driver.ts";
+import type { Column, Result } from "./drivers/driver.ts";
 
 export const UUID_BYTES = 16;
 

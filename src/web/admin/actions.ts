@@ -1,15 +1,15 @@
-import { INVITE_HOURS } from "../../auth/invites.ts";
+import { INVITE_HOURS } from "../../auth/sign-in/invites.ts";
 import type { Core } from "../../core.ts";
-import { invite, redeliver, redeliverLost, revoke, sendTest } from "../../operator/actions.ts";
+import { invite, redeliver, redeliverLost, revoke, sendTest } from "../../operator/admin/actions.ts";
+import type { LiveCheck } from "../../operator/admin/live-check.ts";
+import { offboardPerson } from "../../operator/admin/people.ts";
 import { counted } from "../../operator/finding.ts";
 import { discard, pause, release } from "../../operator/floods.ts";
-import type { LiveCheck } from "../../operator/live-check.ts";
-import { offboardPerson } from "../../operator/people.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { Awaitable } from "../../source/contract.ts";
-import { type Content, html } from "../html.ts";
-import { card, notice } from "../layout.ts";
-import { CONNECTIONS_PATH } from "../paths.ts";
+import { type Content, html } from "../page/html.ts";
+import { card, notice } from "../page/layout.ts";
+import { CONNECTIONS_PATH } from "../page/paths.ts";
 import { type Address, addressOf, filterOf, PERSON_PAGE } from "./frame.ts";
 
 export interface Posted {

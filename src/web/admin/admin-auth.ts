@@ -5,9 +5,9 @@ import { HOUR } from "../../runtime/clock.ts";
 import { digest, randomToken } from "../../runtime/tokens.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import { html } from "../html.ts";
-import { card, notice } from "../layout.ts";
-import type { Visit } from "../visit.ts";
+import { html } from "../page/html.ts";
+import { card, notice } from "../page/layout.ts";
+import type { Visit } from "../page/visit.ts";
 import { type Address, formatAddress, parseAddress } from "./frame.ts";
 
 const COOKIE = "admin";

@@ -1,9 +1,9 @@
 import type { Core } from "../../core.ts";
-import { failureInWords } from "../../operator/concerns.ts";
+import { failureInWords } from "../../operator/admin/concerns.ts";
+import { findConnections, findFailedSubscribes, findSubscriptions } from "../../operator/admin/records.ts";
 import { clipped } from "../../operator/finding.ts";
-import { findConnections, findFailedSubscribes, findSubscriptions } from "../../operator/records.ts";
-import { type Content, type Html, html } from "../html.ts";
-import { badge, card, table } from "../layout.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { badge, card, table } from "../page/layout.ts";
 import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
 
 type Connection = Awaited<ReturnType<typeof findConnections>>["items"][number];

@@ -1,10 +1,10 @@
 import type { Core } from "../../core.ts";
-import { failureInWords } from "../../operator/concerns.ts";
-import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/deliveries.ts";
+import { failureInWords } from "../../operator/admin/concerns.ts";
+import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/admin/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
 import type { Outcome } from "../../store/delivery-states.ts";
-import { type Content, html } from "../html.ts";
-import { badge, type Tone } from "../layout.ts";
+import { type Content, html } from "../page/html.ts";
+import { badge, type Tone } from "../page/layout.ts";
 import { addressOf, aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
 
 type Attempt = Awaited<ReturnType<typeof findAttempts>>["items"][number];

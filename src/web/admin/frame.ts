@@ -1,9 +1,9 @@
-import type { Item } from "../../operator/items.ts";
-import type { Filter } from "../../operator/records.ts";
-import type { Listing } from "../../operator/scan.ts";
-import { type Content, type Html, html } from "../html.ts";
-import { card, relativeTime, table } from "../layout.ts";
-import type { Visit } from "../visit.ts";
+import type { Item } from "../../operator/admin/items.ts";
+import type { Filter } from "../../operator/admin/records.ts";
+import type { Listing } from "../../operator/admin/scan.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { card, relativeTime, table } from "../page/layout.ts";
+import type { Visit } from "../page/visit.ts";
 
 /** Path → title, in the order of the menu. */
 export const PAGES = {

@@ -1,11 +1,11 @@
 // The lists that are only read: events, tool calls and invalid rows.
 import type { ToolCall } from "../../auth/tool-calls.ts";
 import type { Core } from "../../core.ts";
+import { findEvents, findHeldEvents, findInvalidRows, findToolCalls } from "../../operator/admin/records.ts";
+import type { Listing } from "../../operator/admin/scan.ts";
 import { clipped } from "../../operator/finding.ts";
-import { findEvents, findHeldEvents, findInvalidRows, findToolCalls } from "../../operator/records.ts";
-import type { Listing } from "../../operator/scan.ts";
-import { type Content, html } from "../html.ts";
-import { badge, type Tone } from "../layout.ts";
+import { type Content, html } from "../page/html.ts";
+import { badge, type Tone } from "../page/layout.ts";
 import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
 
 type Event = Awaited<ReturnType<typeof findEvents | typeof findHeldEvents>>["items"][number];

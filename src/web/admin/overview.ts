@@ -1,13 +1,13 @@
 import type { Core } from "../../core.ts";
-import { type Concern, findConcerns } from "../../operator/concerns.ts";
-import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
+import { type Concern, findConcerns } from "../../operator/admin/concerns.ts";
+import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/admin/deliveries.ts";
+import type { CheckResult, LiveCheck } from "../../operator/admin/live-check.ts";
+import type { Filter } from "../../operator/admin/records.ts";
 import { counted } from "../../operator/finding.ts";
 import type { EventHealth, Health } from "../../operator/health.ts";
-import type { CheckResult, LiveCheck } from "../../operator/live-check.ts";
-import type { Filter } from "../../operator/records.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
-import { type Content, type Html, html } from "../html.ts";
-import { badge, card, type Tone, table } from "../layout.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { badge, card, type Tone, table } from "../page/layout.ts";
 import { code, controls, type Frame, type PagePath } from "./frame.ts";
 
 const TONES = { problem: "bad", hint: "warn" } as const;

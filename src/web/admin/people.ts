@@ -1,12 +1,12 @@
-import type { Account } from "../../auth/accounts.ts";
+import type { Account } from "../../auth/accounts/accounts.ts";
 import type { Core } from "../../core.ts";
+import { accessInWords, findPeople, type PersonRecord } from "../../operator/admin/people.ts";
+import { findConnections, findSubscriptions } from "../../operator/admin/records.ts";
 import { counted, reasonOf } from "../../operator/finding.ts";
-import { accessInWords, findPeople, type PersonRecord } from "../../operator/people.ts";
-import { findConnections, findSubscriptions } from "../../operator/records.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
-import { type Content, type Html, html } from "../html.ts";
-import { badge, card, notice, table } from "../layout.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { badge, card, notice, table } from "../page/layout.ts";
 import {
   CONNECTION_COLUMNS,
   connectionCells,

@@ -1,4 +1,4 @@
-import { html } from "../html.ts";
+import { html } from "../page/html.ts";
 
 // Words break only where they cannot fit a line. Ids and addresses, which have no spaces, break anywhere.
 export const adminStylesheet = html`

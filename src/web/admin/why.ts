@@ -2,8 +2,8 @@ import type { Core } from "../../core.ts";
 import type { Finding, Section } from "../../operator/finding.ts";
 import { why } from "../../operator/why/why.ts";
 import { UsageError } from "../../runtime/errors.ts";
-import { type Content, type Html, html } from "../html.ts";
-import { badge, card, notice, type Tone } from "../layout.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { badge, card, notice, type Tone } from "../page/layout.ts";
 import type { Frame } from "./frame.ts";
 
 const TONES: Record<Finding["status"], Tone> = { ok: "good", hint: "warn", problem: "bad" };

@@ -1,4 +1,4 @@
-import { ANSWER_LIFE_MS } from "../../feed/access.ts";
+import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
 import type { MonotonicClock } from "../../runtime/clock.ts";
 
 const FIRST = 4;

@@ -1,16 +1,15 @@
-import { ANSWER_LIFE_MS } from "../../feed/access.ts";
+import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
+import { type Admitted, nothingAdmitted } from "../../feed/access/rule.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { API_PAGE } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
-import { type Admitted, nothingAdmitted } from "../../feed/rule.ts";
 import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { DeliveryCheck } from "./access-check.ts";
 import { Alarm } from "./alarm.ts";
 import {
   type AttemptResult,
@@ -24,6 +23,7 @@ import {
 import { Backlog, rangeOf, union } from "./backlog.ts";
 import { BatchSize } from "./batch-size.ts";
 import type { SendProgress } from "./checkpoint.ts";
+import type { DeliveryCheck } from "./delivery-check.ts";
 
 const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */

@@ -1,5 +1,5 @@
 import type { Settings } from "../../config/settings.ts";
-import type { Access } from "../../feed/access.ts";
+import type { Access } from "../../feed/access/access.ts";
 import type { Caller } from "../../feed/caller.ts";
 import { overLimit } from "../../feed/refusal.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";

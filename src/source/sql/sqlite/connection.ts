@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import Database from "better-sqlite3";
-import type { HostStatement, Result } from "../driver.ts";
+import type { HostStatement, Result } from "../drivers/driver.ts";
 import { FINGERPRINTS, sumFingerprints } from "./fingerprints.ts";
 import { QuotedViews, quotedStringIn } from "./quoted-views.ts";
 

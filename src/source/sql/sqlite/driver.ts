@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { SECOND } from "../../../runtime/clock.ts";
 import type { Logger } from "../../../runtime/logger.ts";
 import { addonPath } from "../../../store/addon.ts";
-import type { Driver, HostStatement, Purpose, Result } from "../driver.ts";
+import type { Driver, HostStatement, Purpose, Result } from "../drivers/driver.ts";
 import { isHostLocked, SqliteConnection } from "./connection.ts";
 import { HostFile } from "./file.ts";
 import { Workers } from "./workers.ts";

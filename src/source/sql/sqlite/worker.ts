@@ -1,7 +1,7 @@
 // The entry point of a thread that reads the host's file, since better-sqlite3 blocks the thread it runs on.
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../../../runtime/errors.ts";
-import type { HostStatement, Result } from "../driver.ts";
+import type { HostStatement, Result } from "../drivers/driver.ts";
 import { SqliteConnection } from "./connection.ts";
 
 export type Reply = { result: Result; ms: number } | { error: string };

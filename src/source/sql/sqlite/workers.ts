@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { MINUTE, SECOND } from "../../../runtime/clock.ts";
-import { type HostStatement, type Purpose, STATEMENT_TIMEOUT } from "../driver.ts";
+import { type HostStatement, type Purpose, STATEMENT_TIMEOUT } from "../drivers/driver.ts";
 import type { ConnectionOptions } from "./connection.ts";
 import type { HostFile } from "./file.ts";
 import type { Reply } from "./worker.ts";

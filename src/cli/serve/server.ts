@@ -1,0 +1,93 @@
+import { once } from "node:events";
+import { createServer, type Server as HttpServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import type { Config } from "../../config/load.ts";
+import { listenUrl } from "../../config/settings.ts";
+import { openSource } from "../../config/source.ts";
+import { checkOptions } from "../../instance.ts";
+import { SECOND } from "../../runtime/clock.ts";
+import { messageOf, UsageError } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import { Server } from "../../server.ts";
+import { lockDataDir } from "../../store/lock.ts";
+import { createNodeHandler } from "../../web/node-handler.ts";
+import { GatheringRequest, serveOnBoundedSockets } from "./sockets.ts";
+
+const HTTP_LIMITS = {
+  headersTimeout: 10 * SECOND,
+  requestTimeout: 30 * SECOND,
+  connectionsCheckingInterval: SECOND,
+  // Longer than a proxy keeps an idle connection, so that it never reuses one that we have just closed.
+  keepAliveTimeout: 125 * SECOND,
+};
+const LAST_ANSWERS_MS = SECOND;
+
+export interface RunningServer {
+  /** The address that it listens on. */
+  url: string;
+  /** Resolves once every event type has had its first sweep. */
+  start(): Promise<void>;
+  /** Goes on under a config with the same `listen` and `dataDir`. */
+  swap(config: Config): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** Puts a config's Wakeline on its port. The caller starts it. */
+export async function openServer(
+  { settings, source: sourceConfig }: Config,
+  logger: Logger,
+): Promise<RunningServer> {
+  // A second server would otherwise be told only that the port is taken.
+  lockDataDir(settings.dataDir)();
+  const source = await blamingConfig(() => openSource(sourceConfig, { logger }));
+  const http = await listen(settings.listen);
+  const listening = { ...settings.listen, port: (http.address() as AddressInfo).port };
+  const setup = await blamingConfig(async () =>
+    checkOptions({ ...settings, listen: listening, source, logger }),
+  );
+  const server = new Server(setup, 0);
+  serveOnBoundedSockets(
+    http,
+    createNodeHandler((request) => server.fetch(request)),
+  );
+
+  async function swap(next: Config): Promise<void> {
+    const opened = await openSource(next.source, { logger });
+    try {
+      await server.swap(checkOptions({ ...next.settings, listen: listening, source: opened, logger }));
+    } catch (error) {
+      if (opened !== server.setup.source) await opened.close?.();
+      throw error;
+    }
+  }
+
+  async function stop(): Promise<void> {
+    const closed = once(http.close(), "close");
+    await server.stop();
+    http.closeIdleConnections();
+    const cutOff = setTimeout(() => http.closeAllConnections(), LAST_ANSWERS_MS);
+    await closed;
+    clearTimeout(cutOff);
+  }
+  return { url: listenUrl(listening), start: () => server.start(), swap, stop };
+}
+
+/** Marks the mistakes that `work` finds as the config's. */
+export function blamingConfig<Result>(work: () => Promise<Result>): Promise<Result> {
+  return work().catch((error) => {
+    throw error instanceof UsageError
+      ? new UsageError(error.message, { code: "WAKELINE_BAD_CONFIG" })
+      : error;
+  });
+}
+
+async function listen({ host, port }: Config["settings"]["listen"]): Promise<HttpServer> {
+  const http = createServer({ ...HTTP_LIMITS, IncomingMessage: GatheringRequest }).listen(port, host);
+  await once(http, "listening").catch((error) => {
+    throw new UsageError(
+      `Cannot listen on ${host}:${port} (${messageOf(error)}). Change "listen" in the config, or pass --port.`,
+      { code: "WAKELINE_CANNOT_LISTEN" },
+    );
+  });
+  return http;
+}

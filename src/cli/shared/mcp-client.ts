@@ -1,0 +1,26 @@
+import { CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY } from "@modelcontextprotocol/server";
+import { REVISION } from "../../mcp/headers.ts";
+
+/** Sends one MCP request. The protocol is stateless, so this is all the client that `demo` and `watch` need. */
+export function sendRequest(
+  endpoint: string,
+  token: string | undefined,
+  method: string,
+  params: { name?: string } & Record<string, unknown>,
+  signal?: AbortSignal,
+): Promise<Response> {
+  const _meta = { [PROTOCOL_VERSION_META_KEY]: REVISION, [CLIENT_CAPABILITIES_META_KEY]: {} };
+  return fetch(endpoint, {
+    method: "POST",
+    headers: {
+      ...(token && { authorization: `Bearer ${token}` }),
+      "content-type": "application/json",
+      accept: "application/json, text/event-stream",
+      "mcp-protocol-version": REVISION,
+      "mcp-method": method,
+      ...(params.name && { "mcp-name": params.name }),
+    },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta } }),
+    signal,
+  });
+}

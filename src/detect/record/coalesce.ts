@@ -1,0 +1,139 @@
+import { FoldedRows } from "../../feed/access/folded.ts";
+import type { NewEvent } from "../../feed/event.ts";
+import type { EventLog } from "../../feed/log.ts";
+import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import { digest } from "../../runtime/tokens.ts";
+import type { Catalog, EventKind } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import { idText } from "../../source/ids.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+
+type Group = { name: string; groupKey: string };
+
+const CLOSE_STEP = 500;
+
+function statements(store: Store) {
+  return {
+    fold: store.prepare((db, p: Params<Group & { pending: string }>) =>
+      db
+        .updateTable("folds")
+        .set({ pending: p.pending })
+        .where("name", "=", p.name)
+        .where("groupKey", "=", p.groupKey),
+    ),
+    open: store.prepare((db, p: Params<Group & { endsAt: number }>) =>
+      db.replaceInto("folds").values({ name: p.name, groupKey: p.groupKey, endsAt: p.endsAt, pending: null }),
+    ),
+    close: store.prepare((db, p: Params<Group>) =>
+      db.deleteFrom("folds").where("name", "=", p.name).where("groupKey", "=", p.groupKey),
+    ),
+    dropPending: store.prepare((db, p: Params<{ name: string }>) =>
+      db
+        .updateTable("folds")
+        .set({ pending: null })
+        .where("name", "=", p.name)
+        .where("pending", "is not", null),
+    ),
+    ended: store.prepare((db, p: Params<{ now: number; horizon: number }>) =>
+      db
+        .selectFrom("folds")
+        .selectAll()
+        .where((eb) => eb("endsAt", "<=", p.now).or("endsAt", ">", p.horizon))
+        .orderBy("endsAt")
+        .limit(CLOSE_STEP),
+    ),
+    nextEnd: store.prepare((db) => db.selectFrom("folds").select("endsAt").orderBy("endsAt").limit(1)),
+  };
+}
+
+/** Lets the first change in a window through, and folds the later ones into one event at the window's end. */
+export class Coalescer {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #rows: FoldedRows;
+  #timer: { at: number; cancel: Cancel } | undefined;
+  #running = false;
+
+  constructor(
+    private readonly parts: { store: Store; log: EventLog; catalog: Catalog; clock: Clock; logger: Logger },
+  ) {
+    this.#sql = statements(parts.store);
+    this.#rows = new FoldedRows(parts.store);
+  }
+
+  /** Inside a transaction: appends the event, or keeps it for the end of its window. */
+  add(kind: EventKind, event: NewEvent, row: Row): void {
+    if (!kind.coalesce) return void this.parts.log.append(event);
+    const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
+    const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? this.parts.clock.now() });
+    if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(group, event);
+    this.parts.log.append(event);
+    this.#open(group, kind.coalesce.seconds);
+  }
+
+  /** Inside a transaction: drops the events that wait for the end of a window, and returns how many. */
+  discard(name: string): number {
+    this.#rows.dropOpen(name);
+    return this.#sql.dropPending.run({ name }).changes;
+  }
+
+  start(): void {
+    this.#running = true;
+    this.#closeEnded();
+  }
+
+  stop(): void {
+    this.#running = false;
+    this.#timer?.cancel();
+  }
+
+  #open(group: Group, seconds: number): void {
+    const endsAt = Math.ceil(this.parts.clock.now() + seconds * SECOND);
+    this.#sql.open.run({ ...group, endsAt });
+    this.parts.store.afterCommit(() => this.#wakeAt(endsAt));
+  }
+
+  #closeEnded(): void {
+    const { store, log, catalog, clock, logger } = this.parts;
+    this.#timer = undefined;
+    const now = clock.now();
+    const longest = Math.max(
+      0,
+      ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0),
+    );
+    // A window that ends later than any could was opened before the clock was set back.
+    const horizon = now + (longest + 1) * SECOND;
+    try {
+      store.transaction(() => {
+        for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {
+          if (pending) this.#rows.close({ name, groupKey }, log.append(JSON.parse(pending)));
+          // The folded event starts a window too, so steady change makes one event per window, not two.
+          const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;
+          if (seconds) this.#open({ name, groupKey }, seconds);
+          else this.#sql.close.run({ name, groupKey });
+        }
+      });
+      const next = this.#sql.nextEnd.get();
+      if (next) this.#wakeAt(next.endsAt);
+    } catch (error) {
+      logger.error({ error: messageOf(error) }, "cannot record folded events; trying again");
+      this.#wakeAt(clock.now() + SECOND);
+    }
+  }
+
+  #wakeAt(at: number): void {
+    if (!this.#running || (this.#timer && this.#timer.at <= at)) return;
+    const { clock } = this.parts;
+    this.#timer?.cancel();
+    this.#timer = { at, cancel: clock.after(Math.max(0, at - clock.now()), () => this.#closeEnded()) };
+  }
+}
+
+// Rows fold only where everything that decides who gets them agrees, so folding hides nothing from anyone.
+function groupKey(kind: EventKind, event: NewEvent, row: Row): string {
+  const by = kind.coalesce?.by.map((column) => idText(row[column]));
+  const filters = kind.filters.map((field) => event.data[field]);
+  return digest(JSON.stringify([by, event.scope, filters, event.addressee, event.actor]));
+}

@@ -1,0 +1,329 @@
+/**
+ * Keeps a flood of events from waking anybody, until the operator has looked at it.
+ *
+ * Events that might be part of one are set aside on disk, in a batch, in the transaction that found them. When
+ * the sweep or the push is complete, the batch is counted as a whole and either released or held. A command
+ * changes only a batch's state. The server alone moves released events into the log, so that is safe from any
+ * process. An event is always in exactly one place: a batch, or the log.
+ *
+ * With `holdOver: 100`, an import of 3,000 rows is held whole, and so is whatever follows within a minute. A row
+ * after that flows as usual, while the 3,000 wait for `release` or `discard`.
+ */
+import { sql } from "kysely";
+import type { NewEvent } from "../../feed/event.ts";
+import { type Cancel, type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { messageOf, UsageError } from "../../runtime/errors.ts";
+import { toJson } from "../../runtime/json.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Catalog, EventKind } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import type { Tables } from "../../store/migrations/index.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Coalescer } from "./coalesce.ts";
+
+/** More old rows than this at once are held, unless the event type has a `holdOver` of its own. */
+const MOST_SURFACED = 100;
+/** Events moved per transaction. */
+const MOVE_STEP = 500;
+
+type State = Tables["heldBatches"]["state"];
+type Named = { name: string };
+
+/** `burst`: more than `holdOver` came in a minute. `surfaced`: many rows appeared far behind an append's cursor. */
+export type HoldReason = Tables["heldBatches"]["reason"];
+
+/**
+ * Who found an event. Each finder's events are counted and decided on together. A `recheck` follows a comparison:
+ * what it finds counts toward that one's flood, and is decided with the next comparison's.
+ */
+export type Finder = Tables["heldBatches"]["finder"];
+
+export interface Sighting {
+  finder: Finder;
+  /** Its row appeared far behind the cursor. */
+  isSurfaced?: boolean;
+  /** When the read that gave its values began. */
+  foundAt?: number;
+}
+
+/** What is held of one event type. */
+export interface Hold {
+  name: string;
+  count: number;
+  /** When the first of them was found. */
+  since: number;
+  /** Why the first of them was held. */
+  reason: HoldReason;
+}
+
+function statements(store: Store) {
+  return {
+    open: store.prepare((db, p: Params<Named & { finder: Finder; reason: HoldReason; now: number }>) =>
+      db.insertInto("heldBatches").values({
+        name: p.name,
+        state: "counting",
+        finder: p.finder,
+        reason: p.reason,
+        since: p.now,
+        count: 0,
+      }),
+    ),
+    batches: store.prepare((db, p: Params<Named & { state: State }>) =>
+      db.selectFrom("heldBatches").selectAll().where("state", "=", p.state).where("name", "=", p.name),
+    ),
+    // SQLite takes `reason` from the row that has the minimum.
+    held: store.prepare((db) =>
+      db
+        .selectFrom("heldBatches")
+        .select(["name", "reason", sql<number>`min(since)`.as("since"), sql<number>`sum(count)`.as("count")])
+        .where("state", "=", "held")
+        .groupBy("name"),
+    ),
+    nextToEmpty: store.prepare((db) =>
+      db
+        .selectFrom("heldBatches")
+        .selectAll()
+        .where("state", "in", ["released", "discarded"])
+        .orderBy("id")
+        .limit(1),
+    ),
+    setState: store.prepare((db, p: Params<{ id: number; state: State }>) =>
+      db.updateTable("heldBatches").set({ state: p.state }).where("id", "=", p.id),
+    ),
+    passOn: store.prepare((db, p: Params<{ id: number }>) =>
+      db.updateTable("heldBatches").set({ finder: "comparison" }).where("id", "=", p.id),
+    ),
+    counting: store.prepare((db) => db.selectFrom("heldBatches").selectAll().where("state", "=", "counting")),
+    hold: store.prepare((db, p: Params<{ id: number; reason: HoldReason }>) =>
+      db.updateTable("heldBatches").set({ state: "held", reason: p.reason }).where("id", "=", p.id),
+    ),
+    setCount: store.prepare((db, p: Params<{ id: number; count: number }>) =>
+      db.updateTable("heldBatches").set({ count: p.count }).where("id", "=", p.id),
+    ),
+    removeBatch: store.prepare((db, p: Params<{ id: number }>) =>
+      db.deleteFrom("heldBatches").where("id", "=", p.id),
+    ),
+    add: store.prepare((db, p: Params<{ batchId: number; event: string; foldBy: string }>) =>
+      db.insertInto("heldEvents").values({ batchId: p.batchId, event: p.event, foldBy: p.foldBy }),
+    ),
+    events: store.prepare((db, p: Params<{ batchId: number; limit: number }>) =>
+      db.selectFrom("heldEvents").selectAll().where("batchId", "=", p.batchId).orderBy("id").limit(p.limit),
+    ),
+    removeEvent: store.prepare((db, p: Params<{ id: number }>) =>
+      db.deleteFrom("heldEvents").where("id", "=", p.id),
+    ),
+    arrive: store.prepare((db, p: Params<Named & { second: number; count: number }>) =>
+      db
+        .insertInto("arrivals")
+        .values({ name: p.name, second: p.second, count: p.count })
+        .onConflict((row) => row.doUpdateSet({ count: sql`count + excluded.count` })),
+    ),
+    // Seconds that are still to come were counted before the clock was set back.
+    forgetArrivals: store.prepare((db, p: Params<Named & { second: number }>) =>
+      db
+        .deleteFrom("arrivals")
+        .where("name", "=", p.name)
+        .where(sql<boolean>`second NOT BETWEEN ${p.second} - 59 AND ${p.second}`),
+    ),
+    arrivals: store.prepare((db, p: Params<Named>) =>
+      db.selectFrom("arrivals").select(sql<number>`total(count)`.as("count")).where("name", "=", p.name),
+    ),
+  };
+}
+
+export class Holds {
+  readonly #sql: ReturnType<typeof statements>;
+  #cancelWatch: Cancel | undefined;
+
+  constructor(
+    private readonly parts: {
+      store: Store;
+      catalog: Catalog;
+      coalescer: Coalescer;
+      clock: Clock;
+      logger: Logger;
+    },
+  ) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** What waits for the operator, per event type. What was released or discarded is no longer listed. */
+  list(): Hold[] {
+    return this.#sql.held.all();
+  }
+
+  /**
+   * Sends what is held of an event type, and returns how many events that is. It works from any process: a running
+   * server puts them into the log within a second, and a stopped one when it starts.
+   */
+  release(name: string): number {
+    if (!this.parts.catalog.events.has(name) && this.#sql.batches.get({ name, state: "held" }))
+      throw new UsageError(`${name} is not in the config. Put it back to send its events, or discard them.`);
+    return this.#resolve(() => this.#moveOn(name, "held", "released"));
+  }
+
+  /**
+   * Drops the events of a type that are on their way to the log: held, released and not yet there, or folded.
+   * Returns how many. It works from any process.
+   */
+  discard(name: string): number {
+    return this.#resolve(
+      () =>
+        this.#moveOn(name, "held", "discarded") +
+        this.#moveOn(name, "released", "discarded") +
+        this.parts.coalescer.discard(name),
+    );
+  }
+
+  /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
+  add(kind: EventKind, event: NewEvent, row: Row, { finder, isSurfaced, foundAt }: Sighting): void {
+    const { coalescer, clock } = this.parts;
+    if (!isSurfaced && kind.holdOver === undefined)
+      return void coalescer.add(kind, { ...event, foundAt }, row);
+    const [{ name }, now] = [kind, clock.now()];
+    const reason = isSurfaced ? "surfaced" : "burst";
+    const batch = this.#counting(name, finder).find((open) => open.reason === reason);
+    const batchId = batch?.id ?? Number(this.#sql.open.run({ name, finder, reason, now }).lastInsertRowid);
+    const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
+    this.#sql.add.run({
+      batchId,
+      event: toJson({ ...event, foundAt: foundAt ?? now }),
+      foldBy: toJson(foldBy),
+    });
+    this.#sql.setCount.run({ id: batchId, count: (batch?.count ?? 0) + 1 });
+  }
+
+  /** Whether any of a finder's events wait for `decide`. */
+  isCounting({ name }: EventKind, finder: Finder): boolean {
+    return this.#counting(name, finder).length > 0;
+  }
+
+  /**
+   * Inside a transaction, once a sweep or a push is complete: releases or holds what it set aside. `spanMs` is the
+   * time over which those events may have happened, which is long after Wakeline was stopped.
+   */
+  decide({ name, holdOver }: EventKind, finder: Finder, spanMs = 0): void {
+    const own = this.#counting(name, finder);
+    const rechecked = finder === "comparison" ? this.#counting(name, "recheck") : [];
+    const surfaced = [...own, ...rechecked].filter(({ reason }) => reason === "surfaced");
+    const flood = total(surfaced) > (holdOver ?? MOST_SURFACED) ? surfaced : [];
+    const [others = [], later = []] = [own, rechecked].map((batches) =>
+      batches.filter((batch) => !flood.includes(batch)),
+    );
+    const perMinute = total(others) / Math.max(1, spanMs / MINUTE);
+    // A look and a comparison that run side by side may each have found a part of one commit.
+    const alongside = this.#sql.batches
+      .all({ name, state: "counting" })
+      .filter((batch) => batch.finder !== finder && batch.reason === "burst")
+      .filter((batch) => batch.finder === "recheck" || this.parts.clock.now() - batch.since < MINUTE);
+    const isBurst =
+      holdOver !== undefined && perMinute > 0 && this.#arrive(name, perMinute) + total(alongside) > holdOver;
+
+    for (const batch of flood) this.#hold(batch);
+    if (isBurst) {
+      this.#arrive(name, total(later));
+      for (const batch of [...others, ...later]) this.#hold({ ...batch, reason: "burst" });
+      return;
+    }
+    for (const { id } of others) this.#sql.setState.run({ id, state: "released" });
+    for (const { id } of later) this.#sql.passOn.run({ id });
+    this.#emptyStep();
+  }
+
+  /** In the server: carries out releases and discards, also those of other processes. */
+  start(): void {
+    const { store, catalog, clock } = this.parts;
+    // No sweep will ever decide on these, since their event type is no longer detected.
+    const stranded = this.#sql.counting.all().filter(({ name }) => !catalog.events.get(name)?.detect);
+    for (const batch of stranded) store.transaction(() => this.#hold(batch));
+    const watch = (): void => {
+      this.#cancelWatch = clock.after(SECOND, watch);
+      this.#empty();
+    };
+    watch();
+  }
+
+  stop(): void {
+    this.#cancelWatch?.();
+    this.#cancelWatch = undefined;
+  }
+
+  #counting(name: string, finder: Finder) {
+    return this.#sql.batches.all({ name, state: "counting" }).filter((batch) => batch.finder === finder);
+  }
+
+  /** Counts events in, and returns how many have come within the last minute. */
+  #arrive(name: string, count: number): number {
+    const second = Math.floor(this.parts.clock.now() / SECOND);
+    this.#sql.forgetArrivals.run({ name, second });
+    this.#sql.arrive.run({ name, second, count });
+    return this.#sql.arrivals.get({ name })?.count ?? 0;
+  }
+
+  #hold({ id, name, reason, count }: { id: number; name: string; reason: HoldReason; count: number }): void {
+    const { store, logger } = this.parts;
+    const isFirst = this.#sql.batches.get({ name, state: "held" }) === undefined;
+    this.#sql.hold.run({ id, reason });
+    // A burst of pushes is many batches of one event, which must not flood the log in turn.
+    if (!isFirst && count === 1) return;
+    const cause =
+      reason === "burst" ? "more than holdOver came within a minute" : "many old rows appeared at once";
+    const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard ${name}"`;
+    store.afterCommit(() =>
+      logger.warn({ event: name, count }, `events are held, since ${cause}; ${remedy}`),
+    );
+  }
+
+  #resolve(change: () => number): number {
+    const count = this.parts.store.transaction(change);
+    this.#empty();
+    return count;
+  }
+
+  /** Gives a type's batches another state, and returns how many events they hold. */
+  #moveOn(name: string, from: State, state: State): number {
+    const batches = this.#sql.batches.all({ name, state: from });
+    for (const { id } of batches) this.#sql.setState.run({ id, state });
+    return total(batches);
+  }
+
+  #empty(): void {
+    const { store, logger } = this.parts;
+    if (!this.#cancelWatch) return;
+    try {
+      if (this.#sql.nextToEmpty.get()) store.transaction(() => this.#emptyStep());
+    } catch (error) {
+      logger.error({ error: messageOf(error) }, "cannot release or discard held events; trying again");
+    }
+  }
+
+  #emptyStep(): void {
+    const { store, catalog, coalescer, logger } = this.parts;
+    let room = MOVE_STEP;
+    for (let batch = this.#sql.nextToEmpty.get(); batch && room > 0; batch = this.#sql.nextToEmpty.get()) {
+      const { id, name, state, count } = batch;
+      const kind = state === "released" ? catalog.events.get(name) : undefined;
+      // Its type has left the config since the release. Only a discard drops events.
+      if (state === "released" && !kind) {
+        this.#hold(batch);
+        continue;
+      }
+      const events = this.#sql.events.all({ batchId: id, limit: room });
+      for (const held of events) {
+        this.#sql.removeEvent.run({ id: held.id });
+        if (kind) coalescer.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
+      }
+      if (events.length < room) {
+        this.#sql.removeBatch.run({ id });
+        if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));
+      } else if (kind) this.#sql.setCount.run({ id, count: count - events.length });
+      room -= events.length;
+    }
+    if (room === 0) store.afterCommit(() => setImmediate(() => this.#empty()));
+  }
+}
+
+function total(batches: { count: number }[]): number {
+  return batches.reduce((sum, { count }) => sum + count, 0);
+}

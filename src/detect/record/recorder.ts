@@ -1,0 +1,64 @@
+import type { Moves } from "../../feed/access/moves.ts";
+import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import { toJson } from "../../runtime/json.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import type { RowKey } from "../../source/detection.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Holds, Sighting } from "./holds.ts";
+
+function statements(store: Store) {
+  return {
+    keepInvalidRow: store.prepare(
+      (db, p: Params<{ name: string; foundAt: number; reason: string; row: string }>) =>
+        db.insertInto("misfits").values({ name: p.name, foundAt: p.foundAt, reason: p.reason, row: p.row }),
+    ),
+  };
+}
+
+/** Where detectors put what they find. Call it inside the transaction that saves the checkpoint. */
+export class Recorder {
+  readonly #sql: ReturnType<typeof statements>;
+
+  constructor(
+    private readonly parts: {
+      store: Store;
+      holds: Holds;
+      moves: Moves;
+      clock: Clock;
+      logger: Logger;
+    },
+  ) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
+  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Sighting): void {
+    try {
+      const event = shapeEvent(kind, row, key);
+      this.parts.holds.add(kind, event, row, origin);
+      // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
+      if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
+        this.moved(kind, row, key);
+    } catch (error) {
+      if (!(error instanceof InvalidRow)) throw error;
+      this.keepInvalidRow(kind, row, error.message);
+    }
+  }
+
+  keepInvalidRow(kind: EventKind, row: Row, reason: string): void {
+    const { store, clock, logger } = this.parts;
+    this.#sql.keepInvalidRow.run({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
+    store.afterCommit(() =>
+      logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
+    );
+  }
+
+  /** Notes that a row's scope columns changed, which also governs its earlier events. */
+  moved(kind: EventKind, row: Row, key: RowKey): void {
+    this.parts.moves.note(kind, JSON.stringify(key), row);
+  }
+}

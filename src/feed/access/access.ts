@@ -1,0 +1,84 @@
+import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
+import type { Source } from "../../source/contract.ts";
+import type { EventLog } from "../log.ts";
+import { HostUnavailable } from "../refusal.ts";
+import { AccessCheck, type Ask } from "./check.ts";
+import type { Moves } from "./moves.ts";
+
+/** Deliveries that leave together may share answers for this long. */
+const SHARE_MS = 400;
+/** An answer is never acted on later than this. */
+export const ANSWER_LIFE_MS = 500;
+const HOST_DEADLINE_MS = 20 * SECOND;
+const STOPPING = "Wakeline is stopping";
+
+/** The only way to the host's answers about who may see what. */
+export class Access {
+  readonly #host: ConstructorParameters<typeof AccessCheck>[0];
+  readonly #waiting = new Set<(cause: unknown) => void>();
+  readonly #warnings: RateLimit;
+  #shared: AccessCheck | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly parts: { source: Source; log: EventLog; moves: Moves; clock: Clock; logger: Logger },
+  ) {
+    this.#host = { source: parts.source, moves: parts.moves, ask: this.ask };
+    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+  }
+
+  /** A round of questions that reuses no earlier answer. Each request gets its own. */
+  newCheck(): AccessCheck {
+    return new AccessCheck(this.#host, this.parts.log.head, this.parts.clock.now());
+  }
+
+  /** A round shared by background work. It began a moment ago, and after event `seq` was recorded. */
+  shared(seq: number): AccessCheck {
+    const last = this.#shared;
+    if (last && last.head >= seq && !this.isStale(last)) return last;
+    this.#shared = this.newCheck();
+    return this.#shared;
+  }
+
+  isStale({ startedAt }: AccessCheck): boolean {
+    return Math.abs(this.parts.clock.now() - startedAt) >= SHARE_MS;
+  }
+
+  /** Ends the shared round, so that a replay which begins now is not judged by an earlier no. */
+  forgetShared(): void {
+    this.#shared = undefined;
+  }
+
+  readonly ask: Ask = (question) =>
+    new Promise((resolve, reject) => {
+      if (this.#closed) return reject(new HostUnavailable(STOPPING));
+      const settle = (): boolean => {
+        clearTimeout(deadline);
+        return this.#waiting.delete(fail);
+      };
+      const fail = (cause: unknown): void => {
+        if (settle()) reject(this.#unanswered(cause));
+      };
+      const deadline = setTimeout(() => fail(new Error("the host did not answer in time")), HOST_DEADLINE_MS);
+      this.#waiting.add(fail);
+      Promise.resolve()
+        .then(question)
+        .then((answer) => settle() && resolve(answer), fail);
+    });
+
+  /** Gives up on open questions, so that a host that hangs cannot hold up a stop. */
+  close(): void {
+    this.#closed = true;
+    for (const fail of this.#waiting) fail(STOPPING);
+  }
+
+  #unanswered(cause: unknown): HostUnavailable {
+    const error = messageOf(cause);
+    if (!this.#closed && this.#warnings.take(error))
+      this.parts.logger.warn({ error }, "the host cannot answer; deliveries wait");
+    return new HostUnavailable(cause);
+  }
+}

@@ -1,0 +1,240 @@
+// A subject is only an id, and ids pass to other people: SQLite reuses them, and a restore rewinds a sequence.
+// So every credential (a key, a grant, a sign-in code, a signed-in browser, a linked token, a reader's
+// remembered answers) is bound to one holder of its id.
+//
+// Where the host gives a member's `since`, the credential keeps that value, and works exactly while the host
+// gives the same. Where it gives none, all that we can see is a subject leaving: their credentials are then
+// suspended, and stay so until the operator resumes them. Credentials made later are not affected.
+//
+// Example: Bob is user 7 since Monday, and is deleted. Carol becomes user 7 on Friday. Bob's key says "Monday",
+// so it opens nothing of hers. If a restore brings Bob back, his key works again.
+import { type Clock, MINUTE } from "../../runtime/clock.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import { HostUnavailable, ifUnanswered } from "../refusal.ts";
+import type { Access } from "./access.ts";
+import { type Member, NULL_SINCE } from "./check.ts";
+
+/** Which holder of its subject's id a credential was made for. */
+export interface Binding {
+  /** The host's `since`. It is "" while none is known, and null if the subject has yet to become a member. */
+  since: string | null;
+  /** When its holder was seen to be gone. */
+  suspendedAt: number | null;
+}
+
+export interface Credential extends Binding {
+  subject: string;
+}
+
+/** Every table whose rows are credentials. */
+const TABLES = ["connections", "invites", "signIns", "accounts", "readers"] as const;
+
+/** When this many connected subjects or more are all gone at once, the users table is being reloaded. */
+const RELOAD_MIN_SUBJECTS = 3;
+const RELOAD_MS = 10 * MINUTE;
+const SUBJECTS_AT_ONCE = 50;
+
+export function belongsTo({ since, suspendedAt }: Binding, member: Member | undefined): boolean {
+  if (!member) return false;
+  if (since && member.since && since !== member.since) return false;
+  return suspendedAt === null || (tellsApart(since) && member.since !== undefined);
+}
+
+/** Whether two credentials of one subject were made for the same person. */
+export function isSamePerson(a: Binding, b: Binding): boolean {
+  if (a.since && b.since && a.since !== b.since) return false;
+  return a.suspendedAt === b.suspendedAt || (tellsApart(a.since) && tellsApart(b.since));
+}
+
+function tellsApart(since: string | null): boolean {
+  return Boolean(since) && since !== NULL_SINCE;
+}
+
+function statements(store: Store) {
+  const tables = TABLES.map((table) => ({
+    ofSubject: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.selectFrom(table).select(["since", "suspendedAt"]).distinct().where("subject", "=", p.subject),
+    ),
+    rebind: store.prepare((db, p: Params<Credential & { newSince: string | null; newAt: number | null }>) =>
+      db
+        .updateTable(table)
+        .set({ since: p.newSince, suspendedAt: p.newAt })
+        .where("subject", "=", p.subject)
+        .where("since", "is", p.since)
+        .where("suspendedAt", "is", p.suspendedAt),
+    ),
+  }));
+  return {
+    tables,
+    live: store.prepare((db) =>
+      db
+        .selectFrom("connections")
+        .select(["subject", "since", "suspendedAt"])
+        .where("revokedAt", "is", null)
+        .where("subject", "is not", null)
+        .union(
+          TABLES.slice(1).map((table) => db.selectFrom(table).select(["subject", "since", "suspendedAt"])),
+        )
+        .$castTo<Credential>(),
+    ),
+    connected: store.prepare((db) =>
+      db
+        .selectFrom("connections")
+        .select("subject")
+        .distinct()
+        .where("role", "=", "subject")
+        .where("revokedAt", "is", null)
+        .where("suspendedAt", "is", null)
+        .where("since", "is not", null)
+        .$castTo<{ subject: string }>(),
+    ),
+    forgetSuspendedReaders: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.deleteFrom("readers").where("subject", "=", p.subject).where("suspendedAt", "is not", null),
+    ),
+    reload: store.prepare((db) => db.selectFrom("userReloads").select("startedAt")),
+    beginReload: store.prepare((db, p: Params<{ now: number }>) =>
+      db.insertInto("userReloads").values({ startedAt: p.now }),
+    ),
+    endReload: store.prepare((db) => db.deleteFrom("userReloads")),
+  };
+}
+
+/** Says whether a credential's person is still a member, and keeps every credential's binding up to date. */
+export class Members {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #suspendListeners: (() => void)[] = [];
+
+  constructor(private readonly parts: { store: Store; access: Access; clock: Clock; logger: Logger }) {
+    this.#sql = statements(parts.store);
+  }
+
+  /** Whoever holds this id now. Throws HostUnavailable while an absence may only be the users table being reloaded. */
+  async find(subject: string, check = this.parts.access.newCheck()): Promise<Member | undefined> {
+    const member = await check.member(subject);
+    if (!member && (await this.#isReloading()))
+      throw new HostUnavailable("the users table is being reloaded");
+    return member;
+  }
+
+  /** The `since` for a new credential. One may be made while the host cannot answer: its first use binds it. */
+  async sinceOf(subject: string): Promise<string | null> {
+    const member = await this.find(subject).catch(ifUnanswered<Member>({}));
+    return member ? (member.since ?? "") : null;
+  }
+
+  /** The member that a credential was made for, if they are one now. It brings `credential` up to date. */
+  async confirm(credential: Credential, check = this.parts.access.newCheck()): Promise<Member | undefined> {
+    const { subject } = credential;
+    let member = await check.member(subject);
+    if (this.#isChangedBy(member, credential)) {
+      // A shared answer can be older than a credential that was made a moment ago, so it changes nothing itself.
+      member = await this.find(subject);
+      const now = this.parts.clock.now();
+      this.#rebind(subject, (binding) => bindingAfter(member, binding, now));
+      Object.assign(credential, bindingAfter(member, credential, now));
+    }
+    return belongsTo(credential, member) ? member : undefined;
+  }
+
+  /** Only a definite no. */
+  async hasLeft(credential: Credential): Promise<boolean> {
+    return !(await this.confirm(credential).catch(ifUnanswered<Member>({})));
+  }
+
+  /** Asks about everyone who has a credential, so that a departure is seen also where no request would show it. */
+  async review(signal: AbortSignal): Promise<void> {
+    const credentials = this.#sql.live.all();
+    const reload = this.#sql.reload.get();
+    let isAnswered = true;
+    for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
+      const check = this.parts.access.newCheck();
+      const batch = credentials.slice(start, start + SUBJECTS_AT_ONCE);
+      const answers = await Promise.all(
+        batch.map((one) => this.confirm(one, check).catch(ifUnanswered(null))),
+      );
+      isAnswered &&= !answers.includes(null);
+    }
+    // Everyone is back, or the time is up and the rest have been suspended.
+    if (reload && isAnswered && !signal.aborted) this.#sql.endReload.run();
+  }
+
+  /**
+   * The operator's word that whoever last lost this id is its holder again. Returns false if that revived nothing.
+   * A credential with another `since` stays suspended, unless `rebind` says that the host's value changed meaning.
+   */
+  resume(subject: string, member: Member, { rebind = false } = {}): boolean {
+    const suspended = this.#sql.tables
+      .flatMap(({ ofSubject }) => ofSubject.all({ subject }))
+      .filter(
+        ({ since, suspendedAt }) =>
+          suspendedAt !== null && (rebind || belongsTo({ since, suspendedAt: null }, member)),
+      );
+    if (suspended.length === 0) return false;
+    const last = Math.max(...suspended.map(({ suspendedAt }) => suspendedAt ?? 0));
+    // Nobody asked what they could see meanwhile, so their cursors must come back as truncated.
+    this.#sql.forgetSuspendedReaders.run({ subject });
+    this.#rebind(subject, (binding) =>
+      binding.suspendedAt === last ? { since: member.since ?? "", suspendedAt: null } : binding,
+    );
+    return true;
+  }
+
+  /** The listener runs once a suspension is on disk. It hears only of those made in this process. */
+  onSuspend(listener: () => void): void {
+    this.#suspendListeners.push(listener);
+  }
+
+  #isChangedBy(member: Member | undefined, binding: Binding): boolean {
+    return !areEqual(binding, bindingAfter(member, binding, this.parts.clock.now()));
+  }
+
+  #rebind(subject: string, next: (binding: Binding) => Binding): void {
+    const { store, logger } = this.parts;
+    store.transaction(() => {
+      let hasSuspended = false;
+      for (const { ofSubject, rebind } of this.#sql.tables) {
+        for (const binding of ofSubject.all({ subject })) {
+          const after = next(binding);
+          if (areEqual(binding, after)) continue;
+          rebind.run({ ...binding, subject, newSince: after.since, newAt: after.suspendedAt });
+          hasSuspended ||= after.suspendedAt !== null;
+        }
+      }
+      if (!hasSuspended) return;
+      store.afterCommit(() => logger.info({ subject }, "a member has left; their credentials are suspended"));
+      for (const listener of this.#suspendListeners) store.afterCommit(listener);
+    });
+  }
+
+  async #isReloading(): Promise<boolean> {
+    const { clock, logger } = this.parts;
+    if (!this.#sql.reload.get() && (await this.#isEveryoneGone()) && !this.#sql.reload.get()) {
+      this.#sql.beginReload.run({ now: clock.now() });
+      logger.warn({}, "every connected member is gone at once; waiting ten minutes for them to return");
+    }
+    const reload = this.#sql.reload.get();
+    return reload !== undefined && Math.abs(clock.now() - reload.startedAt) < RELOAD_MS;
+  }
+
+  async #isEveryoneGone(): Promise<boolean> {
+    const subjects = this.#sql.connected.all();
+    if (subjects.length < RELOAD_MIN_SUBJECTS) return false;
+    // One at a time, since nearly always the first or the second is there.
+    const check = this.parts.access.newCheck();
+    for (const { subject } of subjects) if (await check.member(subject)) return false;
+    return true;
+  }
+}
+
+function bindingAfter(member: Member | undefined, binding: Binding, now: number): Binding {
+  const { since, suspendedAt } = binding;
+  if (belongsTo(binding, member)) return { since: member?.since ?? since ?? "", suspendedAt: null };
+  // Someone who was never a member has not left.
+  return { since, suspendedAt: since === null ? null : (suspendedAt ?? now) };
+}
+
+function areEqual(a: Binding, b: Binding): boolean {
+  return a.since === b.since && a.suspendedAt === b.suspendedAt;
+}

@@ -1,0 +1,118 @@
+// The delivery log has a row for each attempt, and an operator asks about deliveries: one event, to one subscription.
+// One attempt stands for each delivery: its first that succeeded, or else its latest. That row alone has a `state`, so
+// counting states counts events, and a filter by state lists just the rows that were counted.
+//
+// Example: an event fails twice, is given up, and is then redelivered. Of its four rows the last is "delivered". The
+// others have no state, and are marked as settled. Before the redelivery, the third was "lost".
+import { type Kysely, type SqlBool, sql } from "kysely";
+import { HOUR } from "../../runtime/clock.ts";
+import type { Tables } from "../../store/migrations/index.ts";
+import type { Store } from "../../store/store.ts";
+import { eventHasId, itemOf } from "./items.ts";
+import { equalsIfGiven, findPage, scan } from "./scan.ts";
+
+export const HOURS = 24;
+
+/** "refused" is the access check's no. "cancelled" is a retry whose subscription ended, or that was discarded. */
+export type DeliveryState = "delivered" | "retrying" | "lost" | "refused" | "cancelled";
+
+export interface DeliveryFilter {
+  state?: string;
+  subject?: string;
+  event?: string;
+  /** Of an event, an item or a subscription. */
+  id?: string;
+  /** Only attempts after this time. */
+  since?: number;
+}
+
+export type Hour = { startsAt: number } & Record<DeliveryState, number>;
+
+const otherAttempts = sql`SELECT 1 FROM attempts AS other INDEXED BY attemptsByEvent
+  WHERE other.seq = attempts.seq AND other.subscriptionId = attempts.subscriptionId`;
+const wasEverDelivered = sql<SqlBool>`EXISTS (${otherAttempts} AND other.outcome = 'delivered')`;
+
+const state = sql<DeliveryState | null>`CASE
+  WHEN attempts.kind != 'event' THEN NULL
+  WHEN attempts.outcome = 'delivered'
+    THEN iif(EXISTS (${otherAttempts} AND other.id < attempts.id AND other.outcome = 'delivered'), NULL, 'delivered')
+  WHEN EXISTS (${otherAttempts} AND other.id > attempts.id) OR ${wasEverDelivered} THEN NULL
+  WHEN EXISTS (SELECT 1 FROM outbox WHERE subscriptionId = attempts.subscriptionId AND kind = 'event' AND seq = attempts.seq)
+    THEN 'retrying'
+  WHEN attempts.outcome IN ('failed', 'throttled') THEN 'cancelled'
+  WHEN attempts.outcome = 'refused' THEN 'refused'
+  ELSE 'lost' END`;
+
+function matching(db: Kysely<Tables>, filter: DeliveryFilter) {
+  const { id, since = 0 } = filter;
+  let query = db
+    .selectFrom("attempts")
+    .leftJoin("subscriptions", "subscriptions.id", "attempts.subscriptionId")
+    .leftJoin("events", "events.seq", "attempts.seq")
+    .where("attempts.at", ">", since)
+    .where(equalsIfGiven("subscriptions.subject", filter.subject))
+    .where(equalsIfGiven("subscriptions.name", filter.event));
+  if (id) query = query.where(sql<SqlBool>`(attempts.subscriptionId = ${id} OR ${eventHasId(id)})`);
+  if (filter.state === undefined) return query;
+  // Nearly every row is a success, and the first test passes over those without a look at their other attempts.
+  return query
+    .where("attempts.outcome", filter.state === "delivered" ? "=" : "!=", "delivered")
+    .where(sql<SqlBool>`${state} = ${filter.state}`);
+}
+
+/** A callback's path is a secret, so only its origin is given. */
+export function findAttempts(store: Store, filter: DeliveryFilter, before?: number) {
+  return findPage(
+    store,
+    "attempts",
+    before,
+    (db) =>
+      matching(db, filter)
+        .selectAll("attempts")
+        .select(["subscriptions.subject", "subscriptions.name", "subscriptions.url"])
+        .select(["events.id as eventId", "events.rowKey", "events.data", state.as("state")])
+        .select(sql<number>`attempts.kind = 'event' AND ${wasEverDelivered}`.as("isSettled")),
+    ({ url, rowKey, data, ...attempt }) => ({
+      ...attempt,
+      origin: url && new URL(url).origin,
+      item: data === null ? undefined : itemOf(rowKey, JSON.parse(data)),
+    }),
+  );
+}
+
+/** The lost deliveries that can still be made: their event is in the log, and their subscription is live. */
+export function findRedeliverable(store: Store, filter: DeliveryFilter, now: number) {
+  return scan(store, "attempts", (db) =>
+    matching(db, { ...filter, state: "lost" })
+      .select(["attempts.subscriptionId", "attempts.seq"])
+      .whereRef("events.name", "=", "subscriptions.name")
+      .where("subscriptions.endedAt", "is", null)
+      .where("subscriptions.expiresAt", ">", now),
+  );
+}
+
+export async function countRedeliverable(store: Store, filter: DeliveryFilter, now: number): Promise<number> {
+  let count = 0;
+  for await (const found of findRedeliverable(store, filter, now)) count += found.length;
+  return count;
+}
+
+/** The deliveries of the 24 hours that end `now`, oldest hour first. */
+export async function lastDay(store: Store, now: number): Promise<Hour[]> {
+  const since = now - HOURS * HOUR;
+  const hours = Array.from({ length: HOURS }, (_, index) => ({
+    startsAt: since + index * HOUR,
+    ...{ delivered: 0, retrying: 0, lost: 0, refused: 0, cancelled: 0 },
+  }));
+  const hourIndex = sql<number>`min(CAST((at - ${since}) / ${HOUR} AS INTEGER), ${HOURS - 1})`;
+  const tallies = scan(store, "attempts", (db) =>
+    db
+      .selectFrom("attempts")
+      .select([hourIndex.as("index"), state.as("state"), db.fn.countAll<number>().as("count")])
+      .where("at", ">", since)
+      .groupBy(["index", "state"]),
+  );
+  for await (const found of tallies)
+    for (const { index, state, count } of found) if (state) (hours[index] as Hour)[state] += count;
+  return hours;
+}

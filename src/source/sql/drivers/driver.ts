@@ -1,0 +1,51 @@
+import type { CompiledQuery } from "kysely";
+import { SECOND } from "../../../runtime/clock.ts";
+
+export const STATEMENT_TIMEOUT = 30 * SECOND;
+export const CONNECT_TIMEOUT = 5 * SECOND;
+
+/**
+ * What a query is for, so that a driver can keep quick ones from waiting behind long ones.
+ * `access` asks about a subject, `locate` finds rows by key, `sweep` reads a page, `tool` is anything else.
+ */
+export type Purpose = "access" | "locate" | "sweep" | "tool";
+
+export type HostStatement = Pick<CompiledQuery, "sql" | "parameters">;
+
+export interface Column {
+  name: string;
+  /** On a server: one of the first three, or else the server's own number for its type. */
+  type?: "integer" | "timestamp" | "timestamptz" | number;
+  isBinary?: boolean;
+  /** It holds text, or on SQLite it may. */
+  isText?: boolean;
+  /** The n of a PostgreSQL `char(n)`, whose values are read without their padding. */
+  paddedTo?: number;
+  /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
+  isFloat?: boolean;
+  /** A MySQL TIMESTAMP: a moment, which reads as the clocks of the session's zone show it. */
+  isZoned?: boolean;
+  /** A MySQL ENUM or SET, which sorts by its position in the type and compares as text. */
+  isEnum?: boolean;
+  /** On SQLite, the stored column that this one shows unchanged. */
+  origin?: { table: string; column: string };
+}
+
+/** Values are text, numbers, booleans, bytes, JSON or null. What a number cannot hold exactly is text or a bigint. */
+export interface Result {
+  columns: Column[];
+  rows: unknown[][];
+}
+
+/** A read-only way into one kind of database. It connects when first used, and again after a failure. */
+export interface Driver {
+  run(statement: HostStatement, purpose: Purpose): Promise<Result>;
+  /** If a query failed only because a value cannot be of its column's type: the places of those it may be. */
+  badValues?(error: unknown, statement: HostStatement): number[];
+  /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
+  runInZone?(statement: HostStatement, timeZone: string | undefined): Promise<Result>;
+  /** On a server: text that changes when a transaction that wrote has ended. It needs no right but to connect. */
+  commitStamp?(): Promise<string>;
+  onChange?(wake: () => void): () => void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,192 @@
+import { connect, type Socket } from "node:net";
+import type { FieldPacket, Pool, PoolConnection, QueryError, SslOptions } from "mysql2/promise";
+import { SECOND } from "../../../runtime/clock.ts";
+import type { DatabaseUrl } from "../url/read.ts";
+import { type TlsAttempt, tlsAttempts } from "../url/tls.ts";
+import {
+  CONNECT_TIMEOUT,
+  type Column,
+  type Driver,
+  type HostStatement,
+  type Purpose,
+  type Result,
+  STATEMENT_TIMEOUT,
+} from "./driver.ts";
+import { parseExactJson } from "./json.ts";
+import { FallbackPool, Pools } from "./pools.ts";
+
+type MysqlUrl = Extract<DatabaseUrl, { type: "mysql" }>;
+
+const FLOAT = 4;
+const TIMESTAMP = 7;
+/** The fewest of these that still tell a FLOAT from its neighbours are shown. */
+const FLOAT_DIGITS = [6, 7, 8, 9];
+const BIT = 16;
+const JSON_TYPE = 245;
+const FIRST_STRING_TYPE = 249;
+const BINARY_CHARSET = 63;
+const ENUM_OR_SET = 0x100 | 0x800;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
+const DEFAULT_PORT = 3306;
+/** How a server without TLS, and one that insists on it, turn the other way down. */
+const WRONG_WAY = /^(HANDSHAKE_(NO_SSL_SUPPORT|SSL_ERROR)|ER_SECURE_TRANSPORT_REQUIRED)$/;
+const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
+// MariaDB has the first, and MySQL the second from 8.0.30 on. The third serves before that.
+const LOG_POSITION = `SHOW GLOBAL STATUS WHERE Variable_name IN
+  ('Innodb_lsn_current', 'Innodb_redo_log_current_lsn', 'Innodb_log_write_requests')`;
+
+export class MysqlDriver implements Driver {
+  readonly #pools: Pools<FallbackPool<Pool>>;
+  readonly #prepared = new WeakSet<object>();
+
+  constructor(
+    url: MysqlUrl,
+    private readonly timeZone: string | undefined,
+  ) {
+    this.#pools = new Pools(async (connectionLimit) => {
+      const pools = await Promise.all(tlsAttempts(url.tls).map((tls) => openPool(url, tls, connectionLimit)));
+      return new FallbackPool(pools, (error) => WRONG_WAY.test((error as QueryError).code));
+    });
+  }
+
+  run(statement: HostStatement, purpose: Purpose): Promise<Result> {
+    return this.#use(purpose, (connection) => execute(connection, statement));
+  }
+
+  runInZone(statement: HostStatement, timeZone: string | undefined): Promise<Result> {
+    return this.#use("sweep", async (connection) => {
+      await setZone(connection, timeZone);
+      const result = await execute(connection, statement);
+      await setZone(connection, this.timeZone);
+      return result;
+    });
+  }
+
+  // Text that the column's character set cannot hold.
+  badValues(error: unknown, { parameters }: HostStatement): number[] {
+    const { errno = 0, message } = error as QueryError;
+    const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
+    if (!MIXED_COLLATIONS.includes(errno) || !isAboutValue) return [];
+    return parameters.flatMap((value, place) => (/\P{ASCII}/u.test(String(value)) ? [place] : []));
+  }
+
+  async commitStamp(): Promise<string> {
+    return (await this.run({ sql: LOG_POSITION, parameters: [] }, "access")).rows.join();
+  }
+
+  close(): Promise<void> {
+    return this.#pools.close();
+  }
+
+  #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
+    return this.#pools.use(purpose, async (pool, closed) => {
+      const connection = await pool.connect((way) => way.getConnection());
+      closed.addEventListener("abort", () => hangUp(connection));
+      try {
+        closed.throwIfAborted();
+        await this.#prepare(connection);
+        const result = await work(connection);
+        connection.release();
+        return result;
+      } catch (error) {
+        // Never used again, so that a failed read cannot leave its zone to the next query.
+        hangUp(connection);
+        throw error;
+      }
+    });
+  }
+
+  async #prepare(connection: PoolConnection): Promise<void> {
+    if (this.#prepared.has(connection.connection)) return;
+    const [version] = await connection.query("SELECT VERSION()");
+    const timeout = String(version).includes("MariaDB")
+      ? `max_statement_time = ${STATEMENT_TIMEOUT / SECOND}`
+      : `max_execution_time = ${STATEMENT_TIMEOUT}`;
+    await connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY");
+    await connection.query(
+      `SET SESSION autocommit = 1, lock_wait_timeout = ${CONNECT_TIMEOUT / SECOND}, ${timeout}`,
+    );
+    await setZone(connection, this.timeZone);
+    this.#prepared.add(connection.connection);
+  }
+}
+
+async function openPool(
+  { endpoint, options }: MysqlUrl,
+  tls: TlsAttempt | false,
+  connectionLimit: number,
+): Promise<Pool> {
+  const { createPool } = await import("mysql2/promise");
+  const { host = "localhost", port = DEFAULT_PORT } = endpoint;
+  const { socketPath, allowPublicKeyRetrieval } = options;
+  return createPool({
+    ...endpoint,
+    ...options,
+    ssl: (tls || undefined) as SslOptions | undefined,
+    // mysql2 tells Node no name for an IP address. Node then checks the certificate against `_host`, or "localhost".
+    stream: socketPath
+      ? undefined
+      : () => Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
+    connectionLimit,
+    connectTimeout: CONNECT_TIMEOUT,
+    // The server's limit on prepared statements is shared with the host app.
+    maxPreparedStatements: 64,
+    // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
+    allowPublicKeyRetrieval: allowPublicKeyRetrieval || LOOPBACK.test(host),
+    flags: ["-LOCAL_FILES"],
+    rowsAsArray: true,
+    dateStrings: true,
+    jsonStrings: true,
+    supportBigNumbers: true,
+  });
+}
+
+// TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
+async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<void> {
+  await connection.query(`SET time_zone = ${timeZone === "UTC" ? "'+00:00'" : "DEFAULT"}`);
+}
+
+// execute() binds on the server. query() would write the values into the SQL.
+async function execute(connection: PoolConnection, { sql, parameters }: HostStatement): Promise<Result> {
+  const [result, fields = []] = await connection.execute(sql, parameters as string[]);
+  const rows = Array.isArray(result) ? (result as unknown[][]) : [];
+  fields.forEach((field, index) => {
+    const parse = parserOf(field);
+    if (parse) for (const row of rows) if (row[index] !== null) row[index] = parse(row[index]);
+  });
+  return { columns: fields.map(toColumn), rows };
+}
+
+function parserOf({ columnType, extendedFormat }: FieldPacket): ((value: unknown) => unknown) | undefined {
+  if (columnType === BIT || columnType === FLOAT) return plainNumber;
+  // MariaDB's JSON is text with a mark on it.
+  const isJson = columnType === JSON_TYPE || extendedFormat === "json";
+  return isJson ? (value) => parseExactJson(String(value)) : undefined;
+}
+
+// BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.
+function plainNumber(value: unknown): unknown {
+  if (Buffer.isBuffer(value)) return BigInt(`0x0${value.toString("hex")}`);
+  if (typeof value !== "number") return value;
+  const spellings = FLOAT_DIGITS.map((digits) => Number(value.toPrecision(digits)));
+  return spellings.find((spelling) => Math.fround(spelling) === value) ?? value;
+}
+
+function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): Column {
+  const isString = columnType >= FIRST_STRING_TYPE;
+  return {
+    name,
+    type: columnType,
+    isBinary: isString && characterSet === BINARY_CHARSET,
+    isText: isString && characterSet !== BINARY_CHARSET,
+    isFloat: columnType === FLOAT,
+    isZoned: columnType === TIMESTAMP,
+    isEnum: (Number(flags) & ENUM_OR_SET) !== 0,
+  };
+}
+
+// destroy() only half closes the socket, which then stays open until the server has finished the query.
+function hangUp(connection: PoolConnection): void {
+  connection.destroy();
+  (connection.connection as unknown as { stream: Socket }).stream.destroy();
+}

@@ -1,0 +1,57 @@
+import { type H3Event, HTTPError } from "h3";
+import type { Settings } from "../../config/settings.ts";
+import { HostUnavailable } from "../../feed/refusal.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import { type Content, html } from "./html.ts";
+import { Problem, problemPage } from "./problem.ts";
+import { Visit } from "./visit.ts";
+
+/** An h3 handler for a page. Whatever `answer` throws becomes a page that says what to do next. */
+export function pageHandler(
+  { settings, logger }: { settings: Settings; logger: Logger },
+  answer: (visit: Visit) => Promise<Response>,
+): (event: H3Event) => Promise<Response> {
+  function explain(error: unknown): Problem {
+    if (error instanceof Problem) return error;
+    if (error instanceof HostUnavailable) {
+      return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then try again.");
+    }
+    if (HTTPError.isError(error) && error.status < 500) {
+      return new Problem(
+        error.status,
+        "That request could not be read",
+        "Go back and try again.",
+        error.message,
+      );
+    }
+    logger.error({ error: messageOf(error) }, "a page failed");
+    return new Problem(
+      500,
+      "Something went wrong",
+      "Try again. If it keeps happening, tell whoever runs this server.",
+    );
+  }
+
+  return async (event) => {
+    const visit = new Visit(event, settings);
+    try {
+      return await answer(visit);
+    } catch (error) {
+      const problem = explain(error);
+      return visit.show(problemPage(problem, waysOn(visit, problem)));
+    }
+  };
+}
+
+/** Back to the page of a form that failed, or to this one if it may work later. Always to the start. */
+function waysOn(visit: Visit, { status }: Problem): Content {
+  const { req, url } = visit.event;
+  const referrer = req.headers.get("referer");
+  const formPage = referrer?.startsWith(visit.url("/")) && referrer;
+  const again = req.method === "POST" ? formPage : status >= 500 && (url.search || "?");
+  return [
+    again && html`<a href="${again}">${status >= 500 ? "Try again" : "Go back"}</a>`,
+    html`<a href="${visit.url("/")}">Start page</a>`,
+  ];
+}

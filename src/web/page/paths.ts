@@ -1,0 +1,28 @@
+import { OAUTH_PATHS } from "../../auth/oauth/metadata.ts";
+
+export const CONNECTIONS_PATH = "/connections";
+export const SIGN_IN_PATH = "/sign-in";
+/** Where the consent page posts its answer. */
+export const CONSENT_PATH = "/oauth/consent";
+
+const AUTHORIZE = `${OAUTH_PATHS.authorization}?`;
+
+export function withQuery(path: string, fields: Record<string, string>): string {
+  return `${path}?${new URLSearchParams(fields)}`;
+}
+
+/** The consent page for an authorization request. */
+export function consentPage(query: string): string {
+  return AUTHORIZE + new URLSearchParams(query);
+}
+
+/** The authorization request in the path of a consent page. */
+export function requestIn(path: string): string | undefined {
+  return path.startsWith(AUTHORIZE) ? path.slice(AUTHORIZE.length) : undefined;
+}
+
+/** Where a form's `next` leads: only ever to one of our own two pages, whatever it says. */
+export function ownPage(path: string | null | undefined): string {
+  const query = requestIn(path ?? "");
+  return query === undefined ? CONNECTIONS_PATH : consentPage(query);
+}

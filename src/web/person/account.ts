@@ -1,0 +1,136 @@
+import type { Account } from "../../auth/accounts/accounts.ts";
+import type { Auth } from "../../auth/auth.ts";
+import type { Core } from "../../core.ts";
+import { ifUnanswered } from "../../feed/refusal.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { card, notice, relativeTime } from "../page/layout.ts";
+import { CONNECTIONS_PATH, ownPage, requestIn, withQuery } from "../page/paths.ts";
+import type { Visit } from "../page/visit.ts";
+import { type People, type SignedInPerson, whoCorner } from "./people.ts";
+import { toSignIn } from "./sign-in-page.ts";
+import { TOO_MANY_TRIES, tokenFields, tokenIn, wrongToken } from "./token-form.ts";
+
+export const LINK_PATH = "/account/link";
+export const UNLINK_PATH = "/account/unlink";
+
+type Refusal = [status: number, problem: string];
+
+/** A signed-in person's token for the app: how it stands, and linking, replacing and removing it. */
+export class AccountPage {
+  constructor(
+    private readonly core: Pick<Core, "settings" | "members" | "accounts" | "clock">,
+    private readonly api: ApiClient,
+    private readonly auth: Pick<Auth, "openid" | "tokenCheck">,
+    private readonly people: People,
+  ) {}
+
+  isLinked(person: SignedInPerson): boolean {
+    return this.people.accountOf(person)?.state === "linked";
+  }
+
+  /** The card on /connections. */
+  card(visit: Visit, person: SignedInPerson): Html {
+    const { settings, clock } = this.core;
+    const account = this.people.accountOf(person);
+    const forms = this.#forms(visit, person, CONNECTIONS_PATH);
+    const remove = html`<details><summary>Remove the token</summary><div class="stack narrow">
+        <p>Your assistants can then no longer read or change anything through it, and the events that need it will
+          wait. The token itself stays valid until you delete it in ${settings.name}.</p>
+        ${visit.form(UNLINK_PATH, { subject: person.subject }, html`<button class="danger">Remove token</button>`)}
+      </div></details>`;
+    const standing =
+      account?.state === "linked"
+        ? html`<p>Linked${account.name && html` as <bdi>${account.name}</bdi>`} ${relativeTime(account.linkedAt, clock.now())}.</p>
+          <details><summary>Replace the token</summary><div class="stack narrow">${forms}</div></details>`
+        : html`${notice("warn", `${whatIsWrong(settings.name, account)} Until you link one, your assistants cannot act for you there, and the events that need a token wait.`)}
+          <div class="stack narrow">${forms}</div>`;
+    return card(html`<h2>Your ${settings.name} account</h2>${standing}${account && remove}`);
+  }
+
+  /** A page of its own, which leads on to `next`. `more` stands under it. */
+  ask(
+    visit: Visit,
+    person: SignedInPerson,
+    next: string,
+    more: Content,
+    refusal?: Refusal,
+    user?: string,
+  ): Response {
+    const { name } = this.core.settings;
+    const account = this.people.accountOf(person);
+    const body = html`<h1>Link your ${name} account</h1>
+      <p>${account?.state === "linked" ? "" : whatIsWrong(name, account)} With your token, ${name} itself decides what
+        your assistant may see and do.</p>
+      ${refusal && notice("bad", refusal[1])}
+      ${this.#forms(visit, person, next, user)}`;
+    const corner = whoCorner(visit, person, next);
+    return visit.show({ status: refusal?.[0], title: "Link your account", corner, body: [card(body), more] });
+  }
+
+  async link(visit: Visit): Promise<Response> {
+    const form = await visit.readForm();
+    const next = ownPage(form.get("next"));
+    const person = await this.people.at(visit);
+    if (!person) return toSignIn(visit, next, "notSaved");
+    const typed = tokenIn(form, this.api);
+    const refusal = await this.#tryToken(person, typed).catch(
+      ifUnanswered<Refusal>([
+        503,
+        `${this.core.settings.name} is not answering. Wait a moment, then try again.`,
+      ]),
+    );
+    const back = html`<p class="center"><a href="${visit.url(next)}">Go back</a></p>`;
+    if (refusal) return this.ask(visit, person, next, back, refusal, typed.user);
+    return visit.redirect(visit.url(requestIn(next) ? next : withQuery(next, { done: "linked" })));
+  }
+
+  async unlink(visit: Visit): Promise<Response> {
+    const form = await visit.readForm();
+    const person = await this.people.at(visit);
+    if (person?.subject !== form.get("subject")) return toSignIn(visit, CONNECTIONS_PATH, "notSaved");
+    if (this.people.accountOf(person)) this.core.accounts.unlink(person.subject);
+    return visit.redirect(visit.url(CONNECTIONS_PATH));
+  }
+
+  async #tryToken(person: SignedInPerson, typed: ReturnType<typeof tokenIn>): Promise<Refusal | undefined> {
+    const { settings, members, accounts } = this.core;
+    const member = await members.confirm(person);
+    if (!member)
+      return [403, `Your account has no access to ${settings.name}. Ask whoever runs this server.`];
+    const identity = await this.auth.tokenCheck.identify(typed, { subject: person.subject });
+    if (identity === "limited") return [429, TOO_MANY_TRIES];
+    if (identity === "wrong") return [400, wrongToken(settings.name, this.api)];
+    if (identity.subject !== person.subject)
+      return [400, "That token is someone else's. Use your own, or sign out and sign in with it."];
+    accounts.link(identity, member, { token: typed.token });
+  }
+
+  #forms(visit: Visit, person: SignedInPerson, next: string, user?: string): Content {
+    const { openid } = this.auth;
+    const fields = tokenFields(this.core.settings.name, this.api, {
+      user: user ?? this.people.accountOf(person)?.name ?? "",
+    });
+    return [
+      openid?.isApp && [
+        visit.form(
+          "/sign-in/openid",
+          { next },
+          html`<button class="primary">Link with ${openid.label}</button>`,
+        ),
+        html`<p class="divider muted">or</p>`,
+      ],
+      visit.form(LINK_PATH, { next }, [
+        fields,
+        html`<button class="${!openid?.isApp && "primary"}">Link token</button>`,
+      ]),
+    ];
+  }
+}
+
+function whatIsWrong(product: string, account: Account | undefined): string {
+  if (!account) return "No token of yours is linked.";
+  return account.state === "refused"
+    ? `${product} no longer accepts your token. It may have expired or been deleted there.`
+    : "This server can no longer read your token.";
+}

@@ -1,0 +1,204 @@
+import type { Connection } from "../../auth/connections.ts";
+import type { Core } from "../../core.ts";
+import { howToConnect } from "../home.ts";
+import { type Content, html } from "../page/html.ts";
+import { card, notice } from "../page/layout.ts";
+import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
+import { Problem } from "../page/problem.ts";
+import type { Visit } from "../page/visit.ts";
+import type { AccountPage } from "./account.ts";
+import { ConnectionCard, END_PATH, isOurs, nameOf, RIGHTS_PATH } from "./connection-card.ts";
+import { type People, type SignedInPerson, whoCorner } from "./people.ts";
+import {
+  type Choice,
+  isEmpty,
+  isGiven,
+  NOTHING_TICKED,
+  rightsFields,
+  rightsIn,
+  toolChoicesOf,
+} from "./rights-form.ts";
+import type { SignInPage } from "./sign-in-page.ts";
+
+interface Parts {
+  core: Core;
+  people: People;
+  signIn: SignInPage;
+  /** Where the app needs each person's token. */
+  account: AccountPage | undefined;
+}
+
+/** A request about one of the signed-in person's live connections. `fields` are its form's, or its query's. */
+interface Chosen {
+  visit: Visit;
+  person: SignedInPerson;
+  connection: Connection;
+  fields: URLSearchParams;
+}
+
+/** A person's own connections. Someone who has lost membership can still see and end them. */
+export class ConnectionsPage {
+  constructor(private readonly parts: Parts) {}
+
+  async show(visit: Visit): Promise<Response> {
+    const { core, people, signIn, account } = this.parts;
+    const person = await people.at(visit);
+    if (!person) return signIn.ask(visit, CONNECTIONS_PATH);
+    const all = people.connectionsOf(person);
+    const live = all.filter(({ revokedAt }) => revokedAt === null);
+    const cards = live
+      .map((one) => new ConnectionCard(core, visit, one).render(distinctName(one, live)))
+      .reverse();
+    const accountCard = account?.card(visit, person);
+    const isLinked = account?.isLinked(person);
+
+    return visit.show({
+      title: "Your connections",
+      wide: true,
+      corner: whoCorner(visit, person, CONNECTIONS_PATH),
+      body: html`<h1>Your connections</h1>
+        ${isLinked && visit.event.url.searchParams.get("done") === "linked" && notice("good", "Your token is linked.")}
+        ${endedNotice(all, visit.event.url.searchParams.get("ended"))}
+        ${!isLinked && accountCard}
+        ${live.length === 0 ? card([html`<p>Nothing is connected.</p>`, howToConnect(core.settings)]) : cards}
+        ${isLinked && accountCard}
+        ${all
+          .filter((one) => !live.includes(one))
+          .map((one) => new ConnectionCard(core, visit, one).renderEnded())
+          .reverse()}`,
+    });
+  }
+
+  askToEnd(visit: Visit): Promise<Response> {
+    return this.#about(visit, async (chosen) => {
+      const consequence = isOurs(chosen.connection)
+        ? "Everything that it watches stops at once, and it can no longer read or change anything. This cannot be undone: to use it again, you connect it anew."
+        : `Everything that it watches stops at once. ${CAN_RETURN}`;
+      const fields = html`<p>${consequence}</p>
+        <div class="actions"><button class="danger">End connection</button>${backLink(visit, "Keep it")}</div>`;
+      return this.#dialog(chosen, END_PATH, (name) => html`End the connection to ${name}?`, fields);
+    });
+  }
+
+  end(visit: Visit): Promise<Response> {
+    return this.#about(visit, async ({ connection }) => {
+      this.parts.core.connections.revoke(connection.id);
+      return toList(visit, { ended: connection.id });
+    });
+  }
+
+  /** Shows the form, and takes it. */
+  changeRights(visit: Visit): Promise<Response> {
+    return this.#about(visit, async (chosen) => {
+      const { core } = this.parts;
+      const { connection, fields } = chosen;
+      const choices = await this.#choicesFor(chosen);
+      const ticked = visit.event.req.method === "POST" ? rightsIn(fields, choices) : undefined;
+      if (ticked && !isEmpty(ticked)) {
+        core.connections.setRights(connection.id, ticked);
+        return toList(visit);
+      }
+      const form = html`${ticked && notice("bad", NOTHING_TICKED)}
+        <p>A watch that needs something you untick will end.
+          ${connection.kind === "key" ? "What you take from a key cannot be given back." : "Your assistant may have to refresh its tools to notice a new one."}</p>
+        ${rightsFields(core.settings.name, choices, ticked ?? connection)}
+        <div class="actions"><button class="primary">Save</button>${backLink(visit, "Cancel")}</div>`;
+      return this.#dialog(chosen, RIGHTS_PATH, (name) => html`What may ${name} do?`, form, ticked && 400);
+    });
+  }
+
+  stopWatch(visit: Visit): Promise<Response> {
+    return this.#about(visit, async ({ connection, fields }) => {
+      const { store, subscriptions, watchList, followers } = this.parts.core;
+      const id = fields.get("watch") ?? "";
+      const subscription = subscriptions.live(id);
+      store.transaction(() => {
+        if (subscription?.connectionId === connection.id) {
+          watchList.stopWebhook(subscription);
+          subscriptions.stop(subscription);
+        } else if (this.#isListed(connection, id)) watchList.stop(id);
+      });
+      followers.nudge();
+      return toList(visit);
+    });
+  }
+
+  allowWatch(visit: Visit): Promise<Response> {
+    return this.#about(visit, async ({ connection, fields }) => {
+      const id = fields.get("watch") ?? "";
+      if (this.#isListed(connection, id)) this.parts.core.watchList.allowAgain(id);
+      return toList(visit);
+    });
+  }
+
+  async #about(visit: Visit, answer: (chosen: Chosen) => Promise<Response>): Promise<Response> {
+    const { people, signIn } = this.parts;
+    const isForm = visit.event.req.method === "POST";
+    const fields = isForm ? await visit.readForm() : visit.event.url.searchParams;
+    const person = await people.at(visit);
+    if (!person) return signIn.ask(visit, CONNECTIONS_PATH, isForm ? "notSaved" : undefined);
+    const connection = people.connectionsOf(person).find(({ id }) => id === fields.get("connection"));
+    if (!connection) throw new Problem(404, "You have no such connection", "Go back and reload the list.");
+    if (connection.revokedAt !== null) return toList(visit, { ended: connection.id });
+    return answer({ visit, person, connection, fields });
+  }
+
+  async #choicesFor({ person, connection }: Chosen): Promise<Choice[]> {
+    const { core } = this.parts;
+    if (!isOurs(connection) || !(await core.members.confirm(person)))
+      throw new Problem(403, "This connection cannot be changed here", "You can still end it.");
+    const choices = await toolChoicesOf(core, person);
+    // The operator set a key's bounds, and may have given it to someone else's script. It is read again, in
+    // case another form has narrowed it while the host was asked.
+    const current = core.connections.find(connection.id) ?? connection;
+    return connection.kind === "key" ? choices.filter((choice) => isGiven(current, choice)) : choices;
+  }
+
+  #isListed({ id: connectionId }: Connection, id: string): boolean {
+    return this.parts.core.watchList.ofConnection(connectionId).some((watch) => watch.id === id);
+  }
+
+  #dialog(
+    { visit, person, connection }: Chosen,
+    path: string,
+    question: (name: Content) => Content,
+    fields: Content,
+    status = 200,
+  ): Response {
+    const live = this.parts.people.connectionsOf(person).filter(({ revokedAt }) => revokedAt === null);
+    const name = distinctName(connection, live);
+    const form = visit.form(path, { connection: connection.id }, fields);
+    const body = card(html`<h1>${question(html`<bdi>${name}</bdi>`)}</h1>${form}`);
+    return visit.show({ status, title: name, corner: whoCorner(visit, person, CONNECTIONS_PATH), body });
+  }
+}
+
+const CAN_RETURN =
+  "It does not sign in through this page, so it can connect again by itself. To stop it for good, also remove it where you signed it in.";
+
+/** Promises silence only where it holds, however much later the page is reloaded. */
+function endedNotice(all: Connection[], id: string | null): Content {
+  const ended = all.find((one) => one.id === id && one.revokedAt !== null);
+  if (!ended) return undefined;
+  const lead = html`<bdi>${nameOf(ended)}</bdi> was disconnected.`;
+  if (all.some((one) => one.revokedAt === null && nameOf(one) === nameOf(ended)))
+    return notice("warn", html`${lead} Another connection has the same name, and goes on.`);
+  return isOurs(ended)
+    ? notice("good", html`${lead} No more events will be sent to it.`)
+    : notice("warn", html`${lead} ${CAN_RETURN}`);
+}
+
+/** The second of two connections with one name is "Name (2)". */
+function distinctName(connection: Connection, oldestFirst: Connection[]): string {
+  const name = nameOf(connection);
+  const place = oldestFirst.filter((one) => nameOf(one) === name).findIndex(({ id }) => id === connection.id);
+  return place > 0 ? `${name} (${place + 1})` : name;
+}
+
+function backLink(visit: Visit, text: string): Content {
+  return html`<a class="button" href="${visit.url(CONNECTIONS_PATH)}">${text}</a>`;
+}
+
+function toList(visit: Visit, news?: Record<string, string>): Response {
+  return visit.redirect(visit.url(news ? withQuery(CONNECTIONS_PATH, news) : CONNECTIONS_PATH));
+}

@@ -1,0 +1,81 @@
+import type { Auth } from "../../auth/auth.ts";
+import type { Core } from "../../core.ts";
+import { ifUnanswered } from "../../feed/refusal.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import { ownPage } from "../page/paths.ts";
+import type { Visit } from "../page/visit.ts";
+import type { People } from "./people.ts";
+import { isSignInNews, type SignInNews, type SignInPage, toSignIn } from "./sign-in-page.ts";
+import { tokenIn, wrongToken } from "./token-form.ts";
+
+const MAX_TYPED_LENGTH = 200;
+
+/** What the sign-in page's forms do. One that is sent twice, as by a double click, does the same twice. */
+export class SignInForms {
+  constructor(
+    private readonly core: Pick<Core, "settings" | "members" | "accounts">,
+    private readonly auth: Pick<Auth, "invites" | "tokenCheck">,
+    private readonly people: People,
+    private readonly page: SignInPage,
+  ) {}
+
+  async show(visit: Visit): Promise<Response> {
+    const { searchParams } = visit.event.url;
+    const [next, news] = [ownPage(searchParams.get("next")), searchParams.get("news")];
+    // Someone who is signed in comes here too, when linking through the provider fails, or by the Back button.
+    const isOutdated = (news === "signedOut" || news === "stale") && (await this.people.at(visit));
+    return isSignInNews(news) && !isOutdated
+      ? this.page.tell(visit, next, news)
+      : visit.redirect(visit.url(next));
+  }
+
+  async withCode(visit: Visit): Promise<Response> {
+    const form = await visit.readForm();
+    const next = ownPage(form.get("next"));
+    const code = form.get("code")?.slice(0, MAX_TYPED_LENGTH) ?? "";
+    const news = await this.#tryCode(visit, code).catch(ifUnanswered("appDown" as const));
+    return news ? this.page.tell(visit, next, news, { code }) : visit.redirect(visit.url(next));
+  }
+
+  async withToken(visit: Visit, api: ApiClient): Promise<Response> {
+    const form = await visit.readForm();
+    const next = ownPage(form.get("next"));
+    const typed = tokenIn(form, api);
+    const news = await this.#tryToken(visit, typed).catch(ifUnanswered("appDown" as const));
+    const kept = { user: typed.user?.slice(0, MAX_TYPED_LENGTH) };
+    if (news === "wrong")
+      return this.page.refuse(visit, next, wrongToken(this.core.settings.name, api), kept);
+    return news ? this.page.tell(visit, next, news, kept) : visit.redirect(visit.url(next));
+  }
+
+  async signOut(visit: Visit): Promise<Response> {
+    const next = ownPage((await visit.readForm()).get("next"));
+    this.auth.invites.forgetUsed(visit.browser);
+    this.people.signOut(visit);
+    return toSignIn(visit, next, "signedOut");
+  }
+
+  /** Each of these two signs the person in, or says why not. */
+  async #tryCode(visit: Visit, code: string): Promise<SignInNews | undefined> {
+    const { invites } = this.auth;
+    const invite = invites.check(code, visit.browser);
+    if (typeof invite === "string") return invite === "wrong" ? "wrongCode" : invite;
+    // The code is used up last, so that it survives a host that cannot answer.
+    const member = await this.core.members.confirm(invite);
+    if (!member) return "noAccess";
+    if (!invites.spend(code, visit.browser)) return "wrongCode";
+    this.people.signIn(visit, invite.subject, member);
+  }
+
+  async #tryToken(
+    visit: Visit,
+    typed: ReturnType<typeof tokenIn>,
+  ): Promise<SignInNews | "wrong" | undefined> {
+    const identity = await this.auth.tokenCheck.identify(typed, { browser: visit.browser });
+    if (typeof identity === "string") return identity;
+    const member = await this.core.members.find(identity.subject);
+    if (!member) return "noAccess";
+    this.core.accounts.link(identity, member, { token: typed.token });
+    this.people.signIn(visit, identity.subject, member, identity.name);
+  }
+}

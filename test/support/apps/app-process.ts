@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { until } from "../wait.ts";
+
+/** For a test's `skip` option. A strict run does not skip, so it fails when the app is started. */
+export function skipUnless(isInstalled: boolean, reason: string): string | false {
+  return !isInstalled && process.env.WAKELINE_TEST_STRICT !== "1" && reason;
+}
+
+/** Runs a real app's web server until test `t` ends, and waits until `url` answers. */
+export async function serveApp(t, url: string, command: string, args: string[], options: object) {
+  const child = spawn(command, args, options);
+  const closed = once(child, "close");
+  let log = "";
+  for (const stream of [child.stdout, child.stderr])
+    stream.on("data", (chunk) => (log = (log + chunk).slice(-5000)));
+  t.after(() => child.kill("SIGKILL") && closed);
+  process.on("exit", () => child.kill("SIGKILL"));
+  const answers = () => {
+    assert.equal(child.exitCode, null, `${command} stopped:\n${log}`);
+    return fetch(url).then(
+      (response) => response.arrayBuffer(),
+      () => false,
+    );
+  };
+  await until(answers, `${url} answers`, 240_000);
+}
+
+/** A JSON API, called as a named user: `request` gives the status with the body, and `api` must succeed. */
+export function jsonApi(base: string, headersOf: (user: string) => object) {
+  async function request(user, method, path, body = undefined) {
+    const response = await fetch(base + path, {
+      method,
+      headers: { ...headersOf(user), "content-type": "application/json" },
+      body: JSON.stringify(body),
+    });
+    const text = (await response.text()).trim();
+    return { status: response.status, ok: response.ok, body: text && JSON.parse(text) };
+  }
+
+  async function api(user, method, path, body = undefined) {
+    const answer = await request(user, method, path, body);
+    assert.ok(answer.ok, `${user}: ${method} ${path}: ${answer.status} ${JSON.stringify(answer.body)}`);
+    return answer.body;
+  }
+
+  /** What a user reads at a path, or undefined if the app refuses them. Any other failure is no verdict. */
+  async function read(user, path) {
+    const { status, body } = await request(user, "GET", path);
+    assert.ok([200, 401, 403, 404].includes(status), `${user} got ${status} for ${path}`);
+    return status === 200 ? body : undefined;
+  }
+  return { request, api, read };
+}
