@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { assertAgreement, complaints, servePreset } from "../support/apps/preset.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
@@ -70,9 +71,11 @@ eachDatabase(
           await waitFor("editor", "post.submitted", 1);
           await site.api("contributor", "POST", `/posts/${postId}`, { title: "Edited" });
           await setStatus("editor", postId, "draft");
-          // Once this one has arrived, the other has been seen to be away. WordPress's times are in seconds.
+          // Once this one has arrived, the other has been seen to be away.
           const marker = await write("other_contributor", { status: "pending" });
           await waitFor("other_contributor", "post.submitted", 1);
+          // WordPress's times are in seconds, and within the same one the post would return unchanged.
+          await sleep(1000);
           await setStatus("contributor", postId, "pending");
           const all = await waitFor("editor", "post.submitted", 3);
           assert.deepEqual(
