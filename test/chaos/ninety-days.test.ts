@@ -65,7 +65,9 @@ test("over 90 days of renewals nothing lapses, and the store stops growing", asy
     await Promise.all(
       ids.map((id) => desk.wakeline.emit(OPENED, { id, team: "red", title: "x".repeat(500) }, { id })),
     );
-    await until(() => refused.size > day && count("outbox") === 1, `the deliveries of day ${day}`);
+    const isOnlyRetryLeft = () =>
+      ids.every((id) => taken.has(id)) && refused.size > day && count("outbox") === 1;
+    await until(isOnlyRetryLeft, `the deliveries of day ${day}`);
     await until(() => clock.advance(60_000).then(() => count("outbox") === 0), `the retry of day ${day}`);
     assert.equal(taken.size, (day + 1) * (EVENTS_A_DAY + 1));
 
