@@ -5,8 +5,8 @@ import type { Core } from "../core.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { advise, inert, print, printJson, printTable } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise, inert, print, printJson, printTable } from "./common/output.ts";
 
 const STATES: Record<Account["state"], string> = {
   linked: "linked",

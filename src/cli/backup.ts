@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { backUp, type Restored, restore } from "../operator/backup.ts";
 import { counted } from "../operator/finding.ts";
-import { type ConfigOptions, configuredCommand, readConfig } from "./shared/options.ts";
-import { advise, print, printJson } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, readConfig } from "./common/options.ts";
+import { advise, print, printJson } from "./common/output.ts";
 
 type Options = ConfigOptions & { json?: true };
 

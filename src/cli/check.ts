@@ -2,9 +2,9 @@ import type { Command } from "commander";
 import { check } from "../operator/check/check.ts";
 import { counted, problemsIn, type Section } from "../operator/finding.ts";
 import { configDrift } from "../operator/running-config.ts";
-import { printSection } from "./shared/findings.ts";
-import { type ConfigOptions, configuredCommand, readConfig } from "./shared/options.ts";
-import { paint, print, printJson } from "./shared/output.ts";
+import { printSection } from "./common/findings.ts";
+import { type ConfigOptions, configuredCommand, readConfig } from "./common/options.ts";
+import { paint, print, printJson } from "./common/output.ts";
 
 type CheckOptions = ConfigOptions & { subject?: string; json?: true };
 

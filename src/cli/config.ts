@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { loadConfig } from "../config/load.ts";
 import { redact } from "../config/redact.ts";
-import { printJson } from "./shared/output.ts";
+import { printJson } from "./common/output.ts";
 
 export function configCommand(): Command {
   return new Command("config")

@@ -5,13 +5,13 @@ import { Command } from "commander";
 import { createKey } from "../auth/keys.ts";
 import { loadConfig } from "../config/load.ts";
 import { silentLogger } from "../runtime/logger.ts";
+import { withCore } from "./common/options.ts";
+import { paint, print } from "./common/output.ts";
 import { Agent } from "./demo/agent.ts";
 import { openSample, openSampleTicket, writeSample } from "./init/sample.ts";
 import { type SampleUser, startSampleApp } from "./sample/app.ts";
 import { sampleConfigFor } from "./sample.ts";
 import { openServer, type RunningServer } from "./serve/server.ts";
-import { withCore } from "./shared/options.ts";
-import { paint, print } from "./shared/output.ts";
 
 const EVENT = "ticket.created";
 const TICKET = { title: "The printer is on fire", body: "Third floor, next to the kitchen." };

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { discard, pause, release } from "../operator/floods.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { print } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { print } from "./common/output.ts";
 
 export const pauseCommand = (): Command =>
   eventCommand("pause", "stop an event type in every mode, and keep its events", pause);

@@ -3,13 +3,13 @@ import { Command, Option } from "commander";
 import { PRESET_NAMES } from "../config/preset.ts";
 import { recognise } from "../config/recognise.ts";
 import { UsageError } from "../runtime/errors.ts";
+import { advise, print } from "./common/output.ts";
 import { ask } from "./init/ask.ts";
 import { type Database, readDatabase } from "./init/database.ts";
 import { refuseTaken } from "./init/files.ts";
 import { writeDraft } from "./init/from.ts";
 import { type PresetChoices, writePreset } from "./init/preset.ts";
 import { openSampleTicket, writeSample } from "./init/sample.ts";
-import { advise, print } from "./shared/output.ts";
 
 interface InitOptions extends PresetChoices {
   from?: string;

@@ -4,8 +4,8 @@ import { SignIns } from "../auth/sign-in/sign-ins.ts";
 import type { Core } from "../core.ts";
 import { invite } from "../operator/admin/actions.ts";
 import { CONNECTIONS_PATH } from "../web/page/paths.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { advise, print } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise, print } from "./common/output.ts";
 
 const MAX_HOURS = 30 * 24;
 

@@ -5,8 +5,8 @@ import type { Core } from "../core.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { advise, print, printJson, printTable } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise, print, printJson, printTable } from "./common/output.ts";
 
 const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { offboardPerson } from "../operator/admin/people.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { advise } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise } from "./common/output.ts";
 
 export function offboardCommand(): Command {
   return configuredCommand("offboard")

@@ -4,8 +4,8 @@ import type { Command } from "commander";
 import { RELOAD_FILE, readRunning } from "../operator/running-config.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { replaceJsonFile } from "../runtime/files.ts";
-import { type ConfigOptions, configuredCommand, dataDirOf } from "./shared/options.ts";
-import { print } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, dataDirOf } from "./common/options.ts";
+import { print } from "./common/output.ts";
 
 const LOOK_MS = 100;
 

@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import type { Core } from "../core.ts";
 import { reasonOf } from "../operator/finding.ts";
 import { UsageError } from "../runtime/errors.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./shared/options.ts";
-import { advise } from "./shared/output.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise } from "./common/output.ts";
 
 type ResumeOptions = ConfigOptions & { subject: string; rebind?: true };
 

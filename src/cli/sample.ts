@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { Command } from "commander";
+import { parsePort } from "./common/options.ts";
+import { inert, print } from "./common/output.ts";
 import { openSample, writeSample } from "./init/sample.ts";
 import { startSampleApp } from "./sample/app.ts";
 import sampleConfig from "./sample/config.json" with { type: "json" };
-import { parsePort } from "./shared/options.ts";
-import { inert, print } from "./shared/output.ts";
 
 /** The sample's config, for its API at `url`. It holds no permissions: the app is asked. */
 export function sampleConfigFor(url: string): typeof sampleConfig {

@@ -10,10 +10,10 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
 import { openStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
+import { type ConfigOptions, configuredCommand, parsePort, readConfig } from "./common/options.ts";
+import { print } from "./common/output.ts";
 import { Reloader } from "./serve/reloader.ts";
 import { blamingConfig, openServer } from "./serve/server.ts";
-import { type ConfigOptions, configuredCommand, parsePort, readConfig } from "./shared/options.ts";
-import { print } from "./shared/output.ts";
 
 interface ServeOptions extends ConfigOptions {
   port?: number;

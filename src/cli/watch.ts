@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { withPublicUrl } from "../config/settings.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
-import { type ConfigOptions, readConfig } from "./shared/options.ts";
+import { type ConfigOptions, readConfig } from "./common/options.ts";
 import { keyCredential } from "./watch/credential.ts";
 import { followAll, followNames } from "./watch/follow.ts";
 import { printing, running } from "./watch/handlers.ts";

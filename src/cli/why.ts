@@ -3,9 +3,9 @@ import { type Command, Option } from "commander";
 import { type Diagnosis, type Question, why, whyUnopened } from "../operator/why/why.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
-import { COLOURS, printSection } from "./shared/findings.ts";
-import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./shared/options.ts";
-import { inert, paint, print, printJson } from "./shared/output.ts";
+import { COLOURS, printSection } from "./common/findings.ts";
+import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./common/options.ts";
+import { inert, paint, print, printJson } from "./common/output.ts";
 
 type WhyOptions = ConfigOptions & Question & { json?: true };
 

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import type { Occurrence } from "../../feed/event.ts";
-import { sendRequest } from "../shared/mcp-client.ts";
+import { sendRequest } from "../common/mcp-client.ts";
 
 const PATIENCE_MS = 20_000;
 

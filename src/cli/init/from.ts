@@ -1,5 +1,5 @@
 import { UsageError } from "../../runtime/errors.ts";
-import { advise, inert } from "../shared/output.ts";
+import { advise, inert } from "../common/output.ts";
 import { ask, canAsk } from "./ask.ts";
 import { type DraftTable, findCandidates } from "./candidates.ts";
 import { type Database, sourceKeys } from "./database.ts";

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { advise } from "../shared/output.ts";
+import { advise } from "../common/output.ts";
 
 const OPENERS: Record<string, string[]> = {
   darwin: ["open"],

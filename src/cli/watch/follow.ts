@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
-import { advise, inert } from "../shared/output.ts";
+import { advise, inert } from "../common/output.ts";
 import type { Inbox } from "./inbox.ts";
 import type { Places } from "./places.ts";
 import { backOff, type EventServer, type Offer, Refused } from "./server.ts";

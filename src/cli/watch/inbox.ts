@@ -7,7 +7,7 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
-import { advise } from "../shared/output.ts";
+import { advise } from "../common/output.ts";
 import type { Places } from "./places.ts";
 
 const MAX_BATCH_LINES = 100;

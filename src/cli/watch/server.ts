@@ -4,8 +4,8 @@ import { EventSourceParserStream } from "eventsource-parser/stream";
 import { CLIENT_PROFILES, type WireError } from "../../feed/client-profiles.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
-import { sendRequest } from "../shared/mcp-client.ts";
-import { advise, inert } from "../shared/output.ts";
+import { sendRequest } from "../common/mcp-client.ts";
+import { advise, inert } from "../common/output.ts";
 import type { WatchCredential } from "./credential.ts";
 
 const HEARTBEAT_MS = 15 * SECOND;

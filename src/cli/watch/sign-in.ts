@@ -12,7 +12,7 @@ import { MINUTE } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { replaceJsonFile } from "../../runtime/files.ts";
 import { digest, randomToken } from "../../runtime/tokens.ts";
-import { advise, inert } from "../shared/output.ts";
+import { advise, inert } from "../common/output.ts";
 import { awaitRedirect, showInBrowser } from "./browser.ts";
 import type { WatchCredential } from "./credential.ts";
 
