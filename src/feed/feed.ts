@@ -110,9 +110,11 @@ export class Feed {
     { kind: { name } }: Watch,
     request: { cursor?: string | null; maxAgeMs?: number },
   ): Start {
-    const { history, readers, pauses } = this.parts;
+    const { log, history, readers, pauses } = this.parts;
     const start = history.startOf(request.cursor, request.maxAgeMs);
-    const first = subject === null ? 0 : (readers.find({ name, subject })?.afterSeq ?? 0);
+    // Most polls are at the end of the log, and so need no lookup.
+    const first =
+      subject === null || start.after >= log.head ? 0 : (readers.find({ name, subject })?.afterSeq ?? 0);
     return pauses.skipDiscarded(name, start.after < first ? { after: first, truncated: true } : start);
   }
 
@@ -143,7 +145,7 @@ export class Feed {
   ): Promise<ReadPage> {
     const { log, pauses } = this.parts;
     const { name, tool, confirmedBy } = watch.kind;
-    if (pauses.isPaused(name)) return emptyPage(after);
+    if (after >= check.head || pauses.isPaused(name)) return emptyPage(after);
     const request = {
       name,
       through: check.head,
