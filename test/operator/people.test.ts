@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { z } from "zod";
+import { Connections } from "../../src/auth/connections.ts";
+import { createKey } from "../../src/auth/keys.ts";
 import { MINUTE } from "../../src/runtime/clock.ts";
 import { TOKENS } from "../support/app-api.ts";
 import { tempFolder } from "../support/folder.ts";
@@ -99,4 +102,41 @@ test("the command offboards beside a running server", async (t) => {
   const signIn = await createVisitor(fetch, server.url).open(`${server.url}/connections`);
   assert.notEqual((await signIn.submit("/sign-in", { code: invited.stdout.trim() })).status, 200);
   assert.equal((await server.cli("offboard", "--subject", "1")).code, 1);
+});
+
+test("a consent that is under way when its person is offboarded makes no connection", async (t) => {
+  let whenAsked = () => {};
+  const openSource = () => ({
+    isMember() {
+      whenAsked();
+      return true;
+    },
+    events: { ping: { description: "Ping", tool: "none", scope: "everyone", payload: z.object({}) } },
+  });
+  const site = await startSite(t, { openSource });
+  const client = await registerClient(site);
+  const consent = await (await site.signIn("ada")).open(client.authorizeUrl());
+  whenAsked = () => site.disconnect("ada");
+  assert.match((await consent.submit("/oauth/consent", { decision: "allow" })).text, /Sign in to connect/);
+  assert.deepEqual(site.grants(), []);
+});
+
+test("an admin key that is revoked while its form is arriving does nothing", async (t) => {
+  const site = await startSite(t);
+  const connections = new Connections(site.store, site.clock);
+  const { key, connection } = createKey(connections, { role: "admin", subject: null });
+  const pull = (controller) => {
+    connections.revoke(connection.id);
+    controller.enqueue(Buffer.from("subject=ada"));
+    controller.close();
+  };
+  const response = await site.wakeline().fetch(
+    new Request(`${site.url}/admin/invite`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${key}`, "content-type": "application/x-www-form-urlencoded" },
+      body: new ReadableStream({ pull }, { highWaterMark: 0 }),
+      duplex: "half",
+    }),
+  );
+  assert.deepEqual([response.status, site.rows("SELECT * FROM invites")], [401, []]);
 });

@@ -68,6 +68,8 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     try {
       form = await auth.readForm(visit, admin);
       const from = parseAddress(form.get("from"));
+      // The key may have been revoked while the form was arriving.
+      if (!auth.identify(visit)) return auth.ask(visit, from);
       const field = (key: string): string => form.get(key)?.trim() ?? "";
       const { says, on = from } = await action({ field, form, adminId: admin.connectionId });
       const logged = LOGGED_FIELDS.filter(field).map((key) => [key, field(key)]);

@@ -62,8 +62,9 @@ export class ConsentPage {
     person: SignedInPerson,
     form?: URLSearchParams,
   ): Promise<Response> {
-    const { core } = this.parts;
+    const { core, people, signIn } = this.parts;
     const choices = await toolChoicesOf(core, person);
+    if (!people.isStillSignedIn(visit, person)) return signIn.ask(visit, consentPage(request.query));
     if (choices.length === 0) return this.#nothingToGive(visit, request, person);
     const earlier = consentsOf(core.connections, person);
     const own = earlier.findLast(({ clientId }) => clientId === request.clientId);

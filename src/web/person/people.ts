@@ -44,6 +44,11 @@ export class People {
     return { ...signIn, name: this.#nameOf(signIn, member?.name ?? signIn.name), signedInByHost: false };
   }
 
+  /** The host can take seconds to answer, in which a person may have been offboarded. */
+  isStillSignedIn(visit: Visit, { signedInByHost }: SignedInPerson): boolean {
+    return signedInByHost || this.signIns.find(visit.cookie(COOKIE) ?? "") !== undefined;
+  }
+
   /** Live and ended, oldest first. */
   connectionsOf(person: Credential): Connection[] {
     return this.core.connections.ofSubject(person.subject).filter((one) => isSamePerson(one, person));
