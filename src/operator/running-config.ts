@@ -40,14 +40,15 @@ export function readRunning(dataDir: string): RunningConfig | undefined {
 export function configDrift(dataDir: string, configFile?: string): Finding[] {
   const { files = {}, needRestart = [] } = readRunning(dataDir) ?? {};
   const [runs] = Object.keys(files);
+  // A command outside the server's container cannot see its paths.
+  const onDisk = runs && digestOfFile(runs);
   const edited = Object.keys(files).filter((path) => digestOfFile(path) !== files[path]);
   const findings: Finding[] = [];
-  if (runs && configFile && digestOfFile(configFile) !== digestOfFile(runs) && digestOfFile(runs))
+  if (onDisk && configFile && digestOfFile(configFile) !== onDisk)
     findings.push(
       hint("config", `The server runs ${runs}, which is not this config.`, "Pass that with --config."),
     );
-  // A command outside the server's container cannot see its paths.
-  if (edited.length > 0 && runs && digestOfFile(runs)) {
+  if (onDisk && edited.length > 0) {
     const text = `The server still runs what ${edited.join(" and ")} said before the last edit.`;
     findings.push(hint("config", text, 'Run "wakeline reload".'));
   }

@@ -23,7 +23,6 @@ export interface ReadConfig {
 
 /** Takes config changes for `serve`, one at a time, on a signal or when `wakeline reload` asks. */
 export class Reloader {
-  readonly #first: ReadConfig;
   readonly #timer: NodeJS.Timeout;
   /** A source module's path → its fingerprint when Node loaded it, which it does only once. */
   readonly #modules = new Map<string, string | undefined>();
@@ -37,7 +36,6 @@ export class Reloader {
     private readonly swap: (config: Config) => Promise<void>,
     private readonly logger: Logger,
   ) {
-    this.#first = first;
     this.#config = first.config;
     this.#hasStaleModule(first.config);
     this.#running = { files: first.files, needRestart: [] };
@@ -62,12 +60,12 @@ export class Reloader {
   }
 
   get #dataDir(): string {
-    return this.#first.config.settings.dataDir;
+    return this.#config.settings.dataDir;
   }
 
   async #apply(): Promise<undefined> {
     const { result: edited, files } = notingFiles(this.read);
-    const { listen, dataDir } = this.#first.config.settings;
+    const { listen, dataDir } = this.#config.settings;
     const config = { ...edited, settings: { ...edited.settings, listen, dataDir } };
     await refuseNewProblems(config, this.#config);
     await this.swap(config);
