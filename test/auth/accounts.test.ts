@@ -59,6 +59,47 @@ test("with HTTP Basic the page takes a user name too, and guesses at one user ar
   assert.match((await withToken(site, { user: "ädä", token: "abcd efgh" })).text, /Signed in as Ada/);
 });
 
+/** An app that takes HTTP Basic, where user 1 is "ada:hers" and user 2 is "bob:his". */
+async function startBasicSite(t) {
+  const edit = ({ api }) => Object.assign(api, { headers: { "X-Api-Key": "Basic {token}" } });
+  const site = await startApiSite(t, { edit });
+  site.app.tokens.set(`Basic ${btoa("ada:hers")}`, 1).set(`Basic ${btoa("bob:his")}`, 2);
+  const linkAs = async (subject) => {
+    const page = await list(site, await site.signIn(subject));
+    return (user, token) => page.submit("/account/link", { user, token });
+  };
+  return { site, linkAs };
+}
+
+test("others' guesses at a user name do not keep its signed-in owner from linking", async (t) => {
+  const { site, linkAs } = await startBasicSite(t);
+  const [ada, bob] = [await linkAs("1"), await linkAs("2")];
+  for (let guess = 0; guess < 5; guess++) {
+    await withToken(site, { user: "bob", token: `wrong${guess}` });
+    await ada("bob", `wrong${guess}`);
+  }
+  assert.match((await bob("bob", "his")).text, /Your token is linked/);
+
+  assert.equal((await withToken(site, { user: "bob", token: "his" })).status, 429);
+  const [right, wrong] = [await ada("bob", "his"), await ada("bob", "wrong")];
+  assert.deepEqual([right.status, right.text], [429, wrong.text]);
+});
+
+test("someone who is signed in has ten guesses, also at their own name", async (t) => {
+  const { site, linkAs } = await startBasicSite(t);
+  const bob = await linkAs("2");
+  for (let guess = 0; guess < 10; guess++) assert.equal((await bob("bob", `wrong${guess}`)).status, 400);
+  assert.equal((await bob("bob", "his")).status, 429);
+  assert.equal(site.app.requests.length, 10);
+});
+
+test("of guesses that are sent at once, only ten are told the answer", async (t) => {
+  const { site } = await startBasicSite(t);
+  const guesses = Array.from({ length: 30 }, (_, n) => withToken(site, { user: "bob", token: `wrong${n}` }));
+  const statuses = (await Promise.all(guesses)).map(({ status }) => status);
+  assert.deepEqual(statuses.sort(), [...Array(10).fill(400), ...Array(20).fill(429)]);
+});
+
 test("strangers cannot flood the app through the sign-in page, nor keep someone who is signed in from linking", async (t) => {
   const site = await startApiSite(t);
   await Promise.all(Array.from({ length: 100 }, (_, n) => withToken(site, { token: `guess${n}` })));

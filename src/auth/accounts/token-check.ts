@@ -1,3 +1,9 @@
+// Wrong guesses count against who asks and, with HTTP Basic, against the user name. While either count is used up,
+// the answer is "limited", for a right guess as for a wrong one. Anyone can use up a name's count, so it does not hold
+// for someone who is signed in and gives a token of their own.
+//
+// Example: a stranger guesses ten times at "bob". Bob, who is signed in, can still link his token. Ada, who is signed
+// in too, hears "limited" whatever she types under his name.
 import type { Clock } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { digest } from "../../runtime/tokens.ts";
@@ -21,17 +27,22 @@ export class TokenCheck {
     this.#strangers = new RateLimit(STRANGERS_TRIES, clock);
   }
 
-  /** Throws HostUnavailable if the app does not say. Wrong guesses count against who asks, and the user that they name. */
+  /** Throws HostUnavailable if the app does not say. */
   async identify(
     { token, user }: { token: string; user?: string },
     asker: { browser: string } | { subject: string },
   ): Promise<Identity | "wrong" | "limited"> {
-    const isStranger = "browser" in asker;
-    const keys = [JSON.stringify(asker), ...(user ? [`user ${user.toLowerCase()}`] : [])].map(digest);
-    if (!keys.every((key) => this.#guesses.allows(key))) return "limited";
-    if (isStranger && !this.#strangers.take("everyone")) return "limited";
+    const own = [digest(JSON.stringify(asker))];
+    const all = user ? [...own, digest(`user ${user.toLowerCase()}`)] : own;
+    const allows = (keys: string[]): boolean => keys.every((key) => this.#guesses.allows(key));
+    const isSignedIn = "subject" in asker;
+    if (!(isSignedIn ? allows(own) : allows(all) && this.#strangers.take("everyone"))) return "limited";
+
     const identity = await this.accounts.identify(token);
-    if (!identity) for (const key of keys) this.#guesses.take(key);
-    return identity ?? "wrong";
+    // Only now is it known whose it is, and guesses that were sent together have been counted.
+    const mayKnow = allows(isSignedIn && identity?.subject === asker.subject ? own : all);
+    if (identity && mayKnow) return identity;
+    for (const key of all) this.#guesses.take(key);
+    return mayKnow ? "wrong" : "limited";
   }
 }
