@@ -11,12 +11,13 @@ import { ConnectionCard, END_PATH, isOurs, nameOf, RIGHTS_PATH } from "./connect
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import {
   type Choice,
+  choicesOf,
   isEmpty,
   isGiven,
   NOTHING_TICKED,
   rightsFields,
   rightsIn,
-  toolChoicesOf,
+  toolOfferFor,
 } from "./rights-form.ts";
 import type { SignInPage } from "./sign-in-page.ts";
 
@@ -147,10 +148,17 @@ export class ConnectionsPage {
     const { core } = this.parts;
     if (!isOurs(connection) || !(await core.members.confirm(person)))
       throw new Problem(403, "This connection cannot be changed here", "You can still end it.");
-    const choices = await toolChoicesOf(core, person);
+    const offer = await toolOfferFor(core, person);
     // The operator set a key's bounds, and may have given it to someone else's script. It is read again, in
     // case another form has narrowed it while the host was asked.
     const current = core.connections.find(connection.id) ?? connection;
+    if (offer.lacksUpstream && (current.tools === null || current.acts === "all"))
+      throw new Problem(
+        503,
+        "This connection cannot be changed right now",
+        `It has all your tools, and would lose those that ${core.settings.name} is not listing. Check your linked token, or try again later. You can still end it.`,
+      );
+    const choices = choicesOf(offer, current, core.catalog);
     return connection.kind === "key" ? choices.filter((choice) => isGiven(current, choice)) : choices;
   }
 

@@ -13,7 +13,7 @@ import { Problem, problemPage } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import type { AccountPage } from "./account.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
-import { isEmpty, NOTHING_TICKED, rightsFields, rightsIn, toolChoicesOf } from "./rights-form.ts";
+import { choicesOf, isEmpty, NOTHING_TICKED, rightsFields, rightsIn, toolOfferFor } from "./rights-form.ts";
 import { cancelForm, type SignInPage } from "./sign-in-page.ts";
 
 const CANNOT_CONNECT = "This app cannot be connected";
@@ -63,11 +63,12 @@ export class ConsentPage {
     form?: URLSearchParams,
   ): Promise<Response> {
     const { core, people, signIn } = this.parts;
-    const choices = await toolChoicesOf(core, person);
+    const offer = await toolOfferFor(core, person);
     if (!people.isStillSignedIn(visit, person)) return signIn.ask(visit, consentPage(request.query));
-    if (choices.length === 0) return this.#nothingToGive(visit, request, person);
     const earlier = consentsOf(core.connections, person);
     const own = earlier.findLast(({ clientId }) => clientId === request.clientId);
+    const choices = choicesOf(offer, own, core.catalog);
+    if (choices.length === 0) return this.#nothingToGive(visit, request, person);
     const namesakes = earlier.filter(
       ({ clientId, label }) => clientId !== request.clientId && label === request.clientName,
     );

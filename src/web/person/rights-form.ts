@@ -1,7 +1,7 @@
 import type { Rights } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Credential } from "../../feed/access/members.ts";
-import type { EventKind } from "../../source/catalog.ts";
+import type { Catalog, EventKind } from "../../source/catalog.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { describe, inWords } from "../page/words.ts";
 
@@ -15,18 +15,24 @@ export interface Choice {
 
 export const NOTHING_TICKED = "Tick at least one, or cancel.";
 
-/** All that exists for a member. */
-export async function toolChoicesOf(
-  { toolbox, feed }: Pick<Core, "toolbox" | "feed">,
+/** All that a member can give. */
+export interface ToolOffer {
+  choices: Choice[];
+  /** The upstream server has listed nothing for them, as when it is down or their token is dead. */
+  lacksUpstream: boolean;
+}
+
+export async function toolOfferFor(
+  { toolbox, feed, catalog, upstream }: Pick<Core, "toolbox" | "feed" | "catalog" | "upstream">,
   person: Credential,
-): Promise<Choice[]> {
+): Promise<ToolOffer> {
   const unlimited = { ...person, tools: null, acts: "all" as const };
   const [tools, { events }] = await Promise.all([toolbox.offer(unlimited), feed.offer(unlimited)]);
   const reading = tools.filter(({ writes }) => !writes);
   // An event's tool may be one that we know only by name, or an upstream's that counts as writing. Its events
   // are a choice of reading all the same, so that watching never takes the right to act.
   const names = new Set([...reading.map(({ name }) => name), ...events.map(({ tool }) => tool)]);
-  return [
+  const choices = [
     ...Array.from(names, (name) => ({
       name,
       description: reading.find((tool) => tool.name === name)?.description,
@@ -37,6 +43,23 @@ export async function toolChoicesOf(
       writes ? [{ name, description, writes, events: [] }] : [],
     ),
   ];
+  const lacksUpstream = upstream !== undefined && tools.every(({ name }) => catalog.tools.has(name));
+  return { choices, lacksUpstream };
+}
+
+/** A form takes away what it has no box for. So without the upstream's list, the tools that are `held` stand in for it. */
+export function choicesOf(
+  { choices, lacksUpstream }: ToolOffer,
+  held: Rights | undefined,
+  catalog: Catalog,
+): Choice[] {
+  if (!lacksUpstream || !held) return choices;
+  const unlisted = (names: Rights[keyof Rights], writes: boolean): Choice[] =>
+    (names === null || names === "all" ? [] : names)
+      .filter((name) => !catalog.tools.has(name))
+      .filter((name) => !choices.some((one) => one.name === name && one.writes === writes))
+      .map((name) => ({ name, description: undefined, writes, events: [] }));
+  return [...choices, ...unlisted(held.tools, false), ...unlisted(held.acts, true)];
 }
 
 export function isGiven({ tools, acts }: Rights, { name, writes }: Choice): boolean {
