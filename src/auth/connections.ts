@@ -59,6 +59,12 @@ function statements(store: Store) {
         .where("id", "=", p.id)
         .where("revokedAt", "is", null),
     ),
+    noteOffboarding: store.prepare((db, p: Params<Tables["offboardings"]>) =>
+      db.replaceInto("offboardings").values({ subject: p.subject, at: p.at }),
+    ),
+    lastOffboarding: store.prepare((db, p: Params<{ subject: string }>) =>
+      db.selectFrom("offboardings").select("at").where("subject", "=", p.subject).orderBy("at", "desc"),
+    ),
     setRights: store.prepare((db, p: Params<Pick<ConnectionRow, "id" | "tools" | "acts">>) =>
       db.updateTable("connections").set({ tools: p.tools, acts: p.acts }).where("id", "=", p.id),
     ),
@@ -167,6 +173,18 @@ export class Connections {
       for (const listener of this.#revokeListeners) listener(id);
       return true;
     });
+  }
+
+  /** Ends all of a subject's connections, and notes when, for the tokens that have made none yet. */
+  offboard(subject: string): void {
+    this.store.transaction(() => {
+      this.#sql.noteOffboarding.run({ subject, at: this.clock.now() });
+      for (const { id } of this.ofSubject(subject)) this.revoke(id);
+    });
+  }
+
+  offboardedAt(subject: string): number | null {
+    return this.#sql.lastOffboarding.get({ subject })?.at ?? null;
   }
 
   /** The listener runs inside the revoking transaction. It hears only of revocations made in this process. */

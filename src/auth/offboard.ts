@@ -3,7 +3,7 @@ import type { Accounts } from "./accounts/accounts.ts";
 import type { Auth } from "./auth.ts";
 import type { Connections } from "./connections.ts";
 
-/** Ends every way in that a person has: connections and keys, unused codes, browser sign-ins, and their linked token. */
+/** Ends every way in that a person has: connections, keys, outside tokens, unused codes, sign-ins and their linked token. */
 export function offboard(
   { store, connections, accounts }: { store: Store; connections: Connections; accounts: Accounts },
   { invites, signIns }: Pick<Auth, "invites" | "signIns">,
@@ -13,6 +13,6 @@ export function offboard(
     invites.cancel(subject);
     signIns.endAll(subject);
     accounts.unlink(subject);
-    for (const { id } of connections.ofSubject(subject)) connections.revoke(id);
+    connections.offboard(subject);
   });
 }

@@ -26,7 +26,7 @@ import { vouchedConnection } from "./vouched.ts";
 
 // A token that names an unknown key makes us fetch the keys again, at most this often.
 const REFETCH_KEYS_MS = SECOND;
-// For `nbf` only: the issuer's clock may be ahead of ours.
+// The issuer's clock may be ahead of ours. This counts for `nbf` and for offboarding, never for `exp`.
 const CLOCK_SKEW_SECONDS = 30;
 
 interface Parts {
@@ -69,7 +69,10 @@ export class OutsideIssuer {
     return { ...caller, tools, acts, expiresAt };
   }
 
-  /** Made on first sight. Once it is ended or suspended, only a token issued after that makes another. */
+  /**
+   * Made on first sight. Once it is ended or suspended, or its subject is offboarded, only a token issued after that
+   * makes another. A token without `iat` may be of any age, so it counts as the oldest.
+   */
   async #connectionOf(
     subject: string,
     claims: JWTPayload,
@@ -82,14 +85,22 @@ export class OutsideIssuer {
       connections.ofSubject(subject).filter(({ id }) => id.startsWith(family));
     const issuedAt = (claims.iat ?? 0) * SECOND;
     const predates = (time: number | null): boolean => time !== null && issuedAt <= time;
-    if (known().some(({ revokedAt }) => predates(revokedAt))) return undefined;
+    const isVoid = (): boolean => {
+      const offboardedAt = connections.offboardedAt(subject);
+      return (
+        predates(offboardedAt && offboardedAt + CLOCK_SKEW_SECONDS * SECOND) ||
+        known().some(({ revokedAt }) => predates(revokedAt))
+      );
+    };
+    if (isVoid()) return undefined;
     // The token may be that of an earlier holder of the id, through whichever client.
     for (const earlier of connections.ofSubject(subject).filter(({ suspendedAt }) => predates(suspendedAt))) {
       if (!(await members.confirm({ ...earlier, subject }))) return undefined;
     }
     const details = { kind: "outside", role: "subject", subject, clientId, label: clientId, tools } as const;
+    // Asked again, since the host can take seconds to answer.
     return vouchedConnection(members, known, () =>
-      connections.create({ ...details, id: family + randomToken(9) }),
+      isVoid() ? undefined : connections.create({ ...details, id: family + randomToken(9) }),
     );
   }
 

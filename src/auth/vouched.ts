@@ -5,11 +5,11 @@ import type { Connection } from "./connections.ts";
  * The connection for a subject whom someone else vouches for at each request. `known` lists those that the
  * subject has had with this client. A new holder of the id gets a new one, and nothing that an earlier one started.
  */
-export async function vouchedConnection(
+export async function vouchedConnection<Created extends Connection | undefined>(
   members: Members,
   known: () => Connection[],
-  create: () => Connection,
-): Promise<Connection> {
+  create: () => Created,
+): Promise<Connection | Created> {
   const live = (): Connection[] => known().filter(({ revokedAt }) => revokedAt === null);
   const active = (): Connection | undefined => live().findLast(({ suspendedAt }) => suspendedAt === null);
   const last = active() ?? live().at(-1);

@@ -19,6 +19,7 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { addonPath } from "../store/addon.ts";
 import { lockDataDir } from "../store/lock.ts";
+import type { Tables } from "../store/migrations/index.ts";
 import { openStore, STORE_FILE } from "../store/open.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
@@ -105,6 +106,7 @@ function stage(file: string, staging: string, latest: Latest): Omit<Restored, "r
         narrowRights(db, latest);
         endSignedOutGrants(db, latest);
         carryOverStops(db, latest);
+        copyRows(db, "offboardings", latest.offboardings);
         // Tokens that were unlinked since the backup must not come back. A new store says nothing of them.
         if (latest.accounts && isSuccessor) db.exec("DELETE FROM accounts");
         copyRows(db, "accounts", latest.accounts);
@@ -204,7 +206,7 @@ function sharesHistory(db: Database.Database, latest: Latest): boolean {
   });
 }
 
-function copyRows(db: Database.Database, table: "accounts" | "watches", rows: object[] = []): void {
+function copyRows(db: Database.Database, table: keyof Tables, rows: object[] = []): void {
   for (const row of rows) {
     const columns = Object.keys(row);
     db.prepare(`REPLACE INTO ${table} (${columns}) VALUES (${columns.map((name) => `@${name}`)})`).run(row);
@@ -218,6 +220,7 @@ function readLatest(path: string) {
     grants: rowsIn<{ id: string }>(path, "SELECT DISTINCT grantId AS id FROM oauthTokens"),
     stops: rowsIn<object>(path, "SELECT * FROM watches WHERE stoppedAt IS NOT NULL"),
     accounts: rowsIn<object>(path, "SELECT * FROM accounts"),
+    offboardings: rowsIn<object>(path, "SELECT * FROM offboardings"),
   };
 }
 

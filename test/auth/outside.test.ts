@@ -1,7 +1,12 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
+import { backUp, restore } from "../../src/operator/backup.ts";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { openStore } from "../../src/store/open.ts";
+import { signInAsAdmin } from "../operator/admin-rig.ts";
+import { tempFolder } from "../support/folder.ts";
 import { createSigner, serveDocuments } from "../support/identity.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
@@ -143,6 +148,68 @@ test("ending the connection refuses the tokens issued until then", async (t) => 
   );
   await site.pass(31 * DAY);
   await until(() => site.rows("SELECT id FROM connections").length === 0);
+});
+
+test("offboarding refuses the tokens issued until then, through any client and for as long as they last", async (t) => {
+  const { site, seconds, statusOf, token } = await withIssuer(t);
+  const lasting = (more) => token({ exp: seconds() + (365 * DAY) / SECOND, ...more });
+  const seen = await lasting();
+  assert.equal(await statusOf(seen), 200);
+  const old = [
+    seen,
+    lasting({ client_id: "unseen" }),
+    lasting({ client_id: "undated", iat: undefined }),
+    lasting({ client_id: "by a clock that is ahead", iat: seconds() + 20 }),
+  ];
+  const bobs = lasting({ sub: "bob", iat: undefined });
+  const statuses = () => Promise.all([...old, bobs].map(statusOf));
+  site.disconnect("ada");
+  assert.deepEqual(await statuses(), [401, 401, 401, 401, 200]);
+
+  await site.pass(31 * DAY);
+  await until(() => site.rows("SELECT id FROM connections WHERE subject = 'ada'").length === 0);
+  const newer = await token();
+  assert.equal(await statusOf(newer), 200);
+  assert.deepEqual(await statuses(), [401, 401, 401, 401, 200]);
+  site.disconnect("ada");
+  assert.equal(await statusOf(token({ client_id: "unseen" })), 401);
+});
+
+test("someone who was never seen can be offboarded, and stays so after a restore", async (t) => {
+  const { site, statusOf, token } = await withIssuer(t);
+  const [old, file] = [await token(), join(tempFolder(), "copy.db")];
+  backUp(site.dataDir, file);
+  const { open } = await signInAsAdmin({ ...site, home: site.url });
+  const done = await (await open("/admin/person?subject=ada")).submit("/admin/offboard");
+  assert.match(done.text, /Offboarded "ada": ended any token that http\S+ has issued to them.*check it/);
+  assert.equal(await statusOf(old), 401);
+
+  await site.wakeline().stop();
+  site.store.close();
+  restore(site.dataDir, file);
+  site.store = openStore(site.dataDir);
+  await site.restart();
+  assert.deepEqual([await statusOf(old), await statusOf(token({ sub: "bob" }))], [401, 200]);
+});
+
+test("a request that waits for the host while its person is offboarded makes no connection", async (t) => {
+  const { site, statusOf, token } = await withIssuer(t);
+  await site.subscribe(await token());
+  site.host.members.delete("ada");
+  await site.pass(MINUTE);
+  site.host.members.add("ada");
+  await site.pass(MINUTE);
+
+  let answer = () => {};
+  site.host.delayNext = new Promise((resolve) => {
+    answer = resolve;
+  });
+  const status = statusOf(token());
+  await until(() => site.host.delayNext === undefined);
+  site.disconnect("ada");
+  answer();
+  assert.equal(await status, 401);
+  assert.deepEqual(site.rows("SELECT id FROM connections WHERE revokedAt IS NULL"), []);
 });
 
 test("SQL maps a claim to the subject, and a host that cannot answer is no 401", async (t) => {

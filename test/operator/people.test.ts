@@ -88,6 +88,17 @@ test("a linked account is shown without its token, and offboarding says that the
   assert.deepEqual(site.rows("SELECT 1 FROM accounts"), []);
 });
 
+test("offboarding says that an embedding host's own sign-in lets the person back in", async (t) => {
+  const signIn = { user: () => "ada", url: () => "https://app.example/login" };
+  const site = await startSite(t, { signIn });
+  const { open } = await signInAsAdmin({ ...site, home: site.url });
+  const client = await registerClient(site);
+  await client.connect(site.visitor());
+  const { text } = await (await open("/admin/person?subject=ada")).submit("/admin/offboard");
+  assert.match(text, /they can sign in again.*Acme Desk's own sign-in/);
+  await client.connect(site.visitor());
+});
+
 test("the command offboards beside a running server", async (t) => {
   const folder = tempFolder();
   await runCli(["init"], { cwd: folder });

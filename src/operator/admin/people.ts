@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import { offboard } from "../../auth/offboard.ts";
 import { Invites } from "../../auth/sign-in/invites.ts";
 import { SignIns } from "../../auth/sign-in/sign-ins.ts";
+import type { OutsideSettings } from "../../config/auth.ts";
 import type { Core } from "../../core.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import { counted } from "../finding.ts";
@@ -51,7 +52,7 @@ export function findPeople({ store, clock }: Core, filter: Filter, before = 0): 
 }
 
 /** As in "2 connections, 1 signed-in browser and 1 unused code". It is empty for someone who has no way in. */
-export function accessInWords(person: PersonRecord | undefined): string {
+export function accessInWords(person: PersonRecord | undefined, outside?: OutsideSettings): string {
   const { connections = 0, subscriptions = 0, browsers = 0, codes = 0, accounts = 0 } = person ?? {};
   const counts = {
     connection: connections,
@@ -61,17 +62,21 @@ export function accessInWords(person: PersonRecord | undefined): string {
     "linked account": accounts,
   };
   const parts = Object.entries(counts).flatMap(([noun, count]) => (count > 0 ? [counted(count, noun)] : []));
+  // These cannot be counted: a token is unknown here until it is used.
+  if (outside) parts.push(`any token that ${outside.issuer} has issued to them`);
   return new Intl.ListFormat("en-GB").format(parts);
 }
 
 /** Ends everything that a person has, and says what that was. It does not need the host. */
 export function offboardPerson(core: Core, subject: string): string {
-  const { store, clock, settings, api } = core;
-  const had = accessInWords(findPeople(core, { subject }).items[0]);
+  const { store, clock, settings } = core;
+  const [person] = findPeople(core, { subject }).items;
+  const had = accessInWords(person, settings.auth.outside);
   // Also with nothing to count, since a code that was just used may still be repeated.
   offboard(core, { invites: new Invites(store, clock), signIns: new SignIns(store, clock) }, subject);
   if (!had) throw new UsageError(`"${subject}" has nothing to end. Is that their user id?`);
-  const needsNoCode = api?.needsToken || settings.auth.openid || settings.auth.outside;
-  const caveat = `While they have an account in ${settings.name}, they can sign in again.`;
-  return `Offboarded "${subject}": ended ${had}.${needsNoCode ? ` ${caveat}` : ""}`;
+  // Said always, since a command cannot see whether an embedding host signs people in.
+  const caveat = `While they have an account in ${settings.name}, they can sign in again wherever that takes no code: with a token, an identity provider or ${settings.name}'s own sign-in.`;
+  const doubt = person ? "" : " Nothing else is known here under that user id, so check it.";
+  return `Offboarded "${subject}": ended ${had}.${doubt} ${caveat}`;
 }

@@ -10,6 +10,7 @@ import * as delivery from "./009-delivery.ts";
 import * as accounts from "./010-accounts.ts";
 import * as consent from "./011-consent.ts";
 import * as admin from "./012-admin.ts";
+import * as offboarding from "./013-offboarding.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -25,6 +26,7 @@ export const migrations: string[] = [
   accounts.up,
   consent.up,
   admin.up,
+  offboarding.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -38,4 +40,5 @@ export type Tables = log.Tables &
   snapshots.Tables &
   delivery.Tables &
   accounts.Tables &
-  consent.Tables;
+  consent.Tables &
+  offboarding.Tables;

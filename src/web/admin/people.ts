@@ -61,6 +61,7 @@ export async function personPage(frame: Frame, core: Core): Promise<Content> {
   const { name, standing = `${core.settings.name} did not answer in time.` } = answers.get(subject) ?? {};
   const [person] = findPeople(core, { subject }).items;
   const has = accessInWords(person);
+  const toEnd = accessInWords(person, core.settings.auth.outside);
   const account = core.accounts.find(subject);
   const rest = (path: "/admin/connections" | "/admin/subscriptions", older: number | undefined): Content =>
     older && frame.more(path, { subject }, "Show all");
@@ -81,8 +82,8 @@ export async function personPage(frame: Frame, core: Core): Promise<Content> {
         ),
         controls(
           frame.action("invite", { subject }, "Make a sign-in code"),
-          has &&
-            frame.confirmed("offboard", { subject }, "Offboard", `This ends ${has}. It cannot be undone.`),
+          toEnd &&
+            frame.confirmed("offboard", { subject }, "Offboard", `This ends ${toEnd}. It cannot be undone.`),
         ),
       ],
     ),
