@@ -1,17 +1,24 @@
-import type { OpenIdSettings } from "../config/auth.ts";
+import type { OpenIdSettings, OutsideSettings } from "../config/auth.ts";
+import type { Settings } from "../config/settings.ts";
 import type { Access } from "../feed/access/access.ts";
+import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
+import type { Clock } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Resolver } from "../runtime/resolver.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Source } from "../source/contract.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Store } from "../store/store.ts";
 import type { Accounts } from "./accounts/accounts.ts";
 import { TokenCheck } from "./accounts/token-check.ts";
-import { callerOf } from "./connections.ts";
+import { type Connections, callerOf } from "./connections.ts";
 import { lazy } from "./lazy.ts";
 import { issuesOwnTokens, resourceOf } from "./oauth/metadata.ts";
-import type { OAuthServer, ServerParts } from "./oauth/server.ts";
+import type { OAuthServer } from "./oauth/server.ts";
 import { Tokens } from "./oauth/tokens.ts";
+import type { OutsideIssuer } from "./outside.ts";
 import { Invites } from "./sign-in/invites.ts";
 import type { OpenId } from "./sign-in/openid.ts";
 import { SignIns } from "./sign-in/sign-ins.ts";
@@ -19,12 +26,19 @@ import { type MapSubject, subjectMapper } from "./sign-in/subject-mapping.ts";
 
 export const OPENID_CALLBACK_PATH = "/sign-in/callback";
 
-type Parts = Omit<ServerParts, "tokens"> & {
+interface Parts {
+  settings: Settings;
+  store: Store;
   source: Source;
-  access: Access;
-  accounts: Accounts;
   api: ApiClient | undefined;
-};
+  access: Access;
+  members: Members;
+  connections: Connections;
+  accounts: Accounts;
+  clock: Clock;
+  resolver: Resolver;
+  logger: Logger;
+}
 
 export interface OpenIdProvider {
   label: string;
@@ -48,24 +62,54 @@ export interface Auth {
 }
 
 export function createAuth(parts: Parts): Auth {
-  const { settings, store, clock, connections } = parts;
+  const { settings, store, source, api, access, members, connections, accounts, clock, resolver, logger } =
+    parts;
   const invites = new Invites(store, clock);
   const signIns = new SignIns(store, clock);
   const tokens = new Tokens(store, clock, connections, resourceOf(settings));
   const own = issuesOwnTokens(settings);
-  const outside = outsideIssuer(parts);
+  const outside = settings.auth.outside && outsideIssuer(settings.auth.outside);
 
-  const openServer = async (): Promise<OAuthServer> => {
+  async function openServer(): Promise<OAuthServer> {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ ...parts, tokens });
-  };
+    return OAuthServer.open({ settings, store, connections, tokens, members, clock, resolver, logger });
+  }
+
+  function outsideIssuer(issuer: OutsideSettings): () => Promise<OutsideIssuer> {
+    const mapSubject = subjectMapper("auth.outside", issuer, source, access.ask);
+    return lazy(async () => {
+      const { OutsideIssuer } = await import("./outside.ts");
+      return new OutsideIssuer(issuer, { settings, connections, members, mapSubject, clock, logger });
+    });
+  }
+
+  function openIdProvider(openid: OpenIdSettings): OpenIdProvider {
+    const callbackUrl = settings.publicUrl + OPENID_CALLBACK_PATH;
+    const provider = lazy(
+      async () => new (await import("./sign-in/openid.ts")).OpenId(openid, callbackUrl, clock),
+    );
+    if (openid.isApp) {
+      if (!api?.needsToken || api.takesBasic)
+        throw new UsageError(
+          'auth.openid.isApp: needs source.api, with a header such as "Authorization": "Bearer {token}"',
+        );
+      accounts.renewWith(async (refreshToken) => (await provider()).renew(refreshToken));
+    }
+    return {
+      label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),
+      claim: openid.claim,
+      isApp: openid.isApp,
+      provider,
+      mapSubject: subjectMapper("auth.openid", openid, source, access.ask),
+    };
+  }
 
   return {
     invites,
     signIns,
-    tokenCheck: new TokenCheck(parts.accounts, clock),
+    tokenCheck: new TokenCheck(accounts, clock),
     server: own ? lazy(openServer) : undefined,
-    openid: settings.auth.openid?.clientId ? openIdProvider(parts, settings.auth.openid) : undefined,
+    openid: settings.auth.openid?.clientId ? openIdProvider(settings.auth.openid) : undefined,
     useToken: async (token) => (own ? callerOf(tokens.use(token)) : (await outside?.())?.use(token)),
     cleaners: [
       ...invites.cleaners,
@@ -74,35 +118,4 @@ export function createAuth(parts: Parts): Auth {
       expireRows(store, "oauthClients", "expiresAt", 0),
     ],
   };
-}
-
-function openIdProvider(parts: Parts, openid: OpenIdSettings): OpenIdProvider {
-  const { settings, source, access, accounts, api, clock } = parts;
-  const callbackUrl = settings.publicUrl + OPENID_CALLBACK_PATH;
-  const provider = lazy(
-    async () => new (await import("./sign-in/openid.ts")).OpenId(openid, callbackUrl, clock),
-  );
-  if (openid.isApp) {
-    if (!api?.needsToken || api.takesBasic)
-      throw new UsageError(
-        'auth.openid.isApp: needs source.api, with a header such as "Authorization": "Bearer {token}"',
-      );
-    accounts.renewWith(async (refreshToken) => (await provider()).renew(refreshToken));
-  }
-  return {
-    label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),
-    claim: openid.claim,
-    isApp: openid.isApp,
-    provider,
-    mapSubject: subjectMapper("auth.openid", openid, source, access.ask),
-  };
-}
-
-function outsideIssuer(parts: Parts) {
-  const { outside } = parts.settings.auth;
-  if (!outside) return undefined;
-  const mapSubject = subjectMapper("auth.outside", outside, parts.source, parts.access.ask);
-  return lazy(
-    async () => new (await import("./outside.ts")).OutsideIssuer(outside, { ...parts, mapSubject }),
-  );
 }

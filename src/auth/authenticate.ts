@@ -21,7 +21,7 @@ export function createAuthenticator(
   auth: Auth,
   askHost?: Identify<Request>,
 ): Authenticator {
-  const { settings, connections } = parts;
+  const { settings, connections, members, access, clock } = parts;
   const ownOrigin = new URL(settings.publicUrl).origin;
 
   /** Another site's page proves nothing by the cookies, or the network, of the browser that shows it. */
@@ -43,7 +43,7 @@ export function createAuthenticator(
       return (
         callerOf(useKey(connections, token ?? "")) ??
         (token && auth.server ? await auth.useToken(token) : undefined) ??
-        (askHost && (await hostCaller(parts, () => askHost(request)))) ??
+        (askHost && (await hostCaller({ connections, members, access, clock }, () => askHost(request)))) ??
         (token && !auth.server ? auth.useToken(token) : undefined)
       );
     },

@@ -22,13 +22,13 @@ export interface ProviderOptions extends Storage {
 
 /** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
 export function createProvider(options: ProviderOptions): Provider {
-  const { issuer, resource, connections, members } = options;
-  const refreshes = new RateLimit(REFRESHES, options.clock);
+  const { issuer, resource, signingKey, connections, tokens, clients, members, clock } = options;
+  const refreshes = new RateLimit(REFRESHES, clock);
   const off = { enabled: false };
 
   const provider = new Provider(issuer, {
-    adapter: createAdapters(options),
-    jwks: { keys: [options.signingKey] },
+    adapter: createAdapters({ connections, tokens, clients, resource }),
+    jwks: { keys: [signingKey] },
     routes: OAUTH_PATHS,
     responseTypes: ["code"],
     pkce: { required: () => true },

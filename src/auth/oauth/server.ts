@@ -21,7 +21,7 @@ import type { Tokens } from "./tokens.ts";
 // Client libraries send these out of habit. Without `openid` they are unknown, and so ignored (RFC 6749, section 3.1).
 const OPENID_PARAMETERS = ["nonce", "max_age", "acr_values", "claims", "claims_locales", "id_token_hint"];
 
-export interface ServerParts {
+interface Parts {
   settings: Settings;
   store: Store;
   clock: Clock;
@@ -50,18 +50,27 @@ export interface Authorization {
 export class OAuthServer {
   readonly #exchange: CallProvider;
 
-  static async open(parts: ServerParts): Promise<OAuthServer> {
-    const { settings, store, clock, resolver } = parts;
+  static async open(parts: Parts): Promise<OAuthServer> {
+    const { settings, store, connections, tokens, members, clock, resolver, logger } = parts;
     const keys = await loadServerKeys(store);
     const { trustedOrigins, proxy } = settings.webhooks;
     const guard = { resolver, trustedOrigins, proxy };
     const clients = new Clients(store, clock, guard, keys.registration);
-    const identity = { issuer: settings.publicUrl, resource: resourceOf(settings), signingKey: keys.signing };
-    return new OAuthServer(parts, clients, createProvider({ ...parts, ...identity, clients }));
+    const provider = createProvider({
+      issuer: settings.publicUrl,
+      resource: resourceOf(settings),
+      signingKey: keys.signing,
+      connections,
+      tokens,
+      clients,
+      members,
+      clock,
+    });
+    return new OAuthServer({ settings, store, connections, tokens, clock, logger }, clients, provider);
   }
 
   private constructor(
-    private readonly parts: ServerParts,
+    private readonly parts: Omit<Parts, "members" | "resolver">,
     private readonly clients: Clients,
     private readonly provider: Provider,
   ) {
