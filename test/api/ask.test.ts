@@ -73,10 +73,7 @@ test("arguments come from the row as it is, so a name that is used again does no
   desk.db.exec("UPDATE tickets SET team = 1; INSERT INTO tickets VALUES (5, NULL, 2, 'His', 0)");
   await desk.wakeline.sweep();
   assert.deepEqual((await bob.poll("created", cursor)).events, []);
-  assert.deepEqual(
-    desk.app.requests.map(({ url }) => url),
-    ["/tickets/1", "/me"],
-  );
+  assert.deepEqual([...new Set(desk.app.requests.map(({ url }) => url))], ["/tickets/1", "/me"]);
 });
 
 test("a SQL scope narrows first, and one person's subscriptions share a request and a whoami", async (t) => {
@@ -94,7 +91,7 @@ test("a SQL scope narrows first, and one person's subscriptions share a request 
     asked("/tickets/1").map(({ user }) => user),
     [2],
   );
-  assert.equal(asked("/me").length, 1);
+  assert.deepEqual([asked("/tickets/2").length, asked("/me").length], [2, 2], "a first refusal is repeated");
 });
 
 for (const [what, answer] of Object.entries({
@@ -119,6 +116,93 @@ for (const [what, answer] of Object.entries({
     );
   });
 }
+
+for (const [what, [status, type, body]] of Object.entries({
+  "a bare 404": [404],
+  "a 404 in plain text": [404, "text/plain", "404 page not found"],
+  "a 404 in JSON": [404, "application/json", '{"message":"no route"}'],
+  "a 403 page": [403, "text/html", "<html>Back soon</html>"],
+})) {
+  test(`${what} from a proxy loses no event, though the app is back in time for whoami`, async (t) => {
+    const { desk, bob, cursor, whenHooked } = await watching(t);
+    await desk.run(ticket(1, 1, "Hers"));
+    assert.deepEqual((await bob.poll("created", cursor)).events, []);
+
+    let isDeploying = true;
+    desk.app.intercept = ({ url, user }, response) => {
+      if (user !== 2) return undefined;
+      isDeploying &&= url !== "/me";
+      return isDeploying && response.writeHead(status, type && { "content-type": type }).end(body);
+    };
+    await desk.run(ticket(2, 2, "His"));
+    assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
+    assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
+  });
+}
+
+/** `pollOver(id)` has Bob poll past a new ticket of Ada's, and returns the requests that this took. */
+async function refusing(t) {
+  const desk = await openApiDesk(t);
+  const bob = desk.as("2");
+  let { cursor } = await bob.poll("created");
+  async function pollOver(id) {
+    await desk.run(ticket(id, 1, "Hers"));
+    const page = await bob.poll("created", cursor);
+    assert.deepEqual(page.events, []);
+    cursor = page.cursor;
+    return desk.app.requests.splice(0).map(({ url }) => url);
+  }
+  return { desk, pollOver };
+}
+
+test("a refusal in the app's own words is asked about twice only once an hour", async (t) => {
+  const { desk, pollOver } = await refusing(t);
+  assert.deepEqual(await pollOver(1), ["/tickets/1", "/me", "/tickets/1", "/me"]);
+  assert.deepEqual(await pollOver(2), ["/tickets/2", "/me"]);
+  await desk.clock.advance(HOUR);
+  assert.equal((await pollOver(3)).length, 4);
+});
+
+test("a refusal that is not JSON, or that came only once, is not taken for the app's own words", async (t) => {
+  const { desk, pollOver } = await refusing(t);
+  desk.app.intercept = ({ url }) => url !== "/me" && 404;
+  for (const id of [1, 2]) assert.equal((await pollOver(id)).length, 4);
+
+  const gateway = (response) => response.writeHead(404, { "content-type": "application/json" }).end("{}");
+  for (const [id, nth] of [
+    [3, 1],
+    [4, 3],
+    [5, 1],
+  ]) {
+    desk.app.intercept = (_, response) => desk.app.requests.length === nth && gateway(response);
+    assert.equal((await pollOver(id)).length, 4);
+  }
+});
+
+test("a token that is taken for a visitor's for one request loses no event", async (t) => {
+  const desk = await openApiDesk(t);
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("created");
+  await desk.run(ticket(1, 2, "His"));
+  desk.app.tokens.delete(TOKENS[2]);
+  desk.app.intercept = () => void desk.app.tokens.set(TOKENS[2], 2);
+  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
+});
+
+test("a dead token that nobody has noticed gets only what a visitor may see, and loses nothing", async (t) => {
+  const desk = await openApiDesk(t);
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("created");
+  desk.app.tokens.delete(TOKENS[2]);
+  await desk.run(ticket(1, 1, "Open", 1));
+  const page = await bob.poll("created", cursor);
+  assert.deepEqual(titlesOf(page), ["Open"]);
+  await desk.run(ticket(2, 1, "Hers") + ticket(3, 2, "His"));
+  await assert.rejects(bob.poll("created", page.cursor), HELD);
+  desk.app.tokens.set("a-new-token-of-bobs", 2);
+  desk.link("2", "a-new-token-of-bobs");
+  assert.deepEqual(titlesOf(await bob.poll("created", page.cursor)), ["His"]);
+});
 
 test("an item that stays unanswered holds the cursor but no other event, and after an hour becomes a gap", async (t) => {
   const { desk, ada, cursor, whenHooked, asked } = await watching(t);

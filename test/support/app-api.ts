@@ -28,9 +28,10 @@ export async function startApp(t, db) {
     const raw = await text(incoming);
     const request = { method, url, user, headers, body: raw && JSON.parse(raw) };
     app.requests.push(request);
-    const send = (status, body = undefined) => response.writeHead(status).end(JSON.stringify(body));
+    const send = (status, body = undefined) =>
+      response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
     const intercepted = await app.intercept(request, response);
-    if (intercepted) return typeof intercepted === "number" && send(intercepted);
+    if (intercepted) return typeof intercepted === "number" && response.writeHead(intercepted).end();
 
     if (url === "/me")
       return user

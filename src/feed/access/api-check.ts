@@ -2,12 +2,16 @@
 // those for whom that request succeeds, made as them and with the row as it is at that moment.
 //
 // A success is a yes. A refusal is a no only once `whoami` has shown that the token is alive, because apps answer
-// a dead token as they would a visitor. Anything else is no answer: that one event waits, and is asked about
-// again after growing pauses. If it stays so for an hour while the app answers otherwise, it is skipped, and the
-// reader is told of a gap. A person without a live token has all their events held, and nobody else's.
+// a dead token as they would a visitor. It must also be the app's, and not that of a proxy which stood in for it
+// until a moment ago, so the request is then made again. To spare the app most of those, JSON that it has given
+// both times is remembered as its own wording, and is believed the first time from then on.
 //
-// Example: of issues 1, 2 and 3, the app answers 200, 403 and 500 for Bob, and `whoami` still names him. He gets
-// the first and never hears of the second, and his cursor stays before the third.
+// Anything else is no answer: that one event waits, and is asked about again after growing pauses. If it stays so
+// for an hour while the app answers otherwise, it is skipped, and the reader is told of a gap. A person without a
+// live token has all their events held, and nobody else's.
+//
+// Example: of issues 1, 2 and 3, the app answers 200, 403 and 500 for Bob. `whoami` still names him, and issue 2
+// is refused again. He gets the first and never hears of the second, and his cursor stays before the third.
 import { LRUCache } from "lru-cache";
 import { HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
@@ -28,6 +32,8 @@ const SKIP_AFTER_MS = HOUR;
 const MAX_PAUSE_MS = MINUTE;
 /** One person's subscriptions share an answer for this long. */
 const SHARE_MS = 400;
+/** A proxy that comes and goes can pass for the app. That mistake must not last until the next deploy. */
+const TRUST_WORDING_MS = HOUR;
 const MAX_REMEMBERED = 50_000;
 
 /** Where the tokens are. Both methods throw NotLinked for a token that is missing or dead, or else HostUnavailable. */
@@ -40,13 +46,23 @@ export interface Logins {
 /** `row` is the one that the yes was given for. A pushed event has none. */
 export type ApiVerdict = { type: "yes"; row: Row | undefined } | { type: "no" | "waiting" | "skipped" };
 
+interface Answer {
+  outcome: ApiOutcome;
+  row: Row | undefined;
+  /** The row is gone or names no item, which is a no without any request. */
+  isGone?: boolean;
+}
+
 interface Question {
-  answer: Promise<{ outcome: ApiOutcome; row: Row | undefined; isGone?: boolean }>;
+  event: LoggedEvent;
+  answer: Promise<Answer>;
   /** The last event that was recorded before the request left. Until it leaves, every event is. */
   head: number;
   answeredAt?: number;
   /** The `whoami` that stands behind a refusal. */
   verified?: Promise<void>;
+  /** The same again, after a refusal that may not have been the app's. */
+  repeat?: Question;
 }
 
 interface Parts {
@@ -60,6 +76,8 @@ interface Parts {
 export class ApiCheck {
   readonly #questions = new LRUCache<string, Question>({ max: 1000 });
   readonly #failing = new LRUCache<string, { since: number; retryAt: number }>({ max: MAX_REMEMBERED });
+  /** A refusal's wording → until when it is taken for the app's own. */
+  readonly #ownWordings = new LRUCache<string, number>({ max: 1000 });
   readonly #warnings: RateLimit;
 
   constructor(private readonly parts: Parts) {
@@ -80,16 +98,9 @@ export class ApiCheck {
       const isPaused = clock.elapsed() < (this.#failing.get(failureKey(event))?.retryAt ?? 0);
       return isPaused ? undefined : this.#questionFor(login, kind, event);
     });
-    const answers = await Promise.all(questions.map((question) => question?.answer));
-
-    const doubtful = questions.filter(
-      (_, i) => answers[i] && answers[i].outcome.type !== "ok" && !answers[i].isGone,
-    ) as Question[];
-    let verifying: Promise<void> | undefined;
+    let answers: (Answer | undefined)[];
     try {
-      await Promise.all(
-        doubtful.map((question) => (question.verified ??= verifying ??= logins.verify(login))),
-      );
+      answers = await this.#finalAnswers(login, kind, questions);
     } catch (error) {
       // Time in which nothing answers is not held against an item.
       for (const event of events) this.#failing.delete(failureKey(event));
@@ -106,36 +117,85 @@ export class ApiCheck {
     });
   }
 
-  #questionFor(login: Login, kind: EventKind, event: LoggedEvent): Question {
+  /** Asks once more wherever a refusal is not in the app's own wording. */
+  async #finalAnswers(
+    login: Login,
+    kind: EventKind,
+    questions: (Question | undefined)[],
+  ): Promise<(Answer | undefined)[]> {
     const { clock } = this.parts;
+    const first = await this.#verifiedAnswers(login, questions);
+    const repeats = questions.map((question, i) => {
+      if (question && this.#needsRepeat(first[i] as Answer))
+        question.repeat ??= this.#newQuestion(login, kind, question.event);
+      return question?.repeat;
+    });
+    const second = await this.#verifiedAnswers(login, repeats);
+    return first.map((answer, i) => {
+      const wording = wordingOf(answer);
+      if (wording && wording === wordingOf(second[i]))
+        this.#ownWordings.set(wording, clock.elapsed() + TRUST_WORDING_MS);
+      return second[i] ?? answer;
+    });
+  }
+
+  /** One `whoami` follows all the answers that are not a yes. Throws unless it names the person. */
+  async #verifiedAnswers(login: Login, questions: (Question | undefined)[]): Promise<(Answer | undefined)[]> {
+    const answers = await Promise.all(questions.map((question) => question?.answer));
+    const doubtful = questions.filter(
+      (_, i) => answers[i] && answers[i].outcome.type !== "ok" && !answers[i].isGone,
+    ) as Question[];
+    let verifying: Promise<void> | undefined;
+    await Promise.all(
+      doubtful.map((question) => (question.verified ??= verifying ??= this.parts.logins.verify(login))),
+    );
+    return answers;
+  }
+
+  #needsRepeat(answer: Answer): boolean {
+    if (answer.outcome.type !== "refused" || answer.isGone) return false;
+    const wording = wordingOf(answer);
+    return !wording || this.parts.clock.elapsed() >= (this.#ownWordings.get(wording) ?? 0);
+  }
+
+  #questionFor(login: Login, kind: EventKind, event: LoggedEvent): Question {
     const key = JSON.stringify([login, kind.name, itemOf(event)]);
     const shared = this.#questions.get(key);
-    const age = shared?.answeredAt === undefined ? 0 : clock.elapsed() - shared.answeredAt;
+    const age = shared?.answeredAt === undefined ? 0 : this.parts.clock.elapsed() - shared.answeredAt;
     if (shared && shared.head >= event.seq && age < SHARE_MS) return shared;
 
-    const question = { head: Number.POSITIVE_INFINITY } as Question;
-    question.answer = this.#ask(login, kind, event, question).finally(() => {
-      question.answeredAt = clock.elapsed();
-    });
+    const question = this.#newQuestion(login, kind, event);
     this.#questions.set(key, question);
     return question;
   }
 
-  async #ask(login: Login, kind: EventKind, event: LoggedEvent, question: Question): Question["answer"] {
+  #newQuestion(login: Login, kind: EventKind, event: LoggedEvent): Question {
+    const question = { event, head: Number.POSITIVE_INFINITY } as Question;
+    question.answer = this.#ask(login, kind, question).finally(() => {
+      question.answeredAt = this.parts.clock.elapsed();
+    });
+    return question;
+  }
+
+  async #ask(login: Login, kind: EventKind, question: Question): Promise<Answer> {
+    const { event } = question;
     const { api, access } = this.parts;
     const tool = kind.confirmedBy as RequestTool;
     let row: Row | undefined;
+    let isGone = false;
     // The row is read when the request's turn has come, so a name that was changed or reused meanwhile is not asked about.
     const presentArguments = async (): Promise<Row | undefined> => {
       const check = access.newCheck();
       question.head = check.head;
-      if (event.rowKey === null) return argumentsFrom(tool, event.data);
-      row = (await check.presentRows(kind, [event])).get(event.rowKey)?.row;
-      return row && argumentsFrom(tool, row);
+      if (event.rowKey !== null) row = (await check.presentRows(kind, [event])).get(event.rowKey)?.row;
+      const values = event.rowKey === null ? event.data : row;
+      const args = values && argumentsFrom(tool, values);
+      isGone = !args;
+      return args;
     };
     try {
       const outcome = await api.send(login, tool.request, presentArguments);
-      return { outcome, row, isGone: outcome.type === "refused" && event.rowKey !== null && !row };
+      return { outcome, row, isGone };
     } catch (error) {
       if (!(error instanceof BadArgument)) throw error;
       return { outcome: { type: "unanswered", reason: error.message, wasSent: false }, row };
@@ -159,6 +219,11 @@ export class ApiCheck {
     if (this.#warnings.take(`${name} ${error}`))
       this.parts.logger.warn({ event: name, error }, "the app does not say who may see an event; it waits");
   }
+}
+
+/** What tells one refusal from another. Only JSON does: an app's empty answer or stock error page is like any proxy's. */
+function wordingOf(answer: Answer | undefined): string | undefined {
+  return answer?.outcome.type === "refused" && answer.outcome.isJson ? answer.outcome.reason : undefined;
 }
 
 /** What an event's request is about. Its `seq` does not say: the rows of a coalesced event share one. */

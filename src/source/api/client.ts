@@ -23,8 +23,8 @@ const NOT_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIM
 export type ApiOutcome =
   /** `value` is undefined where a write was answered with no body. */
   | { type: "ok"; status: number; value: unknown }
-  /** The app said no, or `pick` found nothing. Apps also say no to a dead token, as they would to a visitor. */
-  | { type: "refused"; status: number; reason: string }
+  /** A no, or `pick` found nothing. A dead token gets one too, as a visitor would, and it may be a proxy's. */
+  | { type: "refused"; status: number; reason: string; isJson: boolean }
   /** Neither yes nor no. A write that `wasSent` may or may not have been carried out. */
   | { type: "unanswered"; reason: string; wasSent: boolean };
 
@@ -94,7 +94,7 @@ export class ApiClient {
       if (this.clock.elapsed() < (this.#pausedUntil.get(person) ?? 0))
         return { type: "unanswered", reason: "the app has asked for a pause", wasSent: false };
       const given = typeof args === "function" ? await args() : args;
-      if (!given) return { type: "refused", status: 404, reason: "There is no such item" };
+      if (!given) return { type: "refused", status: 404, reason: "There is no such item", isJson: false };
       const values = { ...given, subject: login.subject };
       const path = fillPath(template, values);
       try {
@@ -102,7 +102,7 @@ export class ApiClient {
         isOverloaded = response.status === 429 || response.status === 503;
         if (isOverloaded) this.#pause(person, response);
         const text = withoutSecrets(await response.text(), this.settings, login);
-        return await outcomeOf(template, values, response.status, text);
+        return await outcomeOf(template, values, response, text);
       } catch (error) {
         return failureOf(error);
       }
@@ -146,7 +146,7 @@ export class ApiClient {
 async function outcomeOf(
   template: RequestTemplate,
   values: Row,
-  status: number,
+  { status, headers }: Response,
   text: string,
 ): Promise<ApiOutcome> {
   const writes = template.method !== "get";
@@ -155,7 +155,8 @@ async function outcomeOf(
   if (writes ? isClientError && status !== 429 && status !== 408 : REFUSALS.includes(status)) {
     const words =
       json === undefined && text.trimStart().startsWith("<") ? "" : text.slice(0, MAX_REASON_LENGTH);
-    return { type: "refused", status, reason: `HTTP ${status} ${words}`.trim() };
+    const isJson = headers.get("content-type")?.includes("json") ?? false;
+    return { type: "refused", status, reason: `HTTP ${status} ${words}`.trim(), isJson };
   }
   if (status >= 300) {
     const reason = `HTTP ${status}${status < 400 ? ", a redirect, which is not followed" : ""}`;
@@ -166,7 +167,8 @@ async function outcomeOf(
 
   const value = template.pick && json !== undefined ? await pick(template.pick, json, values) : json;
   // A write has happened, whatever its answer holds.
-  if (value === undefined && !writes) return { type: "refused", status: 404, reason: "Not found" };
+  if (value === undefined && !writes)
+    return { type: "refused", status: 404, reason: "Not found", isJson: true };
   return { type: "ok", status, value };
 }
 
