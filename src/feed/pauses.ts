@@ -141,9 +141,10 @@ export class Pauses {
     return Math.min(now, earliest?.keepsFrom ?? now);
   }
 
-  /** For those who wait for events, and would not otherwise look again. */
+  /** For those who wait for events, and would not otherwise look again. A new listener hears of earlier changes too. */
   onChange(listener: () => void): void {
     this.#listeners.push(listener);
+    this.#seen = "";
   }
 
   /** Tells the listeners if anything has changed, in this process or another, since the last call. */

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { createWakeline } from "../../src/index.ts";
 import { PAGE_ROWS } from "../../src/operator/admin/scan.ts";
-import { HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { PAGES } from "../../src/web/admin/frame.ts";
-import { FIRST_RETRY_MS, OPENED } from "../support/desk.ts";
+import { FIRST_RETRY_MS, idsOf, OPENED } from "../support/desk.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { createVisitor } from "../support/visitor.ts";
 import { HOME, openAdmin, rowsOf } from "./admin-rig.ts";
@@ -88,6 +89,23 @@ test("an event type is paused, discarded and released on the overview, and the m
   await paused.submit("/admin/release", { event: OPENED });
   assert.equal((await desk.receiver.waitForEvents(1))[0].data.id, "2");
   assert.equal((await paused.submit("/admin/discard", { event: "none" })).status, 400);
+});
+
+test("a discard on the overview before start() is carried out after it, and webhooks go on", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  await desk.subscribe(desk.as("ada"));
+  await desk.wakeline.stop();
+  desk.wakeline = createWakeline({ ...desk.options, source: desk.host.source, clock: desk.clock });
+  await desk.emit();
+  const paused = await (await open("/admin")).submit("/admin/pause", { event: OPENED });
+  await paused.submit("/admin/discard", { event: OPENED });
+  await paused.submit("/admin/release", { event: OPENED });
+
+  await desk.wakeline.start();
+  await desk.emit();
+  await desk.clock.advance(SECOND);
+  await desk.outcomes(2);
+  assert.deepEqual([idsOf(desk.receiver.events()), desk.receiver.controls("gap").length], [["2"], 1]);
 });
 
 test("pages show no secret, keep text as text, and reach every row", async (t) => {

@@ -64,7 +64,7 @@ export class Sender implements Deliveries {
   #areTurnsComing = false;
 
   constructor(private readonly parts: Parts) {
-    const { log, catalog, subscriptions, outbox, checkpoint, pauses, clock, logger } = parts;
+    const { log, catalog, subscriptions, outbox, checkpoint, clock, logger } = parts;
     const queueOf = (subscription: Subscription): SubscriptionQueue => this.#receiverOf(subscription).queue;
     this.#fanOut = new FanOut({ log, catalog, subscriptions, checkpoint, logger, queueOf });
     this.#origins = new LRUCache({
@@ -78,14 +78,14 @@ export class Sender implements Deliveries {
     // Deferred until the commit's other effects have shown whether the subscription is still live.
     outbox.onAdd((id) => queueMicrotask(() => this.#lookAtOutbox(id)));
     checkpoint.onWritten(() => this.#giveTurns());
-    pauses.onChange(() => {
-      if (this.#running) this.#applyDiscards();
-      for (const { queue } of this.#receivers.values()) queue.notePauses();
-    });
   }
 
   start(): void {
     this.#running = true;
+    this.parts.pauses.onChange(() => {
+      if (this.#running) this.#applyDiscards();
+      for (const { queue } of this.#receivers.values()) queue.notePauses();
+    });
     for (const subscription of this.parts.subscriptions.all())
       if (subscription.backlog !== "[]") this.#lineUp(this.#receiverOf(subscription));
     this.#fanOut.start();
