@@ -14,6 +14,11 @@ export interface KeyRange {
   rows: number;
 }
 
+export interface DigestedRange extends KeyRange {
+  /** Its digest when it was last read. */
+  digest: bigint;
+}
+
 /** Places in the cursor's order, on whose either side the database is asked to put each row. */
 export interface Marks {
   /** Rows after this one are news to a baseline. Without it, all that have a cursor are. */
@@ -42,10 +47,10 @@ export interface Table {
   /** Runs the query for no rows. Positions are good for as long as the answer stays the same. */
   layout(): Promise<string>;
   /**
-   * The digest of each of these adjoining ranges, in their order. It is the sum of its rows' fingerprints, modulo
+   * The present digest of each of these adjoining ranges, in their order. It is the sum of its rows' fingerprints, modulo
    * 2^64, so the pages of `read` add up to the digest of exactly the rows that were read.
    */
-  digests(ranges: KeyRange[]): AsyncIterable<bigint>;
+  digests(ranges: DigestedRange[]): AsyncIterable<bigint>;
   /** A range's rows in key order. No key is split between two pages. */
   read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage>;
   /** A few of the rows whose key is NULL, which no range holds. */

@@ -53,10 +53,11 @@ export class Comparison {
     if (snapshot.idsIn(RowState.unplaced, 0, 1).length > 0)
       await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
     const stored = await this.#joinSparse();
-    const ranges = stored.map(({ start, rows }, at) => ({
+    const ranges = stored.map(({ start, rows, digest }, at) => ({
       from: start ?? undefined,
       below: stored[at + 1]?.start ?? undefined,
       rows,
+      digest: BigInt(digest ?? 0),
     }));
 
     // A range without a digest is read in any case, and in a baseline it may be the whole table.

@@ -1,6 +1,6 @@
 import type { Row } from "../../source/contract.ts";
 import type { Rows } from "../../source/detection.ts";
-import type { KeyRange, RowPage } from "../../source/table.ts";
+import type { DigestedRange, KeyRange, RowPage } from "../../source/table.ts";
 import { STEP } from "../sweep.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
@@ -14,7 +14,7 @@ export interface RowReader {
   /** Before a comparison. When `layout` changes, the ranges are cut anew. */
   prepare(): Promise<Changes>;
   /** Asked only about ranges whose pages came with digests. */
-  digests(ranges: KeyRange[]): AsyncIterable<bigint> | bigint[];
+  digests(ranges: DigestedRange[]): AsyncIterable<bigint> | bigint[];
   read(range: KeyRange): AsyncIterable<RowPage>;
   /** The rows with a NULL key, unless `read` has them. */
   unkeyed(): AsyncIterable<Row[]> | Row[][];

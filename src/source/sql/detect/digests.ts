@@ -1,25 +1,33 @@
+/**
+ * Has the database digest key ranges, in as few statements as keeps each of them short.
+ *
+ * Digests add up, and most ranges have not changed. So neighbours are first summed together, which costs little
+ * more than scanning them. Only if that is not the sum of their known digests are they digested one by one.
+ *
+ * Where no index serves the ranges, as for an unindexed key or a window function, every statement runs the whole
+ * query. Summing first would run it twice, so there one statement digests very many ranges, one by one. Plans tell
+ * the two cases apart differently on each database, so it is measured: by the time to digest a single key.
+ */
 import { sql } from "kysely";
-import type { KeyRange, Position } from "../../table.ts";
+import type { DigestedRange, Position } from "../../table.ts";
 import type { Fragment } from "../host.ts";
 import type { Fingerprint } from "./fingerprint.ts";
 import type { Order, Query } from "./order.ts";
 import { allOf } from "./positions.ts";
 
-/** A statement takes this many rows for each millisecond that it costs anyway, to keep that a small part of it. */
-const ROWS_PER_FIXED_MS = 4000;
-/** SQLite sorts the rows of a statement with several ranges, and a host with a rollback journal waits meanwhile. */
-const MOST_ROWS = { sqlite: 150_000, postgres: 2_000_000, mysql: 1_000_000 };
-const MOST_RANGES = 256;
+/** A statement that takes longer than this for a single key is taken to run the whole query. */
+const COSTLY_STATEMENT_MS = 20;
+/** A sum is to take this many times what any statement costs, to keep that a small part of it. */
+const SUM_PER_FIXED_COST = 16;
+const LONGEST_SUM_MS = 50;
+/** SQLite sorts the rows of a statement that digests several ranges, and a host with a rollback journal waits meanwhile. */
+const MOST_RANGES = { sqlite: 36, postgres: 256, mysql: 256 };
 
-/**
- * Has the database digest key ranges. Where an index serves them, each is a short statement of its own. Where none
- * does, as for an unindexed key or a window function, every statement runs the whole query, so one takes many
- * ranges at once. Plans tell that differently on each database, so it is measured: by the time to digest one key.
- */
 export class Digester {
   /** What a statement costs however few rows it covers. */
-  fixedMs = 0;
+  #fixedMs = 0;
   #measuredAtRanges = 0;
+  #rangesPerSum = 1;
 
   constructor(
     private readonly query: Query,
@@ -27,59 +35,75 @@ export class Digester {
     private readonly fingerprint: Fingerprint,
   ) {}
 
-  async *digests(ranges: KeyRange[]): AsyncIterable<bigint> {
-    await this.#measure(ranges);
-    const room = Math.min(this.fixedMs * ROWS_PER_FIXED_MS, MOST_ROWS[this.query.host.dialect]);
-    let [group, rows] = [[] as KeyRange[], 0];
-    for (const range of ranges) {
-      if (group.length === MOST_RANGES || (group.length > 0 && rows + range.rows > room)) {
-        yield* await this.#ofGroup(group);
-        [group, rows] = [[], 0];
-      }
-      group.push(range);
-      rows += range.rows;
-    }
-    if (group.length > 0) yield* await this.#ofGroup(group);
+  /** Whether a statement costs much the same for a few rows as for many. */
+  get isCostly(): boolean {
+    return this.#fixedMs > COSTLY_STATEMENT_MS;
   }
 
-  async #ofGroup(ranges: KeyRange[]): Promise<bigint[]> {
-    const { sum } = this.fingerprint;
-    const digests = ranges.map(() => 0n);
-    const starts = ranges.slice(1).map(({ from }) => from as Position);
-    const columns = sql`${this.#rangeNumber(starts, 0)} AS n, ${sum} AS digest`;
-    const grouping = starts.length > 0 ? sql`GROUP BY 1` : sql``;
-    for await (const slice of this.order.slices({ from: ranges[0]?.from, below: ranges.at(-1)?.below })) {
-      for (const [number, digest] of await this.#select(
-        columns,
-        sql`WHERE ${this.order.where(slice)} ${grouping}`,
-      ))
+  async *digests(ranges: DigestedRange[]): AsyncIterable<bigint> {
+    await this.#measure(ranges);
+    const most = MOST_RANGES[this.query.host.dialect];
+    for (let at = 0; at < ranges.length; ) {
+      const group = ranges.slice(at, at + (this.isCostly ? most : Math.min(this.#rangesPerSum, most)));
+      yield* await (this.isCostly ? this.#ofEach(group) : this.#bySum(group));
+      at += group.length;
+    }
+  }
+
+  async #bySum(group: DigestedRange[]): Promise<bigint[]> {
+    const began = performance.now();
+    const [sum = 0n] = await this.#digestsOf(group, []);
+    // It grows by at most half, since the next ranges may hold far wider rows.
+    const wantedMs = Math.min(SUM_PER_FIXED_COST * this.#fixedMs, LONGEST_SUM_MS);
+    const fitting = Math.floor((group.length * wantedMs) / (performance.now() - began)) || 1;
+    this.#rangesPerSum = Math.min(fitting, Math.ceil(1.5 * this.#rangesPerSum));
+
+    if (group.length === 1) return [sum];
+    const known = group.map(({ digest }) => digest);
+    const knownSum = known.reduce((total, digest) => total + digest);
+    return sum === BigInt.asUintN(64, knownSum) ? known : this.#ofEach(group);
+  }
+
+  #ofEach(group: DigestedRange[]): Promise<bigint[]> {
+    const starts = group.slice(1).map(({ from }) => from as Position);
+    return this.#digestsOf(group, starts);
+  }
+
+  /** Cuts a group's keys at these positions, and digests each part. */
+  async #digestsOf(group: DigestedRange[], cuts: Position[]): Promise<bigint[]> {
+    const digests = Array.from({ length: cuts.length + 1 }, () => 0n);
+    const columns = sql`${this.#partNumber(cuts, 0)} AS n, ${this.fingerprint.sum} AS digest`;
+    const grouping = cuts.length > 0 ? sql`GROUP BY 1` : sql``;
+    for await (const slice of this.order.slices({ from: group[0]?.from, below: group.at(-1)?.below })) {
+      const rows = await this.#select(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
+      for (const [number, digest] of rows)
         digests[Number(number)] = (digests[Number(number)] ?? 0n) + BigInt((digest ?? 0) as string);
     }
     return digests.map((digest) => BigInt.asUintN(64, digest));
   }
 
-  /** A binary search, in SQL, for the range that a row is in. */
-  #rangeNumber(starts: Position[], first: number): Fragment {
-    const middle = starts.length >> 1;
-    const start = starts[middle];
-    if (start === undefined) return sql.lit(first);
-    const before = this.#rangeNumber(starts.slice(0, middle), first);
-    const after = this.#rangeNumber(starts.slice(middle + 1), first + middle + 1);
-    return sql`CASE WHEN ${this.order.is("<", start)} THEN ${before} ELSE ${after} END`;
+  /** A binary search, in SQL, for the part that a row is in. */
+  #partNumber(cuts: Position[], first: number): Fragment {
+    const middle = cuts.length >> 1;
+    const cut = cuts[middle];
+    if (cut === undefined) return sql.lit(first);
+    const before = this.#partNumber(cuts.slice(0, middle), first);
+    const after = this.#partNumber(cuts.slice(middle + 1), first + middle + 1);
+    return sql`CASE WHEN ${this.order.is("<", cut)} THEN ${before} ELSE ${after} END`;
   }
 
-  async #measure(ranges: KeyRange[]): Promise<void> {
+  async #measure(ranges: DigestedRange[]): Promise<void> {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
     // The quickest of a few, since the first may have to open a connection, or meet a busy moment.
     let least = Number.POSITIVE_INFINITY;
-    for (let tries = 0; tries < 3 && least > 1 && (tries < 2 || least < 20); tries++) {
+    for (let tries = 0; tries < (least > COSTLY_STATEMENT_MS ? 2 : 3); tries++) {
       const began = performance.now();
       await this.#select(this.fingerprint.sum, where);
       least = Math.min(least, performance.now() - began);
     }
-    this.fixedMs = least;
+    this.#fixedMs = least;
     this.#measuredAtRanges = ranges.length;
   }
 

@@ -2,7 +2,7 @@ import { sql } from "kysely";
 import { MINUTE } from "../../../runtime/clock.ts";
 import type { Row } from "../../contract.ts";
 import type { Cursor } from "../../detection.ts";
-import type { CursorOrder, KeyRange, Marks, Position, RowPage, Table } from "../../table.ts";
+import type { CursorOrder, DigestedRange, KeyRange, Marks, Position, RowPage, Table } from "../../table.ts";
 import type { Column, Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
 import { bytesIn, FIRST_PAGE_ROWS, LARGE_PAGE_ROWS } from "../paging.ts";
@@ -15,8 +15,6 @@ import { inWindow, isBelowWindow, isNumberText, storedCursor } from "./released-
 
 /** A range of up to this many rows is read in one statement. A larger one is paged, and can then be cut. */
 const WHOLE_RANGE_ROWS = 6000;
-/** Where a statement costs this much for no rows at all, far larger ranges are read whole. */
-const COSTLY_STATEMENT_MS = 20;
 const UNKEYED_ROWS = 100;
 /** A look starts this many rows before the last one's end, for transactions that commit out of order. */
 const TRAIL_ROWS = 100;
@@ -66,13 +64,13 @@ export class SqlTable implements Table {
     );
   }
 
-  async *digests(ranges: KeyRange[]): AsyncIterable<bigint> {
+  async *digests(ranges: DigestedRange[]): AsyncIterable<bigint> {
     yield* (await this.#planned()).digester.digests(ranges);
   }
 
   async *read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage> {
     const plan = await this.#planned();
-    const most = plan.digester.fixedMs > COSTLY_STATEMENT_MS ? 2 * LARGE_PAGE_ROWS : WHOLE_RANGE_ROWS;
+    const most = plan.digester.isCostly ? 2 * LARGE_PAGE_ROWS : WHOLE_RANGE_ROWS;
     // In steps, so that a few distinct statements serve every range.
     const limit =
       range.rows > most
