@@ -30,14 +30,14 @@ export async function runRequestTool(
     confirmRight();
     return input;
   });
+  // It would also show the visitor's view as the person's. Asking afterwards covers a token that has just died.
+  if (!writes && outcome.type !== "unanswered") await logins.verify(login);
   if (outcome.type === "ok") {
     const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
     return confirmed ?? success(outcome.value ?? { done: true, status: outcome.status });
   }
-  if (outcome.type === "refused") {
-    if (!writes) await logins.verify(login);
+  if (outcome.type === "refused")
     return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
-  }
   if (!writes) throw new HostUnavailable(outcome.reason);
   if (outcome.wasSent) return outcomeUnknown(outcome.reason);
   return toolError(

@@ -69,7 +69,8 @@ export class UpstreamTools {
   async #call(login: Login, tool: UpstreamTool, { args, signal, confirmRight }: Call): Promise<CallResult> {
     const { upstream, logins } = this.parts;
     const writes = upstreamWrites(tool);
-    if (writes && login.token !== undefined) await logins.verify(login);
+    // A server that takes a dead token for a visitor would read or write as one.
+    if (login.token !== undefined) await logins.verify(login);
     confirmRight();
     try {
       const result = await upstream.call(login, tool, args, signal);

@@ -112,6 +112,12 @@ test("a dead token does not write as a visitor", async (t) => {
   assert.deepEqual(writes(), []);
 });
 
+test("a dead token does not read as a visitor", async (t) => {
+  const { desk, ada } = await withTicket(t);
+  desk.app.tokens.delete(TOKENS[1]);
+  assert.match(textOf(await callTool(ada, "get_ticket", { id: 2 })), /^Error: .*link their account/);
+});
+
 test("a tool in code that writes has its scope checked before it runs, and may refuse", async (t) => {
   const desk = await openDesk(t);
   const { tickets, source } = desk.host;

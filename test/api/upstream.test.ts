@@ -125,6 +125,13 @@ test("a 2026 server gets the linked token and never the client's, and content pa
   assert.deepEqual(await desk.keyFor({ role: "workspace", subject: null }).toolNames(), ["wait_for_events"]);
 });
 
+test("a dead token does not read as a visitor through a server that lets it in", async (t) => {
+  const desk = await inFrontOf(t, (await startModern(t)).url);
+  desk.app.tokens.delete(TOKENS[2]);
+  const { isError, content } = await callTool(desk.as("2"), "who");
+  assert.deepEqual([isError, /link their account/.test(content[0].text)], [true, true]);
+});
+
 test("a tool that stops being read-only is closed to watchers at once, and its call is never repeated or redirected", async (t) => {
   const upstream = await startModern(t);
   const desk = await inFrontOf(t, upstream.url);
