@@ -56,8 +56,9 @@ export const serverCommitToWebhook: Benchmark = (stage) =>
         await sleep(2400 + 23 * n);
         samples.push(await stage.timeDeliveries(1, host.insert));
       }
-      await sleep(3000);
-      const { ours, theirs } = await coresOver(SWEEP_MS, wakeline, host);
+      // The sweep after a commit also asks about everyone who has a key. While the host is quiet, one in ten does.
+      await sleep(SWEEP_MS);
+      const { ours, theirs } = await coresOver(10 * SWEEP_MS, wakeline, host);
       const median = quantile(samples, 0.5);
       return [
         {
@@ -80,14 +81,14 @@ export const changedRow: Benchmark = (stage) =>
       const wakeline = await host.watch(stage, DIFF);
       let [next, lastMs] = [scaled(1e6), 0];
       // A commit brings up to three comparisons, each followed by its rest, which is no part of the next change.
-      const rest = () => sleep(2500 + 20 * lastMs);
+      const rest = () => sleep(2500 + 30 * lastMs);
       const change = async (): Promise<number> => {
         await rest();
         lastMs = await stage.timeDeliveries(1, () => host.close(next--));
         return lastMs;
       };
       const { scan } = await medians({ warmUp: 1, rounds: 5 }, { scan: host.scan });
-      const { found } = await medians({ warmUp: 0, rounds: 3 }, { found: change });
+      const { found } = await medians({ warmUp: 0, rounds: 5 }, { found: change });
       await rest();
       const idle = await coresOver(SWEEP_MS, wakeline, host);
       const work = `The last of ${rowsIn(1e6)} changes on ${NAMES[type]}: commit to webhook, against the database's scan`;
@@ -134,7 +135,7 @@ export const tenMillionRows: Benchmark = (stage) =>
     const wasInBaseline = isInBaseline(wakeline);
     await afterBaseline(wakeline);
     const seconds = (nowMs() - began) / 1000;
-    const used = await whileWriting(host.insert, 200, () => coresOver(SWEEP_MS, wakeline, host));
+    const used = await whileWriting(host.insert, 200, () => coresOver(4 * SWEEP_MS, wakeline, host));
     const bytes = statSync(join(wakeline.dataDir, "wakeline.db")).size / scaled(1e7);
     const baseline = `the baseline took ${seconds.toFixed(0)} s, and keeps ${bytes.toFixed(0)} bytes a row`;
     return [

@@ -32,6 +32,8 @@ export interface Source<Events extends Record<string, EventType> = Record<string
   countHeld?(subject: string, scope: string): Awaitable<number>;
   /** Calls `wake` when the host's data may have changed, until the returned function is called. */
   onChange?(wake: () => void): () => void;
+  /** Text that changes with every commit in the host, if it can say. While it stays, `isMember` is asked less often. */
+  commitStamp?(): Awaitable<string | undefined>;
   close?(): Awaitable<void>;
 }
 

@@ -10,6 +10,7 @@
 // so it opens nothing of hers. If a restore brings Bob back, his key works again.
 import { type Clock, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import { digest } from "../../runtime/tokens.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { HostUnavailable, ifUnanswered } from "../refusal.ts";
@@ -35,6 +36,8 @@ const TABLES = ["connections", "invites", "signIns", "accounts", "readers"] as c
 const RELOAD_MIN_SUBJECTS = 3;
 const RELOAD_MS = 10 * MINUTE;
 const SUBJECTS_AT_ONCE = 50;
+/** While the host commits nothing, everyone is still asked about this often, since `member` may depend on the time. */
+const QUIET_REVIEW_MS = 5 * MINUTE;
 
 export function belongsTo({ since, suspendedAt }: Binding, member: Member | undefined): boolean {
   if (!member) return false;
@@ -105,6 +108,8 @@ function statements(store: Store) {
 export class Members {
   readonly #sql: ReturnType<typeof statements>;
   readonly #suspendListeners: (() => void)[] = [];
+  /** The host's last commit and our credentials, as they were at the last review that had every answer. */
+  #reviewed: { state: string; at: number } | undefined;
 
   constructor(private readonly parts: { store: Store; access: Access; clock: Clock; logger: Logger }) {
     this.#sql = statements(parts.store);
@@ -145,19 +150,27 @@ export class Members {
 
   /** Asks about everyone who has a credential, so that a departure is seen also where no request would show it. */
   async review(signal: AbortSignal): Promise<void> {
+    const { access, clock } = this.parts;
+    const stamp = await access.commitStamp();
     const credentials = this.#sql.live.all();
     const reload = this.#sql.reload.get();
+    const state = stamp && digest(JSON.stringify([stamp, credentials]));
+    const last = this.#reviewed;
+    if (last && last.state === state && Math.abs(clock.now() - last.at) < QUIET_REVIEW_MS) return;
+
     let isAnswered = true;
     for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
-      const check = this.parts.access.newCheck();
+      const check = access.newCheck();
       const batch = credentials.slice(start, start + SUBJECTS_AT_ONCE);
       const answers = await Promise.all(
         batch.map((one) => this.confirm(one, check).catch(ifUnanswered(null))),
       );
       isAnswered &&= !answers.includes(null);
     }
+    const isComplete = isAnswered && !signal.aborted;
+    this.#reviewed = isComplete && state ? { state, at: clock.now() } : undefined;
     // Everyone is back, or the time is up and the rest have been suspended.
-    if (reload && isAnswered && !signal.aborted) this.#sql.endReload.run();
+    if (reload && isComplete) this.#sql.endReload.run();
   }
 
   /**

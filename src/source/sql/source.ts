@@ -11,7 +11,7 @@ import {
   sqliteSourceSchema,
   type ToolConfig,
 } from "./config.ts";
-import { changeWatcher } from "./detect/commits.ts";
+import { commitSignals } from "./detect/commits.ts";
 import { sqlDetection } from "./detect/detection.ts";
 import { payloadSchema } from "./fields.ts";
 import { openHost } from "./host.ts";
@@ -93,7 +93,7 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
       return ids.filter((_, index) => rows[index]);
     },
     countHeld: async (subject, scope) => scopeNamed(scope).count("id", { subject }),
-    onChange: changeWatcher(host, config),
+    ...commitSignals(host, config),
     query: (text, params) => host.query(text, params),
     lookUp: async (text, claim) =>
       (await membership(host, host.parse(text))(claim)) ? host.query(text, { claim }) : [],

@@ -8,10 +8,18 @@ const BUSY_MS = 40;
 const BUSY_ROUNDS = 50;
 const AFTER_FAILURE_MS = 2000;
 
+type CommitSignals = Pick<Source, "onChange" | "commitStamp">;
+
 /** How a source hears of its host's commits, unless the config says that it must not ask. */
-export function changeWatcher(host: Host, config: SqlSourceConfig): Source["onChange"] {
-  if (config.type === "sqlite") return host.driver.onChange?.bind(host.driver);
-  return config.watchCommits ? (wake) => watchCommits(host, wake) : undefined;
+export function commitSignals(host: Host, config: SqlSourceConfig): CommitSignals {
+  if (config.type === "sqlite") return { onChange: host.driver.onChange?.bind(host.driver) };
+  if (!config.watchCommits) return {};
+  return { onChange: (wake) => watchCommits(host, wake), commitStamp: () => stampOf(host) };
+}
+
+// A failure is left for the sweep to report.
+function stampOf(host: Host): Promise<string | undefined> {
+  return host.ask(async () => host.driver.commitStamp?.()).catch(() => undefined);
 }
 
 /** Calls `wake` soon after each commit on a database server, until the returned function is called. */
@@ -22,8 +30,7 @@ function watchCommits(host: Host, wake: () => void): () => void {
   let quietRounds = BUSY_ROUNDS;
 
   async function ask(): Promise<void> {
-    // A failure is left for the sweep to report.
-    const stamp = await host.ask(async () => host.driver.commitStamp?.()).catch(() => undefined);
+    const stamp = await stampOf(host);
     if (isStopped) return;
     quietRounds = stamp === last ? quietRounds + 1 : 0;
     last = stamp;
