@@ -13,8 +13,8 @@ import { expireGoneRows } from "./snapshot.ts";
 import { TimeShare } from "./time-share.ts";
 import { TypeWatcher } from "./watcher.ts";
 
-/** The part of the time that all event types' sweeps may take. It leaves room under a sixth for hearing of commits. */
-const SHARE = 1 / 8;
+/** The part of the time that all event types' sweeps may take. With hearing of commits and collecting garbage, it stays under a sixth. */
+const SHARE = 1 / 10;
 /** The part of it for comparisons that nobody is known to wait for. */
 const BACKGROUND_SHARE = 1 / 25;
 /** A row that returns unchanged within this time is not new. */
