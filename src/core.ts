@@ -61,16 +61,7 @@ export function createCore(surroundings: Surroundings) {
   const pauses = new Pauses({ store, log, clock });
   const history = new History({ store, log, pauses, clock, retentionMs });
   const moves = new Moves({ store, catalog, clock });
-  const { keyedSince, ...detection } = createDetection({
-    store,
-    source,
-    catalog,
-    log,
-    moves,
-    clock,
-    logger,
-    sweepSeconds,
-  });
+  const detection = createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds });
 
   // Someone asks for it.
   const connections = new Connections(store, clock);
@@ -88,16 +79,7 @@ export function createCore(surroundings: Surroundings) {
   const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
   const foldedRows = new FoldedRows(store);
   const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
-  const rule = new AccessRule({
-    catalog,
-    access,
-    members,
-    readers,
-    audiences,
-    foldedRows,
-    apiCheck,
-    keyedSince,
-  });
+  const rule = new AccessRule({ catalog, access, members, readers, audiences, foldedRows, apiCheck });
   const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
 
   // It is delivered.

@@ -1,17 +1,14 @@
-import { LRUCache } from "lru-cache";
 import type { Moves } from "../feed/access/moves.ts";
 import type { EventLog } from "../feed/log.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
-import type { Catalog, EventKind } from "../source/catalog.ts";
+import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
 import { Coalescer } from "./record/coalesce.ts";
 import { Holds } from "./record/holds.ts";
 import { Pusher } from "./record/push.ts";
 import { Recorder } from "./record/recorder.ts";
-import { keyedSince } from "./rows/checkpoint.ts";
-import { Snapshot } from "./snapshot.ts";
 import { Sweeper } from "./sweeper.ts";
 
 interface Parts {
@@ -32,13 +29,5 @@ export function createDetection({ store, source, catalog, log, moves, clock, log
   const recorder = new Recorder({ store, holds, moves, clock, logger });
   const sweeper = new Sweeper({ store, catalog, source, recorder, holds, clock, logger, sweepSeconds });
   const pusher = new Pusher({ store, catalog, holds, clock });
-  const snapshots = new LRUCache<string, Snapshot>({
-    max: catalog.events.size + 1,
-    memoMethod: (name) => new Snapshot(store, name),
-  });
-  const keyedSinceOf = ({ name, detect }: EventKind): number =>
-    !detect || detect.mode === "custom"
-      ? 0
-      : keyedSince(detect, snapshots.memo(name).checkpoint(detect.mode));
-  return { coalescer, holds, sweeper, pusher, keyedSince: keyedSinceOf };
+  return { coalescer, holds, sweeper, pusher };
 }

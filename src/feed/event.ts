@@ -2,6 +2,7 @@ import { isoTime } from "../runtime/clock.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { scopeEntries } from "../source/catalog.ts";
 import type { Row, ScopeRule } from "../source/contract.ts";
+import { keyColumns } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink } from "../source/link.ts";
 
@@ -15,6 +16,8 @@ export interface NewEvent {
   scope: ScopeIds;
   /** The row's key as JSON, for asking where the row is now. */
   rowKey: string | null;
+  /** The names of that key's columns as JSON, since `key` may be edited later. A custom detector's key has none. */
+  keyedBy?: string | null;
   addressee: string | null;
   actor: string | null;
   /** When its values were read from the host, if it was set aside before it was recorded. */
@@ -24,6 +27,7 @@ export interface NewEvent {
 export interface LoggedEvent extends NewEvent {
   seq: number;
   id: string;
+  keyedBy: string | null;
   recordedAt: number;
   /** Its values could not be vouched for or read again, so only its ids are left. */
   isCutDown?: true;
@@ -35,6 +39,16 @@ export interface Occurrence {
   name: string;
   timestamp: string;
   data: Row;
+}
+
+/** The `keyedBy` of the events that are recorded today. */
+export function presentKeyedBy({ detect }: EventKind): string | null {
+  return detect && detect.mode !== "custom" ? JSON.stringify(keyColumns(detect)) : null;
+}
+
+/** Whether an event has a key that names its row as the config does today. */
+export function hasPresentKey(kind: EventKind, { rowKey, keyedBy }: LoggedEvent): boolean {
+  return rowKey !== null && keyedBy === presentKeyedBy(kind);
 }
 
 export function scopeIdsOf(rule: ScopeRule, row: Row): ScopeIds {

@@ -8,13 +8,13 @@ import { gunzipSync } from "node:zlib";
 import { MINUTE } from "../../src/runtime/clock.ts";
 import issued from "../fixtures/store-6-polling.json" with { type: "json" };
 import { createOAuthClient } from "../support/oauth.ts";
-import { openSqlDesk, titlesOf } from "../support/sql-desk.ts";
+import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
 import { createVisitor } from "../support/visitor.ts";
 
 const HOME = "https://events.example";
 
-async function upgraded(t) {
-  const desk = await openSqlDesk(t, { publicUrl: HOME });
+async function upgraded(t, options = {}) {
+  const desk = await openSqlDesk(t, { publicUrl: HOME, ...options });
   await desk.restart(() => {
     const store = gunzipSync(readFileSync("test/fixtures/store-6-polling.db.gz"));
     writeFileSync(join(desk.dataDir, "wakeline.db"), store);
@@ -33,6 +33,16 @@ test("someone who only polled loses nothing in the upgrade, and older events get
   const page = await bob.poll("byRow", issued.cursor);
   assert.deepEqual([titlesOf(page), page.truncated], [["Public", "His", "New"], false]);
   assert.deepEqual(titlesOf(await ada.poll("byTeam", issued.cursor)), ["SECRET", "Private"]);
+});
+
+test("a released event follows its row, also if the key is edited with the upgrade", async (t) => {
+  const db = createDeskDatabase();
+  const config = deskSource(db.name);
+  config.events.byTeam.detect.key = ["id", "team"];
+  const desk = await upgraded(t, { db, config });
+  await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
+  const page = await desk.clientFor(issued.ada).poll("byTeam", issued.cursor);
+  assert.deepEqual([titlesOf(page), page.truncated], [[], false]);
 });
 
 test("released credentials work, and are bound to whoever has their id at the upgrade", async (t) => {

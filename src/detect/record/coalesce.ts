@@ -135,5 +135,5 @@ export class Coalescer {
 function groupKey(kind: EventKind, event: NewEvent, row: Row): string {
   const by = kind.coalesce?.by.map((column) => idText(row[column]));
   const filters = kind.filters.map((field) => event.data[field]);
-  return digest(JSON.stringify([by, event.scope, filters, event.addressee, event.actor]));
+  return digest(JSON.stringify([by, event.scope, filters, event.addressee, event.actor, event.keyedBy]));
 }

@@ -10,6 +10,11 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Holds, Sighting } from "./holds.ts";
 
+interface Origin extends Sighting {
+  /** What the key is made of. In the last sweep before an edit, that is not what the config says. */
+  keyColumns?: readonly string[];
+}
+
 function statements(store: Store) {
   return {
     keepInvalidRow: store.prepare(
@@ -36,9 +41,10 @@ export class Recorder {
   }
 
   /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
-  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Sighting): void {
+  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Origin): void {
     try {
-      const event = shapeEvent(kind, row, key);
+      const keyedBy = origin.keyColumns && JSON.stringify(origin.keyColumns);
+      const event = { ...shapeEvent(kind, row, key), keyedBy };
       this.parts.holds.add(kind, event, row, origin);
       // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
       if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))

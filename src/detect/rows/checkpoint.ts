@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { type AppendDetection, type Cursor, type DiffDetection, keyColumns } from "../../source/detection.ts";
 import type { Marks, Position } from "../../source/table.ts";
 
@@ -17,8 +16,6 @@ export type Baseline = "first" | "afterEdit" | "upgrade";
 /** Where an append or a diff stands, besides its ranges and rows. */
 export interface Checkpoint extends TableMarks, Window {
   definition: Definition;
-  /** When `definition.key` came into use. Events from before hold values of other columns as their key. */
-  keyedSince?: number;
   /** Set until a baseline is complete. */
   baseline?: Baseline;
   /** What the ranges and marks are good for. A checkpoint of format 6 has none. */
@@ -33,14 +30,14 @@ export interface Checkpoint extends TableMarks, Window {
   misses?: number;
 }
 
-/** The part that `TableReader` keeps. */
+/** The part that `tableReader` keeps. */
 export interface TableMarks {
   marks?: Marks;
   /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */
   latest?: { position: Position; since: number };
 }
 
-/** The part that `WindowReader` keeps. In format 6, every append had it. */
+/** The part that `windowReader` keeps. In format 6, every append had it. */
 export interface Window {
   /** Rows are read from here on. */
   floor?: Cursor;
@@ -57,10 +54,4 @@ export interface Window {
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
   return { version: detection.version, key: keyColumns(detection), cursor };
-}
-
-/** From when on an event type's events have keys that name a row today. */
-export function keyedSince(detection: RowDetection, saved: Checkpoint | undefined): number {
-  const isSameKey = isDeepStrictEqual(saved?.definition.key, keyColumns(detection));
-  return isSameKey ? (saved?.keyedSince ?? 0) : Number.POSITIVE_INFINITY;
 }

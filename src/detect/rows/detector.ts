@@ -6,13 +6,7 @@ import type { Finder } from "../record/holds.ts";
 import { RowState, type Snapshot } from "../snapshot.ts";
 import type { Detector, Sweep } from "../sweep.ts";
 import { appendJudge } from "./append.ts";
-import {
-  type Checkpoint,
-  type Definition,
-  definitionOf,
-  keyedSince,
-  type RowDetection,
-} from "./checkpoint.ts";
+import { type Checkpoint, type Definition, definitionOf, type RowDetection } from "./checkpoint.ts";
 import { Comparison } from "./comparison.ts";
 import { FEW_ROWS, settleDepartures } from "./departures.ts";
 import { diffJudge, followedColumns } from "./diff.ts";
@@ -133,13 +127,11 @@ export class RowDetector implements Detector {
     start: Changes,
     keepsRows = false,
   ): Promise<void> {
-    const since = Math.min(keyedSince(this.detection, this.#checkpoint()), sweep.clock.now());
     if (!keepsRows) await sweep.forgetAll();
     await sweep.commit(() => {
       sweep.snapshot.saveCheckpoint(this.detection.mode, {
         ...start,
         definition: this.#definition,
-        keyedSince: since,
         baseline,
       });
       sweep.snapshot.resetRanges(true);

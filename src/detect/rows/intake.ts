@@ -54,7 +54,7 @@ export class Intake {
 
   constructor(
     private readonly parts: IntakeParts,
-    /** The range that the rows are in, or `Place.unplaced` for a look. */
+    /** The range that the rows are in, or `RowState.unplaced` for a look. */
     private readonly rangeId: number,
     private readonly baseline: Baseline | undefined,
   ) {
@@ -138,7 +138,7 @@ export class Intake {
   }
 
   #record(sighting: Sighting, key: RowKey, events: Row[]): void {
-    const { sweep, finder, trustsCursor, tally } = this.parts;
+    const { sweep, detection, finder, trustsCursor, tally } = this.parts;
     if (events.length === 0) return;
     tally[sighting.isOld ? "old" : "recent"]++;
     const isSurfaced = sighting.isOld && trustsCursor;
@@ -147,6 +147,7 @@ export class Intake {
       finder: isSurfaced && finder === "look" ? "comparison" : finder,
       isSurfaced,
       foundAt: this.#readAt,
+      keyColumns: keyColumns(detection),
     };
     const row = this.#typed(sighting);
     for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, key, origin);
@@ -215,5 +216,6 @@ export function recordRemoval(
     sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), {
       finder,
       foundAt: leftAt ?? sweep.coveredUntil,
+      keyColumns: keyColumns(detection),
     });
 }

@@ -23,7 +23,7 @@ import type { Login, RequestTool } from "../../source/api/contract.ts";
 import { BadArgument } from "../../source/api/template.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import type { LoggedEvent } from "../event.ts";
+import { hasPresentKey, type LoggedEvent } from "../event.ts";
 import { firstIssue } from "../refusal.ts";
 import type { Access } from "./access.ts";
 import type { Member } from "./check.ts";
@@ -93,7 +93,8 @@ export class ApiCheck {
   ): Promise<ApiVerdict[]> {
     const { logins, clock } = this.parts;
     const login = await logins.loginOf(subject, member);
-    const failureKey = (event: LoggedEvent): string => JSON.stringify([subject, event.seq, itemOf(event)]);
+    const failureKey = (event: LoggedEvent): string =>
+      JSON.stringify([subject, event.seq, itemOf(kind, event)]);
     const questions = events.map((event) => {
       const isPaused = clock.elapsed() < (this.#failing.get(failureKey(event))?.retryAt ?? 0);
       return isPaused ? undefined : this.#questionFor(login, kind, event);
@@ -159,7 +160,7 @@ export class ApiCheck {
   }
 
   #questionFor(login: Login, kind: EventKind, event: LoggedEvent): Question {
-    const key = JSON.stringify([login, kind.name, itemOf(event)]);
+    const key = JSON.stringify([login, kind.name, itemOf(kind, event)]);
     const shared = this.#questions.get(key);
     const age = shared?.answeredAt === undefined ? 0 : this.parts.clock.elapsed() - shared.answeredAt;
     if (shared && shared.head >= event.seq && age < SHARE_MS) return shared;
@@ -187,8 +188,9 @@ export class ApiCheck {
     const presentArguments = async (): Promise<Row | undefined> => {
       const check = access.newCheck();
       question.head = check.head;
-      if (event.rowKey !== null) row = (await check.presentRows(kind, [event])).get(event.rowKey)?.row;
-      const values = event.rowKey === null ? event.data : row;
+      const hasKey = hasPresentKey(kind, event);
+      if (hasKey) row = (await check.presentRows(kind, [event]))(event)?.row;
+      const values = hasKey ? row : event.data;
       const args = values && argumentsFrom(tool, values);
       isGone = !args;
       return args;
@@ -227,8 +229,8 @@ function wordingOf(answer: Answer | undefined): string | undefined {
 }
 
 /** What an event's request is about. Its `seq` does not say: the rows of a coalesced event share one. */
-function itemOf({ rowKey, data }: LoggedEvent): string {
-  return rowKey ?? digest(JSON.stringify(data));
+function itemOf(kind: EventKind, event: LoggedEvent): string {
+  return (hasPresentKey(kind, event) && event.rowKey) || digest(JSON.stringify(event.data));
 }
 
 /**

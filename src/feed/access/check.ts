@@ -8,9 +8,9 @@ import type {
   Source,
   Subject,
 } from "../../source/contract.ts";
-import { keyColumns } from "../../source/detection.ts";
+import type { RowKey } from "../../source/detection.ts";
 import { idText } from "../../source/ids.ts";
-import type { LoggedEvent, ScopeIds } from "../event.ts";
+import { type LoggedEvent, presentKeyedBy, type ScopeIds } from "../event.ts";
 import type { Moves } from "./moves.ts";
 
 /** Puts a question to the host. Any failure comes back as HostUnavailable. */
@@ -79,24 +79,42 @@ export class AccessCheck {
     );
   }
 
-  /** By row key. */
-  async presentRows(kind: EventKind, events: LoggedEvent[]): Promise<Map<string, PresentRow>> {
+  /** The rows of those events that have a key. */
+  async presentRows(
+    kind: EventKind,
+    events: LoggedEvent[],
+  ): Promise<(event: LoggedEvent) => PresentRow | undefined> {
+    const alike = new Map<string | null, Map<string, LoggedEvent>>();
+    for (const event of events) {
+      if (event.rowKey !== null) once(alike, event.keyedBy, () => new Map()).set(event.rowKey, event);
+    }
+    const found = new Map<string | null, Map<string, PresentRow>>();
+    for (const [keyedBy, byKey] of alike) found.set(keyedBy, await this.#rowsByKey(kind, keyedBy, byKey));
+    return ({ keyedBy, rowKey }) => (rowKey === null ? undefined : found.get(keyedBy)?.get(rowKey));
+  }
+
+  /**
+   * For events whose keys are of the same columns. Those from before an edit of `key` may no longer name one row
+   * alone. The row that they find can then only withhold an event, by its scope, and never lends it values.
+   */
+  #rowsByKey(
+    kind: EventKind,
+    keyedBy: string | null,
+    byKey: Map<string, LoggedEvent>,
+  ): Promise<Map<string, PresentRow>> {
     const { ask, moves } = this.host;
-    const byKey = new Map(events.flatMap((event) => (event.rowKey === null ? [] : [[event.rowKey, event]])));
-    return onceEach(
-      once(this.#places, kind.name, () => new Map()),
-      byKey.keys(),
-      async (rowKeys) => {
-        const rows = await ask(() => findRows(kind, rowKeys));
-        return rowKeys.map((rowKey) => {
-          const row = rows.get(rowKey);
-          return {
-            row,
-            scope: moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, row),
-          };
-        });
-      },
-    );
+    const isPresent = keyedBy === presentKeyedBy(kind);
+    const known = once(this.#places, `${kind.name}\0${keyedBy}`, () => new Map());
+    return onceEach(known, byKey.keys(), async (rowKeys) => {
+      const keys = rowKeys.map((rowKey) => JSON.parse(rowKey));
+      const rows = await ask(() =>
+        isPresent ? findRows(kind, keys) : findByEarlierKey(kind, keyedBy, keys),
+      );
+      return rowKeys.map((rowKey, i) => ({
+        row: isPresent ? rows[i] : undefined,
+        scope: moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows[i]),
+      }));
+    });
   }
 
   async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
@@ -123,15 +141,20 @@ export function recordedNeeds(kind: EventKind, event: Pick<LoggedEvent, "scope" 
   return needs;
 }
 
-async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<Map<string, Row | undefined>> {
-  if (!detect?.locate) return new Map();
-  // A key that was recorded before the config changed its number of columns can name no row today.
-  const fits = (rowKey: string): boolean =>
-    detect.mode === "custom" || JSON.parse(rowKey).length === keyColumns(detect).length;
-  const usable = rowKeys.filter(fits);
-  const rows = usable.length > 0 ? await detect.locate(usable.map((rowKey) => JSON.parse(rowKey))) : [];
-  if (rows.length !== usable.length) throw new TypeError("locate() must return one answer for each key");
-  return new Map(usable.map((rowKey, i) => [rowKey, rows[i]]));
+async function findRows({ detect }: EventKind, keys: RowKey[]): Promise<(Row | undefined)[]> {
+  if (!detect?.locate) return [];
+  const rows = await detect.locate(keys);
+  if (rows.length !== keys.length) throw new TypeError("locate() must return one answer for each key");
+  return rows;
+}
+
+async function findByEarlierKey(
+  { detect }: EventKind,
+  keyedBy: string | null,
+  keys: RowKey[],
+): Promise<(Row | undefined)[]> {
+  if (keyedBy === null || !detect || detect.mode === "custom") return [];
+  return detect.locateBy?.(JSON.parse(keyedBy), keys) ?? [];
 }
 
 // An adapter's mistake, such as a forgotten `return` or an error body, is neither a yes nor a no.

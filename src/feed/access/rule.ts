@@ -48,8 +48,6 @@ interface Parts {
   audiences: Audiences;
   foldedRows: FoldedRows;
   apiCheck: ApiCheck | undefined;
-  /** From when on an event type's events have keys that name a row today. */
-  keyedSince(kind: EventKind): number;
 }
 
 export function nothingAdmitted(): Admitted {
@@ -136,7 +134,7 @@ export class AccessRule {
     const { access, apiCheck, audiences } = this.parts;
     const { person, member, watch } = asking;
     const { kind } = watch;
-    const visible = await this.#inScope(asking, this.#withoutOldKeys(kind, candidates));
+    const visible = await this.#inScope(asking, candidates);
     if (!kind.confirmedBy || !apiCheck || visible.length === 0)
       return { events: visible.map(({ event }) => event), waiting: [], skipped: [] };
 
@@ -168,16 +166,6 @@ export class AccessRule {
     const again = access.isStale(asking.check) ? await this.#begin(access.newCheck(), person, watch) : asking;
     admitted.events = again ? (await this.#inScope(again, confirmed)).map(({ event }) => event) : [];
     return admitted;
-  }
-
-  /** After an edit of `key`, an old key may name another row. The app is then asked about the event's own values. */
-  #withoutOldKeys(kind: EventKind, candidates: Candidate[]): Candidate[] {
-    if (!kind.confirmedBy || candidates.length === 0) return candidates;
-    const since = this.parts.keyedSince(kind);
-    return candidates.map(({ event, ...rest }) => ({
-      ...rest,
-      event: (event.foundAt ?? event.recordedAt) < since ? { ...event, rowKey: null } : event,
-    }));
   }
 
   async #inScope({ check, person, watch }: Asking, candidates: Candidate[]): Promise<Candidate[]> {

@@ -32,7 +32,10 @@ export function hangsOnRow(
   const columns = scopeEntries(scope).map(([, column]) => column);
   if (itemColumns.length > 0 && itemColumns.every((column) => columns.includes(column))) return true;
   if (!detect || event.rowKey === null) return false;
-  if (detect.mode !== "custom") return keyColumns(detect).some((column) => columns.includes(column));
+  if (detect.mode !== "custom")
+    return [...keyColumns(detect), ...JSON.parse(event.keyedBy ?? "[]")].some((column) =>
+      columns.includes(column),
+    );
   // A custom detector gives its keys without their columns' names.
   return columns.some((column) => JSON.parse(event.rowKey as string).includes(event.scope[column]));
 }
@@ -59,13 +62,13 @@ export async function keepVisible(
   if (held.length === 0 || (kind.scope === "everyone" && !isRereading))
     return { visible: held, latest: check };
 
-  const present = await (isRereading ? access.newCheck() : check).presentRows(
+  const presentOf = await (isRereading ? access.newCheck() : check).presentRows(
     kind,
     held.map(({ event }) => event),
   );
-  const presentOf = ({ rowKey }: LoggedEvent) => (rowKey === null ? undefined : present.get(rowKey));
 
-  const latest = isRereading || (present.size > 0 && access.isStale(check)) ? access.newCheck() : check;
+  const hasReadRows = held.some(({ event }) => presentOf(event));
+  const latest = isRereading || (hasReadRows && access.isStale(check)) ? access.newCheck() : check;
   const stillHeld = await latest.keepHeld(subject, held, ({ event }) => {
     const scope = presentOf(event)?.scope;
     return [...recordedNeeds(kind, event), ...(scope ? needsOfScope(kind.scope, scope) : [])];

@@ -1,6 +1,6 @@
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { type NewEvent, toOccurrence } from "../../feed/event.ts";
+import { type NewEvent, presentKeyedBy, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
@@ -184,7 +184,7 @@ async function sampleFinding(
   sample: NewEvent,
 ): Promise<Finding> {
   const { feed, access } = core;
-  const event = { ...sample, seq: 0, id: "sample", recordedAt: 0 };
+  const event = { ...sample, keyedBy: presentKeyedBy(kind), seq: 0, id: "sample", recordedAt: 0 };
   const { tool: _, ...sent } = toOccurrence(kind, event).data;
   const data = clipped(JSON.stringify(sent), 300);
   if (subject === undefined) return ok("sample", data);

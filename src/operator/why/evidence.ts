@@ -5,7 +5,7 @@ import type { Answer } from "../../feed/access/audiences.ts";
 import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import { keepVisible } from "../../feed/access/visibility.ts";
-import type { LoggedEvent } from "../../feed/event.ts";
+import { hasPresentKey, type LoggedEvent } from "../../feed/event.ts";
 import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -155,10 +155,10 @@ export class Evidence {
     const { confirmedBy: tool } = kind;
     if (!core.api || !tool || subject === null) return [];
     const login = await this.login(subject, member);
-    const rows = await this.#check.presentRows(kind, events);
+    const presentOf = await this.#check.presentRows(kind, events);
     const outcomes = await Promise.all(
-      events.map(({ rowKey, data }) => {
-        const row = rowKey === null ? data : rows.get(rowKey)?.row;
+      events.map((event) => {
+        const row = hasPresentKey(kind, event) ? presentOf(event)?.row : event.data;
         return core.access.ask(() =>
           core.api?.send(login, tool.request, async () => row && argumentsFrom(tool, row)),
         );

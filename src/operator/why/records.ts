@@ -37,7 +37,7 @@ export function prepareRecords(store: Store) {
     newestEvents: store.prepare((db, p: Params<Named & { through: number; limit: number }>) =>
       db
         .selectFrom("events")
-        .select(["seq", "id", "name", "recordedAt", "scope", "rowKey", "addressee", "actor"])
+        .select(["seq", "id", "name", "recordedAt", "scope", "rowKey", "keyedBy", "addressee", "actor"])
         .where("name", "=", p.name)
         .where("seq", "<=", p.through)
         .orderBy("seq", "desc")

@@ -89,7 +89,7 @@ export const up = `
 export interface Tables {
   /** Where each event type's detector stands. `state` is JSON that only that mode's detector reads. */
   checkpoints: { id: Generated<number>; name: string; mode: string; state: string };
-  /** The rows that a detector knows. `typeId` is a checkpoint's id, and `rangeId` a key range's or else a Place. */
+  /** The rows that a detector knows. `typeId` is a checkpoint's id, and `rangeId` a key range's or else a RowState. */
   seenRows: {
     id: Generated<number>;
     typeId: number;

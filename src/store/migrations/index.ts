@@ -11,6 +11,7 @@ import * as accounts from "./010-accounts.ts";
 import * as consent from "./011-consent.ts";
 import * as admin from "./012-admin.ts";
 import * as offboarding from "./013-offboarding.ts";
+import * as keyColumns from "./014-key-columns.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -27,6 +28,7 @@ export const migrations: string[] = [
   consent.up,
   admin.up,
   offboarding.up,
+  keyColumns.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -41,4 +43,5 @@ export type Tables = log.Tables &
   delivery.Tables &
   accounts.Tables &
   consent.Tables &
-  offboarding.Tables;
+  offboarding.Tables &
+  keyColumns.Tables;
