@@ -135,7 +135,8 @@ export const tenMillionRows: Benchmark = (stage) =>
     const wasInBaseline = isInBaseline(wakeline);
     await afterBaseline(wakeline);
     const seconds = (nowMs() - began) / 1000;
-    const used = await whileWriting(host.insert, 200, () => coresOver(4 * SWEEP_MS, wakeline, host));
+    // These writes make no event, so that sending is no part of the figure.
+    const used = await whileWriting(host.retitle, 200, () => coresOver(4 * SWEEP_MS, wakeline, host));
     const bytes = statSync(join(wakeline.dataDir, "wakeline.db")).size / scaled(1e7);
     const baseline = `the baseline took ${seconds.toFixed(0)} s, and keeps ${bytes.toFixed(0)} bytes a row`;
     return [
@@ -145,7 +146,7 @@ export const tenMillionRows: Benchmark = (stage) =>
         atMost: 0.01,
         figures: `median ${ms(during)}; ${baseline}`,
       },
-      cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.167, used),
+      cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.1, used),
     ];
   });
 
