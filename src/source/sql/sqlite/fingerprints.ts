@@ -5,9 +5,14 @@ export const FINGERPRINTS = "wakeline_fingerprints";
 export const ROW_END = Buffer.from([0x1d, 0x1c, 0x1b, 0x1a]);
 
 const END_WORD = ROW_END.readInt32LE();
+const LARGE_BYTES = 16_384;
 
-/** The sum of a 64-bit hash of each row in these bytes. It runs on the thread that reads the host's file. */
-export function sumFingerprints(rows: Uint8Array | null): bigint {
+// Memory that is sent to a closed port is freed at once. The collector would let 32 MiB of it pile up on each thread.
+const { port1: closedPort } = new MessageChannel();
+closedPort.close();
+
+/** The sum of a 64-bit hash of each row in these bytes, which it uses up. It runs on the thread that reads the host's file. */
+export function sumFingerprints(rows: Uint8Array<ArrayBuffer> | null): bigint {
   if (rows === null) return 0n;
   const words = new DataView(rows.buffer, rows.byteOffset, rows.length);
   let highSum = 0;
@@ -27,6 +32,7 @@ export function sumFingerprints(rows: Uint8Array | null): bigint {
     lowSum += scrambled(low);
     high = low = 1;
   }
+  if (rows.length > LARGE_BYTES) closedPort.postMessage(null, [rows.buffer]);
   return BigInt.asIntN(64, (BigInt(highSum) << 32n) + BigInt(lowSum));
 }
 
