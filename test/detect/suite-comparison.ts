@@ -15,6 +15,16 @@ const diff = { mode: "diff", query: "SELECT * FROM items", key: "id", changes };
 const summary = (events) => events.map(({ id, change }) => `${id} ${change}`);
 const held = (rig) => rig.holds.list().map(({ count, reason }) => `${count} ${reason}`);
 
+/** Has each of a table's statements seem to take this long, and returns the list to which their SQL is added. */
+function takingMs(t, { query }, ms) {
+  const [sent, run] = [[], query.run];
+  t.mock.method(query, "run", async (statement) => {
+    sent.push(statement.sql);
+    return { ...(await run(statement)), ms };
+  });
+  return sent;
+}
+
 export function comparisonSuite({ type, create }: Engine) {
   const schema =
     "CREATE TABLE items (id BIGINT PRIMARY KEY, title VARCHAR(40), status VARCHAR(20), team INTEGER);";
@@ -226,17 +236,42 @@ export function comparisonSuite({ type, create }: Engine) {
   test("where every statement runs the whole query, one digests many ranges", async (t) => {
     const query = "SELECT id, status, count(*) OVER (PARTITION BY team) AS peers FROM items";
     const { rig, after, table } = await begin(t, { ...diff, query }, fill(30_000));
-    let steadyMs = performance.now();
-    t.mock.method(performance, "now", () => (steadyMs += 30));
+    const sent = takingMs(t, table, 30);
     await rig.sweep();
-    const { mock } = t.mock.method(table.query, "run");
-    await rig.sweep();
-    assert.equal(mock.calls.filter(({ arguments: [{ sql }] }) => / AS digest/.test(sql)).length, 1);
+    assert.equal(sent.filter((sql) => / AS digest/.test(sql)).length, 1);
     assert.ok(rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get() > 1);
     assert.deepEqual(summary(await after("UPDATE items SET status = 'closed' WHERE id IN (1, 30000)")), [
       "1 closed",
       "30000 closed",
     ]);
+  });
+
+  test("unchanged neighbours are summed together, and a change among them is still placed in its range", async (t) => {
+    const { rig, after, table } = await begin(t, diff, fill(60_000));
+    const sent = takingMs(t, table, 0.01);
+    await rig.sweep();
+    sent.length = 0;
+    const { mock } = t.mock.method(table, "read");
+    await rig.sweep();
+    const ranges = rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get();
+    assert.ok(sent.filter((sql) => / AS digest/.test(sql)).length < ranges / 2);
+    assert.ok(!sent.some((sql) => /GROUP BY/.test(sql)));
+    const moved =
+      "UPDATE items SET id = 0 WHERE id = 20000; UPDATE items SET status = 'closed' WHERE id = 40000";
+    assert.deepEqual(summary(await after(moved)).sort(), ["0 added", "20000 removed", "40000 closed"]);
+    assert.equal(mock.callCount(), 3);
+  });
+
+  test("a read that only waited for its turn does not make the next one larger", async (t) => {
+    const { after, table } = await begin(t, diff, fill(1));
+    let steadyMs = performance.now();
+    t.mock.method(performance, "now", () => (steadyMs += 200));
+    const sent = takingMs(t, table, 1);
+    await after(fill(9000, 1));
+    assert.equal(
+      Math.max(...sent.map((sql) => Number(/ORDER BY q.* LIMIT (\d+)/.exec(sql)?.[1] ?? 0))),
+      2000,
+    );
   });
 
   test("a key that changes its type loses and repeats nothing", async (t) => {

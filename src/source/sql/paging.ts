@@ -26,10 +26,8 @@ export async function* readInOrder(scan: Scan): AsyncIterable<Result & { next?: 
   let { from, firstLimit: limit } = scan;
   const starts = new Set([from]);
   for (;;) {
-    const began = performance.now();
     const page = await scan.select(from, limit);
     if (page.rows.length < limit) return yield page;
-    const isSlow = performance.now() - began > SLOW_PAGE_MS;
 
     const next = scan.positionOf(page, limit - 1);
     let end = limit - 1;
@@ -42,7 +40,7 @@ export async function* readInOrder(scan: Scan): AsyncIterable<Result & { next?: 
     yield { ...page, rows: page.rows.slice(0, end), next };
     starts.add(next);
     from = next;
-    const wanted = isSlow ? Math.min(4 * limit, LARGE_PAGE_ROWS) : PAGE_ROWS;
+    const wanted = page.ms > SLOW_PAGE_MS ? Math.min(4 * limit, LARGE_PAGE_ROWS) : PAGE_ROWS;
     limit = Math.max(2, Math.min(wanted, Math.ceil((PAGE_BYTES * limit) / bytesIn(page))));
   }
 }

@@ -10,6 +10,7 @@
  */
 import { sql } from "kysely";
 import type { DigestedRange, Position } from "../../table.ts";
+import type { Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
 import type { Fingerprint } from "./fingerprint.ts";
 import type { Order, Query } from "./order.ts";
@@ -17,9 +18,8 @@ import { allOf } from "./positions.ts";
 
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
-/** A sum is to take this many times what any statement costs, to keep that a small part of it. */
-const SUM_PER_FIXED_COST = 16;
-const LONGEST_SUM_MS = 50;
+/** A sum is to take this long, besides three times what any statement costs. */
+const SUM_MS = 10;
 /** SQLite sorts the rows of a statement that digests several ranges, and a host with a rollback journal waits meanwhile. */
 const MOST_RANGES = { sqlite: 36, postgres: 256, mysql: 256 };
 
@@ -51,35 +51,35 @@ export class Digester {
   }
 
   async #bySum(group: DigestedRange[]): Promise<bigint[]> {
-    const began = performance.now();
-    const [sum = 0n] = await this.#digestsOf(group, []);
+    const { digests, ms } = await this.#digestsOf(group, []);
+    const fitting = Math.floor((group.length * (SUM_MS + 3 * this.#fixedMs)) / ms) || 1;
     // It grows by at most half, since the next ranges may hold far wider rows.
-    const wantedMs = Math.min(SUM_PER_FIXED_COST * this.#fixedMs, LONGEST_SUM_MS);
-    const fitting = Math.floor((group.length * wantedMs) / (performance.now() - began)) || 1;
     this.#rangesPerSum = Math.min(fitting, Math.ceil(1.5 * this.#rangesPerSum));
 
-    if (group.length === 1) return [sum];
+    if (group.length === 1) return digests;
     const known = group.map(({ digest }) => digest);
     const knownSum = known.reduce((total, digest) => total + digest);
-    return sum === BigInt.asUintN(64, knownSum) ? known : this.#ofEach(group);
+    return digests[0] === BigInt.asUintN(64, knownSum) ? known : this.#ofEach(group);
   }
 
-  #ofEach(group: DigestedRange[]): Promise<bigint[]> {
+  async #ofEach(group: DigestedRange[]): Promise<bigint[]> {
     const starts = group.slice(1).map(({ from }) => from as Position);
-    return this.#digestsOf(group, starts);
+    return (await this.#digestsOf(group, starts)).digests;
   }
 
   /** Cuts a group's keys at these positions, and digests each part. */
-  async #digestsOf(group: DigestedRange[], cuts: Position[]): Promise<bigint[]> {
+  async #digestsOf(group: DigestedRange[], cuts: Position[]): Promise<{ digests: bigint[]; ms: number }> {
     const digests = Array.from({ length: cuts.length + 1 }, () => 0n);
+    let ms = 0;
     const columns = sql`${this.#partNumber(cuts, 0)} AS n, ${this.fingerprint.sum} AS digest`;
     const grouping = cuts.length > 0 ? sql`GROUP BY 1` : sql``;
     for await (const slice of this.order.slices({ from: group[0]?.from, below: group.at(-1)?.below })) {
-      const rows = await this.#select(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
-      for (const [number, digest] of rows)
+      const result = await this.#select(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
+      ms += result.ms;
+      for (const [number, digest] of result.rows)
         digests[Number(number)] = (digests[Number(number)] ?? 0n) + BigInt((digest ?? 0) as string);
     }
-    return digests.map((digest) => BigInt.asUintN(64, digest));
+    return { digests: digests.map((digest) => BigInt.asUintN(64, digest)), ms };
   }
 
   /** A binary search, in SQL, for the part that a row is in. */
@@ -98,17 +98,14 @@ export class Digester {
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
     // The quickest of a few, since the first may have to open a connection, or meet a busy moment.
     let least = Number.POSITIVE_INFINITY;
-    for (let tries = 0; tries < (least > COSTLY_STATEMENT_MS ? 2 : 3); tries++) {
-      const began = performance.now();
-      await this.#select(this.fingerprint.sum, where);
-      least = Math.min(least, performance.now() - began);
-    }
+    for (let tries = 0; tries < (least > COSTLY_STATEMENT_MS ? 2 : 3); tries++)
+      least = Math.min(least, (await this.#select(this.fingerprint.sum, where)).ms);
     this.#fixedMs = least;
     this.#measuredAtRanges = ranges.length;
   }
 
-  async #select(columns: Fragment, clauses: Fragment): Promise<unknown[][]> {
+  #select(columns: Fragment, clauses: Fragment): Promise<Result> {
     const { host, relation, run } = this.query;
-    return (await run(host.compile(relation.wrapped(clauses, {}, columns)))).rows;
+    return run(host.compile(relation.wrapped(clauses, {}, columns)));
   }
 }

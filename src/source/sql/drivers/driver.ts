@@ -35,6 +35,8 @@ export interface Column {
 export interface Result {
   columns: Column[];
   rows: unknown[][];
+  /** How long the statement took, without its wait for a thread or a connection. */
+  ms: number;
 }
 
 /** A read-only way into one kind of database. It connects when first used, and again after a failure. */

@@ -148,13 +148,15 @@ async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<vo
 
 // execute() binds on the server. query() would write the values into the SQL.
 async function execute(connection: PoolConnection, { sql, parameters }: HostStatement): Promise<Result> {
+  const began = performance.now();
   const [result, fields = []] = await connection.execute(sql, parameters as string[]);
+  const ms = performance.now() - began;
   const rows = Array.isArray(result) ? (result as unknown[][]) : [];
   fields.forEach((field, index) => {
     const parse = parserOf(field);
     if (parse) for (const row of rows) if (row[index] !== null) row[index] = parse(row[index]);
   });
-  return { columns: fields.map(toColumn), rows };
+  return { columns: fields.map(toColumn), rows, ms };
 }
 
 function parserOf({ columnType, extendedFormat }: FieldPacket): ((value: unknown) => unknown) | undefined {

@@ -57,7 +57,7 @@ export async function parseResult(
   client: PoolClient,
   fields: FieldDef[],
   rows: unknown[][],
-): Promise<Result> {
+): Promise<Omit<Result, "ms">> {
   for (const [index, { dataTypeID }] of rows.length > 0 ? fields.entries() : []) {
     const parse = PARSERS[dataTypeID] ?? (await learnParser(client, dataTypeID));
     if (parse === String) continue;

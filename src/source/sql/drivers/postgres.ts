@@ -48,9 +48,11 @@ export class PostgresDriver implements Driver {
       closed.addEventListener("abort", () => void client.end());
       try {
         closed.throwIfAborted();
+        const began = performance.now();
         await client.query(this.#begin);
         const { fields, rows } = await client.query(query as QueryArrayConfig).catch(withRemedy);
-        return await parseResult(client, fields, rows);
+        const ms = performance.now() - began;
+        return { ...(await parseResult(client, fields, rows)), ms };
       } finally {
         // The answer need not wait for this. A connection that cannot roll back is dropped.
         client.query("ROLLBACK").then(() => client.release(), client.release);

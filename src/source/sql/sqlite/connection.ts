@@ -42,6 +42,7 @@ export class SqliteConnection {
 
   read({ sql, parameters }: HostStatement): Result {
     this.#wasUsed = true;
+    const began = performance.now();
     try {
       const { db, statements } = this.#opened ?? this.#open();
       const prepared = statements.get(sql) ?? this.#prepare(db, sql);
@@ -49,7 +50,7 @@ export class SqliteConnection {
       const rows = prepared.statement.all(parameters.map(bindable));
       // SQLite prepares a statement again after a schema change, and `SELECT *` may then mean other columns.
       if (rows.length > 0) prepared.columns = columnsOf(prepared.statement);
-      return { columns: prepared.columns, rows };
+      return { columns: prepared.columns, rows, ms: performance.now() - began };
     } catch (error) {
       if (!isHostLocked(error)) this.close();
       throw error;

@@ -45,11 +45,12 @@ export class SqliteDriver implements Driver {
     this.#file.check();
     const reply = await this.#workers.run(statement, purpose);
     if ("error" in reply) throw new Error(reply.error);
-    if (purpose === "access" || purpose === "locate") this.#noteTime(statement, slowRuns, reply.ms);
-    if (purpose === "access" && reply.ms > QUICK_MS && !this.#hasWarned) {
+    const { ms } = reply.result;
+    if (purpose === "access" || purpose === "locate") this.#noteTime(statement, slowRuns, ms);
+    if (purpose === "access" && ms > QUICK_MS && !this.#hasWarned) {
       this.#hasWarned = true;
       this.logger.warn(
-        { ms: Math.round(reply.ms), sql: statement.sql },
+        { ms: Math.round(ms), sql: statement.sql },
         "an access query is slow; it needs an index",
       );
     }
@@ -98,13 +99,12 @@ export class SqliteDriver implements Driver {
   // SQLite's own wait for a lock would block the thread.
   async #runHere(statement: HostStatement, slowRuns: number): Promise<Result> {
     for (const deadline = performance.now() + LOCK_WAIT_MS; ; await sleep(LOCK_RETRY_MS)) {
-      const began = performance.now();
       try {
         const result = this.#connection().read(statement);
-        this.#noteTime(statement, slowRuns, performance.now() - began);
+        this.#noteTime(statement, slowRuns, result.ms);
         return result;
       } catch (error) {
-        if (!isHostLocked(error) || began > deadline) throw error;
+        if (!isHostLocked(error) || performance.now() > deadline) throw error;
       }
     }
   }

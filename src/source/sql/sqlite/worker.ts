@@ -4,7 +4,7 @@ import { messageOf } from "../../../runtime/errors.ts";
 import type { HostStatement, Result } from "../drivers/driver.ts";
 import { SqliteConnection } from "./connection.ts";
 
-export type Reply = { result: Result; ms: number } | { error: string };
+export type Reply = { result: Result } | { error: string };
 
 const connection = new SqliteConnection(workerData);
 
@@ -17,8 +17,7 @@ parentPort?.on("message", (statement: HostStatement | "close") => {
 function answer(statement: HostStatement): Reply {
   try {
     connection.closeIfReplaced();
-    const began = performance.now();
-    return { result: connection.read(statement), ms: performance.now() - began };
+    return { result: connection.read(statement) };
   } catch (error) {
     return { error: messageOf(error) };
   }
