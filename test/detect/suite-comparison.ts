@@ -246,7 +246,7 @@ export function comparisonSuite({ type, create }: Engine) {
     ]);
   });
 
-  test("unchanged neighbours are summed together, and a change among them is still placed in its range", async (t) => {
+  test("a server sums unchanged neighbours together, and a change among them is still placed in its range", async (t) => {
     const { rig, after, table } = await begin(t, diff, fill(60_000));
     const sent = takingMs(t, table, 0.01);
     await rig.sweep();
@@ -254,7 +254,8 @@ export function comparisonSuite({ type, create }: Engine) {
     const { mock } = t.mock.method(table, "read");
     await rig.sweep();
     const ranges = rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get();
-    assert.ok(sent.filter((sql) => / AS digest/.test(sql)).length < ranges / 2);
+    const statements = sent.filter((sql) => / AS digest/.test(sql)).length;
+    assert.ok(type === "sqlite" ? statements >= ranges : statements < ranges / 2);
     assert.ok(!sent.some((sql) => /GROUP BY/.test(sql)));
     const moved =
       "UPDATE items SET id = 0 WHERE id = 20000; UPDATE items SET status = 'closed' WHERE id = 40000";

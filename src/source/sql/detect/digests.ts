@@ -1,12 +1,13 @@
 /**
  * Has the database digest key ranges, in as few statements as keeps each of them short.
  *
- * Digests add up, and most ranges have not changed. So neighbours are first summed together, which costs little
- * more than scanning them. Only if that is not the sum of their known digests are they digested one by one.
+ * Where an index serves the ranges, a statement costs little besides its rows. On SQLite, each range then gets its
+ * own. A server is a round trip away, so there neighbours are first summed together: digests add up, and most have
+ * not changed. Only if the sum is not that of their known digests are they digested one by one.
  *
- * Where no index serves the ranges, as for an unindexed key or a window function, every statement runs the whole
- * query. Summing first would run it twice, so there one statement digests very many ranges, one by one. Plans tell
- * the two cases apart differently on each database, so it is measured: by the time to digest a single key.
+ * Where no index does, as for an unindexed key or a window function, every statement runs the whole query, so one
+ * digests many ranges, one by one. Plans tell the cases apart differently on each database, so it is measured: by
+ * the time to digest a single key.
  */
 import { sql } from "kysely";
 import type { DigestedRange, Position } from "../../table.ts";
@@ -18,16 +19,19 @@ import { allOf } from "./positions.ts";
 
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
-/** A sum is to take this long, besides three times what any statement costs. */
-const SUM_MS = 10;
-/** SQLite sorts the rows of a statement that digests several ranges, and a host with a rollback journal waits meanwhile. */
-const MOST_RANGES = { sqlite: 36, postgres: 256, mysql: 256 };
+/** A statement takes this many rows for each millisecond that it costs anyway, to keep that a small part of it. */
+const ROWS_PER_FIXED_MS = 4000;
+/** SQLite sorts the rows of a statement with several ranges, and a host with a rollback journal waits meanwhile. */
+const MOST_ROWS = { sqlite: 150_000, postgres: 2_000_000, mysql: 1_000_000 };
+const MOST_RANGES = 256;
+/** Sums take twice as many ranges each time, while one takes less than this besides twice the fixed cost. */
+const QUICK_SUM_MS = 10;
+const MOST_SUMMED_RANGES = 16;
 
 export class Digester {
   /** What a statement costs however few rows it covers. */
   #fixedMs = 0;
   #measuredAtRanges = 0;
-  #rangesPerSum = 1;
 
   constructor(
     private readonly query: Query,
@@ -42,24 +46,36 @@ export class Digester {
 
   async *digests(ranges: DigestedRange[]): AsyncIterable<bigint> {
     await this.#measure(ranges);
-    const most = MOST_RANGES[this.query.host.dialect];
-    for (let at = 0; at < ranges.length; ) {
-      const group = ranges.slice(at, at + (this.isCostly ? most : Math.min(this.#rangesPerSum, most)));
-      yield* await (this.isCostly ? this.#ofEach(group) : this.#bySum(group));
-      at += group.length;
+    const isSummed = this.query.host.dialect !== "sqlite" && !this.isCostly;
+    yield* isSummed ? this.#bySums(ranges) : this.#byGroups(ranges);
+  }
+
+  async *#bySums(ranges: DigestedRange[]): AsyncIterable<bigint> {
+    for (let at = 0, count = 1; at < ranges.length; ) {
+      const group = ranges.slice(at, at + count);
+      const { digests, ms } = await this.#digestsOf(group, []);
+      const known = group.map(({ digest }) => digest);
+      const knownSum = known.reduce((sum, digest) => sum + digest);
+      if (group.length === 1) yield* digests;
+      else yield* digests[0] === BigInt.asUintN(64, knownSum) ? known : await this.#ofEach(group);
+      at += count;
+      const isQuick = ms < QUICK_SUM_MS + 2 * this.#fixedMs;
+      count = isQuick ? Math.min(2 * count, MOST_SUMMED_RANGES) : Math.ceil(count / 2);
     }
   }
 
-  async #bySum(group: DigestedRange[]): Promise<bigint[]> {
-    const { digests, ms } = await this.#digestsOf(group, []);
-    const fitting = Math.floor((group.length * (SUM_MS + 3 * this.#fixedMs)) / ms) || 1;
-    // It grows by at most half, since the next ranges may hold far wider rows.
-    this.#rangesPerSum = Math.min(fitting, Math.ceil(1.5 * this.#rangesPerSum));
-
-    if (group.length === 1) return digests;
-    const known = group.map(({ digest }) => digest);
-    const knownSum = known.reduce((total, digest) => total + digest);
-    return digests[0] === BigInt.asUintN(64, knownSum) ? known : this.#ofEach(group);
+  async *#byGroups(ranges: DigestedRange[]): AsyncIterable<bigint> {
+    const room = Math.min(this.#fixedMs * ROWS_PER_FIXED_MS, MOST_ROWS[this.query.host.dialect]);
+    let [group, rows] = [[] as DigestedRange[], 0];
+    for (const range of ranges) {
+      if (group.length === MOST_RANGES || (group.length > 0 && rows + range.rows > room)) {
+        yield* await this.#ofEach(group);
+        [group, rows] = [[], 0];
+      }
+      group.push(range);
+      rows += range.rows;
+    }
+    if (group.length > 0) yield* await this.#ofEach(group);
   }
 
   async #ofEach(group: DigestedRange[]): Promise<bigint[]> {
@@ -96,11 +112,9 @@ export class Digester {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
-    // The quickest of a few, since the first may have to open a connection, or meet a busy moment.
-    let least = Number.POSITIVE_INFINITY;
-    for (let tries = 0; tries < (least > COSTLY_STATEMENT_MS ? 2 : 3); tries++)
-      least = Math.min(least, (await this.#select(this.fingerprint.sum, where)).ms);
-    this.#fixedMs = least;
+    // The quicker of two, since the first may find the caches cold, or meet a busy moment.
+    const time = async (): Promise<number> => (await this.#select(this.fingerprint.sum, where)).ms;
+    this.#fixedMs = Math.min(await time(), await time());
     this.#measuredAtRanges = ranges.length;
   }
 
