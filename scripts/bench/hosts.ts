@@ -90,7 +90,7 @@ async function openHost(
       const source = {
         path: undefined,
         ...db.address,
-        member: "SELECT 1",
+        member: "SELECT 1 AS since",
         scopes: { team: "SELECT 1 AS id" },
         tools: { get: { ...common, query: QUERY } },
         events: Object.fromEntries(events),

@@ -8,9 +8,12 @@ import { tempFolder } from "../support/folder.ts";
 
 eachDatabase(
   ({ create }) => {
-    test("members are asked about after a commit or a new key, and seldom while the host is quiet", async (t) => {
-      const db = await create(t, "CREATE TABLE users (id INTEGER); INSERT INTO users VALUES (1), (2)");
-      const source = createSqlSource({ ...db.address, member: "SELECT 1 FROM users WHERE id = :subject" });
+    test("while the host is quiet, only members without a since are asked about at each sweep", async (t) => {
+      const users =
+        "CREATE TABLE users (id INTEGER, joined INTEGER); INSERT INTO users VALUES (1, 7), (2, NULL)";
+      const db = await create(t, users);
+      const member = "SELECT joined AS since FROM users WHERE id = :subject";
+      const source = createSqlSource({ ...db.address, member });
       const { mock } = t.mock.method(source, "isMember");
       // A server also writes for its own upkeep, so a quiet one is played by repeating the last stamp.
       const stampNow = source.commitStamp;
@@ -26,16 +29,11 @@ eachDatabase(
         return [...new Set(mock.calls.map(({ arguments: [subject] }) => subject))].sort();
       }
 
-      wakeline.createKey("1");
-      assert.deepEqual(await askedAfter(30 * SECOND), ["1"]);
-      await askedAfter(30 * SECOND);
-      assert.deepEqual(await askedAfter(30 * SECOND), []);
-      assert.deepEqual(await askedAfter(5 * MINUTE), ["1"]);
-
-      wakeline.createKey("2");
+      for (const subject of ["1", "2"]) wakeline.createKey(subject);
       assert.deepEqual(await askedAfter(30 * SECOND), ["1", "2"]);
-      await askedAfter(30 * SECOND);
-      await db.exec("DELETE FROM users WHERE id = 2");
+      assert.deepEqual(await askedAfter(30 * SECOND), ["2"]);
+      assert.deepEqual(await askedAfter(5 * MINUTE), ["1", "2"]);
+      await db.exec("DELETE FROM users WHERE id = 1");
       stamp = await stampNow();
       assert.deepEqual(await askedAfter(30 * SECOND), ["1", "2"]);
     });

@@ -10,7 +10,6 @@
 // so it opens nothing of hers. If a restore brings Bob back, his key works again.
 import { type Clock, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { digest } from "../../runtime/tokens.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { HostUnavailable, ifUnanswered } from "../refusal.ts";
@@ -36,7 +35,7 @@ const TABLES = ["connections", "invites", "signIns", "accounts", "readers"] as c
 const RELOAD_MIN_SUBJECTS = 3;
 const RELOAD_MS = 10 * MINUTE;
 const SUBJECTS_AT_ONCE = 50;
-/** While the host commits nothing, everyone is still asked about this often, since `member` may depend on the time. */
+/** While the host seems to commit nothing, everyone is still asked about this often, since `member` may depend on the time. */
 const QUIET_REVIEW_MS = 5 * MINUTE;
 
 export function belongsTo({ since, suspendedAt }: Binding, member: Member | undefined): boolean {
@@ -108,8 +107,8 @@ function statements(store: Store) {
 export class Members {
   readonly #sql: ReturnType<typeof statements>;
   readonly #suspendListeners: (() => void)[] = [];
-  /** The host's last commit and our credentials, as they were at the last review that had every answer. */
-  #reviewed: { state: string; at: number } | undefined;
+  /** The host's stamp at the last review in which everyone was answered for. */
+  #reviewed: { stamp: string; at: number } | undefined;
 
   constructor(private readonly parts: { store: Store; access: Access; clock: Clock; logger: Logger }) {
     this.#sql = statements(parts.store);
@@ -152,12 +151,11 @@ export class Members {
   async review(signal: AbortSignal): Promise<void> {
     const { access, clock } = this.parts;
     const stamp = await access.commitStamp();
-    const credentials = this.#sql.live.all();
     const reload = this.#sql.reload.get();
-    const state = stamp && digest(JSON.stringify([stamp, credentials]));
-    const last = this.#reviewed;
-    if (last && last.state === state && Math.abs(clock.now() - last.at) < QUIET_REVIEW_MS) return;
-
+    const last = reload ? undefined : this.#reviewed;
+    const isQuiet = last && last.stamp === stamp && Math.abs(clock.now() - last.at) < QUIET_REVIEW_MS;
+    // A stamp can miss a commit, as to a MyISAM table. Only `since` makes it harmless to miss a departure.
+    const credentials = this.#sql.live.all().filter(({ since }) => !(isQuiet && tellsApart(since)));
     let isAnswered = true;
     for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
       const check = access.newCheck();
@@ -168,7 +166,7 @@ export class Members {
       isAnswered &&= !answers.includes(null);
     }
     const isComplete = isAnswered && !signal.aborted;
-    this.#reviewed = isComplete && state ? { state, at: clock.now() } : undefined;
+    if (!isQuiet) this.#reviewed = isComplete && stamp ? { stamp, at: clock.now() } : undefined;
     // Everyone is back, or the time is up and the rest have been suspended.
     if (reload && isComplete) this.#sql.endReload.run();
   }
