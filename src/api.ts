@@ -56,7 +56,7 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
 
   /** Makes an API key for a subject. It cannot be read again. It may write with the `tools` that it names, or with all if `act`. */
   createKey(subject: string, options?: { tools?: string[]; act?: boolean; label?: string }): string;
-  /** Ends a subject's connections, with their subscriptions and streams: one client's, or all, with their sign-ins and token. */
+  /** Ends a subject's connections, with their subscriptions and streams: one client's, or all, as `offboard` does. */
   disconnect(subject: string, options?: { client?: string }): void;
   /** Says that whoever last lost this id is its holder again. Resolves to false if that revived no credential. */
   resume(subject: string): Promise<boolean>;

@@ -12,7 +12,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
-import { type Clock, SECOND } from "../runtime/clock.ts";
+import { type Clock, DAY, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { digest, randomToken } from "../runtime/tokens.ts";
@@ -28,6 +28,8 @@ import { vouchedConnection } from "./vouched.ts";
 const REFETCH_KEYS_MS = SECOND;
 // The issuer's clock may be ahead of ours. This counts for `nbf` and for offboarding, never for `exp`.
 const CLOCK_SKEW_SECONDS = 30;
+// Offboarding refuses a token without `iat` for this long. For good would shut the user id out for good.
+const UNDATED_MS = 30 * DAY;
 
 interface Parts {
   settings: Settings;
@@ -87,8 +89,9 @@ export class OutsideIssuer {
     const predates = (time: number | null): boolean => time !== null && issuedAt <= time;
     const isVoid = (): boolean => {
       const offboardedAt = connections.offboardedAt(subject);
+      const hasLapsed = claims.iat === undefined && this.parts.clock.now() > (offboardedAt ?? 0) + UNDATED_MS;
       return (
-        predates(offboardedAt && offboardedAt + CLOCK_SKEW_SECONDS * SECOND) ||
+        (!hasLapsed && predates(offboardedAt && offboardedAt + CLOCK_SKEW_SECONDS * SECOND)) ||
         known().some(({ revokedAt }) => predates(revokedAt))
       );
     };
