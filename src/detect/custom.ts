@@ -1,3 +1,4 @@
+import { rowRefOf } from "../feed/event.ts";
 import type { CustomDetection } from "../source/detection.ts";
 import type { Sweep } from "./sweep.ts";
 
@@ -12,7 +13,8 @@ export async function sweepCustom(sweep: Sweep, detection: CustomDetection): Pro
   const { events, checkpoint } = await detection.sweep(saved?.checkpoint);
   if (events.length > 0 || JSON.stringify({ checkpoint }) !== before) {
     await sweep.commit(() => {
-      if (saved) for (const { row, key } of events) recorder.record(kind, row, key, origin);
+      if (saved)
+        for (const { row, key } of events) recorder.record(kind, row, key && rowRefOf([], key), origin);
       snapshot.saveCheckpoint("custom", { checkpoint });
     });
   }

@@ -2,22 +2,28 @@ import { isoTime } from "../runtime/clock.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { scopeEntries } from "../source/catalog.ts";
 import type { Row, ScopeRule } from "../source/contract.ts";
-import { keyColumns } from "../source/detection.ts";
+import { keyColumns, type RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink } from "../source/link.ts";
 
 /** Scope column → its id. A NULL has no entry, and neither has a column that became a scope's only later. */
 export type ScopeIds = Record<string, string>;
 
+/** How an event names its row, for asking where that is now. */
+export interface RowRef {
+  /** The key's values, as JSON. */
+  rowKey: string;
+  /** The key's columns, as JSON, since `key` may be edited later. The list is empty where they are not known. */
+  keyedBy: string;
+}
+
 export interface NewEvent {
   name: string;
   /** The payload, and the columns that the link is made of. */
   data: Row;
   scope: ScopeIds;
-  /** The row's key as JSON, for asking where the row is now. */
-  rowKey: string | null;
-  /** The names of that key's columns as JSON, since `key` may be edited later. A custom detector's key has none. */
-  keyedBy?: string | null;
+  rowKey: RowRef["rowKey"] | null;
+  keyedBy: RowRef["keyedBy"];
   addressee: string | null;
   actor: string | null;
   /** When its values were read from the host, if it was set aside before it was recorded. */
@@ -27,7 +33,6 @@ export interface NewEvent {
 export interface LoggedEvent extends NewEvent {
   seq: number;
   id: string;
-  keyedBy: string | null;
   recordedAt: number;
   /** Its values could not be vouched for or read again, so only its ids are left. */
   isCutDown?: true;
@@ -41,9 +46,13 @@ export interface Occurrence {
   data: Row;
 }
 
-/** The `keyedBy` of the events that are recorded today. */
-export function presentKeyedBy({ detect }: EventKind): string | null {
-  return detect && detect.mode !== "custom" ? JSON.stringify(keyColumns(detect)) : null;
+export function rowRefOf(columns: readonly string[], key: RowKey): RowRef {
+  return { rowKey: JSON.stringify(key), keyedBy: JSON.stringify(columns) };
+}
+
+/** The `keyedBy` of the events that are recorded today. A custom detector does not name its key's columns. */
+export function presentKeyedBy({ detect }: EventKind): string {
+  return JSON.stringify(detect && detect.mode !== "custom" ? keyColumns(detect) : []);
 }
 
 /** Whether an event has a key that names its row as the config does today. */

@@ -148,7 +148,7 @@ export class EventLog {
       ...event,
       id: `evt_${randomUUID().replaceAll("-", "")}`,
       recordedAt: this.clock.now(),
-      keyedBy: event.keyedBy ?? null,
+      keyedBy: event.keyedBy,
       foundAt: event.foundAt ?? null,
       data: JSON.stringify(event.data),
       scope: JSON.stringify(event.scope),

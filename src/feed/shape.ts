@@ -1,9 +1,8 @@
 import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
-import type { RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink, linkColumns } from "../source/link.ts";
-import { type NewEvent, scopeIdsOf } from "./event.ts";
+import { type NewEvent, type RowRef, scopeIdsOf } from "./event.ts";
 import { firstIssue } from "./refusal.ts";
 
 /** A webhook body is at most 262,144 bytes. The rest is room for the id, name, time, tool and cursor. */
@@ -22,7 +21,7 @@ export class InvalidRow extends Error {
 }
 
 /** Turns a row into an event: its declared fields and link, and what decides who gets it. Throws an InvalidRow. */
-export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
+export function shapeEvent(kind: EventKind, row: Row, ref?: RowRef): NewEvent {
   const payload = payloadOf(kind, row);
   const linkValues = linkColumns(kind.link ?? "")
     .filter((column) => !(column in kind.fields))
@@ -38,7 +37,8 @@ export function shapeEvent(kind: EventKind, row: Row, key?: RowKey): NewEvent {
     name: kind.name,
     data,
     scope: scopeIdsOf(kind.scope, row),
-    rowKey: key ? JSON.stringify(key) : null,
+    rowKey: ref?.rowKey ?? null,
+    keyedBy: ref?.keyedBy ?? "[]",
     addressee: optionalId(row, kind.addressee?.field),
     actor: optionalId(row, kind.actor),
   };

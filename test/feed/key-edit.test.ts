@@ -61,3 +61,25 @@ test("a clock that is set back past the edit does not loosen newer events from t
   await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
   assert.deepEqual(titlesOf(await poll()), ["Stays"]);
 });
+
+test("a move is remembered for the row that made it, though another row had its key before", async (t) => {
+  const { desk, rekey, poll } = await watching(t, "byTeam");
+  await desk.run("INSERT INTO tickets VALUES (2, 1, 1, 'Old', 1), (3, 1, 1, 'Deleted', 1)");
+  await rekey("n");
+  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Moves', 1); DELETE FROM tickets WHERE id = 3");
+  await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
+  assert.deepEqual(titlesOf(await poll()), ["Old", "Deleted"]);
+  for (const id of [1, 2]) {
+    await desk.run(`DELETE FROM tickets WHERE id = ${id}`);
+    assert.deepEqual(titlesOf(await poll()), ["Old", "Deleted"]);
+  }
+});
+
+test("a row that moves and is deleted after the edit keeps its older event out of reach", async (t) => {
+  const { desk, rekey, poll } = await watching(t, "byTeam");
+  await desk.run("INSERT INTO tickets VALUES (5, 1, 1, 'Moves', 1), (8, 1, 1, 'Stays', 1)");
+  await rekey("n");
+  await desk.run("UPDATE tickets SET team = 2 WHERE id = 5");
+  await desk.run("DELETE FROM tickets WHERE id = 5");
+  assert.deepEqual(titlesOf(await poll()), ["Stays"]);
+});

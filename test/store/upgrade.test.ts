@@ -5,7 +5,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
+import Database from "better-sqlite3";
 import { MINUTE } from "../../src/runtime/clock.ts";
+import * as keyColumns from "../../src/store/migrations/014-key-columns.ts";
+import { migrations } from "../../src/store/migrations/index.ts";
 import issued from "../fixtures/store-6-polling.json" with { type: "json" };
 import { createOAuthClient } from "../support/oauth.ts";
 import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
@@ -60,4 +63,35 @@ test("released credentials work, and are bound to whoever has their id at the up
 
   desk.db.exec("UPDATE users SET name = 'Carol', joined = 'Friday' WHERE id = 2");
   await assert.rejects(desk.clientFor(issued.bob).eventNames(), { code: -32024 });
+});
+
+test("whatever names a row is given its type's key, unless it is from before that key had as many columns", () => {
+  const db = new Database(":memory:");
+  const at = migrations.indexOf(keyColumns.up);
+  for (const up of migrations.slice(0, at)) db.exec(up);
+  db.exec(
+    `INSERT INTO checkpoints (name, mode, state) VALUES ('a', 'diff', '{"definition":{"key":["id","é"]}}')`,
+  );
+  for (const rowKey of ['["1","2"]', '["1"]']) {
+    const event = JSON.stringify({ name: "a", rowKey });
+    db.prepare(
+      "INSERT INTO events (id, name, recordedAt, data, scope, rowKey) VALUES (?, 'a', 0, '{}', '{}', ?)",
+    ).run(rowKey, rowKey);
+    db.prepare("INSERT INTO movedRows VALUES ('a', ?, '{}', 0)").run(rowKey);
+    db.prepare("INSERT INTO folds (name, groupKey, endsAt, pending) VALUES ('a', ?, 1, ?)").run(
+      rowKey,
+      event,
+    );
+    db.prepare("INSERT INTO heldEvents (batchId, event, foldBy) VALUES (1, ?, '{}')").run(event);
+  }
+  db.exec(keyColumns.up);
+  const all = (query) => db.prepare(query).pluck().all();
+  const inJson = (query) => all(query).map((event) => JSON.parse(event).keyedBy);
+  for (const found of [
+    all("SELECT keyedBy FROM events"),
+    all("SELECT keyedBy FROM movedRows"),
+    inJson("SELECT pending FROM folds"),
+    inJson("SELECT event FROM heldEvents"),
+  ])
+    assert.deepEqual(found.sort(), ['["id","é"]', "[]"]);
 });

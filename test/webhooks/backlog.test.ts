@@ -19,7 +19,7 @@ test("a backlog gives each event that was added once, however it is read, put ba
   t.after(() => store.close());
   const log = new EventLog(store, createTestClock());
   const SIZE = 20_000;
-  const row = { data: {}, scope: {}, rowKey: null, addressee: null, actor: null };
+  const row = { data: {}, scope: {}, rowKey: null, keyedBy: "[]", addressee: null, actor: null };
   store.transaction(() => {
     for (let seq = 1; seq <= SIZE; seq++) log.append({ ...row, name: seq % 7 ? "ours" : "other" });
   });

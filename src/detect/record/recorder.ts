@@ -1,19 +1,14 @@
 import type { Moves } from "../../feed/access/moves.ts";
+import type { RowRef } from "../../feed/event.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import type { RowKey } from "../../source/detection.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Holds, Sighting } from "./holds.ts";
-
-interface Origin extends Sighting {
-  /** What the key is made of. In the last sweep before an edit, that is not what the config says. */
-  keyColumns?: readonly string[];
-}
 
 function statements(store: Store) {
   return {
@@ -41,14 +36,13 @@ export class Recorder {
   }
 
   /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
-  record(kind: EventKind, row: Row, key: RowKey | undefined, origin: Origin): void {
+  record(kind: EventKind, row: Row, ref: RowRef | undefined, origin: Sighting): void {
     try {
-      const keyedBy = origin.keyColumns && JSON.stringify(origin.keyColumns);
-      const event = { ...shapeEvent(kind, row, key), keyedBy };
+      const event = shapeEvent(kind, row, ref);
       this.parts.holds.add(kind, event, row, origin);
       // This is the latest sighting of a row that once moved, and the only kind that a custom detector gives.
-      if (key && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, JSON.stringify(key))))
-        this.moved(kind, row, key);
+      if (ref && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, ref)))
+        this.moved(kind, row, ref);
     } catch (error) {
       if (!(error instanceof InvalidRow)) throw error;
       this.keepInvalidRow(kind, row, error.message);
@@ -64,7 +58,7 @@ export class Recorder {
   }
 
   /** Notes that a row's scope columns changed, which also governs its earlier events. */
-  moved(kind: EventKind, row: Row, key: RowKey): void {
-    this.parts.moves.note(kind, JSON.stringify(key), row);
+  moved(kind: EventKind, row: Row, ref: RowRef): void {
+    this.parts.moves.note(kind, ref, row);
   }
 }

@@ -1,3 +1,4 @@
+import { rowRefOf } from "../../feed/event.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import { digest } from "../../runtime/tokens.ts";
@@ -7,7 +8,7 @@ import type { RowPage } from "../../source/table.ts";
 import type { Finder } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP, type Sweep } from "../sweep.ts";
-import type { Baseline, RowDetection } from "./checkpoint.ts";
+import type { Baseline, Definition, RowDetection } from "./checkpoint.ts";
 import { IdSet } from "./id-set.ts";
 import { type Judge, rowKeyOf } from "./judge.ts";
 
@@ -17,6 +18,7 @@ export const INVALID_PREFIX = "!";
 export interface IntakeParts {
   sweep: Sweep;
   detection: RowDetection;
+  earlierKeys: Definition["key"][];
   judge: Judge;
   finder: Finder;
   /** Whether the cursor can be trusted to say which rows are old. */
@@ -128,7 +130,7 @@ export class Intake {
     });
     const mustRest = verdict.events.length > 0 && this.#mustRest(identity);
     if (verdict.replaces && seen?.rangeId === RowState.delayed && !mustRest) recordRemoval(this.parts, seen);
-    if (verdict.hasMoved) sweep.recorder.moved(sweep.kind, this.#typed(sighting), key);
+    if (verdict.hasMoved) this.#noteMove(sighting);
     if (mustRest) {
       if (seen && !hadLeft) this.#remember(seen, identity, seen.value);
       return;
@@ -147,10 +149,19 @@ export class Intake {
       finder: isSurfaced && finder === "look" ? "comparison" : finder,
       isSurfaced,
       foundAt: this.#readAt,
-      keyColumns: keyColumns(detection),
     };
     const row = this.#typed(sighting);
-    for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, key, origin);
+    const ref = rowRefOf(keyColumns(detection), key);
+    for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
+  }
+
+  // Also under the keys from before an edit, by which older events know this row.
+  #noteMove(sighting: Sighting): void {
+    const { sweep, detection, earlierKeys } = this.parts;
+    for (const columns of [keyColumns(detection), ...earlierKeys]) {
+      const key = rowKeyOf({ key: columns }, sighting.row);
+      if (key) sweep.recorder.moved(sweep.kind, this.#typed(sighting), rowRefOf(columns, key));
+    }
   }
 
   #remember(seen: SeenRow | undefined, identity: string, value: string): void {
@@ -212,10 +223,10 @@ export function recordRemoval(
   if (judge.onRemoval.length === 0) return;
   const stored = JSON.parse(value);
   const row = detection.convert?.(stored) ?? stored;
+  const ref = rowRefOf(keyColumns(detection), JSON.parse(key));
   for (const fields of judge.onRemoval)
-    sweep.recorder.record(sweep.kind, { ...row, ...fields }, JSON.parse(key), {
+    sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, {
       finder,
       foundAt: leftAt ?? sweep.coveredUntil,
-      keyColumns: keyColumns(detection),
     });
 }

@@ -39,7 +39,7 @@ export interface Judge {
   onRemoval: Row[];
 }
 
-export function rowKeyOf(detection: RowDetection, row: Row): RowKey | undefined {
+export function rowKeyOf(detection: Pick<RowDetection, "key">, row: Row): RowKey | undefined {
   const key = keyColumns(detection).map((column) => textOfId(row[column]));
   return key.every((part) => typeof part === "string") ? key : undefined;
 }

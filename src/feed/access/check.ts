@@ -84,11 +84,11 @@ export class AccessCheck {
     kind: EventKind,
     events: LoggedEvent[],
   ): Promise<(event: LoggedEvent) => PresentRow | undefined> {
-    const alike = new Map<string | null, Map<string, LoggedEvent>>();
+    const alike = new Map<string, Map<string, LoggedEvent>>();
     for (const event of events) {
       if (event.rowKey !== null) once(alike, event.keyedBy, () => new Map()).set(event.rowKey, event);
     }
-    const found = new Map<string | null, Map<string, PresentRow>>();
+    const found = new Map<string, Map<string, PresentRow>>();
     for (const [keyedBy, byKey] of alike) found.set(keyedBy, await this.#rowsByKey(kind, keyedBy, byKey));
     return ({ keyedBy, rowKey }) => (rowKey === null ? undefined : found.get(keyedBy)?.get(rowKey));
   }
@@ -99,7 +99,7 @@ export class AccessCheck {
    */
   #rowsByKey(
     kind: EventKind,
-    keyedBy: string | null,
+    keyedBy: string,
     byKey: Map<string, LoggedEvent>,
   ): Promise<Map<string, PresentRow>> {
     const { ask, moves } = this.host;
@@ -150,11 +150,12 @@ async function findRows({ detect }: EventKind, keys: RowKey[]): Promise<(Row | u
 
 async function findByEarlierKey(
   { detect }: EventKind,
-  keyedBy: string | null,
+  keyedBy: string,
   keys: RowKey[],
 ): Promise<(Row | undefined)[]> {
-  if (keyedBy === null || !detect || detect.mode === "custom") return [];
-  return detect.locateBy?.(JSON.parse(keyedBy), keys) ?? [];
+  const columns: string[] = JSON.parse(keyedBy);
+  if (columns.length === 0 || !detect || detect.mode === "custom") return [];
+  return detect.locateBy?.(columns, keys) ?? [];
 }
 
 // An adapter's mistake, such as a forgotten `return` or an error body, is neither a yes nor a no.

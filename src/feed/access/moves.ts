@@ -5,23 +5,24 @@ import type { Row } from "../../source/contract.ts";
 import { keyColumns } from "../../source/detection.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import { type LoggedEvent, type ScopeIds, scopeIdsOf } from "../event.ts";
+import { type LoggedEvent, type RowRef, type ScopeIds, scopeIdsOf } from "../event.ts";
 
-type RowRef = { name: string; rowKey: string };
+type Named = RowRef & { name: string };
 
 function statements(store: Store) {
   return {
-    find: store.prepare((db, p: Params<RowRef>) =>
+    find: store.prepare((db, p: Params<Named>) =>
       db
         .selectFrom("movedRows")
         .select(["scope", "seenAt"])
         .where("name", "=", p.name)
+        .where("keyedBy", "=", p.keyedBy)
         .where("rowKey", "=", p.rowKey),
     ),
-    save: store.prepare((db, p: Params<RowRef & { scope: string; seenAt: number }>) =>
+    save: store.prepare((db, p: Params<Named & { scope: string; seenAt: number }>) =>
       db
         .replaceInto("movedRows")
-        .values({ name: p.name, rowKey: p.rowKey, scope: p.scope, seenAt: p.seenAt }),
+        .values({ name: p.name, keyedBy: p.keyedBy, rowKey: p.rowKey, scope: p.scope, seenAt: p.seenAt }),
     ),
   };
 }
@@ -34,13 +35,14 @@ export class Moves {
     this.#sql = statements(parts.store);
   }
 
-  hasMoved({ name }: EventKind, rowKey: string): boolean {
-    return this.#sql.find.get({ name, rowKey }) !== undefined;
+  hasMoved({ name }: EventKind, ref: RowRef): boolean {
+    return this.#sql.find.get({ name, ...ref }) !== undefined;
   }
 
-  note({ name, scope }: EventKind, rowKey: string, row: Row): void {
+  note({ name, scope }: EventKind, { keyedBy, rowKey }: RowRef, row: Row): void {
     this.#sql.save.run({
       name,
+      keyedBy,
       rowKey,
       scope: JSON.stringify(scopeIdsOf(scope, row)),
       seenAt: this.parts.clock.now(),
@@ -54,15 +56,18 @@ export class Moves {
     const present = scopeIdsOf(kind.scope, row);
     if (!isDeepStrictEqual(present, last ?? event.scope)) {
       // If this write fails, the next check sees the move again.
-      this.parts.store.commit(() => this.note(kind, event.rowKey, row)).catch(() => {});
+      this.parts.store.commit(() => this.note(kind, event, row)).catch(() => {});
     }
     return present;
   }
 
-  #lastScope(kind: EventKind, { name, rowKey, recordedAt }: LoggedEvent & RowRef): ScopeIds | undefined {
-    let last = this.#sql.find.get({ name, rowKey });
+  #lastScope(
+    kind: EventKind,
+    { name, keyedBy, rowKey, recordedAt }: LoggedEvent & RowRef,
+  ): ScopeIds | undefined {
+    let last = this.#sql.find.get({ name, keyedBy, rowKey });
     for (const other of this.parts.catalog.events.values()) {
-      const seen = followsRowsOf(kind, other) && this.#sql.find.get({ name: other.name, rowKey });
+      const seen = followsRowsOf(kind, other) && this.#sql.find.get({ name: other.name, keyedBy, rowKey });
       if (seen && seen.seenAt >= (last?.seenAt ?? recordedAt)) last = seen;
     }
     return last && JSON.parse(last.scope);

@@ -1,6 +1,6 @@
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { type NewEvent, presentKeyedBy, toOccurrence } from "../../feed/event.ts";
+import { type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
@@ -92,12 +92,13 @@ function shapeAll(
   keyed: Keyed[],
 ): { events: NewEvent[]; invalidRows: Finding[] } {
   const change = detect.mode === "diff" ? { change: Object.keys(detect.changes)[0] } : {};
+  const keyedBy = detect.mode === "custom" ? [] : keyColumns(detect);
   const events: NewEvent[] = [];
   const byField = new Map<string, { count: number; example: string }>();
   for (const { row, key } of keyed) {
     const typed = (detect.mode !== "custom" && detect.convert?.(row)) || row;
     try {
-      events.push(shapeEvent(kind, { ...typed, ...change }, key));
+      events.push(shapeEvent(kind, { ...typed, ...change }, key && rowRefOf(keyedBy, key)));
     } catch (error) {
       if (!(error instanceof InvalidRow)) throw error;
       const value =
@@ -184,7 +185,7 @@ async function sampleFinding(
   sample: NewEvent,
 ): Promise<Finding> {
   const { feed, access } = core;
-  const event = { ...sample, keyedBy: presentKeyedBy(kind), seq: 0, id: "sample", recordedAt: 0 };
+  const event = { ...sample, seq: 0, id: "sample", recordedAt: 0 };
   const { tool: _, ...sent } = toOccurrence(kind, event).data;
   const data = clipped(JSON.stringify(sent), 300);
   if (subject === undefined) return ok("sample", data);
