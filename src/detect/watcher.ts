@@ -3,6 +3,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Detection } from "../source/detection.ts";
+import { isUnreachable } from "../source/unreachable.ts";
 import type { Store } from "../store/store.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
@@ -169,7 +170,14 @@ export class TypeWatcher {
         isThorough,
       );
     };
-    job.error = await unlessAborted(work(), signal).then(() => null, messageOf);
+    try {
+      await unlessAborted(work(), signal);
+      job.error = null;
+    } catch (error) {
+      job.error = messageOf(error);
+      // That wait took nothing from the host. Resting for it would only delay the events after an outage.
+      if (isUnreachable(error)) pace.forgive();
+    }
     if (signal.aborted) return;
     if (job.error === null) {
       job.coveredUntil = began;

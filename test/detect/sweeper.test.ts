@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { z } from "zod";
 import { DAY } from "../../src/runtime/clock.ts";
+import { markUnreachable } from "../../src/source/unreachable.ts";
 import { clean } from "../../src/store/retention.ts";
 import { until } from "../support/wait.ts";
 import { createRig, ids } from "./rig.ts";
@@ -293,6 +294,30 @@ test("the time in which a sweep waits for a busy event loop is not taken from it
     for (let turns = 0; turns < 12; turns++) await nextTurn();
     assert.equal(rig.log.head, id);
   }
+});
+
+test("sweeps rest after a query that timed out, and not after waiting for a host that was away", async (t) => {
+  let steadyMs = 0;
+  t.mock.method(performance, "now", () => steadyMs);
+  async function sweepsAfter(failure) {
+    let sweeps = 0;
+    const read = () => {
+      if (sweeps++ === 0) return [];
+      rig.clock.jump(30_000);
+      steadyMs += 30_000;
+      throw failure;
+    };
+    const source = sourceOf({ a: diff(read) });
+    const rig = createRig(t, source);
+    await rig.sweeper.start();
+    for (let commit = 0; commit < 10; commit++) {
+      source.wake();
+      for (let turns = 0; turns < 12; turns++) await nextTurn();
+    }
+    return sweeps - 1;
+  }
+  assert.equal(await sweepsAfter(new Error("statement timeout")), 3);
+  assert.equal(await sweepsAfter(markUnreachable(new Error("no answer"))), 10);
 });
 
 const faults = {

@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { openHost } from "../../src/source/sql/host.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
+import { isUnreachable } from "../../src/source/unreachable.ts";
 import { createRig, numbers, oneEvent } from "../detect/rig.ts";
 import type { Engine } from "../support/databases.ts";
 import { until } from "../support/wait.ts";
@@ -352,7 +353,8 @@ export function sourceSuite({ type, create }: Engine) {
       t.mock.timers.tick(60_000);
     }
     t.mock.timers.reset();
-    assert.ok(failure);
+    assert.ok(isUnreachable(failure));
+    assert.equal(await host.query("SELECT nothing").catch(isUnreachable), false);
     assert.deepEqual(await host.query("SELECT 3 AS n"), [{ n: 3 }]);
   });
 

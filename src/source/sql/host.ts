@@ -11,6 +11,7 @@ import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { Row } from "../contract.ts";
+import { isUnreachable, markUnreachable } from "../unreachable.ts";
 import type { Driver, HostStatement, Purpose, Result } from "./drivers/driver.ts";
 import { MysqlDriver } from "./drivers/mysql.ts";
 import { PostgresDriver } from "./drivers/postgres.ts";
@@ -145,7 +146,9 @@ export class Host {
         messageOf(error),
       );
       const { code } = error as { code?: string };
-      throw isBadValue?.(error) ? new BadValue(message) : Object.assign(new Error(message), { code });
+      if (isBadValue?.(error)) throw new BadValue(message);
+      const failure = Object.assign(new Error(message), { code });
+      throw isUnreachable(error) ? markUnreachable(failure) : failure;
     }
   }
 

@@ -1,5 +1,6 @@
 import { SECOND } from "../../../runtime/clock.ts";
 import { messageOf } from "../../../runtime/errors.ts";
+import { markUnreachable } from "../../unreachable.ts";
 import { CONNECT_TIMEOUT, type Purpose, STATEMENT_TIMEOUT } from "./driver.ts";
 
 const GROUPS = { access: "access", locate: "access", sweep: "sweep", tool: "tool" } as const;
@@ -20,7 +21,11 @@ export class FallbackPool<Pool extends { end(): Promise<void> }> {
     this.#pools = pools;
   }
 
-  async connect<Connection>(from: (pool: Pool) => Promise<Connection>): Promise<Connection> {
+  connect<Connection>(from: (pool: Pool) => Promise<Connection>): Promise<Connection> {
+    return this.#eitherWay(from).catch((error) => Promise.reject(markUnreachable(error)));
+  }
+
+  async #eitherWay<Connection>(from: (pool: Pool) => Promise<Connection>): Promise<Connection> {
     const [first, second] = this.#pools as [Pool, Pool?];
     try {
       return await from(first);
@@ -57,7 +62,7 @@ export class Pools<Pool extends { end(): Promise<void> }> {
     const run = new AbortController();
     this.#running.add(run);
     const giveUp = () =>
-      run.abort(new Error(`the database did not answer in ${SILENCE_MS / SECOND} seconds`));
+      run.abort(markUnreachable(new Error(`the database did not answer in ${SILENCE_MS / SECOND} seconds`)));
     const timeout = setTimeout(giveUp, SILENCE_MS);
     return new Promise<Answer>((resolve, reject) => {
       run.signal.addEventListener("abort", () => reject(run.signal.reason));
