@@ -155,6 +155,8 @@ export class Server {
     const shared = [
       "--no-defaults",
       `--datadir=${data}`,
+      // Servers that share a folder remove each other's temporary tables when they start.
+      `--tmpdir=${data}`,
       ...(MYSQLD ? ["--mysqlx=off", "--skip-log-bin", ZERO_DATES_ALLOWED] : ["--innodb-log-file-size=8M"]),
       "--innodb-flush-log-at-trx-commit=0",
     ];
