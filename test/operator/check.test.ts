@@ -7,6 +7,7 @@ import { test } from "node:test";
 import { loadConfig } from "../../src/config/load.ts";
 import { check } from "../../src/operator/check/check.ts";
 import { checkPublicUrl } from "../../src/operator/check/public-url.ts";
+import { numbers } from "../detect/rig.ts";
 import { configFile } from "../support/config-file.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { openDesk } from "../support/desk.ts";
@@ -86,6 +87,19 @@ eachDatabase((engine) => {
     assert.deepEqual(readdirSync(dirname(path)), ["config.json"]);
   });
 
+  test("check finds a NULL in the key beyond its sample", async (t) => {
+    const { address } = await engine.create(
+      t,
+      `CREATE TABLE notes (id INTEGER PRIMARY KEY, team INTEGER, made INTEGER);
+       INSERT INTO notes SELECT n, 1, NULLIF(n, 11000) FROM ${numbers(engine.type, 25_000)}`,
+    );
+    const query = "SELECT * FROM notes";
+    const access = { member: "SELECT 1", scopes: { team: "SELECT 1 AS id" } };
+    const events = { made: event({ query, key: ["id", "made"] }) };
+    const path = configFile({ source: { ...address, ...access, tools: { get: tool(query) }, events } });
+    assert.match((await run(path)).problems.join(), /The key \(id, made\) is NULL in 1 row/);
+  });
+
   test("check names a cursor that misleads, and an id that may be used again", async (t) => {
     const { address } = await engine.create(
       t,
@@ -109,7 +123,7 @@ eachDatabase((engine) => {
     assert.match(said("Event time", "cursor").join(), /created_at is NULL in some rows.*in the future: 2999/);
     assert.match(
       said("Event id", "key").join(),
-      engine.type === "sqlite" ? /no AUTOINCREMENT.*Return created_at/ : /^$/,
+      engine.type === "sqlite" ? /no AUTOINCREMENT.*Return created_at .*coalesce/ : /^$/,
     );
     assert.deepEqual([said("Event id", "cursor"), said("Event time", "key")], [[], []]);
   });

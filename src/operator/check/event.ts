@@ -72,7 +72,13 @@ async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed
   const { rows, isComplete } = await (detect.mode === "diff"
     ? readSome(detect.read())
     : readNewest(detect, now));
-  return { keyed: rows.map((row) => ({ row, key: rowKeyOf(detect, row) })), isComplete };
+  const keyed = rows.map((row) => ({ row, key: rowKeyOf(detect, row) }));
+  // A sample would hardly hold the few rows that have no key, so the database is asked for them.
+  if (!isComplete && detect.table && keyed.every(({ key }) => key)) {
+    for await (const page of detect.table.unkeyed())
+      keyed.unshift(...page.map((row) => ({ row, key: undefined })));
+  }
+  return { keyed, isComplete };
 }
 
 // Of a large table, the newest rows say the most about those to come.

@@ -89,7 +89,7 @@ async function reuseFindings(host: Host, identity: Column[]): Promise<Finding[]>
   )
     return [];
   const columns = await host.query(
-    `SELECT c.name, c.pk, upper(c.type) AS type FROM sqlite_schema AS t, pragma_table_list(t.name) AS l, pragma_table_info(t.name) AS c
+    `SELECT c.name, c.pk, c."notnull", upper(c.type) AS type FROM sqlite_schema AS t, pragma_table_list(t.name) AS l, pragma_table_info(t.name) AS c
      WHERE t.name = :table AND NOT l.wr AND t.sql NOT LIKE '%AUTOINCREMENT%'`,
     { table: origin.table },
   );
@@ -97,10 +97,12 @@ async function reuseFindings(host: Host, identity: Column[]): Promise<Finding[]>
   const isRowId =
     origin.column === "rowid" || (id?.name === origin.column && id.type === "INTEGER" && others.length === 0);
   if (columns.length === 0 || !isRowId) return [];
-  const creation = columns.find(({ name }) => isCreationTime(String(name)))?.name;
+  const creation = columns.find(({ name }) => isCreationTime(String(name)));
   const text = `${origin.table} has no AUTOINCREMENT, so a new row may get the id of one that was just deleted, and pass for an edit of it.`;
+  // A row with a NULL in its key makes no event.
+  const how = creation?.notnull ? "" : ` as "coalesce(${creation?.name}, '') AS made", since it may be NULL`;
   const remedy = creation
-    ? `Return ${creation} from the query, and add it to the key.`
+    ? `Return ${creation.name} from the query${how}, and add it to the key.`
     : "If its newest rows are ever deleted, add to the key a column that never changes and tells two rows apart.";
   return [hint("key", text, remedy)];
 }
