@@ -31,6 +31,12 @@ export async function settleDepartures(
   const lost = decline ? Math.max(decline.from, known) - (known - left) : 0;
   const isReloading = lost > FEW_ROWS && lost > known - left;
 
+  if (isReloading && left > 0 && judge.onRemoval.length > 0)
+    sweep.logger.warn(
+      { event: sweep.kind.name, rows: left },
+      "most rows have left the query; their removal waits ten minutes, in case they are being reloaded",
+    );
+
   const eachStep = async (next: () => SeenRow[], settle: (seen: SeenRow) => void): Promise<void> => {
     while (next().length > 0) await sweep.commit(() => next().forEach(settle));
   };

@@ -1,6 +1,6 @@
 // The first half of one item's trace: did Wakeline see it, and did it become an event? The same for everybody.
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { Snapshot } from "../../detect/snapshot.ts";
+import { RowState, type SeenRow, Snapshot } from "../../detect/snapshot.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -51,6 +51,11 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
     return newer(hint("recorded", `It is folded into one event with others, ${when(fold.endsAt, now)}.`));
   if (resting)
     return newer(hint("recorded", `It changed ${when(resting.since, now)}, and waits for settleSeconds.`));
+  const known = inSnapshot(evidence, kind, key);
+  if (known?.rangeId === RowState.delayed) {
+    const left = `It left the query ${when(known.leftAt ?? now, now)}, with most other rows.`;
+    return newer(hint("recorded", `${left} Its removal waits ten minutes or more, in case they return.`));
+  }
   if (invalid) {
     const why = `Its row, found ${when(invalid.foundAt, now)}, could not become an event: ${invalid.reason}.`;
     return newer(problem("recorded", why, MEND_ROW));
@@ -59,7 +64,7 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
     const recorded = ok("recorded", `It became ${latest.id}, ${when(latest.recordedAt, now)}.`);
     return { findings: [seen, recorded], events, hasNewer: false };
   }
-  const findings = isInSnapshot(evidence, kind, key)
+  const findings = known
     ? [
         seen,
         problem(
@@ -112,13 +117,15 @@ function invalidRowOf({ records }: Evidence, kind: EventKind, key: RowKey, after
   return undefined;
 }
 
-function isInSnapshot({ core }: Evidence, { name, detect }: EventKind, key: RowKey): boolean {
+function inSnapshot({ core }: Evidence, { name, detect }: EventKind, key: RowKey): SeenRow | undefined {
   const snapshot = new Snapshot(core.store, name);
-  if (!detect || !snapshot.checkpoint(detect.mode)) return false;
+  if (!detect || !snapshot.checkpoint(detect.mode)) return undefined;
   const identity = JSON.stringify(key);
   // An append remembers a row under its key and its cursor.
   const withCursor = `${identity.slice(0, -1)},`;
-  return Boolean(snapshot.find(identity) ?? snapshot.after(withCursor, 1)[0]?.key.startsWith(withCursor));
+  return (
+    snapshot.find(identity) ?? snapshot.after(withCursor, 1).find((seen) => seen.key.startsWith(withCursor))
+  );
 }
 
 /** The ways in which a row that was read can have no event, less those that the records rule out. */

@@ -187,6 +187,13 @@ test("an item that is unswept, settling or folded is only waiting, and a folded 
   assert.match(await verdict(3), /It arrived/);
 });
 
+test("a row that left with most others is only waiting for its removal", async (t) => {
+  const desk = await open(t, { detect: { mode: "diff", changes: { removed: "removed" } } });
+  await desk.change(Array.from({ length: 40 }, (_, n) => ticket(n + 2)).join(""));
+  await desk.change("DELETE FROM tickets");
+  assert.match((await desk.trace(9)).verdict.text, /Nothing is broken.* left the query.* removal waits/);
+});
+
 test("only an item's latest event decides, and a key may have several columns", async (t) => {
   const changes = { added: "added", renamed: { field: "title" } };
   const desk = await open(t, { detect: { mode: "diff", key: ["team", "id"], changes } });
