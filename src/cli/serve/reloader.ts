@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../../config/load.ts";
@@ -87,6 +87,7 @@ export class Reloader {
 
   #takeRequest(): void {
     const path = join(this.#dataDir, RELOAD_FILE);
+    if (!existsSync(path)) return;
     const taken = `${path}.taken`;
     try {
       // Renamed first, so that a request that arrives meanwhile is not deleted unread.
@@ -95,7 +96,7 @@ export class Reloader {
       rmSync(taken);
       this.reload(request);
     } catch {
-      // There is none.
+      // It was withdrawn meanwhile, or is not one.
     }
   }
 
