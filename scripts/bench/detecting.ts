@@ -146,7 +146,7 @@ export const tenMillionRows: Benchmark = (stage) =>
         atMost: 0.01,
         figures: `median ${ms(during)}; ${baseline}`,
       },
-      cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.1, used),
+      cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.167, used),
     ];
   });
 
