@@ -62,6 +62,9 @@ function statements(store: Store) {
     noteOffboarding: store.prepare((db, p: Params<Tables["offboardings"]>) =>
       db.replaceInto("offboardings").values({ subject: p.subject, at: p.at }),
     ),
+    dropEarlierOffboardings: store.prepare((db, p: Params<Tables["offboardings"]>) =>
+      db.deleteFrom("offboardings").where("subject", "=", p.subject).where("at", "<", p.at),
+    ),
     lastOffboarding: store.prepare((db, p: Params<{ subject: string }>) =>
       db.selectFrom("offboardings").select("at").where("subject", "=", p.subject).orderBy("at", "desc"),
     ),
@@ -178,7 +181,9 @@ export class Connections {
   /** Ends all of a subject's connections, and notes when, for the tokens that have made none yet. */
   offboard(subject: string): void {
     this.store.transaction(() => {
-      this.#sql.noteOffboarding.run({ subject, at: this.clock.now() });
+      const offboarding = { subject, at: this.clock.now() };
+      this.#sql.dropEarlierOffboardings.run(offboarding);
+      this.#sql.noteOffboarding.run(offboarding);
       for (const { id } of this.ofSubject(subject)) this.revoke(id);
     });
   }

@@ -52,6 +52,7 @@ test("under steady use every table levels off, and so do the file and its WAL", 
 
   async function useEverything() {
     await invite();
+    desk.wakeline.disconnect("ben");
     const visitor = createVisitor(site.send, HOME);
     await (await visitor.open(`${HOME}/admin`)).submit("/admin/sign-in", { key });
     await (await visitor.open(`${HOME}/connections`)).submit("/sign-in", { code: await invite() });

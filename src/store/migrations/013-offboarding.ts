@@ -3,6 +3,6 @@ export const up = `
 `;
 
 export interface Tables {
-  /** Each time that a person was offboarded. Kept for good, since an outside issuer's token may last any time. */
+  /** When a person was last offboarded. Kept for good, since an outside issuer's token may last any time. */
   offboardings: { subject: string; at: number };
 }
