@@ -83,3 +83,13 @@ test("a row that moves and is deleted after the edit keeps its older event out o
   await desk.run("DELETE FROM tickets WHERE id = 5");
   assert.deepEqual(titlesOf(await poll()), ["Stays"]);
 });
+
+test("another row that has come to share an earlier key does not bring a moved row's event back", async (t) => {
+  const { desk, rekey, poll } = await watching(t, "byTeam");
+  await rekey("author");
+  await desk.run("INSERT INTO tickets VALUES (5, 1, 1, 'Moves', 1)");
+  await rekey("id");
+  await desk.run("UPDATE tickets SET team = 2 WHERE id = 5");
+  await desk.run("INSERT INTO tickets VALUES (2, 1, 1, 'By the same author', 1)");
+  assert.deepEqual(titlesOf(await poll()), ["By the same author"]);
+});
