@@ -85,7 +85,8 @@ test("a row that moves and is deleted after the edit keeps its older event out o
 });
 
 test("another row that has come to share an earlier key does not bring a moved row's event back", async (t) => {
-  const { desk, rekey, poll } = await watching(t, "byTeam");
+  const payload = { id: "integer", author: "integer", title: "string" };
+  const { desk, rekey, poll } = await watching(t, "byTeam", { payload });
   await rekey("author");
   await desk.run("INSERT INTO tickets VALUES (5, 1, 1, 'Moves', 1)");
   await rekey("id");
