@@ -5,13 +5,15 @@ import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access/access.ts";
-import { ApiCheck } from "./feed/access/api-check.ts";
-import { Audiences } from "./feed/access/audiences.ts";
+import { AppDecider } from "./feed/access/app-decider.ts";
+import { AppQuestions } from "./feed/access/app-questions.ts";
 import { FoldedRows } from "./feed/access/folded.ts";
 import { Members } from "./feed/access/members.ts";
 import { Moves } from "./feed/access/moves.ts";
+import { Questions } from "./feed/access/questions.ts";
 import { Readers } from "./feed/access/readers.ts";
 import { AccessRule } from "./feed/access/rule.ts";
+import { Verdicts } from "./feed/access/verdicts.ts";
 import type { FindCaller } from "./feed/caller.ts";
 import { Feed } from "./feed/feed.ts";
 import { Followers } from "./feed/followers.ts";
@@ -76,11 +78,30 @@ export function createCore(surroundings: Surroundings) {
   const access = new Access({ source, log, moves, clock, logger });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
-  const audiences = new Audiences({ store, log, catalog, readers, members, access, clock, logger });
+  const verdicts = new Verdicts({ store, readers, logger });
   const foldedRows = new FoldedRows(store);
-  const apiCheck = api && new ApiCheck({ api, logins: accounts, access, clock, logger });
-  const rule = new AccessRule({ catalog, access, members, readers, audiences, foldedRows, apiCheck });
-  const feed = new Feed({ catalog, log, history, pauses, access, readers, rule });
+  const deciding = {
+    log,
+    catalog,
+    access,
+    members,
+    readers,
+    verdicts,
+    foldedRows,
+    logins: accounts,
+    clock,
+    logger,
+  };
+  const appQuestions =
+    api &&
+    new AppQuestions({
+      ...deciding,
+      decider: new AppDecider({ ...deciding, api }),
+      concurrency: api.settings.concurrency,
+    });
+  const questions = new Questions({ ...deciding, appQuestions });
+  const rule = new AccessRule({ ...deciding, questions, appQuestions });
+  const feed = new Feed({ catalog, log, history, pauses, access, readers, rule, appQuestions });
 
   // It is delivered.
   const maxPerConnection = limits.streamsPerConnection;
@@ -110,6 +131,7 @@ export function createCore(surroundings: Surroundings) {
     resolver,
     logger,
   });
+  appQuestions?.onNews((subject, seq) => webhooks.sender.noteNews(subject, seq));
 
   // The woken agent reads and acts.
   const toolCalls = new ToolCalls(store, clock);
@@ -131,7 +153,7 @@ export function createCore(surroundings: Surroundings) {
     ...surroundings,
     ...{ clock, log, pauses, history, ...detection },
     ...{ connections, findCaller, admission, watchList, api, accounts },
-    ...{ access, members, readers, audiences, feed },
+    ...{ access, members, readers, verdicts, questions, feed },
     ...{ followers, ...webhooks },
     ...{ toolCalls, upstream, toolbox },
   };

@@ -48,7 +48,8 @@ export class Lifecycle {
     const { core } = this;
     const { settings, store, clock, subscriptions } = core;
     const { signal } = this.#stopping;
-    core.audiences.start();
+    core.accounts.start();
+    core.questions.start();
     core.coalescer.start();
     core.sender.start();
 
@@ -81,7 +82,7 @@ export class Lifecycle {
     core.followers.stop();
     const stopped = Promise.all([
       core.sweeper.stop(),
-      core.audiences.stop(),
+      core.questions.stop(),
       core.sender.stop(),
       core.accounts.settle(),
       ...this.#chores,

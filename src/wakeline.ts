@@ -49,7 +49,7 @@ export function createWakeline<const Events extends EventTypes>(
     async sweep() {
       const { core } = await server.ready();
       await core.sweeper.sweepNow();
-      await core.audiences.settle();
+      await core.questions.settle();
     },
 
     createKey: (id, { tools, label, act = false } = {}) =>

@@ -55,6 +55,7 @@ export interface WakelineOptions {
   settings?: object;
   /** Keys that replace the source's. */
   source?: object;
+  nodeFlags?: string[];
 }
 
 /** The processes and files of one benchmark, all on loopback and all gone after `close`. */
@@ -108,6 +109,7 @@ export class Stage {
     tickets = 0,
     settings,
     source: changes,
+    nodeFlags = [],
   }: WakelineOptions = {}): Promise<Wakeline> {
     const folder = mkdtempSync(join(this.#folder, "server-"));
     const host = new Database(join(folder, "app.db")).exec(HOST_SCHEMA);
@@ -136,6 +138,7 @@ export class Stage {
     const dataDir = join(folder, "data");
     const keys = createKeys(dataDir);
     const serve = [
+      ...nodeFlags,
       resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs"),
       "serve",
       "--config",

@@ -3,6 +3,7 @@ import { Command } from "commander";
 import type { Account } from "../auth/accounts/accounts.ts";
 import type { Core } from "../core.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
+import { counted } from "../operator/finding.ts";
 import { isoTime } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
@@ -12,6 +13,7 @@ const STATES: Record<Account["state"], string> = {
   linked: "linked",
   refused: "refused by the app",
   unreadable: "unreadable: sealed under another key",
+  elsewhere: "linked at another address",
 };
 
 export function accountsCommand(): Command {
@@ -33,10 +35,18 @@ export function accountsCommand(): Command {
       withCore(options, (core) => unlinkOne(core, options.subject)),
     );
 
+  const move = configuredCommand("move")
+    .description("send the linked tokens to source.api.url from now on, because the app has moved there")
+    .option("--from <url>", "only the tokens that were linked at this address")
+    .action((options: ConfigOptions & { from?: string }) =>
+      withCore(options, (core) => moveAll(core, options.from)),
+    );
+
   return new Command("accounts")
-    .description("link, list and unlink people's own tokens for the app")
+    .description("link, list, move and unlink people's own tokens for the app")
     .addCommand(link)
     .addCommand(list)
+    .addCommand(move)
     .addCommand(unlink);
 }
 
@@ -71,10 +81,11 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
 
 function listAll({ accounts }: Core, json = false): void {
   const time = (ms: number | null): string | null => (ms === null ? null : isoTime(ms));
-  const all = accounts.list().map(({ subject, name, state, linkedAt, refusedAt, suspendedAt }) => ({
+  const all = accounts.list().map(({ subject, name, state, url, linkedAt, refusedAt, suspendedAt }) => ({
     subject,
     name,
     state,
+    url,
     linkedAt: isoTime(linkedAt),
     refusedAt: time(refusedAt),
     suspendedAt: time(suspendedAt),
@@ -92,6 +103,22 @@ function listAll({ accounts }: Core, json = false): void {
       ]),
     );
   }
+}
+
+function moveAll({ api, accounts }: Core, from: string | undefined): void {
+  const urls = [
+    ...new Set(accounts.list().flatMap(({ state, url }) => (state === "elsewhere" && url) || [])),
+  ];
+  const chosen = urls.filter((url) => from === undefined || url === from.replace(/\/+$/, ""));
+  const [url] = chosen;
+  if (!url) throw new UsageError(`No token was linked at ${from ?? "another address than source.api.url"}.`);
+  if (chosen.length > 1)
+    throw new UsageError(
+      `Tokens were linked at ${urls.join(" and at ")}. Say with --from which app has moved.`,
+    );
+  advise(
+    `Moved ${counted(accounts.move(url), "token")} from ${url} to ${api?.settings.url}. What waited is now asked about.`,
+  );
 }
 
 function unlinkOne({ accounts }: Core, subject: string): void {

@@ -19,7 +19,7 @@ export interface RowRef {
 
 export interface NewEvent {
   name: string;
-  /** The payload, and the columns that the link is made of. */
+  /** The payload, and the columns that the link is made of or that the app is asked with. */
   data: Row;
   scope: ScopeIds;
   rowKey: RowRef["rowKey"] | null;
@@ -34,8 +34,10 @@ export interface LoggedEvent extends NewEvent {
   seq: number;
   id: string;
   recordedAt: number;
-  /** Its values could not be vouched for or read again, so only its ids are left. */
-  isCutDown?: true;
+  /** The fields, and maybe `url`, that its reader is not to learn. `values.ts` says which. */
+  leftOut?: readonly string[];
+  /** Set where this is a coalesced event as one of its earlier rows would have made it. */
+  foldedId?: number;
 }
 
 /** An event as a client gets it, in every mode. */
@@ -73,9 +75,9 @@ export function scopeIdsOf(rule: ScopeRule, row: Row): ScopeIds {
 export function toOccurrence(kind: EventKind, event: LoggedEvent): Occurrence {
   const data: Row = {};
   for (const field of Object.keys(kind.fields)) {
-    if (Object.hasOwn(event.data, field)) data[field] = event.data[field];
+    if (Object.hasOwn(event.data, field) && !event.leftOut?.includes(field)) data[field] = event.data[field];
   }
-  const url = kind.link && fillLink(kind.link, event.data);
+  const url = kind.link && !event.leftOut?.includes("url") && fillLink(kind.link, event.data);
   if (url) data.url = url;
   data.tool = kind.tool;
   return { eventId: event.id, name: event.name, timestamp: isoTime(event.recordedAt), data };

@@ -1,6 +1,8 @@
 import { SECOND } from "../runtime/clock.ts";
+import { within } from "../runtime/deadline.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Access } from "./access/access.ts";
+import type { AppQuestions } from "./access/app-questions.ts";
 import type { AccessCheck, Member } from "./access/check.ts";
 import type { Readers } from "./access/readers.ts";
 import type { AccessRule, Admitted, Standing } from "./access/rule.ts";
@@ -10,23 +12,29 @@ import type { LoggedEvent } from "./event.ts";
 import type { History } from "./history.ts";
 import { type EventLog, emptyPage, type LogPage } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
+import { HostUnavailable, ifUnanswered, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
 
 /** What a read may pass over before it returns empty-handed, so that one request's work is bounded. */
 const MAX_PAGES_PER_READ = 20;
 const MAX_READ_MS = 2 * SECOND;
 const MIN_PAGE = 250;
-/** Each of these events can cost a request to the app. */
-export const API_PAGE = 16;
+/** How long a request waits for the app before it returns empty-handed: as long as one answer may take. */
+export const PATIENCE_MS = 10 * SECOND;
+/** Once it has an event it waits this much longer, which leaves that event's yes less than a second old. */
+const GATHER_MS = 400;
 
 export interface WatchRequest {
   name: string;
   arguments?: Record<string, unknown>;
 }
 
-/** `truncated` says that the page passes over an event that will never have an answer. */
-export type ReadPage = LogPage & { truncated?: boolean };
+export interface ReadPage extends LogPage {
+  /** It passes over an event that will never have an answer. */
+  truncated?: boolean;
+  /** Set where it stops short of an event that waits for the app. It resolves when reading again may give more. */
+  news?: Promise<void>;
+}
 
 interface Parts {
   catalog: Catalog;
@@ -36,6 +44,7 @@ interface Parts {
   access: Access;
   readers: Readers;
   rule: AccessRule;
+  appQuestions: AppQuestions | undefined;
 }
 
 /** The one way out of the log. Poll, stream and webhook all pass through `admit`, which applies `rule.ts`. */
@@ -84,7 +93,7 @@ export class Feed {
     if (standing === "left") throw notAMember();
     if (standing === "not_offered" || !kind) throw noSuchEvent(request.name);
 
-    const watch = { ...parseWatch(kind, request.arguments), openedAfter: check.head };
+    const watch = parseWatch(kind, request.arguments);
     const named = starting ? namedIds(watch) : [];
     const held = new Set(await check.keepHeld(caller.subject, named, ({ need }) => [need]));
     const foreign = named.find((entry) => !held.has(entry));
@@ -98,10 +107,13 @@ export class Feed {
   }
 
   /** Keeps a caller remembered as a reader. A request that stays open for long repeats it. */
-  async noteReading(check: AccessCheck, caller: Caller, { kind }: Watch): Promise<void> {
+  async noteReading(check: AccessCheck, caller: Caller, watch: Watch): Promise<void> {
+    const { readers } = this.parts;
+    const { subject } = caller;
     const member = await this.memberOf(check, caller);
-    if (member && caller.subject !== null)
-      await this.parts.readers.note({ name: kind.name, subject: caller.subject }, member);
+    if (!member || subject === null) return;
+    if (watch.kind.confirmedBy) await readers.noteFilters(subject, watch);
+    await readers.note({ name: watch.kind.name, subject }, member);
   }
 
   /** Where an opened watch begins. Nobody knows what a person could see before they were a reader, so that is skipped. */
@@ -120,57 +132,81 @@ export class Feed {
 
   /** Of `events`, those that the watch asks for and the caller may see. Throws HostUnavailable if all must wait. */
   admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
-    return this.parts.rule.admit(check, caller, watch, events);
+    return this.parts.rule.admit(check, caller, watch, events, false);
   }
 
-  /** Of `events`, those that the caller may see today, for telling the operator. Nothing is sent on it. */
-  async preview(
-    check: AccessCheck,
-    caller: Caller,
-    watch: Watch,
-    events: LoggedEvent[],
-  ): Promise<LoggedEvent[]> {
-    const { events: visible, waiting } = await this.parts.rule.preview(check, caller, watch, events);
-    if (waiting.length > 0)
-      throw new HostUnavailable(`the app does not answer ${watch.kind.tool} for one of the events`);
-    return visible;
-  }
-
-  /** The next events after `after` that the caller gets, in order. It stops short of one that has no answer yet. */
+  /**
+   * The next events after `after` that the caller gets, in order. It stops short of one that has no verdict yet, having
+   * waited up to `patienceMs` while the app is at work on it.
+   */
   async read(
-    check: AccessCheck,
+    first: AccessCheck,
     caller: Caller,
     watch: Watch,
-    { after, limit }: { after: number; limit: number },
+    { after, limit, patienceMs = 0 }: { after: number; limit: number; patienceMs?: number },
   ): Promise<ReadPage> {
-    const { log, pauses } = this.parts;
+    const { log, pauses, access, rule, appQuestions } = this.parts;
     const { name, tool, confirmedBy } = watch.kind;
-    if (after >= check.head || pauses.isPaused(name)) return emptyPage(after);
-    const request = {
-      name,
-      through: check.head,
-      limit: confirmedBy ? API_PAGE : Math.max(limit + 1, MIN_PAGE),
-    };
-    const deadline = performance.now() + MAX_READ_MS;
-    const events: LoggedEvent[] = [];
-    let truncated = false;
-    for (let pages = 1, from = after; ; pages++) {
-      const page = log.page({ ...request, after: from });
-      const admitted = await this.admit(check, caller, watch, page.events);
-      events.push(...admitted.events);
-      const stop = Math.min(events[limit]?.seq ?? Number.POSITIVE_INFINITY, ...admitted.waiting);
-      const given = events.filter(({ seq }) => seq < stop);
-      truncated ||= admitted.skipped.some((seq) => seq < stop);
-      if (stop <= page.through) {
-        if (given.length === 0 && !truncated)
-          throw new HostUnavailable(`the app does not answer ${tool} for an event`);
-        return { events: given, through: stop - 1, hasMore: true, truncated };
+    if (after >= first.head || pauses.isPaused(name)) return emptyPage(after);
+    const subject = caller.subject as string;
+    const began = performance.now();
+    const read = { events: [] as LoggedEvent[], through: after, hasMore: false, truncated: false };
+    let [check, deadline] = [first, began + patienceMs];
+    for (let pages = 0; ; ) {
+      const news = confirmedBy && appQuestions?.news(subject);
+      const page = log.page({
+        name,
+        after: read.through,
+        through: first.head,
+        limit: Math.max(limit + 1, MIN_PAGE),
+      });
+      const admitting = rule.admit(check, caller, watch, page.events, true);
+      const hasSome = read.events.length > 0 || read.truncated;
+      // What it has must leave while its yes is fresh, whatever becomes of the rest.
+      const admitted = await (hasSome
+        ? within(deadline - performance.now(), admitting.catch(ifUnanswered(undefined)))
+        : admitting);
+      if (!admitted) return { ...read, hasMore: true };
+
+      const { events, waiting, skipped } = admitted;
+      const [open = Number.POSITIVE_INFINITY] = waiting.keys();
+      const stop = Math.min(events[limit - read.events.length]?.seq ?? open, open, page.through + 1);
+      read.events.push(...events.filter(({ seq }) => seq < stop));
+      read.truncated ||= skipped.some((seq) => seq < stop);
+      read.through = stop - 1;
+      const isEmpty = read.events.length === 0 && !read.truncated;
+      if (stop !== open) {
+        read.hasMore = stop <= page.through || page.hasMore;
+        const isSpent = ++pages === MAX_PAGES_PER_READ || performance.now() > began + MAX_READ_MS;
+        if (!isEmpty || isSpent || !read.hasMore) return read;
+        continue;
       }
-      // The app's answers come in small pages, of which several fill one read.
-      const isEnough = events.length >= (confirmedBy ? limit : 1) || truncated;
-      const isSpent = pages === MAX_PAGES_PER_READ || performance.now() > deadline;
-      if (isEnough || isSpent || !page.hasMore) return { ...page, events, truncated };
-      from = page.through;
+
+      // Refusals are left for their `whoami` to come in its own time, unless they hold something up.
+      const reasons = [...waiting.values()];
+      const isBehindRefusals =
+        reasons[0] === "refused" &&
+        (page.hasMore ||
+          reasons.includes("deferred") ||
+          [...events.map(({ seq }) => seq), ...skipped].some((seq) => seq > stop));
+      appQuestions?.hurry(subject, { isBehindRefusals });
+      const reason = isBehindRefusals
+        ? "app_unasked"
+        : (reasons.find((one) => one !== "refused") ?? "refused");
+      if (reason === "no_answer" && isEmpty)
+        throw new HostUnavailable(`the app does not answer ${tool} for an event`);
+      const isAtWork = reason === "app_unasked" || reason === "deferred";
+      if (!isEmpty && !hasSome) deadline = Math.min(deadline, performance.now() + GATHER_MS);
+      const waitMs = isAtWork && read.events.length < limit ? deadline - performance.now() : 0;
+      if (
+        waitMs <= 0 ||
+        !(await within(
+          waitMs,
+          Promise.resolve(news).then(() => true),
+        ))
+      )
+        return { ...read, hasMore: isAtWork && !isEmpty, news };
+      if (access.isStale(check)) check = access.newCheck();
     }
   }
 }

@@ -134,9 +134,10 @@ export class Followers {
         yield { type: "quiet", after };
         spokeAt = clock.elapsed();
       }
-      const isBehind = !failing && ((after < log.head && !isPaused) || nudges !== this.#nudges);
+      const news = page instanceof HostUnavailable || after < page.through ? undefined : page.news;
+      const isBehind = !failing && ((after < log.head && !isPaused && !news) || nudges !== this.#nudges);
       const restMs = Math.min(quietMs - since(spokeAt), lifeLeft(), failing ? RETRY_MS : quietMs);
-      await (isBehind ? nextTurn() : this.#sleep(restMs, signal));
+      await (isBehind ? nextTurn() : this.#sleep(restMs, signal, news));
     }
   }
 
@@ -195,7 +196,7 @@ export class Followers {
     }
   }
 
-  #sleep(ms: number, signal: AbortSignal): Promise<void> {
+  #sleep(ms: number, signal: AbortSignal, news?: Promise<void>): Promise<void> {
     if (signal.aborted || this.#stopped) return Promise.resolve();
     return new Promise((resolve) => {
       const wake = (): void => {
@@ -207,6 +208,7 @@ export class Followers {
       const cancel = this.parts.clock.after(Math.max(0, ms), wake);
       signal.addEventListener("abort", wake);
       this.#sleepers.add(wake);
+      news?.then(wake);
     });
   }
 

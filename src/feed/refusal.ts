@@ -27,14 +27,20 @@ export class HostUnavailable extends Error {
   }
 }
 
+const TOKEN_PROBLEMS = {
+  missing: "No token for the app is linked",
+  refused: "The app no longer accepts the linked token",
+  unreadable: "The server can no longer read the linked token",
+  elsewhere: "The token was linked at another address of the app",
+};
+
 /** The app cannot be asked as this person until they link a token. Their events wait, and nobody else's. */
 export class NotLinked extends HostUnavailable {
   override name = "NotLinked";
   override readonly reason = "account_not_linked";
 
-  constructor(token: "missing" | "refused", linkUrl: string) {
-    const problem =
-      token === "missing" ? "No token for the app is linked" : "The app no longer accepts the linked token";
+  constructor(token: keyof typeof TOKEN_PROBLEMS, linkUrl: string) {
+    const problem = TOKEN_PROBLEMS[token];
     super(
       problem,
       `${problem}. Ask the user to open ${linkUrl} and link their account there. Their events wait until then.`,

@@ -1,3 +1,5 @@
+import { toJson } from "../runtime/json.ts";
+import { columnOf, columnsAskedBy } from "../source/api/proof.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
@@ -26,7 +28,7 @@ export function shapeEvent(kind: EventKind, row: Row, ref?: RowRef): NewEvent {
   const linkValues = linkColumns(kind.link ?? "")
     .filter((column) => !(column in kind.fields))
     .map((column) => [column, idText(row[column])]);
-  const data = { ...Object.fromEntries(linkValues), ...payload };
+  const data = { ...Object.fromEntries(linkValues), ...askedValues(kind, row, ref), ...payload };
 
   const bytes = Buffer.byteLength(
     JSON.stringify({ ...payload, url: kind.link && fillLink(kind.link, data) }),
@@ -42,6 +44,19 @@ export function shapeEvent(kind: EventKind, row: Row, ref?: RowRef): NewEvent {
     addressee: optionalId(row, kind.addressee?.field),
     actor: optionalId(row, kind.actor),
   };
+}
+
+/** What the app is asked with, kept for when the row is gone. A removed row has some of it only in its key. */
+function askedValues({ confirmedBy, fields }: EventKind, row: Row, ref: RowRef | undefined): Row {
+  if (!confirmedBy) return {};
+  const key: string[] = JSON.parse(ref?.rowKey ?? "[]");
+  const keyed = Object.fromEntries(
+    JSON.parse(ref?.keyedBy ?? "[]").map((column: string, i: number) => [column, key[i]]),
+  );
+  const asked = columnsAskedBy(confirmedBy).filter((column) => !(column in fields));
+  return JSON.parse(
+    toJson(Object.fromEntries(asked.map((column) => [column, columnOf({ ...keyed, ...row }, column)]))),
+  );
 }
 
 function payloadOf(kind: EventKind, row: Row): Row {

@@ -15,15 +15,13 @@ export interface Watch {
   filters: Map<string, Set<string>>;
   addressees: Set<string>;
   skipOwn: boolean;
-  /** The events after this one were recorded while it was open. */
-  openedAfter: number;
 }
 
 export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}): Watch {
   if (JSON.stringify(args).length > MAX_ARGUMENTS_LENGTH) {
     throw invalidParams("arguments", `longer than ${MAX_ARGUMENTS_LENGTH} characters`);
   }
-  const watch: Watch = { kind, filters: new Map(), addressees: new Set(), skipOwn: false, openedAfter: 0 };
+  const watch: Watch = { kind, filters: new Map(), addressees: new Set(), skipOwn: false };
   for (const [name, value] of Object.entries(args)) {
     if (name === kind.addressee?.field) watch.addressees = parseValues(kind, name, value);
     else if (kind.filters.includes(name)) watch.filters.set(name, parseValues(kind, name, value));
@@ -47,11 +45,12 @@ export function isMeantFor(watch: Watch, subject: Subject, event: LoggedEvent): 
   return !(watch.skipOwn && subject !== null && event.actor === subject);
 }
 
-export function passesFilters(watch: Watch, event: LoggedEvent): boolean {
-  for (const [field, wanted] of watch.filters) {
+export function passesFilters({ filters }: Pick<Watch, "filters">, event: LoggedEvent): boolean {
+  for (const [field, wanted] of filters) {
+    // A filter on a value that is left out must neither lose the event nor give that value away.
+    if (event.leftOut?.includes(field)) continue;
     const value = idText(event.data[field]);
-    // A filter on a value that is withheld must neither lose the event nor give that value away.
-    if (value === undefined ? !event.isCutDown : !wanted.has(value)) return false;
+    if (value === undefined || !wanted.has(value)) return false;
   }
   return true;
 }

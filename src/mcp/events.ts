@@ -10,7 +10,8 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
-import { invalidParams, parseParams, Refusal } from "../feed/refusal.ts";
+import { PATIENCE_MS } from "../feed/feed.ts";
+import { invalidParams, type NotLinked, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
 import { payloadSchemaOf } from "../source/catalog.ts";
@@ -18,6 +19,8 @@ import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 
 export const DEFAULT_POLL_EVENTS = 100;
 const MAX_POLL_EVENTS = 1000;
+/** When to poll again while an event waits for the app. */
+const WAITING_POLL_MS = 5 * SECOND;
 
 /** One request, whichever way it came in. */
 export interface Call {
@@ -66,7 +69,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const { after, truncated } = feed.startOf(caller, watch, request);
   watchList.note(caller, watch, "poll");
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const page = await feed.read(check, caller, watch, { after, limit });
+  const page = await feed.read(check, caller, watch, { after, limit, patienceMs: PATIENCE_MS });
   const { events, through, hasMore } = page;
   // The host may have taken a while, and the person has been told that nothing more is sent.
   if (events.length > 0) followers.confirm(caller, watch);
@@ -74,12 +77,18 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),
     hasMore,
-    nextPollMs: settings.sweepSeconds * SECOND,
+    nextPollMs: Math.min(
+      settings.sweepSeconds * SECOND,
+      page.news ? WAITING_POLL_MS : Number.POSITIVE_INFINITY,
+    ),
     truncated: truncated || page.truncated === true,
   };
 }
 
-async function subscribe({ registrar }: Core, { caller, client, params }: Call): ReturnType<Method> {
+async function subscribe(
+  { registrar, accounts }: Core,
+  { caller, client, params }: Call,
+): ReturnType<Method> {
   const mode = OtherModeSchema.safeParse(params).data?.delivery.mode;
   if (mode) {
     const message = `events/subscribe is for webhooks. For "${mode}", call events/${mode === "push" ? "stream" : mode}.`;
@@ -91,12 +100,15 @@ async function subscribe({ registrar }: Core, { caller, client, params }: Call):
     client,
     request,
   );
+  const unlinked =
+    subscription.watch.kind.confirmedBy &&
+    accounts.problemOf(caller.subject as string, { since: caller.since ?? undefined });
   return {
     id: subscription.id,
     refreshBefore: isoTime(subscription.expiresAt),
     cursor,
     truncated,
-    ...(isRefresh && { deliveryStatus: deliveryStatusOf(subscription, throttledMs) }),
+    ...((isRefresh || unlinked) && { deliveryStatus: deliveryStatusOf(subscription, throttledMs, unlinked) }),
   };
 }
 
@@ -111,10 +123,12 @@ async function unsubscribe({ registrar }: Core, { caller, client, params }: Call
 function deliveryStatusOf(
   { lastDeliveryAt, lastError, failedSince }: Subscription,
   throttledMs: number,
+  unlinked: NotLinked | undefined,
 ): DeliveryStatus {
   return {
-    // Delivery is never suspended: each event keeps its own schedule.
-    active: true,
+    // A failing receiver suspends nothing, since each event keeps its own schedule. Only a missing token does.
+    active: !unlinked,
+    ...(unlinked && { reason: unlinked.reason, message: unlinked.message }),
     lastDeliveryAt: lastDeliveryAt === null ? null : isoTime(lastDeliveryAt),
     lastError,
     ...(failedSince !== null && { failedSince: isoTime(failedSince) }),

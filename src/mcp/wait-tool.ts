@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
+import { PATIENCE_MS } from "../feed/feed.ts";
 import { parseParams } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
@@ -69,6 +70,7 @@ export async function runWaitTool(
   let { after, truncated } = start;
   watchList.note(caller, watch, "wait");
 
+  let patienceMs = PATIENCE_MS;
   const finished = new AbortController();
   const signal = AbortSignal.any([cancelled, finished.signal]);
   const quietMs = truncated ? 0 : Math.min(waitSeconds, MAX_WAIT_SECONDS) * SECOND;
@@ -78,11 +80,16 @@ export async function runWaitTool(
     if (update?.type === "unanswered") throw update.error;
     if (update) after = update.type === "events" ? (update.events[0] as LoggedEvent).seq - 1 : update.after;
     truncated ||= update?.type === "gap";
+    if (update?.type !== "events") patienceMs = update ? patienceMs - quietMs : 0;
   } finally {
     finished.abort();
   }
 
-  const page = await feed.read(access.newCheck(), caller, watch, { after, limit: DEFAULT_POLL_EVENTS });
+  const page = await feed.read(access.newCheck(), caller, watch, {
+    after,
+    limit: DEFAULT_POLL_EVENTS,
+    patienceMs,
+  });
   const { events, through, hasMore } = page;
   followers.confirm(caller, watch);
   return {

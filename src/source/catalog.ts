@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type ConfigProblem, InvalidConfig, problemAt, under } from "../runtime/explain.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
+import { type DiffDetection, keyColumns } from "./detection.ts";
 import { linkColumns } from "./link.ts";
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -14,6 +15,9 @@ export interface EventKind extends EventType {
   fields: Record<string, JsonSchema>;
   /** The arguments that its reading tool cannot do without, which name the item that the event is about. */
   itemColumns: string[];
+  /** The columns that are never left out of an event: its key, scopes and addressee, its tool's arguments, a diff's `change`. */
+  ids: string[];
+  withItem: readonly string[];
   /** Its reading tool, where that is a `get`: the event goes only to those for whom that request succeeds. */
   confirmedBy?: RequestTool;
 }
@@ -88,14 +92,29 @@ export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect
 function toKind(name: string, type: EventType, { api, tools }: Source): EventKind {
   const payload = payloadOf(type);
   const { properties = {} } = z.toJSONSchema(payload, { unrepresentable: "any" });
+  const itemColumns = requiredIn(tools?.[type.tool]);
+  const confirmedBy = api?.tools[type.tool];
+  const { detect } = type;
+  const asked = Object.keys(confirmedBy?.input.shape ?? {}).map((argument) => argument.toLowerCase());
   return {
     ...type,
     name,
     payload,
     filters: type.filters ?? [],
+    withItem: type.withItem ?? [],
     fields: properties as EventKind["fields"],
-    itemColumns: requiredIn(tools?.[type.tool]),
-    confirmedBy: api?.tools[type.tool],
+    ids: [
+      ...(detect && detect.mode !== "custom" ? keyColumns(detect) : []),
+      ...(detect?.mode === "diff" ? ["change"] : []),
+      ...scopeEntries(type.scope).map(([, column]) => column),
+      ...(type.addressee ? [type.addressee.field] : []),
+      ...itemColumns,
+      ...[...Object.keys(properties), ...routingColumns(type)].filter((column) =>
+        asked.includes(column.toLowerCase()),
+      ),
+    ],
+    itemColumns,
+    confirmedBy,
   };
 }
 
@@ -136,25 +155,33 @@ function* toolProblems(tool: AnyTool): Iterable<ConfigProblem> {
   }
 }
 
-function* confirmationProblems(
-  { tool: name, detect, payload }: EventType,
-  source: Source,
-): Iterable<ConfigProblem> {
+function* confirmationProblems(type: EventType, source: Source): Iterable<ConfigProblem> {
+  const { tool: name, detect, payload } = type;
   const request = source.api?.tools[name];
   if ((request ?? source.tools?.[name])?.writes)
     yield problemAt(["tool"], `"${name}" writes; name the tool that reads the detail`);
   if (!request || request.writes) return;
-  for (const [change, rule] of Object.entries(detect?.mode === "diff" ? detect.changes : {})) {
-    if (rule === "removed")
-      yield problemAt(
-        ["detect", "changes", change],
-        `a deleted item can be confirmed for nobody, since "${name}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`,
-      );
-  }
+  if (detect?.mode === "diff") yield* removalProblems(type, detect, requiredIn(request));
   if (detect && !detect.locate)
     yield problemAt(["detect"], `"${name}" is asked about the row as it is now, so this needs locate()`);
   for (const field of detect ? [] : requiredIn(request).filter((field) => !payload.shape[field]))
     yield problemAt(["payload"], `"${name}" needs ${field} to confirm this event, so add it`);
+}
+
+/** The app can only be asked about what outlives a removed row, and by the columns of it that were kept. */
+function* removalProblems(type: EventType, detect: DiffDetection, needed: string[]): Iterable<ConfigProblem> {
+  const rules = Object.entries(detect.changes);
+  const [change] = rules.find(([, rule]) => rule === "removed") ?? [];
+  if (change === undefined) return;
+  const key = keyColumns(detect);
+  if (rules.some(([, rule]) => rule !== "removed") || key.every((column) => needed.includes(column)))
+    return yield problemAt(
+      ["detect", "changes", change],
+      `a deleted item can be confirmed for nobody, since "${type.tool}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`,
+    );
+  const kept = [...key, ...Object.keys(type.payload.shape), ...routingColumns(type)];
+  for (const column of needed.filter((column) => !kept.includes(column)))
+    yield problemAt(["payload"], `"${type.tool}" needs ${column} to confirm a removal, so add it`);
 }
 
 function* eventProblems(type: EventType, source: Source): Iterable<ConfigProblem> {
@@ -176,6 +203,8 @@ function* eventProblems(type: EventType, source: Source): Iterable<ConfigProblem
     if (filter === SKIP_OWN_ARGUMENT)
       yield problemAt(["filters"], `"${filter}" is a built-in argument; rename the field`);
   }
+  for (const field of (type.withItem ?? []).filter((field) => !fields.includes(field)))
+    yield problemAt(["withItem"], `"${field}" is not a payload field (${fields.join(", ")})`);
   if (type.settleSeconds && (type.detect?.mode ?? "custom") === "custom")
     yield problemAt(["settleSeconds"], "only an append or a diff can read a row again; take it out");
   if (type.holdOver !== undefined && !(Number.isInteger(type.holdOver) && type.holdOver >= 1))

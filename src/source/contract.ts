@@ -45,6 +45,8 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   payload: Payload;
   /** Payload fields that a subscriber may narrow by. */
   filters?: readonly string[];
+  /** Where the app is asked: payload fields that whoever may read the item may know, though its answer lacks them. */
+  withItem?: readonly string[];
   /** A URL with `{column}` placeholders, sent as `data.url`. */
   link?: string;
   /** A row with a value in `field` goes only to watches that name that value and hold it in `scope`. */

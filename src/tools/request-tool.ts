@@ -1,4 +1,4 @@
-import type { Logins } from "../feed/access/api-check.ts";
+import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";

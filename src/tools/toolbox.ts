@@ -2,10 +2,10 @@ import type { CallToolResult, Tool as ToolListing } from "@modelcontextprotocol/
 import { z } from "zod";
 import type { ToolCalls } from "../auth/tool-calls.ts";
 import type { Access } from "../feed/access/access.ts";
-import type { Logins } from "../feed/access/api-check.ts";
 import { type AccessCheck, type Member, needsOfScope } from "../feed/access/check.ts";
 import { type Caller, type FindCaller, mayCall, type Person } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
+import type { Logins } from "../feed/logins.ts";
 import {
   HostUnavailable,
   invalidParams,

@@ -1,5 +1,5 @@
-import type { Logins } from "../feed/access/api-check.ts";
 import type { Member } from "../feed/access/check.ts";
+import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, ifUnanswered } from "../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";

@@ -6,8 +6,8 @@ import { RequestQueue } from "../../src/source/api/queue.ts";
 /** Requests that end when the test says so. */
 function manual(queue) {
   const running = [];
-  const ask = (person) =>
-    queue.run(person, () => new Promise((end) => running.push({ person, end })), Boolean);
+  const ask = (person, rank = "background") =>
+    queue.run({ person, rank }, () => new Promise((end) => running.push({ person, end })), Boolean);
   const finish = async (isOverloaded = false) => {
     running.shift().end(isOverloaded);
     await nextTurn();
@@ -38,4 +38,15 @@ test("fewer go at once while the app is overloaded, and more again when it recov
   for (let i = 0; i < 30; i++) await finish();
   assert.equal(people().length, 8);
   while (people().length > 0) await finish();
+});
+
+test("a call goes before the questions that wait, whoever's they are", async () => {
+  const { ask, finish, people } = manual(new RequestQueue(2));
+  for (const person of ["ada", "bob", "cy", "di"]) ask(person);
+  ask("confirming", "soon");
+  ask("agent", "call");
+  await nextTurn();
+  await finish();
+  await finish();
+  assert.deepEqual(people(), ["agent", "confirming"]);
 });

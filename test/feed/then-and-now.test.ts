@@ -69,7 +69,7 @@ test("someone who could see a row all along gets the values that were recorded, 
   assert.deepEqual(await replayInEveryMode(desk, ada, "byRow", cursor), ["SECRET", "Later"]);
 });
 
-test("a late answer vouches only for the row as it is, and filters apply to that", async (t) => {
+test("a late answer leaves out a value that the row no longer has, and a filter on it lets the event through", async (t) => {
   const desk = await openSqlDesk(t);
   const bob = desk.as("2");
   const { cursor } = await bob.poll("byRow");
@@ -81,10 +81,10 @@ test("a late answer vouches only for the row as it is, and filters apply to that
   desk.isDown = () => false;
 
   const filtered = async (title) => titlesOf(await bob.poll("byRow", cursor, { arguments: { title } }));
-  assert.deepEqual([await filtered("SECRET"), await filtered("Public")], [[], ["Public"]]);
+  assert.deepEqual([await filtered("SECRET"), await filtered("Other")], [[undefined], [undefined]]);
   await desk.clock.advance(SECOND);
-  await until(() => desk.stored("SELECT 1 FROM audiences WHERE isOpen").length === 0);
-  assert.deepEqual(await replayInEveryMode(desk, bob, "byRow", cursor), ["Public", "Later"]);
+  await until(() => desk.stored("SELECT 1 FROM verdicts WHERE isOpen").length === 0);
+  assert.deepEqual(await replayInEveryMode(desk, bob, "byRow", cursor), [undefined, "Later"]);
 });
 
 test("an unanswered question is asked again, also after a restart, and holds up no other reader", async (t) => {
@@ -99,7 +99,7 @@ test("an unanswered question is asked again, also after a restart, and holds up 
   await desk.restart();
   desk.isDown = () => false;
   await until(() =>
-    desk.clock.advance(SECOND).then(() => desk.stored("SELECT 1 FROM audiences WHERE isOpen").length === 0),
+    desk.clock.advance(SECOND).then(() => desk.stored("SELECT 1 FROM verdicts WHERE isOpen").length === 0),
   );
   desk.db.exec("INSERT INTO memberships VALUES (2, 1)");
   assert.deepEqual(titlesOf(await bob.poll("byTeam", cursor)), ["His"]);
@@ -152,7 +152,7 @@ test("a reader is remembered while a cursor of theirs can be, and their slot the
   assert.deepEqual(desk.query("SELECT subject, slot FROM readers"), [{ subject: "ben", slot: 0 }]);
 });
 
-test("an event keeps 250 bytes for 1,000 readers, each with their own answer", async (t) => {
+test("an event keeps a byte for each of 1,000 readers, each with their own verdict", async (t) => {
   const desk = await openDesk(t);
   const subjects = Array.from({ length: 1000 }, (_, i) => `user${i}`);
   for (const subject of subjects) desk.host.members.add(subject);
@@ -160,8 +160,8 @@ test("an event keeps 250 bytes for 1,000 readers, each with their own answer", a
   const [{ cursor }] = await Promise.all(clients.map((client) => client.poll(OPENED)));
   for (const subject of subjects.filter((_, i) => i % 3 === 0)) desk.host.holdings.add(`${subject}/team/red`);
   await desk.emit("red");
-  await until(() => desk.query("SELECT 1 FROM audiences WHERE NOT isOpen").length);
-  assert.deepEqual(desk.query("SELECT length(answers) AS bytes FROM audiences"), [{ bytes: 250 }]);
+  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length);
+  assert.deepEqual(desk.query("SELECT octet_length(bySlot) AS bytes FROM verdicts"), [{ bytes: 1000 }]);
 
   for (const subject of subjects) desk.host.holdings.add(`${subject}/team/red`);
   const pages = await Promise.all(clients.map((client) => client.poll(OPENED, cursor)));

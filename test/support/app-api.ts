@@ -102,7 +102,12 @@ export async function openApiDesk(t, edit = (_source) => {}, settings = {}) {
   /** As a command would, beside the server. */
   function beside(work) {
     const store = openStore(dataDir);
-    const accounts = new Accounts({ store, clock, cipher: new TokenCipher(dataDir) });
+    const accounts = new Accounts({
+      store,
+      clock,
+      api: { settings: config.api },
+      cipher: new TokenCipher(dataDir),
+    });
     const result = work({ accounts, connections: new Connections(store, clock) });
     store.close();
     return result;

@@ -1,23 +1,30 @@
 import type { Selectable } from "kysely";
 import { LRUCache } from "lru-cache";
-import type { Logins } from "../../feed/access/api-check.ts";
 import type { Member } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
+import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
-import { type Clock, MINUTE } from "../../runtime/clock.ts";
+import { MINUTE, type MonotonicClock } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
-import type { ApiClient, Identity } from "../../source/api/client.ts";
+import type { ApiClient, Identity, Whoami } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
+import { AppBusy, type Rank } from "../../source/api/queue.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { AppHealth } from "./app-health.ts";
 import type { TokenCipher } from "./token-cipher.ts";
 
 type AccountRow = Selectable<Tables["accounts"]>;
 
-/** A person's link to the app, as pages and commands may show it. "unreadable" means that the key has changed. */
-export type Account = Omit<AccountRow, "sealed"> & { state: "linked" | "refused" | "unreadable" };
+/**
+ * A person's link to the app, as pages and commands may show it. "unreadable" means that the key has changed, and
+ * "elsewhere" that `api.url` has.
+ */
+export type Account = Omit<AccountRow, "sealed"> & {
+  state: "linked" | "refused" | "unreadable" | "elsewhere";
+};
 
 /** What is kept, encrypted. */
 export interface AccountSecret {
@@ -29,8 +36,8 @@ export interface AccountSecret {
 /** Trades a refresh token for a new secret, or for nothing if it is refused. Throws HostUnavailable if it cannot tell. */
 export type Renew = (refreshToken: string) => Promise<AccountSecret | undefined>;
 
-/** An app that is being set up or upgraded can refuse every token for a while, so a refused one is tried again. */
-const RETRY_REFUSED_MS = 10 * MINUTE;
+/** After this many tries, about a minute's worth, an answer that names only others is the app's word on a token too. */
+const NAMELESS_STRIKES = 5;
 /** How long the app's word stands that it takes `{subject}` for that person, and not for the operator. */
 const TRUST_SUBJECT_MS = MINUTE;
 const MAX_TOKEN_LENGTH = 4096;
@@ -45,9 +52,17 @@ function statements(store: Store) {
     ),
     all: store.prepare((db) => db.selectFrom("accounts").selectAll().orderBy("linkedAt")),
     save: store.prepare((db, p: Params<Omit<AccountRow, "refusedAt" | "suspendedAt">>) =>
-      db
-        .replaceInto("accounts")
-        .values({ subject: p.subject, name: p.name, sealed: p.sealed, linkedAt: p.linkedAt, since: p.since }),
+      db.replaceInto("accounts").values({
+        subject: p.subject,
+        name: p.name,
+        sealed: p.sealed,
+        linkedAt: p.linkedAt,
+        since: p.since,
+        url: p.url,
+      }),
+    ),
+    move: store.prepare((db, p: Params<{ from: string | null; to: string }>) =>
+      db.updateTable("accounts").set({ url: p.to }).where("url", "is", p.from),
     ),
     setRefused: store.prepare((db, p: Params<Key & Pick<AccountRow, "refusedAt">>) =>
       db.updateTable("accounts").set({ refusedAt: p.refusedAt }).where("subject", "=", p.subject),
@@ -68,14 +83,15 @@ interface Parts {
   store: Store;
   api: ApiClient | undefined;
   cipher: TokenCipher;
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
   /** Where a person links their account. */
   linkUrl: string;
 }
 
-/** Each person's own token for the app. It leaves here only as a Login, for a request to the app. */
+/** Each person's own token for the app. It leaves here only as a Login, for the address that it was linked at. */
 export class Accounts implements Logins {
+  readonly health: AppHealth;
   readonly #sql: ReturnType<typeof statements>;
   readonly #verifying = new Map<string, Promise<void>>();
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
@@ -85,6 +101,7 @@ export class Accounts implements Logins {
 
   constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
+    this.health = new AppHealth(parts.clock);
     this.#renewals = new RateLimit(RENEWALS, parts.clock);
   }
 
@@ -93,12 +110,43 @@ export class Accounts implements Logins {
     this.#renew = renew;
   }
 
+  /** Binds the tokens of a store that kept no addresses to today's, and logs those that cannot be used. */
+  start(): void {
+    this.move(null);
+    for (const { state, text, remedy } of this.faults()) this.parts.logger.error({ state, remedy }, text);
+  }
+
+  /** What keeps linked tokens from being used, and is for the operator to mend. */
+  faults(): { state: Account["state"]; text: string; remedy: string }[] {
+    const all = this.parts.api?.needsToken
+      ? this.list().filter(({ suspendedAt }) => suspendedAt === null)
+      : [];
+    return (["unreadable", "elsewhere"] as const).flatMap((state) => {
+      const accounts = all.filter((account) => account.state === state);
+      const waiting = `The events of ${accounts.length} of ${all.length} linked people wait`;
+      const urls = [...new Set(accounts.map(({ url }) => url))].join(" and ");
+      if (accounts.length === 0) return [];
+      return state === "unreadable"
+        ? {
+            state,
+            text: `${waiting}: their tokens were encrypted with another key than this one.`,
+            remedy: "Put wakeline.key or WAKELINE_TOKEN_KEY back, or have them link again.",
+          }
+        : {
+            state,
+            text: `${waiting}: their tokens were linked at ${urls}, and are not sent to ${this.parts.api?.settings.url}.`,
+            remedy:
+              'If it is the same app at a new address, run "wakeline accounts move". If not, put source.api.url back.',
+          };
+    });
+  }
+
   /** Renews the tokens that are due, since a refresh token that lies unused runs out too. */
   async renewDue(signal: AbortSignal): Promise<void> {
     if (!this.#renew) return;
-    for (const { subject, suspendedAt, refusedAt } of this.#sql.all.all()) {
+    for (const { subject, suspendedAt, state } of this.list()) {
       if (signal.aborted) return;
-      if (suspendedAt === null && refusedAt === null)
+      if (suspendedAt === null && state === "linked")
         await this.#renewIfDue(subject).catch(ifUnanswered(undefined));
     }
   }
@@ -114,19 +162,32 @@ export class Accounts implements Logins {
     const isSendable = api?.takesBasic ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
     if (token.length > MAX_TOKEN_LENGTH || !isSendable.test(token)) return undefined;
     const identity = await this.#whoami({ subject: "", token });
-    const isUsable =
-      identity &&
-      (await api
-        ?.hasEnoughRights({ ...identity, token })
-        .catch((error) => Promise.reject(new HostUnavailable(error))));
+    if (typeof identity === "string") return undefined;
+    const isUsable = await api
+      ?.hasEnoughRights({ ...identity, token })
+      .catch((error) => Promise.reject(new HostUnavailable(error)));
     return isUsable ? identity : undefined;
   }
 
   /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */
   link({ subject, name }: Identity, { since }: Member, secret: AccountSecret): void {
-    const { cipher, clock } = this.parts;
+    const { api, cipher, clock } = this.parts;
     const sealed = cipher.seal(subject, JSON.stringify(secret));
-    this.#sql.save.run({ subject, name: name ?? null, sealed, linkedAt: clock.now(), since: since ?? "" });
+    const url = api?.settings.url ?? null;
+    this.#sql.save.run({
+      subject,
+      name: name ?? null,
+      sealed,
+      linkedAt: clock.now(),
+      since: since ?? "",
+      url,
+    });
+  }
+
+  /** The operator's word that the app at `from` is now at `api.url`. Returns how many tokens follow it. */
+  move(from: string | null): number {
+    const to = this.parts.api?.settings.url;
+    return to ? this.#sql.move.run({ from, to }).changes : 0;
   }
 
   /** Returns false if there was none. */
@@ -144,59 +205,80 @@ export class Accounts implements Logins {
     return this.#sql.all.all().map((row) => this.#describe(row));
   }
 
+  /** Why a person's events wait for them to link a token, if they do. It asks nobody. */
+  problemOf(subject: string, member: Member): NotLinked | undefined {
+    const { api, linkUrl } = this.parts;
+    const account = this.find(subject);
+    const state = account && belongsTo(account, member) ? account.state : "missing";
+    return api?.needsToken && state !== "linked" ? new NotLinked(state, linkUrl) : undefined;
+  }
+
   async loginOf(subject: string, member: Member): Promise<Login> {
-    const { api, clock, linkUrl } = this.parts;
-    const since = (time: number): number => Math.abs(clock.now() - time);
-    if (!api?.needsToken) {
-      if (api && since(this.#verifiedAt.get(subject) ?? 0) > TRUST_SUBJECT_MS) await this.verify({ subject });
-      return { subject };
-    }
-    const read = (): AccountSecret & Pick<AccountRow, "refusedAt"> => {
-      const row = this.#sql.find.get({ subject });
-      const secret = row && belongsTo(row, member) ? this.#secretOf(row) : undefined;
-      if (!row || !secret) throw new NotLinked("missing", linkUrl);
-      return { ...secret, refusedAt: row.refusedAt };
-    };
-    let account = read();
-    if (account.refusedAt === null && account.renewal && account.renewal.renewAt <= clock.now()) {
-      await this.#renewIfDue(subject);
-      account = read();
-    }
-    const login = { subject, token: account.token };
-    if (account.refusedAt === null) return login;
-    if (since(account.refusedAt) < RETRY_REFUSED_MS) throw new NotLinked("refused", linkUrl);
-    await this.verify(login);
+    const { api, clock } = this.parts;
+    const login = await this.storedLogin(subject, member);
+    const isUnproven = api?.needsToken
+      ? this.#sql.find.get({ subject })?.refusedAt !== null
+      : Math.abs(clock.now() - (this.#verifiedAt.get(subject) ?? 0)) > TRUST_SUBJECT_MS;
+    if (api?.isPaused(subject)) throw new HostUnavailable(new AppBusy("the app has asked for a pause"));
+    await this.health.admit(login, () => this.verify(login), { isUnproven });
     return login;
   }
 
-  async verify(login: Login): Promise<void> {
+  async verify(login: Login, rank: Rank = "call"): Promise<void> {
     const key = JSON.stringify(login);
     // One that is under way may have been answered before the token died, so it is waited out and not shared.
     await this.#verifying.get(key)?.catch(() => {});
     const verifying =
-      this.#verifying.get(key) ?? this.#verify(login).finally(() => this.#verifying.delete(key));
+      this.#verifying.get(key) ?? this.#verify(login, rank).finally(() => this.#verifying.delete(key));
     this.#verifying.set(key, verifying);
     return verifying;
   }
 
-  async #verify(login: Login): Promise<void> {
+  /** A person's login, whether or not the app takes it. */
+  async storedLogin(subject: string, member: Member): Promise<Login> {
+    if (!this.parts.api?.needsToken) return { subject };
+    const read = (): AccountSecret & AccountRow => {
+      const row = this.#sql.find.get({ subject });
+      const secret = row && belongsTo(row, member) && this.#secretOf(row);
+      if (!row || !secret) throw this.problemOf(subject, member);
+      return { ...row, ...secret };
+    };
+    let account = read();
+    if (account.refusedAt === null && account.renewal && account.renewal.renewAt <= this.parts.clock.now()) {
+      await this.#renewIfDue(subject);
+      account = read();
+    }
+    return { subject, token: account.token, madeAt: account.linkedAt };
+  }
+
+  async #verify(login: Login, rank: Rank): Promise<void> {
     const { clock, linkUrl } = this.parts;
     const { subject, token } = login;
-    const isAlive = (await this.#whoami(login))?.subject === subject;
-    if (token === undefined) {
-      if (isAlive) return void this.#verifiedAt.set(subject, clock.now());
-      this.#verifiedAt.delete(subject);
-      throw new HostUnavailable(`the app does not take source.api.headers for the subject "${subject}"`);
+    if (token !== undefined && this.#secretFor(subject)?.token !== token) throw tokenReplaced();
+    const whoami = await this.#whoami(login, rank).catch((error: HostUnavailable) => {
+      if (!(error.cause instanceof AppBusy)) this.health.noteFailure(login, error, { isOwnWord: false });
+      throw error;
+    });
+    if (typeof whoami !== "string" && whoami.subject === subject) {
+      this.health.noteNamed(login);
+      this.#verifiedAt.set(subject, clock.now());
+      return this.#noteVerdict(login, true);
     }
+
+    this.#verifiedAt.delete(subject);
+    const isOwnWord = whoami !== "nameless" || this.health.strikesOf(login) >= NAMELESS_STRIKES;
+    let error = new HostUnavailable(
+      token === undefined
+        ? `the app does not take source.api.headers for the subject "${subject}"`
+        : `whoami does not name the subject "${subject}", nor refuse their token`,
+    );
+    if (token !== undefined && isOwnWord) error = new NotLinked("refused", linkUrl);
+    this.health.noteFailure(login, error, { isOwnWord });
+    if (!(error instanceof NotLinked)) throw error;
     // One from a provider can die early, and its successor is what counts.
-    if (!isAlive && this.#secretFor(subject)?.token === token) await this.#renewNow(subject);
-    const current = this.#secretFor(subject)?.token;
-    if (current === undefined) throw new NotLinked("missing", linkUrl);
-    const works =
-      current === token ? isAlive : (await this.#whoami({ subject, token: current }))?.subject === subject;
-    this.#noteVerdict(subject, current, works);
-    if (isAlive) return;
-    throw works ? new HostUnavailable("the token has just been replaced") : new NotLinked("refused", linkUrl);
+    if (await this.#renewNow(subject)) throw tokenReplaced();
+    this.#noteVerdict(login, false);
+    throw error;
   }
 
   /** A token that cannot be renewed serves until it expires. */
@@ -207,7 +289,7 @@ export class Accounts implements Logins {
     const { expiresAt } = secret.renewal;
     if (expiresAt === null || expiresAt > clock.now())
       await this.#renewNow(subject).catch(ifUnanswered(false));
-    else if (!(await this.#renewNow(subject))) this.#noteVerdict(subject, secret.token, false);
+    else if (!(await this.#renewNow(subject))) this.#noteVerdict({ subject, token: secret.token }, false);
   }
 
   /** One at a time for each person, since a refresh token may work only once. False if it was refused. */
@@ -235,7 +317,7 @@ export class Accounts implements Logins {
   }
 
   /** Records whether the app takes a token, unless another has been linked or renewed meanwhile. */
-  #noteVerdict(subject: string, token: string, works: boolean): void {
+  #noteVerdict({ subject, token }: Login, works: boolean): void {
     const { clock, logger } = this.parts;
     const row = this.#sql.find.get({ subject });
     if (!row || this.#secretOf(row)?.token !== token || (works && row.refusedAt === null)) return;
@@ -249,18 +331,31 @@ export class Accounts implements Logins {
     return row && this.#secretOf(row);
   }
 
-  async #whoami(login: Login): Promise<Identity | undefined> {
-    return this.parts.api?.whoami(login).catch((error) => Promise.reject(new HostUnavailable(error)));
+  async #whoami(login: Login, rank?: Rank): Promise<Whoami> {
+    const { api } = this.parts;
+    return api
+      ? api.whoami(login, rank).catch((error) => Promise.reject(new HostUnavailable(error)))
+      : "refused";
   }
 
-  #secretOf({ subject, sealed }: AccountRow): AccountSecret | undefined {
-    const text = this.parts.cipher.open(subject, sealed);
+  /** Nothing for a token of another address, so that no path can send it. */
+  #secretOf(row: AccountRow): AccountSecret | undefined {
+    const text = this.#isElsewhere(row) ? undefined : this.parts.cipher.open(row.subject, row.sealed);
     return text === undefined ? undefined : JSON.parse(text);
+  }
+
+  #isElsewhere({ url }: AccountRow): boolean {
+    const present = this.parts.api?.settings.url;
+    return url !== null && present !== undefined && new URL(url).href !== new URL(present).href;
   }
 
   #describe(row: AccountRow): Account {
     const { sealed: _, ...shown } = row;
-    const state = !this.#secretOf(row) ? "unreadable" : row.refusedAt === null ? "linked" : "refused";
-    return { ...shown, state };
+    if (!this.#secretOf(row)) return { ...shown, state: this.#isElsewhere(row) ? "elsewhere" : "unreadable" };
+    return { ...shown, state: row.refusedAt === null ? "linked" : "refused" };
   }
+}
+
+function tokenReplaced(): HostUnavailable {
+  return new HostUnavailable("the token has just been replaced");
 }

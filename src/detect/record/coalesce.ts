@@ -68,7 +68,7 @@ export class Coalescer {
     if (!kind.coalesce) return void this.parts.log.append(event);
     const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
     const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? this.parts.clock.now() });
-    if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(group, event);
+    if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(kind, group, event);
     this.parts.log.append(event);
     this.#open(group, kind.coalesce.seconds);
   }

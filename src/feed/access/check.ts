@@ -135,9 +135,14 @@ export function needsOfScope(rule: ScopeRule, row: Row): Needs {
 }
 
 /** What a caller must hold for an event as it was recorded, wherever its row is now. */
-export function recordedNeeds(kind: EventKind, event: Pick<LoggedEvent, "scope" | "addressee">): Needs {
+export function recordedNeeds(
+  kind: EventKind,
+  event: Pick<LoggedEvent, "scope" | "addressee"> & { data?: Row },
+): Needs {
   const needs = needsOfScope(kind.scope, event.scope);
   if (event.addressee !== null && kind.addressee) needs.push([kind.addressee.scope, event.addressee]);
+  // Whoever may not call its tool on the item must not have the app asked about it either.
+  if (kind.confirmedBy && event.data) needs.push(...needsOfScope(kind.confirmedBy.scope, event.data));
   return needs;
 }
 

@@ -1,3 +1,4 @@
+import type { EventKind } from "../../source/catalog.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent, NewEvent } from "../event.ts";
@@ -5,6 +6,7 @@ import type { LoggedEvent, NewEvent } from "../event.ts";
 type Group = { name: string; groupKey: string };
 
 const OPEN = 0;
+const NO_KEY = "asked:";
 const ROWS_PER_PAGE = 100;
 
 function statements(store: Store) {
@@ -37,7 +39,7 @@ function statements(store: Store) {
   };
 }
 
-/** The changes behind a coalesced event. When its last row has moved out of someone's reach, they get an earlier one. */
+/** The changes behind a coalesced event. When its last row is out of someone's reach, they get an earlier one. */
 export class FoldedRows {
   readonly #sql: ReturnType<typeof statements>;
 
@@ -45,9 +47,12 @@ export class FoldedRows {
     this.#sql = statements(store);
   }
 
-  /** Inside a transaction: keeps a change that is being folded. A row without a key cannot be seen to move. */
-  add(group: Group, { rowKey, data }: NewEvent): void {
-    if (rowKey !== null) this.#sql.add.run({ ...group, rowKey, data: JSON.stringify(data) });
+  /** Inside a transaction: keeps a change that is being folded, if access to it can differ from that to the others. */
+  add(kind: EventKind, group: Group, { rowKey, data }: NewEvent): void {
+    // A row without a key cannot be seen to move, but the app knows it by the request's arguments.
+    const asked = kind.confirmedBy && Object.keys(kind.confirmedBy.input.shape).map((name) => data[name]);
+    const key = rowKey ?? (asked && NO_KEY + JSON.stringify(asked));
+    if (key) this.#sql.add.run({ ...group, rowKey: key, data: JSON.stringify(data) });
   }
 
   /** Inside a transaction: gives a window's changes to the event that was recorded at its end. */
@@ -60,15 +65,23 @@ export class FoldedRows {
     this.#sql.dropOpen.run({ name });
   }
 
-  /** The event as each of its other rows would have made it, newest first, in pages. */
-  *alternatives(event: LoggedEvent): Iterable<LoggedEvent[]> {
-    for (let before = Number.MAX_SAFE_INTEGER; ; ) {
+  /** The event as the row with this id would have made it, or as it is. */
+  rowOf(event: LoggedEvent, foldedId: number | undefined): LoggedEvent {
+    const [page] = foldedId ? this.alternatives(event, foldedId) : [];
+    return page?.[0] ?? event;
+  }
+
+  /** The event as each of its other rows would have made it, newest first, in pages. `from` is the first one's id. */
+  *alternatives(event: LoggedEvent, from = Number.MAX_SAFE_INTEGER - 1): Iterable<LoggedEvent[]> {
+    const own = JSON.stringify(event.data);
+    for (let before = from + 1; ; ) {
       const rows = this.#sql.before.all({ seq: event.seq, before });
       const last = rows.at(-1);
       if (!last) return;
       yield rows
-        .filter(({ rowKey }) => rowKey !== event.rowKey)
-        .map(({ rowKey, data }) => ({ ...event, rowKey, data: JSON.parse(data) }));
+        .map(({ id, rowKey, data }) => ({ id, rowKey: rowKey.startsWith(NO_KEY) ? null : rowKey, data }))
+        .filter(({ rowKey, data }) => (rowKey === null ? data !== own : rowKey !== event.rowKey))
+        .map(({ id, rowKey, data }) => ({ ...event, foldedId: id, rowKey, data: JSON.parse(data) }));
       before = last.id;
     }
   }

@@ -1,13 +1,17 @@
 import { type Selectable, sql } from "kysely";
 import { type Clock, DAY, HOUR } from "../../runtime/clock.ts";
+import type { EventKind } from "../../source/catalog.ts";
 import type { Tables } from "../../store/migrations/index.ts";
-import type { Cleaner } from "../../store/retention.ts";
+import { type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import type { LoggedEvent } from "../event.ts";
+import { withSureValues } from "../values.ts";
+import { passesFilters, type Watch } from "../watch.ts";
 import type { Member } from "./check.ts";
 import { belongsTo } from "./members.ts";
 
-/** A person who reads an event type. `slot` is their place in each of its events' answers. */
+/** A person who reads an event type. `slot` is their place in each of its events' verdicts. */
 export type Reader = Selectable<Tables["readers"]>;
 
 type Key = Pick<Reader, "name" | "subject">;
@@ -16,6 +20,10 @@ type Key = Pick<Reader, "name" | "subject">;
 const NOTE_READS_MS = HOUR;
 /** A webhook's last cursor can be a lease newer than its last refresh. */
 const LONGEST_LEASE_MS = DAY;
+
+/** Someone with more different filters than this on one type is asked about all of its events. */
+const MAX_FILTERS = 20;
+const NO_FILTERS = "[]";
 
 function statements(store: Store) {
   return {
@@ -44,6 +52,14 @@ function statements(store: Store) {
         .where("subject", "=", p.subject)
         .where("name", "=", p.name),
     ),
+    filters: store.prepare((db, p: Params<Key>) =>
+      db.selectFrom("readerFilters").selectAll().where("subject", "=", p.subject).where("name", "=", p.name),
+    ),
+    noteFilters: store.prepare((db, p: Params<Key & { filters: string; now: number }>) =>
+      db
+        .replaceInto("readerFilters")
+        .values({ subject: p.subject, name: p.name, filters: p.filters, readAt: p.now }),
+    ),
     forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
       db
         .deleteFrom("readers")
@@ -64,7 +80,10 @@ export class Readers {
   constructor(private readonly parts: { store: Store; clock: Clock; retentionMs: number }) {
     this.#sql = statements(parts.store);
     const keepMs = parts.retentionMs + LONGEST_LEASE_MS + NOTE_READS_MS;
-    this.cleaners = [(now) => this.#sql.forgetIdle.run({ before: now - keepMs }).changes];
+    this.cleaners = [
+      (now) => this.#sql.forgetIdle.run({ before: now - keepMs }).changes,
+      expireRows(parts.store, "readerFilters", "readAt", keepMs),
+    ];
   }
 
   find(key: Key): Reader | undefined {
@@ -90,6 +109,28 @@ export class Readers {
     if (Math.abs(now - known.readAt) >= NOTE_READS_MS)
       store.commit(() => this.#sql.noteRead.run({ ...key, now })).catch(() => {});
     return known;
+  }
+
+  /** Remembers what a reader filters by, so that the app need not be asked about what none of their watches wants. */
+  async noteFilters(subject: string, { kind, filters: wanted }: Watch): Promise<void> {
+    const { store, clock } = this.parts;
+    const key = { subject, name: kind.name };
+    const own = JSON.stringify(Array.from(wanted, ([field, values]) => [field, [...values].sort()]).sort());
+    const known = this.#sql.filters.all(key);
+    const filters = known.length < MAX_FILTERS || known.some((one) => one.filters === own) ? own : NO_FILTERS;
+    const now = clock.now();
+    if (!known.some((one) => one.filters === filters && Math.abs(now - one.readAt) < NOTE_READS_MS))
+      await store.commit(() => this.#sql.noteFilters.run({ ...key, filters, now }));
+  }
+
+  /** Returns a test of whether any of a reader's watches may want an event. */
+  interestOf(reader: Reader, kind: EventKind): (event: LoggedEvent) => boolean {
+    const watches = this.#sql.filters.all(reader).map((row) => {
+      const filters: [string, string[]][] = JSON.parse(row.filters);
+      return { filters: new Map(filters.map(([field, values]) => [field, new Set(values)])) };
+    });
+    return (event) =>
+      watches.length === 0 || watches.some((watch) => passesFilters(watch, withSureValues(kind, event)));
   }
 
   #own(key: Key, member: Member): Reader | undefined {

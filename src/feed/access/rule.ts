@@ -1,33 +1,41 @@
 // The access rule, whole: a person gets an event only if they could see it when it was recorded, and can see it now.
 //
-//  1. Then. The answers that `audiences.ts` kept rule out what the host said no to at the time.
-//  2. Now. `visibility.ts` asks the host about the event's scope, and about the one that its row is in today.
-//  3. The app. Where the event's tool is a `get`, `api-check.ts` makes that request as the reader.
+//   event recorded ─▶ a question for each reader ─▶ scopes, then the app ─▶ verdict on disk ─▶ webhook, poll, stream
+//                                                           ▲                                      │
+//                                                           └─── a yes is confirmed before it leaves
 //
-// The cheap steps come first, filters included. An event keeps its recorded values only where a yes from that
-// time vouches for them; otherwise it takes the row's present ones, and filters apply to those. No answer is ever
-// a no: it throws HostUnavailable, or leaves that one event waiting.
+//  1. Then. `questions.ts` settles a verdict for each reader, whatever their mode. An open one keeps its event waiting.
+//  2. Now. A yes is put to the same deciders again: the app by `app-questions.ts`, the scopes by `visibility.ts`.
+//  3. Values. `../values.ts` says which of them the yes lets leave, and the filters apply to those.
+//
+// A question that gets no answer never counts as a no.
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import { mayCall, type Person } from "../caller.ts";
 import type { LoggedEvent } from "../event.ts";
-import { isMeantFor, matches, passesFilters, type Watch } from "../watch.ts";
+import type { Logins } from "../logins.ts";
+import { hangsOnRow, reportsRemoval, withOnly, withSureValues } from "../values.ts";
+import { isMeantFor, passesFilters, type Watch } from "../watch.ts";
 import type { Access } from "./access.ts";
-import type { ApiCheck } from "./api-check.ts";
-import type { Audiences } from "./audiences.ts";
+import type { AppQuestions } from "./app-questions.ts";
 import type { AccessCheck, Member } from "./check.ts";
 import type { FoldedRows } from "./folded.ts";
 import type { Credential, Members } from "./members.ts";
+import type { Questions } from "./questions.ts";
 import type { Reader, Readers } from "./readers.ts";
-import { type Candidate, hangsOnRow, keepVisible, reportsRemoval, withPresentValues } from "./visibility.ts";
+import type { Open, Verdict, Verdicts, Yes } from "./verdicts.ts";
+import { keepVisible } from "./visibility.ts";
+
+/** How many yeses are confirmed at once for a reader who takes events in order. More would go stale unread. */
+const LOOK_AHEAD = 4;
 
 export type Standing = "good" | "left" | "not_offered";
 
-/** What became of some events. Those that it does not name were refused. */
+/** What became of some events, in their order. Those that it does not name were refused. */
 export interface Admitted {
-  /** In order. One that is to be sent with other values than were recorded is a new object. */
+  /** One that has values left out is a new object. */
   events: LoggedEvent[];
-  /** Those that the app has not answered for yet, by `seq`. */
-  waiting: number[];
+  /** Those that wait for the app, by `seq`. `AppQuestions.onNews` tells when to ask again. A deferred yes is not being confirmed yet. */
+  waiting: Map<number, Open["reason"] | "deferred">;
   /** Those that will never have an answer. The reader is to hear of a gap. */
   skipped: number[];
 }
@@ -38,6 +46,8 @@ interface Asking {
   person: Person;
   member: Member;
   watch: Watch;
+  /** None for a workspace key, which holds everything at all times. */
+  reader: Reader | undefined;
 }
 
 interface Parts {
@@ -45,13 +55,15 @@ interface Parts {
   access: Access;
   members: Members;
   readers: Readers;
-  audiences: Audiences;
+  verdicts: Verdicts;
+  questions: Questions;
+  appQuestions: AppQuestions | undefined;
+  logins: Logins;
   foldedRows: FoldedRows;
-  apiCheck: ApiCheck | undefined;
 }
 
 export function nothingAdmitted(): Admitted {
-  return { events: [], waiting: [], skipped: [] };
+  return { events: [], waiting: new Map(), skipped: [] };
 }
 
 export class AccessRule {
@@ -73,127 +85,127 @@ export class AccessRule {
     return offered ? "good" : "not_offered";
   }
 
-  async admit(check: AccessCheck, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
-    const meant = events.filter((event) => isMeantFor(watch, person.subject, event));
-    if (meant.some(({ seq }) => seq > check.head)) throw new Error("An access check is older than its event");
-    const asking = meant.length > 0 && (await this.#begin(check, person, watch));
-    if (!asking) return nothingAdmitted();
-    const reader = await this.#readerOf(asking);
-    // Nobody asked about what came before they were a reader. That is not a no, so they hear of a gap.
-    const first = reader?.afterSeq ?? 0;
-    const candidates = this.#seenThen(
-      watch,
-      reader,
-      meant.filter(({ seq }) => seq > first),
-    ).filter(({ event, isVouchedFor }) => !isVouchedFor || passesFilters(watch, event));
-    const admitted = await this.#seenNow(asking, candidates);
-    admitted.skipped.push(...meant.map(({ seq }) => seq).filter((seq) => seq <= first));
-    return watch.kind.coalesce ? this.#withEarlierRows(asking, candidates, admitted) : admitted;
-  }
-
-  /** Leaves out "then", to tell the operator what a person's access is today. Nothing is sent on it. */
-  async preview(check: AccessCheck, person: Person, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
-    const wanted = events.filter((event) => matches(watch, person.subject, event));
-    const asking = wanted.length > 0 && (await this.#begin(check, person, watch));
-    if (!asking) return nothingAdmitted();
-    return this.#seenNow(
-      asking,
-      wanted.map((event) => ({ event, isVouchedFor: true })),
+  /** Throws HostUnavailable if all must wait. For a reader `inOrder`, no yes behind an open verdict is confirmed. */
+  async admit(
+    check: AccessCheck,
+    person: Person,
+    watch: Watch,
+    events: LoggedEvent[],
+    inOrder: boolean,
+  ): Promise<Admitted> {
+    const { readers, questions } = this.parts;
+    const { subject } = person;
+    const { kind, filters } = watch;
+    const wanted = events.filter(
+      (event) =>
+        isMeantFor(watch, subject, event) &&
+        (filters.size === 0 || passesFilters(watch, withSureValues(kind, event))),
     );
+    if (wanted.some(({ seq }) => seq > check.head))
+      throw new Error("An access check is older than its event");
+    const isGood = wanted.length > 0 && (await this.standing(check, person, kind)) === "good";
+    const member = isGood && (await this.memberOf(check, person));
+    if (!member) return nothingAdmitted();
+    const reader = subject === null ? undefined : await readers.note({ name: kind.name, subject }, member);
+    if (reader) await questions.askFirst(check, kind, reader, wanted);
+    const asking = { check, person, member, watch, reader };
+    return reader && kind.confirmedBy
+      ? this.#byApp(asking, reader, wanted, inOrder)
+      : this.#byScopes(asking, wanted);
   }
 
-  async #begin(check: AccessCheck, person: Person, watch: Watch): Promise<Asking | undefined> {
-    const member =
-      (await this.standing(check, person, watch.kind)) === "good" && (await this.memberOf(check, person));
-    return member ? { check, person, member, watch } : undefined;
-  }
-
-  /** A workspace key holds everything at all times, so it needs none. */
-  async #readerOf({ person: { subject }, member, watch }: Asking): Promise<Reader | undefined> {
-    return subject === null ? undefined : this.parts.readers.note({ name: watch.kind.name, subject }, member);
-  }
-
-  /** A question that is still open is settled by the answer that "now" is about to get. */
-  #seenThen({ kind, openedAfter }: Watch, reader: Reader | undefined, events: LoggedEvent[]): Candidate[] {
-    const { audiences } = this.parts;
-    if (!reader) return events.map((event) => ({ event, isVouchedFor: true }));
-    return events.flatMap((event): Candidate[] => {
-      const answer = audiences.answer(reader, event);
-      if (answer === "no") return [];
-      if (!hangsOnRow(kind, event)) return [{ event, isVouchedFor: true }];
-      if (reportsRemoval(kind, event)) return [{ event, isVouchedFor: false }];
-      if (answer === "yes") return [{ event, isVouchedFor: true }];
-      // The app is asked at recording time only for those who were already listening.
-      const isThen =
-        audiences.isTimely(event) && (kind.confirmedBy ? event.seq > openedAfter : answer === "open");
-      return [{ event, isVouchedFor: isThen, firstAskedFor: isThen ? reader : undefined }];
-    });
-  }
-
-  async #seenNow(asking: Asking, candidates: Candidate[]): Promise<Admitted> {
-    const { access, apiCheck, audiences } = this.parts;
-    const { person, member, watch } = asking;
+  async #byScopes(asking: Asking, events: LoggedEvent[]): Promise<Admitted> {
+    const { verdicts, foldedRows } = this.parts;
+    const { reader, watch } = asking;
     const { kind } = watch;
-    const visible = await this.#inScope(asking, candidates);
-    if (!kind.confirmedBy || !apiCheck || visible.length === 0)
-      return { events: visible.map(({ event }) => event), waiting: [], skipped: [] };
-
-    const verdicts = await apiCheck.confirm(
-      person.subject as string,
-      member,
-      kind,
-      visible.map(({ event }) => event),
+    const verdictOf = ({ seq }: LoggedEvent): Verdict =>
+      reader ? verdicts.of(reader, seq) : { answer: "yes" };
+    const isUnvouched = (event: LoggedEvent): boolean =>
+      reader !== undefined &&
+      ("isLate" in verdictOf(event) || reportsRemoval(kind, event)) &&
+      hangsOnRow(kind, event);
+    const theirs = events.filter(
+      (event) => verdictOf(event).answer === "yes" && (isUnvouched(event) || passesFilters(watch, event)),
     );
-    const admitted = nothingAdmitted();
-    const confirmed: Candidate[] = [];
-    for (const [i, { event, isVouchedFor, firstAskedFor }] of visible.entries()) {
-      const verdict = verdicts[i] ?? { type: "waiting" };
-      if (verdict.type === "waiting" || verdict.type === "skipped") {
-        admitted[verdict.type].push(event.seq);
-        continue;
+    const visible = await this.#inScope(asking, theirs, isUnvouched);
+
+    // For a coalesced event whose last row has moved out of reach, the latest of its other rows that has not.
+    for (const event of kind.coalesce
+      ? theirs.filter(({ seq }) => !visible.some((one) => one.seq === seq))
+      : []) {
+      for (const page of foldedRows.alternatives(event)) {
+        const [other] = await this.#inScope(asking, page, isUnvouched);
+        if (other && visible.push(other)) break;
       }
-      const isThen = firstAskedFor !== undefined && audiences.isTimely(event);
-      // A coalesced event stands for several rows, and this answer for one.
-      if (isThen && !kind.coalesce) audiences.keep(firstAskedFor, event, verdict.type);
-      if (verdict.type !== "yes") continue;
-      const keepsValues = firstAskedFor ? isThen : isVouchedFor;
-      confirmed.push({
-        event: keepsValues ? event : withPresentValues(kind, event, verdict.row),
-        isVouchedFor: true,
-      });
     }
-    // The app may have taken long enough for the host's answers to be out of date.
-    const again = access.isStale(asking.check) ? await this.#begin(access.newCheck(), person, watch) : asking;
-    admitted.events = again ? (await this.#inScope(again, confirmed)).map(({ event }) => event) : [];
+    const skipped = events.filter((event) => verdictOf(event).answer === "skipped").map(({ seq }) => seq);
+    return {
+      ...nothingAdmitted(),
+      events: kind.coalesce ? visible.sort((a, b) => a.seq - b.seq) : visible,
+      skipped,
+    };
+  }
+
+  async #byApp(asking: Asking, reader: Reader, events: LoggedEvent[], inOrder: boolean): Promise<Admitted> {
+    const { verdicts, foldedRows, logins } = this.parts;
+    const app = this.parts.appQuestions as AppQuestions;
+    const { member, watch } = asking;
+    const { kind } = watch;
+    const { subject } = reader;
+    const asRecorded = events.map((event) => ({ event, recorded: verdicts.of(reader, event.seq) }));
+    // Which row of a coalesced event is theirs, and so where that row is now, is settled along with the app's answer.
+    const theirs = asRecorded.flatMap(({ event, recorded }) =>
+      recorded.answer === "yes"
+        ? withOnly(kind, kind.coalesce ? { ...event, rowKey: null } : event, recorded.shown)
+        : [],
+    );
+    const inScope = new Set((await this.#inScope(asking, theirs)).map(({ seq }) => seq));
+
+    const admitted = nothingAdmitted();
+    const unconfirmed: [LoggedEvent, Yes][] = [];
+    let lookAhead = inOrder ? LOOK_AHEAD : Number.POSITIVE_INFINITY;
+    for (const { event, recorded } of asRecorded) {
+      const { seq } = event;
+      if (recorded.answer === "yes" && !inScope.has(seq)) continue;
+      const verdict = recorded.answer === "yes" ? app.present(subject, seq) : recorded;
+      if (!verdict) {
+        admitted.waiting.set(seq, "deferred");
+        if (lookAhead > 0) unconfirmed.push([event, recorded as Yes]);
+      } else if (verdict.answer === "open") admitted.waiting.set(seq, verdict.reason);
+      else if (verdict.answer === "skipped") admitted.skipped.push(seq);
+      else if (verdict.answer === "yes") {
+        const sent = withOnly(kind, foldedRows.rowOf(event, verdict.foldedId), verdict.shown);
+        if (passesFilters(watch, sent)) admitted.events.push(sent);
+      }
+      if (inOrder && admitted.waiting.size > 0 && recorded.answer !== "no")
+        lookAhead =
+          verdict?.answer === "open" && (verdict === recorded || verdict.reason === "no_answer")
+            ? 0
+            : lookAhead - 1;
+    }
+    // With nothing to give, the reader is told if it is their token or the app as a whole that they wait for.
+    if (admitted.waiting.size > 0 && admitted.events.length + admitted.skipped.length === 0)
+      await logins.loginOf(subject, member);
+    for (const [event, recorded] of unconfirmed)
+      if (app.confirm(subject, member, kind, event, recorded)) admitted.waiting.set(event.seq, "app_unasked");
     return admitted;
   }
 
-  async #inScope({ check, person, watch }: Asking, candidates: Candidate[]): Promise<Candidate[]> {
+  async #inScope(
+    { check, person, watch }: Asking,
+    events: LoggedEvent[],
+    isUnvouched?: (event: LoggedEvent) => boolean,
+  ): Promise<LoggedEvent[]> {
     const { kind } = watch;
-    const { visible, latest } = await keepVisible(this.parts.access, check, person.subject, kind, candidates);
+    const { visible, latest } = await keepVisible(
+      this.parts.access,
+      check,
+      person.subject,
+      kind,
+      events,
+      isUnvouched,
+    );
     if (latest !== check && (await this.standing(latest, person, kind)) !== "good") return [];
-    return visible.filter(({ event }) => passesFilters(watch, event));
-  }
-
-  /** For each coalesced event whose last row is out of reach, the latest of its other rows that is not. */
-  async #withEarlierRows(asking: Asking, candidates: Candidate[], admitted: Admitted): Promise<Admitted> {
-    const found = new Map(admitted.events.map((event) => [event.seq, event]));
-    const { waiting, skipped } = admitted;
-    const settled = new Set([...found.keys(), ...waiting, ...skipped]);
-    for (const { event, isVouchedFor } of candidates.filter(({ event }) => !settled.has(event.seq))) {
-      const isVouched = isVouchedFor && !asking.watch.kind.confirmedBy;
-      for (const page of this.parts.foldedRows.alternatives(event)) {
-        const others = await this.#seenNow(
-          asking,
-          page.map((other) => ({ event: other, isVouchedFor: isVouched })),
-        );
-        if (others.events[0]) found.set(event.seq, others.events[0]);
-        else if (others.waiting.length > 0) waiting.push(event.seq);
-        else if (others.skipped.length > 0) skipped.push(event.seq);
-        else continue;
-        break;
-      }
-    }
-    return { events: candidates.flatMap(({ event }) => found.get(event.seq) ?? []), waiting, skipped };
+    return visible.filter((event) => passesFilters(watch, event));
   }
 }

@@ -1,7 +1,7 @@
-import { argumentsFrom } from "../../feed/access/api-check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login, RequestTool } from "../../source/api/contract.ts";
+import { argumentsFrom } from "../../source/api/proof.ts";
 import { BadArgument, fillPath } from "../../source/api/template.ts";
 import { type Upstream, upstreamWrites } from "../../source/api/upstream.ts";
 import type { Row } from "../../source/contract.ts";
@@ -21,7 +21,7 @@ export async function checkApi(
   const { url, whoami } = api.settings;
   const madeUp = api.needsToken ? { subject: "", token: `wakeline-check:${NOBODY}` } : { subject: NOBODY };
   const stranger = await tried(core, () => api.whoami(madeUp));
-  if (stranger.value) {
+  if (typeof stranger.value === "object") {
     const text = `${url}${whoami.get} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
     const remedy =
       "The app must tell people apart by source.api.headers. Look for a header there that signs everyone in.";
@@ -42,12 +42,13 @@ export async function checkLogin(
   api: ApiClient,
 ): Promise<{ findings: Finding[]; login?: Login }> {
   const { core } = run;
+  const faults = core.accounts.faults().map(({ text, remedy }) => problem("accounts", text, remedy));
   const subject = run.subject ?? core.accounts.list().find(({ state }) => state === "linked")?.subject;
   const member = subject === undefined ? undefined : await core.members.find(subject).catch(() => undefined);
   const account = subject === undefined ? undefined : core.accounts.find(subject);
   if (subject === undefined || !member || (api.needsToken && !(account && belongsTo(account, member)))) {
     const text = "There is nobody to ask as, so whoami and the reading requests were not tried.";
-    return { findings: [hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
+    return { findings: [...faults, hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
   }
   const {
     value: login,
@@ -61,7 +62,7 @@ export async function checkLogin(
   const finding = login
     ? ok("whoami", `The app knows "${subject}" by their login, and said so in ${took}.`)
     : problem("whoami", `For "${subject}": ${error}.`, api.needsToken ? LINK : "Check source.api.headers.");
-  return { findings: [finding], login };
+  return { findings: [...faults, finding], login };
 }
 
 /** Makes a reading request with the values of a sample event. A writing one is never made. */

@@ -13,7 +13,7 @@ export async function* checkCatalog(run: CheckRun, login: Login | undefined): As
   for (const kind of events.values()) {
     // A detector in code may hand out each event only once, and those belong to the server's own sweep.
     if (run.isServing && kind.detect?.mode === "custom") continue;
-    const { findings, rows } = await checkEvent(run, kind);
+    const { findings, rows } = await checkEvent(run, kind, login);
     rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
     yield { title: `Event ${kind.name}`, findings };
   }

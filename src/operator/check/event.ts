@@ -1,14 +1,17 @@
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
+import { type LoggedEvent, type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
+import type { Login } from "../../source/api/contract.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
+import { visibleToday } from "../questions.ts";
+import { proofFindings } from "./proof.ts";
 import { type CheckRun, MAX_ROWS, type Reading, readSome, tried } from "./run.ts";
 import { checkTable } from "./table.ts";
 
@@ -22,6 +25,7 @@ type Keyed = { row: Row; key?: RowKey };
 export async function checkEvent(
   run: CheckRun,
   kind: EventKind,
+  login: Login | undefined,
 ): Promise<{ findings: Finding[]; rows: Row[] }> {
   const { core, sql } = run;
   const { detect } = kind;
@@ -57,7 +61,10 @@ export async function checkEvent(
         "Until it works, deliveries wait.",
       ),
     );
-  for (const sample of samples) findings.push(await sampleFinding(run, kind, sample));
+  const recordedAt = core.clock.now();
+  const logged = samples.map((sample) => ({ ...sample, seq: 0, id: "sample", recordedAt }));
+  for (const sample of logged) findings.push(await sampleFinding(run, kind, sample));
+  if (login && kind.confirmedBy) findings.push(...(await proofFindings(run, kind, logged, login)));
   return {
     findings,
     rows: samples.map(({ data }, i) => ({ ...(located.value ? located.value[i] : {}), ...data })),
@@ -188,12 +195,14 @@ function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
 async function sampleFinding(
   { core, subject }: CheckRun,
   kind: EventKind,
-  sample: NewEvent,
+  sample: LoggedEvent,
 ): Promise<Finding> {
-  const { feed, access } = core;
-  const event = { ...sample, seq: 0, id: "sample", recordedAt: 0 };
-  const { tool: _, ...sent } = toOccurrence(kind, event).data;
-  const data = clipped(JSON.stringify(sent), 300);
+  const { feed, access, accounts } = core;
+  const asSent = (event: LoggedEvent): string => {
+    const { tool: _, ...sent } = toOccurrence(kind, event).data;
+    return clipped(JSON.stringify(sent), 300);
+  };
+  const data = asSent(sample);
   if (subject === undefined) return ok("sample", data);
   const check = access.newCheck();
   const caller = {
@@ -208,15 +217,12 @@ async function sampleFinding(
   const named =
     kind.addressee && sample.addressee !== null ? { [kind.addressee.field]: sample.addressee } : {};
   try {
-    const watch = await feed.watchOf(
-      check,
-      caller,
-      { name: kind.name, arguments: named },
-      { starting: false },
-    );
-    const admitted = await feed.preview(check, caller, watch, [event]);
-    if (admitted.length > 0) return ok("sample", `${subject} would get ${data}`);
-    const needs = needsInWords(kind, sample).join(" and ");
+    await feed.watchOf(check, caller, { name: kind.name, arguments: named }, { starting: false });
+    const login = async (): Promise<Login> => accounts.loginOf(subject, (await check.member(subject)) ?? {});
+    const [sent] = await visibleToday(core, check, { subject, login }, kind, [sample]);
+    if (sent) return ok("sample", `${subject} would get ${asSent(sent)}`);
+    const app = kind.confirmedBy ? [`the app to allow ${kind.tool}`] : [];
+    const needs = [...needsInWords(kind, sample), ...app].join(" and ");
     return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);
   } catch (error) {
     if (error instanceof Refusal)

@@ -2,8 +2,8 @@
 // the recorded answers say they could see. Another team's can make nothing here a fault.
 
 import { type Needs, recordedNeeds } from "../../feed/access/check.ts";
-import { hangsOnRow } from "../../feed/access/visibility.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
+import { hangsOnRow } from "../../feed/values.ts";
 import { matches, namedIds, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
@@ -143,17 +143,18 @@ async function scopeFindings(
   // Subscribing is refused unless every id that the arguments name is held.
   const named = namedIds(watch).map(({ need }) => need);
   const onceHeld = new Map(
-    [...named, ...[...inScope, ...theirs].flatMap((event) => recordedNeeds(kind, event))].map((need) => [
-      label(need),
-      need,
-    ]),
+    [
+      ...named,
+      ...[...inScope, ...theirs].flatMap((event) => recordedNeeds(kind, { ...event, data: undefined })),
+    ].map((need) => [label(need), need]),
   );
   const held = await evidence.keepHeld([...onceHeld], ([, need]) => [need]);
   if (!held) return [];
   const lost = new Set(onceHeld.keys());
   for (const [name] of held) lost.delete(name);
 
-  const labelsOf = (event: LoggedEvent): string[] => recordedNeeds(kind, event).map(label);
+  const labelsOf = (event: LoggedEvent): string[] =>
+    recordedNeeds(kind, { ...event, data: undefined }).map(label);
   const missed = withheld
     .filter((event) => event.seq > after && labelsOf(event).every((name) => onceHeld.has(name)))
     .slice(0, WITHHELD_READ)

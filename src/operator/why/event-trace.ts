@@ -8,7 +8,7 @@ import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { counted, type Finding, hint, needsInWords, ok, problem, type Section, when } from "../finding.ts";
 import { isQueued, mismatchOf } from "./current-watch.ts";
-import type { Evidence } from "./evidence.ts";
+import { type Evidence, isRefusal } from "./evidence.ts";
 import {
   ASK_AGAIN,
   answerOf,
@@ -22,6 +22,12 @@ import { findingsIn, softened } from "./report.ts";
 import { endInWords, isLeftBehind, isUnfetched, titleOf, type WatchRecord } from "./watches.ts";
 
 const FROM_NOW_ON = "A watch gets the events from its start on.";
+const SKIPPED = {
+  not_reading: "It was recorded before they began to read.",
+  filtered: "None of their watches wanted it when it was recorded, so the app was not asked.",
+  bad_argument: "Its row cannot be put into the request that asks the app. The log says why.",
+  no_answer: "The app left the question about it unanswered for an hour.",
+};
 
 export interface Trace {
   title: string;
@@ -89,9 +95,11 @@ function wasOpenFor(
 }
 
 async function allowedFinding(evidence: Evidence, kind: EventKind, event: LoggedEvent): Promise<Finding> {
-  const then = evidence.answerThen(kind.name)(event);
+  const then = evidence.verdictThen(kind.name)(event);
   const needs = needsInWords(kind, event).join(" and ");
-  if (then === "no") {
+  if (then?.answer === "skipped")
+    return problem("allowed", `${SKIPPED[then.reason]} They were told of a gap.`, followsTheApp(kind));
+  if (then && (then.answer === "no" || isRefusal(then))) {
     const app = kind.confirmedBy && `the app to allow ${kind.tool}`;
     const needed = [needs, app].filter(Boolean).join(" and ");
     const text = `They could not see it when it was recorded${needed && `: it needs ${needed}`}.`;
@@ -99,7 +107,7 @@ async function allowedFinding(evidence: Evidence, kind: EventKind, event: Logged
   }
   const visible = await evidence.visibleNow(kind, [event]);
   if (!visible) return hint("allowed", "Whether they may see it now cannot be asked. It waits meanwhile.");
-  const wasAllowed = then === "yes" || (then === "late" && !kind.confirmedBy);
+  const wasAllowed = then?.answer === "yes";
   if (visible.length > 0)
     return ok("allowed", `They ${wasAllowed ? "could see it then, and " : ""}can see it now.`);
 

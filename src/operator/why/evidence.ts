@@ -1,11 +1,9 @@
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
-import { argumentsFrom } from "../../feed/access/api-check.ts";
-import type { Answer } from "../../feed/access/audiences.ts";
 import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
-import { keepVisible } from "../../feed/access/visibility.ts";
-import { hasPresentKey, type LoggedEvent } from "../../feed/event.ts";
+import type { Verdict } from "../../feed/access/verdicts.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
 import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -13,14 +11,13 @@ import type { Login } from "../../source/api/contract.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Subject } from "../../source/contract.ts";
 import { reasonOf } from "../finding.ts";
+import { visibleToday } from "../questions.ts";
 import { prepareRecords } from "./records.ts";
 
 /** How long one question to the host may take. After one that hangs, no more are asked. */
 const PATIENCE_MS = 5 * SECOND;
 /** How many of a type's events are looked at, and how many of the person's own are read whole. */
 const RECENT = { events: 10_000, theirs: 1000, characters: 4_000_000 };
-/** How many events of a type the app's API is asked about. */
-const APP_REQUESTS = 6;
 
 /** An event type's recent past, as one person's recorded answers tell it. Each list is newest first. */
 export interface Past {
@@ -91,48 +88,46 @@ export class Evidence {
   }
 
   /** What was recorded of whether they could see an event. Undefined if they did not read its type at the time. */
-  answerThen(name: string): (event: LoggedEvent) => Answer | undefined {
+  verdictThen(name: string): (event: LoggedEvent) => Verdict | undefined {
     const { subject, member, core } = this;
-    if (subject === null) return () => "yes";
+    if (subject === null) return () => ({ answer: "yes" });
     const reader = core.readers.find({ name, subject });
     if (!reader || !belongsTo(reader, member ?? {})) return () => undefined;
-    return (event) => (event.seq > reader.afterSeq ? core.audiences.answer(reader, event) : undefined);
+    return ({ seq }) => (seq > reader.afterSeq ? core.verdicts.of(reader, seq) : undefined);
   }
 
   /** The "now" half of the access rule. The feed's own way to it would also update what it knows of the person. */
   visibleNow(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[] | undefined> {
-    return this.ask(async (check) => {
-      const candidates = events.map((event) => ({ event, isVouchedFor: true }));
-      const { visible } = await keepVisible(this.core.access, check, this.subject, kind, candidates);
-      const inScope = visible.map(({ event }) => event);
-      return kind.confirmedBy && inScope.length > 0 ? this.#confirmedByApp(kind, inScope) : inScope;
-    });
+    const { core, subject, member = {} } = this;
+    const login = (): Promise<Login> => this.login(subject as string, member);
+    return this.ask((check) => visibleToday(core, check, { subject, login }, kind, events));
   }
 
   async pastOf(kind: EventKind): Promise<Past> {
     const { name } = kind;
-    const answerThen = this.answerThen(name);
+    const verdictThen = this.verdictThen(name);
     const answered = this.records.newestEvents
       .all({ name, through: this.head, limit: RECENT.events })
       .map((row) => ({ ...row, scope: JSON.parse(row.scope), data: {} }))
-      .map((event) => ({ event, answer: answerThen(event) }))
-      .filter(({ answer }) => answer !== undefined);
-    const withAnswer = (...wanted: Answer[]): LoggedEvent[] =>
-      answered.filter(({ answer }) => wanted.includes(answer as Answer)).map(({ event }) => event);
+      .flatMap((event) => {
+        const verdict = verdictThen(event);
+        return verdict ? { event, answer: isRefusal(verdict) ? "no" : verdict.answer } : [];
+      });
+    const withAnswer = (...wanted: Verdict["answer"][]): LoggedEvent[] =>
+      answered.filter(({ answer }) => wanted.includes(answer as Verdict["answer"])).map(({ event }) => event);
 
-    // Where the app decides, "late" says only that the scope was held.
-    const sure = this.#withPayloads(kind.confirmedBy ? withAnswer("yes") : withAnswer("yes", "late"));
-    const unsure = this.#withPayloads(kind.confirmedBy ? withAnswer("open", "late") : withAnswer("open"));
-    const asked = kind.confirmedBy ? unsure.slice(0, APP_REQUESTS) : unsure;
-    const confirmed = await (kind.confirmedBy
-      ? this.visibleNow(kind, asked)
-      : this.keepHeld(asked, (event) => recordedNeeds(kind, event)));
+    const sure = this.#withPayloads(withAnswer("yes"));
+    const unsure = this.#withPayloads(withAnswer("open"));
+    // The server is the one to ask the app. Only a scope is quick enough to be asked here.
+    const confirmed = kind.confirmedBy
+      ? undefined
+      : await this.keepHeld(unsure, (event) => recordedNeeds(kind, event));
     return {
       theirs: [...sure, ...(confirmed ?? [])].sort((a, b) => b.seq - a.seq),
-      unasked: confirmed ? unsure.slice(asked.length) : unsure,
-      inScope: withAnswer("yes", "late"),
+      unasked: confirmed ? [] : unsure,
+      inScope: withAnswer("yes"),
       withheld: withAnswer("no"),
-      hasMore: sure.length + unsure.length < withAnswer("open", "yes", "late").length,
+      hasMore: sure.length + unsure.length < withAnswer("open", "yes").length,
       isWhole: answered.length < RECENT.events,
     };
   }
@@ -150,33 +145,22 @@ export class Evidence {
     return events;
   }
 
-  async #confirmedByApp(kind: EventKind, events: LoggedEvent[]): Promise<LoggedEvent[]> {
-    const { core, subject, member = {} } = this;
-    const { confirmedBy: tool } = kind;
-    if (!core.api || !tool || subject === null) return [];
-    const login = await this.login(subject, member);
-    const presentOf = await this.#check.presentRows(kind, events);
-    const outcomes = await Promise.all(
-      events.map((event) => {
-        const row = hasPresentKey(kind, event) ? presentOf(event)?.row : event.data;
-        return core.access.ask(() =>
-          core.api?.send(login, tool.request, async () => row && argumentsFrom(tool, row)),
-        );
-      }),
-    );
-    const open = outcomes.find((outcome) => outcome?.type === "unanswered");
-    if (open) throw new HostUnavailable(`${kind.tool}: ${open.reason}`);
-    return events.filter((_, i) => outcomes[i]?.type === "ok");
-  }
-
   /** A login that the app takes today. Apps answer a dead token as they would a visitor, which is not a no. */
   async login(subject: string, member: Member): Promise<Login> {
     const { accounts, access, api, settings } = this.core;
-    const refused = new NotLinked("refused", `${settings.publicUrl}/connections`);
     // Asking for one that is marked as refused would have it tried again, and the result stored.
-    if (accounts.find(subject)?.state === "refused") throw refused;
-    const login = await accounts.loginOf(subject, member);
-    if ((await access.ask(() => api?.whoami(login)))?.subject !== subject) throw refused;
+    const problem = accounts.problemOf(subject, member);
+    if (problem) throw problem;
+    const login = await accounts.storedLogin(subject, member);
+    const whoami = await access.ask(() => api?.whoami(login));
+    if (whoami === "nameless") throw new HostUnavailable("whoami names nobody");
+    if (typeof whoami !== "object" || whoami.subject !== subject)
+      throw new NotLinked("refused", `${settings.publicUrl}/connections`);
     return login;
   }
+}
+
+/** Whether the app has refused an event, though that may not be a no yet. */
+export function isRefusal(verdict: Verdict): boolean {
+  return verdict.answer === "open" && verdict.reason === "refused";
 }

@@ -69,10 +69,10 @@ async function accountFinding(evidence: Evidence, subject: string, member: Membe
     return ok("account", "The app accepts their linked token.");
   } catch (error) {
     if (!(error instanceof NotLinked)) throw error;
-    const isUnreadable = accounts.find(subject)?.state === "unreadable";
-    const text = isUnreadable ? "Their token was encrypted with another key than this one" : reasonOf(error);
-    const remedy = `${isUnreadable ? "Put wakeline.key or WAKELINE_TOKEN_KEY back, or have" : "Have"} them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link". What waits is then sent.`;
-    return problem("account", `${text}.`, remedy);
+    const fault = accounts.faults().find(({ state }) => state === accounts.find(subject)?.state);
+    if (fault) return problem("account", fault.text, `${fault.remedy} What waits is then sent.`);
+    const remedy = `Have them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link". What waits is then sent.`;
+    return problem("account", `${reasonOf(error)}.`, remedy);
   }
 }
 

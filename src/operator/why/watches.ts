@@ -132,7 +132,6 @@ function readOf(
       filters: new Map(filters),
       addressees: valuesOf(kind.addressee?.field),
       skipOwn: summary.some(({ field }) => field === SKIP_OWN_ARGUMENT),
-      openedAfter: 0,
     },
     startedAt: connection.createdAt,
     after: core.readers.find({ name, subject })?.afterSeq ?? 0,

@@ -6,7 +6,8 @@ SELECT
   post.ID AS postId,
   post.post_title AS title,
   nullif(comment.user_id, 0) AS actorId,
-  comment.comment_author AS author
+  comment.comment_author AS author,
+  concat(comment.comment_date_gmt) AS writtenAt
 FROM {{tablePrefix}}comments AS comment
 JOIN {{tablePrefix}}posts AS post ON post.ID = comment.comment_post_ID
 WHERE comment.comment_type IN ('comment', '')

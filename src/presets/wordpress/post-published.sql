@@ -1,6 +1,7 @@
 -- A scheduled post enters this query when WordPress publishes it.
 SELECT
   post.ID AS postId,
+  post.guid,
   post.post_type AS type,
   post.post_title AS title,
   CASE post.post_status WHEN 'publish' THEN 'public' ELSE 'private' END AS visibility,

@@ -49,6 +49,9 @@ export const apiSchema = z.strictObject({
       alsoGet: z.array(requestPath).optional().describe("Requests that a new token must also be allowed"),
     })
     .describe("The request that says whose a token is, and where its answer has the id and the name"),
+  error: pickExpression
+    .optional()
+    .describe("JSONata for the reason, where the app refuses with a 2xx status"),
   tokenPage: z.union([requestPath, webUrl]).optional().describe("Where a person finds their token"),
   tokenHelp: z
     .string()

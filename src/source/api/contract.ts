@@ -19,6 +19,8 @@ export interface ApiSettings extends AppServer {
     /** Requests that a new token must also be allowed, where a token can have too few scopes to be of use. */
     alsoGet?: string[];
   };
+  /** JSONata for the reason in a 2xx answer that is a refusal. It gives nothing for any other answer. */
+  error?: string;
   /** Where a person finds their token: a path under `url`, or a URL. */
   tokenPage?: string;
   /** What to tell a person about the token: which scopes to tick, or how it is written. */
@@ -35,6 +37,8 @@ export interface RequestTool extends Guarded {
   writes: boolean;
   destructive?: boolean;
   request: RequestTemplate;
+  /** JSONata that is true of an answer that shows an event's item. The row's columns are its variables. */
+  found?: string;
   /** A `get` that follows a write, for an app that answers "done" to a change that it has ignored. */
   readBack?: RequestTemplate;
 }
@@ -57,4 +61,6 @@ export interface RequestTemplate {
 export interface Login {
   subject: string;
   token?: string;
+  /** Since when the app has been asked with this login, and with no other. */
+  madeAt?: number;
 }

@@ -14,7 +14,16 @@ export function pickProblem(expression: string): string | undefined {
   }
 }
 
-/** The part of an answer that an expression names, or undefined if that is nothing, null, false or an empty list. */
+/** The variables that an expression expects to be given: those that it neither calls nor binds itself. */
+export function variablesIn(expression: string): string[] {
+  const code = expression.replace(/'[^']*'|"[^"]*"/g, "");
+  const bound = code.match(/\$\w+\s*:=|[@#]\s*\$\w+|function\s*\([^)]*/g) ?? [];
+  const namesIn = (text: string): string[] => text.match(/(?<=\$)\w+/g) ?? [];
+  const own = namesIn(bound.join(" "));
+  return namesIn(code.replace(/\$\w+\s*\(/g, "")).filter((name) => !own.includes(name));
+}
+
+/** The part of an answer that an expression names, or undefined if that is nothing, null, false, `[]` or `{}`. */
 export async function pick(expression: string, answer: unknown, variables: Row = {}): Promise<unknown> {
   const part = await compiled
     .memo(expression)
@@ -24,8 +33,6 @@ export async function pick(expression: string, answer: unknown, variables: Row =
       Promise.reject(new Error(`"${expression}" fails on the answer (${code})`)),
     );
   // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
-  const plain = JSON.parse(JSON.stringify(part) ?? "null");
-  return plain === null || plain === false || (Array.isArray(plain) && plain.length === 0)
-    ? undefined
-    : plain;
+  const json = JSON.stringify(part) ?? "null";
+  return ["null", "false", "[]", "{}"].includes(json) ? undefined : JSON.parse(json);
 }

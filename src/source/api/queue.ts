@@ -1,6 +1,7 @@
 // Keeps the app from being flooded. A few requests are under way at once, and people take turns, so one person's
 // thousand questions delay another's by one. Nobody takes the last place, so one person's hanging requests do not
-// stop the rest. As the app's answers get slower than is usual for it, fewer go at once.
+// stop the rest. An agent's call goes before any question about an event. As the app's answers get slower than is
+// usual for it, fewer go at once.
 //
 // Example: four at once, answered in 80 ms. When answers take 400 ms, two go at once; when they recover, four.
 import { SECOND } from "../../runtime/clock.ts";
@@ -12,14 +13,27 @@ const MIN_USUAL_MS = 100;
 const WEIGHTS = { recent: 0.2, usual: 0.005 };
 const MAX_WAIT_MS = 15 * SECOND;
 
-/** A request was not sent, because its turn did not come in time. */
+/** In the order in which they go: what an agent or a page waits for, what a delivery waits for, and the rest. */
+const RANKS = ["call", "soon", "background"] as const;
+export type Rank = (typeof RANKS)[number];
+
+interface Asker {
+  person: string;
+  rank: Rank;
+}
+
+/** A request got no answer only because too many are being made. */
 export class AppBusy extends Error {
   override name = "AppBusy";
 }
 
 export class RequestQueue {
   /** Those who wait, in the order of their turns, each with their requests in order. */
-  readonly #waiting = new Map<string, Set<() => void>>();
+  readonly #waiting: Record<Rank, Map<string, Set<() => void>>> = {
+    call: new Map(),
+    soon: new Map(),
+    background: new Map(),
+  };
   readonly #running = new Map<string, number>();
   #total = 0;
   #recentMs = 0;
@@ -29,11 +43,11 @@ export class RequestQueue {
 
   /** Runs `request` in the person's turn. `isOverloaded` says whether its result asks us to slow down. */
   async run<Result>(
-    person: string,
+    asker: Asker,
     request: () => Promise<Result>,
     isOverloaded: (result: Result) => boolean,
   ): Promise<Result> {
-    await this.#turnOf(person);
+    await this.#turnOf(asker);
     const began = performance.now();
     let penaltyMs = 0;
     try {
@@ -42,7 +56,7 @@ export class RequestQueue {
       return result;
     } finally {
       this.#observe(performance.now() - began + penaltyMs);
-      this.#count(person, -1);
+      this.#count(asker.person, -1);
       this.#begin();
     }
   }
@@ -52,35 +66,39 @@ export class RequestQueue {
     return Math.min(this.most, Math.max(MIN_AT_ONCE, Math.floor(this.most * share)));
   }
 
-  #turnOf(person: string): Promise<void> {
+  #turnOf({ person, rank }: Asker): Promise<void> {
     return new Promise((resolve, reject) => {
-      const requests = this.#waiting.get(person) ?? new Set();
+      const waiting = this.#waiting[rank];
+      const requests = waiting.get(person) ?? new Set();
       const begin = (): void => {
         clearTimeout(timeout);
         resolve();
       };
-      const timeout = setTimeout(() => {
+      const giveUp = (): void => {
         requests.delete(begin);
-        if (requests.size === 0) this.#waiting.delete(person);
+        if (requests.size === 0) waiting.delete(person);
         reject(new AppBusy("the app is too busy to be asked"));
-      }, MAX_WAIT_MS);
-      this.#waiting.set(person, requests.add(begin));
+      };
+      const timeout = rank === "call" ? setTimeout(giveUp, MAX_WAIT_MS) : undefined;
+      waiting.set(person, requests.add(begin));
       this.#begin();
     });
   }
 
   #begin(): void {
     const limit = this.#limit;
-    // Someone who is put at the back comes up again in this same loop.
-    for (const [person, requests] of this.#waiting) {
-      if (this.#total >= limit) return;
-      if ((this.#running.get(person) ?? 0) >= Math.max(1, limit - 1)) continue;
-      const [next] = requests;
-      requests.delete(next as () => void);
-      this.#waiting.delete(person);
-      if (requests.size > 0) this.#waiting.set(person, requests);
-      this.#count(person, 1);
-      next?.();
+    for (const waiting of RANKS.map((rank) => this.#waiting[rank])) {
+      // Someone who is put at the back comes up again in this same loop.
+      for (const [person, requests] of waiting) {
+        if (this.#total >= limit) return;
+        if ((this.#running.get(person) ?? 0) >= Math.max(1, limit - 1)) continue;
+        const [next] = requests;
+        requests.delete(next as () => void);
+        waiting.delete(person);
+        if (requests.size > 0) waiting.set(person, requests);
+        this.#count(person, 1);
+        next?.();
+      }
     }
   }
 

@@ -59,7 +59,7 @@ export function fillBody(template: unknown, args: Row): unknown {
   return Object.fromEntries(Object.entries(template).map(([key, value]) => [key, fillBody(value, args)]));
 }
 
-function choosePath(path: RequestTemplate["path"], args: Row): string {
+export function choosePath(path: RequestTemplate["path"], args: Row): string {
   if (typeof path === "string") return path;
   const [argument = "", paths = {}] = Object.entries(path)[0] ?? [];
   const value = String(args[argument] ?? Object.keys(paths)[0]);

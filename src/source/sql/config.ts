@@ -16,7 +16,16 @@ const fieldDetail = {
   description: z.string().optional(),
   enum: z.array(scalar).min(1).optional(),
 };
-const payloadField = z.union([fieldType, z.strictObject(fieldDetail)]);
+const payloadField = z.union([
+  fieldType,
+  z.strictObject({
+    ...fieldDetail,
+    withItem: z
+      .boolean()
+      .optional()
+      .describe("Whoever may read the item may know this, though the app's answer does not show it"),
+  }),
+]);
 const inputField = z.union([
   fieldType,
   z.strictObject({
@@ -106,6 +115,9 @@ const tool = z.strictObject({
   delete: request,
   body: z.unknown().optional().describe("JSON, in which a string can be or hold {argument} placeholders"),
   pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+  found: pickExpression
+    .optional()
+    .describe("JSONata that is true of an answer that shows an event's item, with the row's $columns"),
   readBack: z
     .strictObject({ get: path, pick: pickExpression })
     .optional()

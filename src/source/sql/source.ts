@@ -69,6 +69,9 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
         offeredIf: undefined,
         ...guarded(event),
         payload: payloadSchema(event.payload),
+        withItem: Object.entries(event.payload).flatMap(([name, field]) =>
+          typeof field !== "string" && field.withItem ? name : [],
+        ),
         detect: event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
       }),
     ),

@@ -64,8 +64,6 @@ export interface Tables {
   events: { foundAt: number | null };
   /** Who reads which event type, in any mode. The events after `afterSeq` are asked about for them. */
   readers: BindingColumns & { name: string; subject: string; slot: number; afterSeq: number; readAt: number };
-  /** What the host said of each reader when an event was recorded: two bits per slot. */
-  audiences: { seq: number; answers: Buffer; isOpen: 0 | 1 };
   /** The last change of each row in a coalescing window. `seq` is 0 until the window's event is recorded. */
   foldedRows: {
     id: Generated<number>;

@@ -12,6 +12,7 @@ import * as consent from "./011-consent.ts";
 import * as admin from "./012-admin.ts";
 import * as offboarding from "./013-offboarding.ts";
 import * as keyColumns from "./014-key-columns.ts";
+import * as verdicts from "./015-verdicts.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -29,6 +30,7 @@ export const migrations: string[] = [
   admin.up,
   offboarding.up,
   keyColumns.up,
+  verdicts.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -44,4 +46,5 @@ export type Tables = log.Tables &
   accounts.Tables &
   consent.Tables &
   offboarding.Tables &
-  keyColumns.Tables;
+  keyColumns.Tables &
+  verdicts.Tables;

@@ -142,5 +142,7 @@ function suspensionOf({ suspended }: PersonRecord): Html | false {
 function accountBadge(account: Account | undefined): Content {
   if (!account) return undefined;
   if (account.suspendedAt !== null) return badge("warn", "suspended");
-  return account.state === "linked" ? badge("good", "linked") : badge("bad", `token ${account.state}`);
+  return account.state === "linked"
+    ? badge("good", "linked")
+    : badge("bad", account.state === "elsewhere" ? "linked elsewhere" : `token ${account.state}`);
 }

@@ -130,6 +130,8 @@ export class AccountPage {
 
 function whatIsWrong(product: string, account: Account | undefined): string {
   if (!account) return "No token of yours is linked.";
+  if (account.state === "elsewhere")
+    return `Your token was linked when ${product} had another address, so it is not sent to the present one.`;
   return account.state === "refused"
     ? `${product} no longer accepts your token. It may have expired or been deleted there.`
     : "This server can no longer read your token.";

@@ -45,6 +45,10 @@ export class Backlog {
     return this.#ranges[0]?.after ?? Number.POSITIVE_INFINITY;
   }
 
+  has(seq: number): boolean {
+    return this.#ranges.some(({ after, through }) => seq > after && seq <= through);
+  }
+
   /** Adds an event that is newer than all before it. */
   add(seq: number): void {
     const last = this.#ranges.at(-1);

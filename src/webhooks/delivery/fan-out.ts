@@ -1,4 +1,5 @@
 import type { EventLog } from "../../feed/log.ts";
+import { withSureValues } from "../../feed/values.ts";
 import { matches } from "../../feed/watch.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
@@ -80,9 +81,10 @@ export class FanOut {
 
     let { through } = page;
     let offers = 0;
-    for (const event of page.events) {
-      const filters = catalog.events.get(event.name)?.filters ?? [];
-      for (const subscription of subscriptions.index.candidates(event, filters)) {
+    for (const recorded of page.events) {
+      const kind = catalog.events.get(recorded.name);
+      const event = kind?.filters.length ? withSureValues(kind, recorded) : recorded;
+      for (const subscription of subscriptions.index.candidates(event, kind?.filters ?? [])) {
         if (matches(subscription.watch, subscription.subject, event)) offer(subscription, event.seq);
         offers++;
       }

@@ -7,7 +7,8 @@
  *    those in trouble. The later ones can never use up the connections that the earlier ones need.
  * 3. A turn that has nothing ready reads a small batch and checks access to it. The batch comes from the oldest
  *    end of the backlog, from the newest end once the subscription is behind, or from the retries that are due,
- *    in rotation. What is not sent within half a second goes back, to be checked again.
+ *    in rotation. What is not sent within half a second goes back, to be checked again. An event that waits
+ *    for the app is set aside until there is news of it.
  * 4. The answer decides. A 2xx, 410 or 413 ends the delivery. A 429, or a 503 with `Retry-After`, puts the event
  *    back, rests the subscription and slows it to its origin's pace. Anything else makes the event a row of the
  *    outbox, which is retried by the schedule, and once early when the receiver answers again.
@@ -95,10 +96,18 @@ export class Sender implements Deliveries {
   /** Looks at every subscription that has retries. Alarms do this on time, unless the wall clock was set. */
   sweep(): void {
     const { outbox, clock, retrySeconds } = this.parts;
+    // Nobody tells of an event that expires while its person's questions are held up.
+    for (const { queue } of this.#receivers.values())
+      if (queue.subscription.watch?.kind.confirmedBy) queue.noteNews();
     for (const id of outbox.owners()) this.#lookAtOutbox(id);
     // A clock that was set back must not stretch a one-minute wait to an hour.
     const latest = retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND * (1 + RETRY_SPREAD)));
     for (const id of outbox.limitWaits(latest)) this.#lookAtOutbox(id);
+  }
+
+  noteNews(subject: string, seq: number): void {
+    for (const { id } of this.parts.subscriptions.ofOwner({ subject, connectionId: "" }))
+      this.#receivers.get(id)?.queue.noteNews(seq);
   }
 
   /** Gives attempts under way a moment to finish. The rest stay owed, for the next start. */

@@ -1,7 +1,6 @@
 import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
 import { type Admitted, nothingAdmitted } from "../../feed/access/rule.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import { API_PAGE } from "../../feed/feed.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
@@ -28,8 +27,6 @@ import type { DeliveryCheck } from "./delivery-check.ts";
 const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
 const BEHIND_MS = SECOND;
-/** Until an event that had no answer, while others did, is checked again. */
-const ASK_AGAIN_MS = 2 * SECOND;
 
 type Source = "oldest" | "newest" | "outbox";
 const SOURCES: Source[] = ["oldest", "newest", "outbox"];
@@ -47,15 +44,22 @@ export interface QueueParts {
 }
 
 /**
- * What one subscription is owed, and what goes next. An owed event is in exactly one place: the backlog, the
- * outbox, or `#open`, between the backlog and its result. A row of the outbox is also open while it is being tried.
+ * What one subscription is owed, and what goes next. An owed event is in exactly one place: the backlog,
+ * `#undecided`, the outbox, or `#open`, between the backlog and its result. A row of the outbox is also open while
+ * it is being tried, or waits for the app.
  */
 export class SubscriptionQueue {
   readonly #backlog: Backlog;
   /** Messages that are checked or on the wire, and those whose result the outbox does not show yet. */
   readonly #open = new Map<string | number, Message>();
-  /** Open messages that go to the outbox with the next checkpoint, to be checked again. */
-  readonly #unanswered = new Set<Message>();
+  /** Events of the backlog that wait for the app, and the outbox's that do. News of one brings it back. */
+  readonly #undecided = new Backlog([]);
+  readonly #undecidedRetries = new Map<number, Message>();
+  /** The events that there has been news of since the last access check began. */
+  readonly #news = new Set<number>();
+  /** Set while its person has all the confirmations under way that they may. */
+  #isDeferred = false;
+  #isAsking = false;
   readonly #batchSize: BatchSize;
   readonly #nextRetry: Alarm;
   readonly #backlogRest: Alarm;
@@ -80,13 +84,14 @@ export class SubscriptionQueue {
     this.#backlogSince = parts.clock.elapsed();
     this.#hasOutbox = parts.outbox.hasAny(subscription.id);
     this.#outboxMayBeDue = this.#hasOutbox;
-    this.#batchSize = new BatchSize(parts.clock, subscription.watch?.kind.confirmedBy ? API_PAGE : MAX_BATCH);
+    this.#batchSize = new BatchSize(parts.clock, MAX_BATCH);
     this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
     this.#backlogRest = new Alarm(parts.clock, onWork);
   }
 
   get hasWork(): boolean {
-    return !this.#isClosed && (this.#batch.length > 0 || this.#outboxMayBeDue || this.#mayReadBacklog);
+    const mayRead = !this.#isDeferred && (this.#outboxMayBeDue || this.#mayReadBacklog);
+    return !this.#isClosed && (this.#batch.length > 0 || mayRead);
   }
 
   get isBehind(): boolean {
@@ -104,7 +109,11 @@ export class SubscriptionQueue {
   /** The events that have had no attempt that the store knows of. */
   unsent(except?: Set<Message>): Range[] {
     const taken = [...this.#open.values()].filter((message) => !message.isStored && !except?.has(message));
-    return union([...this.#backlog.ranges, ...taken.map(({ seq }) => rangeOf(seq))]);
+    return union([
+      ...this.#backlog.ranges,
+      ...this.#undecided.ranges,
+      ...taken.map(({ seq }) => rangeOf(seq)),
+    ]);
   }
 
   /** Adds a new event. `noteBacklog` follows the last of a run. */
@@ -115,6 +124,20 @@ export class SubscriptionQueue {
 
   noteBacklog(): void {
     this.parts.checkpoint.include(this);
+    this.onWork();
+  }
+
+  /** The app has answered something for its person. Without `seq`, the oldest event that waits is looked at again. */
+  noteNews(seq = this.#undecided.after + 1): void {
+    if (this.#isAsking) this.#news.add(seq);
+    this.#isDeferred = false;
+    const retry = this.#undecidedRetries.get(seq);
+    if (retry && this.#undecidedRetries.delete(seq)) this.putBack([retry]);
+    if (this.#undecided.has(seq)) {
+      if (this.#backlog.isEmpty) this.#backlogSince = this.parts.clock.elapsed();
+      this.#undecided.remove(rangeOf(seq));
+      this.#backlog.putBack([seq]);
+    }
     this.onWork();
   }
 
@@ -188,7 +211,7 @@ export class SubscriptionQueue {
 
   /** Inside the checkpoint's transaction. */
   save(results: AttemptResult[]): void {
-    const { store, outbox, subscriptions, clock } = this.parts;
+    const { store, outbox, subscriptions } = this.parts;
     const { id, endedAt } = this.subscription;
     // Ending emptied its outbox. What is there now may belong to a new subscription under the same id.
     if (this.#isClosed && endedAt !== null) return;
@@ -206,8 +229,6 @@ export class SubscriptionQueue {
       else if (outcome !== "throttled") write(message);
     }
     if (this.#earlyRetries > 0) outbox.retryEarly(id, this.#earlyRetries);
-    for (const message of this.#unanswered)
-      write(message, { attempts: message.attempts, dueAt: Math.ceil(clock.now() + ASK_AGAIN_MS) });
 
     const backlog = JSON.stringify(this.unsent(settled));
     if (endedAt === null) {
@@ -218,7 +239,6 @@ export class SubscriptionQueue {
 
     store.afterCommit(() => {
       for (const message of settled) this.#open.delete(messageKeyOf(message));
-      this.#unanswered.clear();
       this.#earlyRetries = 0;
       if (settled.size > 0 || this.#hasOutbox) this.noteOutbox();
     });
@@ -238,7 +258,9 @@ export class SubscriptionQueue {
     subscriptions.saveBacklog(this.subscription, JSON.stringify(rest.ranges));
     store.afterCommit(() => {
       this.notePauses();
-      this.#backlog.remove({ after: 0, through: seq, count: 0 });
+      for (const owed of [this.#backlog, this.#undecided]) owed.remove({ after: 0, through: seq, count: 0 });
+      this.putBack([...this.#undecidedRetries.values()]);
+      this.#undecidedRetries.clear();
       for (const [key, message] of this.#open)
         if (!message.isStored && message.seq <= seq) this.#open.delete(key);
     });
@@ -290,7 +312,7 @@ export class SubscriptionQueue {
     // An event that is refused at its first check leaves no record, or an import would leave one per subscription.
     const kept = new Set([
       ...admitted.events.map(({ seq }) => seq),
-      ...admitted.waiting,
+      ...admitted.waiting.keys(),
       ...admitted.skipped,
     ]);
     const owed = fresh.filter(({ seq }) => kept.has(seq) && !this.#open.has(seq));
@@ -318,17 +340,22 @@ export class SubscriptionQueue {
 
   /** Makes the batch of those messages that may go, and deals with the others. */
   #sort(messages: Message[], { events, waiting, skipped }: Admitted): void {
-    const { log, checkpoint } = this.parts;
+    const { log } = this.parts;
     const bySeq = new Map(events.map((event) => [event.seq, event]));
     const sendable: [Message, LoggedEvent | undefined][] = [];
+    const undecided: number[] = [];
     for (const message of messages) {
-      const { kind, seq } = message;
+      const { kind, seq, isStored } = message;
       this.#open.set(messageKeyOf(message), message);
       if (kind !== "event" || bySeq.has(seq)) sendable.push([message, bySeq.get(seq)]);
-      else if (waiting.includes(seq)) this.#unanswered.add(message);
-      else this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
+      else if (!waiting.has(seq))
+        this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
+      else if (waiting.get(seq) === "deferred" || this.#news.has(seq)) this.putBack([message]);
+      else if (isStored) this.#undecidedRetries.set(seq, message);
+      else if (this.#open.delete(seq)) undecided.push(seq);
     }
-    if (waiting.length > 0) checkpoint.include(this);
+    this.#undecided.putBack(undecided);
+    this.#isDeferred = this.#news.size === 0 && [...waiting.values()].includes("deferred");
     if (sendable.length > 0) this.#setBatch(sendable);
     else this.#batchSize.noteEmptied();
   }
@@ -351,7 +378,13 @@ export class SubscriptionQueue {
   /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
   async #admit(events: LoggedEvent[]): Promise<Admitted | undefined> {
     const interruptions = this.#interruptions;
-    const admitted = await this.parts.deliveryCheck.admit(this.subscription as Subscription, events);
+    this.#news.clear();
+    this.#isAsking = true;
+    const admitted = await this.parts.deliveryCheck
+      .admit(this.subscription as Subscription, events)
+      .finally(() => {
+        this.#isAsking = false;
+      });
     return interruptions === this.#interruptions ? admitted : undefined;
   }
 
@@ -395,8 +428,8 @@ export class SubscriptionQueue {
 
   /** The two oldest events that may be owed. Infinity stands for none. */
   #oldestOwed(): [number, number] {
-    const seqs = new Set([this.#backlog.after + 1, Number.POSITIVE_INFINITY]);
-    if (!this.#backlog.isEmpty) seqs.add(this.#backlog.after + 2);
+    const seqs = new Set([Number.POSITIVE_INFINITY]);
+    for (const { after } of [this.#backlog, this.#undecided]) seqs.add(after + 1).add(after + 2);
     for (const { kind, seq } of this.#open.values()) if (kind === "event") seqs.add(seq);
     if (this.#hasOutbox)
       for (const seq of this.parts.outbox.oldestEvents(this.subscription.id)) seqs.add(seq);

@@ -26,7 +26,8 @@ export class SubscriptionIndex {
 
   /** Files a subscription under the values of one of its filters: the one that is least crowded so far. */
   add(subscription: Subscription): void {
-    const crowd = (keys: string[]): number => keys.reduce((sum, key) => sum + this.#shelves.get(key).size, 0);
+    const crowd = (keys: string[]): number =>
+      keys.slice(1).reduce((sum, key) => sum + this.#shelves.get(key).size, 0);
     const [best = []] = shelfChoices(subscription).sort((a, b) => crowd(a) - crowd(b));
     for (const key of best) this.#shelves.add(key, subscription);
   }
@@ -39,18 +40,21 @@ export class SubscriptionIndex {
     yield* this.#shelves.get(event.name);
     for (const field of filters) {
       const value = idText(event.data[field]);
-      if (value !== undefined) yield* this.#shelves.get(shelf(event.name, field, value));
+      if (event.leftOut?.includes(field)) yield* this.#shelves.get(shelf(event.name, field));
+      else if (value !== undefined) yield* this.#shelves.get(shelf(event.name, field, value));
     }
   }
 }
 
+/** For each filter: the shelf for events that leave its field out, and then one for each of its values. */
 function shelfChoices({ name, watch }: Subscription): string[][] {
   if (watch.filters.size === 0) return [[name]];
-  return Array.from(watch.filters, ([field, values]) =>
-    Array.from(values, (value) => shelf(name, field, value)),
-  );
+  return Array.from(watch.filters, ([field, values]) => [
+    shelf(name, field),
+    ...Array.from(values, (value) => shelf(name, field, value)),
+  ]);
 }
 
-function shelf(name: string, field: string, value: string): string {
-  return `${name}\0${field}\0${value}`;
+function shelf(...parts: [name: string, field: string, value?: string]): string {
+  return parts.join("\0");
 }

@@ -139,7 +139,7 @@ async function play(t, cause, { isInGreen, earlier, neighbourFails, before, afte
         "SELECT 1 FROM subscriptions WHERE url LIKE '%/ada' AND endedAt IS NULL AND backlog <> '[]' AND lastError IS NULL";
       return (
         desk.query(
-          `${hers} UNION SELECT 1 FROM audiences WHERE isOpen UNION SELECT 1 FROM fanOut WHERE throughSeq < (SELECT max(seq) FROM events)`,
+          `${hers} UNION SELECT 1 FROM verdicts WHERE isOpen UNION SELECT 1 FROM fanOut WHERE throughSeq < (SELECT max(seq) FROM events)`,
         ).length === 0
       );
     });

@@ -83,7 +83,7 @@ const STOPS = [
     async (desk) => {
       await stop(desk, pause);
       await desk.run(ticket(2));
-      await until(() => desk.query("SELECT 1 FROM audiences WHERE NOT isOpen").length);
+      await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length);
       desk.db.exec("UPDATE tickets SET team = 2");
     },
   ],
@@ -221,7 +221,7 @@ test("where the app decides, a missing or dead token is the cause, and never rea
   await desk.as("2").poll("created");
   await until(() => desk.query("SELECT 1 FROM watches").length);
   await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Of Ada', 0), (2, 2, 2, 'Of Bob', 0)");
-  await until(() => desk.query("SELECT 1 FROM audiences WHERE NOT isOpen").length === 2);
+  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 2);
   assert.match(textOf(await about()), /ok account.*\bok recorded: 1 recent event for them/s);
   assert.match((await about("1")).verdict.text, /Not allowed.* the app refuses them get_ticket/);
   assert.equal((await about("2")).broken, null);

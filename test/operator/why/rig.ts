@@ -22,8 +22,7 @@ export async function ask(desk, question = {}) {
 }
 
 /** Waits until it is stored who could see each event. */
-export const answered = (desk) =>
-  until(() => desk.query("SELECT 1 FROM audiences WHERE isOpen").length === 0);
+export const answered = (desk) => until(() => desk.query("SELECT 1 FROM verdicts WHERE isOpen").length === 0);
 
 /** Waits until every event has also had its first turn with every subscription. */
 export async function settled(desk) {

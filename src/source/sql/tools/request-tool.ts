@@ -25,6 +25,7 @@ export function requestTool(
 ): Omit<RequestTool, "description" | "scope"> {
   return {
     request,
+    found: tool.found,
     readBack: tool.readBack && {
       method: "get",
       path: tool.readBack.get,
@@ -52,7 +53,7 @@ export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): It
     );
   const request = requestOf(tool);
   if (!request) {
-    for (const key of (["body", "pick", "readBack", "destructive"] as const).filter(
+    for (const key of (["body", "pick", "found", "readBack", "destructive"] as const).filter(
       (key) => tool[key] !== undefined,
     ))
       yield problemAt([key], "only a request to the app's API takes it");
@@ -67,6 +68,7 @@ export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): It
     );
   if (method === "get" && body !== undefined) yield problemAt(["body"], "a get has none");
   if (method === "get" && tool.readBack) yield problemAt(["readBack"], "only a write is read back");
+  if (method !== "get" && tool.found) yield problemAt(["found"], "only a read can confirm an event");
   const known = [...Object.keys(tool.input), "subject"];
   for (const [key, template] of [
     [method, path],

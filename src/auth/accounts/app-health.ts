@@ -1,0 +1,118 @@
+// Whether the app is answering, and for whom. Both are learnt from `whoami`, and nothing else is sent as a person
+// while either is in doubt. That spares an app that is down, and keeps a dead token from piling up failed logins.
+//
+// Someone whom the app does not name while it answers others is tried again after pauses that double, from a second
+// to ten minutes. While it answers nobody, one try every few seconds stands for all, and people take turns at it.
+//
+// Example: the app goes down with ten people waiting. It gets a `whoami` after 1, 2, 3 and then every 4 seconds.
+// When one names its person, the other nine are tried at once.
+import type { HostUnavailable } from "../../feed/refusal.ts";
+import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Login } from "../../source/api/contract.ts";
+
+const MAX_PAUSE_MS = 10 * MINUTE;
+const MAX_SHARED_PAUSE_MS = 4 * SECOND;
+
+interface Failure {
+  token: string | undefined;
+  error: HostUnavailable;
+  triedAt: number;
+  /** The count of the app's answers at that try. */
+  answers: number;
+  /** How many tries in a row have failed although the app was answering. */
+  strikes: number;
+}
+
+export class AppHealth {
+  /** How often the app has shown that it is there: by a yes, or by its own word on a login. */
+  answers = 0;
+  /** How often a `whoami` has had neither. */
+  silences = 0;
+  readonly #failures = new Map<string, Failure>();
+  /** Set until the app's first answer, and from each silence until its next one. */
+  #outage: { tries: number; triedAt: number; error?: HostUnavailable } | undefined = { tries: 0, triedAt: 0 };
+  #trying: Promise<void> | undefined;
+
+  constructor(private readonly clock: MonotonicClock) {}
+
+  /** Why nothing is to be sent with a login until `admit` has let it through again, if that is so. */
+  errorFor(login: Login): HostUnavailable | undefined {
+    return this.#failureOf(login)?.error ?? this.#outage?.error;
+  }
+
+  /** Resolves if a login is in no doubt, or once `whoami` has ended that. Throws while it is too soon to try. */
+  async admit(
+    login: Login,
+    whoami: () => Promise<void>,
+    { isUnproven }: { isUnproven: boolean },
+  ): Promise<void> {
+    const isInDoubt = (): boolean => Boolean(this.#outage ?? this.#failureOf(login));
+    // A try that is under way may answer for this one too.
+    while (
+      this.#trying &&
+      isInDoubt() &&
+      (await within(
+        SECOND,
+        this.#trying.then(() => true),
+      ))
+    );
+    if (!isInDoubt()) return isUnproven ? whoami() : undefined;
+    const [own, error] = [this.#failureOf(login), this.errorFor(login)];
+    if (error && !this.#isDue(own)) throw error;
+
+    for (const state of [own, this.#outage]) if (state) state.triedAt = this.clock.elapsed();
+    const answer = whoami();
+    const trying = answer
+      .catch(() => {})
+      .then(() => {
+        if (this.#trying === trying) this.#trying = undefined;
+      });
+    this.#trying = trying;
+    return answer;
+  }
+
+  strikesOf(login: Login): number {
+    return this.#failureOf(login)?.strikes ?? 0;
+  }
+
+  noteAnswer(): void {
+    this.answers++;
+    this.#outage = undefined;
+  }
+
+  noteNamed({ subject }: Login): void {
+    this.noteAnswer();
+    this.#failures.delete(subject);
+  }
+
+  /** Notes that `whoami` did not name a login: by the app's own word, or in silence. */
+  noteFailure(login: Login, error: HostUnavailable, { isOwnWord }: { isOwnWord: boolean }): void {
+    const last = this.#failureOf(login);
+    const triedAt = this.clock.elapsed();
+    const strikes = last && (isOwnWord || this.answers > last.answers) ? last.strikes + 1 : 0;
+    this.#failures.set(login.subject, { token: login.token, error, triedAt, answers: this.answers, strikes });
+    if (isOwnWord) this.noteAnswer();
+    else {
+      this.silences++;
+      this.#outage = { tries: (this.#outage?.tries ?? 0) + 1, triedAt, error };
+    }
+  }
+
+  #isDue(own: Failure | undefined): boolean {
+    const now = this.clock.elapsed();
+    const waited = now - (own?.triedAt ?? Number.NEGATIVE_INFINITY);
+    if (own && this.answers > own.answers && waited < Math.min(SECOND * 2 ** own.strikes, MAX_PAUSE_MS))
+      return false;
+    // One person's silence says little of the others.
+    if (!this.#outage || (!own && this.#outage.tries < 2)) return true;
+    const pause = Math.min(this.#outage.tries * SECOND, MAX_SHARED_PAUSE_MS);
+    // Whoever has waited for a whole round goes first, so that a broken login cannot take every turn.
+    return now - this.#outage.triedAt >= (waited > pause * this.#failures.size ? pause / 2 : pause);
+  }
+
+  #failureOf({ subject, token }: Login): Failure | undefined {
+    const failure = this.#failures.get(subject);
+    return failure?.token === token ? failure : undefined;
+  }
+}

@@ -1,0 +1,215 @@
+// Turns the app's answers about one person and one event into a verdict. A yes needs proof, which `askApp` looks for.
+// A refusal is a no only once two things are known:
+//
+//  1. The app had the item. An API can lag its database, so a refusal in an event's first five seconds, and before
+//     anyone's yes, is asked once more after them.
+//  2. It was the app that refused this person. A dead token and a proxy in the app's place are refused too. So the app
+//     must show within a moment that it is there, by a yes to anybody or else by a `whoami`. And one `whoami` with the
+//     same token must follow, which settles all the refusals before it. That is made when something waits behind
+//     them, and otherwise within two minutes. A refusal that is a web page is asked once more in any case.
+//
+// Anything else is no answer, and is asked again after growing pauses. If it stays so for an hour while `whoami`
+// answers, the event is skipped.
+//
+// Example: of issues 1, 2 and 3, the app answers 403, 200 and 500 for Bob. His poll waits behind the first, so
+// `whoami` is asked, and names him. He gets the second, and his cursor stays before the third.
+import { type Cancel, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import type { Login } from "../../source/api/contract.ts";
+import { AppBusy, type Rank } from "../../source/api/queue.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import type { LoggedEvent } from "../event.ts";
+import type { Logins } from "../logins.ts";
+import type { Access } from "./access.ts";
+import { askApp } from "./ask-app.ts";
+import type { Open, Verdict, Verdicts } from "./verdicts.ts";
+
+export const LAG_MS = 5 * SECOND;
+const SIGN_OF_LIFE_MS = 250;
+const WHOAMI_WITHIN_MS = 2 * MINUTE;
+const PAUSE_MS = { least: 400, most: MINUTE };
+const SKIP_AFTER_MS = HOUR;
+
+export interface Question {
+  kind: EventKind;
+  event: LoggedEvent;
+  rank: Rank;
+  /** Whether something waits for the verdict. */
+  isUrgent: boolean;
+  /** For a yes that is being confirmed: the fields that it proved. */
+  shownThen?: readonly string[];
+  /** Whether the app refused it before a restart, and only `whoami` was still to follow. */
+  wasRefused?: boolean;
+  /** The person's login. It may wait until there is one, or throw. */
+  login(): Promise<Login>;
+  /** Told after each request why the question is still open. */
+  onOpen(reason: Open["reason"]): void;
+}
+
+/** The next `whoami` with one login. It resolves to whether that named the person. */
+interface NextWhoami {
+  subject: string;
+  named: Promise<boolean>;
+  makeNow(): void;
+}
+
+interface Parts {
+  api: ApiClient;
+  logins: Logins;
+  access: Access;
+  verdicts: Verdicts;
+  clock: MonotonicClock;
+  logger: Logger;
+}
+
+export class AppDecider {
+  readonly #whoamis = new Map<string, NextWhoami>();
+  readonly #timers = new Set<Cancel>();
+  readonly #warnings: RateLimit;
+  #probe: Promise<unknown> | undefined;
+  #isStopped = false;
+
+  constructor(private readonly parts: Parts) {
+    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+  }
+
+  /** Throws what `question.login` throws, or HostUnavailable if the row cannot be read. */
+  async decide(question: Question): Promise<Verdict> {
+    const { kind, event, rank, shownThen, onOpen } = question;
+    const { logins, verdicts, clock } = this.parts;
+    const no: Verdict = { answer: "no", reason: "app" };
+    if (question.wasRefused) {
+      const login = await question.login();
+      const named = (login.madeAt ?? 0) <= event.recordedAt && this.#nextWhoami(login).named;
+      onOpen("refused");
+      if (await named) return no;
+      onOpen("app_unasked");
+    }
+
+    let [mayLag, mayBeProxy] = [true, true];
+    for (let failingSince: number | undefined; ; ) {
+      const login = await question.login();
+      let [silences, lagMs] = [0, 0];
+      const atTurn = (): void => {
+        const error = logins.health.errorFor(login);
+        if (error) throw error;
+        silences = logins.health.silences;
+        if (mayLag && !verdicts.hasAnyYes(event.seq))
+          lagMs = LAG_MS - Math.abs(clock.now() - event.recordedAt);
+      };
+      const answer = await askApp(this.parts, kind, event, { login, rank, shownThen, atTurn });
+      if (answer.type === "no") return { answer: "no", reason: "scope" };
+      if (answer.type === "busy") continue;
+      // Every use of a token is followed by a `whoami`, so one that is revoked shows even while all items are public.
+      const whoami = this.#nextWhoami(login);
+
+      if (answer.type === "yes") {
+        logins.health.noteAnswer();
+        return { answer: "yes", shown: answer.shown, foldedId: event.foldedId };
+      }
+      if (answer.type === "refused") {
+        const isDoubtful = mayBeProxy && (answer.isPage || shownThen !== undefined);
+        onOpen(lagMs > 0 || isDoubtful ? "refused_once" : "app_unasked");
+        if (question.isUrgent || answer.status === 401) whoami.makeNow();
+        if (!(await this.#isAppThere(whoami, silences))) continue;
+        if (lagMs > 0 || isDoubtful) {
+          if (!isDoubtful) await this.pause(lagMs);
+          else await (answer.isPage ? this.pause(LAG_MS) : whoami.named);
+          [mayLag, mayBeProxy] = [mayLag && isDoubtful, mayBeProxy && !isDoubtful];
+          continue;
+        }
+        onOpen("refused");
+        if (await whoami.named) return no;
+        onOpen("app_unasked");
+        continue;
+      }
+
+      this.#warn(kind, answer.reason);
+      if (answer.type === "bad_argument") return { answer: "skipped", reason: "bad_argument" };
+      onOpen("no_answer");
+      whoami.makeNow();
+      // Time in which nothing answers is not held against an item.
+      failingSince = (await whoami.named) ? (failingSince ?? clock.elapsed()) : undefined;
+      if (failingSince === undefined) continue;
+      const failingMs = clock.elapsed() - failingSince;
+      if (failingMs >= SKIP_AFTER_MS) return { answer: "skipped", reason: "no_answer" };
+      await this.pause(Math.min(Math.max(failingMs / 2, PAUSE_MS.least), PAUSE_MS.most));
+    }
+  }
+
+  /** Something waits behind a person's refusals. */
+  hurry(subject: string): void {
+    for (const whoami of this.#whoamis.values()) if (whoami.subject === subject) whoami.makeNow();
+  }
+
+  /** Never resolves once stopped, which ends every question that is still open. */
+  pause(ms: number): Promise<void> {
+    return new Promise((resolve) => this.#after(ms, resolve));
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    for (const cancel of this.#timers) cancel();
+  }
+
+  /** Whether the app has shown itself just after a refusal, and nothing else has answered in its place meanwhile. */
+  async #isAppThere(whoami: NextWhoami, silencesBefore: number): Promise<boolean> {
+    const { health } = this.parts.logins;
+    const { answers } = health;
+    const isOver = whoami.named.then(() => true);
+    while (!(await within(SIGN_OF_LIFE_MS, isOver)) && !this.#isStopped) {
+      if (health.answers !== answers || health.silences !== silencesBefore) break;
+      if (this.#probe) continue;
+      whoami.makeNow();
+      this.#probe = within(SECOND, isOver).then(() => {
+        this.#probe = undefined;
+      });
+    }
+    return health.silences === silencesBefore;
+  }
+
+  #nextWhoami(login: Login): NextWhoami {
+    const key = JSON.stringify(login);
+    const known = this.#whoamis.get(key);
+    if (known) return known;
+    const next = { subject: login.subject } as NextWhoami;
+    next.named = new Promise((resolve) => {
+      const cancel = this.#after(WHOAMI_WITHIN_MS, () => next.makeNow());
+      next.makeNow = () => {
+        if (this.#whoamis.get(key) !== next) return;
+        cancel();
+        this.#whoamis.delete(key);
+        resolve(this.#isNamed(login));
+      };
+    });
+    this.#whoamis.set(key, next);
+    return next;
+  }
+
+  async #isNamed(login: Login): Promise<boolean> {
+    const { logins } = this.parts;
+    while (!logins.health.errorFor(login)) {
+      const error = await logins.verify(login, "soon").catch((failure: Error) => failure);
+      // A rate limit says nothing of the token, and must not undo the answers that came before it.
+      if (!(error?.cause instanceof AppBusy)) return !error;
+      await this.pause(SECOND);
+    }
+    return false;
+  }
+
+  #after(ms: number, task: () => void): Cancel {
+    if (this.#isStopped) return () => {};
+    const stop = this.parts.clock.after(ms, () => this.#timers.delete(cancel) && task());
+    const cancel = (): void => void (this.#timers.delete(cancel) && stop());
+    this.#timers.add(cancel);
+    return cancel;
+  }
+
+  #warn({ name }: EventKind, error: string): void {
+    if (!this.#isStopped && this.#warnings.take(`${name} ${error}`))
+      this.parts.logger.warn({ event: name, error }, "the app does not say who may see an event");
+  }
+}

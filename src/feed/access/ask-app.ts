@@ -1,0 +1,86 @@
+import type { Clock } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import type { Login, RequestTool } from "../../source/api/contract.ts";
+import { argumentsFrom, showsItem } from "../../source/api/proof.ts";
+import type { Rank } from "../../source/api/queue.ts";
+import { BadArgument } from "../../source/api/template.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import type { LoggedEvent } from "../event.ts";
+import { isTimely, provenBy } from "../values.ts";
+import type { Access } from "./access.ts";
+import { needsOfScope } from "./check.ts";
+
+/** What one request said of one event. Nothing of the app's answer is kept but this. */
+export type AppAnswer =
+  | { type: "yes"; shown: string[] }
+  | { type: "refused"; status: number; isPage: boolean }
+  /** The row names no item, or one outside their scopes. That takes no request. */
+  | { type: "no" }
+  | { type: "bad_argument" | "busy" | "none"; reason: string };
+
+interface Asking {
+  login: Login;
+  rank?: Rank;
+  /** What an earlier yes to the same person proved. */
+  shownThen?: readonly string[];
+  /** Called when the request's turn has come. It may throw, and nothing is then sent. */
+  atTurn?(): void;
+}
+
+class NoItem extends Error {}
+
+/** Makes an event's reading request as one person. Throws HostUnavailable if its row cannot be read. */
+export async function askApp(
+  { api, access, clock }: { api: ApiClient; access: Access; clock: Clock },
+  kind: EventKind,
+  event: LoggedEvent,
+  { login, rank, shownThen = [], atTurn }: Asking,
+): Promise<AppAnswer> {
+  const tool = kind.confirmedBy as RequestTool;
+  let row: Row | undefined;
+  let values: Row = {
+    ...Object.fromEntries(Object.keys(kind.fields).map((field) => [field, null])),
+    ...event.data,
+  };
+  // The row is read at the last moment, so a name that was changed or reused meanwhile is not asked about. One that
+  // has left the query is asked about as it was recorded.
+  const presentArguments = async (): Promise<Row> => {
+    atTurn?.();
+    const check = access.newCheck();
+    const present = (await check.presentRows(kind, [event]))(event);
+    row = present?.row;
+    values = row ?? values;
+    const args = argumentsFrom(tool, values);
+    const needs = args && [
+      ...needsOfScope(tool.scope, args),
+      ...needsOfScope(kind.scope, present?.scope ?? event.scope),
+    ];
+    if (!needs || (await check.keepHeld(login.subject, [needs], (all) => all)).length === 0)
+      throw new NoItem();
+    values = { ...values, ...args, subject: login.subject };
+    return args;
+  };
+
+  const outcome = await api.send(login, tool.request, presentArguments, rank).catch((error) => {
+    if (error instanceof NoItem || error instanceof BadArgument) return error;
+    throw error;
+  });
+  if (outcome instanceof BadArgument) return { type: "bad_argument", reason: outcome.message };
+  if (outcome instanceof Error) return { type: "no" };
+  if (outcome.type === "unanswered")
+    return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };
+  if (outcome.type === "refused") return { type: "refused", status: outcome.status, isPage: outcome.isPage };
+
+  const { answer, status } = outcome;
+  try {
+    if (!(await showsItem(tool, values, answer))) return { type: "refused", status, isPage: false };
+  } catch (error) {
+    return { type: "none", reason: messageOf(error) };
+  }
+  return {
+    type: "yes",
+    shown: provenBy(kind, event, { answer, row, isTimely: isTimely(event, clock), shownThen }),
+  };
+}

@@ -1,0 +1,106 @@
+// What an answer proves. Apps send refusals and notices with status 200, and show an item while they hide a field
+// of it. So an answer must show the item before it is a yes, and must hold a value before that value may be sent.
+//
+// Example: asked for ticket 7, {"id":7,"state":"open"} shows it and proves the state "open", but no title.
+// {"error":"no ticket 7"} and {"maintenance":true} show nothing.
+import type { Row } from "../contract.ts";
+import { idText } from "../ids.ts";
+import type { RequestTool } from "./contract.ts";
+import { pick, variablesIn } from "./pick.ts";
+import { BadArgument, choosePath, placeholdersIn } from "./template.ts";
+
+/** Values that any answer may hold by chance. One counts only under a key like its field's name. */
+const COMMON = /^(true|false|-?\d{0,4}(\.\d*)?)$/;
+const FILLER_WORDS = ["id", "is", "has"];
+const BOOLEANS: Record<string, string> = { true: "1", false: "0" };
+
+/** A row's value for a name that a tool uses. PostgreSQL folds the case of names, so it counts only to break a tie. */
+export function columnOf(row: Row, name: string): unknown {
+  const own = Object.hasOwn(row, name)
+    ? name
+    : Object.keys(row).find((key) => key.toLowerCase() === name.toLowerCase());
+  return own && row[own];
+}
+
+/** The columns that a tool takes from an event's row: its arguments, and the variables of its `found`. */
+export function columnsAskedBy({ input, found }: RequestTool): string[] {
+  return [...new Set([...Object.keys(input.shape), ...variablesIn(found ?? "")])];
+}
+
+/**
+ * A tool's arguments from a row's columns of the same names. Nothing where one that it needs is NULL, which is
+ * held by nobody. Throws a BadArgument where the row does not fit the tool.
+ */
+export function argumentsFrom({ input }: RequestTool, row: Row): Row | undefined {
+  const given = Object.keys(input.shape).map((name) => [name, columnOf(row, name)] as const);
+  const parsed = input.safeParse(Object.fromEntries(given.filter(([, value]) => value != null)));
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  const field = String(issue?.path[0]);
+  if (columnOf(row, field) === null) return undefined;
+  throw new BadArgument(field, `the event's row does not give this argument (${issue?.message})`);
+}
+
+/** Whether a 2xx answer shows the item of `row`, which has the request's arguments too. Throws if that cannot be told. */
+export async function showsItem(
+  { request, found }: RequestTool,
+  row: Row,
+  answer: unknown,
+): Promise<boolean> {
+  if (found) {
+    const variables = Object.fromEntries(variablesIn(found).map((name) => [name, columnOf(row, name)]));
+    if (await pick(found, answer, variables)) return true;
+    const unknown = Object.keys(variables).find(
+      (name) => variables[name] === undefined && !found.includes(`$exists($${name})`),
+    );
+    if (unknown) throw new Error(`"found" uses $${unknown}, which is not a column of the event's row`);
+    return false;
+  }
+  const last = placeholdersIn([choosePath(request.path, row), request.body]).findLast(
+    (name) => name !== "subject" && row[name] != null,
+  );
+  if (last && leavesOf(answer).some(({ value }) => idText(value) === idText(row[last]))) return true;
+  throw new Error(
+    `${last ? `the answer does not hold the request's ${last}` : "the request names no item"}, so it proves nothing. ` +
+      'Give the tool a "found" that is true of the item, or say in "api.error" how the app refuses',
+  );
+}
+
+/** Returns a test of whether an answer holds a field's value as a value of its own, however it spells it. */
+export function valuesIn(answer: unknown): (field: string, value: unknown) => boolean {
+  const leaves = leavesOf(answer);
+  return (field, value) => {
+    const text = value == null ? "" : (idText(value) ?? JSON.stringify(value));
+    const alike = leaves.filter((leaf) => meansSame(text, idText(leaf.value) ?? ""));
+    if (!COMMON.test(text)) return alike.length > 0;
+    const words = wordsOf(field).filter((word, _, all) => all.length === 1 || !FILLER_WORDS.includes(word));
+    return alike.some(({ key, parent }) => words.every((word) => wordsOf(`${parent} ${key}`).includes(word)));
+  };
+}
+
+function meansSame(ours: string, theirs: string): boolean {
+  if (ours === theirs || BOOLEANS[ours] === theirs || BOOLEANS[theirs] === ours) return true;
+  // The Z marks a declared datetime. Apps often leave out its fraction, and for UTC its zone.
+  if (/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(ours) && /^\d{4}-\d\d-\d\d/.test(theirs)) {
+    const time = Date.parse(/[T ][\d:.]+$/.test(theirs) ? `${theirs}Z` : theirs);
+    return Math.floor(time / 1000) === Math.floor(Date.parse(ours) / 1000);
+  }
+  return /^-?\d+\.\d+$/.test(theirs) && String(Number(theirs)) === ours;
+}
+
+function wordsOf(name: string): string[] {
+  return (name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? [name]).map((word) => word.toLowerCase());
+}
+
+/** Each single value in some JSON, with its key and the key above that. */
+function leavesOf(json: unknown): { value: unknown; key: string; parent: string }[] {
+  const nodes = [{ value: json, key: "", parent: "" }];
+  for (const { value, key, parent } of nodes) {
+    if (!(value instanceof Object)) continue;
+    for (const [name, child] of Object.entries(value))
+      nodes.push(
+        Array.isArray(value) ? { value: child, key, parent } : { value: child, key: name, parent: key },
+      );
+  }
+  return nodes.filter(({ value }) => !(value instanceof Object));
+}
