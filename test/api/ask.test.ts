@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
-import { callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
+import { callTool, openApiDesk, startApp, TOKENS } from "../support/app-api.ts";
+import { pass, passUntil } from "../support/follow.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -35,31 +37,27 @@ test("an event reaches those for whom its tool's request succeeds, and no worksp
       ["His", "Open"],
     ],
   );
+  await pass(desk, 6);
   assert.deepEqual(titlesOf(await ada.poll("created", cursor)), ["Hers", "Open"]);
   assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His", "Open"]);
   const workspace = desk.keyFor({ role: "workspace", subject: null, acts: "all" });
   assert.deepEqual([await workspace.eventNames(), await workspace.toolNames()], [[], []]);
 });
 
-test("the app is not asked about a poller until they poll, and they then get the row as it is", async (t) => {
-  const desk = await openApiDesk(t);
+test("the app is not asked about an event that a filter on an id rules out, and another filter then gets a gap", async (t) => {
+  const desk = await openApiDesk(t, ({ events }) => events.created.filters.push("id"));
   const bob = desk.as("2");
-  const { cursor } = await bob.poll("created");
-  await desk.run(ticket(1, 1, "SECRET") + ticket(2, 2, "Deleted"));
-  assert.deepEqual(desk.app.requests, []);
-  desk.db.exec("UPDATE tickets SET title = 'Public', isOpen = 1; DELETE FROM tickets WHERE id = 2");
-  assert.deepEqual(titlesOf(await bob.poll("created", cursor, { arguments: { title: "SECRET" } })), []);
-  assert.deepEqual(desk.app.requests, [], "filters go first");
-  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["Public"]);
-});
+  const only = { arguments: { id: 2 } };
+  const { cursor } = await bob.poll("created", null, only);
+  await desk.run(ticket(1, 2, "One") + ticket(2, 2, "Two"));
+  const page = await bob.poll("created", cursor, only);
+  assert.deepEqual([titlesOf(page), page.truncated], [["Two"], false]);
+  assert.ok(!desk.app.requests.some(({ url }) => url === "/tickets/1"));
 
-test("the answer that a live webhook got is kept: a yes vouches for the recorded values, and a no stands", async (t) => {
-  const { desk, ada, bob, cursor } = await watching(t);
-  await desk.run(ticket(1, 1, "SECRET") + ticket(2, 1, "Open", 1));
-  await Promise.all([desk.receiver.waitForEvents(2, "/ada"), desk.receiver.waitForEvents(1, "/bob")]);
-  await desk.restart(() => desk.db.exec("UPDATE tickets SET title = 'Renamed', isOpen = 1"));
-  assert.deepEqual(titlesOf(await ada.poll("created", cursor)), ["SECRET", "Open"]);
-  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["Open"]);
+  const all = await bob.poll("created", cursor);
+  assert.deepEqual([titlesOf(all), all.truncated], [["Two"], true]);
+  await desk.run(ticket(3, 2, "Three"));
+  assert.deepEqual(titlesOf(await bob.poll("created", all.cursor)), ["Three"]);
 });
 
 test("arguments come from the row as it is, so a name that is used again does not answer for it", async (t) => {
@@ -76,27 +74,37 @@ test("arguments come from the row as it is, so a name that is used again does no
   assert.deepEqual([...new Set(desk.app.requests.map(({ url }) => url))], ["/tickets/1", "/me"]);
 });
 
-test("a SQL scope narrows first, and one person's subscriptions share a request and a whoami", async (t) => {
-  const { desk, bob, whenHooked, asked } = await watching(t, ({ events }) =>
+test("a SQL scope narrows first, and one person's subscriptions share a request", async (t) => {
+  const { desk, bob, asked } = await watching(t, ({ events }) =>
     Object.assign(events.created, { scope: { team: "team" } }),
   );
   for (let i = 0; i < 5; i++) await bob.subscribe("created", desk.receiver.delivery(`/more/${i}`));
   await desk.clock.advance(250);
-  await desk.run(
-    `${ticket(1, 2, "His", 1)} INSERT INTO tickets VALUES (2, 2, 1, 'No', 0), (3, 2, 1, 'No', 0)`,
-  );
+  await desk.run(ticket(1, 2, "His", 1));
   await desk.receiver.waitForEvents(6);
-  assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
   assert.deepEqual(
     asked("/tickets/1").map(({ user }) => user),
     [2],
   );
-  assert.deepEqual([asked("/tickets/2").length, asked("/me").length], [2, 2], "a first refusal is repeated");
+});
+
+test("the actor is asked first, so the others' refusals are not asked again", async (t) => {
+  const { desk, whenHooked, asked } = await watching(t, ({ events }) =>
+    Object.assign(events.created, { actor: "team" }),
+  );
+  await desk.run(ticket(1, 2, "His"));
+  await whenHooked("/bob", 1);
+  await pass(desk, 10);
+  assert.deepEqual(
+    asked("/tickets/1").map(({ user }) => user),
+    [2, 1],
+  );
 });
 
 for (const [what, answer] of Object.entries({
   "a 500": () => 500,
   "a 429": () => 429,
+  "a 200 that does not show the item": (response) => response.end('{"error":"No ticket 1"}'),
   "a redirect": (response) => response.writeHead(302, { location: "/tickets/2" }).end(),
   "a page that is not JSON": (response) => response.end("<html>Sign in</html>"),
   "a dropped connection": (response) => response.destroy(),
@@ -136,47 +144,105 @@ for (const [what, [status, type, body]] of Object.entries({
     };
     await desk.run(ticket(2, 2, "His"));
     assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
+    await pass(desk, 6);
     assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
   });
 }
 
-/** `pollOver(id)` has Bob poll past a new ticket of Ada's, and returns the requests that this took. */
-async function refusing(t) {
+test("one whoami settles the refusals before it, and a restart loses none of them", async (t) => {
+  const desk = await openApiDesk(t);
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  const [{ cursor }] = [await bob.poll("created"), await ada.poll("created")];
+  const ids = Array.from({ length: 20 }, (_, n) => n + 1);
+  await desk.run(ids.map((id) => ticket(id, 1, "Hers")).join(""));
+  await pass(desk, 15);
+  await desk.restart(() => desk.app.requests.splice(0));
+  await desk.run(ticket(21, 2, "His"));
+  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
+  const his = desk.app.requests.filter(({ user }) => user === 2).map(({ url }) => url);
+  assert.deepEqual(
+    his.filter((url) => url !== "/me"),
+    ["/tickets/21"],
+  );
+  assert.ok(his.length <= 4, String(his));
+});
+
+test("a poller far behind, on an app that allows 60 requests at a time, gets everything in order", async (t) => {
   const desk = await openApiDesk(t);
   const bob = desk.as("2");
   let { cursor } = await bob.poll("created");
-  async function pollOver(id) {
-    await desk.run(ticket(id, 1, "Hers"));
-    const page = await bob.poll("created", cursor);
-    assert.deepEqual(page.events, []);
+  const used = new Map();
+  desk.app.intercept = (_, response) => {
+    const window = Math.floor(desk.clock.elapsed() / (10 * SECOND));
+    used.set(window, (used.get(window) ?? 0) + 1);
+    return used.get(window) > 60 && response.writeHead(429, { "retry-after": "10" }).end();
+  };
+  const ids = Array.from({ length: 200 }, (_, n) => n + 1);
+  await desk.run(ids.map((id) => ticket(id, 1 + (id % 2), "Title")).join(""));
+  const got = [];
+  await until(async () => {
+    await pass(desk, 2);
+    const page = await bob.poll("created", cursor).catch(() => ({ events: [], cursor }));
     cursor = page.cursor;
-    return desk.app.requests.splice(0).map(({ url }) => url);
-  }
-  return { desk, pollOver };
-}
-
-test("a refusal in the app's own words is asked about twice only once an hour", async (t) => {
-  const { desk, pollOver } = await refusing(t);
-  assert.deepEqual(await pollOver(1), ["/tickets/1", "/me", "/tickets/1", "/me"]);
-  assert.deepEqual(await pollOver(2), ["/tickets/2", "/me"]);
-  await desk.clock.advance(HOUR);
-  assert.equal((await pollOver(3)).length, 4);
+    return got.push(...page.events.map(({ data }) => data.id)) >= 100;
+  });
+  assert.deepEqual(
+    got,
+    ids.filter((id) => id % 2),
+  );
+  assert.ok(desk.app.requests.length < 600, `${desk.app.requests.length} requests`);
 });
 
-test("a refusal that is not JSON, or that came only once, is not taken for the app's own words", async (t) => {
-  const { desk, pollOver } = await refusing(t);
-  desk.app.intercept = ({ url }) => url !== "/me" && 404;
-  for (const id of [1, 2]) assert.equal((await pollOver(id)).length, 4);
+for (const mode of ["poll", "webhook"]) {
+  test(`a yes does not outlive its second while another answer hangs, by ${mode}`, async (t) => {
+    const desk = await openApiDesk(t);
+    const bob = desk.as("2");
+    const { cursor } = await bob.poll("created");
+    await desk.run(ticket(1, 2, "Slow") + ticket(2, 1, "Revoked", 1) + ticket(3, 2, "Last"));
+    await desk.clock.advance(MINUTE);
+    let release;
+    const held = new Promise((resolve) => {
+      release = resolve;
+    });
+    desk.app.intercept = ({ url }) => url === "/tickets/1" && held;
+    desk.app.requests.splice(0);
+    if (mode === "webhook") {
+      await bob.subscribe("created", desk.receiver.delivery(), { cursor });
+      await desk.clock.advance(250);
+      assert.deepEqual(titlesOf({ events: await desk.receiver.waitForEvents(2) }).sort(), [
+        "Last",
+        "Revoked",
+      ]);
+      return release();
+    }
+    const polling = bob.poll("created", cursor);
+    await until(() => desk.app.requests.some(({ url }) => url === "/tickets/3"));
+    await sleep(50);
+    desk.db.exec("UPDATE tickets SET isOpen = 0");
+    await desk.clock.advance(8 * SECOND);
+    release();
+    const first = await polling;
+    assert.deepEqual(
+      [...titlesOf(first), ...titlesOf(await bob.poll("created", first.cursor))],
+      ["Slow", "Last"],
+    );
+  });
+}
 
-  const gateway = (response) => response.writeHead(404, { "content-type": "application/json" }).end("{}");
-  for (const [id, nth] of [
-    [3, 1],
-    [4, 3],
-    [5, 1],
-  ]) {
-    desk.app.intercept = (_, response) => desk.app.requests.length === nth && gateway(response);
-    assert.equal((await pollOver(id)).length, 4);
-  }
+test("a retry is confirmed again, and is dropped once access has ended", async (t) => {
+  const { desk, asked } = await watching(t);
+  desk.receiver.respond = () => 500;
+  await desk.run(ticket(1, 1, "Open", 1));
+  await desk.receiver.waitForEvents(2);
+  await until(() => desk.stored("SELECT 1 FROM outbox").length === 2);
+  desk.receiver.respond = () => 200;
+  desk.db.exec("UPDATE tickets SET isOpen = 0");
+  await until(() => desk.clock.advance(400).then(() => desk.stored("SELECT 1 FROM outbox").length === 0));
+  assert.deepEqual(
+    ["/ada", "/bob"].map((path) => desk.receiver.events(path).length),
+    [2, 1],
+  );
+  assert.ok(asked("/tickets/1").length >= 4);
 });
 
 test("a token that is taken for a visitor's for one request loses no event", async (t) => {
@@ -184,24 +250,152 @@ test("a token that is taken for a visitor's for one request loses no event", asy
   const bob = desk.as("2");
   const { cursor } = await bob.poll("created");
   await desk.run(ticket(1, 2, "His"));
+  await desk.clock.advance(MINUTE);
   desk.app.tokens.delete(TOKENS[2]);
   desk.app.intercept = () => void desk.app.tokens.set(TOKENS[2], 2);
   assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
 });
 
-test("a dead token that nobody has noticed gets only what a visitor may see, and loses nothing", async (t) => {
-  const desk = await openApiDesk(t);
-  const bob = desk.as("2");
-  const { cursor } = await bob.poll("created");
-  desk.app.tokens.delete(TOKENS[2]);
+test("a revoked token is noticed within minutes while every item is public, and is then tried ever less often", async (t) => {
+  const { desk, bob, whenHooked } = await watching(t);
   await desk.run(ticket(1, 1, "Open", 1));
-  const page = await bob.poll("created", cursor);
-  assert.deepEqual(titlesOf(page), ["Open"]);
-  await desk.run(ticket(2, 1, "Hers") + ticket(3, 2, "His"));
-  await assert.rejects(bob.poll("created", page.cursor), HELD);
-  desk.app.tokens.set("a-new-token-of-bobs", 2);
-  desk.link("2", "a-new-token-of-bobs");
-  assert.deepEqual(titlesOf(await bob.poll("created", page.cursor)), ["His"]);
+  await whenHooked("/bob", 1);
+  await pass(desk, 1);
+  desk.app.tokens.delete(TOKENS[2]);
+  await desk.run(ticket(2, 1, "Open", 1));
+  await whenHooked("/bob", 2);
+  await desk.clock.advance(2 * MINUTE);
+  await until(() => desk.logged.some((line) => line.includes("the app refuses a linked token")));
+  const { deliveryStatus } = await bob.subscribe("created", desk.receiver.delivery("/bob"));
+  assert.deepEqual([deliveryStatus.active, deliveryStatus.reason], [false, "account_not_linked"]);
+
+  desk.app.requests.splice(0);
+  await desk.run(ticket(3, 1, "Open", 1));
+  for (let n = 0; n < 60; n++) await desk.clock.advance(MINUTE).then(() => sleep(10));
+  const failedLogins = desk.app.requests.filter(({ headers }) => headers["x-api-key"] === TOKENS[2]);
+  assert.ok(failedLogins.length > 5 && failedLogins.length < 16, `${failedLogins.length} in an hour`);
+  assert.deepEqual([...new Set(failedLogins.map(({ url }) => url))], ["/me"]);
+});
+
+test("a firewall's page does not make a token dead", async (t) => {
+  const { desk, ada, cursor } = await watching(t);
+  desk.app.intercept = (_, response) => response.writeHead(403).end("<html>Blocked</html>");
+  await desk.run(ticket(1, 1, "Hers"));
+  await pass(desk, 30);
+  await assert.rejects(ada.poll("created", cursor), {
+    data: { reason: "host_unavailable", retryable: true },
+  });
+  assert.deepEqual(
+    desk.beside(({ accounts }) => accounts.list().map(({ state }) => state)),
+    ["linked", "linked"],
+  );
+});
+
+test("whoami's id is exact, however large", async (t) => {
+  const desk = await openApiDesk(t);
+  desk.db.exec(
+    "INSERT INTO users VALUES (9007199254740992, 'Even', 'Monday'), (9007199254740993, 'Odd', 'Monday')",
+  );
+  desk.app.tokens.set("token-of-odd", 1);
+  desk.app.intercept = ({ user }, response) =>
+    user && response.end('{"user":{"id":9007199254740993,"note":"9007199254740993"}}');
+  for (const subject of ["9007199254740992", "9007199254740993"]) desk.link(subject, "token-of-odd");
+  assert.equal((await callTool(desk.as("9007199254740992"), "get_me")).isError, true);
+  const { structuredContent } = await callTool(desk.as("9007199254740993"), "get_me");
+  assert.deepEqual(structuredContent, { user: { id: "9007199254740993", note: "9007199254740993" } });
+});
+
+for (const [what, marks, cachesWhoami] of [
+  ["marks its hits", { "x-cache": "HIT from edge" }, false],
+  ["gives an age", { age: "3" }, false],
+  ["says nothing", {}, true],
+]) {
+  test(`a page cache that ignores the token and ${what} proves nothing, and loses nothing`, async (t) => {
+    const { desk, hooked, whenHooked } = await watching(t, ({ events }) =>
+      Object.assign(events.created, { actor: "team" }),
+    );
+    const cached = new Map();
+    desk.app.intercept = ({ url, user }, response) => {
+      if (cached.has(url)) return response.writeHead(200, marks).end(cached.get(url));
+      const path = url.split("?")[0];
+      if (path === "/tickets/1" && user === 1) cached.set(url, '{"ticket":{"id":1,"title":"SECRET"}}');
+      if (path !== "/me" || !user) return undefined;
+      if (cachesWhoami) cached.set(url, JSON.stringify({ user: { id: user } }));
+      return response.end(JSON.stringify({ user: { id: user } }));
+    };
+    await desk.run(ticket(1, 1, "SECRET") + ticket(2, 2, "His"));
+    assert.deepEqual([await whenHooked("/ada", 1), await whenHooked("/bob", 1)], [["SECRET"], ["His"]]);
+    await pass(desk, 6);
+    assert.deepEqual(hooked("/bob"), ["His"]);
+  });
+}
+
+test("a token goes only to the address that it was linked at, until the operator says that the app has moved", async (t) => {
+  const { desk, bob, cursor, whenHooked } = await watching(t);
+  const staging = await startApp(t, desk.db);
+  const before = desk.config.api.url;
+  await desk.restart(() => Object.assign(desk.config.api, { url: staging.url }));
+  await desk.run(ticket(1, 2, "His"));
+  await pass(desk, 3);
+  await assert.rejects(bob.poll("created", cursor), { message: /linked at another address/ });
+  assert.equal((await callTool(bob, "get_me")).isError, true);
+  assert.deepEqual([staging.requests, desk.receiver.events()], [[], []]);
+  assert.match(desk.logged.join(), /accounts move.*The events of 2 of 2 linked people wait/);
+
+  assert.equal(
+    desk.beside(({ accounts }) => accounts.move(before)),
+    2,
+  );
+  assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
+});
+
+test("a removal that is keyed by team and user arrives with both, to those whom the app shows the team", async (t) => {
+  const desk = await openApiDesk(t, ({ tools, events }) => {
+    tools.get_team = { description: "Read a team", input: { team: "integer" }, get: "/teams/{team}" };
+    const detect = {
+      mode: "diff",
+      query: "SELECT user, team FROM memberships",
+      key: ["team", "user"],
+      changes: { left: "removed" },
+    };
+    events.left = {
+      description: "Someone left",
+      tool: "get_team",
+      detect,
+      payload: { team: "integer", user: "integer" },
+    };
+  });
+  desk.app.intercept = ({ url, user }, response) =>
+    url === "/teams/2" && (user === 1 ? response.end('{"id":2}') : 404);
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  const [{ cursor }] = [await ada.poll("left"), await bob.poll("left")];
+  await desk.run("DELETE FROM memberships WHERE user = 2");
+  const { events } = await passUntil(desk, () =>
+    ada.poll("left", cursor).then((page) => page.events[0] && page),
+  );
+  assert.deepEqual(
+    events.map(({ data }) => data),
+    [{ team: 2, user: 2, change: "left", tool: "get_team" }],
+  );
+  assert.deepEqual((await bob.poll("left", cursor)).events, []);
+});
+
+test("of pushed events that are coalesced, each reader gets the latest that they may see", async (t) => {
+  const desk = await openApiDesk(t, ({ events }) =>
+    Object.assign(events.created, { detect: undefined, filters: [], coalesce: { by: [], seconds: 10 } }),
+  );
+  desk.db.exec(ticket(1, 1, "Open", 1) + ticket(2, 2, "His") + ticket(3, 1, "Hers"));
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  const [{ cursor }] = [await ada.poll("created"), await bob.poll("created")];
+  for (const [id, title] of [
+    [1, "Open"],
+    [2, "His"],
+    [3, "Hers"],
+  ])
+    await desk.wakeline.emit("created", { id, title });
+  await pass(desk, 20);
+  assert.deepEqual(titlesOf(await ada.poll("created", cursor)), ["Open", "Hers"]);
+  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["Open", "His"]);
 });
 
 test("an item that stays unanswered holds the cursor but no other event, and after an hour becomes a gap", async (t) => {
@@ -217,7 +411,7 @@ test("an item that stays unanswered holds the cursor but no other event, and aft
   assert.ok(asked("/tickets/2").length <= before + 2, "it is asked about after growing pauses");
 
   await desk.clock.advance(3 * MINUTE);
-  const rest = await ada.poll("created", page.cursor);
+  const rest = await passUntil(desk, () => ada.poll("created", page.cursor).catch(() => undefined));
   assert.deepEqual([titlesOf(rest), rest.truncated], [["After"], true]);
   await until(() => desk.clock.advance(SECOND).then(() => desk.receiver.controls("gap", "/ada").length));
 });
@@ -227,7 +421,6 @@ test("a clock set far back does not strand an event that waits for the app's ans
   desk.app.intercept = ({ url }) => url === "/tickets/2" && 500;
   await desk.run(ticket(1, 1, "Before") + ticket(2, 1, "Late") + ticket(3, 1, "After"));
   await whenHooked("/ada", 2);
-  await until(() => desk.stored("SELECT 1 FROM outbox WHERE attempts = 0").length > 0);
   desk.app.intercept = () => undefined;
   desk.clock.jump(-400 * DAY);
   assert.deepEqual(await whenHooked("/ada", 3), ["After", "Before", "Late"]);
@@ -296,6 +489,7 @@ test("tokens are in no file but under the key, in no log and in no answer; witho
   assert.equal(statSync(join(desk.dataDir, "wakeline.key")).mode & 0o777, 0o600);
 
   await desk.restart(() => rmSync(join(desk.dataDir, "wakeline.key")));
+  assert.match(desk.logged.join(), /Put wakeline.key.*encrypted with another key/);
   await assert.rejects(bob.poll("created", cursor), {
     data: { reason: "account_not_linked", retryable: true },
   });
@@ -315,7 +509,7 @@ test("with {subject}, nobody links anything, and an app that ignores the header 
 test("after an edit of the key, an older event is neither lost nor judged by another row", async (t) => {
   const { desk, ada, bob, cursor } = await watching(t);
   await desk.run(`${ticket(1, 2, "His")} ${ticket(2, 1, "Hers")} ${ticket(3, 1, "Also hers")}`);
-  await desk.clock.advance(SECOND);
+  await pass(desk, 15);
   const { detect } = desk.config.events.created;
   await desk.restart(() =>
     Object.assign(detect, { query: "SELECT id, id + 1 AS n, title FROM tickets", key: "n" }),
@@ -325,7 +519,7 @@ test("after an edit of the key, an older event is neither lost nor judged by ano
 });
 
 /** Ada's cursor, before tickets 2 and 3 are folded into one event. She may see 2, and not 3, which is its last row. */
-async function folded(t) {
+async function folded(t, intercept = undefined) {
   const desk = await openApiDesk(t, ({ events }) => {
     events.created.payload.team = "integer";
     Object.assign(events.created, { filters: [], coalesce: { by: ["team"], seconds: 10 } });
@@ -334,20 +528,22 @@ async function folded(t) {
   await ada.poll("created");
   await desk.run(ticket(1, 1, "First"));
   const { cursor } = await ada.poll("created");
+  if (intercept) desk.app.intercept = intercept;
   await desk.run(`${ticket(2, 1, "Hers")} INSERT INTO tickets VALUES (3, 1, 2, 'His', 0)`);
-  await desk.clock.advance(11 * SECOND);
-  await desk.wakeline.sweep();
+  await pass(desk, 20);
   return { desk, ada, cursor };
 }
 
 test("a coalesced event whose earlier row stays unanswered becomes a gap too", async (t) => {
-  const { desk, ada, cursor } = await folded(t);
-  desk.app.intercept = ({ url }) => url === "/tickets/2" && 500;
+  const { desk, ada, cursor } = await folded(t, ({ url }) => url === "/tickets/2" && 500);
   for (let i = 0; i < 2; i++) {
     await assert.rejects(ada.poll("created", cursor), HELD);
     await desk.clock.advance(31 * MINUTE);
   }
-  assert.equal((await ada.poll("created", cursor)).truncated, true);
+  assert.equal(
+    (await passUntil(desk, () => ada.poll("created", cursor).catch(() => undefined))).truncated,
+    true,
+  );
 });
 
 test("after an edit of the key, the rows of a coalesced event do not answer for each other", async (t) => {

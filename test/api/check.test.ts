@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { test } from "node:test";
 import { Accounts } from "../../src/auth/accounts/accounts.ts";
 import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
@@ -73,4 +74,42 @@ test("why says that a token is missing or dead, and what to do", async (t) => {
   assert.match(await run("why", "--subject", "1"), /ok account/);
   app.tokens.clear();
   assert.match((await server.cli("why", "--subject", "1")).stdout, /no longer accepts.*\n.*\/connections/);
+});
+
+test("check names an answer that proves nothing, and each field that the answer does not show", async (t) => {
+  const { app, source, run, link } = await withApp(t);
+  link();
+  assert.match(await run("check"), /ok proof/);
+  const answer = (body) =>
+    Object.assign(app, { intercept: ({ url }, response) => url !== "/me" && response.end(body) });
+  answer('{"error":"Denied"}');
+  assert.match(await run("check"), /problem proof: .*does not hold the request's id.*"found".*"api\.error"/);
+  answer('{"id":1}');
+  assert.match(
+    await run("check", "--subject", "1"),
+    /would get \{"id":1\}.*hint proof: .*does not show title/s,
+  );
+  source.events.created.payload.title = { type: "string", withItem: true };
+  assert.match(await run("check"), /ok proof/);
+});
+
+test("check fails without the key, and at another address until the tokens are moved there", async (t) => {
+  const { cwd, app, source, run, link } = await withApp(t);
+  link();
+  writeConfig(cwd, { source });
+  await (await startServer(t, cwd)).stop();
+  const moved = app.url.replace("127.0.0.1", "localhost");
+  source.api.url = moved;
+  app.requests.splice(0);
+  assert.match(await run("check"), /problem accounts: .*linked at http:..127/);
+  assert.ok(app.requests.every(({ user }) => user === undefined));
+  assert.match((await runCli(["accounts", "list"], { cwd })).stdout, /linked at another address/);
+  assert.match(
+    (await runCli(["accounts", "move"], { cwd })).stderr,
+    /Moved 1 token from .* to http:..localhost/,
+  );
+  assert.doesNotMatch(await run("check"), /problem/);
+
+  rmSync(`${cwd}/data/wakeline.key`);
+  assert.match(await run("check"), /problem accounts: .*encrypted with another key/);
 });

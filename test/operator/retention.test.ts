@@ -92,8 +92,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   const [settled, last] = [sizes[SETTLED_AFTER - 1], sizes.at(-1)];
   assert.deepEqual(
     tables.filter((name) => last.rows[name] === 0),
-    // These hold rows while the host's users are away, for `settleSeconds`, and for each linked person.
-    ["userReloads", "restingRows", "accounts"],
+    // These hold rows while the host's users are away, for `settleSeconds`, and for each person whom the app is asked about.
+    ["userReloads", "restingRows", "accounts", "readerFilters"],
     "this test must use every table",
   );
   assert.deepEqual(last.rows, settled.rows);

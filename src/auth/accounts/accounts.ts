@@ -289,7 +289,11 @@ export class Accounts implements Logins {
     const { expiresAt } = secret.renewal;
     if (expiresAt === null || expiresAt > clock.now())
       await this.#renewNow(subject).catch(ifUnanswered(false));
-    else if (!(await this.#renewNow(subject))) this.#noteVerdict({ subject, token: secret.token }, false);
+    else if (!(await this.#renewNow(subject))) {
+      const login = { subject, token: secret.token };
+      this.health.noteFailure(login, new NotLinked("refused", this.parts.linkUrl), { isOwnWord: true });
+      this.#noteVerdict(login, false);
+    }
   }
 
   /** One at a time for each person, since a refresh token may work only once. False if it was refused. */

@@ -6,7 +6,8 @@
 //  2. It was the app that refused this person. A dead token and a proxy in the app's place are refused too. So the app
 //     must show within a moment that it is there, by a yes to anybody or else by a `whoami`. And one `whoami` with the
 //     same token must follow, which settles all the refusals before it. That is made when something waits behind
-//     them, and otherwise within two minutes. A refusal that is a web page is asked once more in any case.
+//     them, and otherwise within two minutes. A refusal that is a web page, or that would take back a yes, is
+//     asked once more in any case.
 //
 // Anything else is no answer, and is asked again after growing pauses. If it stays so for an hour while `whoami`
 // answers, the event is skipped.
@@ -28,6 +29,8 @@ import { askApp } from "./ask-app.ts";
 import type { Open, Verdict, Verdicts } from "./verdicts.ts";
 
 export const LAG_MS = 5 * SECOND;
+/** A timer can fire a little before the wall clock says that it is due. */
+const TIMER_SLACK_MS = 10;
 const SIGN_OF_LIFE_MS = 250;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
 const PAUSE_MS = { least: 400, most: MINUTE };
@@ -89,16 +92,16 @@ export class AppDecider {
       onOpen("app_unasked");
     }
 
-    let [mayLag, mayBeProxy] = [true, true];
+    const lagLeft = (): number => LAG_MS - Math.abs(clock.now() - event.recordedAt);
+    let isRepeat = false;
     for (let failingSince: number | undefined; ; ) {
       const login = await question.login();
-      let [silences, lagMs] = [0, 0];
+      let [silences, mayLag] = [0, false];
       const atTurn = (): void => {
         const error = logins.health.errorFor(login);
         if (error) throw error;
         silences = logins.health.silences;
-        if (mayLag && !verdicts.hasAnyYes(event.seq))
-          lagMs = LAG_MS - Math.abs(clock.now() - event.recordedAt);
+        mayLag = lagLeft() > 0 && !verdicts.hasAnyYes(event.seq);
       };
       const answer = await askApp(this.parts, kind, event, { login, rank, shownThen, atTurn });
       if (answer.type === "no") return { answer: "no", reason: "scope" };
@@ -111,18 +114,17 @@ export class AppDecider {
         return { answer: "yes", shown: answer.shown, foldedId: event.foldedId };
       }
       if (answer.type === "refused") {
-        const isDoubtful = mayBeProxy && (answer.isPage || shownThen !== undefined);
-        onOpen(lagMs > 0 || isDoubtful ? "refused_once" : "app_unasked");
+        const isDoubtful: boolean = !isRepeat && (answer.isPage || shownThen !== undefined);
+        onOpen(mayLag || isDoubtful ? "refused_once" : "app_unasked");
         if (question.isUrgent || answer.status === 401) whoami.makeNow();
         if (!(await this.#isAppThere(whoami, silences))) continue;
-        if (lagMs > 0 || isDoubtful) {
-          if (!isDoubtful) await this.pause(lagMs);
-          else await (answer.isPage ? this.pause(LAG_MS) : whoami.named);
-          [mayLag, mayBeProxy] = [mayLag && isDoubtful, mayBeProxy && !isDoubtful];
-          continue;
+        isRepeat ||= isDoubtful;
+        if (isDoubtful) await (answer.isPage ? this.pause(LAG_MS) : whoami.named);
+        else if (mayLag) await this.pause(lagLeft() + TIMER_SLACK_MS);
+        else {
+          onOpen("refused");
+          if (await whoami.named) return no;
         }
-        onOpen("refused");
-        if (await whoami.named) return no;
         onOpen("app_unasked");
         continue;
       }
@@ -147,7 +149,7 @@ export class AppDecider {
 
   /** Never resolves once stopped, which ends every question that is still open. */
   pause(ms: number): Promise<void> {
-    return new Promise((resolve) => this.#after(ms, resolve));
+    return new Promise((resolve) => this.#after(Math.max(ms, 0), resolve));
   }
 
   stop(): void {

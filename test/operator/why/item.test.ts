@@ -221,9 +221,11 @@ test("where the app decides, a missing or dead token is the cause, and never rea
   await desk.as("2").poll("created");
   await until(() => desk.query("SELECT 1 FROM watches").length);
   await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Of Ada', 0), (2, 2, 2, 'Of Bob', 0)");
-  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 2);
+  await until(() =>
+    desk.clock.advance(60_000).then(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 2),
+  );
   assert.match(textOf(await about()), /ok account.*\bok recorded: 1 recent event for them/s);
-  assert.match((await about("1")).verdict.text, /Not allowed.* the app refuses them get_ticket/);
+  assert.match((await about("1")).verdict.text, /Not allowed.* it needs the app to allow get_ticket/);
   assert.equal((await about("2")).broken, null);
 
   for (const [lose, words] of [
@@ -232,6 +234,5 @@ test("where the app decides, a missing or dead token is the cause, and never rea
   ]) {
     lose();
     for (const { broken } of [await about(), await about("2")]) assert.match(broken.text, words);
-    assert.match(textOf(await about()), /not known yet whether they may see 2 events/);
   }
 });
