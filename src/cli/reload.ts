@@ -30,6 +30,7 @@ async function reload(options: ConfigOptions): Promise<void> {
     const { answer, needRestart } = running;
     if (!answer || answer.request < request) continue;
     if (answer.refusal) throw new UsageError(`${answer.refusal}\nNothing was changed.`);
+    for (const warning of answer.warnings ?? []) print(warning);
     return print(
       needRestart.length > 0
         ? `Reloaded, but for ${needRestart.join(" and ")}, which takes a restart.`

@@ -57,9 +57,10 @@ export function presentKeyedBy({ detect }: EventKind): string {
   return JSON.stringify(detect && detect.mode !== "custom" ? keyColumns(detect) : []);
 }
 
-/** Whether an event has a key that names its row as the config does today. */
-export function hasPresentKey(kind: EventKind, { rowKey, keyedBy }: LoggedEvent): boolean {
-  return rowKey !== null && keyedBy === presentKeyedBy(kind);
+/** Whether an event is from before an edit of `key`, so that nobody can tell which scope its row is in now. */
+export function hasLostRow(kind: EventKind, { rowKey, keyedBy }: LoggedEvent): boolean {
+  const isFollowed = kind.scope !== "everyone" && kind.detect?.locate !== undefined && rowKey !== null;
+  return isFollowed && keyedBy !== presentKeyedBy(kind);
 }
 
 export function scopeIdsOf(rule: ScopeRule, row: Row): ScopeIds {

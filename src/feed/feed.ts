@@ -6,6 +6,7 @@ import type { AppQuestions } from "./access/app-questions.ts";
 import type { AccessCheck, Member } from "./access/check.ts";
 import type { Readers } from "./access/readers.ts";
 import type { AccessRule, Admitted, Standing } from "./access/rule.ts";
+import type { Open } from "./access/verdicts.ts";
 import type { Caller, Person } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
@@ -182,31 +183,36 @@ export class Feed {
         continue;
       }
 
-      // Refusals are left for their `whoami` to come in its own time, unless they hold something up.
-      const reasons = [...waiting.values()];
-      const isBehindRefusals =
-        reasons[0] === "refused" &&
-        (page.hasMore ||
-          reasons.includes("deferred") ||
-          [...events.map(({ seq }) => seq), ...skipped].some((seq) => seq > stop));
-      appQuestions?.hurry(subject, { isBehindRefusals });
-      const reason = isBehindRefusals
-        ? "app_unasked"
-        : (reasons.find((one) => one !== "refused") ?? "refused");
+      const { reason, isHoldingUp } = hindranceOf(admitted, open, page.hasMore);
+      appQuestions?.hurry(subject, { isBehindRefusals: reason === "refused" && isHoldingUp });
       if (reason === "no_answer" && isEmpty)
         throw new HostUnavailable(`the app does not answer ${tool} for an event`);
-      const isAtWork = reason === "app_unasked" || reason === "deferred";
+      const hasMore = reason === "app_unasked" || (isHoldingUp && reason !== "no_answer");
       if (!isEmpty && !hasSome) deadline = Math.min(deadline, performance.now() + GATHER_MS);
-      const waitMs = isAtWork && read.events.length < limit ? deadline - performance.now() : 0;
-      if (
-        waitMs <= 0 ||
-        !(await within(
-          waitMs,
-          Promise.resolve(news).then(() => true),
-        ))
-      )
-        return { ...read, hasMore: isAtWork && !isEmpty, news };
+      // A second asking is seconds away. The wait only keeps a client that comes straight back from spinning.
+      if (reason === "refused_once") deadline = Math.min(deadline, began + SECOND);
+      const waitMs = hasMore && read.events.length < limit ? deadline - performance.now() : 0;
+      const hasNews = Promise.resolve(news).then(() => true);
+      if (waitMs <= 0 || !(await within(waitMs, hasNews))) return { ...read, hasMore, news };
       if (access.isStale(check)) check = access.newCheck();
     }
   }
+}
+
+/**
+ * Why a read stops at event `open`, and whether an event that may be the reader's stands behind it. Refusals that hold
+ * nothing up are left for their `whoami` to come in its own time.
+ */
+function hindranceOf(
+  { events, waiting, skipped }: Admitted,
+  open: number,
+  hasMorePages: boolean,
+): { reason: Open["reason"]; isHoldingUp: boolean } {
+  const reasons = [...waiting.values()];
+  const isHoldingUp =
+    hasMorePages ||
+    reasons.includes("deferred") ||
+    [...events.map(({ seq }) => seq), ...skipped].some((seq) => seq > open);
+  const reason = isHoldingUp ? reasons[0] : reasons.find((one) => !one.startsWith("refused"));
+  return { reason: reason === "deferred" ? "app_unasked" : (reason ?? "refused"), isHoldingUp };
 }

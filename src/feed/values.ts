@@ -40,8 +40,7 @@ export function hangsOnRow(
   const columns = scopeEntries(scope).map(([, column]) => column);
   if (itemColumns.length > 0 && itemColumns.every((column) => columns.includes(column))) return true;
   if (!detect || event.rowKey === null) return false;
-  if (detect.mode !== "custom")
-    return [...keyColumns(detect), ...JSON.parse(event.keyedBy)].some((column) => columns.includes(column));
+  if (detect.mode !== "custom") return keyColumns(detect).some((column) => columns.includes(column));
   // A custom detector gives its keys without their columns' names.
   return columns.some((column) => JSON.parse(event.rowKey as string).includes(event.scope[column]));
 }

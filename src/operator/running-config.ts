@@ -15,8 +15,8 @@ export interface RunningConfig {
   files: Record<string, string>;
   /** Keys that have been edited, and keep their old value until a restart. */
   needRestart: string[];
-  /** The last request for a reload that has been dealt with, and why it was refused. */
-  answer?: { request: string; refusal?: string };
+  /** The last request for a reload that has been dealt with, and why it was refused or what to know of it. */
+  answer?: { request: string; refusal?: string; warnings?: string[] };
 }
 
 export function saveRunning(dataDir: string, running: RunningConfig): void {

@@ -38,8 +38,6 @@ interface RowDetection<Self> extends Locatable {
   earlier?(version: string): Self;
   /** The SQL source's way to have the database do the comparing. Sweeps then use it in place of `read`. */
   table?: Table;
-  /** The SQL source's `locate` by other columns, for events from before an edit of `key`. */
-  locateBy?(columns: readonly string[], keys: RowKey[]): Promise<(Row | undefined)[]>;
 }
 
 /** New rows of a growing collection. */

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { callTool, openApiDesk, startApp, TOKENS } from "../support/app-api.ts";
-import { pass, passUntil } from "../support/follow.ts";
+import { follow, pass, passUntil } from "../support/follow.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -70,8 +70,10 @@ test("arguments come from the row as it is, so a name that is used again does no
   await desk.run("INSERT INTO tickets VALUES (1, 5, 1, 'SECRET', 0)");
   desk.db.exec("UPDATE tickets SET team = 1; INSERT INTO tickets VALUES (5, NULL, 2, 'His', 0)");
   await desk.wakeline.sweep();
+  desk.app.requests.splice(0);
+  await passUntil(desk, () => desk.app.requests.some(({ url }) => url === "/tickets/1"));
   assert.deepEqual((await bob.poll("created", cursor)).events, []);
-  assert.deepEqual([...new Set(desk.app.requests.map(({ url }) => url))], ["/tickets/1", "/me"]);
+  assert.ok(!desk.app.requests.some(({ url }) => url === "/tickets/5"));
 });
 
 test("a SQL scope narrows first, and one person's subscriptions share a request", async (t) => {
@@ -228,6 +230,21 @@ for (const mode of ["poll", "webhook"]) {
     );
   });
 }
+
+test("a row that cannot be read is tried once a second, though a stream waits for it", async (t) => {
+  const desk = await openApiDesk(t);
+  desk.app.intercept = () => 503;
+  const bob = await follow(t, desk, desk.as("2"), "stream", "created");
+  await desk.run(ticket(1, 2, "His"));
+  desk.db.exec("ALTER TABLE tickets RENAME TO away");
+  desk.app.intercept = () => undefined;
+  await pass(desk, 3);
+  await sleep(50);
+  desk.db.exec("ALTER TABLE away RENAME TO tickets");
+  await sleep(200);
+  assert.deepEqual(bob.got, [], "nothing is tried while the clock stands still");
+  await passUntil(desk, () => bob.got.length === 1);
+});
 
 test("a retry is confirmed again, and is dropped once access has ended", async (t) => {
   const { desk, asked } = await watching(t);
@@ -405,6 +422,8 @@ test("an item that stays unanswered holds the cursor but no other event, and aft
   assert.deepEqual(await whenHooked("/ada", 2), ["After", "Before"]);
   const page = await ada.poll("created", cursor);
   assert.deepEqual([titlesOf(page), page.truncated], [["Before"], false]);
+  await assert.rejects(ada.poll("created", page.cursor), HELD);
+  await sleep(50);
   const before = asked("/tickets/2").length;
   await desk.clock.advance(58 * MINUTE);
   for (let i = 0; i < 10; i++) await assert.rejects(ada.poll("created", page.cursor), HELD);

@@ -97,11 +97,12 @@ test("check fails without the key, and at another address until the tokens are m
   const { cwd, app, source, run, link } = await withApp(t);
   link();
   writeConfig(cwd, { source });
-  await (await startServer(t, cwd)).stop();
+  const server = await startServer(t, cwd);
   const moved = app.url.replace("127.0.0.1", "localhost");
   source.api.url = moved;
   app.requests.splice(0);
   assert.match(await run("check"), /problem accounts: .*linked at http:..127/);
+  assert.match((await server.cli("reload")).stdout, /linked people wait.*accounts move.*\nReloaded/);
   assert.ok(app.requests.every(({ user }) => user === undefined));
   assert.match((await runCli(["accounts", "list"], { cwd })).stdout, /linked at another address/);
   assert.match(

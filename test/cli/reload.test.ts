@@ -156,3 +156,14 @@ test("a reload that meets a store which cannot be written goes on under the old 
   assert.equal((await server.cli("reload")).stdout, "Reloaded.\n");
   assert.equal(await server.stop(), 0);
 });
+
+test("a reload says that an edit of the key turns older events into a gap", async (t) => {
+  const { server, config, save } = await serving(t);
+  const { detect } = config.source.events[CREATED];
+  detect.key = [detect.key, "title"];
+  save();
+  assert.match(
+    (await server.cli("reload")).stdout,
+    /^The key of ticket.created has changed.* gap instead.\nReloaded/,
+  );
+});

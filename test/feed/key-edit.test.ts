@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { HOUR, SECOND } from "../../src/runtime/clock.ts";
 import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
 
 const QUERY = "SELECT id, id + 1 AS n, team, author, title FROM tickets";
@@ -23,34 +23,39 @@ async function watching(t, name, more = {}) {
 }
 
 for (const key of ["n", ["id", "author"]]) {
-  test(`after the key becomes ${key}, an older event still follows its row out of reach`, async (t) => {
+  test(`after the key becomes ${key}, an older event is a gap, since its row cannot be followed`, async (t) => {
     const { desk, rekey, poll } = await watching(t, "byTeam");
     await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Moves', 1), (2, 1, 1, 'Stays', 1)");
-    await rekey(key, "INSERT INTO tickets VALUES (3, 1, 1, 'Moves too', 1)");
-    await desk.run("UPDATE tickets SET team = 2 WHERE id <> 2");
-    assert.deepEqual(titlesOf(await poll()), ["Stays"]);
+    await rekey(key);
+    await desk.run(
+      "UPDATE tickets SET team = 2 WHERE id = 1; INSERT INTO tickets VALUES (4, 1, 1, 'New', 1)",
+    );
+    const page = await poll();
+    assert.deepEqual([titlesOf(page), page.truncated], [["New"], true]);
   });
 }
 
-test("an older event that is answered for late does not take the values of the row that has its key now", async (t) => {
-  const { desk, rekey, poll } = await watching(t, "byRow");
-  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'First', 1)");
-  desk.isDown = () => true;
-  await desk.run("INSERT INTO tickets VALUES (2, 1, 1, 'Second', 1)");
-  await desk.clock.advance(MINUTE);
-  await rekey("n");
-  desk.isDown = () => false;
-  const { events } = await poll();
-  assert.deepEqual(events.at(-1).data, { id: 2, tool: "get_ticket" });
+test("an older event that was not theirs makes no gap, and one for everyone arrives", async (t) => {
+  for (const [more, titles] of [
+    [{}, []],
+    [{ scope: "everyone" }, ["His"]],
+  ]) {
+    const { desk, rekey, poll } = await watching(t, "byTeam", more);
+    await desk.run("INSERT INTO tickets VALUES (1, 2, 2, 'His', 1)");
+    await rekey("n");
+    const page = await poll();
+    assert.deepEqual([titlesOf(page), page.truncated], [titles, false]);
+  }
 });
 
-test("an event that was held through the edit keeps to its own key", async (t) => {
+test("an event that was held through the edit is not judged by the row that has its key now", async (t) => {
   const { desk, rekey, poll } = await watching(t, "byTeam", { holdOver: 1 });
-  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Moves', 1), (2, 1, 1, 'Stays', 1)");
-  await rekey("n", "UPDATE tickets SET team = 2 WHERE id = 1");
+  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Stays', 1), (2, 1, 1, 'Moves', 1)");
+  await rekey("n", "UPDATE tickets SET team = 2 WHERE id = 2");
   assert.equal(desk.stored("UPDATE heldBatches SET state = 'released' RETURNING id").length, 1);
   await desk.clock.advance(SECOND);
-  assert.deepEqual(titlesOf(await poll()), ["Stays"]);
+  const page = await poll();
+  assert.deepEqual([titlesOf(page), page.truncated], [[], true]);
 });
 
 test("a clock that is set back past the edit does not loosen newer events from their rows", async (t) => {
@@ -60,37 +65,4 @@ test("a clock that is set back past the edit does not loosen newer events from t
   await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Moves', 1), (2, 1, 1, 'Stays', 1)");
   await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
   assert.deepEqual(titlesOf(await poll()), ["Stays"]);
-});
-
-test("a move is remembered for the row that made it, though another row had its key before", async (t) => {
-  const { desk, rekey, poll } = await watching(t, "byTeam");
-  await desk.run("INSERT INTO tickets VALUES (2, 1, 1, 'Old', 1), (3, 1, 1, 'Deleted', 1)");
-  await rekey("n");
-  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Moves', 1); DELETE FROM tickets WHERE id = 3");
-  await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
-  assert.deepEqual(titlesOf(await poll()), ["Old", "Deleted"]);
-  for (const id of [1, 2]) {
-    await desk.run(`DELETE FROM tickets WHERE id = ${id}`);
-    assert.deepEqual(titlesOf(await poll()), ["Old", "Deleted"]);
-  }
-});
-
-test("a row that moves and is deleted after the edit keeps its older event out of reach", async (t) => {
-  const { desk, rekey, poll } = await watching(t, "byTeam");
-  await desk.run("INSERT INTO tickets VALUES (5, 1, 1, 'Moves', 1), (8, 1, 1, 'Stays', 1)");
-  await rekey("n");
-  await desk.run("UPDATE tickets SET team = 2 WHERE id = 5");
-  await desk.run("DELETE FROM tickets WHERE id = 5");
-  assert.deepEqual(titlesOf(await poll()), ["Stays"]);
-});
-
-test("another row that has come to share an earlier key does not bring a moved row's event back", async (t) => {
-  const payload = { id: "integer", author: "integer", title: "string" };
-  const { desk, rekey, poll } = await watching(t, "byTeam", { payload });
-  await rekey("author");
-  await desk.run("INSERT INTO tickets VALUES (5, 1, 1, 'Moves', 1)");
-  await rekey("id");
-  await desk.run("UPDATE tickets SET team = 2 WHERE id = 5");
-  await desk.run("INSERT INTO tickets VALUES (2, 1, 1, 'By the same author', 1)");
-  assert.deepEqual(titlesOf(await poll()), ["By the same author"]);
 });

@@ -29,7 +29,7 @@ async function replayInEveryMode(desk, client, name, cursor) {
   const modes = [
     titlesOf(await client.poll(name, cursor)),
     titlesOf(waited.structuredContent),
-    Array.from(streamed.matchAll(/"title":"(\w+)"/g), ([, title]) => title),
+    Array.from(streamed.matchAll(/"data":(\{.*?\})/g), ([, data]) => JSON.parse(data).title),
     titlesOf({ events: desk.receiver.events() }),
   ];
   for (const titles of modes) assert.deepEqual(titles.toSorted(), modes[0].toSorted());

@@ -27,21 +27,21 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
       name,
       (data) => `${data.repositoryId} ${data.commentId ?? data.releaseId ?? data.number}`,
     );
+  const couldSee = new Map();
   async function fromGitea(name) {
     const lines = [];
     for (const record of records)
       if (await gitea.read(name, paths.get(record.repoId) + record.path)) lines.push(...record.lines);
-    return lines;
+    // Access that is gained later brings no history.
+    if (!couldSee.has(name)) couldSee.set(name, lines);
+    return lines.filter((line) => couldSee.get(name).includes(line));
   }
   const agreeOn = (names) => assertAgreement(names, fromWakeline, fromGitea);
 
   const total = records.flatMap(({ lines }) => lines).length;
   await until(async () => (await fromWakeline(ADMIN)).length >= total, "every event is recorded");
 
-  // Teams and collaborators add nothing here to what a stranger may read.
-  await t.test("in public repositories", () =>
-    agreeOn(everybody.filter((name) => /^restricted|stranger|blocked/.test(name))),
-  );
+  await t.test("in public repositories", () => agreeOn(everybody));
 
   await t.test("in private repositories", async () => {
     for (const owner of owners) await edit(owner, { private: true });

@@ -450,12 +450,13 @@ async function testLargeFile(t, { gitea, ben, tokens, wakeline: { server } }) {
     isWriting = false;
     await writing;
 
-    const { cursor } = await client.poll("issue.commented");
+    let page = await client.poll("issue.commented");
     for (let count = 0; count < 50; count++) await comment("after");
     const { id } = await comment("last");
-    await until(
-      async () => (await client.poll("issue.commented", cursor)).events.at(-1)?.data.commentId === id,
-    );
+    await until(async () => {
+      page = await client.poll("issue.commented", page.cursor);
+      return page.events.at(-1)?.data.commentId === id;
+    });
     assert.doesNotMatch(gitea.log(), /database is locked/);
   });
 }

@@ -48,7 +48,8 @@ eachDatabase(
           content: "Is good.",
           status: "pending",
         });
-        const about = { postId, type: "post", title: "Tea 🍵", author: "contributor", tool: "get_post" };
+        const about = { postId, type: "post", title: "Tea 🍵", tool: "get_post" };
+        // WordPress does not show an editor the name of someone who has published nothing.
         const submitted = await waitFor("editor", "post.submitted", 1);
         assert.deepEqual(submitted, [
           { ...about, url: `${site.url}/wp-admin/post.php?post=${postId}&action=edit` },
@@ -59,7 +60,13 @@ eachDatabase(
         assert.match(await refusal("contributor", "publish_post", { postId }), /not allowed to publish/);
         assert.equal((await succeed("editor", "publish_post", { postId })).status, "publish");
         assert.deepEqual(await waitFor("subscriber", "post.published", 1), [
-          { ...about, change: "published", visibility: "public", url: `${site.url}/?p=${postId}` },
+          {
+            ...about,
+            author: "contributor",
+            change: "published",
+            visibility: "public",
+            url: `${site.url}/?p=${postId}`,
+          },
         ]);
         assert.deepEqual(await replay("subscriber", "post.submitted"), []);
       });
@@ -188,6 +195,22 @@ eachDatabase(
         await setStatus("author", posts[0], "private");
         await site.api("admin", "POST", `/users/${site.ids.editor}`, { roles: ["subscriber"] });
         await assertAgreement(["editor", "author", "other_contributor"], fromWakeline, fromWordPress);
+      });
+
+      await t.test("a plugin that makes WordPress refuse with status 200 gives nothing away", async () => {
+        site.configure({ prints: "\uFEFF" });
+        const secret = await write("author", { status: "private", title: "SECRET" });
+        const open = await write("author", { status: "publish" });
+        const asked = await fetch(`${site.url}/?rest_route=/wp/v2/posts/${secret}`);
+        assert.deepEqual([asked.status, (await asked.json()).code], [200, "rest_forbidden"]);
+        const idsOf = async (user) => (await replay(user, "post.published")).map((one) => one.postId);
+        for (const user of ["author", "subscriber"])
+          await until(async () => (await idsOf(user)).includes(open));
+        assert.deepEqual(
+          [(await idsOf("author")).includes(secret), (await idsOf("subscriber")).includes(secret)],
+          [true, false],
+        );
+        site.configure();
       });
 
       await t.test("check says what keeps WordPress from working, and how to mend it", async () => {

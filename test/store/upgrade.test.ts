@@ -38,14 +38,14 @@ test("someone who only polled loses nothing in the upgrade, and older events get
   assert.deepEqual(titlesOf(await ada.poll("byTeam", issued.cursor)), ["SECRET", "Private"]);
 });
 
-test("a released event follows its row, also if the key is edited with the upgrade", async (t) => {
+test("a released event is a gap if the key is edited with the upgrade", async (t) => {
   const db = createDeskDatabase();
   const config = deskSource(db.name);
   config.events.byTeam.detect.key = ["id", "team"];
   const desk = await upgraded(t, { db, config });
   await desk.run("UPDATE tickets SET team = 2 WHERE id = 1");
   const page = await desk.clientFor(issued.ada).poll("byTeam", issued.cursor);
-  assert.deepEqual([titlesOf(page), page.truncated], [[], false]);
+  assert.deepEqual([titlesOf(page), page.truncated], [[], true]);
 });
 
 test("released credentials work, and are bound to whoever has their id at the upgrade", async (t) => {

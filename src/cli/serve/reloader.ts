@@ -12,6 +12,7 @@ import {
 } from "../../operator/running-config.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import { keyColumns } from "../../source/detection.ts";
 
 const LOOK_MS = 250;
 
@@ -45,11 +46,15 @@ export class Reloader {
 
   reload(request?: string): void {
     this.#turn = this.#turn.then(async () => {
-      const refusal = await this.#apply().catch(messageOf);
+      const { refusal, warnings } = await this.#apply().then(
+        (warnings) => ({ warnings, refusal: undefined }),
+        (error) => ({ warnings: [], refusal: messageOf(error) }),
+      );
       const { needRestart } = this.#running;
       if (refusal) this.logger.error({ error: refusal }, "the new config is refused; nothing has changed");
       else this.logger.info(needRestart.length > 0 ? { needRestart } : {}, "reloaded");
-      if (request) this.#running.answer = { request, refusal };
+      for (const warning of warnings) this.logger.warn({}, warning);
+      if (request) this.#running.answer = { request, refusal, warnings };
       this.#save();
     });
   }
@@ -63,11 +68,12 @@ export class Reloader {
     return this.#config.settings.dataDir;
   }
 
-  async #apply(): Promise<undefined> {
+  /** Returns what the operator must know of the new config, though it is taken. */
+  async #apply(): Promise<string[]> {
     const { result: edited, files } = notingFiles(this.read);
     const { listen, dataDir } = this.#config.settings;
     const config = { ...edited, settings: { ...edited.settings, listen, dataDir } };
-    await refuseNewProblems(config, this.#config);
+    const warnings = [...(await refuseNewProblems(config, this.#config)), ...keyEdits(config, this.#config)];
     await this.swap(config);
 
     const needRestart: string[] = (["listen", "dataDir"] as const).filter(
@@ -76,6 +82,7 @@ export class Reloader {
     if (this.#hasStaleModule(edited)) needRestart.push("the code of source.path");
     this.#config = config;
     this.#running = { ...this.#running, files, needRestart };
+    return warnings;
   }
 
   #hasStaleModule({ source }: Config): boolean {
@@ -109,19 +116,34 @@ export class Reloader {
   }
 }
 
-/** A fault that the running config has too is no reason to refuse: this edit may be mending another. */
-async function refuseNewProblems(config: Config, running: Config): Promise<void> {
+/**
+ * A fault that the running config has too is no reason to refuse: this edit may be mending another. Nor are tokens
+ * that it cannot use, since people can only link new ones once it runs. Those problems are returned.
+ */
+async function refuseNewProblems(config: Config, running: Config): Promise<string[]> {
   const problems = await problemsOf(config);
-  const known = problems.length > 0 ? await problemsOf(running) : [];
-  const fresh = problems.filter((problem) => !known.includes(problem));
-  if (fresh.length > 0) throw new UsageError(fresh.join("\n"));
+  const known = problems.length > 0 ? (await problemsOf(running)).map(({ line }) => line) : [];
+  const fresh = problems.filter(({ step, line }) => step !== "accounts" && !known.includes(line));
+  if (fresh.length > 0) throw new UsageError(fresh.map(({ line }) => line).join("\n"));
+  return problems.filter(({ step }) => step === "accounts").map(({ line }) => line);
 }
 
-async function problemsOf(config: Config): Promise<string[]> {
-  const problems: string[] = [];
+async function problemsOf(config: Config): Promise<{ step: string; line: string }[]> {
+  const problems = [];
   for await (const { title, findings } of checkSource(config)) {
     for (const { status, step, text, remedy } of findings)
-      if (status === "problem") problems.push(`${title}, ${step}: ${text} ${remedy}`);
+      if (status === "problem") problems.push({ step, line: `${title}, ${step}: ${text} ${remedy}` });
   }
   return problems;
+}
+
+function keyEdits({ source }: Config, { source: before }: Config): string[] {
+  if (source.type === "module" || before.type === "module") return [];
+  return Object.entries(source.events).flatMap(([name, { detect, scope = "everyone" }]) => {
+    const earlier = before.events[name]?.detect;
+    const isEdited = detect && earlier && !isDeepStrictEqual(keyColumns(detect), keyColumns(earlier));
+    return isEdited && scope !== "everyone"
+      ? `The key of ${name} has changed. Whoever has yet to get one of its older events is told of a gap instead.`
+      : [];
+  });
 }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { type AppendDetection, type Cursor, type DiffDetection, keyColumns } from "../../source/detection.ts";
 import type { Marks, Position } from "../../source/table.ts";
 
@@ -17,8 +16,6 @@ export type Baseline = "first" | "afterEdit" | "upgrade";
 /** Where an append or a diff stands, besides its ranges and rows. */
 export interface Checkpoint extends TableMarks, Window {
   definition: Definition;
-  /** What `key` was before it was edited. */
-  earlierKeys?: Definition["key"][];
   /** Set until a baseline is complete. */
   baseline?: Baseline;
   /** What the ranges and marks are good for. A checkpoint of format 6 has none. */
@@ -57,15 +54,4 @@ export interface Window {
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
   return { version: detection.version, key: keyColumns(detection), cursor };
-}
-
-/** The keys that an event type has had, besides the one that it gets now. */
-export function earlierKeysOf(
-  saved: Checkpoint | undefined,
-  { key }: Definition,
-): Definition["key"][] | undefined {
-  if (!saved || isDeepStrictEqual(saved.definition.key, key)) return saved?.earlierKeys;
-  return [...(saved.earlierKeys ?? []), saved.definition.key].filter(
-    (earlier) => !isDeepStrictEqual(earlier, key),
-  );
 }

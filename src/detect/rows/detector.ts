@@ -6,13 +6,7 @@ import type { Finder } from "../record/holds.ts";
 import { RowState, type Snapshot } from "../snapshot.ts";
 import type { Detector, Sweep } from "../sweep.ts";
 import { appendJudge } from "./append.ts";
-import {
-  type Checkpoint,
-  type Definition,
-  definitionOf,
-  earlierKeysOf,
-  type RowDetection,
-} from "./checkpoint.ts";
+import { type Checkpoint, type Definition, definitionOf, type RowDetection } from "./checkpoint.ts";
 import { Comparison } from "./comparison.ts";
 import { FEW_ROWS, settleDepartures } from "./departures.ts";
 import { diffJudge, followedColumns } from "./diff.ts";
@@ -133,13 +127,11 @@ export class RowDetector implements Detector {
     start: Changes,
     keepsRows = false,
   ): Promise<void> {
-    const earlierKeys = earlierKeysOf(this.#checkpoint(), this.#definition);
     if (!keepsRows) await sweep.forgetAll();
     await sweep.commit(() => {
       sweep.snapshot.saveCheckpoint(this.detection.mode, {
         ...start,
         definition: this.#definition,
-        earlierKeys,
         baseline,
       });
       sweep.snapshot.resetRanges(true);
@@ -223,7 +215,6 @@ export class RowDetector implements Detector {
     return {
       sweep,
       detection: this.detection,
-      earlierKeys: this.#checkpoint().earlierKeys ?? [],
       judge: this.#judge,
       finder,
       trustsCursor: this.#trustsCursor(),

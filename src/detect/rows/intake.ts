@@ -8,7 +8,7 @@ import type { RowPage } from "../../source/table.ts";
 import type { Finder } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP, type Sweep } from "../sweep.ts";
-import type { Baseline, Definition, RowDetection } from "./checkpoint.ts";
+import type { Baseline, RowDetection } from "./checkpoint.ts";
 import { IdSet } from "./id-set.ts";
 import { type Judge, rowKeyOf } from "./judge.ts";
 
@@ -18,7 +18,6 @@ export const INVALID_PREFIX = "!";
 export interface IntakeParts {
   sweep: Sweep;
   detection: RowDetection;
-  earlierKeys: Definition["key"][];
   judge: Judge;
   finder: Finder;
   /** Whether the cursor can be trusted to say which rows are old. */
@@ -130,7 +129,8 @@ export class Intake {
     });
     const mustRest = verdict.events.length > 0 && this.#mustRest(identity);
     if (verdict.replaces && seen?.rangeId === RowState.delayed && !mustRest) recordRemoval(this.parts, seen);
-    if (verdict.hasMoved) this.#noteMove(sighting);
+    if (verdict.hasMoved)
+      sweep.recorder.moved(sweep.kind, this.#typed(sighting), rowRefOf(keyColumns(detection), key));
     if (mustRest) {
       if (seen && !hadLeft) this.#remember(seen, identity, seen.value);
       return;
@@ -153,15 +153,6 @@ export class Intake {
     const row = this.#typed(sighting);
     const ref = rowRefOf(keyColumns(detection), key);
     for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
-  }
-
-  // Also under the keys from before an edit, by which older events know this row.
-  #noteMove(sighting: Sighting): void {
-    const { sweep, detection, earlierKeys } = this.parts;
-    for (const columns of [keyColumns(detection), ...earlierKeys]) {
-      const key = rowKeyOf({ key: columns }, sighting.row);
-      if (key) sweep.recorder.moved(sweep.kind, this.#typed(sighting), rowRefOf(columns, key));
-    }
   }
 
   #remember(seen: SeenRow | undefined, identity: string, value: string): void {

@@ -56,7 +56,7 @@ export interface Question {
 interface NextWhoami {
   subject: string;
   named: Promise<boolean>;
-  makeNow(): void;
+  makeNow(): Promise<boolean>;
 }
 
 interface Parts {
@@ -115,16 +115,16 @@ export class AppDecider {
       }
       if (answer.type === "refused") {
         const isDoubtful: boolean = !isRepeat && (answer.isPage || shownThen !== undefined);
-        onOpen(mayLag || isDoubtful ? "refused_once" : "app_unasked");
-        if (question.isUrgent || answer.status === 401) whoami.makeNow();
+        onOpen("app_unasked");
+        if ((question.isUrgent || answer.status === 401) && !(await whoami.makeNow())) continue;
         if (!(await this.#isAppThere(whoami, silences))) continue;
         isRepeat ||= isDoubtful;
-        if (isDoubtful) await (answer.isPage ? this.pause(LAG_MS) : whoami.named);
-        else if (mayLag) await this.pause(lagLeft() + TIMER_SLACK_MS);
-        else {
-          onOpen("refused");
-          if (await whoami.named) return no;
-        }
+        onOpen(mayLag || isDoubtful ? "refused_once" : "refused");
+        if (!mayLag && !isDoubtful && (await whoami.named)) return no;
+        const waitMs = isDoubtful && answer.isPage ? LAG_MS : mayLag ? lagLeft() + TIMER_SLACK_MS : 0;
+        if (waitMs > 0) await this.pause(waitMs);
+        // With no yes to anybody, something may still stand in the app's place, so the second asking follows a `whoami`.
+        if (waitMs > 0 && !verdicts.hasAnyYes(event.seq)) await whoami.makeNow();
         onOpen("app_unasked");
         continue;
       }
@@ -132,9 +132,9 @@ export class AppDecider {
       this.#warn(kind, answer.reason);
       if (answer.type === "bad_argument") return { answer: "skipped", reason: "bad_argument" };
       onOpen("no_answer");
-      whoami.makeNow();
+      failingSince ??= clock.elapsed();
       // Time in which nothing answers is not held against an item.
-      failingSince = (await whoami.named) ? (failingSince ?? clock.elapsed()) : undefined;
+      if (!(await whoami.makeNow())) failingSince = undefined;
       if (failingSince === undefined) continue;
       const failingMs = clock.elapsed() - failingSince;
       if (failingMs >= SKIP_AFTER_MS) return { answer: "skipped", reason: "no_answer" };
@@ -149,7 +149,7 @@ export class AppDecider {
 
   /** Never resolves once stopped, which ends every question that is still open. */
   pause(ms: number): Promise<void> {
-    return new Promise((resolve) => this.#after(Math.max(ms, 0), resolve));
+    return new Promise((resolve) => this.#after(ms, resolve));
   }
 
   stop(): void {
@@ -181,10 +181,9 @@ export class AppDecider {
     next.named = new Promise((resolve) => {
       const cancel = this.#after(WHOAMI_WITHIN_MS, () => next.makeNow());
       next.makeNow = () => {
-        if (this.#whoamis.get(key) !== next) return;
+        if (this.#whoamis.get(key) === next && this.#whoamis.delete(key)) resolve(this.#isNamed(login));
         cancel();
-        this.#whoamis.delete(key);
-        resolve(this.#isNamed(login));
+        return next.named;
       };
     });
     this.#whoamis.set(key, next);

@@ -276,7 +276,8 @@ export class AppQuestions {
         if (error instanceof NotLinked && this.#warnings.take(subject))
           this.parts.logger.warn({ subject, error: error.cause }, "a person's events wait for their token");
         await new Promise<void>((tryNow) => {
-          if (line.blocked) line.blocked.tryNow = tryNow;
+          // Only a new link is worth trying at once. A reader who cut every rest short would leave the host none.
+          if (line.blocked) line.blocked.tryNow = error instanceof NotLinked ? tryNow : undefined;
           this.#rest(error).then(tryNow);
         });
         error = await this.#loginOf(reader).then(

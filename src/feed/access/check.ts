@@ -8,7 +8,6 @@ import type {
   Source,
   Subject,
 } from "../../source/contract.ts";
-import type { RowKey } from "../../source/detection.ts";
 import { idText } from "../../source/ids.ts";
 import { type LoggedEvent, presentKeyedBy, type ScopeIds } from "../event.ts";
 import type { Moves } from "./moves.ts";
@@ -79,42 +78,24 @@ export class AccessCheck {
     );
   }
 
-  /** The rows of those events that have a key. */
+  /** The rows of those events whose key is made as the config says today. */
   async presentRows(
     kind: EventKind,
     events: LoggedEvent[],
   ): Promise<(event: LoggedEvent) => PresentRow | undefined> {
-    const alike = new Map<string, Map<string, LoggedEvent>>();
-    for (const event of events) {
-      if (event.rowKey !== null) once(alike, event.keyedBy, () => new Map()).set(event.rowKey, event);
-    }
-    const found = new Map<string, Map<string, PresentRow>>();
-    for (const [keyedBy, byKey] of alike) found.set(keyedBy, await this.#rowsByKey(kind, keyedBy, byKey));
-    return ({ keyedBy, rowKey }) => (rowKey === null ? undefined : found.get(keyedBy)?.get(rowKey));
-  }
-
-  /**
-   * For events whose keys are of the same columns. Those from before an edit of `key` may no longer name one row
-   * alone. The row that they find can then only withhold an event, by its scope, and never lends it values.
-   */
-  #rowsByKey(
-    kind: EventKind,
-    keyedBy: string,
-    byKey: Map<string, LoggedEvent>,
-  ): Promise<Map<string, PresentRow>> {
     const { ask, moves } = this.host;
-    const isPresent = keyedBy === presentKeyedBy(kind);
-    const known = once(this.#places, `${kind.name}\0${keyedBy}`, () => new Map());
-    return onceEach(known, byKey.keys(), async (rowKeys) => {
-      const keys = rowKeys.map((rowKey) => JSON.parse(rowKey));
-      const rows = await ask(() =>
-        isPresent ? findRows(kind, keys) : findByEarlierKey(kind, keyedBy, keys),
-      );
+    const keyedBy = presentKeyedBy(kind);
+    const keyOf = (event: LoggedEvent): string => (event.keyedBy === keyedBy && event.rowKey) || "";
+    const byKey = new Map(events.filter(keyOf).map((event) => [keyOf(event), event]));
+    const known = once(this.#places, kind.name, () => new Map());
+    const found = await onceEach(known, byKey.keys(), async (rowKeys) => {
+      const rows = await ask(() => findRows(kind, rowKeys));
       return rowKeys.map((rowKey, i) => ({
-        row: isPresent ? rows[i] : undefined,
+        row: rows[i],
         scope: moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows[i]),
       }));
     });
+    return (event) => found.get(keyOf(event));
   }
 
   async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
@@ -146,21 +127,11 @@ export function recordedNeeds(
   return needs;
 }
 
-async function findRows({ detect }: EventKind, keys: RowKey[]): Promise<(Row | undefined)[]> {
+async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<(Row | undefined)[]> {
   if (!detect?.locate) return [];
-  const rows = await detect.locate(keys);
-  if (rows.length !== keys.length) throw new TypeError("locate() must return one answer for each key");
+  const rows = await detect.locate(rowKeys.map((rowKey) => JSON.parse(rowKey)));
+  if (rows.length !== rowKeys.length) throw new TypeError("locate() must return one answer for each key");
   return rows;
-}
-
-async function findByEarlierKey(
-  { detect }: EventKind,
-  keyedBy: string,
-  keys: RowKey[],
-): Promise<(Row | undefined)[]> {
-  const columns: string[] = JSON.parse(keyedBy);
-  if (columns.length === 0 || !detect || detect.mode === "custom") return [];
-  return detect.locateBy?.(columns, keys) ?? [];
 }
 
 // An adapter's mistake, such as a forgotten `return` or an error body, is neither a yes nor a no.

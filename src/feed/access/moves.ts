@@ -5,7 +5,7 @@ import type { Row } from "../../source/contract.ts";
 import { keyColumns } from "../../source/detection.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import { hasPresentKey, type LoggedEvent, type RowRef, type ScopeIds, scopeIdsOf } from "../event.ts";
+import { type LoggedEvent, type RowRef, type ScopeIds, scopeIdsOf } from "../event.ts";
 
 type Named = RowRef & { name: string };
 
@@ -54,8 +54,6 @@ export class Moves {
     const last = this.#lastScope(kind, event);
     if (!row) return last;
     const present = scopeIdsOf(kind.scope, row);
-    // A key from before an edit may have found another row, which does not show that this one is back.
-    if (!hasPresentKey(kind, event) && isDeepStrictEqual(present, event.scope)) return last;
     if (!isDeepStrictEqual(present, last ?? event.scope)) {
       // If this write fails, the next check sees the move again.
       this.parts.store.commit(() => this.note(kind, event, row)).catch(() => {});

@@ -11,7 +11,7 @@
 // A question that gets no answer never counts as a no.
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import { mayCall, type Person } from "../caller.ts";
-import type { LoggedEvent } from "../event.ts";
+import { hasLostRow, type LoggedEvent } from "../event.ts";
 import type { Logins } from "../logins.ts";
 import { hangsOnRow, reportsRemoval, withOnly, withSureValues } from "../values.ts";
 import { isMeantFor, passesFilters, type Watch } from "../watch.ts";
@@ -114,12 +114,19 @@ export class AccessRule {
       : this.#byScopes(asking, wanted);
   }
 
+  #recorded({ reader, watch }: Asking, event: LoggedEvent): Verdict {
+    if (!reader) return { answer: "yes" };
+    const verdict = this.parts.verdicts.of(reader, event.seq);
+    return verdict.answer === "yes" && hasLostRow(watch.kind, event)
+      ? { answer: "skipped", reason: "key_edited" }
+      : verdict;
+  }
+
   async #byScopes(asking: Asking, events: LoggedEvent[]): Promise<Admitted> {
-    const { verdicts, foldedRows } = this.parts;
+    const { foldedRows } = this.parts;
     const { reader, watch } = asking;
     const { kind } = watch;
-    const verdictOf = ({ seq }: LoggedEvent): Verdict =>
-      reader ? verdicts.of(reader, seq) : { answer: "yes" };
+    const verdictOf = (event: LoggedEvent): Verdict => this.#recorded(asking, event);
     const isUnvouched = (event: LoggedEvent): boolean =>
       reader !== undefined &&
       ("isLate" in verdictOf(event) || reportsRemoval(kind, event)) &&
@@ -147,12 +154,12 @@ export class AccessRule {
   }
 
   async #byApp(asking: Asking, reader: Reader, events: LoggedEvent[], inOrder: boolean): Promise<Admitted> {
-    const { verdicts, foldedRows, logins } = this.parts;
+    const { foldedRows, logins } = this.parts;
     const app = this.parts.appQuestions as AppQuestions;
     const { member, watch } = asking;
     const { kind } = watch;
     const { subject } = reader;
-    const asRecorded = events.map((event) => ({ event, recorded: verdicts.of(reader, event.seq) }));
+    const asRecorded = events.map((event) => ({ event, recorded: this.#recorded(asking, event) }));
     // Which row of a coalesced event is theirs, and so where that row is now, is settled along with the app's answer.
     const theirs = asRecorded.flatMap(({ event, recorded }) =>
       recorded.answer === "yes"

@@ -2,7 +2,7 @@
 // it, send it and have it acknowledged? A problem here is a final answer. What is only waiting is a hint.
 
 import { recordedNeeds } from "../../feed/access/check.ts";
-import type { LoggedEvent } from "../../feed/event.ts";
+import { hasLostRow, type LoggedEvent } from "../../feed/event.ts";
 import { matches } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
@@ -26,6 +26,7 @@ const SKIPPED = {
   not_reading: "It was recorded before they began to read.",
   filtered: "None of their watches wanted it when it was recorded, so the app was not asked.",
   bad_argument: "Its row cannot be put into the request that asks the app. The log says why.",
+  key_edited: "Its type's key has been edited since, so nobody can tell where its row is now.",
   no_answer: "The app left the question about it unanswered for an hour.",
 };
 
@@ -97,8 +98,9 @@ function wasOpenFor(
 async function allowedFinding(evidence: Evidence, kind: EventKind, event: LoggedEvent): Promise<Finding> {
   const then = evidence.verdictThen(kind.name)(event);
   const needs = needsInWords(kind, event).join(" and ");
-  if (then?.answer === "skipped")
-    return problem("allowed", `${SKIPPED[then.reason]} They were told of a gap.`, followsTheApp(kind));
+  const isLost = then?.answer === "yes" && evidence.subject !== null && hasLostRow(kind, event);
+  const skipped = then?.answer === "skipped" ? then.reason : isLost && "key_edited";
+  if (skipped) return problem("allowed", `${SKIPPED[skipped]} They are told of a gap.`, followsTheApp(kind));
   if (then && (then.answer === "no" || isRefusal(then))) {
     const app = kind.confirmedBy && `the app to allow ${kind.tool}`;
     const needed = [needs, app].filter(Boolean).join(" and ");

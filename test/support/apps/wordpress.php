@@ -15,6 +15,11 @@ $wp_filter = [
 
 $_SERVER = ['SCRIPT_NAME' => '/index.php', 'PHP_SELF' => '/index.php'] + $_SERVER
     + ['HTTP_HOST' => '127.0.0.1', 'SERVER_NAME' => '127.0.0.1', 'REMOTE_ADDR' => '127.0.0.1'];
+if ($site['prints']) {
+    while (ob_get_level()) ob_end_clean();
+    echo $site['prints'];
+    flush();
+}
 $table_prefix = $site['tablePrefix'];
 require ABSPATH . 'wp-settings.php';
 if (PHP_SAPI === 'cli-server') wp();

@@ -19,8 +19,8 @@ export async function startWordPress(t, { ownerAddress }, { tablePrefix, roles }
   const database = new URL(ownerAddress.url);
   const options = { cwd: folder, env: { PATH: process.env.PATH, SITE: join(folder, "site.json") } };
 
-  /** Without HTTPS, only a "local" site takes application passwords. */
-  function configure({ environment = "local" } = {}) {
+  /** Without HTTPS, only a "local" site takes application passwords. `prints` is a careless plugin's stray output. */
+  function configure({ environment = "local", prints = "" } = {}) {
     const constants = {
       ABSPATH: WORDPRESS,
       WP_CONTENT_DIR: folder,
@@ -34,7 +34,7 @@ export async function startWordPress(t, { ownerAddress }, { tablePrefix, roles }
       DB_CHARSET: "utf8mb4",
       DB_COLLATE: "",
     };
-    writeFileSync(options.env.SITE, JSON.stringify({ constants, tablePrefix }));
+    writeFileSync(options.env.SITE, JSON.stringify({ constants, tablePrefix, prints }));
   }
 
   /** Runs PHP inside WordPress, for what its API cannot do, and gives what the code returns. */

@@ -90,18 +90,14 @@ function readerOf(context: Context, detect: DetectConfig) {
   // An append knows a row that returns by all of its columns.
   const watched = detect.mode === "diff" ? declared : undefined;
   const table = new SqlTable({ host, relation, run: sweepRunner(context) }, { key, cursor, watched });
-  const locateBy = async (columns: readonly string[], keys: RowKey[]) =>
-    columns.every((column) => declared.includes(column))
-      ? (await relation.find(columns, keys, {}, "locate")).map((row) => row && convert(row))
-      : [];
   const common = {
     key,
     table,
     convert,
     // Comments and layout are not part of it, so changing them is no edit.
     version: JSON.stringify({ query: text, key, cursor, parameters, sessionZone }),
-    locate: (keys: RowKey[]) => locateBy(key, keys),
-    locateBy,
+    locate: async (keys: RowKey[]) =>
+      (await relation.find(key, keys, {}, "locate")).map((row) => row && convert(row)),
   };
   return { table, common };
 }
