@@ -19,8 +19,6 @@ import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
 
 export const DEFAULT_POLL_EVENTS = 100;
 const MAX_POLL_EVENTS = 1000;
-/** When to poll again while an event waits for the app. */
-const WAITING_POLL_MS = 5 * SECOND;
 
 /** One request, whichever way it came in. */
 export interface Call {
@@ -77,10 +75,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),
     hasMore,
-    nextPollMs: Math.min(
-      settings.sweepSeconds * SECOND,
-      page.news ? WAITING_POLL_MS : Number.POSITIVE_INFINITY,
-    ),
+    nextPollMs: settings.sweepSeconds * SECOND,
     truncated: truncated || page.truncated === true,
   };
 }

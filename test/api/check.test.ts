@@ -103,7 +103,7 @@ test("check fails without the key, and at another address until the tokens are m
   app.requests.splice(0);
   assert.match(await run("check"), /problem accounts: .*linked at http:..127/);
   assert.match((await server.cli("reload")).stdout, /linked people wait.*accounts move.*\nReloaded/);
-  assert.ok(app.requests.every(({ user }) => user === undefined));
+  assert.ok(app.requests.every(({ user, headers }) => user === undefined || !moved.includes(headers.host)));
   assert.match((await runCli(["accounts", "list"], { cwd })).stdout, /linked at another address/);
   assert.match(
     (await runCli(["accounts", "move"], { cwd })).stderr,

@@ -124,7 +124,7 @@ export class AppDecider {
         const waitMs = isDoubtful && answer.isPage ? LAG_MS : mayLag ? lagLeft() + TIMER_SLACK_MS : 0;
         if (waitMs > 0) await this.pause(waitMs);
         // With no yes to anybody, something may still stand in the app's place, so the second asking follows a `whoami`.
-        if (waitMs > 0 && !verdicts.hasAnyYes(event.seq)) await whoami.makeNow();
+        if ((mayLag || isDoubtful) && !verdicts.hasAnyYes(event.seq)) await whoami.makeNow();
         onOpen("app_unasked");
         continue;
       }

@@ -22,7 +22,7 @@ import type { Member } from "./check.ts";
 import type { FoldedRows } from "./folded.ts";
 import type { Members } from "./members.ts";
 import type { Reader, Readers } from "./readers.ts";
-import type { Verdict, Verdicts, Yes } from "./verdicts.ts";
+import type { Open, Verdict, Verdicts, Yes } from "./verdicts.ts";
 
 /** One person's questions. Those in `seqs` from `next` on have yet to begin. */
 class Line {
@@ -95,8 +95,13 @@ export class AppQuestions {
     line.seqs.push(seq);
     if (line.workers.size >= this.parts.concurrency) return;
     const worker: Promise<void> = nextTurn().then(async () => {
-      for (let next = this.#take(line); next !== undefined; next = this.#take(line))
-        await this.#begin(subject, next);
+      for (let next = this.#take(line); next !== undefined; next = this.#take(line)) {
+        try {
+          await this.#begin(subject, next);
+        } catch (error) {
+          this.#retry(subject, next, error);
+        }
+      }
       line.workers.delete(worker);
     });
     line.workers.add(worker);
@@ -176,41 +181,62 @@ export class AppQuestions {
     return line.takesNewest ? line.seqs.pop() : line.seqs[line.next++];
   }
 
-  /** Begins a question, unless it has begun. Resolves when its first request is over. */
-  #begin(subject: string, seq: number): Promise<void> {
+  /** Begins a question, unless it has begun or is not the app's. Resolves when its first request is over. */
+  #begin(subject: string, seq: number): Promise<void> | undefined {
+    const { log, readers, verdicts } = this.parts;
     const { begun } = this.#lines.memo(subject);
-    const asked =
-      begun.get(seq) ??
-      new Promise<void>((onAsked) => {
-        this.#settle(subject, seq, onAsked)
-          .catch((error) => this.#rest(error).then(() => setImmediate(() => this.add(subject, seq))))
-          .finally(() => begun.delete(seq) && onAsked());
-      });
+    const event = log.get(seq);
+    const reader = event && readers.find({ name: event.name, subject });
+    if (!reader) return void this.#tell(subject, seq, undefined);
+    const verdict = verdicts.of(reader, seq);
+    if (verdict.answer !== "open" || verdict.reason === "unasked" || begun.has(seq)) return begun.get(seq);
+    const asked = new Promise<void>((onAsked) => {
+      void this.#settle(reader, event, onAsked)
+        .catch((error) => this.#retry(subject, seq, error))
+        .then(() => begun.delete(seq) && onAsked());
+    });
     begun.set(seq, asked);
     return asked;
   }
 
-  async #settle(subject: string, seq: number, onAsked: () => void): Promise<void> {
-    const { log, catalog, readers, verdicts, decider, clock } = this.parts;
-    const event = log.get(seq);
-    const kind = event && catalog.events.get(event.name);
-    const reader = kind && readers.find({ name: kind.name, subject });
-    if (!reader) return this.#tell(subject, seq, undefined);
-    const reasonOf = (): string | undefined => {
-      const verdict = verdicts.of(reader, seq);
-      return verdict.answer === "open" ? verdict.reason : undefined;
-    };
-    if ((reasonOf() ?? "unasked") === "unasked") return;
+  async #settle(reader: Reader, event: LoggedEvent, onAsked: () => void): Promise<void> {
+    const { catalog, verdicts, decider, clock } = this.parts;
+    const { subject } = reader;
+    const { seq, actor } = event;
+    const kind = catalog.events.get(event.name) as EventKind;
+    const isNew = Math.abs(clock.now() - event.recordedAt) < LAG_MS;
     const record = (verdict: Verdict): void => {
       if (this.#isStopped) return;
       verdicts.record(reader, event, verdict);
       if (verdict.answer === "yes") this.#keep(subject, seq, verdict);
       this.#tell(subject, seq, verdict);
     };
+    const decide = (row: LoggedEvent): Promise<Verdict> =>
+      decider.decide({
+        kind,
+        event: row,
+        rank: isNew && actor === subject ? "soon" : "background",
+        isUrgent: kind.coalesce !== undefined,
+        wasRefused: row === event && (verdicts.of(reader, seq) as Open).reason === "refused",
+        login: () => this.#loginOf(reader),
+        onOpen(reason) {
+          record({ answer: "open", reason });
+          onAsked();
+        },
+      });
+    const decidePatiently = async (row: LoggedEvent): Promise<Verdict> => {
+      for (let failures = 0; ; failures++) {
+        const outcome = await decide(row).catch((error: Error) => error);
+        if (!(outcome instanceof Error)) return outcome;
+        if (outcome instanceof Refusal) return { answer: "no", reason: "left" };
+        if (outcome instanceof NotLinked) record({ answer: "open", reason: "app_unasked" });
+        // It fails although the login works, and must not hold up the person's other events.
+        if (failures > 0) onAsked();
+        await this.#untilUnblocked(reader, seq, outcome);
+      }
+    };
 
     // The actor's yes shows that the app has the item, and spares the others a second asking.
-    const { actor } = event;
-    const isNew = Math.abs(clock.now() - event.recordedAt) < LAG_MS;
     if (
       isNew &&
       actor !== null &&
@@ -218,31 +244,8 @@ export class AppQuestions {
       this.#lines.has(actor) &&
       !this.#lines.get(actor)?.blocked
     )
-      await within(SECOND, this.#begin(actor, seq));
-
-    const decide = async (row: LoggedEvent): Promise<Verdict> => {
-      for (;;) {
-        try {
-          return await decider.decide({
-            kind,
-            event: row,
-            rank: isNew && actor === subject ? "soon" : "background",
-            isUrgent: kind.coalesce !== undefined,
-            wasRefused: row === event && reasonOf() === "refused",
-            login: () => this.#loginOf(reader),
-            onOpen(reason) {
-              record({ answer: "open", reason });
-              onAsked();
-            },
-          });
-        } catch (error) {
-          if (error instanceof Refusal) return { answer: "no", reason: "left" };
-          if (error instanceof NotLinked) record({ answer: "open", reason: "app_unasked" });
-          await this.#untilUnblocked(reader, seq, error);
-        }
-      }
-    };
-    record(await this.#firstNotRefused(event, undefined, decide));
+      await within(SECOND, Promise.resolve(this.#begin(actor, seq)));
+    record(await this.#firstNotRefused(event, undefined, decidePatiently));
   }
 
   /** A coalesced event stands for several rows. The latest that the person is not refused is theirs. */
@@ -290,6 +293,11 @@ export class AppQuestions {
     line.blocked = { over: Promise.resolve().then(retry) };
     this.#tell(subject, seq, { answer: "open", reason: "app_unasked" });
     return line.blocked.over;
+  }
+
+  /** After a failure of our own, such as a store that cannot be read. */
+  #retry(subject: string, seq: number, error: unknown): void {
+    void this.#rest(error).then(() => this.add(subject, seq));
   }
 
   #rest(error: unknown): Promise<void> {
