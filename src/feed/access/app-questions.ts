@@ -40,7 +40,7 @@ class Line {
   tellNews: (() => void) | undefined;
 }
 
-/** Told of each answer for a person. `seq` is the event that no longer waits for the app, or else 0. */
+/** Told of each answer for a person. `seq` is the event that is settled or that the app fails on, or else 0. */
 type Listener = (subject: string, seq: number) => void;
 
 interface Parts {
@@ -326,6 +326,7 @@ export class AppQuestions {
     const line = this.#lines.memo(subject);
     line.tellNews?.();
     line.news = undefined;
-    for (const listener of this.#listeners) listener(subject, verdict?.answer === "open" ? 0 : seq);
+    const isUnderWay = verdict?.answer === "open" && verdict.reason !== "no_answer";
+    for (const listener of this.#listeners) listener(subject, isUnderWay ? 0 : seq);
   }
 }

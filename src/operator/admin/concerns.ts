@@ -149,7 +149,9 @@ function* ofCalls(health: Health, now: number): Iterable<Concern> {
 }
 
 function* ofAccounts({ accounts }: Core): Iterable<Concern> {
-  const dead = accounts.list().filter(({ state, suspendedAt }) => state !== "linked" && suspendedAt === null);
+  const dead = accounts
+    .list()
+    .filter(({ state, suspendedAt }) => state === "refused" && suspendedAt === null);
   if (dead.length > 0)
     yield {
       status: "hint",

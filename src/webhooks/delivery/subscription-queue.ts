@@ -52,9 +52,9 @@ export class SubscriptionQueue {
   readonly #backlog: Backlog;
   /** Messages that are checked or on the wire, and those whose result the outbox does not show yet. */
   readonly #open = new Map<string | number, Message>();
-  /** Events of the backlog that wait for the app, and the outbox's that do. News of one brings it back. */
+  /** Events that wait for the app. Those that it fails on, and retries, are open meanwhile. News of one brings it back. */
   readonly #undecided = new Backlog([]);
-  readonly #undecidedRetries = new Map<number, Message>();
+  readonly #stuck = new Map<number, Message>();
   /** The events that there has been news of since the last access check began. */
   readonly #news = new Set<number>();
   /** Set while its person has all the confirmations under way that they may. */
@@ -109,11 +109,9 @@ export class SubscriptionQueue {
   /** The events that have had no attempt that the store knows of. */
   unsent(except?: Set<Message>): Range[] {
     const taken = [...this.#open.values()].filter((message) => !message.isStored && !except?.has(message));
-    return union([
-      ...this.#backlog.ranges,
-      ...this.#undecided.ranges,
-      ...taken.map(({ seq }) => rangeOf(seq)),
-    ]);
+    // Most of these will turn out not to be for this person, so no page counts them as queued.
+    const undecided = this.#undecided.ranges.map((range) => ({ ...range, count: 0 }));
+    return union([...this.#backlog.ranges, ...undecided, ...taken.map(({ seq }) => rangeOf(seq))]);
   }
 
   /** Adds a new event. `noteBacklog` follows the last of a run. */
@@ -128,11 +126,11 @@ export class SubscriptionQueue {
   }
 
   /** The app has answered something for its person. Without `seq`, the oldest event that waits is looked at again. */
-  noteNews(seq = this.#undecided.after + 1): void {
+  noteNews(seq = this.#oldestOwed()[0]): void {
     if (this.#isAsking) this.#news.add(seq);
     this.#isDeferred = false;
-    const retry = this.#undecidedRetries.get(seq);
-    if (retry && this.#undecidedRetries.delete(seq)) this.putBack([retry]);
+    const stuck = this.#stuck.get(seq);
+    if (stuck && this.#stuck.delete(seq)) this.putBack([stuck]);
     if (this.#undecided.has(seq)) {
       if (this.#backlog.isEmpty) this.#backlogSince = this.parts.clock.elapsed();
       this.#undecided.remove(rangeOf(seq));
@@ -259,8 +257,8 @@ export class SubscriptionQueue {
     store.afterCommit(() => {
       this.notePauses();
       for (const owed of [this.#backlog, this.#undecided]) owed.remove({ after: 0, through: seq, count: 0 });
-      this.putBack([...this.#undecidedRetries.values()]);
-      this.#undecidedRetries.clear();
+      this.putBack([...this.#stuck.values()]);
+      this.#stuck.clear();
       for (const [key, message] of this.#open)
         if (!message.isStored && message.seq <= seq) this.#open.delete(key);
     });
@@ -351,7 +349,7 @@ export class SubscriptionQueue {
       else if (!waiting.has(seq))
         this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
       else if (waiting.get(seq) === "deferred" || this.#news.has(seq)) this.putBack([message]);
-      else if (isStored) this.#undecidedRetries.set(seq, message);
+      else if (isStored || waiting.get(seq) === "no_answer") this.#stuck.set(seq, message);
       else if (this.#open.delete(seq)) undecided.push(seq);
     }
     this.#undecided.putBack(undecided);
