@@ -1,23 +1,26 @@
 import pLimit from "p-limit";
 import { until } from "../../test/support/wait.ts";
-import type { Agent } from "./clients.ts";
-import type { Event, Follower } from "./history.ts";
+import type { Agent, clientOf } from "./clients.ts";
+import { type Event, type Follower, isWitness } from "./history.ts";
 import type { Evidence } from "./model.ts";
 import { RETRY_SECONDS, type World } from "./world.ts";
 
 /** Lets everything under way finish, then reads the log and every cursor's place in it as any client could. */
 export async function gatherEvidence(world: World): Promise<Evidence> {
-  const { history, auditor, agents, patienceMs } = world;
+  const { history, agents, patienceMs } = world;
+  const witnesses = history.followers.filter(isWitness);
+  const auditorOf = (name: string) =>
+    world.clientFor((witnesses.find((witness) => witness.name === name) as Follower).subject);
   const nextAfter = async (name: string, cursor?: string): Promise<Event | undefined> =>
-    (await auditor.poll(name, cursor, { maxEvents: 1 })).events[0];
+    (await auditorOf(name).poll(name, cursor, { maxEvents: 1 })).events[0];
   // What never comes true here, the model reports by name.
   const waitFor = (check: () => unknown) => until(check, "", patienceMs).catch(() => {});
 
   await world.stopWriting();
   const logs = new Map<string, Event[]>();
   await waitFor(async () => {
-    for (const { subject, name, marks } of history.followers)
-      if (subject === null) logs.set(name, await readLog(world, name, marks[0]?.cursor));
+    for (const { name, marks } of witnesses)
+      logs.set(name, await readLog(auditorOf(name), name, marks[0]?.cursor));
     return [...logs.values()].flat().length >= history.facts.size;
   });
 
@@ -52,7 +55,7 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
   };
 }
 
-async function readLog({ auditor }: World, name: string, start?: string): Promise<Event[]> {
+async function readLog(auditor: ReturnType<typeof clientOf>, name: string, start?: string): Promise<Event[]> {
   const log: Event[] = [];
   for (let page = { cursor: start, hasMore: true, events: [] }; page.hasMore; log.push(...page.events))
     page = await auditor.poll(name, page.cursor, { maxEvents: 1000 });

@@ -3,12 +3,13 @@ import { mcpClient } from "../../test/support/client.ts";
 import { newSecret } from "../../test/support/receiver.ts";
 import type { Dice } from "./dice.ts";
 import { type Event, type Follower, factOf, type History, labelOf, now, Timeline } from "./history.ts";
-import { PUSHED, TEAMS } from "./host.ts";
+import { OPENED, PUSHED, TEAMS } from "./host.ts";
 import type { Server } from "./server.ts";
 
 /** Only its path is used. */
 const ORIGIN = "http://127.0.0.1";
 const INTERNAL_ERROR = -32603;
+const NOT_LINKED = "account_not_linked";
 
 export function clientOf(server: Server, key: string) {
   return mcpClient(`${ORIGIN}/mcp`, key, { kind: "declaring", fetch: server.fetch });
@@ -24,7 +25,7 @@ export class Agent {
     private readonly client: ReturnType<typeof clientOf>,
     private readonly parts: { history: History; origin: string },
     /** A poller that has caught up lets so many turns pass. */
-    private readonly sleepTurns = 0,
+    private sleepTurns = 0,
   ) {}
 
   async begin(): Promise<void> {
@@ -38,28 +39,49 @@ export class Agent {
     await request.catch((error) => this.#refused(error));
   }
 
+  stayAwake(): void {
+    this.sleepTurns = 0;
+    this.#turnsToSleep = 0;
+  }
+
   get cursor(): string | undefined {
     return this.follower.marks.at(-1)?.cursor;
   }
 
+  /** Scopes are asked afresh for each request. The app's yes stands for a second, however long a request has been open. */
+  get #isAppDecided(): boolean {
+    return this.follower.name === OPENED;
+  }
+
+  get #watch() {
+    const { name, priority } = this.follower;
+    return { name, arguments: { priority } };
+  }
+
   async #subscribe(): Promise<void> {
-    const { name, marks } = this.follower;
+    const { marks, unlinkedAt } = this.follower;
     const url = `${this.parts.origin}/${labelOf(this.follower)}`;
-    const result = await this.client.subscribe(name, { mode: "webhook", url, secret: this.#secret });
+    const delivery = { mode: "webhook", url, secret: this.#secret };
+    const result = await this.client.call("events/subscribe", { ...this.#watch, delivery });
+    if (result.deliveryStatus?.reason === NOT_LINKED) unlinkedAt.push(now());
     if (marks.length > 0 && !result.deliveryStatus) this.#surprise("its subscription had been forgotten");
     this.#take([], result, 0);
   }
 
   async #poll(): Promise<void> {
-    const since = now();
-    const result = await this.client.poll(this.follower.name, this.cursor, { maxEvents: 20 });
-    this.#take(result.events, result, since);
+    const askedAt = now();
+    const request = { ...this.#watch, cursor: this.cursor ?? null, maxEvents: 20 };
+    const response = await this.client.send("events/poll", request);
+    const { result, error } = await response.json();
+    if (error) throw error;
+    const stamp = JSON.parse(response.headers.get("x-chaos-stamp"));
+    this.#take(result.events, result, this.#isAppDecided ? stamp.since : askedAt);
     if (!result.hasMore) this.#turnsToSleep = this.sleepTurns;
   }
 
   async #stream(): Promise<void> {
     const openedAt = now();
-    const request = { name: this.follower.name, cursor: this.cursor, heartbeatMs: 500 };
+    const request = { ...this.#watch, cursor: this.cursor, heartbeatMs: 500 };
     const response = await this.client.send("events/stream", request);
     if (response.headers.get("content-type") !== "text/event-stream") throw (await response.json()).error;
     let quietSince = openedAt;
@@ -68,7 +90,7 @@ export class Agent {
       .pipeThrough(new EventSourceParserStream())) {
       const { method, params } = JSON.parse(frame.data);
       const stamp = JSON.parse(frame.id);
-      const since = Math.max(openedAt, stamp.since);
+      const since = this.#isAppDecided ? stamp.since : Math.max(openedAt, stamp.since);
       if (params?.error) this.#refused(params.error);
       if (!params?.cursor) continue;
       if (method.endsWith("/event"))
@@ -99,6 +121,7 @@ export class Agent {
     data?: { reason?: string };
   } = {}): void {
     if (data?.reason === "not_a_member") this.follower.endedAt ??= now();
+    else if (data?.reason === NOT_LINKED) this.follower.unlinkedAt.push(now());
     else if (typeof code === "number" && code !== INTERNAL_ERROR) this.#surprise(`${code} ${message}`);
   }
 

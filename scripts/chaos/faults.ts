@@ -3,14 +3,15 @@ import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { until } from "../../test/support/wait.ts";
-import { now, type Timeline } from "./history.ts";
+import { APP_FAULTS } from "./app-faults.ts";
+import { now, whileSet } from "./history.ts";
 import { EVENT_NAMES } from "./host.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;
 /** Well past the second for which an access check may be trusted. */
 const OUTAGE_MS = 1500;
-const CALM_MS = 12_000;
+const CALM_MS = 15_000;
 
 type Fault = (world: World) => Promise<void>;
 
@@ -20,13 +21,13 @@ export const FAULTS = {
     // One in five strikes while the server starts and recovers from the last.
     if (world.dice.below(5) > 0) await world.server.ready();
     await sleep(world.dice.below(900));
-    await restart(world, "SIGKILL");
+    await world.server.restart("SIGKILL");
   },
 
   async SIGTERM(world) {
     await world.server.ready();
     await sleep(world.dice.below(900));
-    const code = await restart(world, "SIGTERM");
+    const code = await world.server.restart("SIGTERM");
     if (code !== 0) world.history.surprises.push(`the server left with code ${code} on SIGTERM`);
   },
 
@@ -34,14 +35,14 @@ export const FAULTS = {
     const { history, dice } = world;
     const name = dice.pick(EVENT_NAMES);
     await world.server.ready();
-    await world.command("pause", name);
+    await world.server.command(["pause", name]);
     history.paused.change(name, { since: now(), at: now() });
     await sleep(OUTAGE_MS);
-    await restart(world, "SIGKILL");
+    await world.server.restart("SIGKILL");
     await world.server.ready();
     await sleep(OUTAGE_MS);
     history.paused.change(null, { since: now(), at: now() });
-    await world.command("release", name);
+    await world.server.command(["release", name]);
     await world.flows();
   },
 
@@ -80,17 +81,11 @@ export const FAULTS = {
 
   "clock forward": (world) => stepClock(world, HOUR_MS),
   "clock back": (world) => stepClock(world, -HOUR_MS),
+
+  ...APP_FAULTS,
 } satisfies Record<string, Fault>;
 
 export type FaultName = keyof typeof FAULTS;
-
-/** Resolves to the exit code, once the next run has been started. */
-async function restart({ server }: World, signal: NodeJS.Signals): Promise<number | null> {
-  const code = await server.stop(signal);
-  server.checkStore();
-  server.start();
-  return code;
-}
 
 async function storeOutage(world: World, begin: () => () => void): Promise<void> {
   const { server, pusher } = world;
@@ -115,11 +110,4 @@ async function stepClock(world: World, ms: number): Promise<void> {
   server.shiftClock(history.clockShift.current + ms);
   await world.flows();
   history.clockShift.change(history.clockShift.current + ms, { since, at: now() });
-}
-
-async function whileSet<Result>(flag: Timeline<boolean>, work: () => Promise<Result>): Promise<Result> {
-  flag.change(true, { since: now(), at: now() });
-  const result = await work();
-  flag.change(false, { since: now(), at: now() });
-  return result;
 }

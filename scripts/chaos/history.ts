@@ -2,6 +2,16 @@
 
 export const now = (): number => Number(process.hrtime.bigint()) / 1e6;
 
+/** Sees every issue in the app, and so stands in for the workspace key, which the app does not know. */
+export const ADMIN = "admin";
+/** Only the people in this team are shown an issue's priority. */
+export const TRIAGE = "triage";
+export const URGENT = "urgent";
+export const PRIORITIES = [URGENT, "routine"];
+/** The values that an event may have to leave out. */
+export const FIELDS = ["title", "priority"] as const;
+export type Field = (typeof FIELDS)[number];
+
 export interface Span {
   since: number;
   at: number;
@@ -11,8 +21,11 @@ export interface Span {
 export class Timeline<Value> {
   readonly #eras: (Span & { value: Value })[];
 
-  constructor(public current: Value) {
-    this.#eras = [{ value: current, since: -Infinity, at: Infinity }];
+  constructor(
+    public current: Value,
+    since = -Infinity,
+  ) {
+    this.#eras = [{ value: current, since, at: Infinity }];
   }
 
   change(value: Value, commit: Span): void {
@@ -26,10 +39,19 @@ export class Timeline<Value> {
     return this.#eras.filter((era) => era.value === value);
   }
 
-  during(span: Span): Value[] {
+  /** Its values in a span, each with its part of that span. */
+  erasIn(span: Span): (Span & { value: Value })[] {
     return this.#eras
       .filter(({ since, at }) => since <= span.at && at >= span.since)
-      .map(({ value }) => value);
+      .map(({ value, since, at }) => ({
+        value,
+        since: Math.max(since, span.since),
+        at: Math.min(at, span.at),
+      }));
+  }
+
+  during(span: Span): Value[] {
+    return this.erasIn(span).map(({ value }) => value);
   }
 }
 
@@ -39,19 +61,26 @@ export interface Fact {
   at: number;
   /** The team of its row, or the team that it was pushed to. */
   team: Timeline<string>;
-  /** For a document: its title, and null once it is deleted. */
-  title?: Timeline<string | null>;
+  /** For a document or an issue. They are null once it is deleted. */
+  values?: Record<Field, Timeline<string | null>>;
+  isAppDecided?: boolean;
+  /** When the app was first asked about it. */
+  firstAskedAt?: number;
 }
 
-export interface User {
-  isMember: Timeline<boolean>;
-  teams: Timeline<string[]>;
+export class User {
+  readonly isMember = new Timeline(true);
+  teams = new Timeline<string[]>([]);
+  /** Whether the app takes the token that they have linked. */
+  readonly hasToken = new Timeline(true);
+  /** Each time that the app's `whoami` named them. */
+  readonly namedAt: number[] = [];
 }
 
 export interface Event {
   eventId: string;
   name: string;
-  data: { id: string; team: string; change?: string; title?: string };
+  data: { id: string; team?: string; change?: string } & Partial<Record<Field, string>>;
 }
 
 /** One event reaching a follower. It left at `at`, on an access check that may be no older than `since`. */
@@ -82,10 +111,14 @@ export interface Follower {
   /** null for the workspace key, which may see everything. */
   subject: string | null;
   name: string;
+  /** Its watch's filter. */
+  priority?: string;
   arrivals: Arrival[];
   marks: Mark[];
   /** When it was told that its subject has left. */
   endedAt?: number;
+  /** Each time that it was told to link a token. */
+  unlinkedAt: number[];
 }
 
 export class History {
@@ -94,25 +127,40 @@ export class History {
   readonly followers: Follower[] = [];
   /** Whether the server could be unable to question the host, or to keep the answers. */
   readonly isCutOff = new Timeline(false);
+  /** Whether the app could be failing to answer for someone, or the server yet to find that it is back. */
+  readonly isAppFailing = new Timeline(false);
+  /** How far the app's API is behind its database. */
+  readonly appLagMs = new Timeline(0);
   /** The event type that is paused for certain. */
   readonly paused = new Timeline<string | null>(null);
   readonly clockShift = new Timeline(0);
   /** Answers that are wrong whatever else happened. */
   readonly surprises: string[] = [];
 
-  follow(mode: Follower["mode"], subject: string | null, name: string): Follower {
-    const follower = { mode, subject, name, arrivals: [], marks: [] };
+  follow(mode: Follower["mode"], subject: string | null, name: string, priority?: string): Follower {
+    const follower = { mode, subject, name, priority, arrivals: [], marks: [], unlinkedAt: [] };
     this.followers.push(follower);
     return follower;
   }
 }
 
-export function factOf({ name, data }: Pick<Event, "name"> & { data: Omit<Event["data"], "team"> }): string {
+export function factOf({ name, data }: Pick<Event, "name" | "data">): string {
   return [name, data.id, data.change].filter(Boolean).join(" ");
 }
 
-export function labelOf({ mode, subject, name }: Follower): string {
-  return `${subject ?? "workspace"}/${mode}/${name}`;
+export function labelOf({ mode, subject, name, priority }: Follower): string {
+  return [subject ?? "workspace", mode, name, priority].filter(Boolean).join("/");
+}
+
+/** Each event type has one follower that may see all of it, and whose receiver always answers. */
+export function isWitness({ subject }: Follower): boolean {
+  return subject === null || subject === ADMIN;
+}
+
+export async function whileSet(flag: Timeline<boolean>, work: () => Promise<void>): Promise<void> {
+  flag.change(true, { since: now(), at: now() });
+  await work();
+  flag.change(false, { since: now(), at: now() });
 }
 
 export function timed(work: () => void): Span {

@@ -2,21 +2,51 @@ import { mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import type { Dice } from "./dice.ts";
-import { factOf, type History, now, type Span, Timeline, timed, type User } from "./history.ts";
+import {
+  ADMIN,
+  type Event,
+  type Field,
+  factOf,
+  type History,
+  now,
+  PRIORITIES,
+  type Span,
+  Timeline,
+  TRIAGE,
+  timed,
+  User,
+} from "./history.ts";
+import { Replica } from "./replica.ts";
 
 export const [CREATED, CHANGED, PUSHED] = ["ticket.created", "ticket.changed", "note.pushed"] as const;
 /** Access to a document hangs on its own id, which the host keeps where it keeps teams. */
 export const WRITTEN = "document.written";
-export const EVENT_NAMES = [CREATED, CHANGED, PUSHED, WRITTEN];
+/** The one type that the app decides. */
+export const OPENED = "issue.opened";
+export const EVENT_NAMES = [CREATED, CHANGED, PUSHED, WRITTEN, OPENED];
 export const TEAMS = ["red", "green", "blue"];
 /** The first never changes teams, and the last leaves halfway, when someone else takes their id. */
 export const SUBJECTS = ["steady", "ada", "ben", "leaver"];
+/** Follows only issues, with one rare poll, so nothing else has the app asked as them. */
+export const SLEEPER = "sleeper";
+export const PEOPLE = [...SUBJECTS, SLEEPER, ADMIN];
+export const LINKED_THROUGHOUT = [...SUBJECTS.slice(0, -1), SLEEPER];
+/** The team that everyone is always in. */
+export const LOBBY = "lobby";
+
+const SCHEMA = `
+  CREATE TABLE users (id TEXT PRIMARY KEY, since TEXT);
+  CREATE TABLE documents (id INTEGER PRIMARY KEY, team TEXT UNIQUE, title TEXT, priority TEXT);
+  CREATE TABLE issues (id INTEGER PRIMARY KEY, team TEXT, title TEXT, priority TEXT, author TEXT);
+  CREATE TABLE memberships (user TEXT, team TEXT, PRIMARY KEY (user, team));
+  CREATE TABLE tickets (id INTEGER PRIMARY KEY, team TEXT, status TEXT)`;
 
 const DOCUMENT_IDS = Array.from({ length: 10 }, (_, n) => `document${n}`);
 /** Most documents stay private for longer than an answer vouches for their title. */
 const PRIVATE_MS = 7000;
 
-const documents = "SELECT id, team, title FROM documents";
+const documents = "SELECT id, team, title, priority FROM documents";
+const issues = "SELECT id, title, priority, author FROM issues";
 const tickets = "SELECT id, team, status FROM tickets";
 const common = { description: "Under test", tool: "get_ticket", scope: { team: "team" } };
 const event = { ...common, payload: { id: "string", team: "string" } };
@@ -29,6 +59,12 @@ export const SOURCE = {
   scopes: { team: "SELECT team AS id FROM memberships WHERE user = :subject" },
   tools: {
     get_ticket: { ...common, tool: undefined, input: { id: "string" }, query: `${tickets} WHERE id = :id` },
+    get_issue: {
+      description: "Under test",
+      input: { id: "integer" },
+      get: "/issues/{id}",
+      found: "id = $id",
+    },
   },
   events: {
     [CREATED]: { ...event, detect: { mode: "append", query: tickets, key: "id", cursor: "id" } },
@@ -36,15 +72,24 @@ export const SOURCE = {
     [PUSHED]: event,
     [WRITTEN]: {
       ...event,
-      payload: { ...event.payload, title: "string" },
+      payload: { ...event.payload, title: "string", priority: "string" },
+      filters: ["priority"],
       detect: { mode: "append", query: documents, key: ["team", "id"], cursor: "id" },
+    },
+    [OPENED]: {
+      description: "Under test",
+      tool: "get_issue",
+      payload: { id: "string", title: "string", priority: "string" },
+      filters: ["priority"],
+      actor: "author",
+      detect: { mode: "append", query: issues, key: "id", cursor: "id" },
     },
   },
 };
 
 interface Document {
   id: string;
-  title: Timeline<string | null>;
+  values: Record<Field, Timeline<string | null>>;
   writtenAt: number;
   isSeen?: boolean;
   isOpen?: boolean;
@@ -52,6 +97,7 @@ interface Document {
 
 /** The app that Wakeline watches. It writes down everything that it does. */
 export class Host {
+  readonly replica: Replica;
   readonly #folder: string;
   readonly #teamOf = new Map<string, Timeline<string>>();
   readonly #closable: string[] = [];
@@ -66,28 +112,29 @@ export class Host {
   ) {
     this.#folder = join(folder, "host");
     mkdirSync(this.#folder);
-    this.#db = this.#open().exec(`
-      PRAGMA journal_mode = WAL;
-      CREATE TABLE users (id TEXT PRIMARY KEY, since TEXT);
-      CREATE TABLE documents (id INTEGER PRIMARY KEY, team TEXT UNIQUE, title TEXT);
-      CREATE TABLE memberships (user TEXT, team TEXT, PRIMARY KEY (user, team));
-      CREATE TABLE tickets (id INTEGER PRIMARY KEY, team TEXT, status TEXT)`);
-    for (const subject of SUBJECTS) {
-      history.users.set(subject, { isMember: new Timeline(true), teams: new Timeline<string[]>([]) });
-      this.#write("INSERT INTO users VALUES (?, 'the start')", subject);
-      for (const team of TEAMS.slice(0, 2)) this.#toggle(subject, team);
+    this.#db = this.#open().exec(`PRAGMA journal_mode = WAL; ${SCHEMA}`);
+    this.replica = new Replica(SCHEMA, history.appLagMs);
+    for (const subject of PEOPLE) {
+      history.users.set(subject, new User());
+      this.write("INSERT INTO users VALUES (?, 'the start')", subject);
+      for (const team of [LOBBY, ...(subject === ADMIN ? [...TEAMS, TRIAGE] : TEAMS.slice(0, 2))])
+        this.toggle(subject, team);
     }
+  }
+
+  get isUp(): boolean {
+    return this.#db.open;
   }
 
   /** One write, of a kind that the dice choose. */
   step(): void {
-    if (!this.#db.open) return;
+    if (!this.isUp) return;
     const roll = this.dice.below(13);
     if (roll < 4 || this.#teamOf.size === 0) this.#create();
     else if (roll < 6) this.#close();
     else if (roll < 9) this.#move();
     else if (roll < 12) this.#workOnDocument(this.dice.pick(DOCUMENT_IDS));
-    else this.#toggle(this.dice.pick(SUBJECTS.slice(1)), this.dice.pick(TEAMS));
+    else this.toggle(this.dice.pick(SUBJECTS.slice(1)), this.dice.pick(TEAMS));
   }
 
   /** A diff cannot see the closing of a ticket that it never saw open, so only these are closed. */
@@ -96,14 +143,14 @@ export class Host {
   }
 
   /** Only a document that has been seen is deleted, so each must become an event. */
-  noteSeenDocument({ id, team }: { id: string; team: string }): void {
+  noteSeenDocument({ id, team = "" }: Event["data"]): void {
     const document = this.#documents.get(team);
     if (document?.id === id) document.isSeen = true;
   }
 
   /** Gives a person's id and teams to someone else in one commit, so that the id is never seen to be absent. */
   replace(subject: string): void {
-    const commit = this.#write("UPDATE users SET since = 'halfway' WHERE id = ?", subject);
+    const commit = this.write("UPDATE users SET since = 'halfway' WHERE id = ?", subject);
     this.#user(subject).isMember.change(false, commit);
   }
 
@@ -117,6 +164,21 @@ export class Host {
     };
   }
 
+  toggle(subject: string, team: string): void {
+    const { teams } = this.#user(subject);
+    const [next, sql] = teams.current.includes(team)
+      ? [teams.current.filter((held) => held !== team), "DELETE FROM memberships WHERE user = ? AND team = ?"]
+      : [[...teams.current, team], "INSERT INTO memberships VALUES (?, ?)"];
+    teams.change(next, this.write(sql, subject, team));
+  }
+
+  write(sql: string, ...values: (string | null)[]): Span {
+    return timed(() => {
+      this.#db.prepare(sql).run(...values);
+      this.replica.repeat(sql, values);
+    });
+  }
+
   stop(): void {
     this.#db.close();
   }
@@ -127,21 +189,21 @@ export class Host {
     this.#teamOf.set(id, team);
     this.#happen(CREATED, id);
     this.#happen(CHANGED, id, "added");
-    this.#write("INSERT INTO tickets VALUES (?, ?, 'open')", id, team.current);
+    this.write("INSERT INTO tickets VALUES (?, ?, 'open')", id, team.current);
   }
 
   #close(): void {
     const id = this.#closable.pop();
     if (!id || this.history.facts.has(factOf({ name: CHANGED, data: { id, change: "closed" } }))) return;
     this.#happen(CHANGED, id, "closed");
-    this.#write("UPDATE tickets SET status = 'closed' WHERE id = ?", id);
+    this.write("UPDATE tickets SET status = 'closed' WHERE id = ?", id);
   }
 
   // A recent ticket, whose events may still be on their way.
   #move(): void {
     const id = String(Math.max(1, this.#teamOf.size - this.dice.below(12)));
     const team = this.dice.pick(TEAMS);
-    this.#teamOf.get(id)?.change(team, this.#write("UPDATE tickets SET team = ? WHERE id = ?", team, id));
+    this.#teamOf.get(id)?.change(team, this.write("UPDATE tickets SET team = ? WHERE id = ?", team, id));
   }
 
   /** A document is written for one person, then retitled and opened to all, then replaced under the same id. */
@@ -149,29 +211,26 @@ export class Host {
     const old = this.#documents.get(team);
     if (old && !old.isOpen) {
       if (now() - old.writtenAt < PRIVATE_MS && this.dice.below(4) > 0) return;
-      const title = `public ${old.id}`;
+      const [title, priority] = [`public ${old.id}`, this.dice.pick(PRIORITIES)];
+      const sql = "UPDATE documents SET title = ?, priority = ? WHERE id = ?";
+      const commit = this.#share(team, SUBJECTS, sql, title, priority, old.id);
       old.isOpen = true;
-      old.title.change(
-        title,
-        this.#share(team, SUBJECTS, "UPDATE documents SET title = ? WHERE id = ?", title, old.id),
-      );
+      old.values.title.change(title, commit);
+      old.values.priority.change(priority, commit);
     } else if (!old || old.isSeen) {
       const id = String(++this.#written);
-      const document = { id, title: new Timeline<string | null>(null), writtenAt: now() };
-      const fact = { name: WRITTEN, at: now(), team: new Timeline(team), title: document.title };
+      const [title, priority] = [`secret ${id}`, this.dice.pick(PRIORITIES)];
+      const at = now();
+      const sql = "REPLACE INTO documents VALUES (?, ?, ?, ?)";
+      const commit = this.#share(team, [this.dice.pick(SUBJECTS)], sql, id, team, title, priority);
+      const values = {
+        title: new Timeline<string | null>(title, commit.at),
+        priority: new Timeline<string | null>(priority, commit.at),
+      };
+      const fact = { name: WRITTEN, at, team: new Timeline(team), values };
       this.history.facts.set(factOf({ name: WRITTEN, data: { id } }), fact);
-      this.#documents.set(team, document);
-      const readers = [this.dice.pick(SUBJECTS)];
-      const commit = this.#share(
-        team,
-        readers,
-        "REPLACE INTO documents VALUES (?, ?, ?)",
-        id,
-        team,
-        `secret ${id}`,
-      );
-      document.title.change(`secret ${id}`, commit);
-      old?.title.change(null, commit);
+      this.#documents.set(team, { id, values, writtenAt: at });
+      for (const value of Object.values(old?.values ?? {})) value.change(null, commit);
     }
   }
 
@@ -179,9 +238,9 @@ export class Host {
   #share(team: string, readers: string[], sql: string, ...values: string[]): Span {
     const commit = timed(
       this.#db.transaction(() => {
-        this.#write(sql, ...values);
-        this.#write("DELETE FROM memberships WHERE team = ?", team);
-        for (const reader of readers) this.#write("INSERT INTO memberships VALUES (?, ?)", reader, team);
+        this.write(sql, ...values);
+        this.write("DELETE FROM memberships WHERE team = ?", team);
+        for (const reader of readers) this.write("INSERT INTO memberships VALUES (?, ?)", reader, team);
       }),
     );
     for (const subject of SUBJECTS) {
@@ -192,14 +251,6 @@ export class Host {
     return commit;
   }
 
-  #toggle(subject: string, team: string): void {
-    const { teams } = this.#user(subject);
-    const [next, sql] = teams.current.includes(team)
-      ? [teams.current.filter((held) => held !== team), "DELETE FROM memberships WHERE user = ? AND team = ?"]
-      : [[...teams.current, team], "INSERT INTO memberships VALUES (?, ?)"];
-    teams.change(next, this.#write(sql, subject, team));
-  }
-
   #happen(name: string, id: string, change?: string): void {
     const team = this.#teamOf.get(id) as Timeline<string>;
     this.history.facts.set(factOf({ name, data: { id, change } }), { name, at: now(), team });
@@ -207,10 +258,6 @@ export class Host {
 
   #user(subject: string): User {
     return this.history.users.get(subject) as User;
-  }
-
-  #write(sql: string, ...values: string[]): Span {
-    return timed(() => this.#db.prepare(sql).run(...values));
   }
 
   #open(): Database.Database {

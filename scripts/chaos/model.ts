@@ -3,50 +3,88 @@ import {
   type Arrival,
   type Event,
   type Fact,
+  FIELDS,
+  type Field,
   type Follower,
   factOf,
   type History,
+  isWitness,
   labelOf,
   type Span,
 } from "./history.ts";
+import { type Sight, sightOf } from "./sight.ts";
 
 export interface Evidence {
   history: Omit<History, "follow">;
-  /** Event name → its events in order, as a workspace key reads them at the end. */
+  /** Event name → its events in order, as its witness reads them at the end. */
   logs: Map<string, Event[]>;
   /** How many events of that log a cursor has passed. */
   placeOf(name: string, cursor: string): number;
   retrySeconds: number[];
 }
 
+/** The evidence, and what follows from it for every follower. */
+interface Trial extends Evidence {
+  sightOf(follower: Follower, event: Event, fact: Fact): Sight;
+  /** The values that an event may have been recorded with. There is one, once anybody has been sent it. */
+  recorded(id: string, fact: Fact, field: Field): string[];
+}
+
 type Findings = Generator<string>;
 
 /** The wall clock counts whole milliseconds, and may be slewed. */
 const CLOCK_GRAIN_MS = 5;
-/** A server that is left in peace for this long has asked who may see what it recorded, and kept the answers. */
-const ANSWERED_WITHIN_MS = 3000;
-/** A yes vouches for values that were read up to five seconds before it. One more allows for recording them. */
-const VOUCHED_MS = 6000;
+/** How long word of a dead token may take to reach a client. */
+const UNLINKED_NEWS_MS = 2000;
 const RETRY_AFTER_MS = 1000;
 
 /** Every broken rule, as "rule: what happened". */
 export function judge(evidence: Evidence): string[] {
   const { history } = evidence;
-  restoreIds(evidence);
+  const trial = trialOf(evidence);
   const findings = [...history.surprises.map((text) => `surprise: ${text}`), ...checkLog(evidence)];
+  const checks = [
+    checkAccess,
+    checkValues,
+    checkPauses,
+    checkIds,
+    checkCursors,
+    checkSchedule,
+    checkEnding,
+    checkToken,
+  ];
   for (const follower of history.followers) {
-    for (const check of [checkAccess, checkPauses, checkIds, checkCursors, checkSchedule, checkEnding]) {
-      for (const finding of check(evidence, follower)) findings.push(`${finding} (${labelOf(follower)})`);
+    for (const check of checks) {
+      for (const finding of check(trial, follower)) findings.push(`${finding} (${labelOf(follower)})`);
     }
   }
   return findings;
 }
 
-/** An event whose row is gone may come with nothing but its scope. */
-function restoreIds({ history, logs }: Evidence): void {
-  const ids = new Map([...logs.values()].flat().map(({ eventId, data }) => [eventId, data.id]));
-  for (const { event } of history.followers.flatMap(({ arrivals }) => arrivals))
-    event.data.id ??= ids.get(event.eventId) as string;
+function trialOf(evidence: Evidence): Trial {
+  const { history, logs } = evidence;
+  const witnessed = new Map(
+    history.followers.filter(isWitness).flatMap((witness) => [...attemptsOf(witness)]),
+  );
+  const recordedBy = (id: string, fact: Fact) => fact.firstAskedAt ?? witnessed.get(id)?.[0]?.at ?? Infinity;
+  const arrived = history.followers.flatMap(({ arrivals }) => arrivals.map(({ event }) => event));
+  const copies = groupBy([...[...logs.values()].flat(), ...arrived], factOf);
+  return {
+    ...evidence,
+    sightOf: ({ subject }, event, fact) =>
+      sightOf({
+        history,
+        user: history.users.get(subject ?? ""),
+        event,
+        fact,
+        recordedBy: recordedBy(factOf(event), fact),
+      }),
+    recorded(id, fact, field) {
+      const held = fact.values?.[field].during({ since: fact.at, at: recordedBy(id, fact) }) ?? [];
+      const sent = copies.get(id)?.find(({ data }) => data[field] !== undefined)?.data[field];
+      return held.filter((value): value is string => value !== null && value === (sent ?? value));
+    },
+  };
 }
 
 function* checkLog({ history, logs }: Evidence): Findings {
@@ -55,48 +93,52 @@ function* checkLog({ history, logs }: Evidence): Findings {
     const id = factOf(event);
     const fact = history.facts.get(id);
     if (recorded.has(id)) yield `second id: ${id} was recorded twice`;
-    if (!fact?.team.during({ since: fact.at, at: Infinity }).includes(event.data.team))
-      yield `invented: ${id} never happened in team ${event.data.team}`;
+    const { team } = event.data;
+    if (!fact) yield `invented: ${id} never happened`;
+    else if (
+      !fact.isAppDecided &&
+      !fact.team.during({ since: fact.at, at: Infinity }).includes(team as string)
+    )
+      yield `invented: ${id} never happened in team ${team}`;
     recorded.add(id);
   }
   for (const id of history.facts.keys()) if (!recorded.has(id)) yield `lost: ${id} was never recorded`;
 }
 
-function* checkAccess({ history }: Evidence, follower: Follower): Findings {
-  const thenOf = spansOfRecording(history, follower);
-  const user = history.users.get(follower.subject ?? "");
-  for (const { event, since, at } of follower.arrivals) {
+function* checkAccess({ history, sightOf }: Trial, follower: Follower): Findings {
+  for (const { event, ...sending } of follower.arrivals) {
     const id = factOf(event);
     const fact = history.facts.get(id);
     if (!fact) {
       yield `invented: ${id} never happened`;
       continue;
     }
-    const sending = { since: Math.max(fact.at, since), at };
-    if (!verdicts(history, follower, event, fact, sending).mayPass)
-      yield `leak: ${id} was sent without access`;
-    if (!verdicts(history, follower, event, fact, thenOf(id, fact, at)).mayPassThen)
-      yield `leak: ${id} is from before access was gained`;
-    const { title, team } = event.data;
-    const couldRead = (era: Span) =>
-      user?.teams.during({ since: era.since, at: era.at + VOUCHED_MS }).some((teams) => teams.includes(team));
-    if (user && title !== undefined && !fact.title?.erasOf(title).some(couldRead))
-      yield `leak: ${id} came with the title "${title}", which they could never read`;
+    const sight = sightOf(follower, event, fact);
+    if (!sight.couldSeeNow(sending)) yield `leak: ${id} was sent without access`;
+    if (!sight.couldSeeThen(sending.at)) yield `leak: ${id} is from before access was gained`;
   }
 }
 
-/** Gives the time in which the host was asked who could see an event when it was recorded, up to `latest`. */
-function spansOfRecording({ followers, isCutOff }: Evidence["history"], { name }: Follower) {
-  const witnessed = attemptsOf(
-    followers.find((other) => other.subject === null && other.name === name) as Follower,
-  );
-  const calms = isCutOff.erasOf(false);
-  return (id: string, fact: Fact, latest: number): Span => {
-    const recordedBy = witnessed.get(id)?.[0]?.at ?? latest;
-    const endOf = (calm: Span) => Math.max(calm.since, recordedBy) + ANSWERED_WITHIN_MS;
-    const calm = calms.find((era) => endOf(era) <= era.at);
-    return { since: fact.at, at: Math.min(latest, calm ? endOf(calm) : latest) };
-  };
+function* checkValues({ history, sightOf, recorded }: Trial, follower: Follower): Findings {
+  for (const { event, ...sending } of follower.arrivals) {
+    const id = factOf(event);
+    const fact = history.facts.get(id);
+    if (!fact?.values) continue;
+    const sight = sightOf(follower, event, fact);
+    for (const field of FIELDS) {
+      const value = event.data[field];
+      if (value === undefined) {
+        if (!sight.mayBeLeftOut(field, sending))
+          yield `value: ${id} came without its ${field}, for no reason`;
+        continue;
+      }
+      const sent = `${id} came with the ${field} "${value}"`;
+      if (!recorded(id, fact, field).includes(value)) yield `value: ${sent}, which is not the recorded one`;
+      if (!sight.mayKnow(field, value, sending.at)) yield `leak: ${sent}, which they could never read`;
+      else if (!sight.mayRead(field, sending)) yield `leak: ${sent}, which was hidden from them by then`;
+      if (field === "priority" && value !== (follower.priority ?? value)) yield `filter: ${sent}`;
+    }
+  }
 }
 
 function* checkPauses({ history }: Evidence, { name, arrivals }: Follower): Findings {
@@ -117,11 +159,11 @@ function* checkIds({ logs }: Evidence, follower: Follower): Findings {
   }
 }
 
-/** When a cursor first passes an event, that event was acknowledged, given up, or could have been refused. */
-function* checkCursors({ history, logs, placeOf, retrySeconds }: Evidence, follower: Follower): Findings {
+/** When a cursor first passes an event, that event was acknowledged, given up, or could have been refused or filtered out. */
+function* checkCursors(trial: Trial, follower: Follower): Findings {
+  const { history, logs, placeOf, retrySeconds, sightOf, recorded } = trial;
   const log = logs.get(follower.name) ?? [];
   const attempts = attemptsOf(follower);
-  const thenOf = spansOfRecording(history, follower);
   let passed = 0;
   const unjudged = new Map<number, Event>();
   for (const mark of follower.marks.toSorted((a, b) => a.at - b.at)) {
@@ -135,15 +177,24 @@ function* checkCursors({ history, logs, placeOf, retrySeconds }: Evidence, follo
       const tried = attempts.get(id)?.filter(({ at }) => at <= mark.at) ?? [];
       const isSettled = tried.some(({ settledAt = Infinity }) => settledAt <= mark.at);
       if (!fact || isSettled || counted(tried).length > retrySeconds.length) continue;
-      if (verdicts(history, follower, event, fact, thenOf(id, fact, mark.at)).mayFailThen) continue;
-      const since = Math.max(fact.at, mark.since, tried.at(-1)?.since ?? 0);
-      if (!verdicts(history, follower, event, fact, { since, at: mark.at }).mayFail)
-        yield `cursor: it passed ${id}, which was due and unacknowledged after ${tried.length} attempts`;
+      const sight = sightOf(follower, event, fact);
+      if (sight.mayBeRefused({ since: Math.max(mark.since, tried.at(-1)?.since ?? 0), at: mark.at }))
+        continue;
+      const unwanted = recorded(id, fact, "priority").filter(
+        (value) => value !== (follower.priority ?? value),
+      );
+      if (unwanted.some((value) => sight.mayKnow("priority", value, mark.at))) continue;
+      if (unwanted.length > 0) yield `filter: it passed ${id}, whose priority they could never read`;
+      else yield `cursor: it passed ${id}, which was due and unacknowledged after ${tried.length} attempts`;
     }
   }
   const lastAttempts = [...attempts.values()].flatMap((tried) => counted(tried)[retrySeconds.length] ?? []);
-  if (follower.marks.some(({ truncated, at }) => truncated && !lastAttempts.some((last) => last.at < at)))
-    yield "cursor: it was called truncated, though nothing had been given up";
+  if (
+    follower.marks.some(
+      ({ truncated, isGap, at }) => (truncated || isGap) && !lastAttempts.some((last) => last.at < at),
+    )
+  )
+    yield "cursor: it was told of a gap, though nothing had been given up";
   if (follower.endedAt === undefined && passed < log.length)
     yield `stuck: it never got past ${factOf(log[passed] as Event)}`;
 }
@@ -186,22 +237,10 @@ function* checkEnding({ history }: Evidence, { subject, endedAt }: Follower): Fi
     yield "ended: it outlived its subject's membership";
 }
 
-/** What a check could have found, with each of its questions answered at some moment of `span`. */
-function verdicts(history: Evidence["history"], { subject }: Follower, event: Event, fact: Fact, span: Span) {
-  const user = history.users.get(subject ?? "");
-  if (!user) return { mayPassThen: true, mayFailThen: false, mayPass: true, mayFail: false };
-  const holds = (team: string) => user.teams.during(span).map((teams) => teams.includes(team));
-  const questions = [
-    user.isMember.during(span),
-    holds(event.data.team),
-    fact.team.during(span).flatMap(holds),
-  ];
-  return {
-    mayPassThen: questions.slice(0, 2).every((answers) => answers.includes(true)),
-    mayFailThen: questions.slice(0, 2).some((answers) => answers.includes(false)),
-    mayPass: questions.every((answers) => answers.includes(true)),
-    mayFail: questions.some((answers) => answers.includes(false)),
-  };
+function* checkToken({ history }: Evidence, { subject, unlinkedAt }: Follower): Findings {
+  const hasToken = history.users.get(subject ?? "")?.hasToken;
+  if (unlinkedAt.some((at) => !hasToken?.during({ since: at - UNLINKED_NEWS_MS, at }).includes(false)))
+    yield "token: it was told to link one, though the app took the one that it had";
 }
 
 /** The attempts that count against the schedule. */

@@ -31,7 +31,10 @@ function stampWhatLeaves() {
   const stamp = () => JSON.stringify({ since: ticks[0], at: now(), run: process.pid });
 
   subscribe("undici:request:create", ({ request }) => request.addHeader("x-chaos-stamp", stamp()));
-  const { write } = ServerResponse.prototype;
+  const { write, writeHead } = ServerResponse.prototype;
+  ServerResponse.prototype.writeHead = function (...given) {
+    return writeHead.apply(this.setHeader("x-chaos-stamp", stamp()), given);
+  };
   ServerResponse.prototype.write = function (chunk, ...rest) {
     const text = Buffer.from(chunk).toString();
     const stamped = text.startsWith("data: ") ? text.replace(/^data: /gm, `id: ${stamp()}\ndata: `) : chunk;

@@ -3,7 +3,16 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo, Socket } from "node:net";
 import { json } from "node:stream/consumers";
 import type { Dice } from "./dice.ts";
-import { type Arrival, type Event, factOf, type History, labelOf, now, type Span } from "./history.ts";
+import {
+  type Arrival,
+  type Event,
+  factOf,
+  type History,
+  isWitness,
+  labelOf,
+  now,
+  type Span,
+} from "./history.ts";
 
 type Body = Event & { type?: string; challenge?: string; cursor?: string };
 type Reply = number | "hang" | "reset";
@@ -12,7 +21,7 @@ const REPLIES: Reply[] = [...Array(14).fill(200), 500, 503, 404, "reset", "hang"
 /** One event in this many fails at every attempt, and so has to be given up. */
 const DOOMED = 12;
 
-/** Every subscription's receiver. The workspace's always answers; the others fail, hang, reset and ask to wait. */
+/** Every subscription's receiver. A witness's always answers; the others fail, hang, reset and ask to wait. */
 export async function startReceiver(history: History, dice: Dice, onWitnessed: (event: Event) => void) {
   const answeredOn = new WeakSet<Socket>();
   const tries = new Map<string, number>();
@@ -44,8 +53,8 @@ export async function startReceiver(history: History, dice: Dice, onWitnessed: (
     const webhook: Arrival["webhook"] = { id: String(headers["webhook-id"]), run };
     const arrival: Arrival = { ...span, event: body, webhook };
     follower.arrivals.push(arrival);
-    if (follower.subject === null) onWitnessed(body);
-    const reply = follower.subject === null ? 200 : replyTo(`${url} ${factOf(body)}`);
+    if (isWitness(follower)) onWitnessed(body);
+    const reply = isWitness(follower) ? 200 : replyTo(`${url} ${factOf(body)}`);
     if (reply === 200 || reply === 410) arrival.settledAt = now();
     if (reply === 429) webhook.excuse = "throttled";
     if (reply === "reset" && isKeptAlive) webhook.excuse = "stale";

@@ -1,7 +1,7 @@
 import { gatherEvidence } from "./audit.ts";
 import { Dice } from "./dice.ts";
 import { FAULTS, type FaultName } from "./faults.ts";
-import { SUBJECTS } from "./host.ts";
+import { OPENED, SUBJECTS } from "./host.ts";
 import { attemptsOf, counted, type Evidence, judge } from "./model.ts";
 import { createWorld } from "./world.ts";
 
@@ -56,6 +56,10 @@ function tallyOf({ history: { facts, followers }, retrySeconds }: Evidence) {
   const open = deliveries.filter((attempts) => attempts.every(({ settledAt }) => settledAt === undefined));
   const excused = (excuse: string) =>
     deliveries.flat().filter(({ webhook }) => webhook?.excuse === excuse).length;
+  const issues = followers.flatMap(({ name, arrivals }) => (name === OPENED ? arrivals : []));
+  const throughFilter = followers
+    .flatMap(({ priority, arrivals }) => (priority ? arrivals : []))
+    .filter(({ event }) => event.data.priority === undefined);
   return {
     events: facts.size,
     "webhook attempts": deliveries.flat().length,
@@ -68,6 +72,8 @@ function tallyOf({ history: { facts, followers }, retrySeconds }: Evidence) {
     "met a closing connection": excused("stale"),
     polled: of("poll").flatMap(({ arrivals }) => arrivals).length,
     streamed: of("stream").flatMap(({ arrivals }) => arrivals).length,
+    "sent on the app's word": issues.length,
+    "let through a filter, without its value": throughFilter.length,
     "cursors checked": followers.flatMap(({ marks }) => marks).length,
   };
 }

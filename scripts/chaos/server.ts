@@ -4,6 +4,7 @@ import { copyFileSync, cpSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
 import { BIN } from "../../test/support/server.ts";
@@ -36,11 +37,7 @@ export class Server {
   }
 
   start(): void {
-    const child = spawn(process.execPath, ["--require", PROBE, this.#bin, "serve", "--port", "0"], {
-      cwd: this.folder,
-      env: { ...process.env, CHAOS_CLOCK_SHIFT: String(this.history.clockShift.current) },
-      stdio: ["ignore", "ignore", "pipe", "ipc"],
-    });
+    const child = this.#spawn(["serve", "--port", "0"], "ignore");
     this.#child = child;
     this.#isReady = false;
     createInterface(child.stderr as Readable).on("line", (line) => {
@@ -77,12 +74,41 @@ export class Server {
     return this.#child?.exitCode;
   }
 
+  /** Resolves to the exit code, once the next run has been started. */
+  async restart(signal: NodeJS.Signals): Promise<number | null> {
+    const code = await this.stop(signal);
+    this.#checkStore();
+    this.start();
+    return code;
+  }
+
+  /** Runs another command of the same file, on the same clock. Resolves to what it printed. */
+  async command(args: string[], input = ""): Promise<string> {
+    const child = this.#spawn(args, "pipe");
+    child.stdin?.end(input);
+    const [[code], stdout, stderr] = await Promise.all([
+      once(child, "exit"),
+      text(child.stdout as Readable),
+      text(child.stderr as Readable),
+    ]);
+    if (code !== 0) throw new Error(stderr);
+    return stdout.trim();
+  }
+
   shiftClock(ms: number): void {
     this.#child.send(ms);
   }
 
+  #spawn(args: string[], inAndOut: "pipe" | "ignore"): ChildProcess {
+    return spawn(process.execPath, ["--require", PROBE, this.#bin, ...args], {
+      cwd: this.folder,
+      env: { ...process.env, CHAOS_CLOCK_SHIFT: String(this.history.clockShift.current) },
+      stdio: [inAndOut, inAndOut, "pipe", "ipc"],
+    });
+  }
+
   /** Checks a copy, since opening the store itself would do the server's recovery for it. */
-  checkStore(): void {
+  #checkStore(): void {
     const copy = join(this.folder, "copy");
     cpSync(join(this.folder, "data"), copy, { recursive: true });
     const db = new Database(join(copy, "wakeline.db"));

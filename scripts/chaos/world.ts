@@ -1,27 +1,43 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { tempFolder } from "../../test/support/folder.ts";
-import { runCli, writeConfig } from "../../test/support/server.ts";
+import { writeConfig } from "../../test/support/server.ts";
 import { until } from "../../test/support/wait.ts";
+import { App } from "./app.ts";
 import { Agent, clientOf, Pusher } from "./clients.ts";
 import type { Dice } from "./dice.ts";
-import { type Event, factOf, History, now } from "./history.ts";
-import { CREATED, EVENT_NAMES, Host, SOURCE, SUBJECTS, WRITTEN } from "./host.ts";
+import { ADMIN, type Event, type Follower, factOf, History, now, URGENT } from "./history.ts";
+import {
+  CREATED,
+  EVENT_NAMES,
+  Host,
+  LINKED_THROUGHOUT,
+  OPENED,
+  PEOPLE,
+  SLEEPER,
+  SOURCE,
+  SUBJECTS,
+  WRITTEN,
+} from "./host.ts";
+import { Issues } from "./issues.ts";
 import { startReceiver } from "./receiver.ts";
 import { Server } from "./server.ts";
 
 /** The last wait is longer than an access check may be trusted, so a retry on an old check shows. */
 export const RETRY_SECONDS = [0.2, 0.6, 1.6];
-const REST_MS = { host: 80, pusher: 250, webhook: 1500, poll: 300, stream: 100 };
+const REST_MS = { host: 80, issues: 200, pusher: 250, webhook: 1500, poll: 300, stream: 100 };
 /** Some pollers come only at every so many turns, and so read events that access has moved away from or towards. */
 const SLEEPER_TURNS = 30;
+const MODES = ["webhook", "poll", "stream"] as const;
 
 export type World = Awaited<ReturnType<typeof createWorld>>;
 
-/** A host, a server, and clients of every kind, all at work until `stop`. */
+/** A host and its API, a server, and clients of every kind, all at work until `stop`. */
 export async function createWorld(dice: Dice, patienceMs: number) {
   const folder = tempFolder();
   const history = new History();
   const host = new Host(folder, history, dice.for("host"));
+  const issues = new Issues(host, history, dice.for("issues"));
+  const app = new App(host.replica, history);
   const server = new Server(folder, history);
   const witnessed = new Map<string, number>();
   const { origin, stop: stopReceiver } = await startReceiver(history, dice.for("receiver"), witness);
@@ -30,7 +46,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     webhooks: { retrySeconds: RETRY_SECONDS, timeoutSeconds: 2, trustedOrigins: [origin] },
     // The audit at the end asks about every cursor.
     limits: { requestsPerSecond: 100_000 },
-    source: SOURCE,
+    source: { ...SOURCE, api: await app.start() },
   });
 
   function witness(event: Event): void {
@@ -40,40 +56,50 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     if (event.name === WRITTEN) host.noteSeenDocument(event.data);
   }
 
-  async function createKey(...flags: string[]): Promise<string> {
-    const { code, stdout, stderr } = await runCli(["keys", "create", ...flags], { cwd: folder });
-    if (code !== 0) throw new Error(stderr);
-    return stdout.trim();
+  async function link(subject: string): Promise<void> {
+    const since = now();
+    await server.command(["accounts", "link"], app.newToken(subject));
+    history.users.get(subject)?.hasToken.change(true, { since, at: now() });
   }
 
-  const auditor = clientOf(server, await createKey("--workspace"));
-  const [ingestKey, ...keys] = await Promise.all([
+  const createKey = (...flags: string[]) => server.command(["keys", "create", ...flags]);
+  const clients = new Map<string | null, ReturnType<typeof clientOf>>();
+  clients.set(null, clientOf(server, await createKey("--workspace")));
+  const clientFor = (subject: string | null) => clients.get(subject) as ReturnType<typeof clientOf>;
+  const [ingestKey] = await Promise.all([
     createKey("--ingest"),
-    ...SUBJECTS.map((subject) => createKey("--subject", subject)),
+    ...PEOPLE.map(async (subject) => {
+      clients.set(subject, clientOf(server, await createKey("--subject", subject)));
+      await link(subject);
+    }),
   ]);
-  const clients = keys.map((key) => clientOf(server, key));
   const pusher = new Pusher({ server, history, dice: dice.for("pusher"), key: ingestKey });
-  const agents = EVENT_NAMES.flatMap((name, n) => [
-    new Agent(history.follow("webhook", null, name), auditor, { history, origin }),
-    ...SUBJECTS.flatMap((subject, s) =>
-      (["webhook", (n + s) % 2 ? "poll" : "stream"] as const).map(
-        (mode) => new Agent(history.follow(mode, subject, name), clients[s], { history, origin }),
-      ),
-    ),
-  ]);
 
-  const sleepers = EVENT_NAMES.flatMap((name) =>
-    [1, 2].map(
-      (s) =>
-        new Agent(
-          history.follow("poll", SUBJECTS[s] as string, name),
-          clients[s],
-          { history, origin },
-          SLEEPER_TURNS,
-        ),
-    ),
-  );
-  agents.push(...sleepers);
+  const agents: Agent[] = [];
+  function follow(
+    mode: Follower["mode"],
+    subject: string | null,
+    name: string,
+    { priority, sleepTurns }: { priority?: string; sleepTurns?: number } = {},
+  ): void {
+    const follower = history.follow(mode, subject, name, priority);
+    agents.push(new Agent(follower, clientFor(subject), { history, origin }, sleepTurns));
+  }
+  for (const [n, name] of EVENT_NAMES.entries()) {
+    follow("webhook", name === OPENED ? ADMIN : null, name);
+    for (const [s, subject] of SUBJECTS.entries()) {
+      follow("webhook", subject, name);
+      follow((n + s) % 2 ? "poll" : "stream", subject, name);
+    }
+    for (const subject of ["ada", "ben"]) follow("poll", subject, name, { sleepTurns: SLEEPER_TURNS });
+  }
+  follow("poll", SLEEPER, OPENED, { sleepTurns: 2 * SLEEPER_TURNS });
+  for (const mode of MODES) {
+    // The first is never shown an issue's priority, and the second is at times.
+    for (const subject of ["steady", "ada"]) follow(mode, subject, OPENED, { priority: URGENT });
+    follow(mode, "ben", WRITTEN, { priority: URGENT });
+  }
+  follow("poll", "steady", OPENED, { priority: URGENT, sleepTurns: SLEEPER_TURNS });
 
   const loops: Promise<void>[] = [];
   let phase: "writing" | "draining" | "over" = "writing";
@@ -88,8 +114,10 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     host,
     server,
     pusher,
-    auditor,
+    app,
     agents,
+    clientFor,
+    link,
 
     async start() {
       server.start();
@@ -97,6 +125,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       await Promise.all(agents.map((agent) => agent.begin()));
       loops.push(
         repeat(REST_MS.host, () => phase === "writing" && host.step()),
+        repeat(REST_MS.issues, () => phase === "writing" && issues.step()),
         repeat(REST_MS.pusher, () => (phase === "writing" || !pusher.isIdle) && pusher.turn()),
         ...agents.map((agent) => repeat(REST_MS[agent.follower.mode], () => agent.turn())),
       );
@@ -109,18 +138,24 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       await until(() => EVENT_NAMES.every(hasFlowed), "events of every type flow again", patienceMs);
     },
 
-    async command(...args: string[]) {
-      const { code, stderr } = await runCli(args, { cwd: folder });
-      if (code !== 0) throw new Error(stderr);
+    async asksAsEveryone() {
+      const since = now();
+      const isAsked = (subject: string) => (app.answeredAt.get(subject) ?? 0) > since;
+      await until(() => LINKED_THROUGHOUT.every(isAsked), "the app is asked as everyone", patienceMs);
     },
 
     async noticesHostIsGone() {
-      const fails = () => clients[0].poll(CREATED).then(() => false, Boolean);
+      const fails = () =>
+        clientFor("steady")
+          .poll(CREATED)
+          .then(() => false, Boolean);
       await until(fails, "polls fail while the host is gone", patienceMs);
     },
 
     async stopWriting() {
       phase = "draining";
+      issues.openOneForAll();
+      for (const agent of agents) agent.stayAwake();
       await until(() => pusher.isIdle, "the last push is acknowledged", patienceMs);
     },
 
@@ -129,6 +164,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       await server.stop("SIGKILL");
       await Promise.all(loops);
       stopReceiver();
+      app.stop();
       host.stop();
     },
   };
