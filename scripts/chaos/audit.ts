@@ -36,8 +36,12 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
   // Clients go on collecting cursors while these are looked up, so the model gets the history as of now.
   const followers: Follower[] = structuredClone(history.followers);
   const indexOf = new Map([...logs.values()].flatMap((log) => log.map(({ eventId }, i) => [eventId, i])));
+  // In order of time, so that one yes from the app serves for many cursors.
   const asked = new Set(
-    followers.flatMap(({ name, marks }) => marks.map(({ cursor }) => `${name} ${cursor}`)),
+    followers
+      .flatMap(({ name, marks }) => marks.map(({ cursor, at }) => ({ question: `${name} ${cursor}`, at })))
+      .sort((a, b) => a.at - b.at)
+      .map(({ question }) => question),
   );
   const places = new Map<string, number | undefined>();
   const locate = async (question: string) => {
