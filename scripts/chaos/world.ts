@@ -145,10 +145,14 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     },
 
     async noticesHostIsGone() {
+      // A server that has stopped answering must not pass for one that has noticed.
       const fails = () =>
         clientFor("steady")
-          .poll(CREATED)
-          .then(() => false, Boolean);
+          .call("events/poll", { name: CREATED, cursor: null }, { signal: AbortSignal.timeout(patienceMs) })
+          .then(
+            () => false,
+            ({ data }) => data?.reason === "host_unavailable",
+          );
       await until(fails, "polls fail while the host is gone", patienceMs);
     },
 
