@@ -33,7 +33,8 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
     return true;
   });
 
-  // Clients go on collecting cursors while these are looked up, so the model gets the history as of now.
+  world.stopClients();
+  // Open streams go on collecting cursors while these are looked up, so the model gets the history as of now.
   const followers: Follower[] = structuredClone(history.followers);
   const indexOf = new Map([...logs.values()].flatMap((log) => log.map(({ eventId }, i) => [eventId, i])));
   // In order of time, so that one yes from the app serves for many cursors.

@@ -163,6 +163,10 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       await until(() => pusher.isIdle, "the last push is acknowledged", patienceMs);
     },
 
+    stopClients() {
+      phase = "over";
+    },
+
     async stop() {
       phase = "over";
       await server.stop("SIGKILL");
