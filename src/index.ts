@@ -1,5 +1,5 @@
 // The server
-export type { EventsExtension, HostIdentity, HostSignIn, Wakeline, WakelineOptions } from "./api.ts";
+export type { EventsExtension, HostIdentity, HostSignIn, Wakeline, WakelineOptions } from "./embedding.ts";
 // What can be passed in
 export type { Clock } from "./runtime/clock.ts";
 // Errors

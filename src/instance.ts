@@ -1,8 +1,8 @@
-import type { WakelineOptions } from "./api.ts";
 import { type Auth, createAuth } from "./auth/auth.ts";
 import { createAuthenticator } from "./auth/authenticate.ts";
 import { parseSettings, type Settings, withPublicUrl } from "./config/settings.ts";
 import { type Core, createCore, type Surroundings } from "./core.ts";
+import type { WakelineOptions } from "./embedding.ts";
 import { createHttpApp } from "./http.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { Endpoint } from "./mcp/endpoint.ts";

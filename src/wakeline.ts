@@ -1,8 +1,8 @@
-import type { EventTypes, Wakeline, WakelineOptions } from "./api.ts";
 import { createAuth } from "./auth/auth.ts";
 import { createKey } from "./auth/keys.ts";
 import { offboard } from "./auth/offboard.ts";
 import { type Core, createCore } from "./core.ts";
+import type { EventTypes, Wakeline, WakelineOptions } from "./embedding.ts";
 import { checkOptions } from "./instance.ts";
 import { createExtension } from "./mcp/extension.ts";
 import { SECOND } from "./runtime/clock.ts";

@@ -29,6 +29,15 @@ test("imports point the way that the architecture page says", () => {
   assert.deepEqual(upward, []);
 });
 
+test("of a source, only its SQL part knows of SQL", () => {
+  const isSql = (file) => file.startsWith(join("source", "sql"));
+  const others = filesIn("src", ".ts").filter((file) => file.startsWith("source") && !isSql(file));
+  assert.deepEqual(
+    others.filter((file) => importsOf(file).some(isSql)),
+    [],
+  );
+});
+
 test("no two files import each other", () => {
   const files = filesIn("src", ".ts");
   const imports = new Map(files.map((file) => [file, importsOf(file)]));

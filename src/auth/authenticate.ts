@@ -1,5 +1,5 @@
-import type { Identify } from "../api.ts";
 import type { Settings } from "../config/settings.ts";
+import type { Identify } from "../embedding.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Auth } from "./auth.ts";
 import { callerOf } from "./connections.ts";

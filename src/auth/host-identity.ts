@@ -1,4 +1,4 @@
-import type { Identify } from "../api.ts";
+import type { Identify } from "../embedding.ts";
 import type { Access } from "../feed/access/access.ts";
 import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";

@@ -7,9 +7,9 @@ import {
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import type { EventsExtension, Identify } from "../api.ts";
 import { hostCaller } from "../auth/host-identity.ts";
 import type { Core } from "../core.ts";
+import type { EventsExtension, Identify } from "../embedding.ts";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { Refusal } from "../feed/refusal.ts";
 import { clientKindOf, type Envelope } from "./client-kind.ts";

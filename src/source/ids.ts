@@ -5,3 +5,9 @@ export function idText(value: unknown): string | undefined {
     return String(value);
   return undefined;
 }
+
+/** The 64-bit integer that is written as exactly this text. */
+export function integerOf(text: string): bigint | undefined {
+  if (!/^(0|-?[1-9]\d{0,18})$/.test(text)) return undefined;
+  return BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : undefined;
+}

@@ -1,8 +1,8 @@
 import type { H3 } from "h3";
-import type { HostSignIn } from "../api.ts";
 import { type Auth, OPENID_CALLBACK_PATH } from "../auth/auth.ts";
 import { OAUTH_PATHS } from "../auth/oauth/metadata.ts";
 import type { Core } from "../core.ts";
+import type { HostSignIn } from "../embedding.ts";
 import { homePage } from "./home.ts";
 import { addClientRoutes, addDiscovery } from "./oauth-routes.ts";
 import { pageHandler } from "./page/page-handler.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { z } from "zod";
+import { toIsoTime } from "../../src/source/declared/time.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
-import { toIsoTime } from "../../src/source/sql/time.ts";
 
 const address = { type: "sqlite", path: "/nowhere/app.db" };
 const event = { description: "x", tool: "read", scope: "everyone", payload: {} };
@@ -29,11 +29,18 @@ test("every mistake that needs no host is named by its key", () => {
       assert.equal(name, "UsageError");
       assert.deepEqual(
         message.split("\n").map((line) => line.split(": ")[0].replace("source.", "")),
-        ["timeZone", "member", "scopes.team", "tools.get.scope", "tools.get.query"].concat(
-          ["payload.n.enum", "addressee.scope", "tool", "detect.query", "detect.changes"].map(
-            (key) => `events.a.${key}`,
-          ),
-        ),
+        [
+          "timeZone",
+          "member",
+          "tools.get.scope",
+          "events.a.payload.n.enum",
+          "events.a.addressee.scope",
+          "events.a.tool",
+          "scopes.team",
+          "tools.get.query",
+          "events.a.detect.query",
+          "events.a.detect.changes",
+        ],
       );
       return message.includes(":di is not a known parameter; this query can use :subject, :id");
     },

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { converter } from "../../src/source/sql/fields.ts";
+import { converter } from "../../src/source/declared/fields.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { createRig, oneEvent } from "../detect/rig.ts";
 import { eachDatabase } from "../support/databases.ts";

@@ -1,10 +1,10 @@
 import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import type { Row, Source, Subject } from "../contract.ts";
+import { toIsoTime } from "../declared/time.ts";
 import type { HostStatement, Result } from "./drivers/driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
 import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
-import { toIsoTime } from "./time.ts";
 import { indexOfColumn, readable } from "./values.ts";
 
 const SUBJECT = Symbol("subject");

@@ -1,19 +1,13 @@
 import { messageOf } from "../../runtime/errors.ts";
-import { type ConfigProblem, problemAt, under } from "../../runtime/explain.ts";
+import { type ConfigProblem, problemAt } from "../../runtime/explain.ts";
 import type { KeyPath } from "../../runtime/outline.ts";
-import { needsOf } from "../api/headers.ts";
-import { scopeEntries } from "../catalog.ts";
-import type { EventConfig, FieldConfig, SqlSourceConfig, ToolConfig } from "./config.ts";
-import { detailOf, fitsType } from "./fields.ts";
+import { METHODS } from "../api/contract.ts";
+import { declarationProblems } from "../declared/problems.ts";
+import { clockIn } from "../declared/time.ts";
+import type { SqlSourceConfig, ToolConfig } from "./config.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
 import { Shared } from "./shared.ts";
-import { clockIn } from "./time.ts";
-import { requestOf, requestProblems } from "./tools/request-tool.ts";
 import { readUrl } from "./url/read.ts";
-
-const MISSING_SCOPE =
-  'is missing. Say who may see these rows: { "team": "teamId" } gives a row to those who hold its teamId ' +
-  'in the scope "team", and "everyone" gives it to all members';
 
 const WRITING_SQL =
   /^(insert|update|delete|replace|merge)\b|^with\b.*[()] ?(insert into|delete from|update \S+ set)\b/is;
@@ -46,37 +40,20 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
       ["source", "member"],
       "a source with scopes needs it; write a query that returns a row while :subject is a member",
     );
-  if (
-    config.upstream &&
-    needsOf(config.upstream) === "token" &&
-    !(config.api && needsOf(config.api) === "token")
-  )
-    yield problemAt(
-      ["source", "upstream", "headers"],
-      "{token} is the token that a person links, so it needs a source.api that takes {token} too",
-    );
+  yield* declarationProblems(config, { scopes: Object.keys(config.scopes), hostTools });
   for (const [name, query] of Object.entries(config.scopes))
     yield* sqlProblems(config, ["source", "scopes", name], query, ["subject"]);
 
   for (const [name, tool] of Object.entries(config.tools)) {
     const at = ["source", "tools", name];
-    yield* guardProblems(config, at, tool, requestOf(tool) !== undefined);
-    yield* under(at, requestProblems(config, tool));
-    yield* enumProblems([...at, "input"], tool.input);
-    if (tool.query)
-      yield* sqlProblems(config, [...at, "query"], tool.query, ["subject", ...Object.keys(tool.input)]);
-    if (Object.hasOwn(tool.input, "subject"))
-      yield problemAt([...at, "input", "subject"], ":subject is always the caller; choose another name");
+    if (tool.offeredIf) yield* sqlProblems(config, [...at, "offeredIf"], tool.offeredIf, ["subject"]);
+    yield* queryProblems(config, at, tool);
     for (const input of Object.keys(tool.input).filter((input) => Object.hasOwn(config.parameters, input)))
       yield problemAt([...at, "input", input], `:${input} is in source.parameters; choose another name`);
   }
   for (const [name, event] of Object.entries(config.events)) {
     const at = ["source", "events", name];
-    yield* guardProblems(config, at, event, requestOf(config.tools[event.tool]) !== undefined);
-    yield* enumProblems([...at, "payload"], event.payload);
-    if (event.addressee)
-      yield* unknownName([...at, "addressee", "scope"], event.addressee.scope, config, "scopes");
-    if (!hostTools && !config.upstream) yield* unknownName([...at, "tool"], event.tool, config, "tools");
+    if (event.offeredIf) yield* sqlProblems(config, [...at, "offeredIf"], event.offeredIf, ["subject"]);
     if (event.detect) yield* sqlProblems(config, [...at, "detect", "query"], event.detect.query, []);
     if (event.detect?.mode === "diff" && Object.keys(event.detect.changes).length === 0)
       yield problemAt(
@@ -86,36 +63,17 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
   }
 }
 
-function* guardProblems(
-  config: SqlSourceConfig,
-  at: KeyPath,
-  guarded: EventConfig | ToolConfig,
-  asksApp: boolean,
-) {
-  if (!guarded.scope && !asksApp) yield problemAt([...at, "scope"], MISSING_SCOPE);
-  for (const [scope] of scopeEntries(guarded.scope))
-    yield* unknownName([...at, "scope"], scope, config, "scopes");
-  if (guarded.offeredIf) yield* sqlProblems(config, [...at, "offeredIf"], guarded.offeredIf, ["subject"]);
-}
-
-function* unknownName(at: KeyPath, name: string, config: SqlSourceConfig, list: "scopes" | "tools") {
-  if (Object.hasOwn(config[list], name)) return;
-  const known = Object.keys(config[list]).join(", ");
-  yield problemAt(
-    at,
-    `"${name}" is not in source.${list}; add it there${known && `, or use one of: ${known}`}`,
-  );
-}
-
-function* enumProblems(at: KeyPath, fields: Record<string, FieldConfig>) {
-  for (const [name, field] of Object.entries(fields)) {
-    const { type, enum: values = [] } = detailOf(field);
-    for (const value of values.filter((value) => !fitsType(value, type)))
-      yield problemAt(
-        [...at, name, "enum"],
-        `${JSON.stringify(value)} is not of type ${type}; change the value or the type`,
-      );
-  }
+function* queryProblems(config: SqlSourceConfig, at: KeyPath, tool: ToolConfig): Iterable<ConfigProblem> {
+  const method = METHODS.find((name) => tool[name] !== undefined);
+  if (tool.query)
+    yield* sqlProblems(config, [...at, "query"], tool.query, ["subject", ...Object.keys(tool.input)]);
+  if (tool.query && method)
+    yield problemAt([...at, method], 'a tool is one query or one request, and this one has "query" too');
+  if (!tool.query && !method)
+    yield problemAt(
+      [...at, "query"],
+      `is missing. Add it as SQL, or make the tool a request with one of ${METHODS.join(", ")}`,
+    );
 }
 
 /** `given` is what a caller supplies. An event's query has no caller. */

@@ -1,11 +1,11 @@
 import { sql } from "kysely";
 import type { Row } from "../contract.ts";
 import type { RowKey } from "../detection.ts";
-import { idText } from "../ids.ts";
+import { idText, integerOf } from "../ids.ts";
 import type { Column, Purpose, Result } from "./drivers/driver.ts";
 import { BadValue, type Fragment, type Host, orIfBadValue, type Runner, type Values } from "./host.ts";
 import { type ParsedSql, parameterNames } from "./parse.ts";
-import { asStored, bytesOf, indexOfColumn, integerOf, requireColumns, toRows } from "./values.ts";
+import { asStored, bytesOf, indexOfColumn, requireColumns, toRows } from "./values.ts";
 
 const KEYS_PER_LOOKUP = 256;
 

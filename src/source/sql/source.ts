@@ -2,23 +2,20 @@ import { z } from "zod";
 import type { Clock } from "../../runtime/clock.ts";
 import { InvalidConfig, parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import type { EventType, Guarded, Row, Source, Tool } from "../contract.ts";
+import type { Row, Source } from "../contract.ts";
+import { declaredSource } from "../declared/source.ts";
 import {
-  type EventConfig,
   type SqlSourceConfig,
   type SqlSourceInput,
   serverSourceSchema,
   sqliteSourceSchema,
-  type ToolConfig,
 } from "./config.ts";
 import { commitSignals } from "./detect/commits.ts";
 import { sqlDetection } from "./detect/detection.ts";
-import { payloadSchema } from "./fields.ts";
 import { openHost } from "./host.ts";
 import { membership, subjectTest } from "./membership.ts";
 import { sourceProblems } from "./problems.ts";
 import { Relation } from "./relation.ts";
-import { requestOf, requestTool } from "./tools/request-tool.ts";
 import { sqlTool } from "./tools/tool.ts";
 
 /** A Source that reads SQLite, PostgreSQL or MySQL, from `createSqlSource`. */
@@ -55,40 +52,15 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
     if (!scope) throw new Error(`"${name}" is not in source.scopes`);
     return scope;
   };
-  const guarded = ({ description, scope = "everyone", offeredIf }: EventConfig | ToolConfig): Guarded => ({
-    description,
-    scope,
-    offeredIf: offeredIf ? subjectTest(host, host.parse(offeredIf)) : undefined,
-  });
 
   return {
-    events: pickValues(
-      config.events,
-      (event): EventType => ({
-        ...event,
-        offeredIf: undefined,
-        ...guarded(event),
-        payload: payloadSchema(event.payload),
-        withItem: Object.entries(event.payload).flatMap(([name, field]) =>
-          typeof field !== "string" && field.withItem ? name : [],
-        ),
-        detect: event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
-      }),
-    ),
-    tools: pickValues(config.tools, ({ query, ...tool }, name): Tool | undefined => {
-      const events = Object.values(config.events).filter((event) => event.tool === name);
-      return query
-        ? { ...guarded(tool), ...sqlTool({ host, events, timeZone: config.timeZone }, { ...tool, query }) }
-        : undefined;
+    ...declaredSource(config, {
+      offeredIf: ({ offeredIf }) => (offeredIf ? subjectTest(host, host.parse(offeredIf)) : undefined),
+      detection: (event) =>
+        event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
+      rowTool: ({ query, ...tool }, events) =>
+        query ? sqlTool({ host, events, timeZone: config.timeZone }, { ...tool, query }) : undefined,
     }),
-    api: config.api && {
-      ...config.api,
-      tools: pickValues(config.tools, (tool) => {
-        const request = requestOf(tool);
-        return request && { ...guarded(tool), ...requestTool(tool, request) };
-      }),
-    },
-    upstream: config.upstream,
     isMember: config.member ? membership(host, host.parse(config.member), config.timeZone) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
@@ -109,13 +81,4 @@ function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
   const problems = [...sourceProblems(source, hostTools)];
   if (problems.length > 0) throw new InvalidConfig(problems);
   return source;
-}
-
-/** Maps a record's values, and leaves out those that map to nothing. */
-function pickValues<From, To>(
-  record: Record<string, From>,
-  map: (value: From, name: string) => To | undefined,
-): Record<string, To> {
-  const mapped = Object.entries(record).map(([name, value]) => [name, map(value, name)]);
-  return Object.fromEntries(mapped.filter(([, value]) => value !== undefined));
 }

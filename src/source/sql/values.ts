@@ -23,12 +23,6 @@ export function bytesOf(text: string): Buffer | undefined {
   return readable(bytes) === text ? bytes : undefined;
 }
 
-/** The 64-bit integer that is written as exactly this text. */
-export function integerOf(text: string): bigint | undefined {
-  if (!/^(0|-?[1-9]\d{0,18})$/.test(text)) return undefined;
-  return BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : undefined;
-}
-
 /** Where a declared column is among a result's. PostgreSQL folds names, so case counts only to break a tie. */
 export function indexOfColumn({ columns }: Pick<Result, "columns">, name: string): number {
   const exact = columns.findIndex((column) => column.name === name);

@@ -1,8 +1,8 @@
-import type { HostSignIn } from "../../api.ts";
 import type { Account } from "../../auth/accounts/accounts.ts";
 import type { Connection } from "../../auth/connections.ts";
 import { SIGN_IN_MS, type SignIns } from "../../auth/sign-in/sign-ins.ts";
 import type { Core } from "../../core.ts";
+import type { HostSignIn } from "../../embedding.ts";
 import type { Member } from "../../feed/access/check.ts";
 import { type Credential, isSamePerson } from "../../feed/access/members.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";

@@ -1,7 +1,7 @@
 import { routingColumns } from "../../catalog.ts";
+import { converter } from "../../declared/fields.ts";
 import { type AppendDetection, type DiffDetection, keyColumns, type RowKey } from "../../detection.ts";
 import type { DetectConfig, EventConfig } from "../config.ts";
-import { converter } from "../fields.ts";
 import type { Host, Runner } from "../host.ts";
 import { settingsIn } from "../parse.ts";
 import { Relation } from "../relation.ts";

@@ -2,12 +2,13 @@
 // know is news only if it is in that window, and so this tells the window exactly as that release read it.
 import { sql } from "kysely";
 import type { Cursor } from "../../detection.ts";
+import { integerOf } from "../../ids.ts";
 import type { Marks } from "../../table.ts";
 import type { Column } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
 import type { Dialect } from "../parse.ts";
 import { ref } from "../relation.ts";
-import { asStored, integerOf } from "../values.ts";
+import { asStored } from "../values.ts";
 
 type Window = NonNullable<Marks["window"]>;
 

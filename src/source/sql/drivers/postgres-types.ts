@@ -1,6 +1,6 @@
 // PostgreSQL sends every value as text, with the id of its type. This turns that text into values.
 import type { FieldDef, PoolClient } from "pg";
-import { toIsoTime } from "../time.ts";
+import { toIsoTime } from "../../declared/time.ts";
 import { readable } from "../values.ts";
 import type { Column, Result } from "./driver.ts";
 import { parseExactJson } from "./json.ts";

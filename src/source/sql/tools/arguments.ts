@@ -6,12 +6,13 @@ import { isUtf8 } from "node:buffer";
 import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import { MINUTE } from "../../../runtime/clock.ts";
-import type { FieldConfig } from "../config.ts";
-import { detailOf } from "../fields.ts";
+import type { FieldConfig } from "../../declared/config.ts";
+import { detailOf } from "../../declared/fields.ts";
+import { isNoTime, NUMBER, toIsoTime } from "../../declared/time.ts";
+import { integerOf } from "../../ids.ts";
 import type { Fragment, Host, Values } from "../host.ts";
 import { type ParsedSql, parameterNames } from "../parse.ts";
-import { isNoTime, NUMBER, toIsoTime } from "../time.ts";
-import { bytesOf, integerOf, UUID_BYTES } from "../values.ts";
+import { bytesOf, UUID_BYTES } from "../values.ts";
 import { type Operand, operandOf } from "./operand.ts";
 import { asNumberLike, asTextLike, asWallTime } from "./stored-time.ts";
 

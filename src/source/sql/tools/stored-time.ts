@@ -1,6 +1,6 @@
 // The reverse of time.ts: a moment, given as `toIsoTime` writes it, in the form that a column's own values have.
 import { DAY } from "../../../runtime/clock.ts";
-import { DIGITS, isJulianDay, JULIAN_EPOCH, unitsPerSecond, wallClock } from "../time.ts";
+import { DIGITS, isJulianDay, JULIAN_EPOCH, unitsPerSecond, wallClock } from "../../declared/time.ts";
 
 const TEXT = /^\d{4}-\d\d-\d\d(?:(?<separator>[T ])[\d:]+(?:\.(?<fraction>\d+))?(?<zone>.*?)(?: m=.*)?)?$/i;
 const OFFSET = /([+-]\d\d)(:?)(\d\d)?/;

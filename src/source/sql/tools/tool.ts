@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import { scopeEntries } from "../../catalog.ts";
 import type { Tool } from "../../contract.ts";
+import { inputSchema, resultConverter } from "../../declared/fields.ts";
 import type { EventConfig, ToolConfig } from "../config.ts";
-import { inputSchema, resultConverter } from "../fields.ts";
 import { type Host, orIfBadValue } from "../host.ts";
 import { requireColumns, toRows } from "../values.ts";
 import { ToolArguments } from "./arguments.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { Row } from "../contract.ts";
+import { integerOf } from "../ids.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
 import { isNoTime, toIsoTime } from "./time.ts";
-import { integerOf } from "./values.ts";
 
 type Fields = Record<string, FieldConfig>;
 type Detail = Exclude<FieldConfig, string>;

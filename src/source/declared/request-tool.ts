@@ -1,11 +1,11 @@
-import { type ConfigProblem, problemAt } from "../../../runtime/explain.ts";
-import { METHODS, type RequestTemplate, type RequestTool } from "../../api/contract.ts";
-import { placeholdersIn } from "../../api/template.ts";
-import type { SqlSourceConfig, ToolConfig } from "../config.ts";
-import { detailOf, inputSchema } from "../fields.ts";
+import { type ConfigProblem, problemAt } from "../../runtime/explain.ts";
+import { METHODS, type RequestTemplate, type RequestTool } from "../api/contract.ts";
+import { placeholdersIn } from "../api/template.ts";
+import type { Declarations, DeclaredTool } from "./config.ts";
+import { detailOf, inputSchema } from "./fields.ts";
 
 /** The request that a tool of the config is, unless it is a query. */
-export function requestOf(tool: ToolConfig | undefined): RequestTemplate | undefined {
+export function requestOf(tool: DeclaredTool | undefined): RequestTemplate | undefined {
   const method = METHODS.find((name) => tool?.[name] !== undefined);
   if (!tool || !method) return undefined;
   const spans = Object.entries(tool.input).map(([name, field]) => [name, detailOf(field).segments ?? 1]);
@@ -20,7 +20,7 @@ export function requestOf(tool: ToolConfig | undefined): RequestTemplate | undef
 }
 
 export function requestTool(
-  tool: ToolConfig,
+  tool: DeclaredTool,
   request: RequestTemplate,
 ): Omit<RequestTool, "description" | "scope"> {
   return {
@@ -39,13 +39,8 @@ export function requestTool(
 }
 
 /** The mistakes in how a tool says what it does. */
-export function* requestProblems({ api }: SqlSourceConfig, tool: ToolConfig): Iterable<ConfigProblem> {
-  const ways = (["query", ...METHODS] as const).filter((way) => tool[way] !== undefined);
-  if (ways.length === 0)
-    yield problemAt(
-      ["query"],
-      `is missing. Add it as SQL, or make the tool a request with one of ${METHODS.join(", ")}`,
-    );
+export function* requestProblems({ api }: Declarations, tool: DeclaredTool): Iterable<ConfigProblem> {
+  const ways = METHODS.filter((way) => tool[way] !== undefined);
   if (ways.length > 1)
     yield problemAt(
       ways.slice(1, 2),
