@@ -1,5 +1,6 @@
 import type { BuildOptions, Plugin } from "esbuild";
 import { presetFiles } from "../../src/config/preset-files.ts";
+import { jsonataText } from "../../src/source/api/jsonata-text.ts";
 
 export const FOR_NODE = {
   bundle: true,
@@ -31,5 +32,14 @@ export function embedPresets(): Plugin {
   return {
     name: "embed-presets",
     setup: (bundle) => bundle.onLoad({ filter: /[\\/]preset-files\.ts$/ }, () => ({ contents })),
+  };
+}
+
+/** Puts JSONata's text, from which the thread for slow expressions starts, in place of the module that reads it. */
+export function embedJsonata(): Plugin {
+  const contents = `export const jsonataText = () => ${JSON.stringify(jsonataText())};`;
+  return {
+    name: "embed-jsonata",
+    setup: (bundle) => bundle.onLoad({ filter: /[\\/]jsonata-text\.ts$/ }, () => ({ contents })),
   };
 }

@@ -2,7 +2,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
+import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 import { chooseSqlite } from "./sqlite.ts";
 
@@ -29,7 +29,12 @@ export async function buildOneFile(): Promise<void> {
     alias,
     banner: { js: `${nodeCheck}\n${FULL_REQUIRE}` },
     define: { EMBEDDED_ADDONS: JSON.stringify(addons) },
-    plugins: [embedAddon, embedPresets(), embedWorker(await bundleWorker([], alias), "process.execPath")],
+    plugins: [
+      embedAddon,
+      embedPresets(),
+      embedJsonata(),
+      embedWorker(await bundleWorker([], alias), "process.execPath"),
+    ],
     metafile: true,
     write: false,
   });

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
+import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 
 const FOLDER = "dist/lib";
@@ -14,7 +14,11 @@ const OWN_PATH = "import.meta.url ?? __filename";
 /** What npm installs: the library, its types and the command. They use the installed packages, on any platform. */
 export async function buildPackage(): Promise<void> {
   rmSync(FOLDER, { recursive: true, force: true });
-  const plugins = [embedPresets(), embedWorker(await bundleWorker(["better-sqlite3"]), OWN_PATH)];
+  const plugins = [
+    embedPresets(),
+    embedJsonata(),
+    embedWorker(await bundleWorker(["better-sqlite3"]), OWN_PATH),
+  ];
   await build({
     ...FOR_NODE,
     entryPoints: { index: "src/index.ts", cli: "src/cli/main.ts" },

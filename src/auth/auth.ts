@@ -89,7 +89,7 @@ export function createAuth(parts: Parts): Auth {
       async () => new (await import("./sign-in/openid.ts")).OpenId(openid, callbackUrl, clock),
     );
     if (openid.isApp) {
-      if (!api?.needsToken || api.takesBasic)
+      if (!api?.needsToken || api.takesUser)
         throw new UsageError(
           'auth.openid.isApp: needs source.api, with a header such as "Authorization": "Bearer {token}"',
         );

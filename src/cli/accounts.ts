@@ -53,9 +53,9 @@ export function accountsCommand(): Command {
 async function linkOne({ api, accounts, members }: Core): Promise<void> {
   if (!api?.needsToken)
     throw new UsageError(
-      "This config takes nobody's token. That needs source.api, with {token} in its headers.",
+      "This config takes nobody's token. That needs source.api, with {token} in its headers or a login.",
     );
-  const shape = api.takesBasic ? "user:password" : "the token";
+  const shape = api.takesUser ? "user:password" : "the token";
   // An argument would stay in the shell's history, and show in the list of processes.
   if (process.stdin.isTTY) advise(`Paste ${shape}, then press Enter and Ctrl-D.`);
   const token = (await text(process.stdin)).trim();
@@ -63,7 +63,7 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
 
   const identity = await accounts.identify(token);
   if (!identity) {
-    const advice = api.takesBasic ? "It takes user:password, on one line." : "It takes the token alone.";
+    const advice = api.takesUser ? "It takes user:password, on one line." : "It takes the token alone.";
     throw new UsageError(
       `The app does not accept that token. ${advice} ${api.settings.tokenHelp ?? ""}`.trim(),
     );

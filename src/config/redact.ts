@@ -6,7 +6,7 @@ const HIDDEN = "[hidden]";
 
 /** The keys that can hold a secret, or anything at all. */
 const SECRET_PLACE =
-  /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|options(\..+)?|(api|upstream)\.headers\..+|parameters\.[^.]+\.value))$/s;
+  /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|options(\..+)?|parameters\.[^.]+\.value))$/s;
 const SECRET_NAME = /auth(?!or\b|or[^i])|key|token|secret|passw|signature/i;
 const QUERY_PARAMETER = /([?&])([\w.-]+)=([^&#\s]*)/g;
 const ADDRESS = /^(\/|https?:|\$\{)/;
@@ -23,8 +23,8 @@ export function redact(value: unknown, path: KeyPath = []): unknown {
     );
   if (typeof value !== "string") return value;
 
-  const inBody = path[1] === "tools" && path[3] === "body" ? path.slice(4) : [];
-  if (SECRET_PLACE.test(path.join(".")) || inBody.some((key) => SECRET_NAME.test(String(key))))
+  const [part, ...keys] = inRequest(path);
+  if (SECRET_PLACE.test(path.join(".")) || part === "headers" || keys.some((key) => SECRET_NAME.test(key)))
     return hide(value);
   if (!ADDRESS.test(value)) return value;
   return value
@@ -32,6 +32,15 @@ export function redact(value: unknown, path: KeyPath = []): unknown {
     .replace(QUERY_PARAMETER, (parameter, mark: string, name: string, text: string) =>
       SECRET_NAME.test(name) ? `${mark}${name}=${hide(text)}` : parameter,
     );
+}
+
+/** The end of a path from the `headers`, `body` or `form` of a request on, if it leads through one. */
+function inRequest([top, list, ...rest]: KeyPath): string[] {
+  const keys = rest.slice(list === "tools" ? 1 : 0).map(String);
+  const start = keys.findIndex((key) => key === "headers" || key === "body" || key === "form");
+  const isRequest =
+    top === "source" && ["api", "upstream", "tools"].includes(String(list)) && keys[0] !== "input";
+  return isRequest && start >= 0 ? keys.slice(start) : [];
 }
 
 function hide(text: string): string {

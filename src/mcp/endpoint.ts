@@ -21,7 +21,7 @@ import { errorOnWire, notingOutage } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
 import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
-import { dropNulls } from "./nulls.ts";
+import { tidyParams } from "./params.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
 import { openStream, STREAM_METHOD } from "./stream.ts";
@@ -60,7 +60,7 @@ export class Endpoint {
       permit = this.core.admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, permit);
       const messages = [body].flat();
-      for (const message of messages) dropNulls((message as JSONRPCRequest | null)?.params);
+      for (const message of messages) tidyParams((message as JSONRPCRequest | null)?.params);
       await this.#makeRoom(messages, caller, permit);
       return await this.#route(event.req, caller, body);
     } catch (error) {

@@ -16,7 +16,7 @@ import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { notingOutage, protocolError } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { encodeHeader } from "./headers.ts";
-import { dropNulls } from "./nulls.ts";
+import { tidyParams } from "./params.ts";
 import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
 
 /**
@@ -47,7 +47,7 @@ export function createExtension(
           hostCaller(core, () => identify(context)),
         );
         if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
-        dropNulls(params);
+        tidyParams(params);
         return await method(core, { caller, client, params: params ?? {} }, context);
       } catch (error) {
         throw protocolError(error, client, core.logger);

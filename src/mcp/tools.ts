@@ -4,7 +4,7 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
 import { success } from "../tools/result.ts";
-import { describeTool } from "../tools/toolbox.ts";
+import { describeTool, parseArguments } from "../tools/toolbox.ts";
 import { describeWaitTool, runWaitTool, waitInputSchema, waitResultSchema } from "./wait-tool.ts";
 
 export async function listTools({ toolbox, feed, settings }: Core, caller: Caller): Promise<ToolListing[]> {
@@ -25,6 +25,7 @@ export function callTool(
   signal: AbortSignal,
 ): Promise<CallToolResult> {
   if (name !== WAIT_TOOL) return core.toolbox.call(caller, name, args, signal);
-  const run = async () => success(await runWaitTool(core, caller, args, signal));
+  const run = async () =>
+    success(await runWaitTool(core, caller, parseArguments(waitInputSchema, args), signal));
   return core.toolbox.record(caller, name, async () => ({ writes: false, run }));
 }

@@ -10,3 +10,12 @@ export function quoteLargeIntegers(text: string): string {
     /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
   );
 }
+
+/** Undefined for a text that is not JSON. Large integers stay exact, as strings. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(quoteLargeIntegers(text));
+  } catch {
+    return undefined;
+  }
+}

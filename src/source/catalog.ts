@@ -18,7 +18,7 @@ export interface EventKind extends EventType {
   /** The columns that are never left out of an event: its key, scopes and addressee, its tool's arguments, a diff's `change`. */
   ids: string[];
   withItem: readonly string[];
-  /** Its reading tool, where that is a `get`: the event goes only to those for whom that request succeeds. */
+  /** Its reading tool, where that is a request: the event goes only to those for whom that request succeeds. */
   confirmedBy?: RequestTool;
 }
 

@@ -3,20 +3,45 @@ import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
 import { pick } from "../source/api/pick.ts";
-import { BadArgument, fillPath } from "../source/api/template.ts";
+import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
-import { type CallResult, outcomeUnknown, success, toolError } from "./result.ts";
+import {
+  type CallResult,
+  cannotRead,
+  nothingDone,
+  outcomeUnknown,
+  success,
+  textResult,
+  toolError,
+} from "./result.ts";
 
-/** A request's method and path, for the record. Refuses arguments that cannot stand in it. */
-export function describeRequest({ request }: RequestTool, input: Row, subject: string | null): string {
+/** A request's method and path, for the record. Refuses arguments that cannot stand in it, or in its steps. */
+export function describeRequest(
+  { request, input: { shape } }: RequestTool,
+  input: Row,
+  subject: string | null,
+): string {
+  const pathOf = (one: RequestTemplate): string => {
+    // What a session or a `before` fills in is a secret.
+    const others = placeholdersIn(one.path).filter((name) => !Object.hasOwn(shape, name));
+    return fillRequest(one, {
+      ...Object.fromEntries(others.map((name) => [name, "hidden"])),
+      ...input,
+      subject,
+    }).path;
+  };
   try {
-    return `${request.method.toUpperCase()} ${fillPath(request, { ...input, subject })}`.slice(0, 200);
+    for (const other of Object.values(request.before ?? {})) pathOf(other);
+    return `${request.method.toUpperCase()} ${pathOf(request)}`.slice(0, 200);
   } catch (error) {
     throw error instanceof BadArgument ? invalidParams(`arguments.${error.field}`, error.problem) : error;
   }
 }
 
-/** Makes a tool's one request, as the caller. `confirmRight` is called when its turn has come, and may throw. */
+/**
+ * Makes a tool's one request, as the caller. `confirmRight` is called when its turn has come, and may throw.
+ * It throws LoginReplaced only while nothing has been changed.
+ */
 export async function runRequestTool(
   { api, logins }: { api: ApiClient; logins: Logins },
   login: Login,
@@ -31,20 +56,22 @@ export async function runRequestTool(
     return input;
   });
   // It would also show the visitor's view as the person's. Asking afterwards covers a token that has just died.
-  if (!writes && outcome.type !== "unanswered") await logins.verify(login);
-  if (outcome.type === "ok") {
-    const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
-    return confirmed ?? success(outcome.value ?? { done: true, status: outcome.status });
-  }
+  if (!writes && (outcome.type !== "unanswered" || outcome.isLasting)) await logins.verify(login);
+
   if (outcome.type === "refused")
     return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
-  if (!writes) throw new HostUnavailable(outcome.reason);
-  if (outcome.wasSent) return outcomeUnknown(outcome.reason);
-  return toolError(
-    "failed",
-    `Nothing was done (${outcome.reason}). It is safe to try again later.`,
-    outcome.reason,
-  );
+  if (outcome.type === "unanswered") {
+    if (writes) return outcome.wasSent ? outcomeUnknown(outcome.reason, outcome.words) : nothingDone(outcome);
+    if (outcome.isLasting) return cannotRead(outcome);
+    throw new HostUnavailable(outcome.reason);
+  }
+  const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
+  if (confirmed) return confirmed;
+  const done = { done: true, status: outcome.status };
+  if (outcome.type === "ok") return success(outcome.value ?? (writes ? done : null));
+  return writes
+    ? success({ ...done, text: outcome.text.trim().slice(0, 500) })
+    : textResult(outcome.text, outcome.isCut);
 }
 
 /** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */

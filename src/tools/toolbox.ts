@@ -1,5 +1,6 @@
 import type { CallToolResult, Tool as ToolListing } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { ifReplaced } from "../auth/accounts/sessions.ts";
 import type { ToolCalls } from "../auth/tool-calls.ts";
 import type { Access } from "../feed/access/access.ts";
 import { type AccessCheck, type Member, needsOfScope } from "../feed/access/check.ts";
@@ -17,13 +18,15 @@ import {
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { ApiClient } from "../source/api/client.ts";
+import type { Login } from "../source/api/contract.ts";
 import { upstreamWrites } from "../source/api/upstream.ts";
 import type { AnyTool, Catalog } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
+import { respelled } from "./arguments.ts";
 import { describeRequest, runRequestTool } from "./request-tool.ts";
 import { type CallResult, toolError } from "./result.ts";
 import { ROW_LIMIT, rowsSchema, runReadingTool, runWritingTool } from "./row-tool.ts";
-import type { UpstreamTools } from "./upstream-tools.ts";
+import { UpstreamRefusal, type UpstreamTools } from "./upstream-tools.ts";
 
 /** A tool as one person is offered it. */
 export interface OfferedTool {
@@ -128,13 +131,7 @@ export class Toolbox {
     const member = await this.#memberOf(check, caller);
     const tool = catalog.tools.get(name);
     if (tool && (await this.#isOffered(check, caller, name, tool)))
-      return this.#prepareOwn(
-        caller,
-        member,
-        name,
-        tool,
-        parseParams(inputSchemaOf(tool), args, "arguments"),
-      );
+      return this.#prepareOwn(caller, member, name, tool, parseArguments(inputSchemaOf(tool), args));
 
     const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
     const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
@@ -178,11 +175,14 @@ export class Toolbox {
     }
 
     const described = describeRequest(tool, input, subject);
-    const login = await logins.loginOf(subject as string, member);
+    const loginOf = () => logins.loginOf(subject as string, member);
+    const runAs = (login: Login) =>
+      runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight);
+    const login = await loginOf();
     return {
       writes,
       target: described,
-      run: () => runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight),
+      run: () => runAs(login).catch(ifReplaced(() => loginOf().then(runAs))),
     };
   }
 
@@ -208,10 +208,23 @@ export class Toolbox {
 
 /** MCP wants what the model can mend, or must pass on to the person, as a result and not as an error. */
 function asToolError(error: unknown): CallResult | undefined {
+  if (error instanceof UpstreamRefusal) return toolError("refused", `The app refused: ${error.message}`);
   if (error instanceof NotLinked) return toolError("refused", error.message, "no live token is linked");
   const isBadInput =
     error instanceof Refusal && error.kind === "invalidParams" && error.data?.field !== "name";
   return isBadInput ? toolError("invalid", error.message) : undefined;
+}
+
+/** A call's arguments, however its client spells them. Throws a Refusal for those that do not fit. */
+export function parseArguments<Schema extends z.ZodObject>(schema: Schema, args: unknown): z.output<Schema> {
+  const parsed = schema.safeParse(args);
+  return parsed.success
+    ? parsed.data
+    : parseParams(schema, respelled(args, jsonSchemaOf(schema)), "arguments");
+}
+
+function jsonSchemaOf(input: z.ZodObject): ToolListing["inputSchema"] {
+  return z.toJSONSchema(input, { io: "input", unrepresentable: "any" }) as ToolListing["inputSchema"];
 }
 
 function inputSchemaOf(tool: AnyTool): z.ZodObject {
@@ -242,7 +255,7 @@ export function describeTool(
   return {
     name,
     description,
-    inputSchema: z.toJSONSchema(input, { io: "input", unrepresentable: "any" }) as ToolListing["inputSchema"],
+    inputSchema: jsonSchemaOf(input),
     outputSchema: output && (z.toJSONSchema(output) as ToolListing["outputSchema"]),
     annotations: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
   };

@@ -1,6 +1,7 @@
+import { ifReplaced } from "../auth/accounts/sessions.ts";
 import type { Member } from "../feed/access/check.ts";
 import type { Logins } from "../feed/logins.ts";
-import { HostUnavailable, ifUnanswered } from "../feed/refusal.ts";
+import { HostUnavailable, ifUnanswered, invalidParams } from "../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -10,7 +11,8 @@ import type { Login } from "../source/api/contract.ts";
 import { type Upstream, UpstreamFailure, type UpstreamTool, upstreamWrites } from "../source/api/upstream.ts";
 import { type Catalog, WAIT_TOOL } from "../source/catalog.ts";
 import type { Subject } from "../source/contract.ts";
-import { type CallResult, outcomeUnknown, toolError } from "./result.ts";
+import { respelled } from "./arguments.ts";
+import { type CallResult, cannotRead, nothingDone, outcomeUnknown, toolError } from "./result.ts";
 
 /** A listing waits this long for an upstream that hangs, and then shows our own tools and its last known ones. */
 const LIST_PATIENCE_MS = 3 * SECOND;
@@ -28,6 +30,13 @@ interface Parts {
   catalog: Catalog;
   clock: Clock;
   logger: Logger;
+}
+
+/** The upstream will not list its tools to this person, and asking again would not change that. */
+export class UpstreamRefusal extends HostUnavailable {
+  constructor(words: string) {
+    super(words, words);
+  }
 }
 
 /** What is wrong where an upstream tool has the name of one of ours, which then hides it. */
@@ -63,36 +72,53 @@ export class UpstreamTools {
     const login = await this.#loginOf(subject, member);
     // Afresh, so that a tool which has begun to write is not called on the strength of an old listing.
     const tool = login && (await this.#tools(login, true)).find((one) => one.name === name);
-    return tool && { tool, call: (call) => this.#call(login, tool, call) };
+    if (!tool) return undefined;
+    const again = async (call: Call) =>
+      this.#call((await this.#loginOf(subject, member)) as Login, tool, call);
+    return { tool, call: (call) => this.#call(login, tool, call).catch(ifReplaced(() => again(call))) };
   }
 
   async #call(login: Login, tool: UpstreamTool, { args, signal, confirmRight }: Call): Promise<CallResult> {
     const { upstream, logins } = this.parts;
     const writes = upstreamWrites(tool);
+    const input = respelled(args, tool.inputSchema);
+    refuseRounded(input);
     // A server that takes a dead token for a visitor would read or write as one.
     if (login.token !== undefined) await logins.verify(login);
     confirmRight();
     try {
-      const result = await upstream.call(login, tool, args, signal);
+      const result = await upstream.call(login, tool, input, signal);
       return { result, outcome: result.isError ? "refused" : "ok" };
     } catch (error) {
       if (!(error instanceof UpstreamFailure)) throw error;
-      if (error.wasRejected) return toolError("refused", `The app refused: ${error.message}`);
-      if (!writes) throw new HostUnavailable("the upstream server gave no result");
-      return outcomeUnknown("the upstream server gave no result");
+      const { wasRejected, isLasting, message: words } = error;
+      const failure = { reason: "the upstream server gave no result", words, isLasting };
+      if (wasRejected && isLasting) return toolError("refused", `The app refused: ${words}`);
+      if (writes)
+        return wasRejected
+          ? nothingDone(failure)
+          : outcomeUnknown(failure.reason, isLasting ? words : undefined);
+      if (isLasting) return cannotRead(failure);
+      throw new HostUnavailable(failure.reason);
     }
   }
 
   async #tools(login: Login, afresh: boolean): Promise<UpstreamTool[]> {
     const { upstream, logins, logger } = this.parts;
     try {
-      return this.#withoutClashes(await upstream.tools(login, { afresh }));
+      const { tools, flaws } = await upstream.tools(login, { afresh });
+      for (const flaw of flaws.filter((text) => this.#warnings.take(text)))
+        logger.warn({ error: flaw }, "the upstream's listing has a flaw");
+      return this.#withoutClashes(tools);
     } catch (error) {
-      if (error instanceof UpstreamFailure && error.wasRejected && login.token !== undefined)
-        await logins.verify(login);
+      const isRefusal = error instanceof UpstreamFailure && error.wasRejected && error.isLasting;
+      if (isRefusal && login.token !== undefined) await logins.verify(login);
       if (this.#warnings.take("down"))
         logger.warn({ error: messageOf(error) }, "the upstream server does not answer");
-      throw new HostUnavailable(error);
+      // A 404 is also what a proxy answers while the upstream is being deployed.
+      throw isRefusal && error.status !== 404
+        ? new UpstreamRefusal(error.message)
+        : new HostUnavailable(error);
     }
   }
 
@@ -111,4 +137,16 @@ export class UpstreamTools {
     if (subject === null) return upstream.needs === "nothing" ? { subject: "" } : undefined;
     return upstream.needs === "token" ? logins.loginOf(subject, member) : { subject };
   }
+}
+
+/** Such an id was rounded when the call was parsed, and would name another item. */
+function refuseRounded(args: unknown): void {
+  JSON.stringify(args, (name, value) => {
+    if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64)
+      throw invalidParams(
+        `arguments.${name}`,
+        "is too large to stay exact as a number; send its digits as a string",
+      );
+    return value;
+  });
 }

@@ -6,7 +6,7 @@ import { createKey } from "../../src/auth/keys.ts";
 import { createCatalog } from "../../src/source/catalog.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
-import { apiSource, callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
+import { apiSource, callTool, openApiDesk, reply, TOKENS, textOf } from "../support/app-api.ts";
 import { openDesk } from "../support/desk.ts";
 
 const NOTE = { id: 1, text: "On it" };
@@ -21,8 +21,6 @@ async function withTicket(t) {
     records: () => desk.stored("SELECT subject, tool, writes, outcome, detail FROM toolCalls"),
   };
 }
-
-const textOf = ({ isError, content }) => `${isError ? "Error: " : ""}${content[0].text}`;
 
 test("a write is made as the person, with its arguments as data, and is recorded", async (t) => {
   const { ada, writes, records } = await withTicket(t);
@@ -185,6 +183,65 @@ for (const [edit, message] of [
     /close\.query: Wakeline never writes.*source\.api/,
   ],
   [
+    (s) => Object.assign(s.tools.add_note, { form: { text: "{text}" } }),
+    /form: a request has a "body" or a "form"/,
+  ],
+  [(s) => Object.assign(s.tools.get_ticket, { reads: true }), /reads: only a post takes it/],
+  [
+    (s) => Object.assign(s.tools.get_ticket, { before: { x: { post: "/x", pick: "x" } } }),
+    /before\.x\.post: this request must change nothing/,
+  ],
+  [
+    (s) => Object.assign(s.tools.get_ticket, { before: { id: { get: "/x", pick: "x" } } }),
+    /before\.id: \{id\} is a placeholder already/,
+  ],
+  [(s) => Object.assign(s.tools.get_ticket, { before: { x: { get: "/x" } } }), /before\.x\.pick: is missing/],
+  [
+    (s) => Object.assign(s.tools.get_ticket, { headers: { "X-Key": "{password}" } }),
+    /headers: \{password\} is not an argument/,
+  ],
+  [(s) => Object.assign(s.tools.get_ticket.input, { id: "integer[]" }), /get: \{id\} is a list/],
+  [
+    (s) => Object.assign(s.tools.get_ticket.input, { id: { type: "integer", optional: true } }),
+    /get: the path cannot do without \{id\}/,
+  ],
+  [
+    (s) => Object.assign(s.api, { whoami: { post: "/me", subject: "id" } }),
+    /whoami\.post: this request must change nothing/,
+  ],
+  [(s) => Object.assign(s.api, { whoami: { subject: "id" } }), /whoami\.get: is missing/],
+  [
+    (s) => Object.assign(s.api, { headers: {}, login: { a: { get: "/x" } } }),
+    /login: must say who is signing in/,
+  ],
+  [
+    (s) => Object.assign(s.api, { login: { a: { get: "/x?b={b}" }, b: { get: "/y", pick: "b" } } }),
+    /login\.a\.get: \{b\} is not an argument/,
+  ],
+  [
+    (s) => Object.assign(s.api.headers, { "X-Session": "{session}" }),
+    /X-Session: can hold only the placeholders/,
+  ],
+  [
+    (s) => Object.assign(s.tools.add_note, { body: { query: 'mutation { add(text: "{text}") }' } }),
+    /query: \{text\} could change the query/,
+  ],
+  [
+    (s) => Object.assign(s.tools.add_note, { body: { query: "mutation { add {id} }" } }),
+    /write \{ id \} with spaces/,
+  ],
+  [
+    (s) => Object.assign(s.tools.add_note, { reads: true, body: { query: "mutation { add }" } }),
+    /reads: a mutation changes something/,
+  ],
+  [
+    (s) =>
+      Object.assign(s.tools, {
+        some: { description: "x", scope: "everyone", input: { ids: "integer[]" }, query: "SELECT 1" },
+      }),
+    /input\.ids: only a request/,
+  ],
+  [
     (s) => Object.assign(s.tools, { get_ticket: { description: "x", scope: "everyone", query: "SELECT 1" } }),
     /created\.scope: is missing/,
   ],
@@ -232,4 +289,69 @@ test("a write that is still waiting for the app is not sent once its right has b
     records().map(({ outcome }) => outcome),
     ["refused", "refused"],
   );
+});
+
+test("a right that is taken away during a before stops the write", async (t) => {
+  const desk = await openApiDesk(t, ({ tools }) =>
+    Object.assign(tools.add_note, { before: { first: { get: "/tickets/{id}", pick: "notes.id" } } }),
+  );
+  desk.db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0)");
+  const agent = desk.actingAs("1");
+  desk.app.intercept = ({ url }) =>
+    void (
+      url === "/tickets/1" &&
+      desk.beside(({ connections }) => connections.revoke(connections.ofSubject("1")[0].id))
+    );
+  await assert.rejects(callTool(agent, "add_note", NOTE), /no longer allowed/);
+  assert.ok(desk.app.requests.every(({ method }) => method === "GET"));
+});
+
+test("arguments are understood however a client spells them, and text stays text", async (t) => {
+  const desk = await openApiDesk(t, ({ tools }) => {
+    const types = {
+      n: "number",
+      flag: "boolean",
+      text: "string",
+      at: "datetime",
+      ids: "integer[]",
+      tags: "string[]",
+    };
+    tools.add_note.input = Object.fromEntries(
+      Object.entries(types).map(([name, type]) => [name, { type, optional: true }]),
+    );
+    Object.assign(tools.add_note, {
+      post: "/notes",
+      body: Object.fromEntries(Object.keys(types).map((name) => [name, `{${name}}`])),
+    });
+  });
+  desk.app.intercept = ({ method, body }, response) => method === "POST" && reply(response, { body });
+  const ada = desk.actingAs("1");
+  for (const [spelt, meant] of [
+    [{ n: null, flag: null, text: null, ids: null }, {}],
+    [{ n: "", flag: "", at: "", ids: "", text: "" }, { text: "" }],
+    [
+      { n: "1.5", flag: "false", text: "null" },
+      { n: 1.5, flag: false, text: "null" },
+    ],
+    [
+      { ids: '[1,"2"]', tags: '["a"]', text: '["a"]' },
+      { text: '["a"]', ids: [1, 2], tags: ["a"] },
+    ],
+    [
+      { ids: "7", tags: "a,b", text: 7 },
+      { text: "7", ids: [7], tags: ["a,b"] },
+    ],
+    ['{"n":1}', { n: 1 }],
+  ])
+    assert.deepEqual((await callTool(ada, "add_note", spelt)).structuredContent, { body: meant });
+  for (const spelt of [{ flag: "yes" }, { ids: ["9007199254740993"] }, { colour: "red" }])
+    assert.match(textOf(await callTool(ada, "add_note", spelt)), /^Error: Invalid arguments/);
+  assert.match(textOf(await callTool(ada, "get_ticket", { id: null })), /^Error: Invalid arguments\.id/);
+  const waited = await callTool(ada, "wait_for_events", {
+    event: "created",
+    waitSeconds: "0",
+    arguments: null,
+    cursor: null,
+  });
+  assert.deepEqual(waited.structuredContent.events, []);
 });

@@ -1,13 +1,17 @@
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { test } from "node:test";
 import { Accounts } from "../../src/auth/accounts/accounts.ts";
 import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { systemClock as clock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
-import { apiSource, startApp, TOKENS } from "../support/app-api.ts";
+import { apiSource, reply, startApp, TOKENS } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
+import { listen, serveDocuments } from "../support/identity.ts";
 import { runCli, startServer, writeConfig } from "../support/server.ts";
 import { createDeskDatabase } from "../support/sql-desk.ts";
 
@@ -17,12 +21,15 @@ async function withApp(t) {
   t.after(() => db.close());
   const app = await startApp(t, db);
   const source = apiSource("app.db", app.url);
-  /** Each finding as "status step: text". */
+  const { origin: publicUrl } = await serveDocuments(t);
+  /** Each finding as "status step: text remedy". */
   async function run(...words) {
-    writeConfig(cwd, { source });
+    writeConfig(cwd, { source, publicUrl });
     const { sections } = JSON.parse((await runCli([...words, "--json"], { cwd })).stdout);
     return sections
-      .flatMap(({ findings }) => findings.map(({ status, step, text }) => `${status} ${step}: ${text}`))
+      .filter(({ title }) => title !== "Public URL")
+      .flatMap(({ findings }) => findings)
+      .map(({ status, step, text, remedy = "" }) => `${status} ${step}: ${text} ${remedy}`)
       .join("\n");
   }
   function link() {
@@ -113,4 +120,60 @@ test("check fails without the key, and at another address until the tokens are m
 
   rmSync(`${cwd}/data/wakeline.key`);
   assert.match(await run("check"), /problem accounts: .*encrypted with another key/);
+});
+
+test("check tries a tool that no event names, says what a sample needs, and reports stray output", async (t) => {
+  const { app, source, run, link } = await withApp(t);
+  link();
+  source.tools.get_team = {
+    description: "Read",
+    input: { team: "integer", id: "integer" },
+    get: "/tickets/{id}?team={team}",
+  };
+  source.tools.in_sql = {
+    description: "Read",
+    input: { id: "integer" },
+    query: "SELECT title FROM tickets WHERE id = :id",
+    scope: "everyone",
+  };
+  assert.match(
+    await run("check"),
+    /With \{"id":1\} it returns 1 row.*hint request: .*no sample event supplies its input \(id, noteId\).*ok request: GET \/tickets\/1\?team=1/s,
+  );
+  app.intercept = ({ url }) => url === "/tickets/1" && 403;
+  assert.match(
+    await run("check", "--subject", "1"),
+    /would not get .*, which needs the app to allow get_ticket/,
+  );
+  app.intercept = ({ url }, response) =>
+    url === "/tickets/1" && reply(response, 'Notice: x\n{"id":1}', 200, { "content-type": "text/html" });
+  assert.match(await run("check"), /hint request: GET \/tickets\/1, .*stray output/);
+});
+
+test("check gives each failure to reach the app its own remedy", async (t) => {
+  const { cwd, app, source, run } = await withApp(t);
+  const pem = `${cwd}/self-signed.pem`;
+  const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=127.0.0.1".split(" ");
+  execFileSync("openssl", [...request, "-keyout", `${pem}.key`, "-out", pem], { stdio: "ignore" });
+  const tls = await listen(t, createTlsServer({ key: readFileSync(`${pem}.key`), cert: readFileSync(pem) }));
+  const stopped = createServer();
+  const closed = await listen(t, stopped);
+  stopped.close();
+  for (const [url, intercept, remedy] of [
+    [closed, undefined, /Nothing listens there/],
+    [tls, undefined, /NODE_EXTRA_CA_CERTS/],
+    [tls.replace("https", "http"), undefined, /begin source\.api\.url with https:/],
+    [app.url.replace("http", "https"), undefined, /does not speak TLS/],
+    [
+      app.url,
+      (_, response) => reply(response, "", 301, { location: `${tls}/me` }),
+      /redirect to https:.*Set that to where the app is/,
+    ],
+    [app.url, () => 404, /no such path/],
+    [app.url, () => 502, /Its own log says why/],
+  ]) {
+    source.api.url = url;
+    app.intercept = intercept ?? app.intercept;
+    assert.match(/problem api: .*/.exec(await run("check"))[0], remedy);
+  }
 });

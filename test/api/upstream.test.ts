@@ -2,17 +2,20 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { H3 } from "h3";
 import { toNodeHandler } from "h3/node";
 import { z } from "zod";
-import { MINUTE } from "../../src/runtime/clock.ts";
-import { callTool, openApiDesk, TOKENS } from "../support/app-api.ts";
+import { MINUTE, systemClock } from "../../src/runtime/clock.ts";
+import { Upstream } from "../../src/source/api/upstream.ts";
+import { callTool, openApiDesk, reply, TOKENS, textOf } from "../support/app-api.ts";
+import { officialClient } from "../support/client.ts";
 import { listen } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { freePort } from "../support/programs.ts";
-import { startApiSite } from "../support/site.ts";
+import { serveSite, startApiSite } from "../support/site.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -167,4 +170,158 @@ test("where an event's tool does not say that it is read-only, a person can watc
   await client.connect(visitor, { choice: { act: "who" } });
   assert.deepEqual((await agent.poll("created")).events, []);
   assert.equal((await callTool(agent, "who")).isError, undefined);
+});
+
+/** A 2025 server that is written by hand, since no SDK would say these things. `result` is JSON text, or a function that answers. */
+async function startRaw(t, pages) {
+  const upstream = { url: "", calls: [], result: undefined, listing: undefined };
+  const server = createServer(async (request, response) => {
+    const { id, method, params } = request.method === "POST" ? await json(request) : {};
+    const answer = (result) => reply(response, { jsonrpc: "2.0", id, result });
+    if (method === "initialize")
+      return answer({
+        protocolVersion: "2025-06-18",
+        capabilities: { tools: {} },
+        serverInfo: { name: "raw", version: "1" },
+      });
+    if (method === "tools/list") {
+      const page = Number(params?.cursor ?? 0);
+      return (
+        upstream.listing?.(response) ??
+        answer({ tools: pages[page], nextCursor: pages[page + 1] && String(page + 1) })
+      );
+    }
+    if (method !== "tools/call") return reply(response, "", id === undefined ? 202 : 400);
+    upstream.calls.push(params.arguments);
+    upstream.result(response, id);
+  });
+  upstream.url = `${await listen(t, server)}/mcp`;
+  return upstream;
+}
+
+const WHO = {
+  name: "who",
+  annotations: { readOnlyHint: true },
+  inputSchema: {
+    type: "object",
+    properties: { id: { type: "integer", maximum: 2 ** 63 }, note: { type: ["string", "null"] } },
+  },
+  outputSchema: { type: "object", properties: { id: { type: "integer" } } },
+};
+
+test("one flaw in a listing costs no other tool", async (t) => {
+  const byId = {
+    type: "object",
+    properties: { id: { type: "integer" }, team: { type: "string" } },
+    required: ["id", "team"],
+  };
+  const byName = {
+    properties: { name: { type: "string" }, team: { type: "string" } },
+    required: ["name", "team"],
+  };
+  const { url } = await startRaw(t, [
+    [
+      { name: "either", inputSchema: { anyOf: [{ $ref: "#/$defs/byId" }, byName], $defs: { byId } } },
+      { name: "bare", description: null },
+      null,
+    ],
+    [
+      { name: "odd", inputSchema: { type: "object", required: "id" }, annotations: { readOnlyHint: "true" } },
+      { inputSchema: {} },
+      WHO,
+      WHO,
+    ],
+  ]);
+  const desk = await inFrontOf(t, url);
+  const { tools } = await desk.actingAs("1").call("tools/list");
+  assert.deepEqual(
+    tools.slice(4).map(({ name }) => name),
+    ["either", "bare", "odd", "who", "wait_for_events"],
+  );
+  const { $defs: _, ...either } = tools[4].inputSchema;
+  assert.deepEqual(either, {
+    type: "object",
+    properties: { ...byId.properties, ...byName.properties },
+    required: ["team"],
+  });
+  assert.ok(!(await desk.as("1").toolNames()).includes("odd"));
+  assert.match(
+    desk.logged.join(),
+    /either\\" has an inputSchema.*without a usable name.*faulty annotations.*listed twice/,
+  );
+});
+
+test("an upstream's large integers stay exact both ways, as JSON and in a stream", async (t) => {
+  const upstream = await startRaw(t, [[WHO]]);
+  const site = await serveSite(
+    t,
+    async () => ({ edit: (source) => Object.assign(source, { upstream: { url: upstream.url } }) }),
+    startApiSite,
+  );
+  const { client } = await officialClient(t, `${site.url}/mcp`, site.wakeline().createKey("1"));
+  assert.equal(
+    (await client.listTools()).tools.find(({ name }) => name === "who").inputSchema.properties.id.maximum,
+    2 ** 63,
+  );
+  const message = (id) =>
+    `{"jsonrpc":"2.0","id":${id},"result":{"content":[],"structuredContent":{"id":9007199254740993}}}`;
+  for (const [type, frame] of [
+    ["application/json", message],
+    ["text/event-stream", (id) => `: "\ndata: ${message(id)}\n\n`],
+  ]) {
+    upstream.result = (response, id) => reply(response, frame(id), 200, { "content-type": type });
+    const { structuredContent } = await client.callTool({
+      name: "who",
+      arguments: { id: "9007199254740993" },
+    });
+    assert.deepEqual(structuredContent, { id: "9007199254740993" });
+  }
+  assert.match(
+    textOf(await client.callTool({ name: "who", arguments: { id: 2 ** 53 } })),
+    /^Error: .*send its digits as a string/,
+  );
+  await client.callTool({ name: "who", arguments: { id: null, note: null } });
+  assert.deepEqual(upstream.calls, [{ id: "9007199254740993" }, { id: "9007199254740993" }, { note: null }]);
+});
+
+test("an upstream's lasting answer is told in its words, and only an outage says to try again", async (t) => {
+  const upstream = await startRaw(t, [[WHO, { name: "write", inputSchema: { type: "object" } }]]);
+  const ada = (await inFrontOf(t, upstream.url)).actingAs("1");
+  const call = async (name, result) => {
+    upstream.result = result;
+    return textOf(await callTool(ada, name));
+  };
+  const ownError = (response, id) =>
+    reply(response, { jsonrpc: "2.0", id, error: { code: -32000, message: "No such board" } });
+  assert.match(await call("who", ownError), /^Error: This cannot be read.*No such board/);
+  assert.match(await call("write", ownError), /^Error: The outcome is unknown.*No such board/);
+  assert.match(
+    await call("who", (response) => reply(response, "Bad colour", 422)),
+    /^Error: The app refused: .*Bad colour/,
+  );
+  assert.match(
+    await call("who", (response) => reply(response, ["x".repeat(5_000_000)])),
+    /^Error: .*larger than 4 MiB/,
+  );
+  assert.match(
+    await call("write", (response) => reply(response, "", 429)),
+    /^Error: Nothing was done.*try again/,
+  );
+  for (const status of [429, 503])
+    await assert.rejects(
+      call("who", (response) => reply(response, "", status)),
+      /Try again/,
+    );
+  upstream.listing = (response) => reply(response, "Your plan has no MCP", 402);
+  assert.match(await call("who"), /^Error: The app refused: .*no MCP/);
+});
+
+test("a 2026 server's client is replaced before it has kept much, and no call notices", async (t) => {
+  const upstream = await startModern(t);
+  const connection = new Upstream({ url: upstream.url, headers: {} }, systemClock);
+  t.after(() => connection.close());
+  for (let round = 0; round < 60; round++)
+    await Promise.all([1, 2, 3, 4].map(() => connection.tools({ subject: "1" }, { afresh: true })));
+  const count = (method) => upstream.seen.filter((headers) => headers["mcp-method"] === method).length;
+  assert.deepEqual([count("server/discover"), count("tools/list")], [2, 240]);
 });

@@ -25,7 +25,7 @@ test("every call is recorded with its outcome", async (t) => {
   const desk = await openDesk(t);
   const ada = desk.as("ada", { tools: ["get_ticket"] });
   await ada.rows("get_ticket", { id: "1" });
-  await assert.rejects(ada.rows("get_ticket", { id: 1 }), /arguments\.id/);
+  await assert.rejects(ada.rows("get_ticket", { id: true }), /arguments\.id/);
   await assert.rejects(ada.rows("list_tickets"));
   desk.host.isDown = true;
   await assert.rejects(ada.rows("get_ticket", { id: "1" }));

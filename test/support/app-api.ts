@@ -26,7 +26,8 @@ export async function startApp(t, db) {
     const { method, url, headers } = incoming;
     const user = app.tokens.get(headers["x-api-key"]);
     const raw = await text(incoming);
-    const request = { method, url, user, headers, body: raw && JSON.parse(raw) };
+    const isJson = headers["content-type"] === "application/json";
+    const request = { method, url, user, headers, body: isJson ? JSON.parse(raw) : raw };
     app.requests.push(request);
     const send = (status, body = undefined) =>
       response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
@@ -129,3 +130,12 @@ export async function openApiDesk(t, edit = (_source) => {}, settings = {}) {
 }
 
 export const callTool = (client, name, input = {}) => client.call("tools/call", { name, arguments: input });
+
+export const textOf = ({ isError, content }) => `${isError ? "Error: " : ""}${content[0].text}`;
+
+/** For `intercept`: answers with JSON, or with text as it is. */
+export function reply(response, body, status = 200, headers = {}) {
+  const isText = typeof body === "string" || Buffer.isBuffer(body);
+  response.writeHead(status, { "content-type": isText ? "text/plain" : "application/json", ...headers });
+  return response.end(isText ? body : JSON.stringify(body));
+}

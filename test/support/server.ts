@@ -9,12 +9,12 @@ import { until } from "./wait.ts";
 export const BIN = resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs");
 
 /** Runs a command to its end. It never rejects: look at `code`. */
-export function runCli(args: string[], { cwd = tempFolder(), env = {} } = {}) {
+export function runCli(args: string[], { cwd = tempFolder(), env = {}, input = "" } = {}) {
   return new Promise<{ code: number; stdout: string; stderr: string }>((done) => {
     const options = { cwd, env: { ...process.env, ...env }, timeout: 120_000 };
     execFile(process.execPath, [BIN, ...args], options, (error, stdout, stderr) =>
       done({ code: error ? Number(error.code ?? 1) : 0, stdout, stderr }),
-    );
+    ).stdin.end(input);
   });
 }
 

@@ -14,6 +14,7 @@ import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { AppHealth } from "./app-health.ts";
+import { ifReplaced, LoginReplaced, Sessions } from "./sessions.ts";
 import type { TokenCipher } from "./token-cipher.ts";
 
 type AccountRow = Selectable<Tables["accounts"]>;
@@ -93,15 +94,17 @@ interface Parts {
 export class Accounts implements Logins {
   readonly health: AppHealth;
   readonly #sql: ReturnType<typeof statements>;
-  readonly #verifying = new Map<string, Promise<void>>();
+  readonly #verifying = new Map<string, Promise<unknown>>();
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
   readonly #renewing = new Map<string, Promise<boolean>>();
   readonly #renewals: RateLimit;
+  readonly #sessions: Sessions;
   #renew: Renew | undefined;
 
   constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
     this.health = new AppHealth(parts.clock);
+    this.#sessions = new Sessions(parts.clock);
     this.#renewals = new RateLimit(RENEWALS, parts.clock);
   }
 
@@ -159,12 +162,12 @@ export class Accounts implements Logins {
   /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws HostUnavailable if the app does not say. */
   async identify(token: string): Promise<Identity | undefined> {
     const { api } = this.parts;
-    const isSendable = api?.takesBasic ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
+    const isSendable = api?.takesUser ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
     if (token.length > MAX_TOKEN_LENGTH || !isSendable.test(token)) return undefined;
-    const identity = await this.#whoami({ subject: "", token });
+    const { login, whoami: identity } = await this.#logInAndAsk({ subject: "", token });
     if (typeof identity === "string") return undefined;
     const isUsable = await api
-      ?.hasEnoughRights({ ...identity, token })
+      ?.hasEnoughRights({ ...login, subject: identity.subject })
       .catch((error) => Promise.reject(new HostUnavailable(error)));
     return isUsable ? identity : undefined;
   }
@@ -192,6 +195,7 @@ export class Accounts implements Logins {
 
   /** Returns false if there was none. */
   unlink(subject: string): boolean {
+    this.#sessions.end(subject);
     return this.#sql.remove.run({ subject }).changes > 0;
   }
 
@@ -215,13 +219,24 @@ export class Accounts implements Logins {
 
   async loginOf(subject: string, member: Member): Promise<Login> {
     const { api, clock } = this.parts;
-    const login = await this.storedLogin(subject, member);
+    const linked = await this.#linkedLogin(subject, member);
     const isUnproven = api?.needsToken
       ? this.#sql.find.get({ subject })?.refusedAt !== null
       : Math.abs(clock.now() - (this.#verifiedAt.get(subject) ?? 0)) > TRUST_SUBJECT_MS;
     if (api?.isPaused(subject)) throw new HostUnavailable(new AppBusy("the app has asked for a pause"));
-    await this.health.admit(login, () => this.verify(login), { isUnproven });
-    return login;
+    if (!api?.settings.login) {
+      await this.health.admit(linked, () => this.verify(linked), { isUnproven });
+      return linked;
+    }
+
+    // Logging in takes the place of `whoami`, so a wrong password is tried no more often than a dead token.
+    const logIn = () => this.#sessions.open(linked, () => this.#verify(linked, "call"));
+    const prove = (): Promise<void> => {
+      const login = this.#sessions.of(linked);
+      return login ? this.verify(login).catch(ifReplaced(logIn)) : logIn();
+    };
+    await this.health.admit(linked, prove, { isUnproven: isUnproven || !this.#sessions.of(linked) });
+    return this.#sessions.of(linked) ?? Promise.reject(new LoginReplaced());
   }
 
   async verify(login: Login, rank: Rank = "call"): Promise<void> {
@@ -231,11 +246,23 @@ export class Accounts implements Logins {
     const verifying =
       this.#verifying.get(key) ?? this.#verify(login, rank).finally(() => this.#verifying.delete(key));
     this.#verifying.set(key, verifying);
-    return verifying;
+    await verifying;
   }
 
-  /** A person's login, whether or not the app takes it. */
+  /** A person's login, whether or not the app takes it. Any session in it is a new one, and nothing is stored. */
   async storedLogin(subject: string, member: Member): Promise<Login> {
+    const linked = await this.#linkedLogin(subject, member);
+    if (!this.parts.api?.settings.login) return linked;
+    const known = this.health.errorFor(linked);
+    if (known) throw known;
+    const { login, whoami } = await this.#logInAndAsk(linked);
+    if (typeof whoami !== "string") return login;
+    const error = new NotLinked("refused", this.parts.linkUrl);
+    this.health.noteFailure(linked, error, { isOwnWord: whoami === "refused" });
+    throw error;
+  }
+
+  async #linkedLogin(subject: string, member: Member): Promise<Login> {
     if (!this.parts.api?.needsToken) return { subject };
     const read = (): AccountSecret & AccountRow => {
       const row = this.#sql.find.get({ subject });
@@ -251,18 +278,27 @@ export class Accounts implements Logins {
     return { subject, token: account.token, madeAt: account.linkedAt };
   }
 
-  async #verify(login: Login, rank: Rank): Promise<void> {
+  /** Resolves to the login that the app has named: this one, or this one with a new session if it lacked one. */
+  async #verify(login: Login, rank: Rank): Promise<Login> {
     const { clock, linkUrl } = this.parts;
-    const { subject, token } = login;
-    if (token !== undefined && this.#secretFor(subject)?.token !== token) throw tokenReplaced();
-    const whoami = await this.#whoami(login, rank).catch((error: HostUnavailable) => {
+    const { subject, token, session } = login;
+    if (token !== undefined && this.#secretFor(subject)?.token !== token) throw new LoginReplaced();
+    if (session && this.#sessions.of(login)?.session !== session) throw new LoginReplaced();
+    const { login: asked, whoami } = await this.#logInAndAsk(login, rank).catch((error: HostUnavailable) => {
       if (!(error.cause instanceof AppBusy)) this.health.noteFailure(login, error, { isOwnWord: false });
       throw error;
     });
     if (typeof whoami !== "string" && whoami.subject === subject) {
       this.health.noteNamed(login);
       this.#verifiedAt.set(subject, clock.now());
-      return this.#noteVerdict(login, true);
+      this.#noteVerdict(login, true);
+      return asked;
+    }
+    // That says nothing of the secret behind the session. The next login will.
+    if (session) {
+      this.#sessions.end(subject, login);
+      this.health.noteSilence();
+      throw new LoginReplaced();
     }
 
     this.#verifiedAt.delete(subject);
@@ -276,7 +312,7 @@ export class Accounts implements Logins {
     this.health.noteFailure(login, error, { isOwnWord });
     if (!(error instanceof NotLinked)) throw error;
     // One from a provider can die early, and its successor is what counts.
-    if (await this.#renewNow(subject)) throw tokenReplaced();
+    if (await this.#renewNow(subject)) throw new LoginReplaced();
     this.#noteVerdict(login, false);
     throw error;
   }
@@ -335,11 +371,11 @@ export class Accounts implements Logins {
     return row && this.#secretOf(row);
   }
 
-  async #whoami(login: Login, rank?: Rank): Promise<Whoami> {
+  /** Asks `whoami`, after logging in where the app needs a session and the login has none. */
+  async #logInAndAsk(given: Login, rank?: Rank): Promise<{ login: Login; whoami: Whoami }> {
     const { api } = this.parts;
-    return api
-      ? api.whoami(login, rank).catch((error) => Promise.reject(new HostUnavailable(error)))
-      : "refused";
+    if (!api) return { login: given, whoami: "refused" };
+    return api.logInAndAsk(given, rank).catch((error) => Promise.reject(new HostUnavailable(error)));
   }
 
   /** Nothing for a token of another address, so that no path can send it. */
@@ -358,8 +394,4 @@ export class Accounts implements Logins {
     if (!this.#secretOf(row)) return { ...shown, state: this.#isElsewhere(row) ? "elsewhere" : "unreadable" };
     return { ...shown, state: row.refusedAt === null ? "linked" : "refused" };
   }
-}
-
-function tokenReplaced(): HostUnavailable {
-  return new HostUnavailable("the token has just been replaced");
 }

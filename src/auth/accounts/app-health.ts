@@ -81,6 +81,11 @@ export class AppHealth {
     this.#outage = undefined;
   }
 
+  /** Notes that the app's last refusals may not have been its word on anybody, though no token is in doubt. */
+  noteSilence(): void {
+    this.silences++;
+  }
+
   noteNamed({ subject }: Login): void {
     this.noteAnswer();
     this.#failures.delete(subject);

@@ -2,7 +2,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login, RequestTool } from "../../source/api/contract.ts";
-import { argumentsFrom, showsItem } from "../../source/api/proof.ts";
+import { argumentsFrom, questionOf, showsItem } from "../../source/api/proof.ts";
 import type { Rank } from "../../source/api/queue.ts";
 import { BadArgument } from "../../source/api/template.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -63,7 +63,7 @@ export async function askApp(
     return args;
   };
 
-  const outcome = await api.send(login, tool.request, presentArguments, rank).catch((error) => {
+  const outcome = await api.send(login, questionOf(tool), presentArguments, rank).catch((error) => {
     if (error instanceof NoItem || error instanceof BadArgument) return error;
     throw error;
   });
@@ -71,11 +71,13 @@ export async function askApp(
   if (outcome instanceof Error) return { type: "no" };
   if (outcome.type === "unanswered")
     return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };
+  if (outcome.type === "text")
+    return { type: "none", reason: `HTTP ${outcome.status}, with an answer that is not JSON` };
   if (outcome.type === "refused") return { type: "refused", status: outcome.status, isPage: outcome.isPage };
 
   const { answer, status } = outcome;
   try {
-    if (!(await showsItem(tool, values, answer))) return { type: "refused", status, isPage: false };
+    if (!(await showsItem(tool, values, outcome))) return { type: "refused", status, isPage: false };
   } catch (error) {
     return { type: "none", reason: messageOf(error) };
   }

@@ -1,13 +1,12 @@
+import { ifReplaced } from "../../auth/accounts/sessions.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { ApiClient } from "../../source/api/client.ts";
-import type { Login, RequestTool } from "../../source/api/contract.ts";
-import { argumentsFrom } from "../../source/api/proof.ts";
-import { BadArgument, fillPath } from "../../source/api/template.ts";
+import type { Login } from "../../source/api/contract.ts";
 import { type Upstream, upstreamWrites } from "../../source/api/upstream.ts";
-import type { Row } from "../../source/contract.ts";
 import { clashOf } from "../../tools/upstream-tools.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
 import { NOBODY } from "../questions.ts";
+import { connectionRemedy } from "./remedies.ts";
 import { type CheckRun, tried } from "./run.ts";
 
 const LINK = 'Link a token with "wakeline accounts link", and check again.';
@@ -20,16 +19,18 @@ export async function checkApi(
   const { core } = run;
   const { url, whoami } = api.settings;
   const madeUp = api.needsToken ? { subject: "", token: `wakeline-check:${NOBODY}` } : { subject: NOBODY };
-  const stranger = await tried(core, () => api.whoami(madeUp));
+  const stranger = await tried(core, async () => (await api.logInAndAsk(madeUp)).whoami);
   if (typeof stranger.value === "object") {
-    const text = `${url}${whoami.get} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
+    const text = `${url}${whoami.request.path} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
     const remedy =
       "The app must tell people apart by source.api.headers. Look for a header there that signs everyone in.";
     return { findings: [problem("api", text, remedy)] };
   }
   // An app may well answer 404 when it is asked to act as a user whom it does not have.
   if (stranger.error !== undefined && (api.needsToken || !/HTTP 4\d\d/.test(stranger.error))) {
-    const remedy = "source.api.url must be the app's own address, with no redirect or sign-in page in front.";
+    const remedy =
+      connectionRemedy(stranger.error, "source.api.url") ??
+      "Check source.api.url and the request that is named.";
     return { findings: [problem("api", `${url} does not answer: ${stranger.error}`, remedy)] };
   }
   const { findings, login } = await checkLogin(run, api);
@@ -50,62 +51,18 @@ export async function checkLogin(
     const text = "There is nobody to ask as, so whoami and the reading requests were not tried.";
     return { findings: [...faults, hint("whoami", text, api.needsToken ? LINK : "Pass --subject.")] };
   }
-  const {
-    value: login,
-    took,
-    error,
-  } = await tried(core, async () => {
+  const verified = async (): Promise<Login> => {
     const own = await core.accounts.loginOf(subject, member);
     await core.accounts.verify(own);
     return own;
-  });
+  };
+  const { value: login, took, error = "" } = await tried(core, () => verified().catch(ifReplaced(verified)));
+  const remedy =
+    connectionRemedy(error, "source.api.url") ?? (api.needsToken ? LINK : "Check source.api.headers.");
   const finding = login
     ? ok("whoami", `The app knows "${subject}" by their login, and said so in ${took}.`)
-    : problem("whoami", `For "${subject}": ${error}.`, api.needsToken ? LINK : "Check source.api.headers.");
+    : problem("whoami", `For "${subject}": ${error}.`, remedy);
   return { findings: [...faults, finding], login };
-}
-
-/** Makes a reading request with the values of a sample event. A writing one is never made. */
-export async function checkRequestTool(
-  { core }: CheckRun,
-  login: Login | undefined,
-  tool: RequestTool,
-  samples: Row[],
-): Promise<Finding> {
-  const { request } = tool;
-  let inputs: Row[];
-  try {
-    inputs = samples
-      .map((row) => argumentsFrom(tool, row))
-      .filter((input) => input !== undefined)
-      .reverse();
-    for (const input of inputs) fillPath(request, { ...input, subject: NOBODY });
-  } catch (error) {
-    if (!(error instanceof BadArgument)) throw error;
-    return problem("request", `${error.message}.`, "Return a column of that name from the event's query.");
-  }
-  const [input = tool.input.safeParse({}).data] = inputs;
-  if (!input) return hint("request", "It was not made, because no sample event supplies its input.");
-  if (!login) return hint("request", "It was not made, because there is nobody to make it as.");
-
-  const line = `GET ${fillPath(request, { ...input, subject: login.subject })}, as "${login.subject}"`;
-  const {
-    value: outcome,
-    took,
-    error,
-  } = await tried(core, async () => core.api?.send(login, request, input));
-  if (outcome?.type === "ok") return ok("request", `${line}, is answered in ${took}.`);
-  if (outcome?.type === "refused")
-    return hint(
-      "request",
-      `${line}, is refused: ${outcome.reason}`,
-      "If they can see that item in the app, the path or pick is wrong.",
-    );
-  return problem(
-    "request",
-    `${line}, gets no answer: ${outcome?.reason ?? error}`,
-    "Until it does, its events wait.",
-  );
 }
 
 export async function checkUpstream(
@@ -117,19 +74,21 @@ export async function checkUpstream(
   const { url } = upstream.settings;
   const asked = upstream.needs === "token" ? login : { subject: subject ?? login?.subject ?? NOBODY };
   if (!asked) return [hint("tools", `${url} was not tried, because there is nobody to ask as.`, LINK)];
-  const { value: tools, took, error } = await tried(core, () => upstream.tools(asked));
-  if (!tools)
+  const { value: listing, took, error = "" } = await tried(core, () => upstream.tools(asked));
+  if (!listing)
     return [
       problem(
         "tools",
         `${url} does not list its tools: ${error}`,
-        "Events and this config's own tools go on meanwhile.",
+        `${connectionRemedy(error, "source.upstream.url") ?? ""} Events and this config's own tools go on meanwhile.`.trim(),
       ),
     ];
 
+  const { tools, flaws } = listing;
   const writing = tools.filter(upstreamWrites).length;
   const findings = [
     ok("tools", `${url} lists ${counted(tools.length, "tool")} in ${took}, of which ${writing} may write.`),
+    ...flaws.map((flaw) => hint("tools", `In its listing, ${flaw}.`)),
   ];
   for (const clash of tools.flatMap((tool) => clashOf(catalog, tool, url) ?? []))
     findings.push(problem("tools", `${clash}.`, "Rename one. Until then the upstream's is left out."));

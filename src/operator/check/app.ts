@@ -2,24 +2,22 @@
 import type { KnownApp } from "../../config/preset.ts";
 import { installations, type Missing, missingFrom } from "../../config/recognise.ts";
 import type { Core } from "../../core.ts";
-import { SECOND } from "../../runtime/clock.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { boundedFetch } from "../../source/api/bounded-fetch.ts";
+import type { ApiClient } from "../../source/api/client.ts";
+import { redirectTarget } from "../../source/api/outcome.ts";
 import { pick } from "../../source/api/pick.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
 import { readTables } from "../../source/sql/tables.ts";
 import { type Finding, ok, problem } from "../finding.ts";
+import { connectionRemedy } from "./remedies.ts";
 import { tried } from "./run.ts";
-
-const TIMEOUT_MS = 10 * SECOND;
 
 type Need = KnownApp["needs"][number];
 
 export async function checkApp(core: Core, config: SqlSourceConfig, app: KnownApp): Promise<Finding[]> {
   const findings = [await checkTables(core, config, app)];
-  for (const need of config.api ? app.needs : []) {
-    const finding = await checkNeed(config.api?.url + need.get, need);
+  for (const need of core.api ? app.needs : []) {
+    const finding = await checkNeed(core.api as ApiClient, need);
     findings.push(finding);
     // Each need builds on the one before, so the rest would only echo this one.
     if (finding.status === "problem") break;
@@ -66,24 +64,19 @@ function isRead(
   );
 }
 
-async function checkNeed(url: string, need: Need): Promise<Finding> {
+async function checkNeed(api: ApiClient, need: Need): Promise<Finding> {
   const unanswered = (reason: string): Finding =>
     problem(
       "app",
-      `${url} ${reason}`,
-      "source.api.url must be the app's own address, with no redirect or sign-in page in front.",
+      `${api.settings.url + need.get} ${reason}`,
+      connectionRemedy(reason, "source.api.url") ?? "Check source.api.url.",
     );
-  try {
-    const response = await boundedFetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const { status, headers } = response;
-    const answer = await response.json().catch(() => ({}));
-    const location = headers.get("location");
-    if (location) return unanswered(`redirects to ${location.split("?")[0]}`);
-    if (status >= 500) return unanswered(`answers HTTP ${status}.`);
-    return (await pick(need.expect, answer, { status }))
-      ? ok("app", need.met)
-      : problem("app", need.unmet, need.remedy);
-  } catch (error) {
-    return unanswered(`does not answer: ${messageOf((error as Error).cause ?? error)}`);
-  }
+  const answer = await api.visit(need.get);
+  if ("reason" in answer) return unanswered(`does not answer: ${answer.reason}`);
+  const { status, headers, json = {} } = answer;
+  if (status >= 300 && status < 400)
+    return unanswered(`answers with a redirect to ${redirectTarget(headers)}`);
+  if (status >= 500 || status === 429) return unanswered(`answers HTTP ${status}.`);
+  const isMet = await pick(need.expect, json, { status }).catch(() => false);
+  return isMet ? ok("app", need.met) : problem("app", need.unmet, need.remedy);
 }

@@ -1,12 +1,12 @@
 import type { Login } from "../../source/api/contract.ts";
 import type { Row } from "../../source/contract.ts";
 import { ok, type Section } from "../finding.ts";
-import { checkRequestTool } from "./api.ts";
 import { checkEvent } from "./event.ts";
+import { checkRequestTool } from "./request-tool.ts";
 import type { CheckRun } from "./run.ts";
 import { checkTool } from "./tool.ts";
 
-/** Tries each event, and then each tool with the values of the events that name it. */
+/** Tries each event, and then each tool with the values of the events that name it, or else of any that fits. */
 export async function* checkCatalog(run: CheckRun, login: Login | undefined): AsyncIterable<Section> {
   const { events, tools } = run.core.catalog;
   const rowsByTool = new Map<string, Row[]>();
@@ -18,7 +18,8 @@ export async function* checkCatalog(run: CheckRun, login: Login | undefined): As
     yield { title: `Event ${kind.name}`, findings };
   }
   for (const [name, tool] of tools) {
-    const samples = rowsByTool.get(name) ?? [];
+    const others = [...rowsByTool].flatMap(([reader, rows]) => (reader === name ? [] : rows));
+    const samples = { own: rowsByTool.get(name) ?? [], others };
     const finding = tool.writes
       ? ok("writes", "It changes something, so it was not run.")
       : await ("request" in tool

@@ -20,6 +20,12 @@ export interface CheckRun {
   isServing?: boolean;
 }
 
+/** The rows of sample events: of those that name a tool, and of all the others. */
+export interface Samples {
+  own: Row[];
+  others: Row[];
+}
+
 export interface Reading {
   rows: Row[];
   isComplete: boolean;

@@ -2,20 +2,21 @@ import { scopeEntries } from "../../source/catalog.ts";
 import type { Row, Tool } from "../../source/contract.ts";
 import { contextOf } from "../../tools/row-tool.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
-import { type CheckRun, readSome, tried } from "./run.ts";
+import { type CheckRun, readSome, type Samples, tried } from "./run.ts";
 
 const TOOL_ROWS = 100;
 
 /** Runs a tool as an agent would, with the values of one of its sample events. */
-export async function checkTool({ core, subject }: CheckRun, tool: Tool, samples: Row[]): Promise<Finding> {
+export async function checkTool({ core, subject }: CheckRun, tool: Tool, samples: Samples): Promise<Finding> {
   const fields = Object.keys(tool.input?.shape ?? {});
   const inputOf = (row: Row): Row | undefined =>
     tool.input
       ? tool.input.safeParse(Object.fromEntries(fields.map((field) => [field, row[field] ?? undefined]))).data
       : {};
   // A query takes NULL for whatever is left out, which still shows whether it runs.
-  const sampled = samples.map(inputOf).find(Boolean);
-  const input = sampled ?? inputOf({}) ?? ("query" in core.source && {});
+  const sampled = samples.own.map(inputOf).find(Boolean);
+  const input =
+    sampled ?? inputOf({}) ?? samples.others.map(inputOf).find(Boolean) ?? ("query" in core.source && {});
   if (!input)
     return hint(
       "query",

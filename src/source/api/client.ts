@@ -1,20 +1,19 @@
 import { LRUCache } from "lru-cache";
 import { expiry, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
-import { digest, randomToken } from "../../runtime/tokens.ts";
+import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
-import { boundedFetch } from "./bounded-fetch.ts";
-import type { ApiSettings, Login, RequestTemplate } from "./contract.ts";
-import { headersFor, needsOf, takesBasic, withoutSecrets } from "./headers.ts";
-import { type ApiOutcome, failureOf, isFromCache, outcomeOf, unanswered } from "./outcome.ts";
+import type { ApiSettings, Login, RequestTemplate, Session, Steps } from "./contract.ts";
+import { credentialsOf, needsOf, takesUser } from "./credentials.ts";
+import { type ApiOutcome, failureOf, type Unanswered, unanswered } from "./outcome.ts";
 import { pick } from "./pick.ts";
 import { AppBusy, type Rank, RequestQueue } from "./queue.ts";
-import { fillBody, fillPath } from "./template.ts";
+import { Run, VISITOR } from "./run.ts";
+import { newSession } from "./session.ts";
+import { type Answer, Transport } from "./transport.ts";
 
-const TIMEOUT_MS = 10 * SECOND;
 const MAX_PAUSE_MS = 5 * MINUTE;
 const LOOK_FOR_CACHE_MS = HOUR;
-const VISITOR: Login = { subject: "" };
 
 /** Whose a token is. */
 export interface Identity {
@@ -36,10 +35,7 @@ export class ApiClient {
   readonly #queue: RequestQueue;
   /** Person → until when the app has asked to be left alone, and with which status. */
   readonly #pauses = new LRUCache<string, { until: number; status: number }>({ max: 10_000 });
-  readonly #underWay = new Set<AbortController>();
-  #isClosed = false;
-  /** Once a cache has been seen to answer for the app, every read gets an address of its own. */
-  #isBehindCache = false;
+  readonly #transport: Transport;
   #visitor: { whoami: Promise<Whoami>; isOld(): boolean } | undefined;
 
   constructor(
@@ -47,16 +43,17 @@ export class ApiClient {
     private readonly clock: MonotonicClock,
   ) {
     this.#queue = new RequestQueue(settings.concurrency);
+    this.#transport = new Transport(settings.url);
   }
 
-  /** False where the headers name people by `{subject}`, so that nobody links anything. */
+  /** False where people are named by `{subject}`, so that nobody links anything. */
   get needsToken(): boolean {
     return needsOf(this.settings) === "token";
   }
 
   /** Whether a token is `user:password`. */
-  get takesBasic(): boolean {
-    return takesBasic(this.settings);
+  get takesUser(): boolean {
+    return takesUser(this.settings);
   }
 
   get tokenPage(): string | undefined {
@@ -74,7 +71,7 @@ export class ApiClient {
    * A page cache that ignores the login need not mark its answers. It shows by giving a visitor the same name.
    */
   async whoami(login: Login, rank: Rank = "call"): Promise<Whoami> {
-    const wasBehindCache = this.#isBehindCache;
+    const wasBehindCache = this.#transport.isBehindCache;
     const named = await this.#whoami(login, rank);
     if (typeof named === "string") return named;
     if (!this.#visitor || this.#visitor.isOld()) {
@@ -84,119 +81,136 @@ export class ApiClient {
     const visitor = await this.#visitor.whoami;
     if (typeof visitor === "string" || visitor.subject !== named.subject) return named;
     this.#visitor = undefined;
-    if (wasBehindCache)
-      throw new Error(`${this.settings.whoami.get} names user ${named.subject} even to a visitor`);
-    this.#isBehindCache = true;
-    return this.whoami(login, rank);
+    if (!wasBehindCache) {
+      this.#transport.isBehindCache = true;
+      return this.whoami(login, rank);
+    }
+    // Some apps give every visitor an id, such as 0, and so a login that they have forgotten gets it too.
+    if (login.session && named.subject !== login.subject) return "nameless";
+    throw new Error(`${this.settings.whoami.request.path} names user ${named.subject} even to a visitor`);
+  }
+
+  /** `whoami`, and the login that it was asked with: this one, with a new session if `api.login` needs one. */
+  async logInAndAsk(given: Login, rank: Rank = "call"): Promise<{ login: Login; whoami: Whoami }> {
+    const steps = this.settings.login;
+    if (!steps || given.session) return { login: given, whoami: await this.whoami(given, rank) };
+    const login = { ...given, session: await newSession() };
+    const refusal = await this.#logIn(login, steps, rank);
+    if (refusal) return { login, whoami: refusal };
+    // Many a form answers a wrong password as it does a right one. The session that it leaves is then nobody's.
+    const whoami = await this.whoami(login, rank);
+    return { login, whoami: whoami === "nameless" ? "refused" : whoami };
   }
 
   /** Whether a login is allowed all that `whoami.alsoGet` names. Throws if the app does not say. */
   async hasEnoughRights(login: Login): Promise<boolean> {
-    for (const path of this.settings.whoami.alsoGet ?? []) {
-      const outcome = await this.send(login, { method: "get", path, segments: {} }, {});
-      if (outcome.type === "unanswered") throw new Error(`${path}: ${outcome.reason}`);
+    for (const request of this.settings.whoami.alsoGet) {
+      const outcome = await this.send(login, request, {});
       if (outcome.type === "refused") return false;
+      if (outcome.type !== "ok") throw noAnswer(String(request.path), outcome);
     }
     return true;
   }
 
   /** Makes one request. Throws only for its arguments: a BadArgument, or what working them out threw. */
-  async send(
+  send(login: Login, request: RequestTemplate, args: Arguments, rank: Rank = "call"): Promise<ApiOutcome> {
+    const workOut = async (): Promise<Row> => (typeof args === "function" ? args() : args);
+    // Steps take time, so a write asks once more whether it is still wanted.
+    return this.#inTurn(login, rank, async (runWith) =>
+      runWith(await workOut()).request(request, request.reads ? undefined : workOut),
+    );
+  }
+
+  /** What a visitor gets at a path, whatever its status. */
+  visit(path: string): Promise<Answer | Unanswered> {
+    return this.#inTurn(VISITOR, "call", (runWith) =>
+      runWith({}).answer({ method: "get", reads: true, path }),
+    );
+  }
+
+  /** Gives up on the requests that are under way. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  async #inTurn<Outcome>(
     login: Login,
-    template: RequestTemplate,
-    args: Arguments,
-    rank: Rank = "call",
-  ): Promise<ApiOutcome> {
+    rank: Rank,
+    work: (runWith: (args: Row) => Run) => Promise<Outcome>,
+  ): Promise<Outcome | Unanswered> {
     const person = login.subject || digest(login.token ?? "");
     let isOverloaded = false;
-    const attempt = async (): Promise<ApiOutcome> => {
-      if (this.#isClosed) return unanswered("Wakeline is stopping");
+    const onAnswer = (answer: Answer): void => {
+      isOverloaded = answer.status === 429 || answer.status === 503;
+      if (isOverloaded) this.#pause(person, answer);
+    };
+    const attempt = async (): Promise<Outcome | Unanswered> => {
+      if (this.#transport.isClosed) return unanswered("Wakeline is stopping");
       if (this.isPaused(person))
         return unanswered("the app has asked for a pause", {
           isBusy: this.#pauses.get(person)?.status === 429,
         });
-      const values = { ...(typeof args === "function" ? await args() : args), subject: login.subject };
-      const path = fillPath(template, values);
-      try {
-        const { response, text } = await this.#fetch(login, template, path, fillBody(template.body, values));
-        isOverloaded = response.status === 429 || response.status === 503;
-        if (isOverloaded) this.#pause(person, response);
-        const answer = { status: response.status, text: withoutSecrets(text, this.settings, login) };
-        return await outcomeOf(this.settings, template, values, answer);
-      } catch (error) {
-        return failureOf(error);
-      }
+      return work(
+        (args) => new Run({ settings: this.settings, transport: this.#transport, onAnswer }, login, args),
+      );
     };
     return this.#queue
       .run({ person, rank }, attempt, () => isOverloaded)
       .catch((error) => (error instanceof AppBusy ? failureOf(error) : Promise.reject(error)));
   }
 
-  /** Gives up on the requests that are under way. */
-  close(): void {
-    this.#isClosed = true;
-    for (const request of this.#underWay) request.abort(new Error("Wakeline is stopping"));
+  /** Fills a new session, and returns nothing unless the secret is turned away. Throws as `whoami` does. */
+  async #logIn(
+    login: Login & { session: Session },
+    steps: Steps,
+    rank: Rank,
+  ): Promise<Exclude<Whoami, Identity> | undefined> {
+    let hasSentSecret = false;
+    for (const [name, step] of Object.entries(steps)) {
+      const outcome = await this.#inTurn(login, rank, (runWith) => runWith(credentialsOf(login)).step(step));
+      hasSentSecret ||= needsOf({ headers: this.settings.headers, login: { step } }) !== "nothing";
+      if (outcome.type === "unanswered") throw noAnswer(`login.${name}`, outcome);
+      if (outcome.type === "refused") {
+        if (hasSentSecret && outcome.status !== 404) return refusalIn(outcome);
+        // The app's words are left out, since they may quote a password that is too short to be blanked.
+        throw new Error(`login.${name}: HTTP ${outcome.status}, and not what the step needs`);
+      }
+      if (step.pick) login.session.values[name] = outcome.value;
+    }
+    return undefined;
   }
 
   async #whoami(login: Login, rank: Rank): Promise<Whoami> {
-    const { get, subject, name } = this.settings.whoami;
-    const outcome = await this.send(login, { method: "get", path: get, segments: {} }, {}, rank);
+    const { request, subject, name } = this.settings.whoami;
+    const outcome = await this.send(login, request, {}, rank);
     if (outcome.type === "ok") {
-      const id = idText(await pick(subject, outcome.value));
+      const id = idText(await pick(subject, outcome.answer));
       return id ? { subject: id, name: name && idText(await pick(name, outcome.value)) } : "nameless";
     }
     // A 404 says nothing of the login: it is what a proxy answers while the app is being deployed.
-    if (outcome.type === "refused" && outcome.status <= 403)
-      return outcome.isPage && outcome.status === 403 ? "nameless" : "refused";
-    throw new (outcome.type === "unanswered" && outcome.isBusy ? AppBusy : Error)(
-      `${get}: ${outcome.reason}`,
-    );
-  }
-
-  async #fetch(
-    login: Login,
-    template: RequestTemplate,
-    path: string,
-    body: unknown,
-  ): Promise<{ response: Response; text: string }> {
-    const headers = new Headers({
-      accept: "application/json",
-      "cache-control": "no-cache, no-store",
-      "user-agent": "wakeline",
-    });
-    if (body !== undefined) headers.set("content-type", "application/json");
-    for (const [name, value] of Object.entries(login === VISITOR ? {} : headersFor(this.settings, login)))
-      headers.set(name, value);
-    const isRead = template.method === "get";
-    const unique = isRead && this.#isBehindCache ? `${path.includes("?") ? "&" : "?"}_=${randomToken()}` : "";
-
-    const request = new AbortController();
-    const timeout = () => request.abort(new Error(`no answer in ${TIMEOUT_MS / SECOND} seconds`));
-    const deadline = setTimeout(timeout, TIMEOUT_MS);
-    this.#underWay.add(request);
-    try {
-      const response = await boundedFetch(this.settings.url + path + unique, {
-        method: template.method.toUpperCase(),
-        headers,
-        body: JSON.stringify(body),
-        signal: request.signal,
-      });
-      const text = await response.text();
-      if (!isRead || !isFromCache(response.headers)) return { response, text };
-    } finally {
-      clearTimeout(deadline);
-      this.#underWay.delete(request);
-    }
-    if (unique) throw new Error("a cache answers in the app's place, whatever the address");
-    this.#isBehindCache = true;
-    return this.#fetch(login, template, path, body);
+    if (outcome.type === "refused" && outcome.status <= 403) return refusalIn(outcome);
+    // An app that has forgotten a session may answer in any way, such as with its page to sign in on.
+    if (login.session && (outcome.type !== "unanswered" || outcome.isLasting)) return "nameless";
+    throw noAnswer(String(request.path), outcome);
   }
 
   // Apps limit by token, so only this person waits.
-  #pause(person: string, { status, headers }: Response): void {
+  #pause(person: string, { status, headers }: Answer): void {
     const asked = headers.get("retry-after") ?? "";
     const askedMs = Number(asked) * SECOND || Date.parse(asked) - this.clock.now() || 0;
     const ms = Math.max(askedMs, status === 429 ? SECOND : 0);
     this.#pauses.set(person, { until: this.clock.elapsed() + Math.min(ms, MAX_PAUSE_MS), status });
   }
+}
+
+/** A 403 that is a web page may be a firewall's. */
+function refusalIn({ isPage, status }: Extract<ApiOutcome, { type: "refused" }>): Exclude<Whoami, Identity> {
+  return isPage && status === 403 ? "nameless" : "refused";
+}
+
+function noAnswer(what: string, outcome: Exclude<ApiOutcome, { type: "ok" }>): Error {
+  const isBusy = outcome.type === "unanswered" && outcome.isBusy;
+  const reason =
+    outcome.type === "text" ? `HTTP ${outcome.status}, with an answer that is not JSON` : outcome.reason;
+  return new (isBusy ? AppBusy : Error)(`${what}: ${reason}`);
 }

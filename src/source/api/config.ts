@@ -1,29 +1,20 @@
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
 import { pickProblem } from "./pick.ts";
-import { placeholdersIn } from "./template.ts";
 
 const serverUrl = webUrl.refine(
   (url) => !/[?#]|^[^/]*\/\/[^/]*@/.test(url),
   "must have no query, fragment or user name. Put credentials in headers",
 );
 
-const headers = z
-  .record(
-    z.string().regex(/^[\w-]+$/),
-    z
-      .string()
-      .regex(/^[ -~]*$/, "must be plain ASCII on one line")
-      .refine(
-        (value) => placeholdersIn(value).every((name) => name === "token" || name === "subject"),
-        "can hold only the placeholders {token} and {subject}",
-      ),
-  )
-  .describe('Sent with each request. "Basic {token}" takes user:password');
+const headers = z.record(
+  z.string().regex(/^[\w-]+$/),
+  z.string().regex(/^[ -~]*$/, "must be plain ASCII on one line"),
+);
 
-export const requestPath = z.string().regex(/^\/[^#\s]*$/, "must be a path under api.url that starts with /");
+const requestPath = z.string().regex(/^\/[^#\s]*$/, "must be a path under api.url that starts with /");
 
-export const pathChoice = z
+const pathChoice = z
   .record(z.string(), z.record(z.string(), requestPath))
   .refine(
     (choice) => Object.keys(choice).length === 1,
@@ -35,15 +26,53 @@ export const pickExpression = z.string().superRefine((expression, context) => {
   if (message) context.addIssue({ code: "custom", message });
 });
 
+const path = z
+  .union([requestPath, pathChoice])
+  .describe("A path under api.url, with {argument} placeholders, or { argument: { value: path } }")
+  .optional();
+const formValue = z.union([z.string(), z.number(), z.boolean()]);
+
+const oneRequest = z.strictObject({
+  get: path,
+  post: path,
+  put: path,
+  patch: path,
+  delete: path,
+  reads: z.boolean().optional().describe("true for a post that changes nothing, as in GraphQL and JSON-RPC"),
+  headers: headers.optional().describe("Added to api.headers"),
+  body: z.unknown().optional().describe("JSON, in which a string can be or hold {argument} placeholders"),
+  form: z
+    .record(z.string(), z.union([formValue, z.array(formValue)]))
+    .optional()
+    .describe("In place of body: a form-encoded body"),
+  pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+});
+
+const placeholder = z.string().regex(/^[A-Za-z_]\w*$/);
+const picking = { pick: pickExpression.describe("JSONata for what is taken from the answer") };
+
+/** The one schema of a request, whatever it is for. */
+export const requestSchema = oneRequest.extend({
+  before: z
+    .record(placeholder, oneRequest.extend(picking))
+    .optional()
+    .describe("Name → a read that is made first. What it picks is a placeholder of that name"),
+});
+
+export const pickingRequestSchema = requestSchema.extend(picking);
+
 export const apiSchema = z.strictObject({
   url: serverUrl.overwrite((url) => url.replace(/\/+$/, "")).describe("Where the app's API is"),
-  headers: headers.refine(
-    (given) => placeholdersIn(given).length > 0,
-    "must say who is asking, with {token}, or with {subject} beside a secret of yours",
-  ),
-  whoami: z
-    .strictObject({
-      get: requestPath,
+  headers: headers.default({}).describe('Sent with each request. "Basic {token}" takes user:password'),
+  login: z
+    .record(placeholder, requestSchema)
+    .optional()
+    .describe(
+      "Name → a request, made in order to turn a linked {token}, or {user} and {password}, into a session",
+    ),
+  whoami: requestSchema
+    .omit({ pick: true })
+    .extend({
       subject: pickExpression,
       name: pickExpression.optional(),
       alsoGet: z.array(requestPath).optional().describe("Requests that a new token must also be allowed"),
@@ -62,5 +91,8 @@ export const apiSchema = z.strictObject({
 
 export const upstreamSchema = z.strictObject({
   url: serverUrl.describe("The product's own MCP endpoint"),
-  headers: headers.default({}),
+  headers: headers.default({}).describe("Sent with each request. They can hold {token} and {subject}"),
 });
+
+export type RequestConfig = z.output<typeof requestSchema>;
+export type ApiConfig = z.output<typeof apiSchema>;

@@ -1,80 +1,204 @@
+// What an answer means. The same answer tells a reader and a writer different things:
+//
+//   The app answers                    A read         A write
+//   2xx JSON                           ok             ok
+//     … that `api.error` explains,     refused        refused
+//       or in which `pick` finds nothing
+//   2xx text, or nothing               text           ok or text; but a web page with status 200 says nothing
+//   401, 403, 404, 410                 refused        refused
+//   another 4xx but 408 and 429        unanswered     refused
+//   anything else                      unanswered     unanswered
 import { messageOf } from "../../runtime/errors.ts";
-import { quoteLargeIntegers } from "../../runtime/json.ts";
 import type { Row } from "../contract.ts";
-import type { ApiSettings, RequestTemplate } from "./contract.ts";
-import { pick } from "./pick.ts";
+import { isWebPage } from "./answer.ts";
+import type { RequestTemplate } from "./contract.ts";
+import { ExpressionFailure } from "./expression.ts";
+import { pick, pickOrEmptyList } from "./pick.ts";
 import { AppBusy } from "./queue.ts";
+import type { Hide } from "./secrets.ts";
+import type { Answer } from "./transport.ts";
 
-const MAX_REASON_LENGTH = 500;
+const MAX_WORDS_LENGTH = 500;
 /** What a request for an item is refused with. */
 const REFUSALS = [401, 403, 404, 410];
 /** The connection was never made, so the app cannot have seen the request. */
-const NOT_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+const NOT_SENT =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT|ERR_SSL_WRONG_VERSION_NUMBER)$|CERT|^UNABLE_TO_/;
 
-/** What came of one request. No secret is in it. */
-export type ApiOutcome =
-  /** `value` is what `pick` makes of the whole `answer`. Both are undefined where a write was answered with no body. */
-  | { type: "ok"; status: number; value: unknown; answer: unknown }
-  /** A dead token gets one too, as a visitor would. `isPage` marks words that are not JSON, as a proxy's are. */
-  | { type: "refused"; status: number; reason: string; isPage: boolean }
-  /** Neither. A write that `wasSent` may have been carried out. `isBusy` marks a rate limit, the app's or our own. */
-  | { type: "unanswered"; reason: string; wasSent: boolean; isBusy: boolean };
+/** What came of one request. */
+export type ApiOutcome = Json | Text | Refused | Unanswered;
 
+/** Its `value` and `answer` are undefined where a write was answered with no body. */
+interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
+  type: "ok";
+  /** What `pick` makes of the answer. No secret is in it. */
+  value: unknown;
+  /** The whole answer, to judge by. It may hold a session's secrets, so it goes nowhere. */
+  answer: unknown;
+}
+
+interface Text extends Pick<Answer, "status" | "text" | "isCut"> {
+  type: "text";
+}
+
+/** A dead token gets one too, as a visitor would. */
+interface Refused {
+  type: "refused";
+  status: number;
+  /** In the app's own words, where it has any. */
+  reason: string;
+  /** Marks words that are not JSON, as a proxy's are. */
+  isPage: boolean;
+}
+
+export interface Unanswered {
+  type: "unanswered";
+  /** Fit for a log: it holds nothing of the app's data. */
+  reason: string;
+  /** What the app said, for the person who asked. */
+  words?: string;
+  /** A write may have been carried out. */
+  wasSent: boolean;
+  /** Marks a rate limit, the app's or our own. */
+  isBusy: boolean;
+  /** Asking again would bring the same. */
+  isLasting: boolean;
+}
+
+/** What an answer is read with. */
+export interface Reading {
+  /** `api.error` */
+  error: string | undefined;
+  variables: Row;
+  hide: Hide;
+  /** Hides only what the app has handed out. That comes last, since a cookie may hold the id that shows an item. */
+  hideSession: Hide;
+}
+
+/** No token is left in the JSON of `answer`. */
 export async function outcomeOf(
-  { error }: ApiSettings,
-  template: RequestTemplate,
-  values: Row,
-  { status, text }: { status: number; text: string },
+  request: RequestTemplate,
+  answer: Answer,
+  reading: Reading,
 ): Promise<ApiOutcome> {
-  const writes = template.method !== "get";
-  const answer = parseJson(text);
-  const isPage = answer === undefined && text.trim() !== "";
-  const refused = (reason: string): ApiOutcome => ({
-    type: "refused",
-    status,
-    reason: reason.trim().slice(0, MAX_REASON_LENGTH),
-    isPage,
-  });
-  const isClientError = status >= 400 && status < 500;
-  if (writes ? isClientError && status !== 429 && status !== 408 : REFUSALS.includes(status))
-    return refused(`HTTP ${status} ${text.trimStart().startsWith("<") ? "" : text}`);
-  if (status >= 300) {
-    const reason = `HTTP ${status}${status < 400 ? ", a redirect, which is not followed" : ""}`;
-    return unanswered(reason, { wasSent: !isClientError, isBusy: status === 429 });
+  const { status, json, text, isCut, hasStrayOutput } = answer;
+  const { variables, hide, hideSession } = reading;
+  const failure = await failureIn(answer, reading, request.reads);
+  if (failure?.type === "unanswered" && request.followsRedirects === false && status >= 300 && status < 400)
+    return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
+  if (failure) return failure;
+
+  const ok = { type: "ok", status, hasStrayOutput } as const;
+  if (json !== undefined) {
+    const value = request.pick ? await pickOrEmptyList(request.pick, json, variables) : json;
+    if (value !== undefined) return { ...ok, value: hideSession(value), answer: json };
+    return refused(
+      answer,
+      request.reads ? "Not found" : `its answer does not show that this was done: ${wordsIn(answer, hide)}`,
+    );
   }
-  if (answer === undefined && (isPage || !writes))
-    return unanswered(`HTTP ${status}, with an answer that is not JSON`, { wasSent: true });
-  if (answer === undefined) return { type: "ok", status, value: undefined, answer };
+  if (!request.reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 
-  const reason = error && (await pick(error, answer));
-  if (reason) return refused(typeof reason === "string" ? reason : JSON.stringify(reason));
-  const value = template.pick ? await pick(template.pick, answer, values) : answer;
-  // A write has happened, whatever its answer holds.
-  return value === undefined && !writes ? refused("Not found") : { type: "ok", status, value, answer };
+  const lasting = (reason: string, words?: string) =>
+    unanswered(`HTTP ${status}, ${reason}`, { wasSent: true, isLasting: true, words });
+  if (isCut && (request.pick || /json/i.test(answer.headers.get("content-type") ?? "")))
+    return lasting("with an answer that is larger than 4 MiB");
+  if (text.includes("\0")) return lasting("with an answer that is neither JSON nor text");
+  // A page in the app's place, such as one to sign in on, comes with status 200.
+  if (request.reads ? request.pick : status === 200 && isWebPage(text))
+    return lasting("with an answer that is not JSON", wordsIn(answer, hide));
+  return { type: "text", status, text: hide(text), isCut };
 }
 
-export function failureOf(error: unknown): ApiOutcome {
-  const cause = (error as Error).cause ?? error;
-  const isBusy = error instanceof AppBusy;
-  const wasSent = !isBusy && !NOT_SENT.includes(String((cause as NodeJS.ErrnoException).code));
-  return unanswered(messageOf(cause), { wasSent, isBusy });
+/** For a step of `before` or `api.login`, whose `value` is a secret. Its `pick` can read text too. */
+export async function stepOutcomeOf(
+  request: RequestTemplate,
+  answer: Answer,
+  reading: Reading,
+): Promise<{ type: "value"; value: unknown } | Refused | Unanswered> {
+  // A form that signs someone in answers with a redirect.
+  const isSentOn = !request.reads && [302, 303].includes(answer.status);
+  const failure = !isSentOn && (await failureIn(answer, reading, false));
+  if (failure) return failure;
+  if (!request.pick) return { type: "value", value: undefined };
+  const value = await pickOrEmptyList(request.pick, answer.json ?? answer.text, reading.variables);
+  // Its answer is not quoted: the secret may be in there under another key.
+  return value === undefined ? refused(answer, "Not found") : { type: "value", value };
 }
 
-export function unanswered(reason: string, { wasSent = false, isBusy = false } = {}): ApiOutcome {
-  return { type: "unanswered", reason, wasSent, isBusy };
+/** What a request that threw has come to. */
+export function failureOf(error: unknown, hide: Hide = (value) => value): Unanswered {
+  if (error instanceof AppBusy) return unanswered(error.message, { isBusy: true });
+  if (error instanceof ExpressionFailure)
+    return unanswered(error.message, {
+      wasSent: true,
+      isLasting: error.thrown === undefined,
+      words: error.thrown && clipped(hide(error.thrown)),
+    });
+  return unanswered(hide(connectionProblem(error)), { wasSent: !NOT_SENT.test(codeOf(error)) });
 }
 
-/** Whether an answer says that a cache gave it. It may then be the one that somebody else got. */
-export function isFromCache(headers: Headers): boolean {
-  const isHit = ([name, value]: [string, string]): boolean =>
-    name.includes("cache") && !name.endsWith("control") && /(?<![a-z-])(hit|stale)\b/i.test(value);
-  return Number(headers.get("age")) > 0 || [...headers].some(isHit);
+/** What fetch has failed on, with Node's code for it. */
+export function connectionProblem(error: unknown): string {
+  const [message, code] = [messageOf((error as Error).cause ?? error), codeOf(error)];
+  if (code.startsWith("ERR_SSL_")) return `TLS fails (${code})`;
+  return message.includes(code) ? message : `${message} (${code})`;
 }
 
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(quoteLargeIntegers(text));
-  } catch {
-    return undefined;
+/** Where a redirect leads, without the parts in which an app puts secrets. */
+export function redirectTarget(headers: Headers): string {
+  return (headers.get("location") ?? "nowhere").replace(/^(.*?\/\/)[^/]*@|[?#;].*/g, "$1");
+}
+
+export function unanswered(reason: string, more: Partial<Unanswered> = {}): Unanswered {
+  return { type: "unanswered", reason, wasSent: false, isBusy: false, isLasting: false, ...more };
+}
+
+/** Whether the same request would get the same status later. */
+export function isLastingStatus(status: number): boolean {
+  return status < 500 ? status !== 408 && status !== 429 : status === 501 || status === 505;
+}
+
+/** What an answer says by its status, or by `api.error`, unless that is success. */
+async function failureIn(
+  answer: Answer,
+  { error, hide }: Reading,
+  reads: boolean,
+): Promise<Refused | Unanswered | undefined> {
+  const { status, json } = answer;
+  if (status < 300) {
+    const reason = error && json !== undefined && hide(await pick(error, json));
+    return reason
+      ? refused(answer, clipped(typeof reason === "string" ? reason : JSON.stringify(reason)))
+      : undefined;
   }
+  const isLasting = isLastingStatus(status);
+  if (status < 400) {
+    return unanswered(
+      `HTTP ${status}, a redirect to ${clipped(hide(redirectTarget(answer.headers)))}, which is not followed`,
+      { wasSent: true, isLasting },
+    );
+  }
+  const words = wordsIn(answer, hide);
+  if (reads ? REFUSALS.includes(status) : status < 500 && isLasting)
+    return refused(answer, `HTTP ${status} ${words}`.trim());
+  return unanswered(`HTTP ${status}`, { wasSent: status >= 500, isBusy: status === 429, isLasting, words });
+}
+
+function refused({ status, json, text }: Answer, reason: string): Refused {
+  return { type: "refused", status, reason, isPage: json === undefined && text.trim() !== "" };
+}
+
+function wordsIn({ json, text }: Answer, hide: Hide): string {
+  if (json !== undefined) return clipped(JSON.stringify(hide(json)));
+  return text.trimStart().startsWith("<") ? "" : clipped(hide(text));
+}
+
+function clipped(text: string): string {
+  return text.trim().slice(0, MAX_WORDS_LENGTH);
+}
+
+function codeOf(error: unknown): string {
+  const { code } = ((error as Error).cause ?? error) as { code?: unknown };
+  return typeof code === "string" ? code : "";
 }

@@ -1,16 +1,14 @@
-import jsonata from "jsonata";
-import { LRUCache } from "lru-cache";
+import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
-
-const compiled = new LRUCache<string, jsonata.Expression>({ max: 500, memoMethod: (text) => jsonata(text) });
+import { evaluate, nodesOf, syntaxOf } from "./expression.ts";
 
 /** What is wrong with a JSONata expression, if anything. */
 export function pickProblem(expression: string): string | undefined {
   try {
-    compiled.memo(expression);
+    syntaxOf(expression);
     return undefined;
   } catch (error) {
-    return `is not a JSONata expression: ${(error as jsonata.JsonataError).message}`;
+    return `is not a JSONata expression: ${(error as Error).message}`;
   }
 }
 
@@ -25,14 +23,36 @@ export function variablesIn(expression: string): string[] {
 
 /** The part of an answer that an expression names, or undefined if that is nothing, null, false, `[]` or `{}`. */
 export async function pick(expression: string, answer: unknown, variables: Row = {}): Promise<unknown> {
-  const part = await compiled
-    .memo(expression)
-    .evaluate(answer, variables)
-    // Its own errors are no Errors, and may quote the answer.
-    .catch(({ code }: jsonata.JsonataError) =>
-      Promise.reject(new Error(`"${expression}" fails on the answer (${code})`)),
-    );
-  // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
-  const json = JSON.stringify(part) ?? "null";
-  return ["null", "false", "[]", "{}"].includes(json) ? undefined : JSON.parse(json);
+  const part = await pickOrEmptyList(expression, answer, variables);
+  return isEmptyList(part) ? undefined : part;
+}
+
+/** The same, but a list with nothing in it is `[]`, as a search with no hits is. */
+export async function pickOrEmptyList(expression: string, answer: unknown, variables: Row): Promise<unknown> {
+  const part = await evaluate(expression, answer, variables);
+  if (part === undefined) return isListOfNothing(expression, answer) ? [] : undefined;
+  const isNothing =
+    part === null ||
+    part === false ||
+    (part instanceof Object && !Array.isArray(part) && Object.keys(part).length === 0);
+  return isNothing ? undefined : part;
+}
+
+export function isEmptyList(value: unknown): boolean {
+  return Array.isArray(value) && value.length === 0;
+}
+
+// JSONata gives nothing for `hits.title` where there are no hits. A path that filters looks for an item, and
+// finds none, unless it asks for a list with [].
+function isListOfNothing(expression: string, answer: unknown): boolean {
+  const path = syntaxOf(expression);
+  const filters = nodesOf(path.steps?.map((step) => [step.stages, childOf(step, "predicate")])).some(
+    ({ type }) => String(type) === "filter",
+  );
+  const asksForList = childOf(path, "keepSingletonArray") === true;
+  let part = answer;
+  for (const { type, value } of path.steps ?? []) {
+    if (type === "name" && !Array.isArray(part)) part = childOf(part, value);
+  }
+  return path.steps !== undefined && Array.isArray(part) && (asksForList || (!filters && part.length === 0));
 }

@@ -3,10 +3,12 @@
 //
 // Example: asked for ticket 7, {"id":7,"state":"open"} shows it and proves the state "open", but no title.
 // {"error":"no ticket 7"} and {"maintenance":true} show nothing.
+import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
-import type { RequestTool } from "./contract.ts";
-import { pick, variablesIn } from "./pick.ts";
+import type { RequestTemplate, RequestTool } from "./contract.ts";
+import type { ApiOutcome } from "./outcome.ts";
+import { isEmptyList, pick, variablesIn } from "./pick.ts";
 import { BadArgument, choosePath, placeholdersIn } from "./template.ts";
 
 /** Values that any answer may hold by chance. One counts only under a key like its field's name. */
@@ -41,12 +43,25 @@ export function argumentsFrom({ input }: RequestTool, row: Row): Row | undefined
   throw new BadArgument(field, `the event's row does not give this argument (${issue?.message})`);
 }
 
+/**
+ * A tool's request as a question about an event. Behind a redirect another item may answer, so one is followed only
+ * if `found` compares more than a part of the address: issue 7 of another repository has the number 7 too.
+ */
+export function questionOf({ request, input, found = "" }: RequestTool): RequestTemplate {
+  const compared = variablesIn(found).filter((name) => name !== "subject");
+  const hasOwnColumn = compared.some((name) => !Object.hasOwn(input.shape, name));
+  const hasWholeAddress =
+    compared.length > 0 && argumentsIn(request, input).every((name) => compared.includes(name));
+  return { ...request, followsRedirects: hasOwnColumn || hasWholeAddress };
+}
+
 /** Whether a 2xx answer shows the item of `row`, which has the request's arguments too. Throws if that cannot be told. */
 export async function showsItem(
-  { request, found }: RequestTool,
+  { request, input, found }: RequestTool,
   row: Row,
-  answer: unknown,
+  { answer, value }: Extract<ApiOutcome, { type: "ok" }>,
 ): Promise<boolean> {
+  if (isEmptyList(value)) return false;
   if (found) {
     const variables = Object.fromEntries(variablesIn(found).map((name) => [name, columnOf(row, name)]));
     if (await pick(found, answer, variables)) return true;
@@ -56,10 +71,11 @@ export async function showsItem(
     if (unknown) throw new Error(`"found" uses $${unknown}, which is not a column of the event's row`);
     return false;
   }
-  const last = placeholdersIn([choosePath(request.path, row), request.body]).findLast(
-    (name) => name !== "subject" && row[name] != null,
+  const last = argumentsIn({ ...request, path: choosePath(request.path, row) }, input).findLast(
+    (name) => idText(row[name]) !== undefined,
   );
-  if (last && leavesOf(answer).some(({ value }) => idText(value) === idText(row[last]))) return true;
+  if (last && leavesOf(withoutEnvelope(answer)).some((leaf) => idText(leaf.value) === idText(row[last])))
+    return true;
   throw new Error(
     `${last ? `the answer does not hold the request's ${last}` : "the request names no item"}, so it proves nothing. ` +
       'Give the tool a "found" that is true of the item, or say in "api.error" how the app refuses',
@@ -76,6 +92,22 @@ export function valuesIn(answer: unknown): (field: string, value: unknown) => bo
     const words = wordsOf(field).filter((word, _, all) => all.length === 1 || !FILLER_WORDS.includes(word));
     return alike.some(({ key, parent }) => words.every((word) => wordsOf(`${parent} ${key}`).includes(word)));
   };
+}
+
+/** The arguments in a request, in the order in which it sends them. What `before` or a session fills in is none. */
+function argumentsIn(
+  { headers, path, body, form }: RequestTemplate,
+  { shape }: RequestTool["input"],
+): string[] {
+  return placeholdersIn([headers, path, body, form]).filter((name) => Object.hasOwn(shape, name));
+}
+
+/** GraphQL's errors count lines and columns, and JSON-RPC echoes the call's own id. Either may equal an item's. */
+function withoutEnvelope(answer: unknown): unknown {
+  if (!(answer instanceof Object) || Array.isArray(answer)) return answer;
+  return "jsonrpc" in answer
+    ? childOf(answer, "result")
+    : { ...answer, error: null, errors: null, extensions: null };
 }
 
 function meansSame(ours: string, theirs: string): boolean {

@@ -4,7 +4,7 @@
 // Example: "/repos/{repository}/issues?q={text}", where repository spans two segments, with "a/b" and "x&y={z}",
 // gives "/repos/a/b/issues?q=x%26y%3D%7Bz%7D". The repositories "a/..", "a" and "a/b/c" are refused.
 import type { Row } from "../contract.ts";
-import type { RequestTemplate } from "./contract.ts";
+import type { RequestTemplate, Segments } from "./contract.ts";
 
 const PLACEHOLDER = /\{(\w+)\}/g;
 
@@ -27,22 +27,56 @@ export function placeholdersIn(template: unknown): string[] {
   return template instanceof Object ? Object.values(template).flatMap(placeholdersIn) : [];
 }
 
-/** Fills placeholders with plain text. */
-export function fillText(template: string, spell: (name: string) => string): string {
-  return template.replace(PLACEHOLDER, (_, name: string) => spell(name));
+/** A request as it is sent. */
+export interface FilledRequest {
+  path: string;
+  headers: Record<string, string>;
+  body: string | undefined;
 }
 
-/** A query parameter whose argument is absent is left out. */
+/** Throws a BadArgument for a value that cannot stand where it should. */
+export function fillRequest(request: RequestTemplate, given: Row): FilledRequest {
+  const args = withListsJoined(given, request.separators);
+  const [type, body] = request.form
+    ? ["application/x-www-form-urlencoded", fillForm(request.form, args)]
+    : ["application/json", JSON.stringify(fillBody(request.body, args))];
+  const headers = {
+    ...(body !== undefined && { "content-type": type }),
+    ...fillHeaders(request.headers ?? {}, args),
+  };
+  return { path: fillPath(request, args), headers, body };
+}
+
+/** A header whose argument is absent is left out. Errors do not quote the value, as fetch's would. */
+export function fillHeaders(headers: Record<string, string>, args: Row): Record<string, string> {
+  const asValue = (name: string): string => {
+    const text = textOf(args[name]);
+    if (/[^ -~]/.test(text))
+      throw new BadArgument(name, "goes in a header, so it must be plain ASCII on one line");
+    return text;
+  };
+  const complete = Object.entries(headers).filter(([, template]) => isComplete(template, args));
+  return Object.fromEntries(
+    complete.map(([name, template]) => [name.toLowerCase(), fillText(template, asValue)]),
+  );
+}
+
+/** A query parameter whose argument is absent is left out, and one whose argument is a list is repeated. */
 export function fillPath({ path, segments }: Pick<RequestTemplate, "path" | "segments">, args: Row): string {
-  const asSegments = (name: string): string => pathSegments(name, args[name], segments[name] ?? 1);
-  const asValue = (name: string): string => escaped(String(args[name]));
+  const asSegments = (name: string): string => pathSegments(name, args[name], segments?.[name] ?? 1);
+  const fillParameter = (parameter: string): string[] => {
+    // A value such as "rest_route=/posts/{id}" is a path to the app, whatever it is to HTTP.
+    if (parameter.includes("=/")) return [fillText(parameter, asSegments)];
+    const list = placeholdersIn(parameter).find((name) => Array.isArray(args[name]));
+    const each = list ? (args[list] as unknown[]).map((item) => ({ ...args, [list]: item })) : [args];
+    return each.map((values) => fillText(parameter, (name) => escaped(textOf(values[name]))));
+  };
   const [route = "", ...query] = choosePath(path, args).split("?");
   const parameters = query
     .join("?")
     .split("&")
     .filter((parameter) => parameter !== "" && isComplete(parameter, args))
-    // A value such as "rest_route=/posts/{id}" is a path to the app, whatever it is to HTTP.
-    .map((parameter) => fillText(parameter, parameter.includes("=/") ? asSegments : asValue));
+    .flatMap(fillParameter);
   return fillText(route, asSegments) + (parameters.length > 0 ? `?${parameters.join("&")}` : "");
 }
 
@@ -51,7 +85,7 @@ export function fillBody(template: unknown, args: Row): unknown {
   if (typeof template === "string") {
     if (!isComplete(template, args)) return undefined;
     const [only] = placeholdersIn(template);
-    return only && template === `{${only}}` ? args[only] : fillText(template, (name) => String(args[name]));
+    return only && template === `{${only}}` ? args[only] : fillText(template, (name) => textOf(args[name]));
   }
   if (Array.isArray(template))
     return template.map((item) => fillBody(item, args)).filter((item) => item !== undefined);
@@ -68,15 +102,43 @@ export function choosePath(path: RequestTemplate["path"], args: Row): string {
   return chosen;
 }
 
+/** A field whose argument is absent is left out, and one that is a list is repeated. */
+function fillForm(form: Row, args: Row): string {
+  const fields = Object.entries(form).flatMap(([name, template]) =>
+    [fillBody(template, args) ?? []].flat(2).map((value): [string, string] => [name, textOf(value)]),
+  );
+  return String(new URLSearchParams(fields));
+}
+
+function withListsJoined(args: Row, separators: Record<string, string> = {}): Row {
+  const joined = { ...args };
+  for (const [name, separator] of Object.entries(separators)) {
+    const items = args[name];
+    if (!Array.isArray(items)) continue;
+    if (items.some((item) => String(item).includes(separator)))
+      throw new BadArgument(name, `no item may hold "${separator}"`);
+    joined[name] = items.join(separator);
+  }
+  return joined;
+}
+
+function fillText(template: string, spell: (name: string) => string): string {
+  return template.replace(PLACEHOLDER, (_, name: string) => spell(name));
+}
+
+function textOf(value: unknown): string {
+  return value instanceof Object ? JSON.stringify(value) : String(value);
+}
+
 function isComplete(template: string, args: Row): boolean {
   return placeholdersIn(template).every((name) => args[name] !== undefined);
 }
 
 // Escaping is not enough: many servers decode %2F and resolve dots before they route, and Tomcat reads "..;" as "..".
-function pathSegments(name: string, value: unknown, count: number): string {
+function pathSegments(name: string, value: unknown, count: Segments): string {
   if (value === undefined || value === null) throw new BadArgument(name, "is needed for this kind of item");
   const parts = String(value).split("/");
-  if (parts.length !== count)
+  if (typeof count === "number" && parts.length !== count)
     throw new BadArgument(
       name,
       count === 1 ? "must not hold a /" : `must be ${count} names with a / between them`,
@@ -86,7 +148,7 @@ function pathSegments(name: string, value: unknown, count: number): string {
       name,
       "must be a name: not empty, not dots, and with no backslash, control character or escape",
     );
-  return parts.map(escaped).join("/");
+  return parts.map(escaped).join(count === "escaped" ? "%2F" : "/");
 }
 
 // The round trip through UTF-8 replaces lone surrogates, on which encodeURIComponent throws.

@@ -5,14 +5,18 @@ import type {
   Tool,
 } from "@modelcontextprotocol/client";
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
-import { messageOf } from "../../runtime/errors.ts";
 import { digest } from "../../runtime/tokens.ts";
 import { VERSION } from "../../runtime/version.ts";
-import { boundedFetch } from "./bounded-fetch.ts";
 import type { AppServer, Login } from "./contract.ts";
-import { headersFor, needsOf, withoutSecrets } from "./headers.ts";
+import { credentialsOf, needsOf, withBasic } from "./credentials.ts";
+import { connectionProblem, isLastingStatus } from "./outcome.ts";
+import { hiding, tokenSecrets } from "./secrets.ts";
+import { fillHeaders } from "./template.ts";
+import { AnswerTooLarge, upstreamFetch } from "./upstream-fetch.ts";
+import { type Listing, readListing } from "./upstream-listing.ts";
 
 export type UpstreamTool = Tool;
 
@@ -20,21 +24,43 @@ const LIST_TIMEOUT_MS = 5 * SECOND;
 const CALL_TIMEOUT_MS = 45 * SECOND;
 const LIST_FRESH_MS = MINUTE;
 const MAX_SESSIONS = 200;
+const MAX_PAGES = 64;
+/**
+ * On the 2026 revision, the SDK joins each request's signal to its transport's with AbortSignal.any(), and on Node 20
+ * that keeps memory for as long as the transport lives. That revision has no sessions, so a new one costs nothing.
+ */
+const MAX_REQUESTS = 200;
+
+/** Its tools are judged one by one, since the SDK would refuse them all for one flaw. */
+const pageSchema = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
 interface Session {
   client: Client;
   transport: StreamableHTTPClientTransport;
+  requests: { begun: number; ended: number };
 }
 
-/** The upstream server gave no result. `wasRejected` says that it answered, and did not run the tool. */
+/** The upstream server gave no result. */
 export class UpstreamFailure extends Error {
   override name = "UpstreamFailure";
+  readonly status: number | undefined;
+  /** It answered, and did not run the tool. */
+  readonly wasRejected: boolean;
+  /** Asking again would bring the same. */
+  readonly isLasting: boolean;
 
-  constructor(
-    message: string,
-    readonly wasRejected: boolean,
-  ) {
+  constructor(message: string, error: unknown) {
     super(message);
+    const { code, status } = error as { code?: unknown; status?: number };
+    this.status = status;
+    // JSON-RPC's errors for a request that was not understood.
+    this.wasRejected = status
+      ? status >= 400 && status < 500
+      : code === -32600 || code === -32601 || code === -32602;
+    // A numeric code is the server's own error. The SDK's are words.
+    this.isLasting = status
+      ? isLastingStatus(status)
+      : typeof code === "number" || code === "INVALID_RESULT" || error instanceof AnswerTooLarge;
   }
 }
 
@@ -49,7 +75,7 @@ export class Upstream {
     max: MAX_SESSIONS,
     dispose: (session) => void hangUp(session),
   });
-  readonly #lists = new LRUCache<string, { tools: UpstreamTool[]; at: number }>({ max: 10 * MAX_SESSIONS });
+  readonly #lists = new LRUCache<string, Listing & { at: number }>({ max: 10 * MAX_SESSIONS });
 
   constructor(
     readonly settings: AppServer,
@@ -66,22 +92,19 @@ export class Upstream {
   }
 
   /** This person's tools. Asking afresh also shows that their session is alive, and replaces one that is not. */
-  async tools(login: Login, { afresh = false } = {}): Promise<UpstreamTool[]> {
+  async tools(login: Login, { afresh = false } = {}): Promise<Listing> {
     const key = keyOf(login);
     const known = this.#lists.get(key);
-    if (known && !afresh && Math.abs(this.clock.now() - known.at) < LIST_FRESH_MS) return known.tools;
-    const list = () =>
-      this.#ask(login, (client) =>
-        client.listTools(undefined, { timeout: LIST_TIMEOUT_MS, cacheMode: "bypass" }),
-      );
+    if (known && !afresh && Math.abs(this.clock.now() - known.at) < LIST_FRESH_MS) return known;
+    const list = async () => readListing(await this.#ask(login, listedBy));
     const hadSession = this.#sessions.has(key);
-    const { tools } = await list().catch((error) => {
+    const listing = await list().catch((error) => {
       if (!hadSession) throw error;
       this.#sessions.delete(key);
       return list();
     });
-    this.#lists.set(key, { tools, at: this.clock.now() });
-    return tools;
+    this.#lists.set(key, { ...listing, at: this.clock.now() });
+    return listing;
   }
 
   /** Sends the call once. */
@@ -106,12 +129,19 @@ export class Upstream {
     const session = this.#sessions.get(key) ?? this.#connect(login);
     this.#sessions.set(key, session);
     session.catch(() => this.#sessions.peek(key) === session && this.#sessions.delete(key));
+    const hide = hiding(tokenSecrets(this.settings.headers, login));
     try {
-      const answer = await question((await session).client);
-      return JSON.parse(withoutSecrets(JSON.stringify(answer), this.settings, login));
+      const { client, requests } = await session;
+      requests.begun++;
+      const answer = await question(client).finally(() => requests.ended++);
+      const isSpent =
+        requests.ended >= MAX_REQUESTS &&
+        requests.ended === requests.begun &&
+        client.getProtocolEra() === "modern";
+      if (isSpent && this.#sessions.peek(key) === session) this.#sessions.delete(key);
+      return hide(answer);
     } catch (error) {
-      const message = withoutSecrets(messageOf((error as Error).cause ?? error), this.settings, login);
-      throw new UpstreamFailure(message.slice(0, 500), isRejection(error));
+      throw new UpstreamFailure(hide(connectionProblem(error)).slice(0, 500), error);
     }
   }
 
@@ -122,10 +152,11 @@ export class Upstream {
       { versionNegotiation: { mode: "auto" } },
     );
     const transport = new StreamableHTTPClientTransport(new URL(this.settings.url), {
-      requestInit: { headers: headersFor(this.settings, login), redirect: "manual" },
-      // We pass on no notifications, so no stream is held open for them.
-      fetch: async (url, init) =>
-        init?.method === "GET" ? new Response(null, { status: 405 }) : boundedFetch(url, init),
+      requestInit: {
+        headers: fillHeaders(withBasic(this.settings.headers, login), credentialsOf(login)),
+        redirect: "manual",
+      },
+      fetch: upstreamFetch,
     });
     try {
       await client.connect(transport, { timeout: LIST_TIMEOUT_MS });
@@ -133,7 +164,7 @@ export class Upstream {
       await client.close();
       throw error;
     }
-    return { client, transport };
+    return { client, transport, requests: { begun: 0, ended: 0 } };
   }
 }
 
@@ -147,8 +178,18 @@ async function hangUp(opening: Promise<Session>): Promise<void> {
   await session?.client.close();
 }
 
-/** An HTTP 4xx, or JSON-RPC's errors for a request that was not understood. */
-function isRejection(error: unknown): boolean {
-  const { code, status = 0 } = error as { code?: unknown; status?: number };
-  return (status >= 400 && status < 500) || code === -32600 || code === -32601 || code === -32602;
+async function listedBy(client: Client): Promise<unknown[]> {
+  const tools: unknown[] = [];
+  if (!client.getServerCapabilities()?.tools) return tools;
+  for (let pages = 0, cursor: string | undefined; pages < MAX_PAGES; pages++) {
+    const page = await client.request(
+      { method: "tools/list", params: cursor ? { cursor } : {} },
+      pageSchema,
+      { timeout: LIST_TIMEOUT_MS },
+    );
+    tools.push(...page.tools);
+    if (!page.nextCursor || page.nextCursor === cursor) break;
+    cursor = page.nextCursor;
+  }
+  return tools;
 }

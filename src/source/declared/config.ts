@@ -1,6 +1,12 @@
 // What a config declares, wherever its rows come from. A source adds its own keys for finding them.
 import { z } from "zod";
-import { apiSchema, pathChoice, pickExpression, requestPath, upstreamSchema } from "../api/config.ts";
+import {
+  apiSchema,
+  pickExpression,
+  pickingRequestSchema,
+  requestSchema,
+  upstreamSchema,
+} from "../api/config.ts";
 
 export const name = z.string().min(1);
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
@@ -24,17 +30,20 @@ const payloadField = z.union([
       .describe("Whoever may read the item may know this, though the app's answer does not show it"),
   }),
 ]);
+const inputType = z.enum([...fieldType.options, "string[]", "integer[]"]);
 const inputField = z.union([
-  fieldType,
+  inputType,
   z.strictObject({
     ...fieldDetail,
+    type: inputType,
     optional: z.boolean().optional(),
     segments: z
-      .int()
-      .min(1)
-      .max(10)
+      .union([z.int().min(1).max(10), z.enum(["any", "escaped"])])
       .optional()
-      .describe("How many path segments it spans, as owner/name spans 2"),
+      .describe(
+        'How many path segments it spans, as owner/name spans 2. "escaped" is one, with %2F for each /',
+      ),
+    separator: name.optional().describe("For a list that is sent as one text: what stands between its items"),
   }),
 ]);
 
@@ -80,26 +89,14 @@ export const eventSchema = z.strictObject({
     .describe("How long a row rests before it is read and checked"),
 });
 
-const path = z
-  .union([requestPath, pathChoice])
-  .describe("A path under api.url, with {argument} placeholders, or { argument: { value: path } }");
-const request = path.optional();
-
 export const toolSchema = z.strictObject({
   ...guarded,
   input: z.record(name, inputField).default({}),
-  get: request,
-  post: request,
-  put: request,
-  patch: request,
-  delete: request,
-  body: z.unknown().optional().describe("JSON, in which a string can be or hold {argument} placeholders"),
-  pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+  ...requestSchema.shape,
   found: pickExpression
     .optional()
     .describe("JSONata that is true of an answer that shows an event's item, with the row's $columns"),
-  readBack: z
-    .strictObject({ get: path, pick: pickExpression })
+  readBack: pickingRequestSchema
     .optional()
     .describe("Read after a write. If it picks nothing, the app has ignored the change"),
   destructive: z

@@ -5,7 +5,8 @@ import type { FieldConfig, FieldType } from "./config.ts";
 import { isNoTime, toIsoTime } from "./time.ts";
 
 type Fields = Record<string, FieldConfig>;
-type Detail = Exclude<FieldConfig, string>;
+/** A list's `type` is that of its items. */
+type Detail = Omit<Exclude<FieldConfig, string>, "type"> & { type: FieldType; isList: boolean };
 
 const SCHEMAS: Record<FieldType, z.ZodType> = {
   string: z.string(),
@@ -43,7 +44,8 @@ const RESPELLINGS: Partial<Record<FieldType, (value: unknown) => unknown>> = {
 };
 
 export function detailOf(field: FieldConfig): Detail {
-  return typeof field === "string" ? { type: field } : field;
+  const detail = typeof field === "string" ? { type: field } : field;
+  return { ...detail, type: detail.type.replace("[]", "") as FieldType, isList: detail.type.endsWith("[]") };
 }
 
 export function fitsType(value: unknown, type: FieldType): boolean {
@@ -57,10 +59,11 @@ export function payloadSchema(fields: Fields): z.ZodObject {
 
 export function inputSchema(fields: Fields): z.ZodObject {
   return z.strictObject(
-    shapeOf(fields, (schema, { type, optional }) => {
+    shapeOf(fields, (schema, { type, optional, isList }) => {
       const respell = RESPELLINGS[type];
       const lenient = respell ? z.preprocess(respell, schema) : schema;
-      return optional ? lenient.optional() : lenient;
+      const whole = isList ? z.array(lenient) : lenient;
+      return optional ? whole.optional() : whole;
     }),
   );
 }

@@ -1,10 +1,10 @@
 import { type ConfigProblem, problemAt, under } from "../../runtime/explain.ts";
 import type { KeyPath } from "../../runtime/outline.ts";
-import { needsOf } from "../api/headers.ts";
 import { scopeEntries } from "../catalog.ts";
 import type { Declarations, DeclaredEvent, DeclaredTool, FieldConfig } from "./config.ts";
 import { detailOf, fitsType } from "./fields.ts";
-import { requestOf, requestProblems } from "./request-tool.ts";
+import { serverProblems, toolRequestProblems } from "./request-problems.ts";
+import { isRequest } from "./requests.ts";
 
 const MISSING_SCOPE =
   'is missing. Say who may see these rows: { "team": "teamId" } gives a row to those who hold its teamId ' +
@@ -22,26 +22,18 @@ export function* declarationProblems(
   config: Declarations,
   { scopes, hostTools }: Context,
 ): Iterable<ConfigProblem> {
-  if (
-    config.upstream &&
-    needsOf(config.upstream) === "token" &&
-    !(config.api && needsOf(config.api) === "token")
-  )
-    yield problemAt(
-      ["source", "upstream", "headers"],
-      "{token} is the token that a person links, so it needs a source.api that takes {token} too",
-    );
+  yield* under(["source"], serverProblems(config));
   for (const [name, tool] of Object.entries(config.tools)) {
     const at = ["source", "tools", name];
-    yield* scopeProblems(at, tool, scopes, requestOf(tool) !== undefined);
-    yield* under(at, requestProblems(config, tool));
+    yield* scopeProblems(at, tool, scopes, isRequest(tool));
+    yield* under(at, toolRequestProblems(config, tool));
     yield* enumProblems([...at, "input"], tool.input);
     if (Object.hasOwn(tool.input, "subject"))
       yield problemAt([...at, "input", "subject"], ":subject is always the caller; choose another name");
   }
   for (const [name, event] of Object.entries(config.events)) {
     const at = ["source", "events", name];
-    yield* scopeProblems(at, event, scopes, requestOf(config.tools[event.tool]) !== undefined);
+    yield* scopeProblems(at, event, scopes, isRequest(config.tools[event.tool]));
     yield* enumProblems([...at, "payload"], event.payload);
     if (event.addressee)
       yield* unknownName([...at, "addressee", "scope"], event.addressee.scope, scopes, "scopes");

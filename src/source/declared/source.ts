@@ -1,7 +1,7 @@
 import type { EventType, Guarded, Source, Tool } from "../contract.ts";
 import type { Declarations, DeclaredEvent, DeclaredTool } from "./config.ts";
 import { payloadSchema } from "./fields.ts";
-import { requestOf, requestTool } from "./request-tool.ts";
+import { apiOf, isRequest, requestTool } from "./requests.ts";
 
 /** What one kind of source makes of the keys that it has added to events and tools. */
 export interface RowFinder<Event, OwnTool> {
@@ -42,11 +42,10 @@ export function declaredSource<Event extends DeclaredEvent, OwnTool extends Decl
       return rows && { ...guarded(tool), ...rows };
     }),
     api: api && {
-      ...api,
-      tools: pickValues(tools, (tool) => {
-        const request = requestOf(tool);
-        return request && { ...guarded(tool), ...requestTool(tool, request) };
-      }),
+      ...apiOf(api),
+      tools: pickValues(tools, (tool) =>
+        isRequest(tool) ? { ...guarded(tool), ...requestTool(tool) } : undefined,
+      ),
     },
     upstream,
   };

@@ -3,7 +3,7 @@ import { type Html, html } from "../page/html.ts";
 
 /** The fields for a person's own token. A token is never written into a page, not even after a typo. */
 export function tokenFields(product: string, api: ApiClient, { user = "", autofocus = false } = {}): Html {
-  const { tokenPage, takesBasic } = api;
+  const { tokenPage, takesUser } = api;
   const where =
     tokenPage && html`<a href="${tokenPage}" target="_blank" rel="noreferrer">Find it in ${product}</a>.`;
   const userField = html`<div class="stack tight">
@@ -12,10 +12,10 @@ export function tokenFields(product: string, api: ApiClient, { user = "", autofo
         autocomplete="username" autocapitalize="none" spellcheck="false">
     </div>`;
   // A password manager would otherwise fill in the password of the app, which often shares our domain.
-  return html`${takesBasic && userField}
+  return html`${takesUser && userField}
     <div class="stack tight">
       <label for="token">Your own token for ${product}</label>
-      <input type="password" id="token" name="token" required ${autofocus && !takesBasic && "autofocus"}
+      <input type="password" id="token" name="token" required ${autofocus && !takesUser && "autofocus"}
         autocomplete="one-time-code" aria-describedby="token-hint">
       <p class="muted" id="token-hint">${api.settings.tokenHelp ?? "It may be called an API key or an application password."} ${where}
         It is kept encrypted, and no assistant ever gets it.</p>
@@ -23,13 +23,13 @@ export function tokenFields(product: string, api: ApiClient, { user = "", autofo
 }
 
 /** What those fields hold, with the token as the app's headers take it. */
-export function tokenIn(form: URLSearchParams, { takesBasic }: ApiClient): { token: string; user?: string } {
+export function tokenIn(form: URLSearchParams, { takesUser }: ApiClient): { token: string; user?: string } {
   const [user, token] = [form.get("user")?.trim() ?? "", form.get("token")?.trim() ?? ""];
-  return takesBasic ? { user, token: `${user}:${token}` } : { token };
+  return takesUser ? { user, token: `${user}:${token}` } : { token };
 }
 
-export function wrongToken(product: string, { takesBasic }: ApiClient): string {
-  return `${product} does not accept that ${takesBasic ? "user name and token" : "token"}. Copy it again, or make a new one.`;
+export function wrongToken(product: string, { takesUser }: ApiClient): string {
+  return `${product} does not accept that ${takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.`;
 }
 
 export const TOO_MANY_TRIES = "Too many wrong tries. Wait a minute, then try again.";

@@ -1,0 +1,62 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
+import pLimit from "p-limit";
+import { MINUTE, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Row } from "../contract.ts";
+import { jsonataText } from "./jsonata-text.ts";
+
+export const TIME_LIMIT_MS = 2 * SECOND;
+const IDLE_MS = MINUTE;
+
+/** A value as JSON text, or JSONata's own error. */
+export type Evaluated = { json: string | undefined } | { code: string; message: string };
+
+const SCRIPT = `
+  const { parentPort } = require("node:worker_threads");
+  parentPort.on("message", ({ expression, input, variables }) =>
+    module.exports(expression).evaluate(input, variables)
+      .then((value) => ({ json: JSON.stringify(value) }))
+      .catch(({ code, message }) => ({ code, message }))
+      .then((reply) => parentPort.postMessage(reply)));
+  parentPort.postMessage("ready");`;
+
+const oneAtATime = pLimit(1);
+let thread: Worker | undefined;
+let retirement: NodeJS.Timeout | undefined;
+
+/** Evaluates an expression where it holds up nothing else. Undefined if that takes too long, and the thread is ended. */
+export function evaluateOnThread(
+  expression: string,
+  input: unknown,
+  variables: Row,
+): Promise<Evaluated | undefined> {
+  return oneAtATime(async () => {
+    clearTimeout(retirement);
+    let reply: Evaluated | undefined;
+    try {
+      thread ??= await start();
+      thread.postMessage({ expression, input, variables });
+      [reply] = (await within(TIME_LIMIT_MS, once(thread, "message"))) ?? [];
+      return reply;
+    } finally {
+      if (reply) retirement = setTimeout(end, IDLE_MS).unref();
+      else end();
+    }
+  });
+}
+
+async function start(): Promise<Worker> {
+  const code = `(function (module, exports) {${jsonataText()}\n;${SCRIPT}})({ exports: {} }, {})`;
+  const worker = new Worker(code, { eval: true, execArgv: [] });
+  // Whoever awaits a reply hears of an error. One that comes after the time limit concerns nobody.
+  worker.on("error", () => {});
+  await once(worker, "message");
+  worker.unref();
+  return worker;
+}
+
+function end(): void {
+  void thread?.terminate();
+  thread = undefined;
+}

@@ -1,0 +1,96 @@
+// Evaluates JSONata without holding up the server. JSONata's own `timeout` is looked at only between the steps of an
+// expression, and one step can take minutes: a regular expression, or a function such as $distinct. So an expression is
+// tried here only if each of its steps is quick, and only for a moment. Any other, and one for which the moment was
+// too short, goes to a thread, which is ended at the time limit.
+//
+// Example: `issue.id = $id` takes microseconds, here. `$distinct(journals.user)` goes to the thread.
+import jsonata from "jsonata";
+import { LRUCache } from "lru-cache";
+import { SECOND } from "../../runtime/clock.ts";
+import type { Row } from "../contract.ts";
+import { type Evaluated, evaluateOnThread, TIME_LIMIT_MS } from "./expression-thread.ts";
+
+const MOMENT_MS = 20;
+const [TIMED_OUT, THROWN] = ["D1012", "D3137"];
+
+/** The steps, and the functions, whose time grows no faster than their input. */
+const QUICK_STEPS = new Set(
+  "binary block condition filter function index name number path sort string unary value variable wildcard".split(
+    " ",
+  ),
+);
+const QUICK_FUNCTIONS = new Set(
+  "boolean contains count error exists join length lowercase not number replace split string substring substringAfter substringBefore trim type uppercase".split(
+    " ",
+  ),
+);
+
+/** An expression gave no value. The message holds nothing of the answer. */
+export class ExpressionFailure extends Error {
+  override name = "ExpressionFailure";
+
+  /** `thrown` is what the expression itself passed to $error(). */
+  constructor(
+    message: string,
+    readonly thrown?: string,
+  ) {
+    super(message);
+  }
+}
+
+const compiled = new LRUCache<string, { parsed: jsonata.Expression; isQuick: boolean }>({
+  max: 500,
+  memoMethod(text) {
+    const parsed = jsonata(text, { timeout: MOMENT_MS });
+    return { parsed, isQuick: nodesOf(parsed.ast()).every(isQuick) };
+  },
+});
+
+/** Throws JSONata's error for a text that is no expression. */
+export function syntaxOf(expression: string): jsonata.ExprNode {
+  return compiled.memo(expression).parsed.ast();
+}
+
+/** Every part of an expression's syntax. */
+export function nodesOf(node: unknown): jsonata.ExprNode[] {
+  if (typeof node !== "object" || node === null) return [];
+  return [...("type" in node ? [node as jsonata.ExprNode] : []), ...Object.values(node).flatMap(nodesOf)];
+}
+
+/** An expression's value, as plain JSON. Throws an ExpressionFailure. */
+export async function evaluate(expression: string, input: unknown, variables: Row = {}): Promise<unknown> {
+  const result =
+    (await evaluateHere(expression, input, variables)) ??
+    (await evaluateOnThread(expression, input, variables));
+  if (!result)
+    throw new ExpressionFailure(
+      `"${expression}" takes more than ${TIME_LIMIT_MS / SECOND} seconds on this answer`,
+    );
+  if ("json" in result) return result.json && JSON.parse(result.json);
+  // JSONata's messages may quote the answer.
+  if (result.code === THROWN)
+    throw new ExpressionFailure(`"${expression}" calls $error() on the answer`, result.message);
+  throw new ExpressionFailure(`"${expression}" fails on the answer (${result.code})`);
+}
+
+async function evaluateHere(
+  expression: string,
+  input: unknown,
+  variables: Row,
+): Promise<Evaluated | undefined> {
+  const { parsed, isQuick } = compiled.memo(expression);
+  if (!isQuick) return undefined;
+  return parsed.evaluate(input, variables).then(
+    // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
+    (value) => ({ json: JSON.stringify(value) }),
+    (error: jsonata.JsonataError) => (error.code === TIMED_OUT ? undefined : error),
+  );
+}
+
+function isQuick({ type, value, procedure }: jsonata.ExprNode): boolean {
+  if (type === "function") return QUICK_FUNCTIONS.has(procedure?.value);
+  // A range makes a list of any length, and $$ can put the whole answer into each item of a result.
+  return (
+    QUICK_STEPS.has(type) && !(type === "binary" && value === "..") && !(type === "variable" && value === "$")
+  );
+}

@@ -1,0 +1,125 @@
+// The one runner of requests. It makes a request's `before` steps in order, fills its placeholders from the arguments,
+// the session and what those steps picked, sends it, and reads the answer. A login is only such steps, made with the
+// person's secret, whose cookies and values are kept.
+//
+// Example: an edit has "before": { "csrf": … }. That read picks "ab12+\", the edit's form gets it for {csrf}, and if
+// the answer repeats it, the agent reads "[hidden]".
+import type { Row } from "../contract.ts";
+import type { ApiSettings, Login, RequestTemplate, Session } from "./contract.ts";
+import { credentialsOf, withBasic } from "./credentials.ts";
+import {
+  type ApiOutcome,
+  failureOf,
+  outcomeOf,
+  type Reading,
+  stepOutcomeOf,
+  type Unanswered,
+  unanswered,
+} from "./outcome.ts";
+import { type Hide, hiding, sessionSecrets, tokenSecrets } from "./secrets.ts";
+import { newSession } from "./session.ts";
+import { BadArgument, fillHeaders, fillRequest } from "./template.ts";
+import type { Answer, Transport } from "./transport.ts";
+
+/** Nobody: the app gets none of `api.headers`. */
+export const VISITOR: Login = { subject: "" };
+
+type StepOutcome = Awaited<ReturnType<typeof stepOutcomeOf>>;
+
+interface Parts {
+  settings: ApiSettings;
+  transport: Transport;
+  /** Told of each answer, since any may ask for a pause. */
+  onAnswer(answer: Answer): void;
+}
+
+/** One request and its steps, made as one person in one turn of theirs. */
+export class Run {
+  /** What `before` has picked. */
+  readonly #fetched: Row = {};
+  #session: Session | undefined;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly login: Login,
+    private readonly args: Row,
+  ) {
+    this.#session = login.session;
+  }
+
+  /** `beforeSending` is called after the steps, if there are any. Throws only what that throws, or a BadArgument. */
+  async request(request: RequestTemplate, beforeSending?: () => unknown): Promise<ApiOutcome> {
+    const failure = await this.#fetchBefore(request);
+    if (failure) return failure;
+    if (request.before) await beforeSending?.();
+    return this.#exchange(request, (answer, reading) => outcomeOf(request, answer, reading));
+  }
+
+  /** A request whose value is a secret. Its `pick` also has the answer's `$headers`, and the session's `$cookies`. */
+  async step(request: RequestTemplate): Promise<StepOutcome> {
+    return (
+      (await this.#fetchBefore(request)) ??
+      this.#exchange(request, (answer, reading) => {
+        const variables = {
+          headers: Object.fromEntries(answer.headers),
+          cookies: this.#session?.cookies(),
+          ...reading.variables,
+        };
+        return stepOutcomeOf(request, answer, { ...reading, variables });
+      })
+    );
+  }
+
+  /** The answer itself, whatever its status. */
+  answer(request: RequestTemplate): Promise<Answer | Unanswered> {
+    return this.#exchange(request, async (answer) => answer);
+  }
+
+  async #fetchBefore({ before }: RequestTemplate): Promise<Unanswered | undefined> {
+    if (!before) return undefined;
+    // A CSRF token often counts only beside the cookie that came with it.
+    this.#session ??= await newSession();
+    for (const [name, step] of Object.entries(before)) {
+      const outcome = await this.step(step);
+      const reason = `the request for {${name}}, which comes first,`;
+      if (outcome.type === "value") this.#fetched[name] = outcome.value;
+      else if (outcome.type === "refused")
+        return unanswered(`${reason} was refused`, { words: outcome.reason, isLasting: true });
+      else return { ...outcome, reason: `${reason} failed: ${outcome.reason}`, wasSent: false };
+    }
+    return undefined;
+  }
+
+  async #exchange<Outcome>(
+    request: RequestTemplate,
+    read: (answer: Answer, reading: Reading) => Promise<Outcome>,
+  ): Promise<Outcome | Unanswered> {
+    const { settings, transport, onAnswer } = this.parts;
+    const { login, args } = this;
+    const variables = { ...args, subject: login.subject, ...login.session?.values, ...this.#fetched };
+    const hideToken = hiding(tokenSecrets({ ...settings.headers, ...request.headers }, login));
+    // The answer may bring new cookies.
+    const hideSession: Hide = (value) =>
+      hiding(sessionSecrets({ ...login, session: this.#session }, this.#fetched))(value);
+    const hide: Hide = (value) => hideSession(hideToken(value));
+    try {
+      const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, variables);
+      const shared =
+        login === VISITOR ? {} : fillHeaders(withBasic(settings.headers, login), credentialsOf(login));
+      const answer = await transport.send(
+        { ...request, ...own, headers: { ...shared, ...own.headers } },
+        this.#session,
+      );
+      onAnswer(answer);
+      return await read(
+        { ...answer, json: hideToken(answer.json) },
+        { error: settings.error, variables, hide, hideSession },
+      );
+    } catch (error) {
+      if (!(error instanceof BadArgument)) return failureOf(error, hide);
+      // Only an argument is the caller's to mend.
+      if (error.field in args || !(error.field in { ...credentialsOf(login), ...this.#fetched })) throw error;
+      return unanswered(`{${error.field}} ${error.problem}`, { isLasting: true });
+    }
+  }
+}
