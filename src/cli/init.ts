@@ -30,12 +30,11 @@ export function initCommand(): Command {
     .option("-c, --config <file>", "the config file to write", "config.json")
     .option("--from <database>", "the app's SQLite file, or a postgres:// or mysql:// URL")
     .addOption(new Option("--preset <app>", "use the built-in config for this app").choices(PRESET_NAMES))
-    .option("--url <address>", "with a preset, the app's address")
+    .option("--url <address>", "the app's address, whose API then says who may see what")
     .option("--table-prefix <prefix>", "with a preset, what the app's table names start with")
     .addOption(
       new Option("--tables <names>", "draft events for these tables, with commas between them").conflicts([
         "preset",
-        "url",
         "tablePrefix",
       ]),
     )
@@ -82,16 +81,22 @@ async function init(options: InitOptions): Promise<string[]> {
 }
 
 async function initFrom(database: Database, options: InitOptions, run: Run): Promise<string[]> {
-  const { config, tables } = options;
+  const { config, tables, url } = options;
   const [known] = recognise(database.tables, database.address.type);
   if (known) advise(`This is a ${known.name} database, for which there is a preset.`);
   if (known && tables === undefined) return initPreset(known.preset, database, options, run);
 
-  const drafted = await writeDraft(database, config, tables);
+  const drafted = await writeDraft(database, options);
+  const from = `Drafted ${config} from ${drafted.join(", ")}.`;
   return [
-    `Drafted ${config} from ${drafted.join(", ")}. It gives no person anything yet.`,
-    ...(database.address.type === "sqlite" ? [] : ["The URL is not in the file: set DATABASE_URL to it."]),
+    url === undefined
+      ? `${from} It gives no person anything yet.`
+      : `${from} The app's API says who may see what.`,
+    ...(database.address.type === "sqlite"
+      ? []
+      : ["The database's URL is not in the file: set DATABASE_URL to it."]),
     "Read each line marked GUESS or FILL IN, and then run:",
+    ...(url === undefined ? [] : [run("accounts link")]),
     run("check --subject ID"),
   ];
 }

@@ -3,11 +3,14 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "jsonc-parser";
+import { createSqlSource } from "../../src/index.ts";
+import { startApp, TOKENS } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
 import { eachDatabase, READER_PASSWORD, sqlite } from "../support/databases.ts";
 import { follow } from "../support/example.ts";
 import { tempFolder } from "../support/folder.ts";
 import { runCli, startServer } from "../support/server.ts";
+import { createDeskDatabase } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
 const SERIAL = { sqlite: "INTEGER", postgres: "SERIAL", mysql: "INTEGER AUTO_INCREMENT" };
@@ -97,6 +100,28 @@ eachDatabase(({ type, create }) => {
     assert.deepEqual(await bob.rows("get_replies", { id: "1" }), []);
     assert.deepEqual(await workspace.rows("get_usermeta", { id: "1" }), [{ id: "1", user_id: "2" }]);
   });
+
+  test("a title that is kept as bytes is drafted as text", async (t) => {
+    const bytes = { sqlite: "BLOB", postgres: "BYTEA", mysql: "VARBINARY(255)" }[type];
+    const db = await create(
+      t,
+      spell(`CREATE TABLE page (page_id SERIAL PRIMARY KEY, page_title ${bytes}, page_image ${bytes});
+        CREATE TABLE "user" (user_id SERIAL PRIMARY KEY, user_name ${bytes}, user_registration ${bytes});
+        INSERT INTO page (page_title, page_image) VALUES ('Häme', 'x');
+        INSERT INTO "user" (user_name, user_registration) VALUES ('Ada', '20260304120000')`),
+    );
+    const cwd = tempFolder();
+    await runCli(["init", "--from", db.address.url ?? db.address.path, "--tables", "page"], { cwd });
+    const { member, tools } = parse(readFileSync(join(cwd, "config.json"), "utf8")).source;
+    const source = createSqlSource(db.address);
+    t.after(() => source.close());
+    assert.deepEqual(await source.query(tools.get_page.query, { page_id: "1" }), [
+      { page_id: 1, title: "Häme" },
+    ]);
+    assert.deepEqual(await source.query(member.replace(" AND 1 = 0", ""), { subject: "1" }), [
+      { since: "20260304120000", name: "Ada" },
+    ]);
+  });
 });
 
 test("where each person is in one company, a draft gives rows out by company", async (t) => {
@@ -131,4 +156,40 @@ test("what is no database is refused by its cause, with no password shown and no
     assert.doesNotMatch(stderr, /hunter2|\n +at /);
   }
   assert.deepEqual(readdirSync(cwd), ["notes.txt"]);
+});
+
+test("with --url, a draft asks the app, and works once its three guesses are mended", async (t) => {
+  const cwd = tempFolder();
+  const db = createDeskDatabase(cwd).exec("ALTER TABLE tickets ADD status TEXT");
+  t.after(() => db.close());
+  const app = await startApp(t, db);
+  const init = (url) => runCli(["init", "--from", "app.db", "--tables", "tickets", "--url", url], { cwd });
+  assert.match((await init("app.example")).stderr, /--url: /);
+  assert.match((await init(app.url)).stdout, /accounts link/);
+  const draft = readFileSync(join(cwd, "config.json"), "utf8");
+  assert.doesNotMatch(draft, /"scopes?"|1 = 0/);
+  assert.match(
+    draft,
+    /GUESS.*\n *"headers".*\n.*GUESS.*\n *"whoami"[\s\S]*GUESS.*\n *"get": "\/api\/tickets\/\{id\}"/,
+  );
+
+  const mended = draft
+    .replace('"Authorization": "Bearer {token}"', '"X-Api-Key": "{token}"')
+    .replace('"/api/me", "subject": "id"', '"/me", "subject": "user.id"')
+    .replace("/api/tickets/", "/tickets/")
+    .replace(/^ {6}\/\/ (?=[ "}])/gm, "");
+  writeFileSync(join(cwd, "config.json"), mended);
+  assert.equal((await runCli(["accounts", "link"], { cwd, input: TOKENS[2] })).stdout, "2\n");
+  const server = await startServer(t, cwd);
+  const bob = mcpClient(server.endpoint, await server.key("--subject", "2"));
+  assert.deepEqual(await bob.eventNames(), ["tickets.created", "tickets.updated"]);
+  const seen = await follow(bob, "tickets.created");
+  db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0, 'new'), (2, 1, 1, 'Open', 1, 'new')");
+  const events = await until(() =>
+    seen().then(
+      (all) => all.length > 0 && all,
+      () => false,
+    ),
+  );
+  assert.deepEqual(events, [{ id: "2", title: "Open", tool: "get_tickets" }]);
 });

@@ -30,6 +30,7 @@ export interface DraftTable {
 
 // Such a value is unreadable, or may hold anything.
 const OPAQUE_TYPE = /blob|binary|bytea|json|hstore/i;
+const BYTES_TYPE = /blob|binary|bytea/i;
 const PLAIN_TYPE =
   /^(\w*int(eger|\d)?|numeric|decimal|real|double|float|bool(ean)?|date(time)?|time(stamp)?|enum)\b/i;
 
@@ -61,6 +62,11 @@ export function findCandidates(
   return { candidates, skipped };
 }
 
+/** Whether a column that is taken for a title or a name has to be cast, since some apps keep their text as bytes. */
+export function holdsBytes({ type }: HostColumn): boolean {
+  return BYTES_TYPE.test(type);
+}
+
 function mayLeave({ name, type }: HostColumn): boolean {
   return !looksSecret(name) && !OPAQUE_TYPE.test(type);
 }
@@ -79,11 +85,14 @@ function sortColumns(
   linking: HostColumn[],
 ): Omit<DraftTable, "label" | "noun" | "table"> {
   const usable = columns.filter(mayLeave);
-  const firstLike = (patterns: RegExp[]): HostColumn | undefined =>
-    patterns.flatMap((pattern) => usable.filter(({ inKey, name }) => !inKey && pattern.test(words(name))))[0];
+  const mayBeTitle = columns.filter(
+    (column) => mayLeave(column) || (holdsBytes(column) && !looksSecret(column.name)),
+  );
+  const firstLike = (patterns: RegExp[], among: HostColumn[]): HostColumn | undefined =>
+    patterns.flatMap((pattern) => among.filter(({ inKey, name }) => !inKey && pattern.test(words(name))))[0];
   const key = usable.filter(({ inKey }) => inKey);
   const ids = [...new Set([...key, ...linking])];
-  const [title, state] = [firstLike(TITLES), firstLike(STATES)];
+  const [title, state] = [firstLike(TITLES, mayBeTitle), firstLike(STATES, usable)];
   const counter = key.length === 1 ? key.find(({ counts }) => counts) : undefined;
   const cursor = counter ?? usable.find(({ name }) => isCreationTime(words(name)));
   const isKept = (column: HostColumn): boolean =>

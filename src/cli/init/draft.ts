@@ -1,56 +1,86 @@
 import { escapeVariables } from "../../config/expand.ts";
-import type { HostTable } from "../../source/sql/tables.ts";
-import type { DraftTable, Field } from "./candidates.ts";
+import type { Dialect } from "../../source/sql/parse.ts";
+import type { HostColumn, HostTable } from "../../source/sql/tables.ts";
+import { type DraftTable, type Field, holdsBytes } from "./candidates.ts";
 import type { Guesses, Users } from "./guesses.ts";
 import { namer, singular } from "./names.ts";
 
 /** More events of one type than this in a minute are an import, for a team that is small enough for one node. */
 const HOLD_OVER = 200;
 
-const HEADER = `// Drafted from your database's schema. As it stands, only a workspace key sees anything.
+const HOLD_NOTE =
+  "// When more than holdOver of an event come within a minute, they wait for `wakeline release` or `discard`.";
+
+const SCOPES_HEADER = `// Drafted from your database's schema. As it stands, only a workspace key sees anything.
 //   1. Read each line marked GUESS, and replace each query marked FILL IN. They say who may see what.
 //   2. Read the columns that the tools return.
 //   3. Let people in: delete the 1 = 0 from "member".
 //   4. Run: wakeline check --subject ID
-// When more than holdOver of an event come within a minute, they wait for \`wakeline release\` or \`discard\`.`;
+// If the app has an HTTP API, you need write no permissions. Draft again with --url, and the app is asked instead.`;
 
-const API_EXAMPLE = `If the app has an HTTP API, you need write no permissions: the app is asked, as each person. Fill in this block,
-give each tool a request in place of its "query", such as "get": "/api/items/{id}", and delete every "scope".
-An event then reaches those for whom its tool's request succeeds.
-"api": {
-  "url": "https://app.example.com",
-  "headers": { "Authorization": "Bearer {token}" },
-  "whoami": { "get": "/api/me", "subject": "id", "name": "login" }
-},`;
+const API_HEADER = `// Drafted from your database's schema. An event reaches those to whom the app shows its item, so there are no scopes.
+//   1. Compare each line marked GUESS with the manual of the app's API.
+//   2. Link your own token: wakeline accounts link
+//   3. Run: wakeline check --subject ID`;
 
-/** A picked table, with its `"scope"` line and the comment on that. */
-type Drafted = DraftTable & { scopeRule: string; caveats: string[] };
+const AS_TEXT: Record<Dialect, (sql: string) => string> = {
+  sqlite: (sql) => `CAST(${sql} AS TEXT)`,
+  mysql: (sql) => `CONVERT(${sql} USING utf8mb4)`,
+  postgres: (sql) => `convert_from(${sql}, 'UTF8')`,
+};
 
-/** A commented config that loads as it is, and gives no person anything until its guesses have been read. */
-export function draftConfig(where: Record<string, string>, picked: DraftTable[], guesses: Guesses): string {
-  const { scopes, tables } = withScopes(picked, guesses);
+/** The app: the keys of `source` that say where its database is, and its API's address if that is to be asked. */
+interface App {
+  where: Record<string, string>;
+  dialect: Dialect;
+  apiUrl: string | undefined;
+}
+
+/** A picked table. `access` is its `"scope"` line and the comments on that, unless the app is asked. */
+type Drafted = DraftTable & { dialect: Dialect; access?: { scopeRule: string; caveats: string[] } };
+
+/** A commented config that loads as it is. It gives a person nothing until the app does, or its guesses have been read. */
+export function draftConfig(app: App, picked: DraftTable[], guesses: Guesses): string {
+  const { where, dialect, apiUrl } = app;
+  const { scopes, access } = apiUrl === undefined ? guessScopes(picked, guesses) : {};
+  const tables = picked.map((table, index): Drafted => ({ ...table, dialect, access: access?.[index] }));
   const source = [
     ...Object.entries(where).map(([key, value]) => `"${key}": ${JSON.stringify(value)},`),
-    ...API_EXAMPLE.split("\n").map((line) => `// ${line}`),
-    ...member(guesses.users),
-    ...block('"scopes": {', scopes),
+    ...member(guesses.users, app),
+    ...(apiUrl === undefined ? block('"scopes": {', scopes ?? []) : api(apiUrl, guesses.users)),
     ...block('"tools": {', tables.flatMap(tool)),
     ...block('"events": {', tables.flatMap(events)),
   ];
-  return `${[HEADER, ...block("{", block('"source": {', source), "}")].join("\n")}\n`;
+  const header = apiUrl === undefined ? SCOPES_HEADER : API_HEADER;
+  return `${[header, HOLD_NOTE, ...block("{", block('"source": {', source), "}")].join("\n")}\n`;
 }
 
-function member(users: Users | undefined): string[] {
+function api(url: string, users: Users | undefined): string[] {
+  const id = users ? `their ${text(users.key.name)} in ${text(users.table.name)}` : "their id";
+  return block('"api": {', [
+    `"url": ${text(url)},`,
+    '// GUESS: how the app takes a person\'s own token. An app that needs a session takes "login" instead.',
+    '"headers": { "Authorization": "Bearer {token}" },',
+    `// GUESS: the request that says whose a token is, and where its answer has ${id}.`,
+    '"whoami": { "get": "/api/me", "subject": "id" },',
+  ]);
+}
+
+function member(users: Users | undefined, { dialect, apiUrl }: App): string[] {
+  const isShut = apiUrl === undefined;
   if (!users) {
     return [
       "// FILL IN: a row while :subject, your app's user id, may use the app. For example:",
       "// SELECT created_at AS since, name FROM users WHERE id = :subject AND active",
-      '"member": "SELECT 1 WHERE 1 = 0",',
+      ...(isShut ? ['"member": "SELECT 1 WHERE 1 = 0",'] : ['// "member": "…",']),
     ];
   }
   const { table, key, since, name, ignored } = users;
-  const columns = [since && `${since.sql} AS since`, name && `${name.sql} AS name`].filter(Boolean);
-  const query = `SELECT ${columns.join(", ") || 1} FROM ${table.sql} WHERE ${key.sql} = :subject AND 1 = 0`;
+  const columns = [
+    since && `${read(since, dialect)} AS since`,
+    name && `${read(name, dialect)} AS name`,
+  ].filter(Boolean);
+  const query = `SELECT ${columns.join(", ") || 1} FROM ${table.sql} WHERE ${key.sql} = :subject${isShut ? " AND 1 = 0" : ""}`;
   return [
     `// GUESS: people are the rows of ${text(table.name)}, and :subject is their ${text(key.name)}.`,
     since
@@ -64,7 +94,10 @@ function member(users: Users | undefined): string[] {
 }
 
 /** Tables whose rows are given out by the same query share one scope. */
-function withScopes(picked: DraftTable[], guesses: Guesses): { scopes: string[]; tables: Drafted[] } {
+function guessScopes(
+  picked: DraftTable[],
+  guesses: Guesses,
+): { scopes?: string[]; access?: Drafted["access"][] } {
   const nameOf = namer([]);
   const names = new Map<string, string>();
   const scopes: string[] = [];
@@ -76,8 +109,7 @@ function withScopes(picked: DraftTable[], guesses: Guesses): { scopes: string[];
     return names.get(query) as string;
   }
 
-  const tables = picked.map((candidate): Drafted => {
-    const { table, ids } = candidate;
+  const access = picked.map(({ table, ids }) => {
     const guess = guesses.accessTo(table);
     const column = (ids.find(({ name }) => name === guess?.column.name) ?? ids[0]) as Field;
     const name = guess
@@ -95,31 +127,44 @@ function withScopes(picked: DraftTable[], guesses: Guesses): { scopes: string[];
       ...(guess ? [`// GUESS: whoever holds a row's ${text(column.name)} may see it.`] : []),
       ...(guess?.ignored.length ? [`// FILL IN: that takes no account of ${list(guess.ignored)}.`] : []),
     ];
-    return { ...candidate, caveats, scopeRule: `"scope": { "${name}": "${column.field}" },` };
+    return { caveats, scopeRule: `"scope": { "${name}": "${column.field}" },` };
   });
-  return { scopes, tables };
+  return { scopes, access };
 }
 
-function tool({ noun, table, key, fields, leftOut, caveats, scopeRule }: Drafted): string[] {
+function tool(drafted: Drafted): string[] {
+  const { noun, table, key, fields, leftOut, access } = drafted;
   const match = key.map(({ sql, field }) => `${sql} = :${field}`).join(" AND ");
   const unread = list(leftOut.map(({ name }) => name));
+  const path = ["/api", encodeURIComponent(table.name), ...key.map(({ field }) => `{${field}}`)].join("/");
+  const reading = access
+    ? [
+        ...(unread ? [`// Left out, as they may hold anything, secrets included: ${unread}.`] : []),
+        `"query": ${text(`${select(drafted, fields)} WHERE ${match}`)},`,
+        ...access.caveats,
+        access.scopeRule,
+      ]
+    : [
+        "// GUESS: where the app shows one of these, to those who may see it and to nobody else.",
+        `"get": ${text(path)},`,
+      ];
   return block(`"get_${noun}": {`, [
     `"description": ${text(`Read one row of ${table.name}`)},`,
     `"input": ${declare(key)},`,
-    ...(unread ? [`// Left out, as they may hold anything, secrets included: ${unread}.`] : []),
-    `"query": ${text(`${select(table, fields)} WHERE ${match}`)},`,
-    ...caveats,
-    scopeRule,
+    ...reading,
   ]);
 }
 
 function events(drafted: Drafted): string[] {
-  const { cursor, state } = drafted;
-  const created = event(drafted, "created", cursor, cursor ? [`"cursor": "${cursor.field}",`] : []);
-  if (!state) return [...drafted.caveats, ...created];
-  const rules = `"changes": { "changed": { "field": "${state.field}" }, "deleted": "removed" },`;
+  const { cursor, state, access } = drafted;
+  const created = [
+    ...(access?.caveats ?? []),
+    ...event(drafted, "created", cursor, cursor ? [`"cursor": "${cursor.field}",`] : []),
+  ];
+  if (!state) return created;
+  // The app can show a deleted item to nobody.
+  const rules = `"changes": { "changed": { "field": "${state.field}" }${access ? ', "deleted": "removed"' : ""} },`;
   return [
-    ...drafted.caveats,
     ...created,
     "// A diff keeps a copy of these columns for every row. Take the slashes off the next event if you want it.",
     ...event(drafted, "updated", state, [rules]).map((line) => `// ${line}`),
@@ -127,30 +172,37 @@ function events(drafted: Drafted): string[] {
 }
 
 function event(drafted: Drafted, verb: string, watched: Field | undefined, rules: string[]): string[] {
-  const { noun, table, key, ids, title, state, scopeRule } = drafted;
+  const { noun, table, key, ids, title, state, access } = drafted;
   const payload = [...new Set(title ? [...ids, title] : ids)];
   const columns = [...new Set(watched ? [...payload, watched] : payload)];
   const filters = ids.filter(({ inKey }) => !inKey);
-  const happened = verb === "created" ? "was added" : `changed its ${state?.name} or was deleted`;
+  const happened =
+    verb === "created" ? "was added" : `changed its ${state?.name}${access ? " or was deleted" : ""}`;
   return block(`"${noun}.${verb}": {`, [
     `"description": ${text(`A row of ${table.name} ${happened}`)},`,
     `"tool": "get_${noun}",`,
     ...block('"detect": {', [
       `"mode": "${verb === "created" ? "append" : "diff"}",`,
-      `"query": ${text(select(table, columns))},`,
+      `"query": ${text(select(drafted, columns))},`,
       `"key": [${list(key.map(({ field }) => field))}],`,
       ...rules,
     ]),
     `"payload": ${declare(payload)},`,
     ...(filters.length > 0 ? [`"filters": [${list(filters.map(({ field }) => field))}],`] : []),
     `"holdOver": ${HOLD_OVER},`,
-    scopeRule,
+    ...(access ? [access.scopeRule] : []),
   ]);
 }
 
-function select(table: HostTable, fields: Field[]): string {
-  const columns = fields.map(({ name, sql, field }) => (name === field ? sql : `${sql} AS ${field}`));
+function select({ table, dialect }: Drafted, fields: Field[]): string {
+  const columns = fields.map((one) =>
+    one.name === one.field && !holdsBytes(one) ? one.sql : `${read(one, dialect)} AS ${one.field}`,
+  );
   return `SELECT ${columns.join(", ")} FROM ${table.sql}`;
+}
+
+function read(column: HostColumn, dialect: Dialect): string {
+  return holdsBytes(column) ? AS_TEXT[dialect](column.sql) : column.sql;
 }
 
 // Text holds every id exactly, even one too large for a JSON number.

@@ -1,4 +1,5 @@
 import { UsageError } from "../../runtime/errors.ts";
+import { apiSchema } from "../../source/api/config.ts";
 import { advise, inert } from "../common/output.ts";
 import { ask, canAsk } from "./ask.ts";
 import { type DraftTable, findCandidates } from "./candidates.ts";
@@ -10,9 +11,10 @@ import { Guesses } from "./guesses.ts";
 /** Drafts a config for the tables that the user picks, and returns their names. */
 export async function writeDraft(
   { address, tables }: Database,
-  configPath: string,
-  list: string | undefined,
+  { config: configPath, tables: list, url }: { config: string; tables?: string; url?: string },
 ): Promise<string[]> {
+  const [wrongUrl] = apiSchema.shape.url.optional().safeParse(url).error?.issues ?? [];
+  if (wrongUrl) throw new UsageError(`--url: ${wrongUrl.message}`);
   const guesses = new Guesses(tables);
   const { candidates, skipped } = findCandidates(tables, guesses);
   const lines = [
@@ -46,7 +48,11 @@ export async function writeDraft(
       return found;
     }),
   );
-  const draft = draftConfig(sourceKeys(address, configPath), [...picked], guesses);
+  const draft = draftConfig(
+    { where: sourceKeys(address, configPath), dialect: address.type, apiUrl: url },
+    [...picked],
+    guesses,
+  );
   writeNewFiles(new Map([[configPath, draft]]));
   return Array.from(picked, ({ label }) => inert(label));
 }

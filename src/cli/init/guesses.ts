@@ -59,7 +59,8 @@ export class Guesses {
       table,
       key: keyOf(table) as HostColumn,
       since: table.columns.find(
-        ({ name }) => isCreationTime(words(name)) || /joined|registered/.test(words(name)),
+        ({ name }) =>
+          isCreationTime(words(name)) || /joined|registered|registration(_(date|time))?$/.test(words(name)),
       ),
       name: NAMES.flatMap((wanted) => table.columns.filter(({ name }) => words(name) === wanted))[0],
       ignored: table.columns.filter(({ name }) => LOCKS_OUT.test(words(name))),
