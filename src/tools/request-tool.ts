@@ -2,7 +2,8 @@ import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
-import { pick } from "../source/api/pick.ts";
+import type { ApiOutcome } from "../source/api/outcome.ts";
+import { isEmptyList } from "../source/api/pick.ts";
 import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
 import {
@@ -65,7 +66,7 @@ export async function runRequestTool(
     if (outcome.isLasting) return cannotRead(outcome);
     throw new HostUnavailable(outcome.reason);
   }
-  const confirmed = readBack && (await confirm(api, login, readBack, input).catch(() => undefined));
+  const confirmed = readBack && (await api.send(login, readBack, input).then(confirmedBy, () => undefined));
   if (confirmed) return confirmed;
   const done = { done: true, status: outcome.status };
   if (outcome.type === "ok") return success(outcome.value ?? (writes ? done : null));
@@ -75,16 +76,10 @@ export async function runRequestTool(
 }
 
 /** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
-async function confirm(
-  api: ApiClient,
-  login: Login,
-  { pick: expression = "$", ...request }: RequestTemplate,
-  input: Row,
-): Promise<CallResult | undefined> {
-  const outcome = await api.send(login, request, input);
-  if (outcome.type !== "ok") return undefined;
-  const part = await pick(expression, outcome.value, { ...input, subject: login.subject });
+function confirmedBy(readBack: ApiOutcome): CallResult | undefined {
+  if (readBack.type === "ok" && !isEmptyList(readBack.value)) return success(readBack.value);
+  const isMissing = readBack.type === "ok" || (readBack.type === "refused" && readBack.isByPick);
   const text =
     "The app took the request, but the change is not there. This person may not be allowed to make it.";
-  return part === undefined ? toolError("refused", text, "the app ignored the change") : success(part);
+  return isMissing ? toolError("refused", text, "the app ignored the change") : undefined;
 }

@@ -189,3 +189,18 @@ test("a refusal with status 200 is an error in the app's words, and is recorded 
   );
   assert.doesNotMatch(JSON.stringify(rig.records()), /locked|Deadlock/);
 });
+
+test("a write in whose answer pick finds nothing is an error in the app's words", async (t) => {
+  const rig = await withRecipe(t, "Lists", ({ add_note }) => Object.assign(add_note, { pick: "created.id" }));
+  for (const body of [{ problem: "Locked" }, { created: [], problem: "Locked" }]) {
+    rig.answer = (_, response) => reply(response, body);
+    assert.match(
+      await rig.call("add_note", { id: 1, text: "Hi" }),
+      /^Error: The app refused: .*"problem":"Locked"/,
+    );
+  }
+  assert.deepEqual(
+    rig.records().map(({ outcome }) => outcome),
+    ["refused", "refused"],
+  );
+});

@@ -157,3 +157,14 @@ test("a password goes to no other address than it was linked at, nor after a red
   assert.match(textOf(await callTool(ada, "get_me")), /linked at another address/);
   assert.deepEqual(app.requests, []);
 });
+
+test("a cookie that a cache gives does not enter a session", async (t) => {
+  const { app, call } = await withForm(t);
+  await call("get_me");
+  const { intercept } = app;
+  const cached = { age: "5", "set-cookie": "sid=somebody-else" };
+  app.intercept = (request, response) =>
+    request.url === "/tickets/1" ? reply(response, { id: 1 }, 200, cached) : intercept(request, response);
+  assert.equal(await call("get_ticket", { id: 1 }), '{"id":1,"title":"Hers"}');
+  assert.ok(!app.requests.some(({ headers }) => headers.cookie === "sid=somebody-else"));
+});

@@ -257,8 +257,11 @@ export class Accounts implements Logins {
     if (known) throw known;
     const { login, whoami } = await this.#logInAndAsk(linked);
     if (typeof whoami !== "string") return login;
-    const error = new NotLinked("refused", this.parts.linkUrl);
-    this.health.noteFailure(linked, error, { isOwnWord: whoami === "refused" });
+    const isOwnWord = whoami === "refused";
+    const error = isOwnWord
+      ? new NotLinked("refused", this.parts.linkUrl)
+      : new HostUnavailable("a web page refuses the login");
+    this.health.noteFailure(linked, error, { isOwnWord });
     throw error;
   }
 

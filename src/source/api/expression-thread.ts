@@ -10,7 +10,7 @@ export const TIME_LIMIT_MS = 2 * SECOND;
 const IDLE_MS = MINUTE;
 
 /** A value as JSON text, or JSONata's own error. */
-export type Evaluated = { json: string | undefined } | { code: string; message: string };
+export type Evaluated = { json: string | undefined } | { code?: string; message: string };
 
 const SCRIPT = `
   const { parentPort } = require("node:worker_threads");

@@ -70,7 +70,7 @@ export async function evaluate(expression: string, input: unknown, variables: Ro
   // JSONata's messages may quote the answer.
   if (result.code === THROWN)
     throw new ExpressionFailure(`"${expression}" calls $error() on the answer`, result.message);
-  throw new ExpressionFailure(`"${expression}" fails on the answer (${result.code})`);
+  throw new ExpressionFailure(`"${expression}" fails on the answer (${result.code ?? "it gives no JSON"})`);
 }
 
 async function evaluateHere(

@@ -49,6 +49,8 @@ interface Refused {
   reason: string;
   /** Marks words that are not JSON, as a proxy's are. */
   isPage: boolean;
+  /** The app gave its JSON, and `pick` found nothing in it. */
+  isByPick?: boolean;
 }
 
 export interface Unanswered {
@@ -90,12 +92,15 @@ export async function outcomeOf(
 
   const ok = { type: "ok", status, hasStrayOutput } as const;
   if (json !== undefined) {
-    const value = request.pick ? await pickOrEmptyList(request.pick, json, variables) : json;
+    // An empty list is a read's answer. It does not show that a write was done.
+    const value = request.pick
+      ? await (request.reads ? pickOrEmptyList : pick)(request.pick, json, variables)
+      : json;
     if (value !== undefined) return { ...ok, value: hideSession(value), answer: json };
-    return refused(
-      answer,
-      request.reads ? "Not found" : `its answer does not show that this was done: ${wordsIn(answer, hide)}`,
-    );
+    const reason = request.reads
+      ? "Not found"
+      : `its answer does not show that this was done: ${wordsIn(answer, hide)}`;
+    return { ...refused(answer, reason), isByPick: true };
   }
   if (!request.reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 

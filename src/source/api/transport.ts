@@ -78,16 +78,13 @@ export class Transport {
         signal,
         redirect: "manual",
       });
-      session?.keepCookies(url, response.headers);
+      // What a cache gives may be somebody else's: a cookie or a redirect too.
+      const isOwn = !reads || !isFromCache(response.headers);
+      if (isOwn) session?.keepCookies(url, response.headers);
 
       const { status } = response;
-      // A cached redirect may be somebody else's too.
       const mayFollow =
-        reads &&
-        followsRedirects &&
-        REDIRECTS.includes(status) &&
-        redirects < MAX_REDIRECTS &&
-        !isFromCache(response.headers);
+        reads && followsRedirects && REDIRECTS.includes(status) && redirects < MAX_REDIRECTS && isOwn;
       const next = mayFollow && this.#under(response.headers.get("location"), url);
       if (!next)
         return {
