@@ -216,7 +216,7 @@ for (const [edit, message] of [
   ],
   [
     (s) => Object.assign(s.api, { login: { a: { get: "/x?b={b}" }, b: { get: "/y", pick: "b" } } }),
-    /login\.a\.get: \{b\} is not an argument/,
+    /login\.a\.get: \{b\} is picked by a later step/,
   ],
   [
     (s) => Object.assign(s.api.headers, { "X-Session": "{session}" }),

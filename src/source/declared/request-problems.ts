@@ -18,6 +18,8 @@ interface Place {
   input: DeclaredTool["input"];
   /** The placeholders that are no arguments. */
   given: string[];
+  /** Those that the steps after it will pick. */
+  later?: string[];
   mayWrite: boolean;
 }
 
@@ -99,7 +101,10 @@ function* stepProblems(steps: Record<string, RequestConfig> | undefined, place: 
   for (const [name, step] of Object.entries(steps ?? {})) {
     if (given.includes(name) || Object.hasOwn(place.input, name))
       yield problemAt([name], `{${name}} is a placeholder already; choose another name`);
-    yield* under([name], requestProblems(step, { ...place, given }));
+    const later = Object.keys(steps ?? {}).filter(
+      (other) => other !== name && steps?.[other]?.pick && !given.includes(other),
+    );
+    yield* under([name], requestProblems(step, { ...place, given, later }));
     if (step.pick) given.push(name);
   }
 }
@@ -126,7 +131,12 @@ function* requestProblems(request: RequestConfig, place: Place): Problems {
   for (const [key, template] of Object.entries({ [method]: path, headers, body, form })) {
     for (const name of new Set(placeholdersIn(template))) {
       const { isList, separator } = detailOf(input[name] ?? "string");
-      if (!known.includes(name))
+      if (!known.includes(name) && place.later?.includes(name))
+        yield problemAt(
+          [key],
+          `{${name}} is picked by a later step. Steps are made in the order in which they are written, so move it up`,
+        );
+      else if (!known.includes(name))
         yield problemAt([key], `{${name}} is not an argument; this request has ${braced(known)}`);
       else if (isList && !separator && !takesList(key, template, name))
         yield problemAt(
