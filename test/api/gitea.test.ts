@@ -18,6 +18,13 @@ const tools = {
     input: { repository, number: "integer" },
     get: "/api/v1/repos/{repository}/pulls/{number}.diff",
   },
+  // $distinct is evaluated on the thread, which the built file must be able to start.
+  authors: {
+    description: "List authors",
+    input: { repository },
+    get: "/api/v1/repos/{repository}/pulls",
+    pick: "$distinct([user.login])",
+  },
   search: {
     description: "Find issues",
     input: { text: "string" },
@@ -52,5 +59,6 @@ test("on Gitea, an agent reads a file and a diff, also under a repository's old 
     assert.match(await call("diff", { ...at, number: 1 }), /^diff --git a\/new\.txt.*\n\+Added\n$/s);
     assert.equal(JSON.parse(await call("get_pull_request", { ...at, number: 1 })).repository, `${ADMIN}/new`);
   }
+  assert.equal(await call("authors", { repository: `${ADMIN}/new` }), `["${ADMIN}"]`);
   assert.equal(await call("search", { text: "nothing-like-this" }), "[]");
 });
