@@ -81,6 +81,7 @@ export function createCore(surroundings: Surroundings) {
   const verdicts = new Verdicts({ store, readers, logger });
   const foldedRows = new FoldedRows(store);
   const deciding = {
+    pauses,
     log,
     catalog,
     access,

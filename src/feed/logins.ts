@@ -14,6 +14,7 @@ export interface Logins {
     readonly answers: number;
     readonly silences: number;
     noteAnswer(): void;
+    doubtsOf(subject: string): number;
     errorFor(login: Login): HostUnavailable | undefined;
   };
 }

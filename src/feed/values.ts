@@ -81,7 +81,7 @@ export function provenBy(
   event: LoggedEvent,
   { answer, row, isTimely, shownThen }: Proof,
 ): string[] {
-  const holds = valuesIn(answer);
+  const holds = valuesIn(answer, Object.keys(kind.fields));
   const present = valuesOf(kind, event, row);
   const kept = isTimely && !reportsRemoval(kind, event) ? provable(kind) : keptBy(kind, event, row);
   return provable(kind).filter((field) => {

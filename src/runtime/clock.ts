@@ -72,9 +72,9 @@ export function monotonic(clock: Clock): MonotonicClock {
  * Returns a test of whether more than `ms` have passed, for what must never be used late. It asks both clocks,
  * since the wall clock can be set back and the other stands still while the machine sleeps.
  */
-export function expiry(clock: MonotonicClock, ms: number): () => boolean {
+export function expiry(clock: MonotonicClock, ms: number): (moreMs?: number) => boolean {
   const [wallEnd, elapsedEnd] = [clock.now() + ms, clock.elapsed() + ms];
-  return () => clock.elapsed() > elapsedEnd || clock.now() > wallEnd;
+  return (moreMs = 0) => clock.elapsed() > elapsedEnd + moreMs || clock.now() > wallEnd + moreMs;
 }
 
 export function isoTime(ms: number): string {

@@ -63,6 +63,12 @@ const CASES = {
   "a rate limit": {
     play: forAWhile(3, (_, response) => response.writeHead(429, { "retry-after": "2" }).end()),
   },
+  "a rate limit that is told with a 403": {
+    play: forAWhile(
+      8,
+      ({ url }, response) => url !== "/me" && response.writeHead(403, { "retry-after": "2" }).end("{}"),
+    ),
+  },
   "a token that is dead for a while, and linked anew": {
     async play({ desk }) {
       desk.app.tokens.delete(TOKENS[2]);

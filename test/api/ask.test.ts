@@ -246,6 +246,65 @@ test("a row that cannot be read is tried once a second, though a stream waits fo
   await passUntil(desk, () => bob.got.length === 1);
 });
 
+test("someone who is locked out for a moment, while the app answers others, loses nothing", async (t) => {
+  const { desk, whenHooked } = await watching(t, ({ events }) =>
+    Object.assign(events.created, { actor: "team" }),
+  );
+  await desk.run(ticket(1, 1, "Hers"));
+  await pass(desk, 6);
+  desk.app.intercept = ({ user }, response) =>
+    user === 2 && sleep(30).then(() => response.writeHead(403).end('{"message":"Locked"}'));
+  for (let id = 2; id < 8; id++) await desk.run(ticket(id, 1, "Open", 1));
+  await pass(desk, 8);
+  desk.app.intercept = () => undefined;
+  assert.equal((await whenHooked("/bob", 6)).length, 6);
+});
+
+test("a host that is slower than a yes lasts does not keep an event from leaving", async (t) => {
+  const desk = await openApiDesk(t);
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("created");
+  await desk.run(ticket(1, 2, "His"));
+  await desk.clock.advance(MINUTE);
+  desk.isDown = () => void desk.clock.jump(SECOND);
+  assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
+});
+
+test("the app is not asked about events that were discarded", async (t) => {
+  const { desk, whenHooked } = await watching(t);
+  desk.app.intercept = () => 503;
+  await desk.run(Array.from({ length: 100 }, (_, n) => ticket(n + 1, 2, "Import")).join(""));
+  desk.stored("INSERT INTO discards VALUES ('created', 100, NULL, 0, 0) RETURNING name");
+  await pass(desk, 2);
+  desk.app.intercept = () => undefined;
+  await desk.run(ticket(101, 2, "New"));
+  assert.deepEqual(await whenHooked("/bob", 1), ["New"]);
+  await pass(desk, 3);
+  assert.ok(desk.app.requests.length < 60, `${desk.app.requests.length} requests`);
+});
+
+test("an app that fails on every item while whoami works is spared, and its return is seen at once", async (t) => {
+  const { desk, hooked } = await watching(t);
+  desk.app.intercept = ({ url }) => url !== "/me" && 503;
+  await desk.run(Array.from({ length: 30 }, (_, n) => ticket(n + 1, 1, "Open", 1)).join(""));
+  await until(() => desk.app.requests.filter(({ url }) => url !== "/me").length >= 60);
+  await pass(desk, 20);
+  desk.app.requests.splice(0);
+  await pass(desk, 30);
+  assert.ok(desk.app.requests.length < 30, `${desk.app.requests.length} requests in 30 seconds`);
+  desk.app.intercept = () => undefined;
+  await passUntil(desk, () => hooked("/ada").length + hooked("/bob").length === 60);
+});
+
+test("a token that is linked again is tried at once, however long it was refused", async (t) => {
+  const { desk, bob } = await watching(t);
+  desk.app.tokens.delete(TOKENS[2]);
+  assert.equal((await callTool(bob, "get_me")).isError, true);
+  desk.app.tokens.set(TOKENS[2], 2);
+  desk.link("2");
+  assert.equal((await callTool(bob, "get_me")).structuredContent.user.id, 2);
+});
+
 test("a retry is confirmed again, and is dropped once access has ended", async (t) => {
   const { desk, asked } = await watching(t);
   desk.receiver.respond = () => 500;

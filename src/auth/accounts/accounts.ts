@@ -223,6 +223,9 @@ export class Accounts implements Logins {
     const isUnproven = api?.needsToken
       ? this.#sql.find.get({ subject })?.refusedAt !== null
       : Math.abs(clock.now() - (this.#verifiedAt.get(subject) ?? 0)) > TRUST_SUBJECT_MS;
+    // Only a new link, which another process may have made, takes the mark off a token that was refused.
+    if (api?.needsToken && !isUnproven && this.health.errorFor(linked) instanceof NotLinked)
+      this.health.forget(subject);
     if (api?.isPaused(subject)) throw new HostUnavailable(new AppBusy("the app has asked for a pause"));
     if (!api?.settings.login) {
       await this.health.admit(linked, () => this.verify(linked), { isUnproven });

@@ -30,6 +30,7 @@ export class AppHealth {
   /** How often a `whoami` has had neither. */
   silences = 0;
   readonly #failures = new Map<string, Failure>();
+  readonly #doubts = new Map<string, number>();
   /** Set until the app's first answer, and from each silence until its next one. */
   #outage: { tries: number; triedAt: number; error?: HostUnavailable } | undefined = { tries: 0, triedAt: 0 };
   #trying: Promise<void> | undefined;
@@ -72,6 +73,11 @@ export class AppHealth {
     return answer;
   }
 
+  /** How often `whoami` has failed to name a person. A refusal that is older than the last time proves nothing. */
+  doubtsOf(subject: string): number {
+    return this.#doubts.get(subject) ?? 0;
+  }
+
   strikesOf(login: Login): number {
     return this.#failureOf(login)?.strikes ?? 0;
   }
@@ -97,6 +103,7 @@ export class AppHealth {
     const triedAt = this.clock.elapsed();
     const strikes = last && (isOwnWord || this.answers > last.answers) ? last.strikes + 1 : 0;
     this.#failures.set(login.subject, { token: login.token, error, triedAt, answers: this.answers, strikes });
+    this.#doubts.set(login.subject, this.doubtsOf(login.subject) + 1);
     if (isOwnWord) this.noteAnswer();
     else {
       this.silences++;
@@ -114,6 +121,11 @@ export class AppHealth {
     const pause = Math.min(this.#outage.tries * SECOND, MAX_SHARED_PAUSE_MS);
     // Whoever has waited for a whole round goes first, so that a broken login cannot take every turn.
     return now - this.#outage.triedAt >= (waited > pause * this.#failures.size ? pause / 2 : pause);
+  }
+
+  /** Someone has linked a token, which may be the same one again. */
+  forget(subject: string): void {
+    this.#failures.delete(subject);
   }
 
   #failureOf({ subject, token }: Login): Failure | undefined {

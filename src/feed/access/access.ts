@@ -47,6 +47,11 @@ export class Access {
     return Math.abs(this.parts.clock.now() - startedAt) >= SHARE_MS;
   }
 
+  /** How long a slow host has kept a round that was fresh when it was taken up. */
+  delayOf({ startedAt }: AccessCheck): number {
+    return Math.min(Math.max(this.parts.clock.now() - startedAt - SHARE_MS, 0), HOST_DEADLINE_MS);
+  }
+
   /** Ends the shared round, so that a replay which begins now is not judged by an earlier no. */
   forgetShared(): void {
     this.#shared = undefined;

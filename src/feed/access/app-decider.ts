@@ -5,19 +5,21 @@
 //     anyone's yes, is asked once more after them.
 //  2. It was the app that refused this person. A dead token and a proxy in the app's place are refused too. So the app
 //     must show within a moment that it is there, by a yes to anybody or else by a `whoami`. And one `whoami` with the
-//     same token must follow, which settles all the refusals before it. That is made when something waits behind
-//     them, and otherwise within two minutes. A refusal that is a web page, or that would take back a yes, is
-//     asked once more in any case.
+//     same token must follow, which settles all the refusals before it. That is made at once if something waits behind
+//     them or one is in unusual words, as when an account is locked for a minute, and otherwise within two minutes.
+//     A refusal that is a web page, or that would take back a yes, is asked once more in any case.
 //
 // Anything else is no answer, and is asked again after growing pauses. If it stays so for an hour while `whoami`
 // answers, the event is skipped.
 //
 // Example: of issues 1, 2 and 3, the app answers 403, 200 and 500 for Bob. His poll waits behind the first, so
 // `whoami` is asked, and names him. He gets the second, and his cursor stays before the third.
+import { LRUCache } from "lru-cache";
 import { type Cancel, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
+import { digest } from "../../runtime/tokens.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { AppBusy, type Rank } from "../../source/api/queue.ts";
@@ -33,7 +35,11 @@ export const LAG_MS = 5 * SECOND;
 const TIMER_SLACK_MS = 10;
 const SIGN_OF_LIFE_MS = 250;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
+/** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
+const SURPRISES = { burst: 2, perSecond: 1 / 60 };
 const PAUSE_MS = { least: 400, most: MINUTE };
+/** Per event type. An app can fail on every item while `whoami` works, and is then as good as down. */
+const RETRIES = { burst: 20, perSecond: 1 / 4 };
 const SKIP_AFTER_MS = HOUR;
 
 export interface Question {
@@ -71,11 +77,17 @@ interface Parts {
 export class AppDecider {
   readonly #whoamis = new Map<string, NextWhoami>();
   readonly #timers = new Set<Cancel>();
+  readonly #usualWordings = new LRUCache<string, true>({ max: 1000 });
+  readonly #surprises: RateLimit;
+  readonly #retries: RateLimit;
+  #recoveries = 0;
   readonly #warnings: RateLimit;
   #probe: Promise<unknown> | undefined;
   #isStopped = false;
 
   constructor(private readonly parts: Parts) {
+    this.#surprises = new RateLimit(SURPRISES, parts.clock);
+    this.#retries = new RateLimit(RETRIES, parts.clock);
     this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
   }
 
@@ -88,7 +100,7 @@ export class AppDecider {
       const login = await question.login();
       const named = (login.madeAt ?? 0) <= event.recordedAt && this.#nextWhoami(login).named;
       onOpen("refused");
-      if (await named) return no;
+      if ((await named) && logins.health.doubtsOf(login.subject) === 0) return no;
       onOpen("app_unasked");
     }
 
@@ -96,16 +108,18 @@ export class AppDecider {
     let isRepeat = false;
     for (let failingSince: number | undefined; ; ) {
       const login = await question.login();
-      let [silences, mayLag] = [0, false];
+      let [silences, doubts, mayLag] = [0, 0, false];
       const atTurn = (): void => {
         const error = logins.health.errorFor(login);
         if (error) throw error;
-        silences = logins.health.silences;
+        [silences, doubts] = [logins.health.silences, logins.health.doubtsOf(login.subject)];
         mayLag = lagLeft() > 0 && !verdicts.hasAnyYes(event.seq);
       };
       const answer = await askApp(this.parts, kind, event, { login, rank, shownThen, atTurn });
       if (answer.type === "no") return { answer: "no", reason: "scope" };
       if (answer.type === "busy") continue;
+      if (failingSince !== undefined && answer.type !== "none")
+        [failingSince, this.#recoveries] = [undefined, this.#recoveries + 1];
       // Every use of a token is followed by a `whoami`, so one that is revoked shows even while all items are public.
       const whoami = this.#nextWhoami(login);
 
@@ -116,11 +130,17 @@ export class AppDecider {
       if (answer.type === "refused") {
         const isDoubtful: boolean = !isRepeat && (answer.isPage || shownThen !== undefined);
         onOpen("app_unasked");
-        if ((question.isUrgent || answer.status === 401) && !(await whoami.makeNow())) continue;
+        const wording = digest(answer.wording.replace(/(?<!^HTTP \d*)\d+/g, ""));
+        const isUnusual = !this.#usualWordings.has(wording) && this.#surprises.take(login.subject);
+        if (question.isUrgent || answer.status === 401 || isUnusual) {
+          if (!(await whoami.makeNow())) continue;
+          if (isUnusual) this.#usualWordings.set(wording, true);
+        }
         if (!(await this.#isAppThere(whoami, silences))) continue;
         isRepeat ||= isDoubtful;
         onOpen(mayLag || isDoubtful ? "refused_once" : "refused");
-        if (!mayLag && !isDoubtful && (await whoami.named)) return no;
+        const isNamed = !mayLag && !isDoubtful && (await whoami.named);
+        if (isNamed && logins.health.doubtsOf(login.subject) === doubts) return no;
         const waitMs = isDoubtful && answer.isPage ? LAG_MS : mayLag ? lagLeft() + TIMER_SLACK_MS : 0;
         if (waitMs > 0) await this.pause(waitMs);
         // With no yes to anybody, something may still stand in the app's place, so the second asking follows a `whoami`.
@@ -136,9 +156,8 @@ export class AppDecider {
       // Time in which nothing answers is not held against an item.
       if (!(await whoami.makeNow())) failingSince = undefined;
       if (failingSince === undefined) continue;
-      const failingMs = clock.elapsed() - failingSince;
-      if (failingMs >= SKIP_AFTER_MS) return { answer: "skipped", reason: "no_answer" };
-      await this.pause(Math.min(Math.max(failingMs / 2, PAUSE_MS.least), PAUSE_MS.most));
+      if (clock.elapsed() - failingSince >= SKIP_AFTER_MS) return { answer: "skipped", reason: "no_answer" };
+      await this.#untilRetry(kind, failingSince);
     }
   }
 
@@ -155,6 +174,20 @@ export class AppDecider {
   stop(): void {
     this.#isStopped = true;
     for (const cancel of this.#timers) cancel();
+  }
+
+  /** Waits for a growing pause, and then for a turn among its type's retries. When any retry is answered, all go. */
+  async #untilRetry({ name }: EventKind, failingSince: number): Promise<void> {
+    const { clock } = this.parts;
+    const recoveries = this.#recoveries;
+    const pauseMs = Math.min(Math.max((clock.elapsed() - failingSince) / 2, PAUSE_MS.least), PAUSE_MS.most);
+    const dueAt = clock.elapsed() + pauseMs;
+    do await this.pause(Math.min(pauseMs, 2 * SECOND));
+    while (
+      this.#recoveries === recoveries &&
+      clock.elapsed() - failingSince < SKIP_AFTER_MS &&
+      (clock.elapsed() < dueAt || !this.#retries.take(name))
+    );
   }
 
   /** Whether the app has shown itself just after a refusal, and nothing else has answered in its place meanwhile. */

@@ -15,6 +15,7 @@ import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { LoggedEvent } from "../event.ts";
 import type { EventLog } from "../log.ts";
 import type { Logins } from "../logins.ts";
+import type { Pauses } from "../pauses.ts";
 import { HostUnavailable, NotLinked, notAMember, Refusal } from "../refusal.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
 import { type AppDecider, LAG_MS } from "./app-decider.ts";
@@ -45,6 +46,7 @@ type Listener = (subject: string, seq: number) => void;
 
 interface Parts {
   log: EventLog;
+  pauses: Pauses;
   catalog: Catalog;
   readers: Readers;
   members: Members;
@@ -66,7 +68,10 @@ export class AppQuestions {
     memoMethod: () => new Line(),
   });
   /** What the app says of a person and an event at present. */
-  readonly #present = new LRUCache<string, { verdict: Verdict; isStale(): boolean; isUnread?: boolean }>({
+  readonly #present = new LRUCache<
+    string,
+    { verdict: Verdict; isStale(moreMs: number): boolean; isUnread?: boolean }
+  >({
     max: 10_000,
   });
   readonly #listeners: Listener[] = [];
@@ -121,9 +126,9 @@ export class AppQuestions {
   }
 
   /** The app's verdict of a moment ago, or an open one while it is being asked again. */
-  present(subject: string, seq: number): Verdict | undefined {
+  present(subject: string, seq: number, moreMs = 0): Verdict | undefined {
     const present = this.#present.get(`${seq} ${subject}`);
-    if (!present || present.isStale()) return undefined;
+    if (!present || present.isStale(moreMs)) return undefined;
     // A no is kept until it has been read, since whoever asked may be slow to come back for it.
     if (present.isUnread)
       Object.assign(present, { isUnread: false, isStale: expiry(this.parts.clock, ANSWER_LIFE_MS) });
@@ -177,18 +182,20 @@ export class AppQuestions {
       Object.assign(line, { seqs: [], next: 0 });
       return undefined;
     }
-    line.takesNewest = !line.takesNewest && (log.timeOf(newest) ?? 0) - (log.timeOf(oldest) ?? 0) > LAG_MS;
+    line.takesNewest = !line.takesNewest && (log.timeOf(newest) ?? 0) - (log.timeOf(oldest) ?? 0) > SECOND;
     return line.takesNewest ? line.seqs.pop() : line.seqs[line.next++];
   }
 
   /** Begins a question, unless it has begun or is not the app's. Resolves when its first request is over. */
   #begin(subject: string, seq: number): Promise<void> | undefined {
-    const { log, readers, verdicts } = this.parts;
+    const { log, pauses, readers, verdicts } = this.parts;
     const { begun } = this.#lines.memo(subject);
     const event = log.get(seq);
     const reader = event && readers.find({ name: event.name, subject });
     if (!reader) return void this.#tell(subject, seq, undefined);
     const verdict = verdicts.of(reader, seq);
+    if (seq <= (pauses.lastDiscard(event.name)?.throughSeq ?? 0))
+      return void verdicts.record(reader, event, { answer: "skipped", reason: "discarded" });
     if (verdict.answer !== "open" || verdict.reason === "unasked" || begun.has(seq)) return begun.get(seq);
     const asked = new Promise<void>((onAsked) => {
       void this.#settle(reader, event, onAsked)

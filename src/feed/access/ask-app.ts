@@ -15,7 +15,7 @@ import { needsOfScope } from "./check.ts";
 /** What one request said of one event. Nothing of the app's answer is kept but this. */
 export type AppAnswer =
   | { type: "yes"; shown: string[] }
-  | { type: "refused"; status: number; isPage: boolean }
+  | { type: "refused"; status: number; isPage: boolean; wording: string }
   /** The row names no item, or one outside their scopes. That takes no request. */
   | { type: "no" }
   | { type: "bad_argument" | "busy" | "none"; reason: string };
@@ -73,11 +73,13 @@ export async function askApp(
     return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };
   if (outcome.type === "text")
     return { type: "none", reason: `HTTP ${outcome.status}, with an answer that is not JSON` };
-  if (outcome.type === "refused") return { type: "refused", status: outcome.status, isPage: outcome.isPage };
+  if (outcome.type === "refused")
+    return { type: "refused", status: outcome.status, isPage: outcome.isPage, wording: outcome.reason };
 
   const { answer, status } = outcome;
   try {
-    if (!(await showsItem(tool, values, outcome))) return { type: "refused", status, isPage: false };
+    if (!(await showsItem(tool, values, outcome)))
+      return { type: "refused", status, isPage: false, wording: Object.keys(answer ?? {}).join() };
   } catch (error) {
     return { type: "none", reason: messageOf(error) };
   }

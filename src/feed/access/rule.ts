@@ -154,7 +154,7 @@ export class AccessRule {
   }
 
   async #byApp(asking: Asking, reader: Reader, events: LoggedEvent[], inOrder: boolean): Promise<Admitted> {
-    const { foldedRows, logins } = this.parts;
+    const { access, foldedRows, logins } = this.parts;
     const app = this.parts.appQuestions as AppQuestions;
     const { member, watch } = asking;
     const { kind } = watch;
@@ -168,13 +168,15 @@ export class AccessRule {
     );
     const inScope = new Set((await this.#inScope(asking, theirs)).map(({ seq }) => seq));
 
+    // One of the two has to answer last. Were the host's time held against the app's yes, a slow host would let nothing leave.
+    const hostMs = access.delayOf(asking.check);
     const admitted = nothingAdmitted();
     const unconfirmed: [LoggedEvent, Yes][] = [];
     let lookAhead = inOrder ? LOOK_AHEAD : Number.POSITIVE_INFINITY;
     for (const { event, recorded } of asRecorded) {
       const { seq } = event;
       if (recorded.answer === "yes" && !inScope.has(seq)) continue;
-      const verdict = recorded.answer === "yes" ? app.present(subject, seq) : recorded;
+      const verdict = recorded.answer === "yes" ? app.present(subject, seq, hostMs) : recorded;
       if (!verdict) {
         admitted.waiting.set(seq, "deferred");
         if (lookAhead > 0) unconfirmed.push([event, recorded as Yes]);

@@ -27,7 +27,10 @@ export interface Open {
 export type Verdict =
   | Yes
   | { answer: "no"; reason: "left" | "not_offered" | "scope" | "app" | "unknown" }
-  | { answer: "skipped"; reason: "not_reading" | "filtered" | "bad_argument" | "no_answer" | "key_edited" }
+  | {
+      answer: "skipped";
+      reason: "not_reading" | "filtered" | "bad_argument" | "no_answer" | "key_edited" | "discarded";
+    }
   | Open;
 
 /** An event's distinct verdicts, and which of them each reader's slot has. */

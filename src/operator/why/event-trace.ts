@@ -26,6 +26,7 @@ const SKIPPED = {
   not_reading: "It was recorded before they began to read.",
   filtered: "None of their watches wanted it when it was recorded, so the app was not asked.",
   bad_argument: "Its row cannot be put into the request that asks the app. The log says why.",
+  discarded: "The operator discarded it.",
   key_edited: "Its type's key has been edited since, so nobody can tell where its row is now.",
   no_answer: "The app left the question about it unanswered for an hour.",
 };

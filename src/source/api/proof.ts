@@ -16,6 +16,13 @@ const COMMON = /^(true|false|-?\d{0,4}(\.\d*)?)$/;
 const FILLER_WORDS = ["id", "is", "has"];
 const BOOLEANS: Record<string, string> = { true: "1", false: "0" };
 
+/** A single value in some JSON, with its key and the key above that. */
+interface Leaf {
+  value: unknown;
+  key: string;
+  parent: string;
+}
+
 /** A row's value for a name that a tool uses. PostgreSQL folds the case of names, so it counts only to break a tie. */
 export function columnOf(row: Row, name: string): unknown {
   const own = Object.hasOwn(row, name)
@@ -83,11 +90,17 @@ export async function showsItem(
 }
 
 /** Returns a test of whether an answer holds a field's value as a value of its own, however it spells it. */
-export function valuesIn(answer: unknown): (field: string, value: unknown) => boolean {
+export function valuesIn(answer: unknown, fields: string[]): (field: string, value: unknown) => boolean {
   const leaves = leavesOf(answer);
   return (field, value) => {
     const text = value == null ? "" : (idText(value) ?? JSON.stringify(value));
-    const alike = leaves.filter((leaf) => meansSame(text, idText(leaf.value) ?? ""));
+    // An author who is shown does not give away that a hidden assignee is the same person.
+    const others = fields.filter((other) => other !== field).map(nameIn);
+    const isAnothers = ({ key, parent }: Leaf): boolean => {
+      const names = [nameIn(key), nameIn(parent), nameIn(`${parent} ${key}`)];
+      return !names.includes(nameIn(field)) && names.some((name) => others.includes(name));
+    };
+    const alike = leaves.filter((leaf) => meansSame(text, idText(leaf.value) ?? "") && !isAnothers(leaf));
     if (!COMMON.test(text)) return alike.length > 0;
     const words = wordsOf(field).filter((word, _, all) => all.length === 1 || !FILLER_WORDS.includes(word));
     return alike.some(({ key, parent }) => words.every((word) => wordsOf(`${parent} ${key}`).includes(word)));
@@ -120,12 +133,15 @@ function meansSame(ours: string, theirs: string): boolean {
   return /^-?\d+\.\d+$/.test(theirs) && String(Number(theirs)) === ours;
 }
 
+function nameIn(key: string): string {
+  return wordsOf(key).join(" ");
+}
+
 function wordsOf(name: string): string[] {
   return (name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? [name]).map((word) => word.toLowerCase());
 }
 
-/** Each single value in some JSON, with its key and the key above that. */
-function leavesOf(json: unknown): { value: unknown; key: string; parent: string }[] {
+function leavesOf(json: unknown): Leaf[] {
   const nodes = [{ value: json, key: "", parent: "" }];
   for (const { value, key, parent } of nodes) {
     if (!(value instanceof Object)) continue;

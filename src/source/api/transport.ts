@@ -88,7 +88,7 @@ export class Transport {
       const next = mayFollow && this.#under(response.headers.get("location"), url);
       if (!next)
         return {
-          status,
+          status: isRateLimit(response) ? 429 : status,
           headers: response.headers,
           ...(await readBody(response)),
         };
@@ -113,4 +113,10 @@ function isFromCache(headers: Headers): boolean {
   const isHit = ([name, value]: [string, string]): boolean =>
     name.includes("cache") && !name.endsWith("control") && /(?<![a-z-])(hit|stale)\b/i.test(value);
   return Number(headers.get("age")) > 0 || [...headers].some(isHit);
+}
+
+/** Some apps limit with a 403, which only its headers tell from a refusal. */
+function isRateLimit({ status, headers }: Response): boolean {
+  const isUsedUp = ["x-ratelimit-remaining", "ratelimit-remaining"].some((name) => headers.get(name) === "0");
+  return status === 403 && (headers.has("retry-after") || isUsedUp);
 }
