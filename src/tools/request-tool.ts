@@ -4,6 +4,7 @@ import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
 import type { ApiOutcome } from "../source/api/outcome.ts";
 import { isEmptyList } from "../source/api/pick.ts";
+import { pathToShow } from "../source/api/secrets.ts";
 import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
 import {
@@ -33,7 +34,7 @@ export function describeRequest(
   };
   try {
     for (const other of Object.values(request.before ?? {})) pathOf(other);
-    return `${request.method.toUpperCase()} ${pathOf(request)}`.slice(0, 200);
+    return `${request.method.toUpperCase()} ${pathToShow(request, pathOf(request))}`.slice(0, 200);
   } catch (error) {
     throw error instanceof BadArgument ? invalidParams(`arguments.${error.field}`, error.problem) : error;
   }
@@ -69,6 +70,11 @@ export async function runRequestTool(
   const confirmed = readBack && (await api.send(login, readBack, input).then(confirmedBy, () => undefined));
   if (confirmed) return confirmed;
   const done = { done: true, status: outcome.status };
+  if (outcome.type === "ok" && outcome.text !== undefined && !writes) {
+    // A file may happen to be JSON, and must reach the agent as it is written.
+    const { result } = textResult(outcome.text, false);
+    return { outcome: "ok", result: { ...success(outcome.value).result, content: result.content } };
+  }
   if (outcome.type === "ok") return success(outcome.value ?? (writes ? done : null));
   return writes
     ? success({ ...done, text: outcome.text.trim().slice(0, 500) })

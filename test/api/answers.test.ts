@@ -217,3 +217,39 @@ for (const [what, expected, tool, answer, api] of [
   test(`of an event, ${what} says: ${expected}`, async (t) =>
     assert.equal(await verdict(t, tool, answer, api), expected));
 }
+
+test("a write that is answered with a crash or a notice is not called done", async (t) => {
+  const { call } = await reading(t);
+  const write = (text, status, type) =>
+    call((r) => reply(r, text, status, { "content-type": type }), "add_note", { id: 1, text: "Hi" });
+  for (const answer of [
+    ["Fatal error: out of memory", 200, "text/html"],
+    ["<h1>Down for maintenance</h1>", 202, "text/html"],
+    ['{"note":{"id"', 200, "application/json"],
+  ])
+    assert.match(await write(...answer), /^Error: The outcome is unknown/);
+  for (const answer of [
+    ["OK", 200, "text/html"],
+    ["Created", 201, "application/json"],
+  ])
+    assert.match(await write(...answer), /"done":true/);
+});
+
+test("a file that holds JSON reaches the agent as it is written", async (t) => {
+  const { call } = await reading(t, ({ api, tools }) => {
+    api.error = "error";
+    tools.get_file = { ...tools.get_ticket, headers: { Accept: "text/plain" } };
+  });
+  const file = (text, tool) => call((r) => reply(r, text, 200, { "content-type": "text/plain" }), tool);
+  assert.equal(await file('{ "version": 1.10 }'), '{ "version": 1.10 }');
+  assert.equal(await file('{ "error": "Not found" }', "get_file"), '{ "error": "Not found" }');
+});
+
+test("an operator's key in a request's query is in no result and no record", async (t) => {
+  const { desk, call } = await reading(t, ({ tools }) => {
+    tools.add_note.post += "?api_key=the-operators-key";
+  });
+  const result = await call((r, { url }) => reply(r, { url }), "add_note", { id: 1, text: "Hi" });
+  const kept = JSON.stringify([result, desk.stored("SELECT detail FROM toolCalls")]);
+  assert.deepEqual(kept.match(/api_key=[^"\\]+/g), ["api_key=[hidden]", "api_key=[hidden]"]);
+});

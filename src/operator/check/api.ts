@@ -2,6 +2,7 @@ import { ifReplaced } from "../../auth/accounts/sessions.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
+import { pathToShow } from "../../source/api/secrets.ts";
 import { type Upstream, upstreamWrites } from "../../source/api/upstream.ts";
 import { clashOf } from "../../tools/upstream-tools.ts";
 import { counted, type Finding, hint, ok, problem } from "../finding.ts";
@@ -21,7 +22,7 @@ export async function checkApi(
   const madeUp = api.needsToken ? { subject: "", token: `wakeline-check:${NOBODY}` } : { subject: NOBODY };
   const stranger = await tried(core, async () => (await api.logInAndAsk(madeUp)).whoami);
   if (typeof stranger.value === "object") {
-    const text = `${url}${whoami.request.path} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
+    const text = `${url}${pathToShow(whoami.request)} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${stranger.value.subject}.`;
     const remedy =
       "The app must tell people apart by source.api.headers. Look for a header there that signs everyone in.";
     return { findings: [problem("api", text, remedy)] };

@@ -42,10 +42,6 @@ export async function readBody(response: Response): Promise<Body> {
   };
 }
 
-export function isWebPage(text: string): boolean {
-  return WEB_PAGE.test(text.slice(0, 2000));
-}
-
 function amidStrayOutput(text: string, type: string): unknown {
   const saysJson = /json/i.test(type) && !/ndjson|jsonl|json-seq/i.test(type);
   // Output that comes before the headers leaves PHP's default type in place.

@@ -9,6 +9,7 @@ import { type ApiOutcome, failureOf, type Unanswered, unanswered } from "./outco
 import { pick } from "./pick.ts";
 import { AppBusy, type Rank, RequestQueue } from "./queue.ts";
 import { Run, VISITOR } from "./run.ts";
+import { pathToShow } from "./secrets.ts";
 import { newSession } from "./session.ts";
 import { type Answer, Transport } from "./transport.ts";
 
@@ -87,7 +88,9 @@ export class ApiClient {
     }
     // Some apps give every visitor an id, such as 0, and so a login that they have forgotten gets it too.
     if (login.session && named.subject !== login.subject) return "nameless";
-    throw new Error(`${this.settings.whoami.request.path} names user ${named.subject} even to a visitor`);
+    throw new Error(
+      `${pathToShow(this.settings.whoami.request)} names user ${named.subject} even to a visitor`,
+    );
   }
 
   /** `whoami`, and the login that it was asked with: this one, with a new session if `api.login` needs one. */
@@ -107,7 +110,7 @@ export class ApiClient {
     for (const request of this.settings.whoami.alsoGet) {
       const outcome = await this.send(login, request, {});
       if (outcome.type === "refused") return false;
-      if (outcome.type !== "ok") throw noAnswer(String(request.path), outcome);
+      if (outcome.type !== "ok") throw noAnswer(pathToShow(request), outcome);
     }
     return true;
   }
@@ -171,7 +174,7 @@ export class ApiClient {
       hasSentSecret ||= needsOf({ headers: this.settings.headers, login: { step } }) !== "nothing";
       if (outcome.type === "unanswered") throw noAnswer(`login.${name}`, outcome);
       if (outcome.type === "refused") {
-        if (hasSentSecret && outcome.status !== 404) return refusalIn(outcome);
+        if (hasSentSecret && ![404, 405, 410].includes(outcome.status)) return refusalIn(outcome);
         // The app's words are left out, since they may quote a password that is too short to be blanked.
         throw new Error(`login.${name}: HTTP ${outcome.status}, and not what the step needs`);
       }
@@ -191,7 +194,7 @@ export class ApiClient {
     if (outcome.type === "refused" && outcome.status <= 403) return refusalIn(outcome);
     // An app that has forgotten a session may answer in any way, such as with its page to sign in on.
     if (login.session && (outcome.type !== "unanswered" || outcome.isLasting)) return "nameless";
-    throw noAnswer(String(request.path), outcome);
+    throw noAnswer(pathToShow(request), outcome);
   }
 
   // Apps limit by token, so only this person waits.

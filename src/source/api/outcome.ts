@@ -4,13 +4,12 @@
 //   2xx JSON                           ok             ok
 //     … that `api.error` explains,     refused        refused
 //       or in which `pick` finds nothing
-//   2xx text, or nothing               text           ok or text; but a web page with status 200 says nothing
+//   2xx text, or nothing               text           ok or text; but without a 201, markup or text in place of JSON says nothing
 //   401, 403, 404, 410                 refused        refused
 //   another 4xx but 408 and 429        unanswered     refused
 //   anything else                      unanswered     unanswered
 import { messageOf } from "../../runtime/errors.ts";
 import type { Row } from "../contract.ts";
-import { isWebPage } from "./answer.ts";
 import type { RequestTemplate } from "./contract.ts";
 import { ExpressionFailure } from "./expression.ts";
 import { pick, pickOrEmptyList } from "./pick.ts";
@@ -35,6 +34,8 @@ interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
   value: unknown;
   /** The whole answer, to judge by. It may hold a session's secrets, so it goes nowhere. */
   answer: unknown;
+  /** As it was written, where the app calls it plain text and there is no `pick`. */
+  text?: string;
 }
 
 interface Text extends Pick<Answer, "status" | "text" | "isCut"> {
@@ -83,9 +84,16 @@ export async function outcomeOf(
   answer: Answer,
   reading: Reading,
 ): Promise<ApiOutcome> {
-  const { status, json, text, isCut, hasStrayOutput } = answer;
+  const { status, text, isCut, hasStrayOutput } = answer;
   const { variables, hide, hideSession } = reading;
-  const failure = await failureIn(answer, reading, request.reads);
+  const type = answer.headers.get("content-type") ?? "";
+  const isPlain = request.reads && !request.pick && /^text\/(?!html)/i.test(type);
+  // A tool that asks for text is reading a file, whose content is no word of the app's.
+  const wantsText = Object.entries(request.headers ?? {}).some((pair) =>
+    /^accept,text\//i.test(String(pair)),
+  );
+  const json = isPlain && wantsText ? undefined : answer.json;
+  const failure = await failureIn({ ...answer, json }, reading, request.reads);
   if (failure?.type === "unanswered" && request.followsRedirects === false && status >= 300 && status < 400)
     return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
   if (failure) return failure;
@@ -96,7 +104,8 @@ export async function outcomeOf(
     const value = request.pick
       ? await (request.reads ? pickOrEmptyList : pick)(request.pick, json, variables)
       : json;
-    if (value !== undefined) return { ...ok, value: hideSession(value), answer: json };
+    if (value !== undefined)
+      return { ...ok, value: hideSession(value), answer: json, text: isPlain ? hide(text) : undefined };
     const reason = request.reads
       ? "Not found"
       : `its answer does not show that this was done: ${wordsIn(answer, hide)}`;
@@ -106,11 +115,13 @@ export async function outcomeOf(
 
   const lasting = (reason: string, words?: string) =>
     unanswered(`HTTP ${status}, ${reason}`, { wasSent: true, isLasting: true, words });
-  if (isCut && (request.pick || /json/i.test(answer.headers.get("content-type") ?? "")))
+  if (isCut && (request.pick || /json/i.test(type)))
     return lasting("with an answer that is larger than 4 MiB");
   if (text.includes("\0")) return lasting("with an answer that is neither JSON nor text");
-  // A page in the app's place, such as one to sign in on, comes with status 200.
-  if (request.reads ? request.pick : status === 200 && isWebPage(text))
+  // A page in the app's place, such as one to sign in on or one that tells of a crash, comes with a 2xx too.
+  const isOdd =
+    request.pick || /json/i.test(type) || /<\/?[a-z][^>]*>|fatal error/i.test(text.slice(0, 2000));
+  if (request.reads ? request.pick : status !== 201 && isOdd)
     return lasting("with an answer that is not JSON", wordsIn(answer, hide));
   return { type: "text", status, text: hide(text), isCut };
 }

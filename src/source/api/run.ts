@@ -16,7 +16,7 @@ import {
   type Unanswered,
   unanswered,
 } from "./outcome.ts";
-import { type Hide, hiding, sessionSecrets, tokenSecrets } from "./secrets.ts";
+import { type Hide, hiding, sessionSecrets, tokenSecrets, writtenSecrets } from "./secrets.ts";
 import { newSession } from "./session.ts";
 import { BadArgument, fillHeaders, fillRequest } from "./template.ts";
 import type { Answer, Transport } from "./transport.ts";
@@ -97,7 +97,10 @@ export class Run {
     const { settings, transport, onAnswer } = this.parts;
     const { login, args } = this;
     const variables = { ...args, subject: login.subject, ...login.session?.values, ...this.#fetched };
-    const hideToken = hiding(tokenSecrets({ ...settings.headers, ...request.headers }, login));
+    const hideToken = hiding([
+      ...tokenSecrets({ ...settings.headers, ...request.headers }, login),
+      ...writtenSecrets(request),
+    ]);
     // The answer may bring new cookies.
     const hideSession: Hide = (value) =>
       hiding(sessionSecrets({ ...login, session: this.#session }, this.#fetched))(value);

@@ -1,10 +1,11 @@
 // An app may well echo a secret, and whatever it answers can reach an agent, a log or a page.
 import { unescape as percentDecoded } from "node:querystring";
-import type { Login } from "./contract.ts";
+import type { Login, RequestTemplate } from "./contract.ts";
 import { credentialsOf } from "./credentials.ts";
 import { placeholdersIn } from "./template.ts";
 
 const SECRET_HEADER = /auth(?!or\b)|key|token|secret|cookie/i;
+const SECRET_PARAMETER = /(^|[_-]|api|access|auth|client)(auth|key|token|secret|password)$/i;
 /** A shorter text is no secret, and blanking it would damage ordinary answers. */
 const MIN_SECRET_LENGTH = 8;
 /** Short cookies hold preferences, such as a language. */
@@ -19,6 +20,20 @@ export function tokenSecrets(headers: Record<string, string>, { token = "" }: Lo
     .filter(([name, value]) => SECRET_HEADER.test(name) && placeholdersIn(value).length === 0)
     .map(([, value]) => value.replace(/^\w+ /, ""));
   return [Buffer.from(token).toString("base64"), token, token.slice(token.indexOf(":") + 1), ...operators];
+}
+
+/** The operator's secrets that are written into a request's query, form or body, as in "?api_key=${KEY}". */
+export function writtenSecrets({ path, form, body }: RequestTemplate): string[] {
+  const parameters = textsIn(path).flatMap((one) => [...new URLSearchParams(one.split("?")[1])]);
+  const fields = [form, body].flatMap((part) => (part instanceof Object ? Object.entries(part) : []));
+  return [...parameters, ...fields]
+    .filter(([name, value]) => SECRET_PARAMETER.test(name) && placeholdersIn(value).length === 0)
+    .flatMap(([, value]) => textsIn(value));
+}
+
+/** A request's path, filled or not, for a message or a record. */
+export function pathToShow(request: RequestTemplate, path = String(request.path)): string {
+  return hiding(writtenSecrets(request))(path);
 }
 
 /** What the app has handed out: a session's cookies and values, and `fetched`. The person's own name and id are none. */
