@@ -11,9 +11,9 @@ export interface Logins {
   verify(login: Login, rank?: Rank): Promise<void>;
   /** What `auth/accounts/app-health.ts` knows of whether the app is answering. */
   readonly health: {
-    readonly answers: number;
+    readonly shownAt: number;
     readonly silences: number;
-    noteAnswer(): void;
+    noteAnswer(askedAt: number): void;
     doubtsOf(subject: string): number;
     errorFor(login: Login): HostUnavailable | undefined;
   };

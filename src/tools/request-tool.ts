@@ -68,7 +68,7 @@ export async function runRequestTool(
     throw new HostUnavailable(outcome.reason);
   }
   const confirmed = readBack && (await api.send(login, readBack, input).then(confirmedBy, () => undefined));
-  if (confirmed) return confirmed;
+  if (confirmed) return { ...confirmed, result: outcome.hide(confirmed.result) };
   const done = { done: true, status: outcome.status };
   if (outcome.type === "ok" && outcome.text !== undefined && !writes) {
     // A file may happen to be JSON, and must reach the agent as it is written.

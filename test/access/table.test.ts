@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { openApiDesk } from "../support/app-api.ts";
-import { follow, MODES, pass, passUntil } from "../support/follow.ts";
+import { follow, MODES, pass, passUntil, passUntilAsked } from "../support/follow.ts";
 
 const ticket = (id, author, title, isOpen = 0) =>
   `INSERT INTO tickets VALUES (${id}, ${author}, ${author}, '${title}', ${isOpen});`;
@@ -32,7 +32,7 @@ const CASES = {
     async play({ desk, bob }) {
       await bob.leave();
       await desk.run(ticket(1, 1, "SECRET") + ticket(2, 2, "His"));
-      await pass(desk, 20);
+      await passUntilAsked(desk);
       await desk.restart(() => desk.db.exec("UPDATE tickets SET isOpen = 1"));
       await bob.comeBack();
     },
@@ -42,7 +42,7 @@ const CASES = {
     async play({ desk, bob }) {
       await bob.leave();
       await desk.run(ticket(1, 1, "Open", 1) + ticket(2, 2, "His"));
-      await pass(desk, 2);
+      await passUntilAsked(desk);
       desk.db.exec("UPDATE tickets SET isOpen = 0");
       await bob.comeBack();
     },
@@ -52,6 +52,7 @@ const CASES = {
     async play({ desk, bob }) {
       await bob.leave();
       await desk.run(ticket(1, 2, "First"));
+      await passUntilAsked(desk);
       await pass(desk, 7);
       desk.db.exec("UPDATE tickets SET title = 'Second'");
       await bob.comeBack();

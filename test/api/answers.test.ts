@@ -6,6 +6,7 @@ import { ApiClient } from "../../src/source/api/client.ts";
 import { createCatalog } from "../../src/source/catalog.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { apiSource, callTool, openApiDesk, reply, startApp, TOKENS, textOf } from "../support/app-api.ts";
+import { passUntil } from "../support/follow.ts";
 import { serveDocuments } from "../support/identity.ts";
 import { createDeskDatabase } from "../support/sql-desk.ts";
 
@@ -252,4 +253,37 @@ test("an operator's key in a request's query is in no result and no record", asy
   const result = await call((r, { url }) => reply(r, { url }), "add_note", { id: 1, text: "Hi" });
   const kept = JSON.stringify([result, desk.stored("SELECT detail FROM toolCalls")]);
   assert.deepEqual(kept.match(/api_key=[^"\\]+/g), ["api_key=[hidden]", "api_key=[hidden]"]);
+});
+
+test("an argument inside the quotes of some JSON, or in a cookie, stays one value", async (t) => {
+  const { call } = await reading(t, ({ tools }) => {
+    const get = '/tickets?filter={"title":"{text}"}';
+    tools.find = { description: "Find", input: { text: "string" }, get, headers: { Cookie: "lang={text}" } };
+  });
+  const echo = (r, { url }) => reply(r, JSON.parse(new URL(url, "http://app").searchParams.get("filter")));
+  const text = 'a","owner":"b\\';
+  assert.deepEqual(JSON.parse(await call(echo, "find", { text })), { title: text });
+  assert.match(await call(echo, "find", { text: "en; admin=1" }), /^Error: .*goes in a cookie/);
+});
+
+test("what a write's step fetched is hidden in its read-back", async (t) => {
+  const { call } = await reading(t, ({ tools }) =>
+    Object.assign(tools.add_note, {
+      before: { csrf: { get: "/csrf", pick: "token" } },
+      readBack: { get: "/last", pick: "token" },
+    }),
+  );
+  const answer = (r) => reply(r, { token: "a-csrf-token" });
+  assert.equal(await call(answer, "add_note", { id: 1, text: "Hi" }), '"[hidden]"');
+});
+
+test("a step that looks up a hidden item refuses its event, and holds up no other", async (t) => {
+  const desk = await openApiDesk(t, ({ tools }) => {
+    tools.get_ticket.before = { title: { get: "/tickets/{id}", pick: "ticket.id" } };
+  });
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("created");
+  await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0), (2, 2, 2, 'His', 0)");
+  const page = await passUntil(desk, () => bob.poll("created", cursor).then((one) => one.events[0] && one));
+  assert.deepEqual([page.events.map(({ data }) => data.id), page.truncated], [[2], false]);
 });

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { callTool, openApiDesk, startApp, TOKENS } from "../support/app-api.ts";
-import { follow, pass, passUntil } from "../support/follow.ts";
+import { follow, pass, passUntil, passUntilAsked } from "../support/follow.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -37,7 +37,7 @@ test("an event reaches those for whom its tool's request succeeds, and no worksp
       ["His", "Open"],
     ],
   );
-  await pass(desk, 6);
+  await passUntilAsked(desk);
   assert.deepEqual(titlesOf(await ada.poll("created", cursor)), ["Hers", "Open"]);
   assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His", "Open"]);
   const workspace = desk.keyFor({ role: "workspace", subject: null, acts: "all" });
@@ -146,7 +146,7 @@ for (const [what, [status, type, body]] of Object.entries({
     };
     await desk.run(ticket(2, 2, "His"));
     assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
-    await pass(desk, 6);
+    await passUntilAsked(desk);
     assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
   });
 }
@@ -157,7 +157,7 @@ test("one whoami settles the refusals before it, and a restart loses none of the
   const [{ cursor }] = [await bob.poll("created"), await ada.poll("created")];
   const ids = Array.from({ length: 20 }, (_, n) => n + 1);
   await desk.run(ids.map((id) => ticket(id, 1, "Hers")).join(""));
-  await pass(desk, 15);
+  await passUntilAsked(desk);
   await desk.restart(() => desk.app.requests.splice(0));
   await desk.run(ticket(21, 2, "His"));
   assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["His"]);
@@ -303,6 +303,24 @@ test("a token that is linked again is tried at once, however long it was refused
   desk.app.tokens.set(TOKENS[2], 2);
   desk.link("2");
   assert.equal((await callTool(bob, "get_me")).structuredContent.user.id, 2);
+});
+
+test("a yes that was asked before a proxy stepped in does not vouch for the proxy's refusals", async (t) => {
+  const { desk, whenHooked } = await watching(t);
+  await desk.run(ticket(1, 1, "Hers"));
+  desk.app.intercept = () => 503;
+  await desk.run(ticket(2, 1, "Slow") + ticket(3, 2, "His"));
+  await desk.clock.advance(MINUTE);
+  let isDeploying = false;
+  desk.app.intercept = ({ url, user }, response) => {
+    if (url === "/tickets/2" && user === 1) return sleep(150);
+    if (url === "/tickets/3" && user === 2) isDeploying = true;
+    return isDeploying && response.writeHead(403, { "content-type": "application/json" }).end();
+  };
+  await passUntil(desk, () => isDeploying);
+  await sleep(700);
+  desk.app.intercept = () => undefined;
+  assert.deepEqual(await whenHooked("/bob", 1), ["His"]);
 });
 
 test("a retry is confirmed again, and is dropped once access has ended", async (t) => {
@@ -469,7 +487,8 @@ test("of pushed events that are coalesced, each reader gets the latest that they
     [3, "Hers"],
   ])
     await desk.wakeline.emit("created", { id, title });
-  await pass(desk, 20);
+  await desk.clock.advance(11 * SECOND);
+  await passUntilAsked(desk);
   assert.deepEqual(titlesOf(await ada.poll("created", cursor)), ["Open", "Hers"]);
   assert.deepEqual(titlesOf(await bob.poll("created", cursor)), ["Open", "His"]);
 });
@@ -587,7 +606,7 @@ test("with {subject}, nobody links anything, and an app that ignores the header 
 test("after an edit of the key, an older event is neither lost nor judged by another row", async (t) => {
   const { desk, ada, bob, cursor } = await watching(t);
   await desk.run(`${ticket(1, 2, "His")} ${ticket(2, 1, "Hers")} ${ticket(3, 1, "Also hers")}`);
-  await pass(desk, 15);
+  await passUntilAsked(desk);
   const { detect } = desk.config.events.created;
   await desk.restart(() =>
     Object.assign(detect, { query: "SELECT id, id + 1 AS n, title FROM tickets", key: "n" }),
@@ -609,6 +628,8 @@ async function folded(t, intercept = undefined) {
   if (intercept) desk.app.intercept = intercept;
   await desk.run(`${ticket(2, 1, "Hers")} INSERT INTO tickets VALUES (3, 1, 2, 'His', 0)`);
   await pass(desk, 20);
+  if (intercept) await passUntil(desk, () => desk.app.requests.some(({ url }) => url === "/tickets/2"));
+  else await passUntilAsked(desk);
   return { desk, ada, cursor };
 }
 

@@ -31,7 +31,8 @@ async function startGraphql(t, db) {
       const row = db.prepare("SELECT * FROM tickets WHERE id = ?").get(id);
       if (row && !row.isOpen && String(row.author) !== user)
         return refuse("FORBIDDEN", "This ticket is private");
-      return row && { ...row, notes: () => app.notes };
+      const title = row?.title === "Hidden" ? () => refuse("FORBIDDEN", "Not this field") : row?.title;
+      return row && { ...row, title, notes: () => app.notes };
     };
     const rootValue = {
       viewer: () => (user ? { id: user, name: `user${user}` } : refuse("UNAUTHENTICATED", "Who are you?")),
@@ -99,6 +100,9 @@ test("the manual's config for GraphQL: people hear, read and write as themselves
     ["Delayed", "Open"],
   );
 
+  db.exec("INSERT INTO tickets VALUES (4, 1, 1, 'Hidden', 1)");
+  assert.deepEqual(await until(async () => (await watches[1]())[2]), { id: 4, tool: "get_ticket" });
+
   const text = '") { id } mutation { addNote(id: 1, text: "{id}';
   assert.deepEqual((await callTool(bob, "add_note", { id: 3, text })).structuredContent, {
     id: "3",
@@ -116,6 +120,6 @@ test("the manual's config for GraphQL: people hear, read and write as themselves
   assert.equal((await callTool(ada, "get_ticket", { id: 1 })).structuredContent.title, "Hers");
   assert.match(
     (await server.cli("check", "--subject", "1")).stdout,
-    /shows the item and each.*POST \/graphql, as "1", is answered/s,
+    /does not show title.*POST \/graphql, as "1", is answered/s,
   );
 });

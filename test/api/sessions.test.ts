@@ -168,3 +168,15 @@ test("a cookie that a cache gives does not enter a session", async (t) => {
   assert.equal(await call("get_ticket", { id: 1 }), '{"id":1,"title":"Hers"}');
   assert.ok(!app.requests.some(({ headers }) => headers.cookie === "sid=somebody-else"));
 });
+
+for (const status of [403, 404]) {
+  test(`a password that a ${status} page turns away is sent after pauses that double`, async (t) => {
+    const { desk, app, call, logins } = await withForm(t);
+    app.intercept = (_, response) => reply(response, "<html>No</html>", status);
+    for (let second = 0; second < 64; second++)
+      await call("get_me")
+        .catch(() => {})
+        .then(() => desk.clock.advance(SECOND));
+    assert.equal(logins(), 7);
+  });
+}

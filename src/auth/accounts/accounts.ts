@@ -7,7 +7,7 @@ import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts"
 import { MINUTE, type MonotonicClock } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
-import type { ApiClient, Identity, Whoami } from "../../source/api/client.ts";
+import { type ApiClient, type Identity, LoginUnclear, type Whoami } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { AppBusy, type Rank } from "../../source/api/queue.ts";
 import type { Tables } from "../../store/migrations/index.ts";
@@ -290,12 +290,15 @@ export class Accounts implements Logins {
     const { subject, token, session } = login;
     if (token !== undefined && this.#secretFor(subject)?.token !== token) throw new LoginReplaced();
     if (session && this.#sessions.of(login)?.session !== session) throw new LoginReplaced();
+    const askedAt = performance.now();
     const { login: asked, whoami } = await this.#logInAndAsk(login, rank).catch((error: HostUnavailable) => {
-      if (!(error.cause instanceof AppBusy)) this.health.noteFailure(login, error, { isOwnWord: false });
+      const isCostly = error.cause instanceof LoginUnclear;
+      if (!(error.cause instanceof AppBusy))
+        this.health.noteFailure(login, error, { isOwnWord: false, isCostly });
       throw error;
     });
     if (typeof whoami !== "string" && whoami.subject === subject) {
-      this.health.noteNamed(login);
+      this.health.noteNamed(login, askedAt);
       this.#verifiedAt.set(subject, clock.now());
       this.#noteVerdict(login, true);
       return asked;
@@ -315,7 +318,7 @@ export class Accounts implements Logins {
         : `whoami does not name the subject "${subject}", nor refuse their token`,
     );
     if (token !== undefined && isOwnWord) error = new NotLinked("refused", linkUrl);
-    this.health.noteFailure(login, error, { isOwnWord });
+    this.health.noteFailure(login, error, { isOwnWord, isCostly: isOwnWord || asked.session !== undefined });
     if (!(error instanceof NotLinked)) throw error;
     // One from a provider can die early, and its successor is what counts.
     if (await this.#renewNow(subject)) throw new LoginReplaced();

@@ -22,11 +22,14 @@ interface Failure {
   answers: number;
   /** How many tries in a row have failed although the app was answering. */
   strikes: number;
+  /** Its try may have counted as a failed login, so it waits out its pause even while the app answers nobody. */
+  isCostly: boolean;
 }
 
 export class AppHealth {
-  /** How often the app has shown that it is there: by a yes, or by its own word on a login. */
-  answers = 0;
+  /** When the latest request left that showed the app to be there: by a yes, or by its own word on a login. */
+  shownAt = 0;
+  #answers = 0;
   /** How often a `whoami` has had neither. */
   silences = 0;
   readonly #failures = new Map<string, Failure>();
@@ -82,8 +85,10 @@ export class AppHealth {
     return this.#failureOf(login)?.strikes ?? 0;
   }
 
-  noteAnswer(): void {
-    this.answers++;
+  /** `askedAt` is by `performance.now()`, since it orders requests that are milliseconds apart. */
+  noteAnswer(askedAt = 0): void {
+    this.shownAt = Math.max(this.shownAt, askedAt);
+    this.#answers++;
     this.#outage = undefined;
   }
 
@@ -92,17 +97,28 @@ export class AppHealth {
     this.silences++;
   }
 
-  noteNamed({ subject }: Login): void {
-    this.noteAnswer();
+  noteNamed({ subject }: Login, askedAt: number): void {
+    this.noteAnswer(askedAt);
     this.#failures.delete(subject);
   }
 
   /** Notes that `whoami` did not name a login: by the app's own word, or in silence. */
-  noteFailure(login: Login, error: HostUnavailable, { isOwnWord }: { isOwnWord: boolean }): void {
+  noteFailure(
+    login: Login,
+    error: HostUnavailable,
+    { isOwnWord, isCostly = isOwnWord }: { isOwnWord: boolean; isCostly?: boolean },
+  ): void {
     const last = this.#failureOf(login);
     const triedAt = this.clock.elapsed();
-    const strikes = last && (isOwnWord || this.answers > last.answers) ? last.strikes + 1 : 0;
-    this.#failures.set(login.subject, { token: login.token, error, triedAt, answers: this.answers, strikes });
+    const strikes = last && (isCostly || this.#answers > last.answers) ? last.strikes + 1 : 0;
+    this.#failures.set(login.subject, {
+      token: login.token,
+      error,
+      triedAt,
+      answers: this.#answers,
+      strikes,
+      isCostly,
+    });
     this.#doubts.set(login.subject, this.doubtsOf(login.subject) + 1);
     if (isOwnWord) this.noteAnswer();
     else {
@@ -114,7 +130,11 @@ export class AppHealth {
   #isDue(own: Failure | undefined): boolean {
     const now = this.clock.elapsed();
     const waited = now - (own?.triedAt ?? Number.NEGATIVE_INFINITY);
-    if (own && this.answers > own.answers && waited < Math.min(SECOND * 2 ** own.strikes, MAX_PAUSE_MS))
+    if (
+      own &&
+      (own.isCostly || this.#answers > own.answers) &&
+      waited < Math.min(SECOND * 2 ** own.strikes, MAX_PAUSE_MS)
+    )
       return false;
     // One person's silence says little of the others.
     if (!this.#outage || (!own && this.#outage.tries < 2)) return true;

@@ -33,7 +33,7 @@ import type { Open, Verdict, Verdicts } from "./verdicts.ts";
 export const LAG_MS = 5 * SECOND;
 /** A timer can fire a little before the wall clock says that it is due. */
 const TIMER_SLACK_MS = 10;
-const SIGN_OF_LIFE_MS = 250;
+const SIGN_OF_LIFE_MS = 400;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
 /** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
 const SURPRISES = { burst: 2, perSecond: 1 / 60 };
@@ -108,10 +108,11 @@ export class AppDecider {
     let isRepeat = false;
     for (let failingSince: number | undefined; ; ) {
       const login = await question.login();
-      let [silences, doubts, mayLag] = [0, 0, false];
+      let [askedAt, silences, doubts, mayLag] = [0, 0, 0, false];
       const atTurn = (): void => {
         const error = logins.health.errorFor(login);
         if (error) throw error;
+        askedAt = performance.now();
         [silences, doubts] = [logins.health.silences, logins.health.doubtsOf(login.subject)];
         mayLag = lagLeft() > 0 && !verdicts.hasAnyYes(event.seq);
       };
@@ -124,7 +125,7 @@ export class AppDecider {
       const whoami = this.#nextWhoami(login);
 
       if (answer.type === "yes") {
-        logins.health.noteAnswer();
+        logins.health.noteAnswer(askedAt);
         return { answer: "yes", shown: answer.shown, foldedId: event.foldedId };
       }
       if (answer.type === "refused") {
@@ -190,13 +191,13 @@ export class AppDecider {
     );
   }
 
-  /** Whether the app has shown itself just after a refusal, and nothing else has answered in its place meanwhile. */
+  /** Whether the app has answered a request that left after a refusal, and nothing else has answered in its place meanwhile. */
   async #isAppThere(whoami: NextWhoami, silencesBefore: number): Promise<boolean> {
     const { health } = this.parts.logins;
-    const { answers } = health;
+    const refusedAt = performance.now();
     const isOver = whoami.named.then(() => true);
     while (!(await within(SIGN_OF_LIFE_MS, isOver)) && !this.#isStopped) {
-      if (health.answers !== answers || health.silences !== silencesBefore) break;
+      if (health.shownAt > refusedAt || health.silences !== silencesBefore) break;
       if (this.#probe) continue;
       whoami.makeNow();
       this.#probe = within(SECOND, isOver).then(() => {

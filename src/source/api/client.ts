@@ -28,6 +28,11 @@ export interface Identity {
  */
 export type Whoami = Identity | "refused" | "nameless";
 
+/** The app has been sent a person's secret, and has not said whether it takes it. */
+export class LoginUnclear extends Error {
+  override name = "LoginUnclear";
+}
+
 /** A request's arguments. As a function, they are worked out when its turn has come. */
 type Arguments = Row | (() => Promise<Row>);
 
@@ -101,7 +106,9 @@ export class ApiClient {
     const refusal = await this.#logIn(login, steps, rank);
     if (refusal) return { login, whoami: refusal };
     // Many a form answers a wrong password as it does a right one. The session that it leaves is then nobody's.
-    const whoami = await this.whoami(login, rank);
+    const whoami = await this.whoami(login, rank).catch((error: Error) =>
+      Promise.reject(error instanceof AppBusy ? error : new LoginUnclear(error.message)),
+    );
     return { login, whoami: whoami === "nameless" ? "refused" : whoami };
   }
 
@@ -176,7 +183,9 @@ export class ApiClient {
       if (outcome.type === "refused") {
         if (hasSentSecret && ![404, 405, 410].includes(outcome.status)) return refusalIn(outcome);
         // The app's words are left out, since they may quote a password that is too short to be blanked.
-        throw new Error(`login.${name}: HTTP ${outcome.status}, and not what the step needs`);
+        throw new (hasSentSecret ? LoginUnclear : Error)(
+          `login.${name}: HTTP ${outcome.status}, and not what the step needs`,
+        );
       }
       if (step.pick) login.session.values[name] = outcome.value;
     }

@@ -34,16 +34,18 @@ interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
   value: unknown;
   /** The whole answer, to judge by. It may hold a session's secrets, so it goes nowhere. */
   answer: unknown;
+  /** Hides this request's secrets in what a later one brings. */
+  hide: Hide;
   /** As it was written, where the app calls it plain text and there is no `pick`. */
   text?: string;
 }
 
-interface Text extends Pick<Answer, "status" | "text" | "isCut"> {
+interface Text extends Pick<Answer, "status" | "text" | "isCut">, Pick<Json, "hide"> {
   type: "text";
 }
 
 /** A dead token gets one too, as a visitor would. */
-interface Refused {
+export interface Refused {
   type: "refused";
   status: number;
   /** In the app's own words, where it has any. */
@@ -98,7 +100,7 @@ export async function outcomeOf(
     return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
   if (failure) return failure;
 
-  const ok = { type: "ok", status, hasStrayOutput } as const;
+  const ok = { type: "ok", status, hasStrayOutput, hide } as const;
   if (json !== undefined) {
     // An empty list is a read's answer. It does not show that a write was done.
     const value = request.pick
@@ -123,7 +125,7 @@ export async function outcomeOf(
     request.pick || /json/i.test(type) || /<\/?[a-z][^>]*>|fatal error/i.test(text.slice(0, 2000));
   if (request.reads ? request.pick : status !== 201 && isOdd)
     return lasting("with an answer that is not JSON", wordsIn(answer, hide));
-  return { type: "text", status, text: hide(text), isCut };
+  return { type: "text", status, text: hide(text), isCut, hide };
 }
 
 /** For a step of `before` or `api.login`, whose `value` is a secret. Its `pick` can read text too. */
@@ -168,6 +170,11 @@ export function redirectTarget(headers: Headers): string {
 
 export function unanswered(reason: string, more: Partial<Unanswered> = {}): Unanswered {
   return { type: "unanswered", reason, wasSent: false, isBusy: false, isLasting: false, ...more };
+}
+
+/** Whether a step's refusal is one that a read could get for its item. */
+export function refusesItem({ status }: Refused): boolean {
+  return status < 300 || REFUSALS.includes(status);
 }
 
 /** Whether the same request would get the same status later. */

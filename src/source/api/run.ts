@@ -12,13 +12,15 @@ import {
   failureOf,
   outcomeOf,
   type Reading,
+  type Refused,
+  refusesItem,
   stepOutcomeOf,
   type Unanswered,
   unanswered,
 } from "./outcome.ts";
 import { type Hide, hiding, sessionSecrets, tokenSecrets, writtenSecrets } from "./secrets.ts";
 import { newSession } from "./session.ts";
-import { BadArgument, fillHeaders, fillRequest } from "./template.ts";
+import { BadArgument, fillHeaders, fillRequest, placeholdersIn } from "./template.ts";
 import type { Answer, Transport } from "./transport.ts";
 
 /** Nobody: the app gets none of `api.headers`. */
@@ -49,7 +51,7 @@ export class Run {
 
   /** `beforeSending` is called after the steps, if there are any. Throws only what that throws, or a BadArgument. */
   async request(request: RequestTemplate, beforeSending?: () => unknown): Promise<ApiOutcome> {
-    const failure = await this.#fetchBefore(request);
+    const failure = await this.#fetchBefore(request, { isAboutItem: request.reads });
     if (failure) return failure;
     if (request.before) await beforeSending?.();
     return this.#exchange(request, (answer, reading) => outcomeOf(request, answer, reading));
@@ -75,7 +77,10 @@ export class Run {
     return this.#exchange(request, async (answer) => answer);
   }
 
-  async #fetchBefore({ before }: RequestTemplate): Promise<Unanswered | undefined> {
+  async #fetchBefore(
+    { before }: RequestTemplate,
+    { isAboutItem = false } = {},
+  ): Promise<Refused | Unanswered | undefined> {
     if (!before) return undefined;
     // A CSRF token often counts only beside the cookie that came with it.
     this.#session ??= await newSession();
@@ -83,6 +88,14 @@ export class Run {
       const outcome = await this.step(step);
       const reason = `the request for {${name}}, which comes first,`;
       if (outcome.type === "value") this.#fetched[name] = outcome.value;
+      // A step that looks the item up is refused where the item is.
+      else if (
+        outcome.type === "refused" &&
+        isAboutItem &&
+        refusesItem(outcome) &&
+        placeholdersIn({ ...step, pick: "" }).some((used) => used in this.args)
+      )
+        return outcome;
       else if (outcome.type === "refused")
         return unanswered(`${reason} was refused`, { words: outcome.reason, isLasting: true });
       else return { ...outcome, reason: `${reason} failed: ${outcome.reason}`, wasSent: false };
@@ -101,9 +114,10 @@ export class Run {
       ...tokenSecrets({ ...settings.headers, ...request.headers }, login),
       ...writtenSecrets(request),
     ]);
-    // The answer may bring new cookies.
-    const hideSession: Hide = (value) =>
-      hiding(sessionSecrets({ ...login, session: this.#session }, this.#fetched))(value);
+    // The answer may replace cookies, and echo the old ones or the new.
+    const secrets = (): string[] => sessionSecrets({ ...login, session: this.#session }, this.#fetched);
+    const sent = secrets();
+    const hideSession: Hide = (value) => hiding([...sent, ...secrets()])(value);
     const hide: Hide = (value) => hideSession(hideToken(value));
     try {
       const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, variables);

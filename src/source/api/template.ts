@@ -49,8 +49,11 @@ export function fillRequest(request: RequestTemplate, given: Row): FilledRequest
 
 /** A header whose argument is absent is left out. Errors do not quote the value, as fetch's would. */
 export function fillHeaders(headers: Record<string, string>, args: Row): Record<string, string> {
-  const asValue = (name: string): string => {
-    const text = textOf(args[name]);
+  const cookies = Object.entries(headers).find(([header]) => /^cookie$/i.test(header))?.[1] ?? "";
+  const asValue = (name: string, isQuoted: boolean): string => {
+    const text = textOf(args[name], isQuoted);
+    if (cookies.includes(`={${name}}`) && text.includes(";"))
+      throw new BadArgument(name, "goes in a cookie, so it must not hold a ;");
     if (/[^ -~]/.test(text))
       throw new BadArgument(name, "goes in a header, so it must be plain ASCII on one line");
     return text;
@@ -69,7 +72,9 @@ export function fillPath({ path, segments }: Pick<RequestTemplate, "path" | "seg
     if (parameter.includes("=/")) return [fillText(parameter, asSegments)];
     const list = placeholdersIn(parameter).find((name) => Array.isArray(args[name]));
     const each = list ? (args[list] as unknown[]).map((item) => ({ ...args, [list]: item })) : [args];
-    return each.map((values) => fillText(parameter, (name) => escaped(textOf(values[name]))));
+    return each.map((values) =>
+      fillText(parameter, (name, isQuoted) => escaped(textOf(values[name], isQuoted))),
+    );
   };
   const [route = "", ...query] = choosePath(path, args).split("?");
   const parameters = query
@@ -85,7 +90,9 @@ export function fillBody(template: unknown, args: Row): unknown {
   if (typeof template === "string") {
     if (!isComplete(template, args)) return undefined;
     const [only] = placeholdersIn(template);
-    return only && template === `{${only}}` ? args[only] : fillText(template, (name) => textOf(args[name]));
+    return only && template === `{${only}}`
+      ? args[only]
+      : fillText(template, (name, isQuoted) => textOf(args[name], isQuoted));
   }
   if (Array.isArray(template))
     return template.map((item) => fillBody(item, args)).filter((item) => item !== undefined);
@@ -122,12 +129,17 @@ function withListsJoined(args: Row, separators: Record<string, string> = {}): Ro
   return joined;
 }
 
-function fillText(template: string, spell: (name: string) => string): string {
-  return template.replace(PLACEHOLDER, (_, name: string) => spell(name));
+function fillText(template: string, spell: (name: string, isQuoted: boolean) => string): string {
+  // Text with braces of its own is JSON or GraphQL, in which an argument must not end the string that it stands in.
+  const isCode = template.replace(PLACEHOLDER, "").includes("{");
+  const isQuoted = (at: number): boolean =>
+    isCode && template.slice(0, at).replace(/\\./g, "").split('"').length % 2 === 0;
+  return template.replace(PLACEHOLDER, (_, name: string, at: number) => spell(name, isQuoted(at)));
 }
 
-function textOf(value: unknown): string {
-  return value instanceof Object ? JSON.stringify(value) : String(value);
+function textOf(value: unknown, isQuoted = false): string {
+  const text = value instanceof Object ? JSON.stringify(value) : String(value);
+  return isQuoted ? JSON.stringify(text).slice(1, -1) : text;
 }
 
 function isComplete(template: string, args: Row): boolean {

@@ -11,7 +11,7 @@ import { isRequest, methodsOf, requestOf } from "./requests.ts";
 
 type Problems = Iterable<ConfigProblem>;
 
-const GRAPHQL = /^\s*((query|mutation)\b[^{]*\{|\{\s*\w+\s*[({])/;
+const GRAPHQL = /^\s*(#.*\s*)*((query|mutation|fragment)\b[^{]*\{(?!\w+\}[^}]*$)|\{\s*\w+\s*[({])/;
 
 /** What a request may use, and whether it may write. */
 interface Place {
