@@ -1,5 +1,6 @@
 import { Accounts } from "./auth/accounts/accounts.ts";
 import { TokenCipher } from "./auth/accounts/token-cipher.ts";
+import { Whoamis } from "./auth/accounts/whoamis.ts";
 import { Connections, callerOf } from "./auth/connections.ts";
 import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
@@ -25,6 +26,7 @@ import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
 import type { Resolver } from "./runtime/resolver.ts";
+import { Timers } from "./runtime/timers.ts";
 import { ApiClient } from "./source/api/client.ts";
 import { Upstream } from "./source/api/upstream.ts";
 import type { Catalog } from "./source/catalog.ts";
@@ -80,7 +82,10 @@ export function createCore(surroundings: Surroundings) {
   const readers = new Readers({ store, clock, retentionMs });
   const verdicts = new Verdicts({ store, readers, logger });
   const foldedRows = new FoldedRows(store);
+  const timers = new Timers(clock);
   const deciding = {
+    timers,
+    tokenUses: new Whoamis({ accounts, timers, clock }),
     pauses,
     log,
     catalog,

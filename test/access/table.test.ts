@@ -43,6 +43,7 @@ const CASES = {
       await bob.leave();
       await desk.run(ticket(1, 1, "Open", 1) + ticket(2, 2, "His"));
       await passUntilAsked(desk);
+      await pass(desk, 2);
       desk.db.exec("UPDATE tickets SET isOpen = 0");
       await bob.comeBack();
     },

@@ -82,6 +82,8 @@ export const passUntil = (desk, check) => until(() => pass(desk, 0.5).then(check
 /** Lets time pass until the app has been asked all that it will be, but for a `whoami` that nothing waits for. */
 export function passUntilAsked(desk) {
   const isAsked = ({ list, bySlot }) =>
-    [...(bySlot || "0")].map((index) => JSON.parse(list)[index]).every(({ answer, reason }) => answer !== "open" || reason === "refused");
+    [...(bySlot || "0")]
+      .map((index) => JSON.parse(list)[index])
+      .every(({ answer, reason }) => answer !== "open" || reason === "refused");
   return passUntil(desk, () => desk.stored("SELECT list, bySlot FROM verdicts WHERE isOpen").every(isAsked));
 }

@@ -10,11 +10,12 @@ import { within } from "../../runtime/deadline.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
+import type { Timers } from "../../runtime/timers.ts";
 import type { Login } from "../../source/api/contract.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { LoggedEvent } from "../event.ts";
 import type { EventLog } from "../log.ts";
-import type { Logins } from "../logins.ts";
+import type { Logins, TokenUses } from "../logins.ts";
 import type { Pauses } from "../pauses.ts";
 import { HostUnavailable, NotLinked, notAMember, Refusal } from "../refusal.ts";
 import { type Access, ANSWER_LIFE_MS } from "./access.ts";
@@ -52,6 +53,8 @@ interface Parts {
   members: Members;
   access: Access;
   logins: Logins;
+  tokenUses: TokenUses;
+  timers: Timers;
   verdicts: Verdicts;
   foldedRows: FoldedRows;
   decider: AppDecider;
@@ -76,7 +79,6 @@ export class AppQuestions {
   });
   readonly #listeners: Listener[] = [];
   readonly #warnings: RateLimit;
-  #isStopped = false;
 
   constructor(private readonly parts: Parts) {
     this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / HOUR }, parts.clock);
@@ -122,7 +124,7 @@ export class AppQuestions {
   /** Something waits for a person's open questions. `isBehindRefusals` has their `whoami` made now. */
   hurry(subject: string, { isBehindRefusals }: { isBehindRefusals: boolean }): void {
     this.#lines.get(subject)?.blocked?.tryNow?.();
-    if (isBehindRefusals) this.parts.decider.hurry(subject);
+    if (isBehindRefusals) this.parts.tokenUses.hurry(subject);
   }
 
   /** The app's verdict of a moment ago, or an open one while it is being asked again. */
@@ -169,8 +171,7 @@ export class AppQuestions {
   }
 
   stop(): void {
-    this.#isStopped = true;
-    this.parts.decider.stop();
+    this.parts.timers.stop();
     for (const line of this.#lines.values()) line.tellNews?.();
   }
 
@@ -178,7 +179,7 @@ export class AppQuestions {
   #take(line: Line): number | undefined {
     const { log } = this.parts;
     const [oldest, newest] = [line.seqs[line.next], line.seqs.at(-1)];
-    if (oldest === undefined || newest === undefined || this.#isStopped) {
+    if (oldest === undefined || newest === undefined || this.parts.timers.isStopped) {
       Object.assign(line, { seqs: [], next: 0 });
       return undefined;
     }
@@ -213,7 +214,7 @@ export class AppQuestions {
     const kind = catalog.events.get(event.name) as EventKind;
     const isNew = Math.abs(clock.now() - event.recordedAt) < LAG_MS;
     const record = (verdict: Verdict): void => {
-      if (this.#isStopped) return;
+      if (this.parts.timers.isStopped) return;
       verdicts.record(reader, event, verdict);
       if (verdict.answer === "yes") this.#keep(subject, seq, verdict);
       this.#tell(subject, seq, verdict);
@@ -308,12 +309,12 @@ export class AppQuestions {
   }
 
   #rest(error: unknown): Promise<void> {
-    if (!(error instanceof HostUnavailable) && !this.#isStopped)
+    if (!(error instanceof HostUnavailable) && !this.parts.timers.isStopped)
       this.parts.logger.error(
         { error: messageOf(error) },
         "cannot ask the app who may see an event; trying again",
       );
-    return this.parts.decider.pause(SECOND);
+    return this.parts.timers.pause(SECOND);
   }
 
   #keep(subject: string, seq: number, verdict: Verdict | undefined): void {
@@ -329,7 +330,7 @@ export class AppQuestions {
   }
 
   #tell(subject: string, seq: number, verdict: Verdict | undefined): void {
-    if (this.#isStopped) return;
+    if (this.parts.timers.isStopped) return;
     const line = this.#lines.memo(subject);
     line.tellNews?.();
     line.news = undefined;

@@ -1,0 +1,117 @@
+// Tells whose word a refusal was, with as few `whoami` requests as will do. A dead token is refused as an outsider is,
+// and so is everybody while a proxy stands in the app's place.
+//
+// The app must show within a moment that it is there: by a yes to anybody, or else by one person's `whoami`. And a
+// `whoami` with the same token must follow, which settles all the refusals before it. That is made at once if something
+// waits for it, or if a refusal is in unusual words, as when an account is locked for a minute. Otherwise it is made
+// within two minutes, also after a yes, so that a revoked token shows even while every item is public.
+//
+// Example: Bob is refused 30 events, while others get a yes now and then. One `whoami` of his, two minutes later, does.
+import { LRUCache } from "lru-cache";
+import type { TokenUse, TokenUses } from "../../feed/logins.ts";
+import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
+import { RateLimit } from "../../runtime/rate-limit.ts";
+import type { Timers } from "../../runtime/timers.ts";
+import { digest } from "../../runtime/tokens.ts";
+import type { Login } from "../../source/api/contract.ts";
+import { AppBusy } from "../../source/api/queue.ts";
+import type { Accounts } from "./accounts.ts";
+
+const SIGN_OF_LIFE_MS = 400;
+const WHOAMI_WITHIN_MS = 2 * MINUTE;
+/** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
+const SURPRISES = { burst: 2, perSecond: 1 / 60 };
+
+/** The next `whoami` with one login. It resolves to whether that named the person. */
+interface NextWhoami {
+  subject: string;
+  named: Promise<boolean>;
+  makeNow(): Promise<boolean>;
+}
+
+export class Whoamis implements TokenUses {
+  readonly #next = new Map<string, NextWhoami>();
+  readonly #usualWordings = new LRUCache<string, true>({ max: 1000 });
+  readonly #surprises: RateLimit;
+  #probe: Promise<unknown> | undefined;
+
+  constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: Clock }) {
+    this.#surprises = new RateLimit(SURPRISES, parts.clock);
+  }
+
+  begin(login: Login): TokenUse {
+    const { health } = this.parts.accounts;
+    const error = health.errorFor(login);
+    if (error) throw error;
+    const [askedAt, silences, doubts] = [performance.now(), health.silences, health.doubtsOf(login.subject)];
+    // Taken when the answer has come, so that it is made after that.
+    let taken: NextWhoami | undefined;
+    const whoami = (): NextWhoami => (taken ??= this.#nextOf(login));
+    const isNamed = async ({ now }: { now: boolean }): Promise<boolean> =>
+      (await (now ? whoami().makeNow() : whoami().named)) && health.doubtsOf(login.subject) === doubts;
+
+    return {
+      isNamed,
+      noteYes() {
+        health.noteAnswer(askedAt);
+        whoami();
+      },
+      isAppThere: async ({ status, wording, isUrgent }) => {
+        const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
+        const isUnusual = !this.#usualWordings.has(words) && this.#surprises.take(login.subject);
+        if ((isUrgent || isUnusual || status === 401) && !(await isNamed({ now: true }))) return false;
+        if (isUnusual) this.#usualWordings.set(words, true);
+        await this.#untilSignOfLife(whoami(), silences);
+        return health.silences === silences;
+      },
+    };
+  }
+
+  hurry(subject: string): void {
+    for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
+  }
+
+  /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */
+  async #untilSignOfLife(whoami: NextWhoami, silences: number): Promise<void> {
+    const { accounts, timers } = this.parts;
+    const refusedAt = performance.now();
+    const isOver = whoami.named.then(() => true);
+    while (!(await within(SIGN_OF_LIFE_MS, isOver)) && !timers.isStopped) {
+      if (accounts.health.shownAt > refusedAt || accounts.health.silences !== silences) return;
+      if (this.#probe) continue;
+      whoami.makeNow();
+      this.#probe = within(SECOND, isOver).then(() => {
+        this.#probe = undefined;
+      });
+    }
+  }
+
+  #nextOf(login: Login): NextWhoami {
+    const key = JSON.stringify(login);
+    const known = this.#next.get(key);
+    if (known) return known;
+    const next = { subject: login.subject } as NextWhoami;
+    next.named = new Promise((resolve) => {
+      const cancel = this.parts.timers.after(WHOAMI_WITHIN_MS, () => next.makeNow());
+      next.makeNow = () => {
+        if (this.#next.get(key) === next && this.#next.delete(key)) resolve(this.#ask(login));
+        cancel();
+        return next.named;
+      };
+    });
+    this.#next.set(key, next);
+    return next;
+  }
+
+  async #ask(login: Login): Promise<boolean> {
+    const { accounts, timers } = this.parts;
+    while (!accounts.health.errorFor(login)) {
+      const error = await accounts.verify(login, "soon").catch((failure: Error) => failure);
+      // A rate limit says nothing of the token, and must not undo the answers that came before it.
+      if (!(error?.cause instanceof AppBusy)) return !error;
+      await timers.pause(SECOND);
+    }
+    return false;
+  }
+}
