@@ -51,7 +51,10 @@ export async function startGitea(db = undefined) {
   }
 
   async function halt() {
+    // With work still queued, Gitea sometimes never finishes stopping.
+    const impatience = setTimeout(() => child.kill("SIGKILL"), 10_000);
     if (child.kill()) await once(child, "close");
+    clearTimeout(impatience);
   }
 
   const { request, api, read } = jsonApi(`${url}/api/v1`, (user) => ({
