@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { until } from "../../test/support/wait.ts";
-import type { Agent, clientOf } from "./clients.ts";
+import type { Agent } from "./clients.ts";
 import { type Event, type Follower, isWitness } from "./history.ts";
 import type { Evidence } from "./model.ts";
 import { RETRY_SECONDS, type World } from "./world.ts";
@@ -17,12 +17,22 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
   const waitFor = (check: () => unknown) => until(check, "", patienceMs).catch(() => {});
 
   await world.stopWriting();
-  const logs = new Map<string, Event[]>();
-  await waitFor(async () => {
-    for (const { name, marks } of witnesses)
-      logs.set(name, await readLog(auditorOf(name), name, marks[0]?.cursor));
+  const logs = new Map(witnesses.map(({ name }): [string, Event[]] => [name, []]));
+  const cursors = new Map(witnesses.map(({ name, marks }) => [name, marks[0]?.cursor]));
+  const readOn = async (): Promise<boolean> => {
+    for (const [name, log] of logs) {
+      for (let hasMore = true; hasMore; ) {
+        const page = await auditorOf(name).poll(name, cursors.get(name), { maxEvents: 1000 });
+        log.push(...page.events);
+        cursors.set(name, page.cursor);
+        hasMore = page.hasMore;
+      }
+    }
     return [...logs.values()].flat().length >= history.facts.size;
-  });
+  };
+  // After a long run the first reading outlasts all patience, and it begins before the last events are recorded.
+  await readOn();
+  await waitFor(readOn);
 
   const isDone = async ({ follower: { name, subject, endedAt }, cursor }: Agent) =>
     history.users.get(subject ?? "")?.isMember.current === false
@@ -58,11 +68,4 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
     placeOf: (name, cursor) => places.get(`${name} ${cursor}`) as number,
     retrySeconds: RETRY_SECONDS,
   };
-}
-
-async function readLog(auditor: ReturnType<typeof clientOf>, name: string, start?: string): Promise<Event[]> {
-  const log: Event[] = [];
-  for (let page = { cursor: start, hasMore: true, events: [] }; page.hasMore; log.push(...page.events))
-    page = await auditor.poll(name, page.cursor, { maxEvents: 1000 });
-  return log;
 }
