@@ -2,6 +2,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login, RequestTool } from "../../source/api/contract.ts";
+import { whyNoJson } from "../../source/api/outcome.ts";
 import { argumentsFrom, questionOf, showsItem } from "../../source/api/proof.ts";
 import type { Rank } from "../../source/api/queue.ts";
 import { BadArgument } from "../../source/api/template.ts";
@@ -71,8 +72,7 @@ export async function askApp(
   if (outcome instanceof Error) return { type: "no" };
   if (outcome.type === "unanswered")
     return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };
-  if (outcome.type === "text")
-    return { type: "none", reason: `HTTP ${outcome.status}, with an answer that is not JSON` };
+  if (outcome.type === "text") return { type: "none", reason: whyNoJson(outcome) };
   if (outcome.type === "refused")
     return { type: "refused", status: outcome.status, isPage: outcome.isPage, wording: outcome.reason };
 

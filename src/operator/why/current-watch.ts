@@ -140,21 +140,18 @@ async function scopeFindings(
   const { core, subject, now } = evidence;
   const { kind } = watch;
   const label = ([scope, id]: Needs[number]): string => `${scope} ${id}`;
+  const needsOf = (event: LoggedEvent): Needs => recordedNeeds(kind, { ...event, data: undefined });
   // Subscribing is refused unless every id that the arguments name is held.
   const named = namedIds(watch).map(({ need }) => need);
   const onceHeld = new Map(
-    [
-      ...named,
-      ...[...inScope, ...theirs].flatMap((event) => recordedNeeds(kind, { ...event, data: undefined })),
-    ].map((need) => [label(need), need]),
+    [...named, ...[...inScope, ...theirs].flatMap(needsOf)].map((need) => [label(need), need]),
   );
   const held = await evidence.keepHeld([...onceHeld], ([, need]) => [need]);
   if (!held) return [];
   const lost = new Set(onceHeld.keys());
   for (const [name] of held) lost.delete(name);
 
-  const labelsOf = (event: LoggedEvent): string[] =>
-    recordedNeeds(kind, { ...event, data: undefined }).map(label);
+  const labelsOf = (event: LoggedEvent): string[] => needsOf(event).map(label);
   const missed = withheld
     .filter((event) => event.seq > after && labelsOf(event).every((name) => onceHeld.has(name)))
     .slice(0, WITHHELD_READ)

@@ -5,7 +5,7 @@ import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
 import type { ApiSettings, Login, RequestTemplate, Session, Steps } from "./contract.ts";
 import { credentialsOf, needsOf, takesUser } from "./credentials.ts";
-import { type ApiOutcome, failureOf, type Unanswered, unanswered } from "./outcome.ts";
+import { type ApiOutcome, failureOf, type Unanswered, unanswered, whyNoJson } from "./outcome.ts";
 import { pick } from "./pick.ts";
 import { AppBusy, type Rank, RequestQueue } from "./queue.ts";
 import { Run, VISITOR } from "./run.ts";
@@ -222,7 +222,5 @@ function refusalIn({ isPage, status }: Extract<ApiOutcome, { type: "refused" }>)
 
 function noAnswer(what: string, outcome: Exclude<ApiOutcome, { type: "ok" }>): Error {
   const isBusy = outcome.type === "unanswered" && outcome.isBusy;
-  const reason =
-    outcome.type === "text" ? `HTTP ${outcome.status}, with an answer that is not JSON` : outcome.reason;
-  return new (isBusy ? AppBusy : Error)(`${what}: ${reason}`);
+  return new (isBusy ? AppBusy : Error)(`${what}: ${whyNoJson(outcome)}`);
 }

@@ -163,6 +163,11 @@ export function connectionProblem(error: unknown): string {
   return message.includes(code) ? message : `${message} (${code})`;
 }
 
+/** Why an outcome brings no JSON to judge by. */
+export function whyNoJson(outcome: Exclude<ApiOutcome, Json>): string {
+  return outcome.type === "text" ? `HTTP ${outcome.status}, with an answer that is not JSON` : outcome.reason;
+}
+
 /** Where a redirect leads, without the parts in which an app puts secrets. */
 export function redirectTarget(headers: Headers): string {
   return (headers.get("location") ?? "nowhere").replace(/^(.*?\/\/)[^/]*@|[?#;].*/g, "$1");

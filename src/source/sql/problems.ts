@@ -3,6 +3,7 @@ import { type ConfigProblem, problemAt } from "../../runtime/explain.ts";
 import type { KeyPath } from "../../runtime/outline.ts";
 import { METHODS } from "../api/contract.ts";
 import { declarationProblems } from "../declared/problems.ts";
+import { methodsOf } from "../declared/requests.ts";
 import { clockIn } from "../declared/time.ts";
 import type { SqlSourceConfig, ToolConfig } from "./config.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
@@ -64,7 +65,7 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
 }
 
 function* queryProblems(config: SqlSourceConfig, at: KeyPath, tool: ToolConfig): Iterable<ConfigProblem> {
-  const method = METHODS.find((name) => tool[name] !== undefined);
+  const [method] = methodsOf(tool);
   if (tool.query)
     yield* sqlProblems(config, [...at, "query"], tool.query, ["subject", ...Object.keys(tool.input)]);
   if (tool.query && method)
