@@ -227,6 +227,15 @@ for (const [edit, message] of [
     /query: \{text\} could change the query/,
   ],
   [
+    (s) =>
+      (s.tools.find = {
+        description: "Finds",
+        input: { key: "string" },
+        get: "/g?query=query+%7Ba(key:{key})%7D",
+      }),
+    /find\.get: \{key\} could change the query/,
+  ],
+  [
     (s) => Object.assign(s.tools.add_note, { body: { query: "mutation { add {id} }" } }),
     /write \{ id \} with spaces/,
   ],

@@ -1,6 +1,6 @@
 // The mistakes in a config's requests. One function judges them all, given the placeholders that each may use.
 import { type ConfigProblem, problemAt, under } from "../../runtime/explain.ts";
-import { childOf } from "../../runtime/outline.ts";
+import { childOf, type KeyPath } from "../../runtime/outline.ts";
 import { type RequestConfig, requestSchema } from "../api/config.ts";
 import { METHODS } from "../api/contract.ts";
 import { needsOf, TOKEN_PLACEHOLDERS } from "../api/credentials.ts";
@@ -145,12 +145,21 @@ function* requestProblems(request: RequestConfig, place: Place): Problems {
         );
     }
   }
-  yield* graphqlProblems(request, input);
+  yield* graphqlProblems(
+    [form ? "form" : "body", "query"],
+    childOf(form ?? body, "query"),
+    request.reads,
+    input,
+  );
 
   const [argument, paths = {}] =
     typeof path === "string" ? [undefined, { path }] : (Object.entries(path)[0] ?? []);
   if (argument !== undefined && !(argument in input))
     yield problemAt([method, argument], "is not an argument, so it cannot choose the path");
+  for (const one of Object.values(paths)) {
+    const document = new URLSearchParams(one.split("?").slice(1).join("?")).get("query");
+    yield* graphqlProblems([method], document, request.reads, input);
+  }
   for (const name of placeholdersIn(Object.values(paths)[0]?.split("?")[0])) {
     if (detailOf(input[name] ?? "string").optional)
       yield problemAt([method], `the path cannot do without {${name}}, which is optional`);
@@ -166,10 +175,13 @@ function takesList(key: string, template: unknown, name: string): boolean {
 }
 
 // Inside a GraphQL document, text would be read as more of the document.
-function* graphqlProblems({ body, form, reads }: RequestConfig, input: Place["input"]): Problems {
-  const document = childOf(form ?? body, "query");
+function* graphqlProblems(
+  at: KeyPath,
+  document: unknown,
+  reads: boolean | undefined,
+  input: Place["input"],
+): Problems {
   if (typeof document !== "string" || !GRAPHQL.test(document)) return;
-  const at = [form ? "form" : "body", "query"];
   if (reads && /^\s*mutation\b/.test(document))
     yield problemAt(["reads"], "a mutation changes something; remove this");
   for (const name of new Set(placeholdersIn(document))) {
