@@ -6,6 +6,7 @@
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { type ConfigProblem, InvalidConfig, type Locate, parseOrExplain } from "../runtime/explain.ts";
+import { isRecord } from "../runtime/json.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
@@ -49,7 +50,7 @@ export function withPreset(
 }
 
 function layOver(base: unknown, own: unknown, path: KeyPath, problems: ConfigProblem[]): unknown {
-  if (!isObject(base) || !isObject(own)) return own;
+  if (!isRecord(base) || !isRecord(own)) return own;
   const merged = new Map(Object.entries(base));
   for (const [key, value] of Object.entries(own)) {
     if (value !== null) merged.set(key, layOver(merged.get(key), value, [...path, key], problems));
@@ -59,8 +60,4 @@ function layOver(base: unknown, own: unknown, path: KeyPath, problems: ConfigPro
     }
   }
   return Object.fromEntries(merged);
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,7 +1,7 @@
 import { isoTime } from "../runtime/clock.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { scopeEntries } from "../source/catalog.ts";
-import type { Row, ScopeRule } from "../source/contract.ts";
+import type { Row, ScopeRule, Subject } from "../source/contract.ts";
 import { keyColumns, type RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink } from "../source/link.ts";
@@ -19,7 +19,7 @@ export interface RowRef {
 
 export interface NewEvent {
   name: string;
-  /** The payload, and the columns that the link is made of or that the app is asked with. */
+  /** The payload, its `to`, and the columns that the link is made of or that the app is asked with. */
   data: Row;
   scope: ScopeIds;
   rowKey: RowRef["rowKey"] | null;
@@ -61,6 +61,11 @@ export function presentKeyedBy({ detect }: EventKind): string {
 export function hasLostRow(kind: EventKind, { rowKey, keyedBy }: LoggedEvent): boolean {
   const isFollowed = kind.scope !== "everyone" && kind.detect?.locate !== undefined && rowKey !== null;
   return isFollowed && keyedBy !== presentKeyedBy(kind);
+}
+
+/** Whether a type's `to` lets an event go to a subject. One that was recorded without that column goes to nobody. */
+export function goesTo({ to }: EventKind, subject: Subject, { data }: Pick<LoggedEvent, "data">): boolean {
+  return to === undefined || idText(data[to]) === subject;
 }
 
 export function scopeIdsOf(rule: ScopeRule, row: Row): ScopeIds {

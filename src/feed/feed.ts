@@ -13,7 +13,7 @@ import type { LoggedEvent } from "./event.ts";
 import type { History } from "./history.ts";
 import { type EventLog, emptyPage, type LogPage } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-import { HostUnavailable, ifUnanswered, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
+import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
 
 /** What a read may pass over before it returns empty-handed, so that one request's work is bounded. */
@@ -35,6 +35,8 @@ export interface ReadPage extends LogPage {
   truncated?: boolean;
   /** Set where it stops short of an event that waits for the app. It resolves when reading again may give more. */
   news?: Promise<void>;
+  /** That event is to be asked about once more, after a pause. */
+  isResting?: boolean;
 }
 
 interface Parts {
@@ -131,72 +133,114 @@ export class Feed {
     return pauses.skipDiscarded(name, start.after < first ? { after: first, truncated: true } : start);
   }
 
+  /** Where a watch goes on after a wait, during which events may have expired or been discarded. */
+  resume({ kind }: Watch, start: Start): Start {
+    const { log, pauses } = this.parts;
+    return pauses.skipDiscarded(
+      kind.name,
+      start.after < log.tail ? { ...start, after: log.tail, truncated: true } : start,
+    );
+  }
+
   /** Of `events`, those that the watch asks for and the caller may see. Throws HostUnavailable if all must wait. */
   admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
     return this.parts.rule.admit(check, caller, watch, events, false);
   }
 
   /**
-   * The next events after `after` that the caller gets, in order. It stops short of one that has no verdict yet, having
-   * waited up to `patienceMs` while the app is at work on it.
+   * The next events that the caller gets of each watch, waiting up to `patienceMs` while the app is at work on them.
+   * What one watch has found leaves while its yes is fresh, whatever becomes of the rest.
    */
+  async gather(
+    check: AccessCheck,
+    caller: Caller,
+    places: { watch: Watch; after: number }[],
+    { limit, patienceMs }: { limit: number; patienceMs: number },
+  ): Promise<ReadPage[]> {
+    const { access } = this.parts;
+    const began = performance.now();
+    const pages: ReadPage[] = places.map(({ after }) => ({ ...emptyPage(after), hasMore: true }));
+    let noteFound = (): void => {};
+    const found = new Promise<void>((resolve) => {
+      noteFound = resolve;
+    });
+    let isOver = false;
+
+    const readOn = async ({ watch }: { watch: Watch }, i: number): Promise<void> => {
+      for (let current = check; !isOver; current = access.isStale(current) ? access.newCheck() : current) {
+        const { events, through, truncated } = pages[i] as ReadPage;
+        const next = await this.read(current, caller, watch, {
+          after: through,
+          limit: limit - events.length,
+        });
+        const page = { ...next, events: [...events, ...next.events], truncated: truncated || next.truncated };
+        pages[i] = page;
+        if (!isEmpty(page)) noteFound();
+        if (!page.news || !page.hasMore || page.events.length === limit) return;
+        // A second asking is seconds away. The wait only keeps a client that comes straight back from spinning.
+        const waitMs = began + Math.min(patienceMs, page.isResting ? SECOND : patienceMs) - performance.now();
+        if (
+          waitMs <= 0 ||
+          !(await within(
+            waitMs,
+            page.news.then(() => true),
+          ))
+        )
+          return;
+      }
+    };
+    const all = Promise.allSettled(places.map(readOn));
+    const outcomes = await Promise.race([all, found.then(() => within(GATHER_MS, all))]);
+    isOver = true;
+    for (const outcome of outcomes ?? []) {
+      if (outcome.status === "fulfilled") continue;
+      if (pages.every(isEmpty) || !(outcome.reason instanceof HostUnavailable)) throw outcome.reason;
+    }
+    return [...pages];
+  }
+
+  /** The next events after `after` that the caller gets, in order. It stops short of one that has no verdict yet. */
   async read(
-    first: AccessCheck,
+    check: AccessCheck,
     caller: Caller,
     watch: Watch,
-    { after, limit, patienceMs = 0 }: { after: number; limit: number; patienceMs?: number },
+    { after, limit }: { after: number; limit: number },
   ): Promise<ReadPage> {
-    const { log, pauses, access, rule, appQuestions } = this.parts;
+    const { log, pauses, rule, appQuestions } = this.parts;
     const { name, tool, confirmedBy } = watch.kind;
-    if (after >= first.head || pauses.isPaused(name)) return emptyPage(after);
+    if (after >= check.head || pauses.isPaused(name)) return emptyPage(after);
     const subject = caller.subject as string;
     const began = performance.now();
-    const read = { events: [] as LoggedEvent[], through: after, hasMore: false, truncated: false };
-    let [check, deadline] = [first, began + patienceMs];
-    for (let pages = 0; ; ) {
+    for (let pages = 1, from = after; ; pages++) {
       const news = confirmedBy && appQuestions?.news(subject);
-      const page = log.page({
-        name,
-        after: read.through,
-        through: first.head,
-        limit: Math.max(limit + 1, MIN_PAGE),
-      });
-      const admitting = rule.admit(check, caller, watch, page.events, true);
-      const hasSome = read.events.length > 0 || read.truncated;
-      // What it has must leave while its yes is fresh, whatever becomes of the rest.
-      const admitted = await (hasSome
-        ? within(deadline - performance.now(), admitting.catch(ifUnanswered(undefined)))
-        : admitting);
-      if (!admitted) return { ...read, hasMore: true };
-
+      const page = log.page({ name, after: from, through: check.head, limit: Math.max(limit + 1, MIN_PAGE) });
+      const admitted = await rule.admit(check, caller, watch, page.events, true);
       const { events, waiting, skipped } = admitted;
       const [open = Number.POSITIVE_INFINITY] = waiting.keys();
-      const stop = Math.min(events[limit - read.events.length]?.seq ?? open, open, page.through + 1);
-      read.events.push(...events.filter(({ seq }) => seq < stop));
-      read.truncated ||= skipped.some((seq) => seq < stop);
-      read.through = stop - 1;
-      const isEmpty = read.events.length === 0 && !read.truncated;
-      if (stop !== open) {
-        read.hasMore = stop <= page.through || page.hasMore;
-        const isSpent = ++pages === MAX_PAGES_PER_READ || performance.now() > began + MAX_READ_MS;
-        if (!isEmpty || isSpent || !read.hasMore) return read;
-        continue;
+      const stop = Math.min(events[limit]?.seq ?? open, open, page.through + 1);
+      const read = {
+        events: events.filter(({ seq }) => seq < stop),
+        truncated: skipped.some((seq) => seq < stop),
+        through: stop - 1,
+        hasMore: stop <= page.through || page.hasMore,
+      };
+      if (stop === open) {
+        const { reason, isHoldingUp } = hindranceOf(admitted, open, page.hasMore);
+        appQuestions?.hurry(subject, { isBehindRefusals: reason === "refused" && isHoldingUp });
+        if (reason === "no_answer" && isEmpty(read))
+          throw new HostUnavailable(`the app does not answer ${tool} for an event`);
+        const hasMore = reason === "app_unasked" || (isHoldingUp && reason !== "no_answer");
+        return { ...read, hasMore, news, isResting: reason === "refused_once" };
       }
-
-      const { reason, isHoldingUp } = hindranceOf(admitted, open, page.hasMore);
-      appQuestions?.hurry(subject, { isBehindRefusals: reason === "refused" && isHoldingUp });
-      if (reason === "no_answer" && isEmpty)
-        throw new HostUnavailable(`the app does not answer ${tool} for an event`);
-      const hasMore = reason === "app_unasked" || (isHoldingUp && reason !== "no_answer");
-      if (!isEmpty && !hasSome) deadline = Math.min(deadline, performance.now() + GATHER_MS);
-      // A second asking is seconds away. The wait only keeps a client that comes straight back from spinning.
-      if (reason === "refused_once") deadline = Math.min(deadline, began + SECOND);
-      const waitMs = hasMore && read.events.length < limit ? deadline - performance.now() : 0;
-      const hasNews = Promise.resolve(news).then(() => true);
-      if (waitMs <= 0 || !(await within(waitMs, hasNews))) return { ...read, hasMore, news };
-      if (access.isStale(check)) check = access.newCheck();
+      const isSpent = pages === MAX_PAGES_PER_READ || performance.now() > began + MAX_READ_MS;
+      if (!isEmpty(read) || isSpent || !read.hasMore) return read;
+      from = read.through;
     }
   }
+}
+
+function isEmpty({ events, truncated }: ReadPage): boolean {
+  return events.length === 0 && !truncated;
 }
 
 /**

@@ -87,7 +87,7 @@ export class Followers {
    * costs one page. It throws a Refusal when access ends, and returns when the server or the credential does.
    */
   async *follow({ caller, watch, start, quietMs, signal }: Following): AsyncGenerator<Update, undefined> {
-    const { log, pauses, access, clock } = this.parts;
+    const { feed, log, pauses, access, clock } = this.parts;
     const since = (time: number): number => clock.elapsed() - time;
     const lifeLeft = (): number => (caller.expiresAt ?? Number.POSITIVE_INFINITY) - clock.now();
     const { name } = watch.kind;
@@ -99,11 +99,7 @@ export class Followers {
     while (!signal.aborted && !this.#stopped && lifeLeft() > 0) {
       const nudges = this.#nudges;
       const isDue = since(spokeAt) >= quietMs;
-      const next = pauses.skipDiscarded(name, {
-        after: Math.max(after, log.tail),
-        truncated: after < log.tail,
-        at,
-      });
+      const next = feed.resume(watch, { after, truncated: false, at });
       if (next.truncated) {
         [after, at] = [next.after, Math.max(clock.now(), pauses.lastDiscard(name)?.heldDroppedAt ?? 0)];
         yield { type: "gap", after };

@@ -28,7 +28,8 @@ export function shapeEvent(kind: EventKind, row: Row, ref?: RowRef): NewEvent {
   const linkValues = linkColumns(kind.link ?? "")
     .filter((column) => !(column in kind.fields))
     .map((column) => [column, idText(row[column])]);
-  const data = { ...Object.fromEntries(linkValues), ...askedValues(kind, row, ref), ...payload };
+  const to = kind.to ? { [kind.to]: optionalId(row, kind.to) ?? undefined } : {};
+  const data = { ...to, ...Object.fromEntries(linkValues), ...askedValues(kind, row, ref), ...payload };
 
   const bytes = Buffer.byteLength(
     JSON.stringify({ ...payload, url: kind.link && fillLink(kind.link, data) }),

@@ -2,14 +2,13 @@ import type { Selectable } from "kysely";
 import { LRUCache } from "lru-cache";
 import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
 import { digest } from "../runtime/tokens.ts";
-import { SKIP_OWN_ARGUMENT } from "../source/catalog.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Caller } from "./caller.ts";
 import { Refusal } from "./refusal.ts";
-import type { Watch } from "./watch.ts";
+import { argumentsOf, type Watch } from "./watch.ts";
 
 export type ListedWatch = Selectable<Tables["watches"]>;
 
@@ -164,12 +163,4 @@ export function summarizeArguments(watch: Watch): WatchSummary {
 
 function rowOf(id: string, connectionId: string, watch: Watch) {
   return { id, connectionId, name: watch.kind.name, summary: JSON.stringify(summarizeArguments(watch)) };
-}
-
-/** In one order, however the client wrote them. */
-function argumentsOf({ kind, filters, addressees, skipOwn }: Watch): [field: string, values: string[]][] {
-  const all = new Map(filters);
-  if (kind.addressee && addressees.size > 0) all.set(kind.addressee.field, addressees);
-  if (skipOwn) all.set(SKIP_OWN_ARGUMENT, new Set());
-  return [...all.keys()].sort().map((field) => [field, [...(all.get(field) ?? [])].sort()]);
 }

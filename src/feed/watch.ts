@@ -1,37 +1,74 @@
+import { isRecord } from "../runtime/json.ts";
 import { type EventKind, type JsonSchema, SKIP_OWN_ARGUMENT, scopeEntries } from "../source/catalog.ts";
 import type { Subject } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import type { Needs } from "./access/check.ts";
-import type { LoggedEvent } from "./event.ts";
+import { goesTo, type LoggedEvent } from "./event.ts";
+import { type Filters, passesFilters, wordsIn } from "./filters.ts";
 import { invalidParams } from "./refusal.ts";
 
 export const MAX_FILTER_VALUES = 1000;
 const MAX_ARGUMENTS_LENGTH = 65_536;
+const MAX_TEXT_LENGTH = 200;
+export const TEXT_ARGUMENT = "text";
+export const EXCEPT_ARGUMENT = "except";
 
 /** An event type and a subscriber's arguments: what they ask for, not what they may see. */
-export interface Watch {
-  kind: EventKind;
-  /** Payload field → the values wanted, as text. */
-  filters: Map<string, Set<string>>;
+export interface Watch extends Filters {
   addressees: Set<string>;
   skipOwn: boolean;
 }
+
+/** A watch's arguments as they are stored. A flag has no values, and a negated filter is named as in "except.author". */
+export type ArgumentList = [name: string, values: string[]][];
 
 export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}): Watch {
   if (JSON.stringify(args).length > MAX_ARGUMENTS_LENGTH) {
     throw invalidParams("arguments", `longer than ${MAX_ARGUMENTS_LENGTH} characters`);
   }
-  const watch: Watch = { kind, filters: new Map(), addressees: new Set(), skipOwn: false };
+  const watch = watchFrom(kind, []);
   for (const [name, value] of Object.entries(args)) {
-    if (name === kind.addressee?.field) watch.addressees = parseValues(kind, name, value);
-    else if (kind.filters.includes(name)) watch.filters.set(name, parseValues(kind, name, value));
+    if (name === kind.addressee?.field) watch.addressees = parseValues(name, kind.fields[name], value);
+    else if (kind.filters.includes(name))
+      watch.filters.set(name, parseValues(name, kind.fields[name], value));
+    else if (name === TEXT_ARGUMENT) watch.words = parseText(kind, value);
+    else if (name === EXCEPT_ARGUMENT) watch.except = parseExcept(kind, value);
     else if (name === SKIP_OWN_ARGUMENT && kind.actor) watch.skipOwn = parseFlag(name, value);
     else {
-      const known = Object.keys(argumentsSchema(kind).properties ?? {}).join(", ") || "no arguments";
+      const known = argumentNames(kind).join(", ");
       throw invalidParams(`arguments.${name.slice(0, 100)}`, `${kind.name} takes ${known}`);
     }
   }
   return watch;
+}
+
+/** In one order, however the client wrote them. */
+export function argumentsOf({ kind, filters, except, words, addressees, skipOwn }: Watch): ArgumentList {
+  const all = new Map(filters);
+  for (const [field, values] of except) all.set(`${EXCEPT_ARGUMENT}.${field}`, values);
+  if (words.length > 0) all.set(TEXT_ARGUMENT, new Set([words.join(" ")]));
+  if (kind.addressee && addressees.size > 0) all.set(kind.addressee.field, addressees);
+  if (skipOwn) all.set(SKIP_OWN_ARGUMENT, new Set());
+  return [...all.keys()].sort().map((name) => [name, [...(all.get(name) ?? [])].sort()]);
+}
+
+/** The reverse of `argumentsOf`. An argument that the type no longer takes narrows nothing. */
+export function watchFrom(kind: EventKind, list: ArgumentList): Watch {
+  const given = new Map(list);
+  const filtersUnder = (prefix: string): Watch["filters"] =>
+    new Map(
+      kind.filters
+        .filter((field) => given.has(prefix + field) && prefix + field !== kind.addressee?.field)
+        .map((field) => [field, new Set(given.get(prefix + field))]),
+    );
+  return {
+    kind,
+    filters: filtersUnder(""),
+    except: filtersUnder(`${EXCEPT_ARGUMENT}.`),
+    words: ownArguments(kind).includes(TEXT_ARGUMENT) ? [] : wordsIn(given.get(TEXT_ARGUMENT)?.[0] ?? ""),
+    addressees: new Set(kind.addressee && given.get(kind.addressee.field)),
+    skipOwn: given.has(SKIP_OWN_ARGUMENT),
+  };
 }
 
 export function matches(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
@@ -40,19 +77,9 @@ export function matches(watch: Watch, subject: Subject, event: LoggedEvent): boo
 
 /** The part of a match that does not depend on the payload. */
 export function isMeantFor(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
-  if (event.name !== watch.kind.name) return false;
+  if (event.name !== watch.kind.name || !goesTo(watch.kind, subject, event)) return false;
   if (event.addressee !== null && !watch.addressees.has(event.addressee)) return false;
   return !(watch.skipOwn && subject !== null && event.actor === subject);
-}
-
-export function passesFilters({ filters }: Pick<Watch, "filters">, event: LoggedEvent): boolean {
-  for (const [field, wanted] of filters) {
-    // A filter on a value that is left out must neither lose the event nor give that value away.
-    if (event.leftOut?.includes(field)) continue;
-    const value = idText(event.data[field]);
-    if (value === undefined || !wanted.has(value)) return false;
-  }
-  return true;
 }
 
 /** The scope ids that a watch names outright, each with the argument that names it. */
@@ -65,28 +92,66 @@ export function namedIds({ kind, filters, addressees }: Watch): { field: string;
   ];
 }
 
-/** The `inputSchema` that `events/list` shows. */
+/** The `inputSchema` that `events/list` shows. A model reads all of it, so what `payloadSchema` says is not repeated. */
 export function argumentsSchema(kind: EventKind): JsonSchema {
   const properties: Record<string, JsonSchema> = {};
-  const oneOrMany = (field: string, description: string): void => {
-    const { description: own, ...one } = kind.fields[field] ?? { type: "string" };
-    const many: JsonSchema = { type: "array", items: one, minItems: 1, maxItems: MAX_FILTER_VALUES };
-    properties[field] = { description: own ? `${own}. ${description}` : description, anyOf: [one, many] };
-  };
-  for (const field of kind.filters) oneOrMany(field, "Only events with this value, or with any in a list");
+  for (const field of ownArguments(kind)) {
+    const { type = "string", enum: values } = kind.fields[field] ?? {};
+    // Some models' APIs refuse a list that has no `items`.
+    properties[field] = { type: [type, "array"].flat() as never, items: { ...(values && { enum: values }) } };
+  }
   if (kind.addressee)
-    oneOrMany(kind.addressee.field, "Also the events addressed to this one of yours, or to any in a list");
-  if (kind.actor)
-    properties[SKIP_OWN_ARGUMENT] = { type: "boolean", description: "Leave out events that you caused" };
-  return { type: "object", properties, additionalProperties: false };
+    Object.assign(properties[kind.addressee.field] ?? {}, {
+      description: "Also the events addressed to these of yours",
+    });
+  properties[TEXT_ARGUMENT] ??= { type: "string", description: "Words to find" };
+  properties[EXCEPT_ARGUMENT] ??= { type: "object", description: "Filters, negated" };
+  if (kind.actor) properties[SKIP_OWN_ARGUMENT] = { type: "boolean" };
+  return { type: "object", properties };
 }
 
-function parseValues(kind: EventKind, field: string, given: unknown): Set<string> {
+export function argumentNames(kind: EventKind): string[] {
+  return Object.keys(argumentsSchema(kind).properties ?? {});
+}
+
+/** The arguments that the config names. They go before a built-in one of the same name. */
+function ownArguments({ filters, addressee }: EventKind): string[] {
+  return [...filters, ...(addressee ? [addressee.field] : [])];
+}
+
+function parseText({ name, textFields }: EventKind, given: unknown): string[] {
+  const field = `arguments.${TEXT_ARGUMENT}`;
+  const text = idText(given);
+  if (text === undefined || text.length > MAX_TEXT_LENGTH)
+    throw invalidParams(field, `expected words, in at most ${MAX_TEXT_LENGTH} characters`);
+  const words = wordsIn(text);
+  if (words.length > 0 && textFields.length === 0)
+    throw invalidParams(field, `${name} has no text to search`);
+  return words;
+}
+
+function parseExcept({ name, filters, fields }: EventKind, given: unknown): Watch["except"] {
+  const known = `${name} has ${filters.length > 0 ? `the filters ${filters.join(", ")}` : "no filters"}`;
+  if (!isRecord(given))
+    throw invalidParams(
+      `arguments.${EXCEPT_ARGUMENT}`,
+      `expected filters with the values to leave out; ${known}`,
+    );
+  const except: Watch["except"] = new Map();
+  for (const [field, values] of Object.entries(given)) {
+    const argument = `${EXCEPT_ARGUMENT}.${field.slice(0, 100)}`;
+    if (!filters.includes(field)) throw invalidParams(`arguments.${argument}`, known);
+    except.set(field, parseValues(argument, fields[field], values));
+  }
+  return except;
+}
+
+function parseValues(field: string, schema: JsonSchema | undefined, given: unknown): Set<string> {
   const values = Array.isArray(given) ? given : [given];
   if (values.length === 0 || values.length > MAX_FILTER_VALUES) {
     throw invalidParams(`arguments.${field}`, `a list holds 1 to ${MAX_FILTER_VALUES} values`);
   }
-  return new Set(values.map((value) => parseValue(field, kind.fields[field] ?? {}, value)));
+  return new Set(values.map((value) => parseValue(field, schema ?? {}, value)));
 }
 
 // A filter that can never match is refused, since all it would do is stay silent.

@@ -1,101 +1,149 @@
 import { z } from "zod";
 import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
+import type { Start } from "../feed/cursor.ts";
+import { cursorOf, joinCursors } from "../feed/cursor-list.ts";
 import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
-import { PATIENCE_MS } from "../feed/feed.ts";
-import { parseParams } from "../feed/refusal.ts";
-import { argumentsSchema } from "../feed/watch.ts";
+import { PATIENCE_MS, type ReadPage } from "../feed/feed.ts";
+import type { Update } from "../feed/followers.ts";
+import { argumentNames, EXCEPT_ARGUMENT, type Watch } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
+import { isRecord, parseJson } from "../runtime/json.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { DEFAULT_POLL_EVENTS } from "./events.ts";
 
 /** Clients commonly give up on a tool call after a minute. */
 const MAX_WAIT_SECONDS = 50;
 
+type Arguments = Record<string, unknown>;
+type Request = z.output<typeof waitInputSchema>;
+
 export const waitInputSchema = z.strictObject({
-  event: z.string().describe("The name of the event"),
-  arguments: z
-    .record(z.string(), z.unknown())
-    .optional()
-    .describe("Narrows the events, as listed for each one"),
-  cursor: z.string().describe("The cursor from the last call. Leave it out to start from now").nullish(),
-  waitSeconds: z
-    .number()
-    .min(0)
-    .default(25)
-    .describe(`How long to wait for an event, at most ${MAX_WAIT_SECONDS}`),
+  // Some clients send a list as JSON in a string, and no name has a bracket.
+  event: z.preprocess(
+    (given) => (typeof given === "string" && given.startsWith("[") && parseJson(given)) || given,
+    z.union([z.string(), z.array(z.string()).min(1)]),
+  ),
+  arguments: z.looseObject({}).optional(),
+  cursor: z.string().optional().describe("From the last call. Without it, starts now"),
+  waitSeconds: z.number().min(0).default(25).describe(`At most ${MAX_WAIT_SECONDS}`),
 });
 
 export const waitResultSchema = z.object({
-  events: z.array(
-    z.object({
-      eventId: z.string(),
-      name: z.string(),
-      timestamp: z.string(),
-      data: z.record(z.string(), z.unknown()),
-    }),
-  ),
-  cursor: z.string().describe("Pass this to the next call, and nothing is missed in between"),
+  events: z.array(z.looseObject({})),
+  cursor: z.string(),
   hasMore: z.boolean(),
-  truncated: z.boolean().describe("Whether events may have been skipped, because the cursor was too old"),
+  truncated: z.boolean().describe("Events may have been missed"),
 });
 
 export function describeWaitTool(kinds: EventKind[]): string {
-  const lines = kinds.map((kind) => {
-    const names = Object.keys(argumentsSchema(kind).properties ?? {});
-    return `- ${kind.name}: ${kind.description}${names.length > 0 ? ` (arguments: ${names.join(", ")})` : ""}`;
+  const names = kinds.map(argumentNames);
+  const common = (names[0] ?? []).filter((name) => names.every((own) => own.includes(name)));
+  const lines = kinds.map(({ name, description }, i) => {
+    const own = (names[i] ?? []).filter((argument) => !common.includes(argument));
+    return `- ${name}: ${description}${own.length > 0 ? ` (${own.join(", ")})` : ""}`;
   });
   return [
-    "Waits until something happens, and returns the events since the cursor. For clients that cannot subscribe.",
+    "Returns the events since the cursor, or waits for one.",
+    `Arguments of all: ${common.join(", ")}. text is words to find; except holds filters, negated.`,
     ...lines,
   ].join("\n");
 }
 
-/** A poll that, finding nothing, follows the feed until there is something or the wait is over. */
+/** A poll of one or more event types that, finding nothing, follows them until there is something or the wait is over. */
 export async function runWaitTool(
   core: Core,
   caller: Caller,
-  args: unknown,
+  request: Request,
   cancelled: AbortSignal,
 ): Promise<z.output<typeof waitResultSchema>> {
   const { feed, access, history, watchList, followers } = core;
-  const { event: name, cursor, waitSeconds, ...request } = parseParams(waitInputSchema, args, "arguments");
-  const watch = await feed.open(
-    access.newCheck(),
-    caller,
-    { ...request, name },
-    { starting: cursor == null },
-  );
-  const start = feed.startOf(caller, watch, { cursor });
-  let { after, truncated } = start;
-  watchList.note(caller, watch, "wait");
+  const starts = (await openWatches(core, caller, request)).map((watch) => {
+    const cursor = request.cursor && cursorOf(request.cursor, watch.kind.name);
+    return { watch, start: feed.startOf(caller, watch, { cursor }) };
+  });
+  for (const { watch } of starts) watchList.note(caller, watch, "wait");
+  const hasGap = starts.some(({ start }) => start.truncated);
+  const quietMs = hasGap ? 0 : Math.min(request.waitSeconds, MAX_WAIT_SECONDS) * SECOND;
+  const { watch: woken, update } = await firstUpdate(core, caller, starts, quietMs, cancelled);
 
-  let patienceMs = PATIENCE_MS;
+  // A discard may have come during the wait, and the other types have not been told of it.
+  const places = starts.map(({ watch, start }) => ({
+    watch,
+    ...feed.resume(watch, watch === woken && update ? startAfter(start, update) : start),
+  }));
+  const patienceMs = update?.type === "events" ? PATIENCE_MS : update ? PATIENCE_MS - quietMs : 0;
+  const limit = Math.ceil(DEFAULT_POLL_EVENTS / places.length);
+  const pages = await feed.gather(access.newCheck(), caller, places, { limit, patienceMs });
+  const reads = places.map(({ watch }, i) => ({ watch, ...(pages[i] as ReadPage) }));
+  for (const { watch } of reads) followers.confirm(caller, watch);
+  return {
+    events: reads
+      .flatMap(({ watch, events }) => events.map((event) => ({ kind: watch.kind, event })))
+      .sort((a, b) => a.event.seq - b.event.seq)
+      .map(({ kind, event }) => ({ ...toOccurrence(kind, event) })),
+    cursor: joinCursors(history, new Map(reads.map(({ watch, through }) => [watch.kind.name, through]))),
+    hasMore: reads.some(({ hasMore }) => hasMore),
+    truncated: [...places, ...reads].some(({ truncated }) => truncated),
+  };
+}
+
+async function openWatches({ feed, access }: Core, caller: Caller, request: Request): Promise<Watch[]> {
+  const check = access.newCheck();
+  // Every name comes before any argument, so that no error tells of a type that is not offered.
+  const kinds: EventKind[] = [];
+  for (const name of new Set([request.event].flat()))
+    kinds.push((await feed.watchOf(check, caller, { name }, { starting: false })).kind);
+  const open = (kind: EventKind): Promise<Watch> =>
+    feed.open(
+      check,
+      caller,
+      { name: kind.name, arguments: argumentsFor(kind, kinds, request.arguments ?? {}) },
+      { starting: request.cursor === undefined },
+    );
+  return Promise.all(kinds.map(open));
+}
+
+/** An argument applies to the types that take it. One that none takes is left in, to be refused. */
+function argumentsFor(kind: EventKind, kinds: EventKind[], given: Arguments): Arguments {
+  const share = (all: Arguments, namesOf: (one: EventKind) => readonly string[]): Arguments => {
+    const [own, anyones] = [namesOf(kind), kinds.flatMap(namesOf)];
+    return Object.fromEntries(
+      Object.entries(all).filter(([name]) => own.includes(name) || !anyones.includes(name)),
+    );
+  };
+  const own = share(given, argumentNames);
+  const except = own[EXCEPT_ARGUMENT];
+  return isRecord(except) ? { ...own, [EXCEPT_ARGUMENT]: share(except, ({ filters }) => filters) } : own;
+}
+
+/** Follows every watch, in one of the connection's places, until one has something to say. */
+async function firstUpdate(
+  { followers }: Core,
+  caller: Caller,
+  starts: { watch: Watch; start: Start }[],
+  quietMs: number,
+  cancelled: AbortSignal,
+): Promise<{ watch: Watch; update: Update | undefined }> {
   const finished = new AbortController();
   const signal = AbortSignal.any([cancelled, finished.signal]);
-  const quietMs = truncated ? 0 : Math.min(waitSeconds, MAX_WAIT_SECONDS) * SECOND;
   try {
     followers.reserve(caller, finished.signal);
-    const { value: update } = await followers.follow({ caller, watch, start, quietMs, signal }).next();
-    if (update?.type === "unanswered") throw update.error;
-    if (update) after = update.type === "events" ? (update.events[0] as LoggedEvent).seq - 1 : update.after;
-    truncated ||= update?.type === "gap";
-    if (update?.type !== "events") patienceMs = update ? patienceMs - quietMs : 0;
+    return await Promise.race(
+      starts.map(async ({ watch, start }) => {
+        const { value: update } = await followers.follow({ caller, watch, start, quietMs, signal }).next();
+        // One type that gets no answer must not keep back the others' events.
+        if (update?.type === "unanswered" && starts.length === 1) throw update.error;
+        return { watch, update };
+      }),
+    );
   } finally {
     finished.abort();
   }
+}
 
-  const page = await feed.read(access.newCheck(), caller, watch, {
-    after,
-    limit: DEFAULT_POLL_EVENTS,
-    patienceMs,
-  });
-  const { events, through, hasMore } = page;
-  followers.confirm(caller, watch);
-  return {
-    events: events.map((event) => toOccurrence(watch.kind, event)),
-    cursor: history.cursorAt(through),
-    hasMore,
-    truncated: truncated || page.truncated === true,
-  };
+function startAfter(start: Start, update: Update): Start {
+  if (update.type === "unanswered") return start;
+  const after = update.type === "events" ? (update.events[0] as LoggedEvent).seq - 1 : update.after;
+  return { after, truncated: start.truncated || update.type === "gap" };
 }

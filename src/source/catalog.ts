@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { type ConfigProblem, InvalidConfig, problemAt, under } from "../runtime/explain.ts";
+import { type JsonSchema, toJsonSchema } from "../runtime/json-schema.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
 import { type DiffDetection, keyColumns } from "./detection.ts";
 import { linkColumns } from "./link.ts";
 
-export type JsonSchema = z.core.JSONSchema.JSONSchema;
+export type { JsonSchema };
 
 /** An event type once checked, with what the rest of Wakeline derives from it. */
 export interface EventKind extends EventType {
@@ -13,9 +14,11 @@ export interface EventKind extends EventType {
   filters: readonly string[];
   /** The JSON Schema of each payload field, with `change` for a diff. */
   fields: Record<string, JsonSchema>;
+  /** The fields that `text` searches: all but numbers, booleans and times. */
+  textFields: string[];
   /** The arguments that its reading tool cannot do without, which name the item that the event is about. */
   itemColumns: string[];
-  /** The columns that are never left out of an event: its key, scopes and addressee, its tool's arguments, a diff's `change`. */
+  /** The columns that are never left out of an event: its key, scopes, `to` and addressee, its tool's arguments, a diff's `change`. */
   ids: string[];
   withItem: readonly string[];
   /** Its reading tool, where that is a request: the event goes only to those for whom that request succeeds. */
@@ -63,12 +66,11 @@ export function createCatalog(source: Source): Catalog {
 
 /** The `payloadSchema` that `events/list` shows: the declared fields, and the two that Wakeline adds. */
 export function payloadSchemaOf(kind: EventKind): JsonSchema {
-  const { required = [] } = z.toJSONSchema(kind.payload, { unrepresentable: "any" });
-  const url: JsonSchema = { type: "string", description: "Where a person can see this in the app" };
-  const tool: JsonSchema = { type: "string", description: "The tool that reads the detail" };
+  const { required = [] } = toJsonSchema(kind.payload);
+  const text: JsonSchema = { type: "string" };
   return {
     type: "object",
-    properties: { ...kind.fields, ...(kind.link && { url }), tool },
+    properties: { ...kind.fields, ...(kind.link && { url: text }), tool: text },
     required: [...required, "tool"],
   };
 }
@@ -83,6 +85,7 @@ export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect
   return [
     ...scopeEntries(type.scope).map(([, column]) => column),
     ...(type.addressee ? [type.addressee.field] : []),
+    ...(type.to ? [type.to] : []),
     ...(type.actor ? [type.actor] : []),
     ...(type.coalesce?.by ?? []),
     ...linkColumns(type.link ?? ""),
@@ -91,7 +94,8 @@ export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect
 
 function toKind(name: string, type: EventType, { api, tools }: Source): EventKind {
   const payload = payloadOf(type);
-  const { properties = {} } = z.toJSONSchema(payload, { unrepresentable: "any" });
+  const { properties = {} } = toJsonSchema(payload);
+  const fields = properties as EventKind["fields"];
   const itemColumns = requiredIn(tools?.[type.tool]);
   const confirmedBy = api?.tools[type.tool];
   const { detect } = type;
@@ -102,12 +106,14 @@ function toKind(name: string, type: EventType, { api, tools }: Source): EventKin
     payload,
     filters: type.filters ?? [],
     withItem: type.withItem ?? [],
-    fields: properties as EventKind["fields"],
+    fields,
+    textFields: Object.keys(fields).filter((field) => mayBeText(fields[field] ?? {})),
     ids: [
       ...(detect && detect.mode !== "custom" ? keyColumns(detect) : []),
       ...(detect?.mode === "diff" ? ["change"] : []),
       ...scopeEntries(type.scope).map(([, column]) => column),
       ...(type.addressee ? [type.addressee.field] : []),
+      ...(type.to ? [type.to] : []),
       ...itemColumns,
       ...[...Object.keys(properties), ...routingColumns(type)].filter((column) =>
         asked.includes(column.toLowerCase()),
@@ -118,6 +124,11 @@ function toKind(name: string, type: EventType, { api, tools }: Source): EventKin
   };
 }
 
+function mayBeText({ type, format, anyOf }: JsonSchema): boolean {
+  if (anyOf) return anyOf.some(mayBeText);
+  return format !== "date-time" && !["integer", "number", "boolean", "null"].includes(String(type));
+}
+
 function requiredIn(tool: AnyTool | undefined): string[] {
   const fields = Object.entries<z.ZodType>(tool?.input?.shape ?? {});
   return fields.filter(([, schema]) => !schema.safeParse(undefined).success).map(([name]) => name);
@@ -125,7 +136,7 @@ function requiredIn(tool: AnyTool | undefined): string[] {
 
 function payloadOf({ payload, detect }: EventType): z.ZodObject {
   if (detect?.mode !== "diff") return payload;
-  return payload.extend({ change: z.enum(Object.keys(detect.changes)).describe("The kind of change") });
+  return payload.extend({ change: z.enum(Object.keys(detect.changes)) });
 }
 
 function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<ConfigProblem> {

@@ -51,6 +51,8 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   link?: string;
   /** A row with a value in `field` goes only to watches that name that value and hold it in `scope`. */
   addressee?: { field: string; scope: string };
+  /** The column that holds the only subject who gets the event, if they may see it. */
+  to?: string;
   /** The column that holds the subject who caused the event. Subscribers can then pass `skipOwn`. */
   actor?: string;
   /** The first change goes out at once. Later ones in the window fold into one event at its end. */

@@ -20,7 +20,7 @@ type OptionalColumns<Type> =
 
 /** What `emit()` takes for an event type: its payload, and the columns that decide who gets it. */
 export type EventData<Type extends EventType, Payload = z.input<Type["payload"]>> = Payload &
-  Beside<ScopeColumns<Type["scope"]>, Payload, Id> &
+  Beside<ScopeColumns<Type["scope"]> | (Type extends { to: infer Column } ? Column : never), Payload, Id> &
   Partial<Beside<OptionalColumns<Type>, Payload, Id | null>>;
 
 /** Returns the source as it is, keeping the exact types that `emit()` is checked against. */

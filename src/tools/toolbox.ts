@@ -16,6 +16,7 @@ import {
   Refusal,
 } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { toJsonSchema } from "../runtime/json-schema.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login } from "../source/api/contract.ts";
@@ -224,7 +225,7 @@ export function parseArguments<Schema extends z.ZodObject>(schema: Schema, args:
 }
 
 function jsonSchemaOf(input: z.ZodObject): ToolListing["inputSchema"] {
-  return z.toJSONSchema(input, { io: "input", unrepresentable: "any" }) as ToolListing["inputSchema"];
+  return toJsonSchema(input, "input") as ToolListing["inputSchema"];
 }
 
 function inputSchemaOf(tool: AnyTool): z.ZodObject {
@@ -256,7 +257,7 @@ export function describeTool(
     name,
     description,
     inputSchema: jsonSchemaOf(input),
-    outputSchema: output && (z.toJSONSchema(output) as ToolListing["outputSchema"]),
+    outputSchema: output && (toJsonSchema(output) as ToolListing["outputSchema"]),
     annotations: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
   };
 }

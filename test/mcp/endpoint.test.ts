@@ -113,7 +113,7 @@ test("lists describe what the caller may use, and are private", async (t) => {
     assert.deepEqual([list.resultType, list.cacheScope], ["complete", "private"]);
   const { delivery, inputSchema, payloadSchema } = events.events[0];
   assert.deepEqual(delivery, ["poll", "push", "webhook"]);
-  assert.deepEqual(Object.keys(inputSchema.properties), ["id", "team"]);
+  assert.deepEqual(Object.keys(inputSchema.properties), ["id", "team", "text", "except"]);
   assert.deepEqual(Object.keys(payloadSchema.properties), ["id", "team", "title", "tool"]);
   assert.ok(tools.tools.every(({ annotations, outputSchema }) => annotations.readOnlyHint && outputSchema));
 });

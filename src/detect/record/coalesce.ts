@@ -134,6 +134,6 @@ export class Coalescer {
 // Rows fold only where everything that decides who gets them agrees, so folding hides nothing from anyone.
 function groupKey(kind: EventKind, event: NewEvent, row: Row): string {
   const by = kind.coalesce?.by.map((column) => idText(row[column]));
-  const filters = kind.filters.map((field) => event.data[field]);
+  const filters = [...kind.filters, ...(kind.to ? [kind.to] : [])].map((field) => event.data[field]);
   return digest(JSON.stringify([by, event.scope, filters, event.addressee, event.actor, event.keyedBy]));
 }

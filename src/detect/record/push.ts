@@ -94,4 +94,6 @@ function checkColumns(kind: EventKind, data: Row): void {
     if (idText(data[column]) === undefined)
       throw new InvalidRow(column, `needs the id of the ${scope} that may see this`);
   }
+  if (kind.to && idText(data[kind.to]) === undefined)
+    throw new InvalidRow(kind.to, "needs the id of the person who is to get this");
 }

@@ -11,8 +11,8 @@ import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { type Catalog, type EventKind, scopeEntries } from "../../source/catalog.ts";
-import type { LoggedEvent } from "../event.ts";
+import type { Catalog, EventKind } from "../../source/catalog.ts";
+import { goesTo, type LoggedEvent } from "../event.ts";
 import type { EventLog } from "../log.ts";
 import { ifUnanswered } from "../refusal.ts";
 import { isTimely } from "../values.ts";
@@ -33,6 +33,7 @@ const MIN_REST_MS = 50;
 
 const YES: Verdict = { answer: "yes" };
 const LATE: Verdict = { answer: "yes", isLate: true };
+const ANOTHERS: Verdict = { answer: "no", reason: "to" };
 const OUT_OF_SCOPE: Verdict = { answer: "no", reason: "scope" };
 const FILTERED: Verdict = { answer: "skipped", reason: "filtered" };
 const FOR_THE_APP: Verdict = { answer: "open", reason: "app_unasked" };
@@ -146,9 +147,10 @@ export class Questions {
   async #askPage(after: number, end: number): Promise<{ through: number; isComplete: boolean }> {
     const { log, catalog, readers, verdicts } = this.parts;
     const seqs = verdicts.openEvents({ after, through: end, limit: EVENTS_PER_PAGE });
+    const page = log.page({ after: (seqs[0] ?? end + 1) - 1, through: end, limit: EVENTS_PER_PAGE });
     let isComplete = true;
     // An event type that is out of the config has its questions asked when it is back.
-    const all = seqs.flatMap((seq) => withoutContent(log.get(seq), catalog) ?? []);
+    const all = page.events.filter(({ seq }) => seqs.includes(seq));
     for (const kind of catalog.events.values()) {
       const events = all.filter(({ name }) => name === kind.name);
       if (events.length === 0) continue;
@@ -165,7 +167,7 @@ export class Questions {
       }
     }
     if (!isComplete) this.#retryLater();
-    return { through: seqs.length === EVENTS_PER_PAGE ? (seqs.at(-1) as number) : end, isComplete };
+    return { through: page.through, isComplete };
   }
 
   /** Asks one reader's questions, and returns whether the host has answered them all. */
@@ -192,6 +194,7 @@ export class Questions {
   ): Promise<void> {
     const { members, readers, catalog, verdicts, appQuestions, clock } = this.parts;
     const { subject } = reader;
+    for (const event of events) if (!goesTo(kind, subject, event)) verdicts.record(reader, event, ANOTHERS);
     const open = events.filter((event) => this.#isUnasked(kind, reader, event));
     if (open.length === 0) return;
     const isMember = await members.confirm(reader, check);
@@ -222,12 +225,4 @@ export class Questions {
     const verdict = this.parts.verdicts.of(reader, seq);
     return verdict.answer === "open" && (verdict.reason === "unasked" || !kind.confirmedBy);
   }
-}
-
-/** A page of payloads can be large, and only what routes an event is needed here. */
-function withoutContent(event: LoggedEvent | undefined, catalog: Catalog): LoggedEvent | undefined {
-  const kind = event && catalog.events.get(event.name);
-  if (!kind) return undefined;
-  const needed = [...kind.filters, ...scopeEntries(kind.confirmedBy?.scope).map(([, column]) => column)];
-  return { ...event, data: Object.fromEntries(needed.map((column) => [column, event.data[column]])) };
 }

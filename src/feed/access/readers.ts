@@ -6,8 +6,9 @@ import { type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
+import { passesFilters } from "../filters.ts";
 import { withSureValues } from "../values.ts";
-import { passesFilters, type Watch } from "../watch.ts";
+import { argumentsOf, type Watch, watchFrom } from "../watch.ts";
 import type { Member } from "./check.ts";
 import { belongsTo } from "./members.ts";
 
@@ -112,10 +113,10 @@ export class Readers {
   }
 
   /** Remembers what a reader filters by, so that the app need not be asked about what none of their watches wants. */
-  async noteFilters(subject: string, { kind, filters: wanted }: Watch): Promise<void> {
+  async noteFilters(subject: string, watch: Watch): Promise<void> {
     const { store, clock } = this.parts;
-    const key = { subject, name: kind.name };
-    const own = JSON.stringify(Array.from(wanted, ([field, values]) => [field, [...values].sort()]).sort());
+    const key = { subject, name: watch.kind.name };
+    const own = JSON.stringify(argumentsOf(watch));
     const known = this.#sql.filters.all(key);
     const filters = known.length < MAX_FILTERS || known.some((one) => one.filters === own) ? own : NO_FILTERS;
     const now = clock.now();
@@ -125,10 +126,7 @@ export class Readers {
 
   /** Returns a test of whether any of a reader's watches may want an event. */
   interestOf(reader: Reader, kind: EventKind): (event: LoggedEvent) => boolean {
-    const watches = this.#sql.filters.all(reader).map((row) => {
-      const filters: [string, string[]][] = JSON.parse(row.filters);
-      return { filters: new Map(filters.map(([field, values]) => [field, new Set(values)])) };
-    });
+    const watches = this.#sql.filters.all(reader).map(({ filters }) => watchFrom(kind, JSON.parse(filters)));
     return (event) =>
       watches.length === 0 || watches.some((watch) => passesFilters(watch, withSureValues(kind, event)));
   }

@@ -12,9 +12,10 @@
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import { mayCall, type Person } from "../caller.ts";
 import { hasLostRow, type LoggedEvent } from "../event.ts";
+import { hasFilters, passesFilters } from "../filters.ts";
 import type { Logins } from "../logins.ts";
 import { hangsOnRow, reportsRemoval, withOnly, withSureValues } from "../values.ts";
-import { isMeantFor, passesFilters, type Watch } from "../watch.ts";
+import { isMeantFor, matches, type Watch } from "../watch.ts";
 import type { Access } from "./access.ts";
 import type { AppQuestions } from "./app-questions.ts";
 import type { AccessCheck, Member } from "./check.ts";
@@ -78,8 +79,9 @@ export class AccessRule {
   async standing(check: AccessCheck, person: Person, kind: EventKind | undefined): Promise<Standing> {
     const { subject } = person;
     if (!(await this.memberOf(check, person))) return "left";
-    // A workspace key has no account with which the app could be asked.
-    if (!kind || !mayCall(person, kind.tool) || (kind.confirmedBy && subject === null)) return "not_offered";
+    if (!kind || !mayCall(person, kind.tool)) return "not_offered";
+    // A workspace key has no account with which the app could be asked, and no row is to it.
+    if (subject === null && (kind.confirmedBy || kind.to)) return "not_offered";
     const tool = this.parts.catalog.tools.get(kind.tool);
     const offered = (await check.isOffered(subject, tool)) && (await check.isOffered(subject, kind));
     return offered ? "good" : "not_offered";
@@ -95,11 +97,11 @@ export class AccessRule {
   ): Promise<Admitted> {
     const { readers, questions } = this.parts;
     const { subject } = person;
-    const { kind, filters } = watch;
+    const { kind } = watch;
     const wanted = events.filter(
       (event) =>
         isMeantFor(watch, subject, event) &&
-        (filters.size === 0 || passesFilters(watch, withSureValues(kind, event))),
+        (!hasFilters(watch) || passesFilters(watch, withSureValues(kind, event))),
     );
     if (wanted.some(({ seq }) => seq > check.head))
       throw new Error("An access check is older than its event");
@@ -184,7 +186,7 @@ export class AccessRule {
       else if (verdict.answer === "skipped") admitted.skipped.push(seq);
       else if (verdict.answer === "yes") {
         const sent = withOnly(kind, foldedRows.rowOf(event, verdict.foldedId), verdict.shown);
-        if (passesFilters(watch, sent)) admitted.events.push(sent);
+        if (matches(watch, subject, sent)) admitted.events.push(sent);
       }
       if (inOrder && admitted.waiting.size > 0 && recorded.answer !== "no")
         lookAhead =

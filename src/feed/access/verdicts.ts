@@ -26,7 +26,7 @@ export interface Open {
 /** Whether one reader could see one event. Only an open one changes. A skipped one is told to them as a gap. */
 export type Verdict =
   | Yes
-  | { answer: "no"; reason: "left" | "not_offered" | "scope" | "app" | "unknown" }
+  | { answer: "no"; reason: "left" | "not_offered" | "to" | "scope" | "app" | "unknown" }
   | {
       answer: "skipped";
       reason: "not_reading" | "filtered" | "bad_argument" | "no_answer" | "key_edited" | "discarded";

@@ -2,7 +2,7 @@
 // recorded in, and the scope that its row is in now, or was last seen in if it is gone.
 import type { EventKind } from "../../source/catalog.ts";
 import type { Subject } from "../../source/contract.ts";
-import type { LoggedEvent } from "../event.ts";
+import { goesTo, type LoggedEvent } from "../event.ts";
 import { keptBy, withOnly } from "../values.ts";
 import type { Access } from "./access.ts";
 import { type AccessCheck, needsOfScope, recordedNeeds } from "./check.ts";
@@ -19,7 +19,8 @@ export async function keepVisible(
   events: LoggedEvent[],
   isUnvouched: (event: LoggedEvent) => boolean = () => false,
 ): Promise<{ visible: LoggedEvent[]; latest: AccessCheck }> {
-  const held = await check.keepHeld(subject, events, (event) => recordedNeeds(kind, event));
+  const theirs = events.filter((event) => goesTo(kind, subject, event));
+  const held = await check.keepHeld(subject, theirs, (event) => recordedNeeds(kind, event));
   // A row that vouches for values must be read between the two answers, so it comes from no shared round.
   const unvouched = new Set(held.filter(isUnvouched));
   const isRereading = unvouched.size > 0;

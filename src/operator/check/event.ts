@@ -1,6 +1,6 @@
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { type LoggedEvent, type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
+import { goesTo, type LoggedEvent, type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
@@ -221,6 +221,8 @@ async function sampleFinding(
     const login = async (): Promise<Login> => accounts.loginOf(subject, (await check.member(subject)) ?? {});
     const [sent] = await visibleToday(core, check, { subject, login }, kind, [sample]);
     if (sent) return ok("sample", `${subject} would get ${asSent(sent)}`);
+    if (kind.to && !goesTo(kind, subject, sample))
+      return hint("sample", `${subject} would not get ${data}, which goes only to the subject in ${kind.to}`);
     const app = kind.confirmedBy ? [`the app to allow ${kind.tool}`] : [];
     const needs = [...needsInWords(kind, sample), ...app].join(" and ");
     return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);

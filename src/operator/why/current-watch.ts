@@ -3,6 +3,7 @@
 
 import { type Needs, recordedNeeds } from "../../feed/access/check.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
+import { hasValue, mayHoldWords } from "../../feed/filters.ts";
 import { hangsOnRow } from "../../feed/values.ts";
 import { matches, namedIds, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -74,7 +75,7 @@ function owedInWords({ isWhole, hasMore, unasked }: Past, count: number): string
   return `It is owed ${isExact ? "" : "at least "}${counted(count, "event")}.`;
 }
 
-function quietFinding({ detect }: EventKind, { isWhole }: Past, unasked: LoggedEvent[]): Finding {
+function quietFinding({ detect, to }: EventKind, { isWhole }: Past, unasked: LoggedEvent[]): Finding {
   const remedy = detect
     ? "If one was expected, ask about that item by its key."
     : "The app must push it, through /ingest or emit().";
@@ -86,7 +87,7 @@ function quietFinding({ detect }: EventKind, { isWhole }: Past, unasked: LoggedE
   if (!isWhole)
     return hint("unasked", "None of the newest events is for them. Older ones were not looked at.", remedy);
   const text = "Nothing that it asks for and they may see has been recorded since they began to watch.";
-  return hint("recorded", text, remedy);
+  return hint("recorded", to ? `${text} By its "to", each goes only to the subject in ${to}.` : text, remedy);
 }
 
 /** A filter is the cause only if it has never let anything through, and no other watch takes what it leaves. */
@@ -117,17 +118,23 @@ function filterFinding(
 }
 
 /** Why an event does not match, as a sentence. It names only the values that the watch filters by. */
-export function mismatchOf({ kind, filters, addressees }: Watch, event: LoggedEvent): string {
+export function mismatchOf(watch: Watch, event: LoggedEvent): string {
+  const { kind, filters, except, words, addressees } = watch;
   const { data, addressee } = event;
   const id = nameOf(event).replace(/^item/, "Item");
   if (addressee !== null && !addressees.has(addressee))
     return `${id} is addressed to ${addressee}, which its "${kind.addressee?.field}" does not name.`;
-  const values = [...filters]
-    .filter(([field, wanted]) => !wanted.has(String(data[field])))
-    .map(([field]) => `${field} ${clipped(JSON.stringify(data[field] ?? null), 100)}`);
-  return values.length > 0
-    ? `${id} has ${values.join(" and ")}.`
-    : `${id} is their own doing, and it has skipOwn.`;
+  const valuesWhere = (list: Watch["filters"], isListed: boolean): string =>
+    [...list]
+      .filter(([field, values]) => hasValue(event, field, values) === isListed)
+      .map(([field]) => `${field} ${clipped(JSON.stringify(data[field] ?? null), 100)}`)
+      .join(" and ");
+  const [unlisted, excepted] = [valuesWhere(filters, false), valuesWhere(except, true)];
+  if (unlisted) return `${id} has ${unlisted}.`;
+  if (excepted) return `${id} has ${excepted}, which its "except" leaves out.`;
+  if (!mayHoldWords(watch, event))
+    return `${id} lacks a word of its "text", ${JSON.stringify(words.join(" "))}.`;
+  return `${id} is their own doing, and it has skipOwn.`;
 }
 
 /** A scope is the cause only if they once held it, the host now says that they do not, and that cost them an event. */

@@ -2,7 +2,7 @@
 // it, send it and have it acknowledged? A problem here is a final answer. What is only waiting is a hint.
 
 import { recordedNeeds } from "../../feed/access/check.ts";
-import { hasLostRow, type LoggedEvent } from "../../feed/event.ts";
+import { goesTo, hasLostRow, type LoggedEvent } from "../../feed/event.ts";
 import { matches } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
@@ -97,6 +97,12 @@ function wasOpenFor(
 }
 
 async function allowedFinding(evidence: Evidence, kind: EventKind, event: LoggedEvent): Promise<Finding> {
+  if (kind.to && !goesTo(kind, evidence.subject, event))
+    return problem(
+      "allowed",
+      `By its type's "to", it goes only to the subject in ${kind.to}: ${event.data[kind.to] ?? "nobody"}.`,
+      'If others should get it too, declare an event without "to".',
+    );
   const then = evidence.verdictThen(kind.name)(event);
   const needs = needsInWords(kind, event).join(" and ");
   const isLost = then?.answer === "yes" && evidence.subject !== null && hasLostRow(kind, event);

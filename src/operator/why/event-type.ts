@@ -18,10 +18,13 @@ export async function refusalOf(
   usable: Connection[],
 ): Promise<Finding | undefined> {
   const { core, subject } = evidence;
-  if (kind.confirmedBy && subject === null)
+  const personal = kind.to
+    ? `By its "to", this event goes only to the subject in ${kind.to}`
+    : kind.confirmedBy && "The app says for each person who may see this event";
+  if (personal && subject === null)
     return problem(
       "offered",
-      "The app says for each person who may see this event, and a workspace key is nobody.",
+      `${personal}, and a workspace key is nobody.`,
       "Watch it with a person's own key.",
     );
   if (!usable.some((connection) => mayCall(connection, kind.tool)))
@@ -86,7 +89,9 @@ export async function heldFindings(evidence: Evidence, kind: EventKind): Promise
   const { name } = kind;
   const hold = evidence.core.holds.list().find((one) => one.name === name);
   if (!hold) return [];
-  const groups = evidence.records.heldByScope.all({ name });
+  const groups = evidence.records.heldByScope
+    .all({ name, to: kind.to ?? null })
+    .filter(({ to }) => !kind.to || to === evidence.subject);
   const theirs = await evidence.keepHeld(groups, ({ scope, addressee }) =>
     recordedNeeds(kind, { scope: JSON.parse(scope), addressee }),
   );

@@ -3,7 +3,7 @@ import type { Core } from "../../core.ts";
 import { type AccessCheck, type Member, type Needs, recordedNeeds } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { Verdict } from "../../feed/access/verdicts.ts";
-import type { LoggedEvent } from "../../feed/event.ts";
+import { goesTo, type LoggedEvent } from "../../feed/event.ts";
 import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -116,8 +116,11 @@ export class Evidence {
     const withAnswer = (...wanted: Verdict["answer"][]): LoggedEvent[] =>
       answered.filter(({ answer }) => wanted.includes(answer as Verdict["answer"])).map(({ event }) => event);
 
-    const sure = this.#withPayloads(withAnswer("yes"));
-    const unsure = this.#withPayloads(withAnswer("open"));
+    const allowed = this.#withPayloads(withAnswer("yes"));
+    const open = this.#withPayloads(withAnswer("open"));
+    // A verdict can be older than the type's `to`.
+    const isToThem = (event: LoggedEvent): boolean => goesTo(kind, this.subject, event);
+    const [sure, unsure] = [allowed.filter(isToThem), open.filter(isToThem)];
     // The server is the one to ask the app. Only a scope is quick enough to be asked here.
     const confirmed = kind.confirmedBy
       ? undefined
@@ -127,7 +130,7 @@ export class Evidence {
       unasked: confirmed ? [] : unsure,
       inScope: withAnswer("yes"),
       withheld: withAnswer("no"),
-      hasMore: sure.length + unsure.length < withAnswer("open", "yes").length,
+      hasMore: allowed.length + open.length < withAnswer("open", "yes").length,
       isWhole: answered.length < RECENT.events,
     };
   }

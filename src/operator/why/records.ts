@@ -93,19 +93,20 @@ export function prepareRecords(store: Store) {
         .orderBy("heldEvents.id", "desc")
         .limit(1),
     ),
-    /** How many held events need each scope. */
-    heldByScope: store.prepare((db, p: Params<Named>) =>
+    /** How many held events need each scope, and go to each subject. `to` is the type's column for that. */
+    heldByScope: store.prepare((db, p: Params<Named & { to: string | null }>) =>
       db
         .selectFrom("heldEvents")
         .innerJoin("heldBatches", "heldBatches.id", "batchId")
         .select([
           sql<string>`event -> 'scope'`.as("scope"),
           sql<string | null>`event ->> 'addressee'`.as("addressee"),
+          sql<string | null>`CAST(event -> 'data' ->> ${p.to} AS TEXT)`.as("to"),
           db.fn.countAll<number>().as("count"),
         ])
         .where("name", "=", p.name)
         .where("state", "=", "held")
-        .groupBy(sql`1, 2`),
+        .groupBy(sql`1, 2, 3`),
     ),
     invalidRows: store.prepare((db, p: Params<Named>) =>
       db.selectFrom("misfits").selectAll().where("name", "=", p.name).orderBy("foundAt", "desc"),

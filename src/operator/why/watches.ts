@@ -2,10 +2,10 @@ import type { Connection } from "../../auth/connections.ts";
 import { mayCall } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
-import { parseWatch, type Watch } from "../../feed/watch.ts";
+import { parseWatch, type Watch, watchFrom } from "../../feed/watch.ts";
 import type { ListedWatch, WatchSummary } from "../../feed/watch-list.ts";
 import { DAY, MINUTE } from "../../runtime/clock.ts";
-import { type EventKind, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
+import type { EventKind } from "../../source/catalog.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
 import type { SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { clipped, type Finding, hint, problem, when } from "../finding.ts";
@@ -113,10 +113,6 @@ function readOf(
     ({ values, count }) =>
       values.length === count && values.every((value) => value.length < NOTED_CHARACTERS),
   );
-  const valuesOf = (field?: string): Set<string> => new Set(whole.find((one) => one.field === field)?.values);
-  const filters = kind.filters
-    .map((field) => [field, valuesOf(field)] as const)
-    .filter(([, values]) => values.size > 0);
   const args = whole.map(({ field, values }) => [field, values.length > 1 ? values : (values[0] ?? true)]);
   const lostTool: End | undefined = mayCall(connection, kind.tool)
     ? undefined
@@ -127,12 +123,10 @@ function readOf(
     connectionId: connection.id,
     arguments: JSON.stringify(Object.fromEntries(args)),
     hasAllArguments: whole.length === summary.length,
-    watch: {
+    watch: watchFrom(
       kind,
-      filters: new Map(filters),
-      addressees: valuesOf(kind.addressee?.field),
-      skipOwn: summary.some(({ field }) => field === SKIP_OWN_ARGUMENT),
-    },
+      whole.map(({ field, values }) => [field, values]),
+    ),
     startedAt: connection.createdAt,
     after: core.readers.find({ name, subject })?.afterSeq ?? 0,
     activeAt: askedAt,

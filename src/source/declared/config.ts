@@ -74,6 +74,7 @@ export const eventSchema = z.strictObject({
   filters: z.array(name).optional().describe("Payload fields that a subscriber may narrow by"),
   link: name.optional().describe("A URL with {column} placeholders"),
   addressee: z.strictObject({ field: name, scope: name }).optional(),
+  to: name.optional().describe("The column that holds the only subject who gets the event"),
   actor: name.optional().describe("The column that holds the subject who caused the event"),
   coalesce: z.strictObject({ by: z.array(name), seconds: z.number().positive().max(86_400) }).optional(),
   holdOver: z

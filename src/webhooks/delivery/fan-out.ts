@@ -83,7 +83,7 @@ export class FanOut {
     let offers = 0;
     for (const recorded of page.events) {
       const kind = catalog.events.get(recorded.name);
-      const event = kind?.filters.length ? withSureValues(kind, recorded) : recorded;
+      const event = kind ? withSureValues(kind, recorded) : recorded;
       for (const subscription of subscriptions.index.candidates(event, kind?.filters ?? [])) {
         if (matches(subscription.watch, subscription.subject, event)) offer(subscription, event.seq);
         offers++;

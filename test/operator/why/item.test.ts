@@ -95,6 +95,30 @@ const STOPS = [
     { request: { arguments: { title: "Scanner" } } },
   ],
   [
+    "has a title that she excepts",
+    "matched",
+    /has title "Printer", which its "except" leaves out/,
+    (desk) => desk.change(ticket(2)),
+    { request: { arguments: { except: { title: "Printer" } } } },
+  ],
+  [
+    "lacks the text that her poll asks for",
+    "matched",
+    /lacks a word of its "text", "jammed printer"/,
+    async (desk) => {
+      await desk.ada.poll("byTeam", null, { arguments: { text: "Jammed printer" } });
+      await desk.change(ticket(2));
+    },
+    { request: null },
+  ],
+  [
+    "is to someone else",
+    "allowed",
+    /"to", it goes only to the subject in id: 2/,
+    (desk) => desk.change(ticket(2)),
+    { event: { to: "id" } },
+  ],
+  [
     "came before her watch",
     "matched",
     /no watch on this event when it was recorded. The next began/,
