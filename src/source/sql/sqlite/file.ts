@@ -9,6 +9,7 @@ import {
   statSync,
 } from "node:fs";
 import { dirname } from "node:path";
+import { isMountedAlone } from "./mounts.ts";
 
 const WAL_FORMAT_OFFSET = 18;
 const WAL_FORMAT = 2;
@@ -18,6 +19,8 @@ export class HostFile {
   // Kept open, because closing any descriptor of a file drops all of this process's locks on it.
   #header: { fd: number; inode: number } | undefined;
   #realPath: string | undefined;
+  // Kept for each file, because a machine may have thousands of mounts.
+  #mount: { inode: number; isAlone: boolean } | undefined;
 
   constructor(readonly path: string) {}
 
@@ -26,12 +29,13 @@ export class HostFile {
     return `${stampOf(this.path)} ${stampOf(this.#walPath)}`;
   }
 
-  /** Throws, in plain words, if the file cannot be read, or if opening it now would harm the host. */
+  /** Throws, in plain words, if the file cannot be read whole, or if opening it now would harm the host. */
   check(): void {
     const file = statSync(this.path, { throwIfNoEntry: false });
     if (!file) throw new Error(`${this.path} does not exist; check source.path, or start the host app`);
     accessSync(this.path, constants.R_OK);
     this.#realPath = realpathSync.native(this.path);
+    this.#checkMount(this.#realPath, file.ino);
     this.#checkWalFiles(this.#realPath, file.ino);
     // Even a reader creates a missing WAL, as its own user. Only root's is handed to the file's owner.
     const user = process.geteuid?.() ?? 0;
@@ -53,6 +57,16 @@ export class HostFile {
 
   get #walPath(): string {
     return `${this.#realPath ?? this.path}-wal`;
+  }
+
+  // SQLite would make an empty WAL of its own here, and show the rows of the app's last checkpoint as current.
+  #checkMount(path: string, inode: number): void {
+    if (this.#mount?.inode !== inode) this.#mount = { inode, isAlone: isMountedAlone(path) };
+    if (!this.#mount.isAlone || !this.#usesWal(inode)) return;
+    throw new Error(
+      `${this.path} is a WAL database that is mounted without its folder, so the latest commits, in the -wal ` +
+        "file beside it, cannot be seen; mount the folder that holds it instead, here and for the host app",
+    );
   }
 
   // SQLite's own words for these are "attempt to write a readonly database" and "unable to open database file".
