@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { promisify } from "node:util";
 import { openHost } from "../../src/source/sql/host.ts";
 import { readUrl } from "../../src/source/sql/url/read.ts";
-import { eachDatabase } from "../support/databases.ts";
+import { eachDatabase, MYSQLD } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
 import { until } from "../support/wait.ts";
 
@@ -104,7 +104,7 @@ eachDatabase(({ type, create }) => {
       "ssl=true",
       ...(type === "mysql" ? ["ssl-mode=REQUIRED", "tls=true"] : []),
     ];
-    for (const demand of process.env.MYSQLD_BIN && type === "mysql" ? [] : demands)
+    for (const demand of MYSQLD && type === "mysql" ? [] : demands)
       assert.match(await transport(type, `${url}?${demand}`), /does not support/, demand);
     assert.match(await transport(type, `${url}?sslmode=prefer`), /^(clear|tls)$/);
   });
@@ -120,6 +120,46 @@ eachDatabase(({ type, create }) => {
       const [{ path }] = await db.exec("SELECT @@socket AS path");
       const url = `${db.ownerAddress.url.replace(/127.*\//, "localhost/")}?socket=(${path})`;
       assert.equal(await ask(type, url, "SELECT title FROM notes"), "😀");
+      assert.equal(await transport(type, url), "clear");
+    });
+
+    test("a server without TLS is asked for it once, also while the password is wrong", {
+      skip: MYSQLD && "MySQL's own server has TLS",
+    }, async (t) => {
+      const db = await create(t, SCHEMA);
+      const connections = async () =>
+        Number((await db.exec("SHOW GLOBAL STATUS LIKE 'Connections'"))[0].Value);
+      const before = await connections();
+      const host = openHost({ type, url: db.address.url.replace(/:[^:]+@/, ":wrong@") });
+      t.after(() => host.close());
+      for (let tries = 0; tries < 5; tries++) await assert.rejects(host.query("SELECT 1"), /Access denied/);
+      assert.equal((await connections()) - before, 6);
+    });
+
+    const needsMysql = { skip: !MYSQLD && "needs MySQL's own server in MYSQLD_BIN" };
+
+    test("a plain URL signs in from elsewhere after MySQL's restart", needsMysql, async (t) => {
+      const db = await create(t, SCHEMA);
+      // This is loopback too, but Wakeline does not know it for that.
+      const url = db.address.url.replace("127.0.0.1", "127.1");
+      // As a restart does, this empties the cache that lets an account in without TLS.
+      await db.exec("FLUSH PRIVILEGES");
+      assert.match(await transport(type, `${url}?ssl-mode=DISABLED`), /allowPublicKeyRetrieval/);
+      assert.equal(await transport(type, url), "tls");
+    });
+
+    test("MySQL's own certificate is verified as the error says", needsMysql, async (t) => {
+      const db = await create(t, SCHEMA);
+      const [{ folder }] = await db.exec("SELECT @@datadir AS folder");
+      const authority = `ssl-ca=${join(folder, "ca.pem")}`;
+      for (const [parameters, expected] of [
+        ["ssl-mode=VERIFY_IDENTITY", /self.signed.*ssl-mode=VERIFY_CA&ssl-ca=/],
+        [`ssl-mode=VERIFY_IDENTITY&${authority}`, /does not match.*ssl-mode=VERIFY_CA&ssl-ca=/],
+        [`ssl-mode=VERIFY_CA&${authority}`, /^tls$/],
+      ])
+        assert.match(await transport(type, `${db.address.url}?${parameters}`), expected, parameters);
+      const byHostName = `${db.address.url.replace("127.0.0.1", "localhost")}?ssl-mode=VERIFY_IDENTITY&${authority}`;
+      assert.match(await transport(type, byHostName), /does not match.*ssl-mode=VERIFY_CA&ssl-ca=/);
     });
     return;
   }
@@ -178,6 +218,7 @@ eachDatabase(
           [`sslmode=verify-full&sslrootcert=${byAddress.cert}`, /^tls$/],
         ],
         mysql: [
+          ["", /^tls$/],
           ["ssl-mode=REQUIRED", /^tls$/],
           ["ssl-mode=PREFERRED", /^tls$/],
           [`ssl-mode=VERIFY_CA&ssl-ca=${byName.cert}`, /self.signed/],

@@ -42,7 +42,9 @@ export interface Certificate {
 export const READER_PASSWORD = "reader-pa55word";
 
 /** MySQL's own server, to be tested in place of MariaDB. */
-const MYSQLD = process.env.MYSQLD_BIN;
+export const MYSQLD = process.env.MYSQLD_BIN;
+/** "sqlite", "postgres" or "mysql": leaves out the other kinds' suites. */
+const ONLY = process.env.WAKELINE_TEST_DATABASE;
 const ZERO_DATES_ALLOWED = "--sql-mode=STRICT_TRANS_TABLES,ONLY_FULL_GROUP_BY";
 const PACKAGES = { postgres: "postgresql", mysql: "mariadb-server" };
 const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db", "mariadbd"] };
@@ -57,7 +59,7 @@ export function eachDatabase(
   /** Makes the servers offer TLS, with the certificate and key at these paths. */
   tls?: Certificate,
 ) {
-  for (const type of types) {
+  for (const type of types.filter((type) => !ONLY || type === ONLY)) {
     if (type === "sqlite") {
       describe(type, () => suite(sqlite));
       continue;
@@ -147,9 +149,7 @@ export class Server {
     const port = await freePort();
     const data = mkdtempSync(join(tmpdir(), `wakeline-${this.type}-`));
     this.#folder = data;
-    // Neither server runs as root.
-    const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
-    const user = process.getuid() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
+    const user = serverUser();
     if (user) chownSync(data, user.uid, user.gid);
 
     const shared = [
@@ -222,8 +222,14 @@ export class Server {
   }
 }
 
+/** Neither server runs as root. */
+export function serverUser(): { uid: number; gid: number } | undefined {
+  const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
+  return process.getuid() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
+}
+
 // Debian keeps PostgreSQL's programs, and for ordinary users MariaDB's server, off the PATH.
-function findServer(name: string): string | undefined {
+export function findServer(name: string): string | undefined {
   if (MYSQLD && PROGRAMS.mysql.includes(name)) return MYSQLD;
   const debian = "/usr/lib/postgresql";
   const versions = existsSync(debian) ? readdirSync(debian).sort().reverse() : [];

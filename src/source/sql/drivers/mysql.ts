@@ -28,8 +28,11 @@ const BINARY_CHARSET = 63;
 const ENUM_OR_SET = 0x100 | 0x800;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
 const DEFAULT_PORT = 3306;
-/** How a server without TLS, and one that insists on it, turn the other way down. */
-const WRONG_WAY = /^(HANDSHAKE_(NO_SSL_SUPPORT|SSL_ERROR)|ER_SECURE_TRANSPORT_REQUIRED)$/;
+/** How a server without TLS, one that insists on it, and one whose sign-in needs it, turn the other way down. */
+const WRONG_WAY =
+  /^(HANDSHAKE_(NO_SSL_SUPPORT|SSL_ERROR)|ER_SECURE_TRANSPORT_REQUIRED|PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED)$/;
+/** How Node refuses the certificate that MySQL made: for its authority, for an address, and for a host name. */
+const GENERATED_CERTIFICATE = /self.signed certificate in certificate chain|cert's list: $|_Auto_Generated_/;
 const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
 // MariaDB has the first, and MySQL the second from 8.0.30 on. The third serves before that.
 const LOG_POSITION = `SHOW GLOBAL STATUS WHERE Variable_name IN
@@ -80,7 +83,7 @@ export class MysqlDriver implements Driver {
 
   #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
     return this.#pools.use(purpose, async (pool, closed) => {
-      const connection = await pool.connect((way) => way.getConnection());
+      const connection = await pool.connect((way) => way.getConnection()).catch(withRemedy);
       closed.addEventListener("abort", () => hangUp(connection));
       try {
         closed.throwIfAborted();
@@ -139,6 +142,14 @@ async function openPool(
     jsonStrings: true,
     supportBigNumbers: true,
   });
+}
+
+function withRemedy(error: QueryError): never {
+  if (GENERATED_CERTIFICATE.test(error.message))
+    error.message +=
+      "; for the certificate that MySQL made itself, which names no host, copy ca.pem from its data folder " +
+      "and end the URL with ?ssl-mode=VERIFY_CA&ssl-ca=ca.pem";
+  throw error;
 }
 
 // TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.

@@ -31,9 +31,11 @@ export class FallbackPool<Pool extends { end(): Promise<void> }> {
       return await from(first);
     } catch (error) {
       if (!second || !this.isWrongWay(error)) throw error;
+      // Also if the other way then fails: MySQL blocks a machine, the app with it, after 100 dropped handshakes.
+      if (hasNoTls(error)) this.#pools = [second, first];
       const connection = await from(second).catch((other) => {
         // "No TLS here" explains nothing, if the way without it was tried too.
-        throw /does not support (SSL|secure)/.test(messageOf(other)) ? error : other;
+        throw hasNoTls(other) ? error : other;
       });
       this.#pools = [second, first];
       return connection;
@@ -43,6 +45,10 @@ export class FallbackPool<Pool extends { end(): Promise<void> }> {
   async end(): Promise<void> {
     await Promise.all(this.#pools.map((pool) => pool.end()));
   }
+}
+
+function hasNoTls(error: unknown): boolean {
+  return /does not support (SSL|secure)/.test(messageOf(error));
 }
 
 /** A server's connections, in three small pools, so that sweeps and tools never queue an access check. */

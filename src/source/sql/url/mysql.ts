@@ -70,17 +70,17 @@ export function readMysqlParameters(parameters: UrlParameters, timeZone: string 
   ];
   // Where two parameters disagree, the stricter one holds.
   const asked = Object.values(TLS_MODES).findLast((mode) => modes.includes(mode));
-  return {
-    tls: readTls(parameters, asked, "disable", ssl.options),
-    options: {
-      // Prisma's may be in parentheses.
-      socketPath: parameters.take("socket", "socketPath", "unix_socket")?.replace(/^\((.*)\)$/, "$1"),
-      compress: parameters.choose("compress", SWITCH),
-      allowPublicKeyRetrieval: parameters.choose("allowPublicKeyRetrieval", SWITCH),
-      serverPublicKey: parameters.take("serverPublicKey"),
-      enableCleartextPlugin: parameters.choose("enableCleartextPlugin", SWITCH),
-    },
+  const options = {
+    // Prisma's may be in parentheses.
+    socketPath: parameters.take("socket", "socketPath", "unix_socket")?.replace(/^\((.*)\)$/, "$1"),
+    compress: parameters.choose("compress", SWITCH),
+    allowPublicKeyRetrieval: parameters.choose("allowPublicKeyRetrieval", SWITCH),
+    serverPublicKey: parameters.take("serverPublicKey"),
+    enableCleartextPlugin: parameters.choose("enableCleartextPlugin", SWITCH),
   };
+  // A socket needs no TLS. A pinned key keeps the password from an impostor, to whom unchecked TLS would send it.
+  const unasked = options.socketPath || options.serverPublicKey ? "disable" : "prefer";
+  return { tls: readTls(parameters, asked, unasked, ssl.options), options };
 }
 
 function readSsl(text: string | undefined): Partial<Pick<Tls, "mode" | "options">> {
