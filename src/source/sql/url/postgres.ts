@@ -19,6 +19,8 @@ const SSL: Record<string, TlsMode> = {
   "no-verify": "require",
 };
 
+const ROW_SECURITY_ON = /(?:^|\s)(?:-c\s*|--)row[_-]security=(?:on|true|yes|1)(?=\s|$)/gi;
+
 export interface PostgresSettings {
   tls: Tls;
   /** Sent when a connection is made. */
@@ -34,9 +36,13 @@ export function readPostgresParameters(
 ): PostgresSettings {
   parameters.ignore(HARMLESS.trim().split(/\s+/));
   parameters.choose("gssencmode", { disable: true, prefer: true });
+  const options = parameters.take("options") ?? "";
+  // PgBouncer refuses `options` at start-up, and this one is set in each transaction anyway.
+  const otherOptions = options.replace(ROW_SECURITY_ON, "");
+  const keepsPolicies = otherOptions !== options;
   const startup = {
     application_name: parameters.take("application_name"),
-    options: parameters.take("options"),
+    options: otherOptions.trim() || undefined,
     sslnegotiation: parameters.choose("sslnegotiation", { postgres: "postgres", direct: "direct" } as const),
   };
   const [sslmode, ssl] = [parameters.choose("sslmode", MODES), parameters.choose("ssl", SSL)];
@@ -50,7 +56,6 @@ export function readPostgresParameters(
   // Prisma names one schema, as it is spelled. The others give a search path.
   const schema = parameters.take("schema");
   const path = parameters.take("search_path", "schema_search_path", "schema_order", "currentSchema");
-  const keepsPolicies = /\brow[_-]security=(on|true|yes|1)\b/i.test(startup.options ?? "");
   return {
     tls: isSocket ? { ...tls, mode: "disable" } : tls,
     startup,
