@@ -37,13 +37,24 @@ for (const [stored, expected] of [
   ["1772625600000000000", "2026-03-04T12:00:00.000Z"],
   [-86400000, "1967-04-07T00:00:00.000Z"],
   [253402300799, "9999-12-31T23:59:59.000Z"],
+  [253402300799999, "9999-12-31T23:59:59.999Z"],
+  [99991231, "9999-12-31T05:00:00.000Z"],
+  [18991230, "1899-12-30T05:00:00.000Z"],
+  [202608000000, "1976-06-03T00:00:00.000Z"],
+  [1772625600000000, "2026-03-04T12:00:00.000Z"],
+  // .NET's ticks name no zone. FILETIME and Chromium's microseconds are in UTC.
+  ["639082224001230000", "2026-03-04T17:00:00.123Z"],
+  ["134170992000000000", "2026-03-04T12:00:00.000Z"],
+  ["13417099200000000", "2026-03-04T12:00:00.000Z"],
+  ["3155378975999999999", null],
   ...[0, "", -62135596800, "infinity", "-infinity", "2026-00-00", "0044-03-15 BC", "9999-12-31 23:59:59"].map(
     (special) => [special, null],
   ),
   // Left as they are, for the payload's schema to refuse by the field's name.
   [2026, 2026],
   [46085.5, 46085.5],
-  ["13417099200000000", "13417099200000000"],
+  // Apple's nanoseconds, .NET's ToBinary, Erlang's seconds, a day of the year, and digits without seconds.
+  ...["794318400000000000", "5250768242427387904", 63939844800, 2026063, 202603041200].map((n) => [n, n]),
 ]) {
   test(`a datetime field that holds ${JSON.stringify(stored)}`, () =>
     assert.equal(converter({ at: "datetime" }, "America/New_York")({ at: stored }).at, expected));
@@ -55,6 +66,8 @@ eachDatabase(({ type, create }) => {
   const TIME_COLUMNS = [
     ["INTEGER", 1772362800, 1772366400],
     ["BIGINT", 1772362800000, 1772366400000],
+    ["BIGINT", "639079668000000000", "639079704000000000"],
+    ["BIGINT", "134168364000000000", "134168400000000000"],
     ["VARCHAR(40)", "'2026-03-01T11:00:00.000Z'", "'2026-03-01T12:00:00.000Z'"],
     ...{
       sqlite: [
@@ -96,6 +109,21 @@ eachDatabase(({ type, create }) => {
       }
     });
   }
+
+  test("a datetime argument is refused beside numbers that count time in an unknown way", async (t) => {
+    const db = await create(
+      t,
+      "CREATE TABLE notes (at BIGINT); INSERT INTO notes VALUES (0), (794318400000000000)",
+    );
+    const call = toolOf(t, db, {
+      input: { since: "datetime" },
+      query: "SELECT at FROM notes WHERE at > :since",
+    });
+    await assert.rejects(
+      call({ since: "2026-03-01T11:30:00Z" }),
+      /at counts time .* convert it in the query/,
+    );
+  });
 
   test("a datetime argument also serves inside a function, and beside a column of the query's own", async (t) => {
     const db = await create(
@@ -250,8 +278,9 @@ eachDatabase(({ type, create }) => {
       /row-level security.*items.*BYPASSRLS/,
     );
     await db.exec("CREATE POLICY everything ON items TO reader USING (true)");
-    const url = `${db.address.url}?options=-c%20row_security%3Don`;
-    assert.deepEqual(await open(t, db, { url }).query("SELECT id FROM items", {}), [{ id: 1 }]);
+    const url = `${db.address.url}?options=-c%20app.a%3D1%20-c%20row_security%3Don%20-c%20app.b%3D2`;
+    const query = "SELECT id, current_setting('app.a') || current_setting('app.b') AS others FROM items";
+    assert.deepEqual(await open(t, db, { url }).query(query, {}), [{ id: 1, others: "12" }]);
   });
 
   test("a table that is being rewritten is not empty, where the default is repeatable read", async (t) => {

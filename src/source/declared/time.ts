@@ -1,25 +1,18 @@
 import { DAY, HOUR, MINUTE } from "../../runtime/clock.ts";
+import { momentOf, timeCountOf } from "./time-counts.ts";
 
 // After the zone, Go writes its abbreviation ("EET", "+04") and perhaps a monotonic reading ("m=+7.25").
 const TIME =
   /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d+))? ?(Z|UTC|[+-]\d\d(?::?\d\d){0,2})?(?: [A-Z]+| [+-]\d+)?(?: m=[+-][\d.]+)?)?$/i;
 export const NUMBER = /^-?\d+(\.\d+)?$/;
 /** 20260304 and 20260304120000. As Unix times, those would be in 1970 and in 2612. */
-export const DIGITS = /^((?:19|20|21)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:([0-2]\d)([0-5]\d)([0-5]\d))?$/;
+export const DIGITS = /^((?:18|19|20|21)\d\d|9999)(0[1-9]|1[0-2])([0-3]\d)(?:([0-2]\d)([0-5]\d)([0-5]\d))?$/;
 /**
  * What stands for "no time", or lies outside the years that ISO 8601 can write: nothing, 0, -1, Go's zero time as
  * a number, infinity, MySQL's dates with a zero part, and PostgreSQL's years before 1 and after 9999.
  */
 const NO_TIME =
   /^(|0|-1|-62135596800(000)*|[+-]?infinity|0000-.*|\d{4}-(00-\d\d|\d\d-00).*|.* BC|\+?\d{5,}-\d\d-.*)$/i;
-
-/** The Julian day of 1970-01-01. */
-export const JULIAN_EPOCH = 2_440_587.5;
-/** The Julian days of the years 1 to 9999. As Unix times, those would be early in 1970. */
-const JULIAN_DAYS = { from: 1_721_425.5, below: 5_373_484.5 };
-const UNIX_TIMES = { from: Date.UTC(1800, 0), below: Date.UTC(2200, 0) };
-/** 9999-12-31 in Unix seconds, which apps store for "never". */
-const LAST_DAY = { from: 253_402_214_400, below: 253_402_300_800 };
 
 const clocks = new Map<string, Intl.DateTimeFormat>();
 
@@ -43,7 +36,7 @@ export function toIsoTime(value: unknown, timeZone?: string): string | undefined
     (_, year, month, day, hour = "00", minute = "00", second = "00") =>
       `${year}-${month}-${day} ${hour}:${minute}:${second}`,
   );
-  if (NUMBER.test(text)) return fromNumber(Number(text));
+  if (NUMBER.test(text)) return fromNumber(Number(text), timeZone);
   const [, date, time = "00:00", fraction = "", zone] = TIME.exec(text) ?? [];
   const shown = new Date(`${date}T${time}Z`);
   // Date would read 30 February as a day in March.
@@ -59,28 +52,11 @@ export function wallClock(moment: number, timeZone = "UTC"): { shown: string; of
   return { shown: new Date(moment + offsetOf(offset)).toISOString().slice(0, -5), offset };
 }
 
-export function isJulianDay(count: number): boolean {
-  return isIn(JULIAN_DAYS, count);
-}
-
-/** 1, 1000, 1e6 or 1e9: whichever of seconds to nanoseconds puts a Unix time before the year 5138. */
-export function unitsPerSecond(count: number): number {
-  let units = 1;
-  while (Math.abs(count) / units >= 1e11 && units < 1e9 && !isIn(LAST_DAY, count)) units *= 1000;
-  return units;
-}
-
-// A small number is a year, or a count of days from some other epoch, and not a moment in January 1970.
-function fromNumber(count: number): string | undefined {
-  if (isJulianDay(count)) return new Date(Math.round((count - JULIAN_EPOCH) * DAY)).toJSON();
-  const ms = Math.round((count * 1000) / unitsPerSecond(count));
-  const isPlausible =
-    isIn(LAST_DAY, ms / 1000) || (Math.abs(count) >= JULIAN_DAYS.from && isIn(UNIX_TIMES, ms));
-  return isPlausible ? new Date(ms).toJSON() : undefined;
-}
-
-function isIn({ from, below }: { from: number; below: number }, value: number): boolean {
-  return value >= from && value < below;
+function fromNumber(number: number, timeZone: string | undefined): string | undefined {
+  const count = timeCountOf(number);
+  if (!count) return undefined;
+  const moment = momentOf(number, count);
+  return new Date(count.isWallTime && timeZone ? moment - offsetAt(moment, timeZone) : moment).toJSON();
 }
 
 function offsetText(moment: number, timeZone: string): string {

@@ -74,10 +74,14 @@ export class ToolArguments {
     const time = toIsoTime(text) ?? text;
     const { isText, values } = await this.#sample(operand);
     const times = values.filter((value) => !isNoTime(value) && toIsoTime(value)).map(String);
-    // A column that holds only zeros so far is one of Unix seconds.
-    const like = times.at(-1) ?? values.map(String).find((value) => NUMBER.test(value));
+    const numbers = values.map(String).filter((value) => NUMBER.test(value));
+    const like = times.at(-1) ?? numbers.find((number) => !isNoTime(number)) ?? numbers[0];
     if (like && NUMBER.test(like)) {
       const number = asNumberLike(like, time, this.timeZone);
+      if (number === undefined)
+        throw new Error(
+          `${operand?.column} counts time from an epoch or in a unit that cannot be told; convert it in the query`,
+        );
       if (isText && values.every((value) => typeof value === "string")) return number;
       // Left to itself, PostgreSQL takes a parameter for the column's type, which may be too narrow for it.
       const isWhole = integerOf(number) !== undefined;

@@ -1,6 +1,7 @@
 // The reverse of time.ts: a moment, given as `toIsoTime` writes it, in the form that a column's own values have.
 import { DAY } from "../../../runtime/clock.ts";
-import { DIGITS, isJulianDay, JULIAN_EPOCH, unitsPerSecond, wallClock } from "../../declared/time.ts";
+import { DIGITS, isNoTime, wallClock } from "../../declared/time.ts";
+import { JULIAN_DAYS, timeCountOf, UNIX_SECONDS } from "../../declared/time-counts.ts";
 
 const TEXT = /^\d{4}-\d\d-\d\d(?:(?<separator>[T ])[\d:]+(?:\.(?<fraction>\d+))?(?<zone>.*?)(?: m=.*)?)?$/i;
 const OFFSET = /([+-]\d\d)(:?)(\d\d)?/;
@@ -16,15 +17,19 @@ export function asWallTime(
   return { shown: fraction ? `${shown}.${fraction}` : shown, offset };
 }
 
-/** As a Julian day, as digits such as 20260304, or as Unix time in the unit of `like`. */
-export function asNumberLike(like: string, time: string, timeZone: string | undefined): string {
+/** As digits such as 20260304, or counted as `like` is. `undefined` if that cannot be told. */
+export function asNumberLike(like: string, time: string, timeZone: string | undefined): string | undefined {
   const ms = Date.parse(time);
-  if (DIGITS.test(like)) return wallClock(ms, timeZone).shown.replace(/\D/g, "").slice(0, like.length);
+  const { shown } = wallClock(ms, timeZone);
+  if (DIGITS.test(like)) return shown.replace(/\D/g, "").slice(0, like.length);
+  // A column that holds only zeros so far is one of Unix seconds.
+  const count = timeCountOf(Number(like)) ?? (isNoTime(like) ? UNIX_SECONDS : undefined);
+  if (!count) return undefined;
   // In SQLite's order of operations, so that the same moment is the same number.
-  if (isJulianDay(Number(like))) return String((ms + JULIAN_EPOCH * DAY) / DAY);
-  const nanoseconds =
-    BigInt(Math.floor(ms / 1000)) * 10n ** 9n + BigInt(fractionOf(time).padEnd(9, "0").slice(0, 9));
-  const unit = BigInt(1e9 / unitsPerSecond(Number(like)));
+  if (count === JULIAN_DAYS) return String((ms - count.epoch) / DAY);
+  const seconds = Math.floor(((count.isWallTime ? Date.parse(`${shown}Z`) : ms) - count.epoch) / 1000);
+  const nanoseconds = BigInt(seconds) * 10n ** 9n + BigInt(fractionOf(time).padEnd(9, "0").slice(0, 9));
+  const unit = BigInt(count.nanosecondsPerUnit);
   return String(nanoseconds % unit === 0n ? nanoseconds / unit : Number(nanoseconds) / Number(unit));
 }
 
