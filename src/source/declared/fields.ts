@@ -2,11 +2,16 @@ import { z } from "zod";
 import type { Row } from "../contract.ts";
 import { integerOf } from "../ids.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
-import { isNoTime, toIsoTime } from "./time.ts";
+import { isNoTime, NUMBER, toIsoTime } from "./time.ts";
 
 type Fields = Record<string, FieldConfig>;
 /** A list's `type` is that of its items. */
 type Detail = Omit<Exclude<FieldConfig, string>, "type"> & { type: FieldType; isList: boolean };
+
+/** For a column of money, written as some country does: how many of its digits are the fraction. */
+type MoneyScaleOf = (column: string) => number | undefined;
+/** What a stored value does not say about itself. */
+type Notation = { timeZone: string | undefined; moneyScale: number | undefined };
 
 const SCHEMAS: Record<FieldType, z.ZodType> = {
   string: z.string(),
@@ -25,12 +30,15 @@ const BOOLEANS = new Map([
 ]);
 
 // A value that cannot be converted stays as it is, and the payload's schema then names the problem.
-const CONVERTERS: Record<FieldType, (value: unknown, timeZone?: string) => unknown> = {
+const CONVERTERS: Record<FieldType, (value: unknown, notation: Notation) => unknown> = {
   string: (value) => (typeof value === "object" ? JSON.stringify(value) : String(value)),
-  integer: (value) => (Number.isSafeInteger(toNumber(value)) ? toNumber(value) : value),
+  integer(value, notation) {
+    const number = toNumber(value, notation);
+    return Number.isSafeInteger(number) ? number : value;
+  },
   number: toNumber,
   boolean: (value) => BOOLEANS.get(String(value).toLowerCase()) ?? value,
-  datetime(value, timeZone) {
+  datetime(value, { timeZone }) {
     const time = toIsoTime(value, timeZone) ?? value;
     // Its zone can put 9999-12-31 in the year 10000.
     return isNoTime(time) ? null : time;
@@ -69,12 +77,17 @@ export function inputSchema(fields: Fields): z.ZodObject {
 }
 
 /** Turns a row's columns into the types that their fields declare. */
-export function converter(fields: Fields, timeZone: string | undefined): (row: Row) => Row {
+export function converter(
+  fields: Fields,
+  timeZone: string | undefined,
+  moneyScaleOf?: MoneyScaleOf,
+): (row: Row) => Row {
   const types = Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const);
   return (row) => {
     const converted = { ...row };
     for (const [name, type] of types) {
-      if (row[name] != null) converted[name] = CONVERTERS[type](row[name], timeZone);
+      if (row[name] != null)
+        converted[name] = CONVERTERS[type](row[name], { timeZone, moneyScale: moneyScaleOf?.(name) });
     }
     return converted;
   };
@@ -88,18 +101,18 @@ export function resultConverter(
   payloads: Fields[],
   idColumns: string[],
   timeZone: string | undefined,
-): (row: Row) => Row {
+): (row: Row, moneyScaleOf?: MoneyScaleOf) => Row {
   const declared = payloads.flatMap((fields) =>
     Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const),
   );
   const agreed = new Map(
     declared.filter(([name, type]) => declared.every(([other, its]) => other !== name || its === type)),
   );
-  return (row) => {
+  return (row, moneyScaleOf) => {
     for (const [name, type] of agreed) {
       const value = row[name];
       if (value === undefined || typeof value === "object") continue;
-      const converted = CONVERTERS[type](value, timeZone) ?? value;
+      const converted = CONVERTERS[type](value, { timeZone, moneyScale: moneyScaleOf?.(name) }) ?? value;
       const isRounded = typeof converted === "number" && significantDigits(value) > EXACT_DIGITS;
       // Who may see a row hangs on the exact text of its scope columns.
       const mustKeepText = isRounded || idColumns.includes(name);
@@ -133,6 +146,10 @@ function valueSchema({ type, enum: values }: Detail): z.ZodType {
   return type === "string" ? z.enum(values.map(String)) : z.literal(values);
 }
 
-function toNumber(value: unknown): unknown {
-  return typeof value === "boolean" || /^-?\d+(\.\d+)?$/.test(String(value)) ? Number(value) : value;
+function toNumber(value: unknown, { moneyScale }: Notation): unknown {
+  if (typeof value === "boolean" || NUMBER.test(String(value))) return Number(value);
+  if (moneyScale === undefined) return value;
+  // Some countries put a debt in parentheses.
+  const sign = /[-(]/.test(String(value)) ? "-" : "";
+  return Number(`${sign}${String(value).replace(/\D/g, "")}e-${moneyScale}`);
 }

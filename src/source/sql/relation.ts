@@ -5,12 +5,14 @@ import { idText, integerOf } from "../ids.ts";
 import type { Column, Purpose, Result } from "./drivers/driver.ts";
 import { BadValue, type Fragment, type Host, orIfBadValue, type Runner, type Values } from "./host.ts";
 import { type ParsedSql, parameterNames } from "./parse.ts";
-import { asStored, bytesOf, indexOfColumn, requireColumns, toRows } from "./values.ts";
+import { asStored, bytesOf, indexOfColumn, moneyScalesIn, requireColumns, toRows } from "./values.ts";
 
 const KEYS_PER_LOOKUP = 256;
 
 /** A configured query, used as a table. */
 export class Relation {
+  /** Kept through a failed read, since rows from before it may have yet to be converted. */
+  moneyScaleOf = moneyScalesIn({ columns: [] });
   #columns: Column[] | undefined;
 
   constructor(
@@ -97,6 +99,7 @@ export class Relation {
       const result = await run(this.host.compile(this.wrapped(rest, values)));
       requireColumns(result, this.names.required);
       this.#columns = result.columns;
+      this.moneyScaleOf = moneyScalesIn(result);
       return result;
     } catch (error) {
       // The host's schema may have changed.

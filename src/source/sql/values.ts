@@ -29,6 +29,12 @@ export function indexOfColumn({ columns }: Pick<Result, "columns">, name: string
   return exact >= 0 ? exact : columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
 }
 
+/** Tells, by a column's declared name, how many digits of its money are the fraction. */
+export function moneyScalesIn({ columns }: Pick<Result, "columns">): (name: string) => number | undefined {
+  const hasMoney = columns.some(({ moneyScale }) => moneyScale !== undefined);
+  return (name) => (hasMoney ? columns[indexOfColumn({ columns }, name)]?.moneyScale : undefined);
+}
+
 /** Throws unless a result has each of these columns, once. */
 export function requireColumns(result: Pick<Result, "columns">, names: readonly string[]): void {
   const returned = result.columns.map(({ name }) => name);

@@ -82,7 +82,7 @@ function readerOf(context: Context, detect: DetectConfig) {
   const declared = declaredColumns(event, detect);
   const relation = new Relation(host, query, { declared, required: earlier ? key : declared });
   const cursor = detect.mode === "append" ? detect.cursor : undefined;
-  const convert = converter(event.payload, timeZone);
+  const convert = converter(event.payload, timeZone, (name) => relation.moneyScaleOf(name));
   const text = query.parts.map((part) => (typeof part === "string" ? part : `:${part.name}`)).join("");
   const settings = settingsIn(query).map(({ name, config }) => [name, config]);
   const parameters = settings.length > 0 ? Object.fromEntries(settings) : undefined;

@@ -4,6 +4,7 @@ import { toIsoTime } from "../../declared/time.ts";
 import { readable } from "../values.ts";
 import type { Column, Result } from "./driver.ts";
 import { parseExactJson } from "./json.ts";
+import { MONEY, moneyScale } from "./postgres-money.ts";
 
 type Parser = (text: string) => unknown;
 type ArrayParser = { create(text: string, element: Parser): { parse(): unknown[] } };
@@ -63,7 +64,11 @@ export async function parseResult(
     if (parse === String) continue;
     for (const row of rows) if (row[index] !== null) row[index] = parse(row[index] as string);
   }
-  return { columns: fields.map(toColumn), rows };
+  const columns = fields.map(toColumn);
+  const amounts = columns.filter(({ type }) => type === MONEY);
+  const scale = amounts.length > 0 ? await moneyScale(client) : undefined;
+  for (const column of amounts) column.moneyScale = scale;
+  return { columns, rows };
 }
 
 async function learnParser(client: PoolClient, type: number): Promise<Parser> {

@@ -1,4 +1,4 @@
-import type { DatabaseError, Pool, QueryArrayConfig } from "pg";
+import type { DatabaseError, Pool, PoolClient, QueryArrayConfig, QueryArrayResult } from "pg";
 import { messageOf } from "../../../runtime/errors.ts";
 import { tlsAttempts } from "../url/tls.ts";
 import {
@@ -10,6 +10,7 @@ import {
   STATEMENT_TIMEOUT,
 } from "./driver.ts";
 import { FallbackPool, Pools } from "./pools.ts";
+import { spellMoney } from "./postgres-money.ts";
 import { openPostgresPool, type PostgresUrl } from "./postgres-pool.ts";
 import { parseResult } from "./postgres-types.ts";
 
@@ -21,10 +22,18 @@ const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL stateme
 
 /** pg_hba.conf has no line for this way of connecting. */
 const NOT_ADMITTED = "28000";
+/** The server does not offer a function, or not to this role. */
+const NOT_OFFERED = ["0A000", "42501"];
+
+const SNAPSHOT = "SELECT pg_current_snapshot() AS stamp";
+// A replica's snapshot lists no open transactions, so it stays the same when one between its ends commits.
+const SNAPSHOT_AND_REPLAY = `SELECT concat(pg_current_snapshot(),
+  CASE WHEN pg_is_in_recovery() THEN pg_last_xact_replay_timestamp() END) AS stamp`;
 
 export class PostgresDriver implements Driver {
   readonly #pools: Pools<FallbackPool<Pool>>;
   readonly #begin: string;
+  #stampQuery = SNAPSHOT_AND_REPLAY;
 
   constructor(url: PostgresUrl) {
     const settings = Object.entries(url.settings).flatMap(([name, value]) =>
@@ -40,9 +49,7 @@ export class PostgresDriver implements Driver {
     });
   }
 
-  run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Result> {
-    // The extended protocol takes one statement only, whatever the text holds.
-    const query = { text: sql, values: [...parameters], rowMode: "array", queryMode: "extended" };
+  run(statement: HostStatement, purpose: Purpose): Promise<Result> {
     return this.#pools.use(purpose, async (pool, closed) => {
       const client = await pool.connect((way) => way.connect()).catch(withRemedy);
       closed.addEventListener("abort", () => void client.end());
@@ -50,7 +57,7 @@ export class PostgresDriver implements Driver {
         closed.throwIfAborted();
         const began = performance.now();
         await client.query(this.#begin);
-        const { fields, rows } = await client.query(query as QueryArrayConfig).catch(withRemedy);
+        const { fields, rows } = await execute(client, statement).catch(withRemedy);
         const ms = performance.now() - began;
         return { ...(await parseResult(client, fields, rows)), ms };
       } finally {
@@ -73,7 +80,12 @@ export class PostgresDriver implements Driver {
       const client = await pool.connect((way) => way.connect());
       closed.addEventListener("abort", () => void client.end());
       try {
-        return (await client.query("SELECT pg_current_snapshot() AS stamp")).rows[0].stamp;
+        return (await client.query(this.#stampQuery)).rows[0].stamp;
+      } catch (error) {
+        // Aurora refuses some of the functions about replay.
+        if (!NOT_OFFERED.includes((error as DatabaseError).code ?? "")) throw error;
+        this.#stampQuery = SNAPSHOT;
+        return (await client.query(SNAPSHOT)).rows[0].stamp;
       } finally {
         client.release();
       }
@@ -83,6 +95,12 @@ export class PostgresDriver implements Driver {
   close(): Promise<void> {
     return this.#pools.close();
   }
+}
+
+async function execute(client: PoolClient, { sql, parameters }: HostStatement): Promise<QueryArrayResult> {
+  const values = await spellMoney(client, sql, parameters);
+  // The extended protocol takes one statement only, whatever the text holds.
+  return client.query({ text: sql, values, rowMode: "array", queryMode: "extended" } as QueryArrayConfig);
 }
 
 function withRemedy(error: DatabaseError): never {

@@ -4,7 +4,7 @@ import type { Tool } from "../../contract.ts";
 import { inputSchema, resultConverter } from "../../declared/fields.ts";
 import type { EventConfig, ToolConfig } from "../config.ts";
 import { type Host, orIfBadValue } from "../host.ts";
-import { requireColumns, toRows } from "../values.ts";
+import { moneyScalesIn, requireColumns, toRows } from "../values.ts";
 import { ToolArguments } from "./arguments.ts";
 
 const FIRST_PAGE_ROWS = 1000;
@@ -45,7 +45,8 @@ export function sqlTool(
         const result = await host.run(page, "tool").catch(orIfBadValue(undefined));
         if (!result) return;
         requireColumns(result, [...scopeColumns, ...result.columns.map(({ name }) => name)]);
-        yield toRows(result, declared).map(convert);
+        const moneyScaleOf = moneyScalesIn(result);
+        yield toRows(result, declared).map((row) => convert(row, moneyScaleOf));
         if (result.rows.length < limit) return;
         offset += limit;
       }
