@@ -1,21 +1,22 @@
+// A pacer runs one job, one run at a time. The run counts the time of its steps against the job's shares
+// (time-share.ts), and rests while one of them is used up. What it took beyond the two runs before it is given back,
+// so that an import, or a wait for the host's lock, does not delay the next event.
 import type { Cancel, Clock } from "../runtime/clock.ts";
 import type { TimeAccount } from "./time-share.ts";
 
-/** `background` keeps to both shares of time, `prompt` to the larger one alone, and `now` to none. */
-export type Haste = "background" | "prompt" | "now";
+/** How many of the job's shares a run keeps to, beginning with the largest. */
+export const Haste = { now: 0, prompt: 1, background: 2 } as const;
+export type Haste = (typeof Haste)[keyof typeof Haste];
 
-/** Only a job that always takes longer is charged more than this for one step. */
+/** Only a job that usually takes longer is charged more than this for one step. */
 const LONGEST_STEP_MS = 250;
-const HASTES: Haste[] = ["background", "prompt", "now"];
 
-/** How a run tells its pacer what its time went on. */
-export interface RunTimer {
-  /** Counts the time since the last call, and rests if that was too much. */
-  breathe(): Promise<void>;
-  /** Leaves the time since the last call uncounted. */
-  forgive(): void;
-  /** Leaves out time in which the run only waited for its turn on our own thread. */
-  excuse(ms: number): void;
+/** A run's stopwatch. A step is the time since the last call of any of these. */
+export interface Pace {
+  count(): void;
+  /** For a step that took nothing from the host. */
+  skip(): void;
+  rest(): Promise<void>;
 }
 
 interface Request {
@@ -23,19 +24,18 @@ interface Request {
   done: Promise<void>;
 }
 
-/** Runs one job one run at a time, as soon after each request as its shares of time allow. */
 export class Pacer {
   #running: Request | undefined;
   #waiting: Request | undefined;
   #endRest: Cancel | undefined;
   #isStopped = false;
-  #costs = [0, 0, 0];
+  #lastCosts = [0, 0];
 
   constructor(
     private readonly clock: Clock,
-    private readonly accounts: { all: TimeAccount; background?: TimeAccount },
+    private readonly shares: TimeAccount[],
     /** Must not reject. */
-    private readonly job: (pace: RunTimer) => Promise<void>,
+    private readonly job: (pace: Pace) => Promise<void>,
   ) {}
 
   get isIdle(): boolean {
@@ -48,13 +48,10 @@ export class Pacer {
 
   /** Resolves after a run that began after this call. A run that is under way takes on the haste too. */
   request(haste: Haste): Promise<void> {
-    if (!this.#waiting) {
-      // Begun a moment later, so that a source which reports a change while it is read finds a run under way.
-      const done = Promise.resolve(this.#running?.done).then(() => this.#run());
-      this.#waiting = { haste, done };
-    }
+    // Begun a moment later, so that a source which reports a change while it is read finds a run under way.
+    this.#waiting ??= { haste, done: Promise.resolve(this.#running?.done).then(() => this.#run()) };
     for (const request of [this.#running, this.#waiting]) {
-      if (!request || HASTES.indexOf(haste) <= HASTES.indexOf(request.haste)) continue;
+      if (!request || haste >= request.haste) continue;
       request.haste = haste;
       this.#endRest?.();
     }
@@ -63,7 +60,8 @@ export class Pacer {
 
   /** Holds the run that is under way to its share of time from here on. */
   slowDown(): void {
-    if (this.#running?.haste === "now" && this.#waiting?.haste !== "now") this.#running.haste = "prompt";
+    if (this.#running?.haste === Haste.now && this.#waiting?.haste !== Haste.now)
+      this.#running.haste = Haste.prompt;
   }
 
   async stop(): Promise<void> {
@@ -76,53 +74,28 @@ export class Pacer {
     const request = this.#waiting as Request;
     await this.#rest(request, false);
     [this.#running, this.#waiting] = [request, undefined];
-
-    // A run is charged no more than the middle one of the last three cost, and one step of it likewise, so that a
-    // baseline or a hiccup, such as a wait for the host's lock, does not delay the next event.
-    const usual = (): number => this.#costs.toSorted((a, b) => a - b)[1] ?? 0;
-    const charged = { all: 0, background: 0 };
-    let [lap, excused, cost] = [this.#stopwatch(), 0, 0];
-    const charge = (): void => {
-      // Other jobs show both in the crowding and in the waits, so only the larger of the two is taken off.
-      const took = Math.max(0, Math.min(lap() / this.accounts.all.crowding(), lap() - excused));
-      const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual()));
+    const usual = Math.max(...this.#lastCosts);
+    const [lap, charged] = [stopwatch(this.clock), this.shares.map(() => 0)];
+    let cost = 0;
+    const count = (): void => {
+      const took = lap();
+      const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual));
       cost += took;
-      for (const share of sharesOf(request)) {
-        this.accounts[share]?.charge(ms);
-        charged[share] += ms;
+      for (const [at, share] of this.shares.slice(0, request.haste).entries()) {
+        share.charge(ms);
+        charged[at] = (charged[at] ?? 0) + ms;
       }
     };
-    const forgive = (): void => {
-      [lap, excused] = [this.#stopwatch(), 0];
-    };
-    const excuse = (ms: number): void => {
-      excused += ms;
-    };
-    const breathe = async (): Promise<void> => {
-      charge();
-      this.accounts.all.setWorking(false);
-      await this.#rest(request, true);
-      this.accounts.all.setWorking(true);
-      forgive();
-    };
-    this.accounts.all.setWorking(true);
-    if (!this.#isStopped) await this.job({ breathe, forgive, excuse });
-    charge();
-    this.accounts.all.setWorking(false);
-
-    this.#costs = [...this.#costs.slice(1), cost];
-    const excess = Math.max(0, charged.all - usual());
-    this.accounts.all.charge(-excess);
-    this.accounts.background?.charge(-Math.min(excess, charged.background));
+    if (!this.#isStopped) await this.job({ count, skip: lap, rest: () => this.#rest(request, true) });
+    count();
+    for (const [at, share] of this.shares.entries()) share.charge(Math.min(0, usual - (charged[at] ?? 0)));
+    this.#lastCosts = [...this.#lastCosts.slice(1), cost];
     this.#running = undefined;
   }
 
   async #rest(request: Request, isUnderWay: boolean): Promise<void> {
     while (!this.#isStopped) {
-      const ms = Math.max(
-        0,
-        ...sharesOf(request).map((share) => this.accounts[share]?.waitMs(isUnderWay) ?? 0),
-      );
+      const ms = Math.max(0, ...this.shares.slice(0, request.haste).map((share) => share.waitMs(isUnderWay)));
       if (ms === 0) return;
       await new Promise<void>((resolve) => {
         const cancel = this.clock.after(ms, resolve);
@@ -134,15 +107,14 @@ export class Pacer {
       this.#endRest = undefined;
     }
   }
-
-  // A wall clock can jump, and the other one runs on while an embedder's clock stands still.
-  #stopwatch(): () => number {
-    const [wall, steady] = [this.clock.now(), performance.now()];
-    return () => Math.max(0, Math.min(this.clock.now() - wall, Math.ceil(performance.now() - steady)));
-  }
 }
 
-function sharesOf({ haste }: Request): ("all" | "background")[] {
-  if (haste === "now") return [];
-  return haste === "prompt" ? ["all"] : ["all", "background"];
+// A wall clock can jump, and the other one runs on while an embedder's clock stands still.
+function stopwatch(clock: Clock): () => number {
+  let [wall, steady] = [clock.now(), performance.now()];
+  return () => {
+    const ms = Math.min(clock.now() - wall, Math.ceil(performance.now() - steady));
+    [wall, steady] = [clock.now(), performance.now()];
+    return Math.max(0, ms);
+  };
 }

@@ -1,4 +1,4 @@
-import { type Selectable, sql } from "kysely";
+import { type Kysely, type Selectable, sql } from "kysely";
 import type { Position } from "../source/table.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { CLEAN_STEP, type Cleaner } from "../store/retention.ts";
@@ -11,8 +11,8 @@ export const RowState = {
   missing: 0,
   /** A look found it, and no comparison has begun since. */
   unplaced: -1,
-  /** It left with most of its table, and its removal has not been reported yet. */
-  delayed: -2,
+  /** It left with many others, and may yet come back with them. */
+  waiting: -2,
   /** It has left, and is remembered in case it returns. */
   gone: -3,
   /** Its key is NULL. */
@@ -24,9 +24,16 @@ export type StoredRange = Omit<Selectable<Tables["keyRanges"]>, "typeId">;
 
 type Named = { name: string };
 type Typed = { typeId: number };
+type NewRange = Pick<StoredRange, "position" | "start" | "isBaseline">;
 type Placed = Typed & { rangeId: number };
 
-const ROW = ["id", "key", "value", "rangeId", "leftAt"] as const;
+const rowsOf = (db: Kysely<Tables>, p: Params<Typed>) =>
+  db
+    .selectFrom("seenRows")
+    .select(["id", "key", "value", "rangeId", "leftAt"])
+    .where("typeId", "=", p.typeId);
+const rangesOf = (db: Kysely<Tables>, p: Params<Typed>) =>
+  db.selectFrom("keyRanges").where("typeId", "=", p.typeId).orderBy("position");
 
 function statements(store: Store) {
   return {
@@ -43,9 +50,7 @@ function statements(store: Store) {
     dropCheckpoint: store.prepare((db, p: Params<Named>) =>
       db.deleteFrom("checkpoints").where("name", "=", p.name),
     ),
-    ranges: store.prepare((db, p: Params<Typed>) =>
-      db.selectFrom("keyRanges").selectAll().where("typeId", "=", p.typeId).orderBy("position"),
-    ),
+    ranges: store.prepare((db, p: Params<Typed>) => rangesOf(db, p).selectAll()),
     makeRoom: store.prepare((db, p: Params<Typed & { position: number }>) =>
       db
         .updateTable("keyRanges")
@@ -53,18 +58,14 @@ function statements(store: Store) {
         .where("typeId", "=", p.typeId)
         .where("position", ">=", p.position),
     ),
-    positionOf: store.prepare((db, p: Params<{ id: number }>) =>
-      db.selectFrom("keyRanges").select("position").where("id", "=", p.id),
+    range: store.prepare((db, p: Params<{ id: number }>) =>
+      db.selectFrom("keyRanges").selectAll().where("id", "=", p.id),
     ),
-    addRange: store.prepare(
-      (db, p: Params<Typed & { position: number; start: string | null; isBaseline: number }>) =>
-        db.insertInto("keyRanges").values({
-          typeId: p.typeId,
-          position: p.position,
-          start: p.start,
-          rows: 0,
-          isBaseline: p.isBaseline,
-        }),
+    countRows: store.prepare((db, p: Params<Typed>) =>
+      rangesOf(db, p).select(sql<number>`total(rows)`.as("rows")),
+    ),
+    addRange: store.prepare((db, { typeId, position, start, isBaseline }: Params<Typed & NewRange>) =>
+      db.insertInto("keyRanges").values({ typeId, position, start, isBaseline, rows: 0 }),
     ),
     saveRange: store.prepare((db, p: Params<{ id: number; digest: string | null; rows: number }>) =>
       db
@@ -81,53 +82,21 @@ function statements(store: Store) {
     dropRanges: store.prepare((db, p: Params<Typed>) =>
       db.deleteFrom("keyRanges").where("typeId", "=", p.typeId),
     ),
-    find: store.prepare((db, p: Params<Typed & { key: string }>) =>
-      db.selectFrom("seenRows").select(ROW).where("typeId", "=", p.typeId).where("key", "=", p.key),
-    ),
+    find: store.prepare((db, p: Params<Typed & { key: string }>) => rowsOf(db, p).where("key", "=", p.key)),
     after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
-      db
-        .selectFrom("seenRows")
-        .select(ROW)
-        .where("typeId", "=", p.typeId)
-        .where("key", ">", p.key)
-        .orderBy("key")
-        .limit(p.limit),
+      rowsOf(db, p).where("key", ">", p.key).orderBy("key").limit(p.limit),
     ),
-    idsIn: store.prepare((db, p: Params<Placed & { after: number; limit: number }>) =>
-      db
-        .selectFrom("seenRows")
-        .select("id")
-        .where("typeId", "=", p.typeId)
-        .where("rangeId", "=", p.rangeId)
-        .where("id", ">", p.after)
-        .orderBy("id")
-        .limit(p.limit),
+    idsIn: store.prepare((db, p: Params<Placed & { limit: number }>) =>
+      rowsOf(db, p).clearSelect().select("id").where("rangeId", "=", p.rangeId).limit(p.limit),
     ),
-    missing: store.prepare((db, p: Params<Typed & { firstRangeId: number; limit: number }>) =>
-      db
-        .selectFrom("seenRows")
-        .select(ROW)
-        .where("typeId", "=", p.typeId)
+    missing: store.prepare((db, p: Params<Typed & { limit: number }>) =>
+      rowsOf(db, p)
         .where("rangeId", ">=", RowState.missing)
-        .where("rangeId", "<", p.firstRangeId)
+        .where("rangeId", "<", rangesOf(db, p).select("id").limit(1))
         .limit(p.limit),
     ),
-    countMissing: store.prepare((db, p: Params<Typed & { firstRangeId: number }>) =>
-      db
-        .selectFrom("seenRows")
-        .select(db.fn.countAll<number>().as("count"))
-        .where("typeId", "=", p.typeId)
-        .where("rangeId", ">=", RowState.missing)
-        .where("rangeId", "<", p.firstRangeId),
-    ),
-    delayed: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
-      db
-        .selectFrom("seenRows")
-        .select(ROW)
-        .where("typeId", "=", p.typeId)
-        .where("rangeId", "=", RowState.delayed)
-        .where("leftAt", "<=", p.leftBy)
-        .limit(p.limit),
+    waiting: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
+      rowsOf(db, p).where("rangeId", "=", RowState.waiting).where("leftAt", "<=", p.leftBy).limit(p.limit),
     ),
     add: store.prepare((db, p: Params<Placed & { key: string; value: string }>) =>
       db.insertInto("seenRows").values({ typeId: p.typeId, key: p.key, value: p.value, rangeId: p.rangeId }),
@@ -140,6 +109,9 @@ function statements(store: Store) {
     ),
     move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
       db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
+    ),
+    rename: store.prepare((db, p: Params<{ id: number; key: string }>) =>
+      db.updateTable("seenRows").set({ key: p.key }).where("id", "=", p.id),
     ),
     moveAll: store.prepare((db, p: Params<Placed & { to: number }>) =>
       db
@@ -208,26 +180,37 @@ export class Snapshot {
   }
 
   /** Leaves one range for all keys. Every row counts as missing until it is seen there. */
-  resetRanges(isBaseline: boolean): void {
+  resetRanges(): void {
     const typeId = this.#typeId;
     this.#sql.dropRanges.run({ typeId });
-    this.#sql.addRange.run({ typeId, position: 0, start: null, isBaseline: Number(isBaseline) });
+    this.#sql.addRange.run({ typeId, position: 0, start: null, isBaseline: 1 });
   }
 
   /** Gives a range's keys from `start` on to a new range, and returns its id. */
-  cutRange(id: number, start: Position, isBaseline: boolean): number {
-    const place = { typeId: this.#typeId, position: (this.#sql.positionOf.get({ id })?.position ?? 0) + 1 };
+  cutRange(id: number, start: Position, isBaseline: number): number {
+    const place = { typeId: this.#typeId, position: (this.#sql.range.get({ id })?.position ?? 0) + 1 };
     this.#sql.makeRoom.run(place);
-    return Number(
-      this.#sql.addRange.run({ ...place, start, isBaseline: Number(isBaseline) }).lastInsertRowid,
+    return Number(this.#sql.addRange.run({ ...place, start, isBaseline }).lastInsertRowid);
+  }
+
+  /** Gives the keys and rows of some neighbours to the first of them. */
+  joinRanges([first = 0, ...others]: number[]): void {
+    const ranges = [first, ...others].flatMap((id) => this.#sql.range.get({ id }) ?? []);
+    for (const id of others) {
+      this.moveAll(id, first);
+      this.#sql.dropRange.run({ id });
+    }
+    const sum = ranges.reduce((sum, { digest }) => sum + BigInt(digest ?? 0), 0n);
+    const digest = ranges.every(({ digest }) => digest) ? String(BigInt.asUintN(64, sum)) : null;
+    this.saveRange(
+      first,
+      digest,
+      ranges.reduce((sum, { rows }) => sum + rows, 0),
     );
   }
 
-  /** Gives a range's keys and rows to the one before it. */
-  joinRanges(first: StoredRange, second: StoredRange): void {
-    this.moveAll(second.id, first.id);
-    this.#sql.dropRange.run({ id: second.id });
-    this.saveRange(first.id, null, first.rows + second.rows);
+  countRows(): number {
+    return this.#sql.countRows.get({ typeId: this.#typeId })?.rows ?? 0;
   }
 
   /** Notes that a range has been read to its end. Without a digest, it is read again at the next comparison. */
@@ -249,20 +232,16 @@ export class Snapshot {
     return this.#sql.after.all({ typeId: this.#typeId, key, limit });
   }
 
-  idsIn(rangeId: number, after: number, limit: number): number[] {
-    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId, after, limit }).map(({ id }) => id);
+  idsIn(rangeId: number, limit = -1): number[] {
+    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId, limit }).map(({ id }) => id);
   }
 
-  missing(firstRangeId: number, limit: number): SeenRow[] {
-    return this.#sql.missing.all({ typeId: this.#typeId, firstRangeId, limit });
+  missing(limit: number): SeenRow[] {
+    return this.#sql.missing.all({ typeId: this.#typeId, limit });
   }
 
-  countMissing(firstRangeId: number): number {
-    return this.#sql.countMissing.get({ typeId: this.#typeId, firstRangeId })?.count ?? 0;
-  }
-
-  delayed(leftBy: number, limit: number): SeenRow[] {
-    return this.#sql.delayed.all({ typeId: this.#typeId, leftBy, limit });
+  waiting(leftBy: number, limit: number): SeenRow[] {
+    return this.#sql.waiting.all({ typeId: this.#typeId, leftBy, limit });
   }
 
   add(key: string, value: string, rangeId: number): number {
@@ -279,6 +258,12 @@ export class Snapshot {
 
   moveAll(rangeId: number, to: number): void {
     this.#sql.moveAll.run({ typeId: this.#typeId, rangeId, to });
+  }
+
+  /** Gives a row another key, or forgets it if a row has that one. */
+  rename(id: number, key: string): void {
+    if (this.find(key)) this.remove(id);
+    else this.#sql.rename.run({ id, key });
   }
 
   remove(id: number): void {

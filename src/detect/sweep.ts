@@ -4,7 +4,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Store } from "../store/store.ts";
-import type { RunTimer } from "./pacer.ts";
+import type { Pace } from "./pacer.ts";
 import type { Finder, Holds } from "./record/holds.ts";
 import type { Recorder } from "./record/recorder.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -33,7 +33,7 @@ export interface SweepParts {
   kind: EventKind;
   snapshot: Snapshot;
   signal: AbortSignal;
-  pace: RunTimer;
+  pace: Pace;
   coveredUntil: number;
   againAt(time: number): void;
   onWatching(): void;
@@ -52,6 +52,7 @@ export class Sweep {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly signal: AbortSignal;
+  readonly pace: Pace;
   /** Whatever happened before this time has been found already. */
   readonly coveredUntil: number;
   /** Asks for another sweep at that time. */
@@ -69,6 +70,7 @@ export class Sweep {
     this.clock = parts.clock;
     this.logger = parts.logger;
     this.signal = parts.signal;
+    this.pace = parts.pace;
     this.coveredUntil = parts.coveredUntil;
     this.#began = parts.clock.now();
     this.againAt = parts.againAt;
@@ -76,31 +78,28 @@ export class Sweep {
     this.#reportedAt = parts.clock.now();
   }
 
-  /** Leaves the endpoint time to answer. */
+  /** Leaves the endpoint time to answer. Waits for our own thread are not counted, or a busy server would sweep rarely. */
   async nextTurn(): Promise<void> {
-    const endWait = this.#beginWait();
+    this.pace.count();
     await nextTurn();
-    endWait();
+    this.pace.skip();
     this.signal.throwIfAborted();
   }
 
   /** Between two reads: also rests, if this sweep has had more than its share of time. */
   async pause(rowsRead = 0): Promise<void> {
     this.#report(rowsRead);
-    await this.parts.pace.breathe();
+    this.pace.count();
+    await this.pace.rest();
+    this.pace.skip();
     await this.nextTurn();
-  }
-
-  /** The time since the last pause took nothing from the host, and is not to slow a baseline down. */
-  forgiveOwnTime(): void {
-    this.parts.pace.forgive();
   }
 
   async commit<Result>(work: () => Result): Promise<Result> {
     this.signal.throwIfAborted();
-    const endWait = this.#beginWait();
+    this.pace.count();
     const onItsTurn = (): Result => {
-      endWait();
+      this.pace.skip();
       return work();
     };
     return this.parts.store.commit(onItsTurn).catch((cause) => {
@@ -113,21 +112,16 @@ export class Sweep {
   }
 
   /** Publishes or holds the events that were set aside to be counted. */
-  async decide(finder: Finder): Promise<void> {
+  async decide(finder: Finder, mostRepeated?: number): Promise<void> {
     const { holds } = this.parts;
     const spanMs = this.#began - this.coveredUntil;
-    if (this.isCounting(finder)) await this.commit(() => holds.decide(this.kind, finder, spanMs));
+    if (this.isCounting(finder))
+      await this.commit(() => holds.decide(this.kind, finder, spanMs, mostRepeated));
   }
 
   /** Clears whatever a detector of another mode, or a half-finished cleaning, left behind. */
   async forgetAll(): Promise<void> {
     while (!(await this.commit(() => this.snapshot.forget(STEP))));
-  }
-
-  // Counted as the sweep's, a busy server's other work would make it rest many times as long.
-  #beginWait(): () => void {
-    const began = performance.now();
-    return () => this.parts.pace.excuse(performance.now() - began);
   }
 
   #report(rows: number): void {

@@ -1,17 +1,13 @@
 import { setMaxListeners } from "node:events";
-import { type Cancel, type Clock, DAY } from "../runtime/clock.ts";
+import { type Cancel, DAY } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Cleaner } from "../store/retention.ts";
-import type { Store } from "../store/store.ts";
 import { Outcomes } from "./outcomes.ts";
-import type { Holds } from "./record/holds.ts";
-import type { Recorder } from "./record/recorder.ts";
 import { expireGoneRows } from "./snapshot.ts";
 import { TimeShare } from "./time-share.ts";
-import { TypeWatcher } from "./watcher.ts";
+import { TypeWatcher, type WatcherParts } from "./watcher.ts";
 
 /** The part of the time that all event types' sweeps may take. With hearing of commits and collecting garbage, it stays under a sixth. */
 const SHARE = 1 / 10;
@@ -20,14 +16,10 @@ const BACKGROUND_SHARE = 1 / 25;
 /** A row that returns unchanged within this time is not new. */
 const KEEP_GONE_ROWS = 30 * DAY;
 
-export interface SweeperParts {
-  store: Store;
+export interface SweeperParts
+  extends Pick<WatcherParts, "store" | "recorder" | "holds" | "clock" | "logger"> {
   catalog: Catalog;
   source: Source;
-  recorder: Recorder;
-  holds: Holds;
-  clock: Clock;
-  logger: Logger;
   sweepSeconds: number;
 }
 
@@ -39,11 +31,11 @@ export class Sweeper {
   #cancels: Cancel[] = [];
 
   constructor(private readonly parts: SweeperParts) {
-    const { store, catalog, recorder, holds, clock, logger } = parts;
+    const { store, catalog, clock } = parts;
     const { signal } = this.#stopping;
     const outcomes = new Outcomes({ store, catalog, clock });
     const shares = { all: new TimeShare(clock, SHARE), background: new TimeShare(clock, BACKGROUND_SHARE) };
-    const common = { store, recorder, holds, outcomes, shares, clock, logger, signal };
+    const common = { ...parts, outcomes, shares, signal };
     this.#watchers = [...catalog.events.values()].flatMap((kind) =>
       kind.detect ? new TypeWatcher(common, kind, kind.detect) : [],
     );

@@ -1,32 +1,21 @@
+// A share is a bucket of time, which fills at a fraction of the clock's rate and which all jobs draw on. Each job
+// also has a small bucket of its own, with an equal part of that fraction, and may work while either has time left.
+// So one job alone can use the whole share, and yet a costly job never makes a cheap one wait.
 import { type Clock, SECOND } from "../runtime/clock.ts";
 
-/** Work that a quiet time saves up for, so that an ordinary commit is swept without any wait. */
-const CREDIT_MS = SECOND / 2;
-/** Work that may be done in debt before a sweep rests in the middle. */
-const OVERDRAFT_MS = 2 * SECOND;
-
-/** About this many jobs make progress at once, on a small machine. */
-const SIDE_BY_SIDE = 2;
+/** What a quiet time saves up, so that an ordinary commit is swept at once. A run under way may owe as much. */
+const CREDIT_MS = SECOND;
 
 /** One job's part in a share of time. */
 export interface TimeAccount {
-  /** Counts work that was done. A negative time takes some back. */
+  /** A negative time gives some back. */
   charge(ms: number): void;
-  setWorking(isWorking: boolean): void;
-  /** By how much the jobs that are working stretch each other's time, as they wait for threads and connections. */
-  crowding(): number;
   /** How long to wait before starting work, or before going on with it. */
   waitMs(isUnderWay: boolean): number;
 }
 
-/**
- * Keeps several jobs to a fraction of the time between them. It is a token bucket for all, and a small one for each
- * with an equal part of the fraction. A job may work while either has time left. So one job alone can use the whole
- * share, and yet a costly job never makes a cheap one wait.
- */
 export class TimeShare {
   readonly #common: Bucket;
-  readonly #working = new Set<Bucket>();
   #jobs = 0;
 
   constructor(
@@ -45,8 +34,6 @@ export class TimeShare {
         own.take(ms < 0 ? ms : Math.max(0, ms - Math.max(0, common.balance())));
         common.take(ms);
       },
-      setWorking: (isWorking) => void this.#working[isWorking ? "add" : "delete"](own),
-      crowding: () => Math.max(1, this.#working.size / SIDE_BY_SIDE),
       waitMs: (isUnderWay) => Math.min(common.waitMs(isUnderWay), own.waitMs(isUnderWay)),
     };
   }
@@ -77,7 +64,7 @@ class Bucket {
   }
 
   waitMs(isUnderWay: boolean): number {
-    const debt = -this.balance() - (isUnderWay ? OVERDRAFT_MS * this.size() : 0);
+    const debt = -this.balance() - (isUnderWay ? CREDIT_MS * this.size() : 0);
     return Math.max(0, Math.ceil(debt / (this.fraction * this.size())));
   }
 }

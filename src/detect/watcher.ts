@@ -1,32 +1,23 @@
-import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { type Cancel, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
 import type { Detection } from "../source/detection.ts";
 import { isUnreachable } from "../source/unreachable.ts";
-import type { Store } from "../store/store.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
-import { type Haste, Pacer, type RunTimer } from "./pacer.ts";
-import type { Holds } from "./record/holds.ts";
-import type { Recorder } from "./record/recorder.ts";
+import { Haste, type Pace, Pacer } from "./pacer.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
-import { type Detector, Sweep } from "./sweep.ts";
-import type { TimeShare } from "./time-share.ts";
+import { type Detector, Sweep, type SweepParts } from "./sweep.ts";
+import type { TimeAccount, TimeShare } from "./time-share.ts";
 
 /** Once looks find new rows, a start waits this long for the first comparison, which then slows to its share. */
 const START_WAIT_MS = 5 * SECOND;
 
-export interface WatcherParts {
-  store: Store;
-  recorder: Recorder;
-  holds: Holds;
+export interface WatcherParts
+  extends Pick<SweepParts, "store" | "recorder" | "holds" | "clock" | "logger" | "signal"> {
   outcomes: Outcomes;
   shares: { all: TimeShare; background: TimeShare };
-  clock: Clock;
-  logger: Logger;
-  signal: AbortSignal;
 }
 
 /** A sweep or a look, as it comes round again and again. */
@@ -66,10 +57,9 @@ export class TypeWatcher {
     this.#snapshot = snapshot;
     this.#detector = detector;
     this.#hasTable = table !== undefined;
-    const accounts = { all: shares.all.join(), background: table && shares.background.join() };
+    const accounts = [shares.all.join(), ...(table ? [shares.background.join()] : [])];
     this.#sweeps = this.#job(accounts, (sweep, isThorough) => detector.sweep(sweep, isThorough));
-    this.#looks =
-      table?.cursor && this.#job({ all: shares.all.join() }, async (sweep) => detector.look?.(sweep));
+    this.#looks = table?.cursor && this.#job([shares.all.join()], async (sweep) => detector.look?.(sweep));
   }
 
   /** Resolves once the first sweep has been attempted, or new rows are found while a long one goes on. */
@@ -91,26 +81,26 @@ export class TypeWatcher {
 
   /** Resolves after a sweep that began after this call, whatever that costs the host. */
   sweepNow(): Promise<void> {
-    return this.#request(this.#sweeps, "now");
+    return this.#request(this.#sweeps, Haste.now);
   }
 
   /** A source in code is swept as often as the config says. A database's share of time overrides that. */
   onSchedule(): Promise<void> {
-    return this.#request(this.#sweeps, this.#hasTable ? "background" : "now");
+    return this.#request(this.#sweeps, this.#hasTable ? Haste.background : Haste.now);
   }
 
   /** While a sweep waits for its share of time: looks for new rows, and shows that this type has not stalled. */
   async keepAlive(): Promise<void> {
     if (!this.#sweeps.pacer.isResting) return;
-    if (this.#looks && this.#shortcut() !== "none") await this.#request(this.#looks, "prompt");
+    if (this.#looks && this.#shortcut() !== "none") await this.#request(this.#looks, Haste.prompt);
     else await this.#save(false);
   }
 
   onChange(): void {
     const shortcut = this.#shortcut();
     const wanted: [Job | undefined, Haste][] = [
-      [shortcut === "none" ? undefined : this.#looks, "prompt"],
-      [this.#sweeps, shortcut === "good" ? "background" : "prompt"],
+      [shortcut === "none" ? undefined : this.#looks, Haste.prompt],
+      [this.#sweeps, shortcut === "good" ? Haste.background : Haste.prompt],
     ];
     for (const [job, haste] of wanted) {
       // The host has been quiet since the last run.
@@ -135,19 +125,19 @@ export class TypeWatcher {
     return job.pacer.request(haste);
   }
 
-  #job(accounts: ConstructorParameters<typeof Pacer>[1], detect: Detector["sweep"]): Job {
+  #job(accounts: TimeAccount[], detect: Detector["sweep"]): Job {
     const pacer = new Pacer(this.parts.clock, accounts, (pace) => this.#run(job, pace, detect));
     const job: Job = { pacer, error: null, isThorough: false };
     return job;
   }
 
-  async #run(job: Job, pace: RunTimer, detect: Detector["sweep"]): Promise<void> {
-    const { store, recorder, holds, outcomes, clock, logger, signal } = this.parts;
+  async #run(job: Job, pace: Pace, detect: Detector["sweep"]): Promise<void> {
+    const { outcomes, clock, signal } = this.parts;
     const { kind } = this;
     const { isThorough } = job;
     const began = clock.now();
     job.isThorough = false;
-    const work = async (): Promise<void> => {
+    try {
       job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
       const timing = {
         pace,
@@ -155,28 +145,13 @@ export class TypeWatcher {
         againAt: this.#againAt,
         onWatching: this.#onWatching,
       };
-      await detect(
-        new Sweep({
-          store,
-          recorder,
-          holds,
-          clock,
-          logger,
-          signal,
-          kind,
-          snapshot: this.#snapshot,
-          ...timing,
-        }),
-        isThorough,
-      );
-    };
-    try {
-      await unlessAborted(work(), signal);
+      const sweep = new Sweep({ ...this.parts, ...timing, kind, snapshot: this.#snapshot });
+      await unlessAborted(detect(sweep, isThorough), signal);
       job.error = null;
     } catch (error) {
       job.error = messageOf(error);
       // That wait took nothing from the host. Resting for it would only delay the events after an outage.
-      if (isUnreachable(error)) pace.forgive();
+      if (isUnreachable(error)) pace.skip();
     }
     if (signal.aborted) return;
     if (job.error === null) {
@@ -220,7 +195,7 @@ export class TypeWatcher {
     const cancel = clock.after(Math.max(0, at - clock.now()), () => {
       this.#again = undefined;
       this.onChange();
-      void this.#sweeps.pacer.request("prompt");
+      void this.#sweeps.pacer.request(Haste.prompt);
     });
     this.#again = { at, cancel };
   };

@@ -1,7 +1,7 @@
 // One set of controls over both things that keep events back: the operator's pause, and a burst that was held.
 // Each works from any process, and returns what it did in words.
 import type { Core } from "../core.ts";
-import type { Hold } from "../detect/record/holds.ts";
+import { HOLD_CAUSES, type Hold } from "../detect/record/holds.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
 
@@ -31,9 +31,7 @@ export function discard(core: Core, name: string): string {
 
 /** Why events are held, as the end of a sentence. */
 export function holdInWords({ reason }: Hold): string {
-  return reason === "burst"
-    ? "more came within a minute than its holdOver allows"
-    : "many old rows appeared in its query at once";
+  return HOLD_CAUSES[reason];
 }
 
 function change<Result>({ store, catalog, holds, pauses }: Core, name: string, work: () => Result): Result {

@@ -30,11 +30,13 @@ interface Locatable {
 
 interface RowDetection<Self> extends Locatable {
   key: string | readonly string[];
+  /** A column that never changes, such as a creation time. A row with another value there is another row. */
+  since?: string;
   /** Turns a row as it was read into the payload's types. Keys, cursors and snapshots keep the row as read. */
   convert?(row: Row): Row;
   /** Change it when `read` comes to mean other rows or values, so that the difference is not taken for news. */
   version?: string;
-  /** The detection as it was at an earlier version. It gets one last sweep, so that an edit loses nothing. */
+  /** The detection as it was at an earlier version. With it, an edit loses nothing. */
   earlier?(version: string): Self;
   /** The SQL source's way to have the database do the comparing. Sweeps then use it in place of `read`. */
   table?: Table;
@@ -59,6 +61,8 @@ export interface AppendDetection extends RowDetection<AppendDetection> {
 export interface DiffDetection extends RowDetection<DiffDetection> {
   mode: "diff";
   changes: Record<string, ChangeRule>;
+  /** With `table`: a column that grows with each change, where the rows are looked at first. */
+  cursor?: string;
   /** Every row. One that is left out counts as removed. */
   read(): Rows;
 }

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
@@ -166,4 +166,12 @@ test("a reload says that an edit of the key turns older events into a gap", asyn
     (await server.cli("reload")).stdout,
     /^The key of ticket.created has changed.* gap instead.\nReloaded/,
   );
+});
+
+test("a reload says that the database has changed", async (t) => {
+  const { server, config, save, folder } = await serving(t);
+  copyFileSync(join(folder, "app.db"), join(folder, "staging.db"));
+  config.source.path = "staging.db";
+  save();
+  assert.match((await server.cli("reload")).stdout, /^The database has changed.*\nReloaded/);
 });

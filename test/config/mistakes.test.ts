@@ -28,7 +28,7 @@ for (const [before, after, expected] of [
   ['"cursor"', '"curser"', 'ticket.created.detect.curser: unknown key. Did you mean "cursor"?'],
   ['"to": "closed"', '"too": "closed"', 'changes.closed.too: unknown key. Did you mean "to"?'],
   ['"priority": "string"', '"priority": { "type": "string", "enums": [] }', 'Did you mean "enum"?'],
-  ['"cursor"', '"changes"', "the keys here are mode, query, key, cursor"],
+  ['"cursor"', '"changes"', "the keys here are mode, query, key, since, cursor"],
   ['"mode": "append"', '"mode": "apend"', 'detect.mode: must be "append" or "diff"'],
   [
     '"type": "sqlite"',

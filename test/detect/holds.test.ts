@@ -44,6 +44,17 @@ test("none of 3,000 rows escapes, ordinary events flow after the burst, and a re
   assert.equal(rig.log.get(2).foundAt, foundAt);
 });
 
+for (const decision of ["release", "discard"]) {
+  test(`after a ${decision}, an event within the same minute flows`, async (t) => {
+    const { rig, add } = await begin(t, byId, 100);
+    await add(150);
+    assert.deepEqual([await rig.sweep(), rig.holds[decision](NAME)], [[], 150]);
+    rig.take();
+    await add(1);
+    assert.deepEqual([ids(await rig.sweep()), counts(rig)], [[151], []]);
+  });
+}
+
 test("pushed events are counted over a minute, and a discard made while stopped is carried out at the start", async (t) => {
   const { rig, source } = await begin(t, undefined, 2);
   for (const id of [1, 2, 3, 4]) await rig.pusher.push([{ name: NAME, data: { id } }]);
@@ -84,14 +95,14 @@ test("a commit in the middle of a comparison is counted whole", async (t) => {
   await rig.restart(source);
   await rig.sweep();
   const { table } = source.events[NAME].detect;
-  const digests = table.digests.bind(table);
+  const moved = table.moved.bind(table);
   t.mock.method(
     table,
-    "digests",
+    "moved",
     async function* ([first, ...rest]) {
-      yield* digests([first]);
+      yield* moved([first]);
       await db.exec("UPDATE items SET done = 1 WHERE id < 3000 OR id = 9000");
-      yield* digests(rest);
+      yield* moved(rest);
     },
     { times: 1 },
   );

@@ -125,22 +125,6 @@ export function appendSuite({ type, create }: Engine) {
     assert.deepEqual(ids(await rig.settle()), [301]);
   });
 
-  test("many new rows that reuse the newest ids are not taken for a backup", async (t) => {
-    const { db, rig } = await begin(t, byId, 500);
-    await db.exec("DELETE FROM items WHERE id > 200");
-    await rig.sweep();
-    await db.exec(`INSERT INTO items (id, title) SELECT n + 200, 'other' FROM ${numbers(type, 150)}`);
-    assert.equal((await rig.settle()).length, 150);
-  });
-
-  test("a table that is emptied and then filled with other rows announces them", async (t) => {
-    const { db, rig } = await begin(t, byId, 500);
-    await db.exec("DELETE FROM items");
-    await rig.sweep();
-    await db.exec(`INSERT INTO items (id, title) SELECT n, 'other' FROM ${numbers(type, 600)}`);
-    assert.equal((await rig.settle()).length, 600);
-  });
-
   test("a cursor that is NULL, or a stray value, hides no row", async (t) => {
     const { db, rig } = await begin(t, byTime, 0);
     await db.exec("INSERT INTO items (id) VALUES (1)");

@@ -132,27 +132,20 @@ export function comparisonSuite({ type, create }: Engine) {
     await after("DELETE FROM items");
     const edits =
       "UPDATE items SET status = 'closed' WHERE id = 1; UPDATE items SET title = 'other' WHERE id = 2";
-    assert.deepEqual(summary(await after(fill(59) + edits)), ["1 closed", "2 removed", "2 added"]);
+    assert.deepEqual(summary(await after(fill(59) + edits)), ["1 closed"]);
     assert.deepEqual(summary(await rig.settle()), ["60 removed"]);
     assert.equal(rig.log.get(rig.log.head).foundAt, leftAt);
   });
 
-  test("a table that is emptied in pieces has its removals delayed once most of it is gone", async (t) => {
-    const { rig, after } = await begin(t, diff, fill(100));
-    const sent = [];
-    for (const id of [30, 60, 90]) sent.push((await after(`DELETE FROM items WHERE id <= ${id}`)).length);
-    assert.deepEqual([...sent, (await rig.settle()).length], [30, 0, 0, 60]);
-  });
-
   test("a table that is emptied in the middle of a comparison has all of its removals delayed", async (t) => {
     const { db, rig, table } = await begin(t, diff, fill(5000));
-    const digests = table.digests.bind(table);
+    const moved = table.moved.bind(table);
     async function* interrupted([first, ...rest]) {
-      yield* digests([first]);
+      yield* moved([first]);
       await db.exec("DELETE FROM items");
-      yield* digests(rest);
+      yield* moved(rest);
     }
-    t.mock.method(table, "digests", interrupted, { times: 1 });
+    t.mock.method(table, "moved", interrupted, { times: 1 });
     assert.equal((await rig.sweep()).length, 0);
     assert.equal((await rig.settle()).length, 5000);
   });
@@ -165,7 +158,7 @@ export function comparisonSuite({ type, create }: Engine) {
       "9000 closed",
     ]);
     assert.deepEqual([await rig.sweep(), mock.callCount()], [[], 1]);
-    assert.ok(mock.calls[0].arguments[0].rows < 5000);
+    assert.ok(mock.calls[0].arguments[0].rows < 400);
     await after("DELETE FROM items WHERE id < 19990");
     await rig.settle();
     assert.equal(rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get(), 1);
@@ -246,7 +239,7 @@ export function comparisonSuite({ type, create }: Engine) {
     ]);
   });
 
-  test("a server sums unchanged neighbours together, and a change among them is still placed in its range", async (t) => {
+  test("unchanged neighbours are summed together, and a change among them is still placed in its range", async (t) => {
     const { rig, after, table } = await begin(t, diff, fill(60_000));
     const sent = takingMs(t, table, 0.01);
     await rig.sweep();
@@ -255,8 +248,7 @@ export function comparisonSuite({ type, create }: Engine) {
     await rig.sweep();
     const ranges = rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get();
     const statements = sent.filter((sql) => / AS digest/.test(sql)).length;
-    assert.ok(type === "sqlite" ? statements >= ranges : statements < ranges / 2);
-    assert.ok(!sent.some((sql) => /GROUP BY/.test(sql)));
+    assert.ok(statements < ranges / 20);
     const moved =
       "UPDATE items SET id = 0 WHERE id = 20000; UPDATE items SET status = 'closed' WHERE id = 40000";
     assert.deepEqual(summary(await after(moved)).sort(), ["0 added", "20000 removed", "40000 closed"]);

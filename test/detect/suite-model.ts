@@ -25,6 +25,14 @@ const step = fc.oneof(
     weight: 1,
     arbitrary: fc.record({ is: fc.constantFrom("restart", "edit", "reload"), writes: fc.nat(12) }),
   },
+  {
+    weight: 2,
+    arbitrary: fc.record({
+      is: fc.constantFrom("reuse", "retype", "editMidway", "stray"),
+      row: fc.nat(),
+      writes: fc.nat(12),
+    }),
+  },
 );
 
 function sourceOf(db, edits: number) {
@@ -32,10 +40,11 @@ function sourceOf(db, edits: number) {
     description: "x",
     tool: "read",
     scope: "everyone",
-    payload: { id: "integer", via: "string" },
+    payload: { id: "integer", via: "string", note: "integer" },
     detect: {
-      query: `SELECT id, mark, ${via === "diff" ? "closed, " : ""}'${via}' AS via FROM items WHERE ${where} AND ${edits} >= 0`,
+      query: `SELECT id, mark, made, ${via === "closed" ? 0 : "note"} AS note, ${via.includes("diff") ? "closed, touched, " : ""}'${via}' AS via FROM items WHERE ${where} AND ${edits} >= 0`,
       key: "id",
+      since: "made",
       ...detect,
     },
     ...more,
@@ -51,22 +60,29 @@ function sourceOf(db, edits: number) {
     byRandom: event("random", "1 = 1", { mode: "append", key: ["mark", "id"], cursor: "mark" }),
     onceClosed: event("closed", "closed = 1", { mode: "append" }),
     byDiff: event("diff", "1 = 1", { mode: "diff", changes }, { holdOver: 1000 }),
+    byTouch: event("quickdiff", "1 = 1", { mode: "diff", key: ["mark", "id"], cursor: "touched", changes }),
   };
   return createSqlSource({ ...db.address, events }, { hostTools: true });
 }
 
-/** What is due, from the states of the table at each sweep. A state is a Map of id → closed. */
-class Model {
-  #swept = new Map<number, boolean>();
-  readonly #everClosed = new Set<number>();
+type Rows = Map<number, { closed: boolean; made: number }>;
 
-  dueAt(rows: Map<number, boolean>): string[] {
-    const due = [...this.#swept.keys()].filter((id) => !rows.has(id)).map((id) => `diff ${id} removed`);
-    for (const [id, closed] of rows) {
-      if (!this.#swept.has(id)) due.push(`id ${id}`, `random ${id}`, `diff ${id} added`);
-      else if (this.#swept.get(id) !== closed) due.push(`diff ${id} ${closed ? "closed" : "reopened"}`);
-      if (closed && !this.#everClosed.has(id)) due.push(`closed ${id}`);
-      if (closed) this.#everClosed.add(id);
+/** What is due, from the states of the table at each sweep. */
+class Model {
+  #swept: Rows = new Map();
+  readonly #everClosed = new Set<string>();
+
+  dueAt(rows: Rows): string[] {
+    const inDiffs = (id: number, change: string) => [`diff ${id} ${change}`, `quickdiff ${id} ${change}`];
+    const due = [...this.#swept].flatMap(([id, { made }]) =>
+      rows.get(id)?.made === made ? [] : inDiffs(id, "removed"),
+    );
+    for (const [id, { closed, made }] of rows) {
+      const before = this.#swept.get(id);
+      if (before?.made !== made) due.push(`id ${id}`, `random ${id}`, ...inDiffs(id, "added"));
+      else if (before.closed !== closed) due.push(...inDiffs(id, closed ? "closed" : "reopened"));
+      if (closed && !this.#everClosed.has(`${id} ${made}`)) due.push(`closed ${id}`);
+      if (closed) this.#everClosed.add(`${id} ${made}`);
     }
     this.#swept = new Map(rows);
     return due.sort();
@@ -75,17 +91,23 @@ class Model {
 
 export function modelSuite({ type, create }: Engine) {
   async function follow(steps, run) {
-    const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, mark INTEGER, closed INTEGER);
-      CREATE INDEX byMark ON items (mark, id); ${type === "sqlite" ? "PRAGMA synchronous = OFF" : ""}`;
+    const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, mark NUMERIC(8,1), closed INTEGER, made INTEGER, note INTEGER, touched INTEGER);
+      CREATE INDEX byTouch ON items (touched, mark, id);
+      CREATE INDEX byMark ON items (mark, id) ${type === "sqlite" ? "; PRAGMA synchronous = OFF" : ""}`;
     const db = await create(run, schema);
     const slow = await db.session();
-    const [rows, model] = [new Map<number, boolean>(), new Model()];
-    let [lastId, edits, pending] = [0, 0, undefined];
+    const [rows, model] = [new Map() as Rows, new Model()];
+    let [lastId, edits, pending, note, tick, scale] = [0, 0, undefined, 0, 0, 1];
+    const fresh = () => ({ closed: false, made: 0 });
     const rig = createRig(run, sourceOf(db, edits));
     rig.store.db.pragma("synchronous = OFF");
     const insertOf = (added) =>
-      `INSERT INTO items VALUES ${added.map((id) => `(${id}, ${(id * 7919) % 1009}, ${rows.get(id) ? 1 : 0})`)}`;
+      `INSERT INTO items VALUES ${added.map((id) => `(${id}, ${(id * 7919) % 1009}, ${Number(rows.get(id)?.closed ?? 0)}, ${rows.get(id)?.made ?? 0}, ${note}, ${++tick})`)}`;
 
+    async function toggle(id) {
+      await db.exec(`UPDATE items SET closed = 1 - closed, touched = ${++tick} WHERE id = ${id}`);
+      rows.set(id, { ...rows.get(id), closed: !rows.get(id).closed });
+    }
     /** Stops the sweeper as a crash would, after so many transactions. */
     async function kill(writes) {
       const commit = rig.store.commit.bind(rig.store);
@@ -116,24 +138,46 @@ export function modelSuite({ type, create }: Engine) {
       if (is === "insert") {
         const added = Array.from({ length: count }, () => ++lastId);
         await db.exec(insertOf(added));
-        for (const id of added) rows.set(id, false);
+        for (const id of added) rows.set(id, fresh());
       } else if (is === "begin" && !pending) {
         // SQLite has one writer, so there the id is chosen now and written later.
         pending = ++lastId;
         if (type !== "sqlite") await slow.exec(`BEGIN; ${insertOf([pending])}`);
-      } else if ((is === "commit" || is === "reload") && pending) {
+      } else if (["commit", "reload", "retype"].includes(is) && pending) {
         await slow.exec(type === "sqlite" ? insertOf([pending]) : "COMMIT");
-        rows.set(pending, false);
+        rows.set(pending, fresh());
         pending = undefined;
       } else if (is === "toggle" && id) {
-        await db.exec(`UPDATE items SET closed = 1 - closed WHERE id = ${id}`);
-        rows.set(id, !rows.get(id));
+        await toggle(id);
+      } else if (is === "reuse" && id) {
+        rows.set(id, { closed: false, made: ++tick });
+        await db.exec(`DELETE FROM items WHERE id = ${id}; ${insertOf([id])}`);
+      } else if (is === "retype" && type !== "sqlite") {
+        await db.exec(
+          `ALTER TABLE items ${type === "mysql" ? "MODIFY mark" : "ALTER mark TYPE"} NUMERIC(30,${++scale})`,
+        );
+      } else if (is === "editMidway" && id) {
+        await sweep();
+        await rig.restart(sourceOf(db, ++edits));
+        await kill(writes);
+        await toggle(id);
+        await sweep();
+      } else if (is === "stray") {
+        await sweep();
+        await rig.restart(
+          sourceOf(await create(run, `${schema}; INSERT INTO items VALUES (-1, 1, 1, 0, 0, 0)`), edits),
+        );
+        assert.deepEqual(await rig.sweep(), []);
+        await rig.restart(sourceOf(db, edits));
+        assert.deepEqual(await rig.sweep(), []);
+        for (const { name } of rig.holds.list()) rig.holds.discard(name);
       } else if (is === "delete" && id) {
         await db.exec(`DELETE FROM items WHERE id = ${id}`);
         rows.delete(id);
       } else if (is === "reload" && rows.size > 30) {
         await sweep();
         await db.exec("DELETE FROM items");
+        note++;
         await kill(writes);
         for (const half of [0, 1]) {
           assert.deepEqual(await rig.sweep(), []);
@@ -148,7 +192,7 @@ export function modelSuite({ type, create }: Engine) {
     await sweep();
   }
 
-  test("under random writes, late commits, reloads, edits and kills, exactly the events that are due are recorded", async () => {
+  test("under random writes, late commits, reused ids, reloads, migrations, edits, a wrong database and kills, exactly the events that are due are recorded", async () => {
     await fc.assert(
       fc.asyncProperty(fc.array(step, { minLength: 20, maxLength: 35 }), async (steps) => {
         const cleanups = [];

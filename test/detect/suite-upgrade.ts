@@ -13,12 +13,12 @@ const said = (events) => events.map(({ via, id, change }) => [via, id, change ??
 const everywhere = (id) => [`id ${id}`, `at ${id}`, `digits ${id}`, `code ${id}`, `diff ${id} added`];
 
 export function upgradeSuite({ type, create }: Engine) {
-  async function upgrade(t, sourceOf) {
+  async function upgrade(t, sourceOf, format = 6) {
     const db = await create(t, schemaOf(type) + WHILE_RUNNING);
     const folder = tempFolder();
     writeFileSync(
       join(folder, "wakeline.db"),
-      gunzipSync(readFileSync(new URL(`released/${type}.db.gz`, import.meta.url))),
+      gunzipSync(readFileSync(new URL(`released/${type}-${format}.db.gz`, import.meta.url))),
     );
     await db.exec(
       `${insert(302, 295)} UPDATE items SET status = 'closed' WHERE id = 2; DELETE FROM items WHERE id = 3`,
@@ -38,14 +38,12 @@ export function upgradeSuite({ type, create }: Engine) {
   const sourceOf = (query?) => (db) =>
     createSqlSource({ ...db.address, events: eventsOf(type, query) }, { hostTools: true });
 
-  for (const [name, query] of Object.entries({
-    "as it was": undefined,
-    edited: "SELECT * FROM items WHERE id >= 0",
-  })) {
-    test(`a store of release 0.1.0, with the config ${name}, reports what happened meanwhile and nothing else`, async (t) => {
-      const { db, rig } = await upgrade(t, sourceOf(query));
+  const configs = Object.entries({ "as it was": undefined, edited: "SELECT * FROM items WHERE id >= 0" });
+  for (const [format, name, query] of [6, 14].flatMap((format) => configs.map((one) => [format, ...one]))) {
+    test(`a store of format ${format}, with the config ${name}, reports what happened meanwhile and nothing else`, async (t) => {
+      const { db, rig } = await upgrade(t, sourceOf(query), format);
       assert.equal(rig.log.head, 6);
-      assert.deepEqual(said(await rig.settle()), due);
+      assert.deepEqual(said(await rig.settle()), format === 6 ? due : [...due, "code 295"].sort());
       await db.exec(insert(0, 303));
       assert.deepEqual(said(await rig.settle()), [...everywhere(0), ...everywhere(303)].sort());
       assert.deepEqual([rig.invalidRows(), rig.holds.list()], [[], []]);

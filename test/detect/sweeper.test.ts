@@ -265,8 +265,8 @@ test("a host that never stops writing is swept a small share of the time, with n
     await nextTurn();
   }
   assert.ok(
-    sweeps >= 20 && sweeps <= 30,
-    `${sweeps} sweeps of 100 ms, ten of them on credit, with 10 s between them`,
+    sweeps >= 30 && sweeps <= 40,
+    `${sweeps} sweeps of 100 ms, twenty of them on credit, with 10 s between them`,
   );
   assert.equal(written.get(), before);
 });
@@ -316,7 +316,7 @@ test("sweeps rest after a query that timed out, and not after waiting for a host
     }
     return sweeps - 1;
   }
-  assert.equal(await sweepsAfter(new Error("statement timeout")), 3);
+  assert.equal(await sweepsAfter(new Error("statement timeout")), 2);
   assert.equal(await sweepsAfter(markUnreachable(new Error("no answer"))), 10);
 });
 

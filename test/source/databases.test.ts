@@ -5,6 +5,7 @@ import { comparisonSuite } from "../detect/suite-comparison.ts";
 import { diffSuite } from "../detect/suite-diff.ts";
 import { modelSuite } from "../detect/suite-model.ts";
 import { upgradeSuite } from "../detect/suite-upgrade.ts";
+import { upheavalSuite } from "../detect/suite-upheaval.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { sourceSuite } from "./suite-source.ts";
 
@@ -13,6 +14,7 @@ eachDatabase((engine) => {
   describe("append", () => appendSuite(engine));
   describe("diff", () => diffSuite(engine));
   describe("comparison", () => comparisonSuite(engine));
+  describe("upheaval", () => upheavalSuite(engine));
   describe("upgrade", () => upgradeSuite(engine));
   describe("model", () => modelSuite(engine));
 });

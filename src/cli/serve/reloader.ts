@@ -13,6 +13,7 @@ import {
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { keyColumns } from "../../source/detection.ts";
+import { databaseAt } from "../../source/sql/detect/database.ts";
 
 const LOOK_MS = 250;
 
@@ -73,7 +74,11 @@ export class Reloader {
     const { result: edited, files } = notingFiles(this.read);
     const { listen, dataDir } = this.#config.settings;
     const config = { ...edited, settings: { ...edited.settings, listen, dataDir } };
-    const warnings = [...(await refuseNewProblems(config, this.#config)), ...keyEdits(config, this.#config)];
+    const warnings = [
+      ...(await refuseNewProblems(config, this.#config)),
+      ...keyEdits(config, this.#config),
+      ...databaseEdits(config, this.#config),
+    ];
     await this.swap(config);
 
     const needRestart: string[] = (["listen", "dataDir"] as const).filter(
@@ -146,4 +151,12 @@ function keyEdits({ source }: Config, { source: before }: Config): string[] {
       ? `The key of ${name} has changed. Whoever has yet to get one of its older events is told of a gap instead.`
       : [];
   });
+}
+
+function databaseEdits({ source }: Config, { source: before }: Config): string[] {
+  if (source.type === "module" || before.type === "module" || databaseAt(source) === databaseAt(before))
+    return [];
+  return [
+    'The database has changed. Whatever differs in it is held, until "wakeline release" or "wakeline discard".',
+  ];
 }

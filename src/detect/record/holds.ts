@@ -9,7 +9,7 @@
  * With `holdOver: 100`, an import of 3,000 rows is held whole, and so is whatever follows within a minute. A row
  * after that flows as usual, while the 3,000 wait for `release` or `discard`.
  */
-import { sql } from "kysely";
+import { type Selectable, sql } from "kysely";
 import type { NewEvent } from "../../feed/event.ts";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
@@ -22,16 +22,30 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Coalescer } from "./coalesce.ts";
 
-/** More old rows than this at once are held, unless the event type has a `holdOver` of its own. */
-const MOST_SURFACED = 100;
+/** Up to this many rows are never taken for an upheaval. */
+export const FEW_ROWS = 24;
+/** The same, for rows that an app may well bring up together, such as old ones. */
+export const MANY_ROWS = 100;
 /** Events moved per transaction. */
 const MOVE_STEP = 500;
 
-type State = Tables["heldBatches"]["state"];
+type Batch = Selectable<Tables["heldBatches"]>;
+type State = Batch["state"];
+type Opening = { finder: Finder; reason: HoldReason; now: number };
 type Named = { name: string };
 
-/** `burst`: more than `holdOver` came in a minute. `surfaced`: many rows appeared far behind an append's cursor. */
 export type HoldReason = Tables["heldBatches"]["reason"];
+/** Why an event may not be the app's doing. Each reason has its own limit, in `decide`. */
+export type Doubt = Exclude<HoldReason, "burst">;
+
+/** Why events are held, as the end of a sentence. */
+export const HOLD_CAUSES: Record<HoldReason, string> = {
+  burst: "more came within a minute than its holdOver allows",
+  surfaced: "many old rows appeared in its query at once",
+  repeated: "most of the rows that it knew would be announced anew",
+  edited: "many rows differ after an edit, and the earlier query cannot say which the app changed",
+  database: "the config names another database than before",
+};
 
 /**
  * Who found an event. Each finder's events are counted and decided on together. A `recheck` follows a comparison:
@@ -41,8 +55,7 @@ export type Finder = Tables["heldBatches"]["finder"];
 
 export interface Sighting {
   finder: Finder;
-  /** Its row appeared far behind the cursor. */
-  isSurfaced?: boolean;
+  doubt?: Doubt;
   /** When the read that gave its values began. */
   foundAt?: number;
 }
@@ -59,15 +72,11 @@ export interface Hold {
 
 function statements(store: Store) {
   return {
-    open: store.prepare((db, p: Params<Named & { finder: Finder; reason: HoldReason; now: number }>) =>
-      db.insertInto("heldBatches").values({
-        name: p.name,
-        state: "counting",
-        finder: p.finder,
-        reason: p.reason,
-        since: p.now,
-        count: 0,
-      }),
+    open: store.prepare((db, { name, finder, reason, now }: Params<Named & Opening>) =>
+      db
+        .insertInto("heldBatches")
+        .values({ name, finder, reason, since: now, state: "counting", count: 0 })
+        .returningAll(),
     ),
     batches: store.prepare((db, p: Params<Named & { state: State }>) =>
       db.selectFrom("heldBatches").selectAll().where("state", "=", p.state).where("name", "=", p.name),
@@ -88,18 +97,9 @@ function statements(store: Store) {
         .orderBy("id")
         .limit(1),
     ),
-    setState: store.prepare((db, p: Params<{ id: number; state: State }>) =>
-      db.updateTable("heldBatches").set({ state: p.state }).where("id", "=", p.id),
-    ),
-    passOn: store.prepare((db, p: Params<{ id: number }>) =>
-      db.updateTable("heldBatches").set({ finder: "comparison" }).where("id", "=", p.id),
-    ),
     counting: store.prepare((db) => db.selectFrom("heldBatches").selectAll().where("state", "=", "counting")),
-    hold: store.prepare((db, p: Params<{ id: number; reason: HoldReason }>) =>
-      db.updateTable("heldBatches").set({ state: "held", reason: p.reason }).where("id", "=", p.id),
-    ),
-    setCount: store.prepare((db, p: Params<{ id: number; count: number }>) =>
-      db.updateTable("heldBatches").set({ count: p.count }).where("id", "=", p.id),
+    save: store.prepare((db, { id, state, finder, reason, count }: Params<Batch>) =>
+      db.updateTable("heldBatches").set({ state, finder, reason, count }).where("id", "=", id),
     ),
     removeBatch: store.prepare((db, p: Params<{ id: number }>) =>
       db.deleteFrom("heldBatches").where("id", "=", p.id),
@@ -160,7 +160,7 @@ export class Holds {
   release(name: string): number {
     if (!this.parts.catalog.events.has(name) && this.#sql.batches.get({ name, state: "held" }))
       throw new UsageError(`${name} is not in the config. Put it back to send its events, or discard them.`);
-    return this.#resolve(() => this.#moveOn(name, "held", "released"));
+    return this.#resolve(name, () => this.#moveOn(name, "held", "released"));
   }
 
   /**
@@ -169,6 +169,7 @@ export class Holds {
    */
   discard(name: string): number {
     return this.#resolve(
+      name,
       () =>
         this.#moveOn(name, "held", "discarded") +
         this.#moveOn(name, "released", "discarded") +
@@ -177,21 +178,17 @@ export class Holds {
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
-  add(kind: EventKind, event: NewEvent, row: Row, { finder, isSurfaced, foundAt }: Sighting): void {
+  add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Sighting): void {
     const { coalescer, clock } = this.parts;
-    if (!isSurfaced && kind.holdOver === undefined)
-      return void coalescer.add(kind, { ...event, foundAt }, row);
+    if (!doubt && kind.holdOver === undefined) return void coalescer.add(kind, { ...event, foundAt }, row);
     const [{ name }, now] = [kind, clock.now()];
-    const reason = isSurfaced ? "surfaced" : "burst";
-    const batch = this.#counting(name, finder).find((open) => open.reason === reason);
-    const batchId = batch?.id ?? Number(this.#sql.open.run({ name, finder, reason, now }).lastInsertRowid);
+    const reason = doubt ?? "burst";
+    const open = this.#counting(name, finder).find((one) => one.reason === reason);
+    const batch = open ?? (this.#sql.open.get({ name, finder, reason, now }) as Batch);
     const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
-    this.#sql.add.run({
-      batchId,
-      event: toJson({ ...event, foundAt: foundAt ?? now }),
-      foldBy: toJson(foldBy),
-    });
-    this.#sql.setCount.run({ id: batchId, count: (batch?.count ?? 0) + 1 });
+    const found = toJson({ ...event, foundAt: foundAt ?? now });
+    this.#sql.add.run({ batchId: batch.id, event: found, foldBy: toJson(foldBy) });
+    this.#sql.save.run({ ...batch, count: batch.count + 1 });
   }
 
   /** Whether any of a finder's events wait for `decide`. */
@@ -201,13 +198,27 @@ export class Holds {
 
   /**
    * Inside a transaction, once a sweep or a push is complete: releases or holds what it set aside. `spanMs` is the
-   * time over which those events may have happened, which is long after Wakeline was stopped.
+   * time over which those events may have happened, which is long after Wakeline was stopped. `repeated` is how many
+   * events may announce known rows anew.
    */
-  decide({ name, holdOver }: EventKind, finder: Finder, spanMs = 0): void {
+  decide(
+    { name, holdOver }: EventKind,
+    finder: Finder,
+    spanMs = 0,
+    repeated = Number.POSITIVE_INFINITY,
+  ): void {
     const own = this.#counting(name, finder);
     const rechecked = finder === "comparison" ? this.#counting(name, "recheck") : [];
-    const surfaced = [...own, ...rechecked].filter(({ reason }) => reason === "surfaced");
-    const flood = total(surfaced) > (holdOver ?? MOST_SURFACED) ? surfaced : [];
+    const limits: Record<Doubt, number> = {
+      surfaced: holdOver ?? MANY_ROWS,
+      repeated,
+      edited: FEW_ROWS,
+      database: 0,
+    };
+    const flood = Object.entries(limits).flatMap(([doubt, limit]) => {
+      const batches = [...own, ...rechecked].filter(({ reason }) => reason === doubt);
+      return total(batches) > limit ? batches : [];
+    });
     const [others = [], later = []] = [own, rechecked].map((batches) =>
       batches.filter((batch) => !flood.includes(batch)),
     );
@@ -226,8 +237,8 @@ export class Holds {
       for (const batch of [...others, ...later]) this.#hold({ ...batch, reason: "burst" });
       return;
     }
-    for (const { id } of others) this.#sql.setState.run({ id, state: "released" });
-    for (const { id } of later) this.#sql.passOn.run({ id });
+    for (const batch of others) this.#sql.save.run({ ...batch, state: "released" });
+    for (const batch of later) this.#sql.save.run({ ...batch, finder: "comparison" });
     this.#emptyStep();
   }
 
@@ -261,22 +272,25 @@ export class Holds {
     return this.#sql.arrivals.get({ name })?.count ?? 0;
   }
 
-  #hold({ id, name, reason, count }: { id: number; name: string; reason: HoldReason; count: number }): void {
+  #hold(batch: Batch): void {
+    const { name, reason, count } = batch;
     const { store, logger } = this.parts;
     const isFirst = this.#sql.batches.get({ name, state: "held" }) === undefined;
-    this.#sql.hold.run({ id, reason });
+    this.#sql.save.run({ ...batch, state: "held" });
     // A burst of pushes is many batches of one event, which must not flood the log in turn.
     if (!isFirst && count === 1) return;
-    const cause =
-      reason === "burst" ? "more than holdOver came within a minute" : "many old rows appeared at once";
     const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard ${name}"`;
     store.afterCommit(() =>
-      logger.warn({ event: name, count }, `events are held, since ${cause}; ${remedy}`),
+      logger.warn({ event: name, count }, `events are held, since ${HOLD_CAUSES[reason]}; ${remedy}`),
     );
   }
 
-  #resolve(change: () => number): number {
-    const count = this.parts.store.transaction(change);
+  #resolve(name: string, change: () => number): number {
+    const count = this.parts.store.transaction(() => {
+      // The flood has been dealt with, and must not count against the next event. No arrival is from second 0.
+      if (this.#sql.batches.get({ name, state: "held" })) this.#sql.forgetArrivals.run({ name, second: 0 });
+      return change();
+    });
     this.#empty();
     return count;
   }
@@ -284,7 +298,7 @@ export class Holds {
   /** Gives a type's batches another state, and returns how many events they hold. */
   #moveOn(name: string, from: State, state: State): number {
     const batches = this.#sql.batches.all({ name, state: from });
-    for (const { id } of batches) this.#sql.setState.run({ id, state });
+    for (const batch of batches) this.#sql.save.run({ ...batch, state });
     return total(batches);
   }
 
@@ -317,7 +331,7 @@ export class Holds {
       if (events.length < room) {
         this.#sql.removeBatch.run({ id });
         if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));
-      } else if (kind) this.#sql.setCount.run({ id, count: count - events.length });
+      } else if (kind) this.#sql.save.run({ ...batch, count: count - events.length });
       room -= events.length;
     }
     if (room === 0) store.afterCommit(() => setImmediate(() => this.#empty()));

@@ -1,5 +1,6 @@
 import { type AppendDetection, type Cursor, type DiffDetection, keyColumns } from "../../source/detection.ts";
-import type { Marks, Position } from "../../source/table.ts";
+import type { Marks, Position, Shape } from "../../source/table.ts";
+import type { Doubt } from "../record/holds.ts";
 
 export type RowDetection = AppendDetection | DiffDetection;
 
@@ -10,34 +11,31 @@ export interface Definition {
   cursor?: string;
 }
 
-/** Why rows are being taken in without events. `upgrade` follows a store of format 6. */
-export type Baseline = "first" | "afterEdit" | "upgrade";
-
-/** Where an append or a diff stands, besides its ranges and rows. */
-export interface Checkpoint extends TableMarks, Window {
-  definition: Definition;
-  /** Set until a baseline is complete. */
-  baseline?: Baseline;
-  /** What the ranges and marks are good for. A checkpoint of format 6 has none. */
-  layout?: string;
-  /** How many rows the last complete comparison found. */
-  rows?: number;
-  /** How many rows there were when some began to leave, and when that was. */
-  decline?: { from: number; since: number };
-  /** When a row last came back whose removal was being delayed. */
-  returnedAt?: number;
-  /** How many sweeps in a row have found new rows only behind the cursor. */
-  misses?: number;
+/** What holds until the next comparison is complete. Rows that the cursor shows to be newer are exempt from it. */
+export interface Transition {
+  /** Rows are taken in without events. */
+  baseline?: true;
+  /** The queries from before an edit, which tell what it did from what the app did (edit.ts). */
+  earlier?: Definition[];
+  /** What differs may not be the app's doing, and is held if there is much of it. */
+  doubt?: Doubt;
 }
 
-/** The part that `tableReader` keeps. */
-export interface TableMarks {
+/** Where an append or a diff stands, besides its ranges and rows. */
+export interface Checkpoint extends Transition, Partial<Shape>, Window {
+  definition: Definition;
+  /** The columns that are kept of each row. A checkpoint without this is for upgrade.ts. */
+  followed: string[];
+  /** When a row last came back of those that wait to be removed. */
+  returnedAt?: number;
+  /** How many sweeps in a row have found new rows only at the cursor's end. It is negative for only behind that. */
+  streak?: number;
   marks?: Marks;
   /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */
   latest?: { position: Position; since: number };
 }
 
-/** The part that `windowReader` keeps. In format 6, every append had it. */
+/** The part that `windowReader` keeps. */
 export interface Window {
   /** Rows are read from here on. */
   floor?: Cursor;
@@ -51,7 +49,13 @@ export interface Window {
   vanished?: { through: Cursor };
 }
 
+/** A diff's cursor is no part of it, since that says nothing of which row is which. */
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
   return { version: detection.version, key: keyColumns(detection), cursor };
+}
+
+/** The columns that a row is remembered under. */
+export function identityColumns({ key, cursor }: Definition): string[] {
+  return cursor === undefined || key.includes(cursor) ? [...key] : [...key, cursor];
 }

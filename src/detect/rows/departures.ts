@@ -1,66 +1,62 @@
+/**
+ * The rows that a complete comparison found nowhere have left. A diff reports them. An append remembers them, so
+ * that they are silent if they return unchanged.
+ *
+ * When many leave at once, the table may be in the middle of a reload or a migration, so they wait first. One that
+ * comes back meanwhile never left. The wait goes on while rows keep coming back, up to a limit.
+ */
 import { HOUR, MINUTE } from "../../runtime/clock.ts";
+import { FEW_ROWS } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP } from "../sweep.ts";
-import type { Checkpoint } from "./checkpoint.ts";
-import { type IntakeParts, recordRemoval } from "./intake.ts";
+import { type IntakeParts, recordRemoval, storedKey } from "./intake.ts";
 
-/** A table is taken to be reloading when over half of its rows, and more than this, leave within `DECLINE_MS`. */
-export const FEW_ROWS = 24;
-const DECLINE_MS = 5 * MINUTE;
-/** Their removal then waits this long, and as long again after each row that comes back, up to the limit. */
-const DELAY_MS = 10 * MINUTE;
-const LONGEST_DELAY_MS = HOUR;
+const WAIT_MS = 10 * MINUTE;
 
-/**
- * After a complete comparison: the rows that it found nowhere have left. An append remembers them, so that they
- * are silent if they return unchanged. A diff reports them, unless so many have left that they may well be back.
- * Returns how many have left, and what the checkpoint is to keep of it.
- */
+const isInvalid = ({ key }: SeenRow): boolean => key.startsWith("!");
+
 export async function settleDepartures(
   parts: IntakeParts,
-  checkpoint: Checkpoint,
-  { firstRangeId, rows, isLastSweep }: { firstRangeId: number; rows: number; isLastSweep: boolean },
-): Promise<{ left: number; changes: Partial<Checkpoint> }> {
-  const { sweep, detection, judge, tally } = parts;
-  const { snapshot } = sweep;
+): Promise<{ hasLostRows: boolean; returnedAt: number | undefined }> {
+  const { sweep, detection, judge, tally, checkpoint, witnesses } = parts;
+  const { snapshot, kind } = sweep;
   const now = sweep.clock.now();
-  const left = snapshot.countMissing(firstRangeId);
-  const known = checkpoint.rows ?? rows + left;
-  const isDeclining = checkpoint.decline && Math.abs(now - checkpoint.decline.since) < DECLINE_MS;
-  const decline = isDeclining || left === 0 ? checkpoint.decline : { from: known, since: now };
-  const lost = decline ? Math.max(decline.from, known) - (known - left) : 0;
-  const isReloading = lost > FEW_ROWS && lost > known - left;
+  const left = snapshot.missing(FEW_ROWS + 1).length;
+  // The query from before an edit gets no later sweep, and what is in doubt is held in any case.
+  const canWait = kind.detect === detection && !checkpoint.doubt;
+  const isReported = judge.onRemoval.length > 0;
 
-  if (isReloading && left > 0 && judge.onRemoval.length > 0)
+  function leave(seen: SeenRow): void {
+    if (detection.mode === "append" || (!isReported && seen.rangeId === RowState.waiting))
+      snapshot.move(seen.id, RowState.gone, seen.leftAt ?? now);
+    else {
+      snapshot.remove(seen.id);
+      recordRemoval(parts, seen, checkpoint.doubt);
+    }
+  }
+
+  if (canWait && left > FEW_ROWS && isReported)
     sweep.logger.warn(
-      { event: sweep.kind.name, rows: left },
-      "most rows have left the query; their removal waits ten minutes, in case they are being reloaded",
+      { event: kind.name },
+      "many rows have left; their removal waits ten minutes for a reload",
     );
-
-  const eachStep = async (next: () => SeenRow[], settle: (seen: SeenRow) => void): Promise<void> => {
-    while (next().length > 0) await sweep.commit(() => next().forEach(settle));
-  };
-  await eachStep(
-    () => snapshot.missing(firstRangeId, STEP),
-    (seen) => {
-      const isInvalid = !seen.key.startsWith("[");
-      if (isInvalid || (detection.mode === "diff" && checkpoint.baseline === "afterEdit"))
-        snapshot.remove(seen.id);
-      else if (detection.mode === "append") snapshot.move(seen.id, RowState.gone, now);
-      else if (isReloading)
-        snapshot.move(seen.id, judge.onRemoval.length > 0 ? RowState.delayed : RowState.gone, now);
-      else remove(seen);
-    },
-  );
+  for (let rows = snapshot.missing(STEP); rows.length > 0; rows = snapshot.missing(STEP)) {
+    // What an earlier query still returns was left out by the edit.
+    const keys = () => rows.map((seen) => (isInvalid(seen) ? [] : storedKey(detection, seen)));
+    const kept = isReported ? await Promise.all(witnesses.map(({ table }) => table.find(keys()))) : [];
+    await sweep.commit(() => {
+      for (const [index, seen] of rows.entries()) {
+        if (isInvalid(seen) || kept.some((found) => found[index])) snapshot.remove(seen.id);
+        else if (canWait && left > FEW_ROWS) snapshot.move(seen.id, RowState.waiting, now);
+        else leave(seen);
+      }
+    });
+  }
 
   const returnedAt = tally.returned > 0 ? now : checkpoint.returnedAt;
-  const areReturning = returnedAt !== undefined && Math.abs(now - returnedAt) < DELAY_MS;
-  const leftBy = isLastSweep ? Number.MAX_SAFE_INTEGER : now - (areReturning ? LONGEST_DELAY_MS : DELAY_MS);
-  await eachStep(() => snapshot.delayed(leftBy, STEP), remove);
-  return { left, changes: detection.mode === "diff" ? { decline, returnedAt } : {} };
-
-  function remove(seen: SeenRow): void {
-    snapshot.remove(seen.id);
-    recordRemoval(parts, seen);
-  }
+  const areReturning = returnedAt !== undefined && Math.abs(now - returnedAt) < WAIT_MS;
+  const leftBy = kind.detect === detection ? now - (areReturning ? HOUR : WAIT_MS) : Number.MAX_SAFE_INTEGER;
+  while (snapshot.waiting(leftBy, 1).length > 0)
+    await sweep.commit(() => snapshot.waiting(leftBy, STEP).forEach(leave));
+  return { hasLostRows: left > 0, returnedAt };
 }

@@ -1,30 +1,29 @@
+import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import type { Finder } from "../record/holds.ts";
+import { type Shape, TRAIL_ROWS } from "../../source/table.ts";
+import { FEW_ROWS, type Finder, MANY_ROWS } from "../record/holds.ts";
 import { RowState, type Snapshot } from "../snapshot.ts";
 import type { Detector, Sweep } from "../sweep.ts";
 import { appendJudge } from "./append.ts";
-import { type Checkpoint, type Definition, definitionOf, type RowDetection } from "./checkpoint.ts";
+import { type Checkpoint, definitionOf, identityColumns, type RowDetection } from "./checkpoint.ts";
 import { Comparison } from "./comparison.ts";
-import { FEW_ROWS, settleDepartures } from "./departures.ts";
-import { diffJudge, followedColumns } from "./diff.ts";
-import { finishEarlier } from "./edit.ts";
-import { Intake, type IntakeParts, type Tally } from "./intake.ts";
-import { type Judge, rowKeyOf } from "./judge.ts";
+import { settleDepartures } from "./departures.ts";
+import { diffJudge } from "./diff.ts";
+import { type Witness, withEarlier } from "./edit.ts";
+import { Intake, type IntakeParts } from "./intake.ts";
+import type { Judge } from "./judge.ts";
 import { type Changes, type RowReader, wholeReader } from "./reader.ts";
 import { tableReader } from "./table-reader.ts";
-import { unpadKeys } from "./upgrade.ts";
+import { respellKeys, upgrade } from "./upgrade.ts";
 import { windowReader } from "./window-reader.ts";
 
-const DEFAULT_LATE_SECONDS = 300;
-/** After this many sweeps in a row that found new rows only behind it, a cursor is not believed. */
-const MOST_MISSES = 5;
+/** After this many sweeps in a row, a cursor of text has earned belief, and one of numbers or times has lost it. */
+const STREAK = 5;
 /** A table of up to this many rows is compared so quickly that `holdOver` can count all that a commit did. */
 const SMALL_TABLE = 20_000;
-/** After an edit that got no last sweep, more unseen rows than this are taken for the edit's doing. */
-const MOST_CARRIED_OVER = 100;
 
 interface Parts {
   kind: EventKind;
@@ -32,204 +31,218 @@ interface Parts {
   clock: Clock;
 }
 
-/** Takes an append or a diff through its baselines, looks and comparisons. comparison.ts explains those. */
+/** Takes an append or a diff through its transitions, looks and comparisons. comparison.ts explains those. */
 export class RowDetector implements Detector {
-  readonly #definition: Definition;
   readonly #judge: Judge;
   readonly #reader: RowReader;
   readonly #oneLookAtATime = pLimit(1);
+  readonly #underWay: IntakeParts["underWay"] = {};
   /** The checkpoint is this definition's, and its marks suit the host's columns. */
   #isPrepared = false;
+  #witnesses: Witness[] = [];
+  /** The last rows that the last look saw. */
+  #tail: string[] = [];
+  #rows = 0;
 
   constructor(
     private readonly parts: Parts,
     private readonly detection: RowDetection,
   ) {
-    const { kind, snapshot } = parts;
-    this.#definition = definitionOf(detection);
-    this.#judge =
-      detection.mode === "diff" ? diffJudge(kind, detection) : appendJudge(kind, detection, snapshot);
+    this.#judge = judgeOf(parts, detection);
     this.#reader = readerOf(parts, detection, () => this.#checkpoint());
   }
 
   shortcut(): "none" | "doubtful" | "good" {
-    if (!this.#reader.look || !this.#isPrepared || this.#looksWithComparison()) return "none";
+    if (!this.#canLook() || this.#looksWithComparison()) return "none";
     return this.#trustsCursor() ? "good" : "doubtful";
   }
 
-  look(sweep: Sweep): Promise<void> {
-    return this.#look(sweep, "look");
+  look(sweep: Sweep, finder: Finder = "look"): Promise<void> {
+    return this.#oneLookAtATime(async () => {
+      if (!this.#canLook()) return;
+      const parts = this.#intakeParts(sweep, finder);
+      const intake = new Intake(parts, RowState.unplaced, parts.checkpoint.baseline === true);
+      const absent = new Set(this.#tail);
+      let tail: string[] = [];
+      try {
+        await this.#reader.look?.(async (page) => {
+          await intake.take(page);
+          tail = [...tail, ...page.rows.map(this.#judge.identityOf)];
+          for (const identity of tail) absent.delete(identity);
+          tail = tail.slice(-TRAIL_ROWS);
+          return !intake.isUnsettled;
+        });
+        // A diff's row may only have had its cursor set back, and many rows have to wait (departures.ts).
+        if (this.detection.mode === "append" && absent.size > 0 && absent.size <= FEW_ROWS)
+          await intake.lose([...absent]);
+        this.#tail = tail;
+      } finally {
+        this.#underWay.look = undefined;
+      }
+      await this.#noteStreak(parts);
+      await sweep.decide("look");
+    });
   }
 
   async sweep(sweep: Sweep, isThorough: boolean): Promise<void> {
-    const saved = this.#checkpoint();
-    if (!saved) await this.#begin(sweep, "first", await this.#reader.begin());
-    else if (toJson(saved.definition) !== toJson(this.#definition)) await this.#followEdit(sweep, saved);
-    await this.#prepare(sweep);
-    await this.#look(sweep, this.#looksWithComparison() ? "comparison" : "look");
-    if (this.#reader.look) sweep.onWatching();
+    await this.#oneLookAtATime(() => this.#prepare(sweep));
+    await this.look(sweep, this.#looksWithComparison() ? "comparison" : "look");
+    if (this.#canLook()) sweep.onWatching();
 
     await this.#compare(sweep, "comparison", isThorough);
     // A commit in the middle of a comparison is seen in part. A second one counts the rest before any is published.
     if (sweep.kind.holdOver !== undefined && this.detection.table && sweep.isCounting("comparison"))
       await this.#compare(sweep, "recheck", false);
-    await sweep.decide("comparison");
+    // Under a cursor of its own, such as an update time, an ordinary bulk change announces known rows too.
+    const definition = definitionOf(this.detection);
+    const few = identityColumns(definition).length > definition.key.length ? MANY_ROWS : FEW_ROWS;
+    await sweep.decide("comparison", Math.max(few, this.#rows / 2) * (1 + this.#judge.onRemoval.length));
     if (sweep.isCounting("comparison")) sweep.againAt(sweep.clock.now());
   }
 
-  #look(sweep: Sweep, finder: Finder): Promise<void> {
-    return this.#oneLookAtATime(async () => {
-      const parts = this.#intakeParts(sweep, finder);
-      const intake = new Intake(parts, RowState.unplaced, this.#checkpoint().baseline);
-      await this.#reader.look?.(async (page) => {
-        await intake.take(page);
-        return !intake.isUnsettled;
-      });
-      await this.#noteMisses(sweep, parts.tally);
-      await sweep.decide("look");
-    });
-  }
-
-  async #compare(sweep: Sweep, finder: Finder, isThorough: boolean, isLastSweep = false): Promise<void> {
+  async #compare(sweep: Sweep, finder: Finder, isThorough: boolean): Promise<void> {
     const { snapshot, kind, clock, logger } = sweep;
     const began = clock.now();
-    const { baseline } = this.#checkpoint();
     const parts = this.#intakeParts(sweep, finder);
-    const comparison = new Comparison(parts, this.#reader, baseline);
+    const comparison = new Comparison(parts, this.#reader);
     await comparison.run();
-    // A table that was emptied in the middle of it is seen only in part to be gone.
-    const missing = snapshot.countMissing(snapshot.ranges()[0]?.id ?? 0);
-    if (this.detection.mode === "diff" && this.detection.table && missing > FEW_ROWS) await comparison.run();
     if (isThorough) await comparison.checkUnkeyed();
+    this.#underWay.comparison = undefined;
 
-    const ranges = snapshot.ranges();
-    const rows = ranges.reduce((sum, range) => sum + range.rows, 0);
-    const firstRangeId = ranges[0]?.id ?? 0;
-    const { left, changes } = await settleDepartures(parts, this.#checkpoint(), {
-      firstRangeId,
-      rows,
-      isLastSweep,
-    });
-    const advanced = await this.#reader.advance({ began, hasLostRows: left > 0 });
-    await this.#update(sweep, { ...changes, rows, baseline: undefined, ...advanced });
-    await this.#noteMisses(sweep, parts.tally);
+    const { hasLostRows, returnedAt } = await settleDepartures(parts);
+    const advanced = await this.#reader.advance?.({ began, hasLostRows });
+    const ended = { baseline: undefined, earlier: undefined, doubt: undefined };
+    await this.#update(sweep, { ...ended, returnedAt, ...advanced });
+    [this.#witnesses, this.#rows] = [[], snapshot.countRows()];
+    await this.#noteStreak(parts);
     // A row that was due by then and is still resting has left, or is as it was again.
     const dueBefore = began - (kind.settleSeconds ?? 0) * SECOND;
     if (snapshot.hasRestsFrom(dueBefore)) await sweep.commit(() => snapshot.endRestsFrom(dueBefore));
 
-    if (baseline) logger.info({ event: kind.name, rows }, "baseline recorded");
-    if (advanced.baseline) await this.#compare(sweep, finder, false, isLastSweep);
+    if (parts.checkpoint.baseline) logger.info({ event: kind.name, rows: this.#rows }, "baseline recorded");
+    if (advanced?.baseline) await this.#compare(sweep, finder, false);
   }
 
-  async #begin(
-    sweep: Sweep,
-    baseline: "first" | "afterEdit",
-    start: Changes,
-    keepsRows = false,
-  ): Promise<void> {
-    if (!keepsRows) await sweep.forgetAll();
-    await sweep.commit(() => {
-      sweep.snapshot.saveCheckpoint(this.detection.mode, {
-        ...start,
-        definition: this.#definition,
-        baseline,
-      });
-      sweep.snapshot.resetRanges(true);
-    });
-  }
-
+  /** Brings the checkpoint into line with the config and the host. A query that does not run changes nothing. */
   async #prepare(sweep: Sweep): Promise<void> {
-    const changes = await this.#reader.prepare();
-    const { layout, baseline } = this.#checkpoint();
-    if (layout === undefined) {
-      await unpadKeys(sweep, this.detection);
-      changes.baseline ??= baseline ?? "upgrade";
+    const { detection } = this;
+    const shape = await detection.table?.describe();
+    const saved: Checkpoint | undefined = this.#checkpoint();
+    if (saved && !saved.followed) {
+      const run = (one: RowDetection) => upgrade(sweep, one, judgeOf(this.parts, one), saved);
+      if (!(await withEarlier(sweep, saved.definition, run))) await run(detection);
     }
-    await this.#update(sweep, changes);
+    await this.#beginTransition(sweep, this.#checkpoint(), shape);
+    this.#witnesses = [];
+    for (const definition of this.#checkpoint().earlier ?? []) {
+      const isWitness = await withEarlier(sweep, definition, async (earlier) => {
+        await earlier.table?.describe();
+        if (earlier.table)
+          this.#witnesses.push({ table: earlier.table, judge: judgeOf(this.parts, earlier) });
+      });
+      if (!isWitness) await this.#update(sweep, { doubt: this.#checkpoint().doubt ?? "edited" });
+    }
+    await this.#update(sweep, { followed: this.#judge.followed, ...(await this.#reader.prepare?.()) });
     this.#isPrepared = true;
   }
 
-  async #followEdit(sweep: Sweep, saved: Checkpoint): Promise<void> {
-    // Asked first: an edit that does not run changes nothing, and a row written from here on is news.
-    const start = await this.#reader.begin();
-    const detection = this.detection as { earlier?(version: string): RowDetection };
-    const isFinished = await finishEarlier(sweep, detection, saved.definition, {
-      lastSweep: async (earlier) => {
-        const detector = new RowDetector(this.parts, earlier);
-        await detector.#prepare(sweep);
-        await detector.#compare(sweep, "comparison", false, true);
-      },
-      tryEdited: () => this.#reader.begin(),
-    });
-    const hasSameColumns =
-      toJson({ ...saved.definition, version: this.detection.version }) === toJson(this.#definition);
-    const { layout = start.layout } = this.#checkpoint();
-    const carriesOn =
-      !isFinished && hasSameColumns && layout === start.layout && (await this.#hasFewUnseen());
-    await this.#begin(
-      sweep,
-      "afterEdit",
-      carriesOn ? { ...this.#checkpoint(), ...this.#reader.carryOn?.() } : start,
-      hasSameColumns,
-    );
-  }
+  async #beginTransition(
+    sweep: Sweep,
+    saved: Checkpoint | undefined,
+    shape: Shape | undefined,
+  ): Promise<void> {
+    const { detection } = this;
+    const definition = saved && sweep.kind.detect !== detection ? saved.definition : definitionOf(detection);
+    const isEdited = !saved || toJson(saved.definition) !== toJson(definition);
+    const [isMoved, isRetyped] = [saved?.database !== shape?.database, saved?.layout !== shape?.layout];
+    if (!isEdited && !isMoved && !isRetyped) return;
+    this.#isPrepared = false;
+    if (saved && isEdited) sweep.logger.info({ event: sweep.kind.name }, "its detection was edited");
+    const hasSameCursor = saved?.definition.cursor === definition.cursor;
+    // A source in code has no witness, and only a cursor tells what has happened since its last sweep.
+    const keepsRows =
+      isDeepStrictEqual(saved?.definition.key, definition.key) &&
+      (shape !== undefined || (!detection.earlier && !!definition.cursor && hasSameCursor));
+    // Asked first, so that a row which is written from here on is news.
+    const start = await this.#reader.begin(keepsRows && !isMoved && !isRetyped);
+    const common = { ...start, ...shape, definition, followed: this.#judge.followed };
+    this.#tail = [];
 
-  async #hasFewUnseen(): Promise<boolean> {
-    if (!this.#reader.recent) return false;
-    let unseen = 0;
-    for await (const { rows } of this.#reader.recent()) {
-      for (const row of rows) {
-        const key = rowKeyOf(this.detection, row);
-        if (key && !this.parts.snapshot.find(this.#judge.identityOf(row, key))) unseen++;
-      }
-      if (unseen > MOST_CARRIED_OVER) return false;
+    if (saved && keepsRows) {
+      if (isRetyped && hasSameCursor) await respellKeys(sweep, detection);
+      const earlier = isEdited ? [...(saved.earlier ?? []), saved.definition] : saved.earlier;
+      const doubt = isMoved ? "database" : (saved.doubt ?? (isEdited ? undefined : "repeated"));
+      return this.#update(sweep, { ...common, earlier, doubt });
     }
-    return true;
+    if (saved)
+      await withEarlier(sweep, saved.definition, async (earlier) => {
+        const last = new RowDetector(this.parts, earlier);
+        await last.#prepare(sweep);
+        await last.#compare(sweep, "comparison", false);
+      });
+    await sweep.forgetAll();
+    await this.#update(sweep, { ...common, baseline: true });
   }
 
-  async #noteMisses(sweep: Sweep, { recent, old }: Tally): Promise<void> {
-    if (!this.#reader.look || recent + old === 0) return;
-    const before = this.#checkpoint().misses ?? 0;
-    await this.#update(sweep, { misses: recent > 0 ? undefined : Math.min(before + 1, MOST_MISSES) });
-    if (recent === 0 && before === MOST_MISSES - 1)
+  async #noteStreak({ sweep, checkpoint, tally: { recent, old } }: IntakeParts): Promise<void> {
+    if (this.detection.mode === "diff" || !checkpoint.marks?.oldBefore || recent + old === 0) return;
+    const trusted = this.#trustsCursor();
+    const { streak: before = 0 } = this.#checkpoint();
+    const sign = Math.sign(recent) - Math.sign(old);
+    await this.#update(sweep, { streak: sign * Math.min(Math.max(0, sign * before) + 1, STREAK) });
+    if (trusted && !this.#trustsCursor())
       sweep.logger.warn(
-        { event: sweep.kind.name, cursor: this.#definition.cursor },
-        "new rows keep coming behind the cursor, where they are found later; choose a column that grows",
+        { event: sweep.kind.name, cursor: this.detection.cursor },
+        "new rows come behind the cursor, where they are found later; choose a column that grows",
       );
   }
 
   /** Writes only what has changed, so that an idle sweep costs no disk flush. */
   async #update(sweep: Sweep, changes: Changes): Promise<void> {
     const changed = (): Checkpoint => ({ ...this.#checkpoint(), ...changes });
-    if (toJson(changed()) === toJson(this.#checkpoint())) return;
+    if (toJson(changed()) === toJson({ ...this.#checkpoint() })) return;
     await sweep.commit(() => {
-      const [before, after] = [this.#checkpoint(), changed()];
-      sweep.snapshot.saveCheckpoint(this.detection.mode, after);
-      if (after.layout !== before.layout || changes.baseline)
-        sweep.snapshot.resetRanges(after.baseline !== undefined);
+      const isFollowedAlike = isDeepStrictEqual(changed().followed, this.#checkpoint()?.followed);
+      sweep.snapshot.saveCheckpoint(this.detection.mode, changed());
+      if (changes.definition || changes.baseline || !isFollowedAlike) sweep.snapshot.resetRanges();
     });
   }
 
   #intakeParts(sweep: Sweep, finder: Finder): IntakeParts {
-    const tally = { recent: 0, old: 0, returned: 0 };
     return {
       sweep,
+      finder,
       detection: this.detection,
       judge: this.#judge,
-      finder,
+      witnesses: this.#witnesses,
+      checkpoint: this.#checkpoint(),
       trustsCursor: this.#trustsCursor(),
-      tally,
+      tally: { recent: 0, old: 0, returned: 0 },
+      underWay: this.#underWay,
     };
   }
 
+  /** Whether new rows come at the cursor's end. A diff's cursor shows no removal, and makes no row old. */
   #trustsCursor(): boolean {
-    return (this.#checkpoint().misses ?? 0) < MOST_MISSES;
+    const { streak = 0, marks: { oldBefore } = {} } = this.#checkpoint();
+    const isText = oldBefore !== undefined && this.detection.table?.cursor?.isText(oldBefore);
+    return this.detection.mode === "append" && (isText ? streak === STREAK : streak > -STREAK);
+  }
+
+  /** In a transition, only an append can tell which of its rows are exempt. */
+  #canLook(): boolean {
+    const { baseline, earlier, doubt } = this.#checkpoint() ?? {};
+    return (
+      this.#isPrepared &&
+      !!this.#reader.look &&
+      (this.detection.mode === "append" || !(baseline || earlier || doubt))
+    );
   }
 
   #looksWithComparison(): boolean {
-    if (this.parts.kind.holdOver === undefined) return false;
-    const { baseline, rows = 0 } = this.#checkpoint();
-    return !baseline && rows <= SMALL_TABLE;
+    if (this.parts.kind.holdOver === undefined || this.#checkpoint().baseline) return false;
+    this.#rows ||= this.parts.snapshot.countRows();
+    return this.#rows <= SMALL_TABLE;
   }
 
   /** There is none until the first sweep has begun. */
@@ -238,21 +251,19 @@ export class RowDetector implements Detector {
   }
 }
 
+function judgeOf({ kind, snapshot }: Parts, detection: RowDetection): Judge {
+  return detection.mode === "diff" ? diffJudge(kind, detection) : appendJudge(kind, detection, snapshot);
+}
+
 function readerOf(
-  { kind, snapshot, clock }: Parts,
+  { snapshot, clock }: Parts,
   detection: RowDetection,
   checkpoint: () => Checkpoint,
 ): RowReader {
-  const { table } = detection;
-  if (detection.mode === "diff") {
-    const followed = followedColumns(kind, detection);
-    return table
-      ? tableReader({ table, followed, lateMs: 0, clock, checkpoint })
-      : wholeReader(() => detection.read(), checkpoint);
-  }
-  const { cursor, lateSeconds = DEFAULT_LATE_SECONDS } = detection;
+  const { table, cursor } = detection;
+  const { lateSeconds = 300 } = detection.mode === "append" ? detection : {};
   const common = { lateMs: lateSeconds * SECOND, clock, checkpoint };
-  if (table) return tableReader({ ...common, table, followed: [] });
-  if (cursor !== undefined) return windowReader({ ...common, detection, cursor, snapshot });
+  if (table) return tableReader({ ...common, table });
+  if (detection.mode === "append" && cursor) return windowReader({ ...common, detection, cursor, snapshot });
   return wholeReader(() => detection.read(undefined), checkpoint);
 }

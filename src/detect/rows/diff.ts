@@ -1,32 +1,35 @@
 import { toJson } from "../../runtime/json.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import type { ChangeRule, DiffDetection, FieldRule } from "../../source/detection.ts";
+import { type ChangeRule, type DiffDetection, type FieldRule, keyColumns } from "../../source/detection.ts";
 import { idText } from "../../source/ids.ts";
-import { flatJson, type Judge } from "./judge.ts";
-import { isRespelled } from "./upgrade.ts";
-
-/** The columns of which a diff keeps the values: those that an event needs, and those that its rules name. */
-export function followedColumns(kind: EventKind, { changes }: DiffDetection): string[] {
-  return [
-    ...new Set([
-      ...Object.keys(kind.fields).filter((field) => field !== "change"),
-      ...routingColumns(kind),
-      ...Object.values(changes).flatMap((rule) => (typeof rule === "string" ? [] : [rule.field])),
-    ]),
-  ];
-}
+import { flatJson, identifier, type Judge, meaningOf } from "./judge.ts";
 
 /** A diff makes one event for each of its rules that a row's difference matches. */
 export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
-  const columns = followedColumns(kind, detection);
+  const { since, changes } = detection;
+  const ruled = Object.values(changes).flatMap((rule) => (typeof rule === "string" ? [] : rule.field));
+  const fields = Object.keys(kind.fields).filter((field) => field !== "change");
+  const columns = [
+    ...new Set([
+      ...fields,
+      ...routingColumns(kind),
+      ...ruled,
+      ...keyColumns(detection),
+      ...(since ? [since] : []),
+    ]),
+  ];
+  const meant = (row: Row, column: string): string | null =>
+    textOf(meaningOf(detection, column, row[column]));
   const scopeColumns = scopeEntries(kind.scope).map(([, column]) => column);
   const eventsWhere = (matches: (rule: ChangeRule) => boolean): Row[] =>
-    Object.entries(detection.changes).flatMap(([change, rule]) => (matches(rule) ? { change } : []));
+    Object.entries(changes).flatMap(([change, rule]) => (matches(rule) ? { change } : []));
 
   function isAmong(row: Row, field: string, wanted: FieldRule["to"]): boolean {
     const spellings = [row[field], detection.convert?.(row)[field]];
-    return [wanted].flat().some((one) => spellings.some((value) => isValue(value, one)));
+    const isWanted = (one: unknown): boolean =>
+      meant(row, field) === meant({ [field]: one }, field) || spellings.some((value) => isValue(value, one));
+    return [wanted].flat().some(isWanted);
   }
 
   // A list names one state, so a change within it neither enters nor leaves that state.
@@ -47,30 +50,33 @@ export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
   }
 
   return {
-    identityOf: (_row, key) => JSON.stringify(key),
+    followed: columns,
+    identityOf: identifier(detection),
     valueOf(row) {
       const kept: Row = {};
       for (const column of columns) kept[column] = row[column] ?? null;
       return flatJson(kept);
     },
-    judge({ value, before: stored, hadLeft, baseline }) {
-      const isSilent = baseline === "first" || baseline === "afterEdit";
-      if (stored === undefined)
-        return { events: isSilent ? [] : onArrival(JSON.parse(value)), hasMoved: false };
-      const [before, after]: [Row, Row] = [JSON.parse(stored), JSON.parse(value)];
+    judge({ value, before: stored, hadLeft, witnessed }) {
+      const after: Row = JSON.parse(value);
+      if (stored === undefined) return { events: onArrival(after), hasMoved: false, replaces: false };
+      const [before, ...views] = [stored, ...witnessed].map((text): Row => JSON.parse(text)) as [
+        Row,
+        ...Row[],
+      ];
       // A column that the snapshot did not follow until now has no past to differ from.
-      const differs = (column: string): boolean =>
-        column in before &&
-        column in after &&
-        textOf(before[column]) !== textOf(after[column]) &&
-        !(baseline === "upgrade" && isRespelled(before[column], after[column]));
-      const hasMoved = scopeColumns.some(differs);
-      if (baseline === "afterEdit") return { events: [], hasMoved };
+      const differsIn = (row: Row, column: string): boolean =>
+        column in before && meant(before, column) !== meant(row, column);
+      const differs = (column: string): boolean => [after, ...views].every((row) => differsIn(row, column));
       const events = eventsWhere(
         (rule) => typeof rule !== "string" && differs(rule.field) && isMatch(rule, before, after),
       );
-      // Where no rule explains how a row that came back differs, its key was given to another row.
-      const replaces = hadLeft && events.length === 0 && columns.some(differs);
+      // Without `since`, a row that came back is another if no rule explains how it differs.
+      const replaces =
+        since && (before[since] ?? null) !== null && after[since] !== null
+          ? differs(since)
+          : hadLeft && events.length === 0 && columns.some(differs);
+      const hasMoved = scopeColumns.some((column) => differsIn(after, column));
       return { events: replaces ? onArrival(after) : events, hasMoved, replaces };
     },
     onRemoval: eventsWhere((rule) => rule === "removed"),
@@ -79,7 +85,17 @@ export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
 
 function textOf(value: unknown): string | null {
   if (typeof value === "boolean") return String(Number(value));
-  return value === null ? null : (idText(value) ?? toJson(value));
+  return value === null ? null : (idText(value) ?? toJson(inKeyOrder(value)));
+}
+
+function inKeyOrder(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(inKeyOrder);
+  return Object.fromEntries(
+    Object.entries(value)
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([key, one]) => [key, inKeyOrder(one)]),
+  );
 }
 
 // A rule's `true` also matches a 1, and its 10 a decimal column's "10.00".

@@ -1,34 +1,46 @@
+/**
+ * After an edit of the query, a row may differ from the snapshot because the app changed it, or because the new
+ * query shows it another way. The earlier query is a witness: asked for that row now, it still agrees with the
+ * snapshot unless the app has changed it. So one comparison takes in the edit, and misses nothing that happens meanwhile.
+ *
+ * Say that `WHERE open` is taken out, and tickets 3 and 900 are not in the snapshot. The earlier query returns only
+ * 900, which is therefore new. Ticket 3 is taken in without an event.
+ */
 import { messageOf } from "../../runtime/errors.ts";
+import type { Table } from "../../source/table.ts";
 import { CommitFailure, type Sweep } from "../sweep.ts";
-import type { Definition } from "./checkpoint.ts";
+import type { Definition, RowDetection } from "./checkpoint.ts";
+import type { Judge } from "./judge.ts";
+import { pagesOf } from "./reader.ts";
+
+export interface Witness {
+  table: Table;
+  judge: Judge;
+}
 
 /**
- * After an edit, gives the earlier definition its last sweep. Says whether that could be done. It is given up
- * only if it fails twice while the edited one runs, so that a passing fault does not cost the changes that are due.
+ * Does something with an earlier definition, and says whether that could be done. It is given up only if it fails
+ * twice while the present one runs, so that a passing fault does not cost the changes that are due.
  */
-export async function finishEarlier<Detection>(
+export async function withEarlier(
   { logger, kind, signal }: Sweep,
-  detection: { earlier?(version: string): Detection },
   { version }: Definition,
-  steps: { lastSweep(earlier: Detection): Promise<unknown>; tryEdited(): Promise<unknown> },
+  use: (earlier: RowDetection) => Promise<unknown>,
 ): Promise<boolean> {
-  logger.info({ event: kind.name }, "its detection was edited; taking a new baseline");
-  if (!detection.earlier || version === undefined) return false;
-  let failure: unknown;
-  for (let attempt = 0; attempt < 2; attempt++) {
+  const present = kind.detect as RowDetection;
+  for (let attempt = 0; attempt < 2 && present.earlier && version !== undefined; attempt++) {
     try {
-      await steps.lastSweep(detection.earlier(version));
+      await use(present.earlier(version));
       return true;
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof CommitFailure) throw error;
-      failure = error;
+      logger.warn(
+        { event: kind.name, error: messageOf(error) },
+        "the query from before the edit does not run",
+      );
     }
-    await steps.tryEdited();
+    await (present.table?.describe() ?? pagesOf(present.read(undefined)).next());
   }
-  logger.warn(
-    { event: kind.name, error: messageOf(failure) },
-    "the query from before the edit no longer runs; changes since its last sweep may be missed",
-  );
   return false;
 }

@@ -5,160 +5,219 @@ import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../../source/contract.ts";
 import { keyColumns, type RowKey } from "../../source/detection.ts";
 import type { RowPage } from "../../source/table.ts";
-import type { Finder } from "../record/holds.ts";
+import { type Doubt, FEW_ROWS, type Finder } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP, type Sweep } from "../sweep.ts";
-import type { Baseline, RowDetection } from "./checkpoint.ts";
-import { IdSet } from "./id-set.ts";
-import { type Judge, rowKeyOf } from "./judge.ts";
-
-/** A row that cannot be told apart is remembered under its content, so that it is reported once. */
-export const INVALID_PREFIX = "!";
+import type { Checkpoint, RowDetection } from "./checkpoint.ts";
+import type { Witness } from "./edit.ts";
+import { type Judge, type RowVerdict, rowKeyOf } from "./judge.ts";
 
 export interface IntakeParts {
   sweep: Sweep;
   detection: RowDetection;
   judge: Judge;
+  witnesses: Witness[];
   finder: Finder;
+  checkpoint: Checkpoint;
   /** Whether the cursor can be trusted to say which rows are old. */
   trustsCursor: boolean;
-  /** What has been reported so far. Every intake of one sweep adds to it. */
-  tally: Tally;
-}
-
-export interface Tally {
-  recent: number;
-  old: number;
-  /** Rows that came back while their removal was being delayed. */
-  returned: number;
+  /** The events so far, and the waiting rows that came back. Every intake of one sweep adds to it. */
+  tally: { recent: number; old: number; returned: number };
+  /** A look and a comparison may run side by side. */
+  underWay: { look?: Intake; comparison?: Intake };
 }
 
 interface Sighting {
+  index: number;
   row: Row;
   key: RowKey | undefined;
   identity: string;
   value: string;
+  seen?: SeenRow;
+  witnessed: string[];
   isNews: boolean;
+  /** If it is new to the snapshot, that is the doing of a baseline or an edit. */
+  isSilent: boolean;
   isOld: boolean;
-  /** In the last sweep before an edit: the row as the edited query has it, or null if that leaves it out. */
-  edited?: Row | null;
 }
 
 /** Takes one reading's rows into the snapshot, and records their events in the same transactions. */
 export class Intake {
   /** The snapshot's rows that this reading has come across. */
-  readonly met = new IdSet();
-  /** Some row was left to settle, so the reading has to be done again. */
+  readonly met = new Set<number>();
+  /** Some row was not taken as it was read, so the reading has to be done again. */
   isUnsettled = false;
-  /** When the read that gave the present page began. An intake is made just before its first. */
+  readonly #isLook: boolean;
+  /** When the read that gave the present page began, and the rows that the other intake has written since. */
   #readAt: number;
+  readonly #overtaken = new Set<string>();
 
+  /** Made just before its first read. `rangeId` is the range that the rows are in, or `RowState.unplaced` for a look. */
   constructor(
     private readonly parts: IntakeParts,
-    /** The range that the rows are in, or `RowState.unplaced` for a look. */
-    private readonly rangeId: number,
-    private readonly baseline: Baseline | undefined,
+    public rangeId: number,
+    private readonly isBaseline: boolean,
   ) {
+    this.#isLook = rangeId === RowState.unplaced;
     this.#readAt = parts.sweep.clock.now();
+    parts.underWay[this.#isLook ? "look" : "comparison"] = this;
   }
 
-  async take(page: RowPage): Promise<void> {
-    const { sweep } = this.parts;
+  /** At each of the page's cuts, `cut` is called inside the transaction, and returns the id of the range that follows. */
+  async take(page: RowPage, cut?: (index: number) => number): Promise<void> {
+    const { sweep, detection, tally } = this.parts;
     for (let start = 0; start < page.rows.length; start += STEP) {
       if (start > 0) await sweep.nextTurn();
-      const sightings = page.rows
-        .slice(start, start + STEP)
-        .map((row, at) => this.#sight(row, page, start + at));
+      const sightings = page.rows.slice(start, start + STEP).map((_, at) => this.#sight(page, start + at));
       // Those that are as they were go first, so that of two rows with one key, the one that had it keeps it.
-      const isAllNew = this.baseline === "first" && this.rangeId !== RowState.unplaced;
-      const differing = isAllNew ? sightings : sightings.filter((sighting) => !this.#isKnown(sighting));
-      if (differing.length === 0) continue;
-      await this.#applyEdit(differing);
+      const differing = sightings.filter((one) => !this.#meet(one));
+      const taken = this.#isLook ? this.#forLook(differing) : page.cuts?.size ? sightings : differing;
+      if (taken.length === 0) continue;
+      tally.returned += taken.filter(({ seen }) => seen?.rangeId === RowState.waiting).length;
+      await this.#askWitnesses(taken);
       await sweep.commit(() => {
         sweep.snapshot.doubtRange(this.rangeId);
-        for (const sighting of differing) this.#absorb(sighting);
+        for (const sighting of taken) {
+          if (cut && page.cuts?.has(sighting.index)) {
+            [this.rangeId, this.isUnsettled] = [cut(sighting.index), false];
+            this.met.clear();
+          }
+          this.#absorb(sighting);
+        }
       });
     }
-    // The pages of a source in code have no `next`, and may all be from one read.
-    if (page.next !== undefined) this.#readAt = sweep.clock.now();
+    // The pages of a source in code may all be from one read.
+    if (!detection.table) return;
+    this.#readAt = sweep.clock.now();
+    this.#overtaken.clear();
   }
 
-  #sight(row: Row, { isNews, isOld }: RowPage, index: number): Sighting {
-    const { detection, judge } = this.parts;
+  /** Notes that rows which the last look saw are gone, so that whichever takes one's key next is new. */
+  async lose(identities: string[]): Promise<void> {
+    const { snapshot, clock } = this.parts.sweep;
+    await this.parts.sweep.commit(() => {
+      for (const seen of identities.map((identity) => snapshot.find(identity))) {
+        if (seen?.leftAt !== null) continue;
+        this.#overtake(seen.key, seen);
+        snapshot.move(seen.id, RowState.gone, clock.now());
+      }
+    });
+  }
+
+  #sight(page: RowPage, index: number): Sighting {
+    const { sweep, detection, judge } = this.parts;
+    const row = page.rows[index] as Row;
     const key = rowKeyOf(detection, row);
-    const identity = key ? judge.identityOf(row, key) : invalidRowIdentity(row);
+    const identity = key ? judge.identityOf(row) : invalidRowIdentity(row);
     const value = key ? judge.valueOf(row) : "";
-    return { row, key, identity, value, isNews: isNews?.[index] ?? false, isOld: isOld?.[index] ?? false };
+    // A diff's cursor may also move when a row is edited.
+    const isNews = detection.mode === "append" && page.isNews?.[index] === true;
+    const [isSilent, isOld] = [this.isBaseline && !isNews, page.isOld?.[index] === true];
+    const seen = isSilent && page.cuts?.size ? undefined : sweep.snapshot.find(identity);
+    return { index, row, key, identity, value, seen, witnessed: [], isNews, isSilent, isOld };
   }
 
-  #isKnown({ key, identity, value, isNews }: Sighting): boolean {
-    const seen = this.parts.sweep.snapshot.find(identity);
-    // A look is after new rows alone. All else is for a comparison, which keeps each range's rows and digest in step.
-    if (this.rangeId === RowState.unplaced)
-      return !key || (this.baseline !== undefined && !isNews) || (seen !== undefined && seen.leftAt === null);
-    const isSame = seen?.value === value && seen.rangeId === this.rangeId;
+  #meet({ seen, value }: Sighting): boolean {
+    const isSame =
+      seen?.value === value && (this.#isLook ? seen.leftAt === null : seen.rangeId === this.rangeId);
     if (isSame) this.met.add(seen.id);
     return isSame;
   }
 
+  // A look sees only the end of the table, so whatever may be part of an upheaval is left to a comparison.
+  #forLook(sightings: Sighting[]): Sighting[] {
+    const { doubt } = this.parts.checkpoint;
+    const differing = sightings.filter(
+      ({ key, seen, isSilent, isNews }) =>
+        key && !isSilent && (isNews || !doubt) && seen?.rangeId !== RowState.waiting,
+    );
+    const replacing = new Set(differing.filter((one) => this.#judge(one, one.seen).replaces));
+    return replacing.size > FEW_ROWS ? differing.filter((one) => !replacing.has(one)) : differing;
+  }
+
+  async #askWitnesses(sightings: Sighting[]): Promise<void> {
+    for (const witness of this.parts.witnesses) {
+      const asked = sightings.filter((one) => one.key && this.#judge(one, one.seen).events.length > 0);
+      const rows = await witness.table.find(asked.map(({ key }) => key as RowKey));
+      for (const [index, one] of asked.entries()) {
+        const row = rows[index];
+        if (row) one.witnessed.push(witness.judge.valueOf(row));
+        // With another cursor, the earlier query knew the row under another identity.
+        const isNew = row && (one.seen || !this.parts.sweep.snapshot.find(witness.judge.identityOf(row)));
+        one.isSilent ||= !isNew && !one.isNews;
+      }
+    }
+  }
+
+  #judge({ identity, value, witnessed, isSilent }: Sighting, seen: SeenRow | undefined): RowVerdict {
+    const { judge, detection, tally } = this.parts;
+    // Without `since`, a few changed rows are more likely to have taken the ids than to be back from a reload.
+    const isBack = seen?.rangeId === RowState.waiting && (!!detection.since || tally.returned > FEW_ROWS);
+    const hadLeft = seen !== undefined && seen.leftAt !== null && !isBack;
+    if (isSilent && (!seen || hadLeft)) return { events: [], hasMoved: false, replaces: false };
+    return judge.judge({ identity, value, before: seen?.value, hadLeft, witnessed });
+  }
+
   #absorb(sighting: Sighting): void {
-    const { sweep, detection, judge, tally } = this.parts;
-    const { snapshot } = sweep;
-    const { row, key, identity, value, isNews } = sighting;
+    const { sweep, detection } = this.parts;
+    const { row, key, identity, value } = sighting;
     if (!key) return void this.#refuse(row, "key: a key column is NULL");
-    const seen = snapshot.find(identity);
+    const seen = sweep.snapshot.find(identity);
     if (seen && this.met.has(seen.id)) {
       if (seen.value !== value && detection.mode === "diff")
         this.#refuse(row, `key: another row has the key ${key.join(", ")} too`);
       return;
     }
-    // A comparison may have come across it since the look read it.
-    if (this.rangeId === RowState.unplaced && seen?.leftAt === null) return;
-    if (seen?.rangeId === RowState.delayed) tally.returned++;
-    if (seen?.value === value) return void this.#remember(seen, identity, value);
-
-    const hadLeft = seen !== undefined && seen.leftAt !== null;
-    const verdict = judge.judge({
-      row,
-      identity,
-      value,
-      before: seen?.value,
-      hadLeft,
-      baseline: this.baseline,
-      isNews,
-    });
-    const mustRest = verdict.events.length > 0 && this.#mustRest(identity);
-    if (verdict.replaces && seen?.rangeId === RowState.delayed && !mustRest) recordRemoval(this.parts, seen);
-    if (verdict.hasMoved)
-      sweep.recorder.moved(sweep.kind, this.#typed(sighting), rowRefOf(keyColumns(detection), key));
-    if (mustRest) {
-      if (seen && !hadLeft) this.#remember(seen, identity, seen.value);
+    if (this.#overtaken.has(identity)) {
+      this.isUnsettled = true;
       return;
     }
+    if (seen?.value === value) return void this.#remember(seen, identity, value);
+
+    const verdict = this.#judge(sighting, seen);
+    if (verdict.hasMoved)
+      sweep.recorder.moved(sweep.kind, detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key));
+    if (verdict.events.length > 0 && this.#mustRest(identity)) {
+      if (seen?.leftAt === null) this.#remember(seen, identity, seen.value);
+      return;
+    }
+    this.#record(sighting, seen, verdict);
     this.#remember(seen, identity, value);
-    if (sighting.edited !== null) this.#record(sighting, key, verdict.events);
   }
 
-  #record(sighting: Sighting, key: RowKey, events: Row[]): void {
-    const { sweep, detection, finder, trustsCursor, tally } = this.parts;
-    if (events.length === 0) return;
-    tally[sighting.isOld ? "old" : "recent"]++;
-    const isSurfaced = sighting.isOld && trustsCursor;
+  #record({ row, key, isNews, isOld }: Sighting, seen: SeenRow | undefined, verdict: RowVerdict): void {
+    const { sweep, detection, checkpoint, trustsCursor, tally } = this.parts;
+    const doubt =
+      (isNews ? undefined : checkpoint.doubt) ??
+      (verdict.replaces ? "repeated" : isOld && trustsCursor ? "surfaced" : undefined);
+    if (seen && verdict.replaces && seen.rangeId !== RowState.gone) recordRemoval(this.parts, seen, doubt);
+    if (verdict.events.length === 0) return;
+    if (!verdict.replaces) tally[isOld ? "old" : "recent"]++;
     // A look sees only the newest of the old rows that surface, so they are counted with the comparison's.
-    const origin = {
-      finder: isSurfaced && finder === "look" ? "comparison" : finder,
-      isSurfaced,
-      foundAt: this.#readAt,
-    };
-    const row = this.#typed(sighting);
-    const ref = rowRefOf(keyColumns(detection), key);
-    for (const fields of events) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
+    const finder = doubt === "surfaced" && this.#isLook ? "comparison" : this.parts.finder;
+    const [typed, ref] = [detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key as RowKey)];
+    for (const fields of verdict.events)
+      sweep.recorder.record(sweep.kind, { ...typed, ...fields }, ref, {
+        finder,
+        doubt,
+        foundAt: this.#readAt,
+      });
   }
 
   #remember(seen: SeenRow | undefined, identity: string, value: string): void {
     const { snapshot } = this.parts.sweep;
+    if (seen?.value !== value || this.#isLook) this.#overtake(identity, seen);
     if (seen) snapshot.update(seen.id, value, this.rangeId);
     this.met.add(seen?.id ?? snapshot.add(identity, value, this.rangeId));
+  }
+
+  // Otherwise the other intake could put back what it read earlier, and report that as a change.
+  #overtake(identity: string, seen: SeenRow | undefined): void {
+    const other = this.parts.underWay[this.#isLook ? "comparison" : "look"];
+    if (seen && this.#isLook) this.parts.sweep.snapshot.doubtRange(seen.rangeId);
+    if (!other) return;
+    other.#overtaken.add(identity);
+    other.isUnsettled ||= this.#isLook && seen?.rangeId === other.rangeId;
   }
 
   #refuse(row: Row, reason: string): void {
@@ -170,10 +229,10 @@ export class Intake {
 
   // The snapshot stays as it was, so a later sweep finds the same difference, with the row as it is by then.
   #mustRest(identity: string): boolean {
-    const { sweep, detection } = this.parts;
+    const { sweep, detection, checkpoint } = this.parts;
     const { settleSeconds, detect } = sweep.kind;
-    // The query from before an edit gets no later sweep.
-    if (!settleSeconds || detect !== detection) return false;
+    // The query from before an edit gets no later sweep, and a doubt does not last until then.
+    if (!settleSeconds || detect !== detection || checkpoint.doubt) return false;
     const now = sweep.clock.now();
     const dueAt = sweep.snapshot.rest(identity, now) + settleSeconds * SECOND;
     if (dueAt <= now) sweep.snapshot.endRest(identity);
@@ -183,41 +242,28 @@ export class Intake {
     }
     return dueAt > now;
   }
-
-  #typed({ row, edited }: Sighting): Row {
-    return edited ?? this.parts.detection.convert?.(row) ?? row;
-  }
-
-  // The earlier query says which rows are news. Whether they may still leave, and how, is for the edited one.
-  async #applyEdit(sightings: Sighting[]): Promise<void> {
-    const { sweep, detection } = this.parts;
-    const edited = sweep.kind.detect;
-    if (edited === detection || edited?.mode !== detection.mode || !edited.locate) return;
-    if (toJson(keyColumns(edited)) !== toJson(keyColumns(detection))) return;
-    const mayBeNews = sightings.filter(
-      ({ key, isNews }) => key && (isNews || !this.baseline || detection.mode === "diff"),
-    );
-    const rows = await edited.locate(mayBeNews.map(({ key }) => key as RowKey));
-    for (const [index, sighting] of mayBeNews.entries()) sighting.edited = rows[index] ?? null;
-  }
 }
 
+/** A row that cannot be told apart is remembered under its content, so that it is reported once. */
 function invalidRowIdentity(row: Row): string {
-  return INVALID_PREFIX + digest(toJson(row));
+  return `!${digest(toJson(row))}`;
+}
+
+/** A diff's row's key, as the database spelled it. */
+export function storedKey(detection: RowDetection, { key, value }: SeenRow): RowKey {
+  return rowKeyOf(detection, JSON.parse(value)) ?? JSON.parse(key);
 }
 
 /** Records a diff's row as removed, with the values that it was last seen with. */
 export function recordRemoval(
   { sweep, detection, judge, finder }: IntakeParts,
-  { key, value, leftAt }: SeenRow,
+  seen: SeenRow,
+  doubt?: Doubt,
 ): void {
   if (judge.onRemoval.length === 0) return;
-  const stored = JSON.parse(value);
+  const stored = JSON.parse(seen.value);
   const row = detection.convert?.(stored) ?? stored;
-  const ref = rowRefOf(keyColumns(detection), JSON.parse(key));
-  for (const fields of judge.onRemoval)
-    sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, {
-      finder,
-      foundAt: leftAt ?? sweep.coveredUntil,
-    });
+  const ref = rowRefOf(keyColumns(detection), storedKey(detection, seen));
+  const origin = { finder, doubt, foundAt: seen.leftAt ?? sweep.coveredUntil };
+  for (const fields of judge.onRemoval) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
 }

@@ -2,21 +2,18 @@ import { toJson } from "../../runtime/json.ts";
 import type { Row } from "../../source/contract.ts";
 import { keyColumns, type RowKey } from "../../source/detection.ts";
 import { idText } from "../../source/ids.ts";
-import type { Baseline, RowDetection } from "./checkpoint.ts";
+import { definitionOf, identityColumns, type RowDetection } from "./checkpoint.ts";
 
 /** A row that the snapshot does not have as it is now. */
 export interface Difference {
-  row: Row;
   identity: string;
   value: string;
   /** What the snapshot has under the same identity. */
   before: string | undefined;
-  /** A comparison has found it absent since then. */
+  /** It has been found absent since then. */
   hadLeft: boolean;
-  /** Set where the row's range is read for the first time. */
-  baseline: Baseline | undefined;
-  /** Whether the cursor says that it came after the baseline began. */
-  isNews: boolean;
+  /** After an edit, its value under each earlier query. What is still as before in one of those, the app did not change. */
+  witnessed: string[];
 }
 
 export interface RowVerdict {
@@ -24,15 +21,16 @@ export interface RowVerdict {
   events: Row[];
   /** Its scope columns have changed. */
   hasMoved: boolean;
-  /** It is another row than the one that had its key before. */
-  replaces?: boolean;
+  /** It is announced anew, under a key that the snapshot knows. */
+  replaces: boolean;
 }
 
 /** What append and diff each decide for themselves. */
 export interface Judge {
-  /** What a row is remembered under. */
-  identityOf(row: Row, key: RowKey): string;
-  /** What it is remembered as. */
+  /** The columns that `valueOf` keeps something of, besides those that an edit of the query would bring. */
+  followed: string[];
+  identityOf(row: Row): string;
+  /** What a row is remembered as. */
   valueOf(row: Row): string;
   judge(difference: Difference): RowVerdict;
   /** The events of a row that has left. */
@@ -42,6 +40,17 @@ export interface Judge {
 export function rowKeyOf(detection: Pick<RowDetection, "key">, row: Row): RowKey | undefined {
   const key = keyColumns(detection).map((column) => textOfId(row[column]));
   return key.every((part) => typeof part === "string") ? key : undefined;
+}
+
+/** What rows are remembered under: the meaning of their key, and of an append's cursor. */
+export function identifier(detection: RowDetection): (row: Row) => string {
+  const columns = identityColumns(definitionOf(detection));
+  return (row) =>
+    JSON.stringify(columns.map((column) => textOfId(meaningOf(detection, column, row[column]))));
+}
+
+export function meaningOf({ table }: RowDetection, column: string, value: unknown): unknown {
+  return table && typeof value === "string" ? table.meaningOf(column, value) : value;
 }
 
 export function textOfId(value: unknown): string | undefined {

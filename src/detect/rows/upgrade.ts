@@ -1,45 +1,127 @@
-// A store of format 6 holds a few kinds of value as they were read then. The difference must not pass for a change.
+// Brings what an earlier release kept of an event type up to date, once, before anything else reads it. That takes
+// the host's rows, so no migration of the store can do it. It records no event, and can be stopped and run again.
 import { toJson } from "../../runtime/json.ts";
-import { keyColumns } from "../../source/detection.ts";
+import type { Row } from "../../source/contract.ts";
+import type { Cursor } from "../../source/detection.ts";
+import { RowState } from "../snapshot.ts";
 import { STEP, type Sweep } from "../sweep.ts";
-import { definitionOf, type RowDetection } from "./checkpoint.ts";
+import {
+  type Checkpoint,
+  definitionOf,
+  identityColumns,
+  type RowDetection,
+  type Window,
+} from "./checkpoint.ts";
+import { isAfter, toCursor } from "./cursor-values.ts";
+import { identifier, type Judge, rowKeyOf } from "./judge.ts";
+import { pagesOf } from "./reader.ts";
 
-const LONG_INTEGER = /"(-?\d{16,})"/g;
+/** Format 6 has no `layout`. Format 14 has the followed columns at its end, and a `window` until it has read a 6. */
+type Released = Omit<Checkpoint, "baseline"> & { baseline?: unknown; marks?: { window?: Window } };
 
-/** Whether this could be one value: an array or hstore that was text, a `char(n)` padded, or JSON with rounded integers. */
-export function isRespelled(before: unknown, after: unknown): boolean {
-  if (typeof before === "string" && typeof after === "string") return unpadded(before) === after;
-  if (typeof before === "string") return typeof after === "object" && after !== null;
-  const rounded = (value: unknown) =>
-    toJson(value).replace(LONG_INTEGER, (_, digits) => String(Number(digits)));
-  return rounded(before) === rounded(after);
+export async function upgrade(
+  sweep: Sweep,
+  detection: RowDetection,
+  judge: Judge,
+  saved: Released,
+): Promise<void> {
+  const { table, mode } = detection;
+  const shape = await table?.describe();
+  const isFormat6 = !saved.layout || saved.baseline === "upgrade";
+  const [, layout, followed = "[]"] = /^(.*?\]\])(\[.*)$/.exec(saved.layout ?? "") ?? [];
+  const baseline = (saved.baseline && saved.baseline !== "upgrade") || undefined;
+  const upgraded = {
+    ...saved,
+    ...shape,
+    layout: layout ?? shape?.layout,
+    baseline,
+    followed: JSON.parse(followed),
+  };
+  sweep.onWatching();
+  if (saved.baseline === "afterEdit" && mode === "diff") await sweep.forgetAll();
+  if (toJson(identityColumns(saved.definition)) === toJson(identityColumns(definitionOf(detection)))) {
+    await respellKeys(sweep, detection);
+    if (table && isFormat6) await fillIn(sweep, detection, judge, saved.marks?.window ?? saved);
+  }
+  if (table?.cursor && isFormat6 && mode === "append")
+    Object.assign(upgraded, { baseline: undefined, marks: { newAfter: await table.cursor.last() } });
+  await sweep.commit(() => {
+    sweep.snapshot.saveCheckpoint(mode, upgraded);
+    if (isFormat6 || baseline) sweep.snapshot.resetRanges();
+  });
 }
 
-/** Takes the padding of `char(n)` columns out of the keys of the rows that were seen. */
-export async function unpadKeys(sweep: Sweep, detection: RowDetection): Promise<void> {
+/** Writes the identities of the rows that were seen as today's columns mean them. A change of their types needs it too. */
+export async function respellKeys(sweep: Sweep, detection: RowDetection): Promise<void> {
   const { snapshot } = sweep;
-  const columns = [...new Set([...keyColumns(detection), definitionOf(detection).cursor ?? []].flat())];
-  const padded = (await detection.table?.padded(columns)) ?? [];
-  if (padded.length === 0) return;
+  const [columns, identityOf] = [identityColumns(definitionOf(detection)), identifier(detection)];
+  const respelled = (key: string): string =>
+    identityOf(Object.fromEntries(JSON.parse(key).map((part: unknown, at: number) => [columns[at], part])));
   for (
     let rows = snapshot.after("[", STEP);
     rows.length > 0;
     rows = snapshot.after(rows.at(-1)?.key ?? "", STEP)
   ) {
-    await sweep.commit(() => {
-      for (const { id, key, value, rangeId } of rows) {
-        const parts: string[] = JSON.parse(key);
-        const plain = JSON.stringify(
-          parts.map((part, at) => (padded.includes(columns[at] ?? "") ? unpadded(part) : part)),
-        );
-        if (plain === key) continue;
-        snapshot.remove(id);
-        snapshot.add(plain, value, rangeId);
-      }
-    });
+    const changed = rows.filter(
+      ({ key }) => JSON.parse(key).length === columns.length && respelled(key) !== key,
+    );
+    sweep.pace.skip();
+    if (changed.length === 0) await sweep.nextTurn();
+    else await sweep.commit(() => changed.map(({ id, key }) => snapshot.rename(id, respelled(key))));
   }
 }
 
-function unpadded(text: string): string {
-  return text.replace(/(?<! ) +$/, "");
+// An append of format 6 knew only the rows in a window at its cursor's end, and a diff kept some values as text.
+async function fillIn(sweep: Sweep, detection: RowDetection, judge: Judge, window: Window): Promise<void> {
+  const { snapshot } = sweep;
+  const { identityOf } = judge;
+  const isInWindow = await windowTest(detection, window);
+  for await (const { rows } of pagesOf(detection.read(undefined))) {
+    await sweep.pause(rows.length);
+    await sweep.commit(() => {
+      for (const row of rows.filter((row) => rowKeyOf(detection, row))) {
+        const [seen, value] = [snapshot.find(identityOf(row)), judge.valueOf(row)];
+        if (seen)
+          snapshot.update(
+            seen.id,
+            detection.mode === "diff" ? reread(seen.value, value) : value,
+            RowState.missing,
+          );
+        else if (!isInWindow(row)) snapshot.add(identityOf(row), value, RowState.missing);
+      }
+    });
+    sweep.pace.skip();
+  }
+}
+
+/** That release ordered numbers and times by their meaning, even in a column of text, and left the rest to the database. */
+async function windowTest(
+  detection: RowDetection,
+  { floor, oldThrough }: Window,
+): Promise<(row: Row) => boolean> {
+  const start = oldThrough ?? floor;
+  if (detection.mode === "diff" || start === undefined) return () => true;
+  const [identityOf, fromStart] = [identifier(detection), new Set<string>()];
+  const isOrdinal = (cursor: Cursor): boolean => /^(-?\d+(\.\d+)?$|\d{4}-\d\d-\d\d)/.test(String(cursor));
+  if (!isOrdinal(start))
+    for await (const { rows } of pagesOf(detection.read(start)))
+      for (const row of rows) fromStart.add(identityOf(row));
+  return (row) => {
+    const cursor = toCursor(row[detection.cursor ?? ""]);
+    if (cursor === undefined || String(cursor) === String(oldThrough)) return false;
+    return isOrdinal(start) ? !isAfter(start, cursor) : fromStart.has(identityOf(row));
+  };
+}
+
+/** A diff's stored row, with today's reading of an array or an hstore that was text, and of JSON with rounded integers. */
+function reread(stored: string, value: string): string {
+  const [before, now]: [Row, Row] = [JSON.parse(stored), JSON.parse(value)];
+  const rounded = (one: unknown) =>
+    toJson(one).replace(/"(-?\d{16,})"/g, (_, digits) => String(Number(digits)));
+  for (const [column, was] of Object.entries(before)) {
+    const isObject = typeof now[column] === "object" && now[column] !== null;
+    if (isObject && (typeof was === "string" || rounded(was) === rounded(now[column])))
+      before[column] = now[column];
+  }
+  return toJson(before);
 }

@@ -60,24 +60,25 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
 
   async function baselineAt(oldThrough: Cursor | undefined): Promise<Changes> {
     const floor = await floorBelow(oldThrough, BASELINE_IDS);
-    return { layout: "window", floor, floorAt: clock.now(), next: undefined, oldThrough };
+    return { floor, floorAt: clock.now(), next: undefined, oldThrough };
   }
 
   return {
-    begin: async () => baselineAt(await latest()),
+    async begin(carriesOn) {
+      const oldThrough = await latest();
+      return carriesOn ? { oldThrough } : baselineAt(oldThrough);
+    },
     async prepare() {
       const { floor, floorAt = 0, oldThrough } = checkpoint();
       // A floor that was set while the clock ran ahead would hide every row until that time came.
-      if (floor === undefined || !isTimeCursor(floor) || floorAt <= clock.now()) return { layout: "window" };
+      if (floor === undefined || !isTimeCursor(floor) || floorAt <= clock.now()) return {};
       return {
         ...(await baselineAt(floor)),
-        baseline: "first",
+        baseline: true,
         oldThrough: isAfter(oldThrough, floor) ? oldThrough : floor,
       };
     },
-    digests: () => [],
     read: () => read(checkpoint().floor, checkpoint()),
-    unkeyed: () => [],
     async advance({ began }) {
       let { floor, floorAt, next, vanished } = checkpoint();
       const last = greatest;
@@ -89,7 +90,7 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
           floor,
         ) as Cursor;
         if (isAfter(floor, left))
-          return { ...(await baselineAt(left)), baseline: "first", vanished: { through } };
+          return { ...(await baselineAt(left)), baseline: true, vanished: { through } };
       }
       const proposal = await floorBelow(last, 0);
       // The ids that it stood on are gone and may be used again, or the clock was set back.
@@ -103,7 +104,5 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
       if (!isAfter(vanished?.through, last)) vanished = undefined;
       return { floor, floorAt, next, vanished, oldThrough: undefined };
     },
-    recent: () => read(checkpoint().floor, checkpoint()),
-    carryOn: () => ({}),
   };
 }

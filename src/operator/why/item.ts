@@ -1,5 +1,5 @@
 // The first half of one item's trace: did Wakeline see it, and did it become an event? The same for everybody.
-import { rowKeyOf } from "../../detect/rows/judge.ts";
+import { meaningOf, rowKeyOf } from "../../detect/rows/judge.ts";
 import { RowState, type SeenRow, Snapshot } from "../../detect/snapshot.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { UsageError } from "../../runtime/errors.ts";
@@ -37,7 +37,8 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
 
   const held = records.heldItem.get(item);
   const fold = records.openFold.get(item);
-  const resting = records.resting.get(item);
+  const identity = JSON.stringify(await meantKey(evidence, kind, key));
+  const resting = records.resting.get({ ...item, rowKey: identity });
   const invalid = invalidRowOf(evidence, kind, key, latest?.recordedAt ?? 0);
   const newer = (finding: Finding): TracedItem => ({ findings: [seen, finding], events, hasNewer: true });
   if (held?.state === "held") {
@@ -51,9 +52,9 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
     return newer(hint("recorded", `It is folded into one event with others, ${when(fold.endsAt, now)}.`));
   if (resting)
     return newer(hint("recorded", `It changed ${when(resting.since, now)}, and waits for settleSeconds.`));
-  const known = inSnapshot(evidence, kind, key);
-  if (known?.rangeId === RowState.delayed) {
-    const left = `It left the query ${when(known.leftAt ?? now, now)}, with most other rows.`;
+  const known = inSnapshot(evidence, kind, identity);
+  if (known?.rangeId === RowState.waiting) {
+    const left = `It left the query ${when(known.leftAt ?? now, now)}, with many other rows.`;
     return newer(hint("recorded", `${left} Its removal waits ten minutes or more, in case they return.`));
   }
   if (invalid) {
@@ -117,10 +118,17 @@ function invalidRowOf({ records }: Evidence, kind: EventKind, key: RowKey, after
   return undefined;
 }
 
-function inSnapshot({ core }: Evidence, { name, detect }: EventKind, key: RowKey): SeenRow | undefined {
+/** A key as the snapshot has it, which takes the types of the host's columns. */
+async function meantKey(evidence: Evidence, { detect }: EventKind, key: RowKey): Promise<unknown[]> {
+  const mayBeRespelled = key.some((part) => /\d[.-]\d/.test(part));
+  if (!detect || detect.mode === "custom" || !mayBeRespelled) return key;
+  await evidence.ask(() => evidence.core.access.ask(async () => (await detect.table?.describe()) ?? {}));
+  return keyColumns(detect).map((column, at) => meaningOf(detect, column, key[at]));
+}
+
+function inSnapshot({ core }: Evidence, { name, detect }: EventKind, identity: string): SeenRow | undefined {
   const snapshot = new Snapshot(core.store, name);
   if (!detect || !snapshot.checkpoint(detect.mode)) return undefined;
-  const identity = JSON.stringify(key);
   // An append remembers a row under its key and its cursor.
   const withCursor = `${identity.slice(0, -1)},`;
   return (

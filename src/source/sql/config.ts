@@ -8,7 +8,11 @@ const sql = z
   .meta({ description: "SQL, or the path of a .sql file", contentMediaType: "application/sql" });
 const cursor = name
   .optional()
-  .describe("An indexed column that grows with each new row, where Wakeline looks first");
+  .describe("An indexed column that grows with each new or changed row, where Wakeline looks first");
+
+const since = name
+  .optional()
+  .describe("A column that never changes and tells two holders of one key apart, such as a creation time");
 
 const lateSeconds = z
   .number()
@@ -17,8 +21,15 @@ const lateSeconds = z
   .describe("A row that appears this long after one with a later cursor counts as old (default 300)");
 
 const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), query: sql, key, cursor, lateSeconds }),
-  z.strictObject({ mode: z.literal("diff"), query: sql, key, changes: z.record(name, changeRule) }),
+  z.strictObject({ mode: z.literal("append"), query: sql, key, since, cursor, lateSeconds }),
+  z.strictObject({
+    mode: z.literal("diff"),
+    query: sql,
+    key,
+    since,
+    cursor,
+    changes: z.record(name, changeRule),
+  }),
 ]);
 
 const offeredIf = sql.optional();

@@ -59,7 +59,7 @@ export class Host {
   #isClosed = false;
 
   constructor(
-    address: HostAddress,
+    readonly address: HostAddress,
     private readonly logger: Logger,
     private readonly clock: Clock,
   ) {

@@ -9,6 +9,12 @@ import { asStored, bytesOf, indexOfColumn, moneyScalesIn, requireColumns, toRows
 
 const KEYS_PER_LOOKUP = 256;
 
+/** How keys are looked up where they name rows, and are not ids that give access. */
+interface Lookup {
+  run?: Runner;
+  meaningOf?(column: string, text: string): unknown;
+}
+
 /** A configured query, used as a table. */
 export class Relation {
   /** Kept through a failed read, since rows from before it may have yet to be converted. */
@@ -22,22 +28,23 @@ export class Relation {
     readonly names: { declared: readonly string[]; required: readonly string[] },
   ) {}
 
-  /** The rows with these keys, compared as exact text, one answer per key. */
-  async find(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose) {
+  /** The rows with these keys, compared as exact text unless `meaningOf` is given, one answer per key. */
+  async find(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose, lookup: Lookup = {}) {
+    const { run = this.host.runner(purpose), meaningOf = (_, text) => text } = lookup;
+    const meant = (key: (string | undefined)[]): string =>
+      JSON.stringify(key.map((text, index) => text && meaningOf(by[index] ?? "", text)));
     const found = new Map<string, Row>();
     const usable = keys.filter((key) => key.length === by.length);
     const columns: Column[] = [];
     for (const name of usable.length > 0 ? by : []) columns.push(await this.column(name, purpose));
     for (let start = 0; start < usable.length; start += KEYS_PER_LOOKUP) {
       const batch = usable.slice(start, start + KEYS_PER_LOOKUP);
-      for (const row of await this.#lookUp(columns, batch, values, purpose)) {
-        const key = JSON.stringify(by.map((name) => idText(row[name])));
+      for (const row of await this.#lookUp(columns, batch, values, run)) {
+        const key = meant(by.map((name) => idText(row[name])));
         if (!found.has(key)) found.set(key, row);
       }
     }
-    return keys.map((key) =>
-      found.get(JSON.stringify(key.map((text, index) => unpadded(text, columns[index])))),
-    );
+    return keys.map((key) => found.get(meant(key.map((text, index) => unpadded(text, columns[index])))));
   }
 
   async count(name: string, values: Values): Promise<number> {
@@ -48,14 +55,14 @@ export class Relation {
   }
 
   // The database's own comparison can use an index and finds at least the rows wanted. `find` then picks.
-  async #lookUp(columns: Column[], keys: RowKey[], values: Values, purpose: Purpose): Promise<Row[]> {
+  async #lookUp(columns: Column[], keys: RowKey[], values: Values, run: Runner): Promise<Row[]> {
     const select = async (operand: (column: Column) => Fragment): Promise<Row[]> => {
       const tests = columns.map((column, index) => {
         const texts = [...new Set(keys.map((key) => key[index] ?? ""))];
         return sql`${operand(column)} IN (${sql.join(padded(texts.flatMap((text) => this.#spellings(text, column))))})`;
       });
       const rest = sql`WHERE ${sql.join(tests, sql` AND `)}`;
-      const result = await this.select(rest, values, this.host.runner(purpose));
+      const result = await this.select(rest, values, run);
       return toRows(result, this.names.declared);
     };
     try {

@@ -116,7 +116,7 @@ export interface Tables {
     name: string;
     state: "counting" | "held" | "released" | "discarded";
     finder: "push" | "look" | "comparison" | "recheck";
-    reason: "burst" | "surfaced";
+    reason: "burst" | "surfaced" | "repeated" | "edited" | "database";
     since: number;
     count: number;
   };

@@ -1,4 +1,4 @@
-// The host app of the stores in this folder: its data when release 0.1.0 started and ran, and its config.
+// The host app of the stores in this folder: its data when a release started and ran, and its config.
 /** Cursors whose order in the database is not, or not always, the one in which they grow. */
 const valuesOf = (n: number) => {
   const time = new Date(Date.UTC(2024, 4, 1) + n * 60_000).toISOString().slice(0, 19);

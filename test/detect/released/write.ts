@@ -28,7 +28,10 @@ eachDatabase(({ type, create }) =>
     await until(() => store.prepare("SELECT count(*) FROM events").pluck().get() === 6);
     server.kill();
     await once(server, "exit");
-    writeFileSync(new URL(`${type}.db.gz`, import.meta.url), gzipSync(store.exec("VACUUM").serialize()));
+    writeFileSync(
+      new URL(`${type}-${store.pragma("user_version", { simple: true })}.db.gz`, import.meta.url),
+      gzipSync(store.exec("VACUUM").serialize()),
+    );
     store.close();
   }),
 );

@@ -23,29 +23,26 @@ export function sqlDetection(context: Context, detect: DetectConfig): AppendDete
   return detect.mode === "append" ? appendDetection(context, detect) : diffDetection(context, detect);
 }
 
-/** The columns that an event's query has to return. */
+/** The columns that an event's query has to return, besides its cursor. */
 function declaredColumns(event: EventConfig, detect: DetectConfig): string[] {
-  const own =
-    detect.mode === "append"
-      ? (detect.cursor ?? [])
-      : Object.values(detect.changes).flatMap((rule) => (typeof rule === "string" ? [] : [rule.field]));
+  const rules = detect.mode === "diff" ? Object.values(detect.changes) : [];
+  const own = [...rules.flatMap((rule) => (typeof rule === "string" ? [] : rule.field)), detect.since ?? []];
   const { offeredIf: _, ...type } = event;
   // A diff fills in `change` itself, and a link or a fold may name it.
   const routing = routingColumns(type).filter((column) => detect.mode !== "diff" || column !== "change");
-  return [...new Set([...Object.keys(event.payload), ...routing, ...keyColumns(detect), ...[own].flat()])];
+  return [...new Set([...Object.keys(event.payload), ...routing, ...keyColumns(detect), ...own.flat()])];
 }
 
 function appendDetection(context: Context, detect: Append): AppendDetection {
-  const { cursor, lateSeconds } = detect;
+  const { lateSeconds } = detect;
   const { table, common } = readerOf(context, detect);
   return {
     ...common,
     mode: "append",
-    cursor,
     lateSeconds,
     read: (from) => table.rows(from),
     latest: () => table.greatestCursor(),
-    earlier: (version) => appendDetection(...atVersion(context, { ...detect, cursor: undefined }, version)),
+    earlier: (version) => appendDetection(...atVersion(context, detect, version)),
   };
 }
 
@@ -65,7 +62,7 @@ function atVersion<Detect>(context: Context, detect: Detect, version: string): [
   const timeZone = context.host.driver.runInZone ? sessionZone : context.timeZone;
   return [
     { ...context, timeZone, earlier: { parameters } },
-    { ...detect, ...then },
+    { ...detect, cursor: undefined, ...then },
   ];
 }
 
@@ -79,25 +76,37 @@ function readerOf(context: Context, detect: DetectConfig) {
   const { host, event, timeZone, earlier } = context;
   const query = (earlier ? new Shared(host.dialect, earlier) : host).parse(detect.query);
   const key = keyColumns(detect);
-  const declared = declaredColumns(event, detect);
+  const { cursor, since } = detect;
+  const needed = declaredColumns(event, detect);
+  const declared = [...new Set([...needed, cursor ?? []].flat())];
   const relation = new Relation(host, query, { declared, required: earlier ? key : declared });
-  const cursor = detect.mode === "append" ? detect.cursor : undefined;
   const convert = converter(event.payload, timeZone, (name) => relation.moneyScaleOf(name));
   const text = query.parts.map((part) => (typeof part === "string" ? part : `:${part.name}`)).join("");
   const settings = settingsIn(query).map(({ name, config }) => [name, config]);
   const parameters = settings.length > 0 ? Object.fromEntries(settings) : undefined;
   const sessionZone = host.driver.runInZone && (timeZone ?? "UTC");
   // An append knows a row that returns by all of its columns.
-  const watched = detect.mode === "diff" ? declared : undefined;
-  const table = new SqlTable({ host, relation, run: sweepRunner(context) }, { key, cursor, watched });
+  const watched = detect.mode === "diff" ? needed : undefined;
+  const table = new SqlTable(
+    { host, relation, run: sweepRunner(context) },
+    { key, cursor, watched, timeZone },
+  );
   const common = {
     key,
+    cursor,
+    since,
     table,
     convert,
-    // Comments and layout are not part of it, so changing them is no edit.
-    version: JSON.stringify({ query: text, key, cursor, parameters, sessionZone }),
+    // Comments and layout are not part of it, so changing them is no edit. Nor is a diff's cursor.
+    version: JSON.stringify({
+      query: text,
+      key,
+      cursor: detect.mode === "append" ? cursor : undefined,
+      parameters,
+      sessionZone,
+    }),
     locate: async (keys: RowKey[]) =>
-      (await relation.find(key, keys, {}, "locate")).map((row) => row && convert(row)),
+      (await table.find(keys, host.runner("locate"))).map((row) => row && convert(row)),
   };
   return { table, common };
 }

@@ -1,16 +1,16 @@
 /**
- * Has the database digest key ranges, in as few statements as keeps each of them short.
+ * Has the database say which key ranges have moved, in as few statements as keeps each of them short.
  *
- * Where an index serves the ranges, a statement costs little besides its rows. On SQLite, each range then gets its
- * own. A server is a round trip away, so there neighbours are first summed together: digests add up, and most have
- * not changed. Only if the sum is not that of their known digests are they digested one by one.
+ * Where an index serves the ranges, a statement costs little besides its rows. Digests add up, and most have not
+ * changed, so many neighbours are summed together. A sum that is not that of their known digests is halved until
+ * it is one range's: the first half is summed, and the second is what remains.
  *
- * Where no index does, as for an unindexed key or a window function, every statement runs the whole query, so one
- * digests many ranges, one by one. Plans tell the cases apart differently on each database, so it is measured: by
- * the time to digest a single key.
+ * Where no index does, as for an unindexed key or a window function, every statement runs the whole query. Then one
+ * digests many ranges, one by one, and ranges are larger. Plans tell the cases apart differently on each database,
+ * so it is measured: by the time to digest a single key.
  */
 import { sql } from "kysely";
-import type { DigestedRange, Position } from "../../table.ts";
+import type { KeyRange, Position } from "../../table.ts";
 import type { Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
 import type { Fingerprint } from "./fingerprint.ts";
@@ -19,14 +19,13 @@ import { allOf } from "./positions.ts";
 
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
-/** A statement takes this many rows for each millisecond that it costs anyway, to keep that a small part of it. */
-const ROWS_PER_FIXED_MS = 4000;
+/** A statement takes this many rows, and as many for each millisecond that it costs anyway. */
+const LEAST_ROWS = 4000;
 /** SQLite sorts the rows of a statement with several ranges, and a host with a rollback journal waits meanwhile. */
 const MOST_ROWS = { sqlite: 150_000, postgres: 2_000_000, mysql: 1_000_000 };
 const MOST_RANGES = 256;
-/** Sums take twice as many ranges each time, while one takes less than this besides twice the fixed cost. */
+/** Sums take twice as many rows each time, while nothing moves and one takes less than this besides twice the fixed cost. */
 const QUICK_SUM_MS = 10;
-const MOST_SUMMED_RANGES = 16;
 
 export class Digester {
   /** What a statement costs however few rows it covers. */
@@ -44,47 +43,39 @@ export class Digester {
     return this.#fixedMs > COSTLY_STATEMENT_MS;
   }
 
-  async *digests(ranges: DigestedRange[]): AsyncIterable<bigint> {
+  async *moved<Range extends KeyRange>(ranges: Range[]): AsyncIterable<Range[]> {
     await this.#measure(ranges);
-    const isSummed = this.query.host.dialect !== "sqlite" && !this.isCostly;
-    yield* isSummed ? this.#bySums(ranges) : this.#byGroups(ranges);
-  }
-
-  async *#bySums(ranges: DigestedRange[]): AsyncIterable<bigint> {
-    for (let at = 0, count = 1; at < ranges.length; ) {
-      const group = ranges.slice(at, at + count);
-      const { digests, ms } = await this.#digestsOf(group, []);
-      const known = group.map(({ digest }) => digest);
-      const knownSum = known.reduce((sum, digest) => sum + digest);
-      if (group.length === 1) yield* digests;
-      else yield* digests[0] === BigInt.asUintN(64, knownSum) ? known : await this.#ofEach(group);
-      at += count;
-      const isQuick = ms < QUICK_SUM_MS + 2 * this.#fixedMs;
-      count = isQuick ? Math.min(2 * count, MOST_SUMMED_RANGES) : Math.ceil(count / 2);
-    }
-  }
-
-  async *#byGroups(ranges: DigestedRange[]): AsyncIterable<bigint> {
-    const room = Math.min(this.#fixedMs * ROWS_PER_FIXED_MS, MOST_ROWS[this.query.host.dialect]);
-    let [group, rows] = [[] as DigestedRange[], 0];
-    for (const range of ranges) {
-      if (group.length === MOST_RANGES || (group.length > 0 && rows + range.rows > room)) {
-        yield* await this.#ofEach(group);
-        [group, rows] = [[], 0];
+    const least = Math.min(LEAST_ROWS * Math.max(1, this.#fixedMs), MOST_ROWS[this.query.host.dialect]);
+    for (let at = 0, room = least; at < ranges.length; ) {
+      const group = groupAt(ranges, at, room);
+      at += group.length;
+      if (group[0]?.digest === undefined) yield group;
+      else if (this.isCostly) {
+        const { digests } = await this.#digestsOf(
+          group,
+          group.slice(1).map(({ from }) => from as Position),
+        );
+        yield group.filter(({ digest }, index) => digest !== digests[index]);
+      } else {
+        const { digests, ms } = await this.#digestsOf(group, []);
+        const grows = isSumOf(group, digests[0] as bigint) && ms < QUICK_SUM_MS + 2 * this.#fixedMs;
+        room = grows ? Math.min(2 * room, 16 * least) : Math.max(room / 2, least);
+        yield* this.#narrow(group, digests[0] as bigint);
       }
-      group.push(range);
-      rows += range.rows;
     }
-    if (group.length > 0) yield* await this.#ofEach(group);
   }
 
-  async #ofEach(group: DigestedRange[]): Promise<bigint[]> {
-    const starts = group.slice(1).map(({ from }) => from as Position);
-    return (await this.#digestsOf(group, starts)).digests;
+  async *#narrow<Range extends KeyRange>(group: Range[], sum: bigint): AsyncIterable<Range[]> {
+    if (isSumOf(group, sum)) return yield [];
+    if (group.length === 1) return yield group;
+    const half = group.slice(0, group.length >> 1);
+    const [ofHalf = 0n] = (await this.#digestsOf(half, [])).digests;
+    yield* this.#narrow(half, ofHalf);
+    yield* this.#narrow(group.slice(half.length), sum - ofHalf);
   }
 
   /** Cuts a group's keys at these positions, and digests each part. */
-  async #digestsOf(group: DigestedRange[], cuts: Position[]): Promise<{ digests: bigint[]; ms: number }> {
+  async #digestsOf(group: KeyRange[], cuts: Position[]): Promise<{ digests: bigint[]; ms: number }> {
     const digests = Array.from({ length: cuts.length + 1 }, () => 0n);
     let ms = 0;
     const columns = sql`${this.#partNumber(cuts, 0)} AS n, ${this.fingerprint.sum} AS digest`;
@@ -108,7 +99,7 @@ export class Digester {
     return sql`CASE WHEN ${this.order.is("<", cut)} THEN ${before} ELSE ${after} END`;
   }
 
-  async #measure(ranges: DigestedRange[]): Promise<void> {
+  async #measure(ranges: KeyRange[]): Promise<void> {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
@@ -122,4 +113,25 @@ export class Digester {
     const { host, relation, run } = this.query;
     return run(host.compile(relation.wrapped(clauses, {}, columns)));
   }
+}
+
+/** The neighbours from `at` on that one statement digests. A range without a digest stands alone. */
+function groupAt<Range extends KeyRange>(ranges: Range[], at: number, room: number): Range[] {
+  const group: Range[] = [];
+  for (const range of ranges.slice(at, at + MOST_RANGES)) {
+    room -= range.rows;
+    if (group.length > 0 && (room < 0 || range.digest === undefined)) break;
+    group.push(range);
+    if (range.digest === undefined) break;
+  }
+  return group;
+}
+
+function isSumOf(group: KeyRange[], sum: bigint): boolean {
+  return (
+    BigInt.asUintN(
+      64,
+      group.reduce((rest, { digest = 0n }) => rest - digest, sum),
+    ) === 0n
+  );
 }

@@ -67,25 +67,20 @@ export class Order {
     }
   }
 
-  /** A span's rows, each followed by the `extra` values. `next` is where the following page starts. */
-  async *read(
-    span: Span,
-    extra: Fragment[] = [],
-    firstLimit = FIRST_PAGE_ROWS,
-  ): AsyncIterable<Result & { next?: Position }> {
+  /** A span's rows, each followed by the `extra` values. */
+  async *read(span: Span, extra: Fragment[] = [], firstLimit = FIRST_PAGE_ROWS): AsyncIterable<Result> {
     for await (const { from, below } of this.slices(span)) {
       const select = (start: Position | undefined, limit: number) =>
         this.select(
           extra,
           sql`WHERE ${this.where({ from: start, below })} ORDER BY ${sql.join(this.#refs)} LIMIT ${sql.lit(limit)}`,
         );
-      for await (const page of readInOrder({ select, positionOf: this.positionOf, from, firstLimit }))
-        yield { ...page, next: page.next ?? (below === span.below ? undefined : below) };
+      yield* readInOrder({ select, positionOf: this.positionOf, from, firstLimit });
     }
   }
 
-  /** The last row's position, or that of the last one up to `through`. */
-  async last(through?: Position): Promise<Position | undefined> {
+  /** The last row's position, or that of the last one up to `through`. With `rows`, the first of up to so many. */
+  async last(through?: Position, rows = 1): Promise<Position | undefined> {
     const descending = sql.join(this.#refs.map((column) => sql`${column} DESC`));
     for await (const slice of this.slicer.down(through && valuesAt(through)[0])) {
       // The first slice ends at the value of `through`, which is wanted too.
@@ -93,9 +88,9 @@ export class Order {
       const part = inSlice(this.#refs[0], end ? { from: slice.from } : slice);
       const result = await this.select(
         [],
-        sql`WHERE ${allOf([part, end, this.where({})])} ORDER BY ${descending} LIMIT 1`,
+        sql`WHERE ${allOf([part, end, this.where({})])} ORDER BY ${descending} LIMIT ${sql.lit(rows)}`,
       );
-      if (result.rows.length > 0) return this.positionOf(result, 0);
+      if (result.rows.length > 0) return this.positionOf(result, result.rows.length - 1);
       through = undefined;
     }
     return undefined;

@@ -1,31 +1,44 @@
 import { sql } from "kysely";
 import { MINUTE } from "../../../runtime/clock.ts";
 import type { Row } from "../../contract.ts";
-import type { Cursor } from "../../detection.ts";
-import type { CursorOrder, DigestedRange, KeyRange, Marks, Position, RowPage, Table } from "../../table.ts";
+import type { Cursor, RowKey } from "../../detection.ts";
+import { integerOf } from "../../ids.ts";
+import {
+  type CursorOrder,
+  type KeyRange,
+  type Marks,
+  type Position,
+  type RowPage,
+  type Shape,
+  type Table,
+  TRAIL_ROWS,
+} from "../../table.ts";
 import type { Column, Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
 import { bytesIn, FIRST_PAGE_ROWS, LARGE_PAGE_ROWS } from "../paging.ts";
-import { indexOfColumn, readable, toRows } from "../values.ts";
+import { asStored, indexOfColumn, readable, toRows } from "../values.ts";
+import { databaseAt } from "./database.ts";
 import { Digester } from "./digests.ts";
 import { type Fingerprint, fingerprintOf } from "./fingerprint.ts";
+import { meaningIn } from "./meaning.ts";
 import { Order, type Query } from "./order.ts";
 import { toPosition, valuesAt } from "./positions.ts";
-import { inWindow, isBelowWindow, isNumberText, storedCursor } from "./released-window.ts";
 
-/** A range of up to this many rows is read in one statement. A larger one is paged, and can then be cut. */
-const WHOLE_RANGE_ROWS = 6000;
+/** How large a range is cut. Where each statement runs the whole query, it is not worth reading so few rows. */
+const RANGE = { rows: 250, costlyRows: 4000, bytes: 4_000_000 };
 const UNKEYED_ROWS = 100;
-/** A look starts this many rows before the last one's end, for transactions that commit out of order. */
-const TRAIL_ROWS = 100;
+const TIME = /^\d{4}-\d\d-\d\d/;
+/** A number kept as text, which the database does not sort as it grows: "100" is before "99". */
+const UNPADDED_NUMBER = /^[1-9](\d*|\d{0,8}\.\d+)$/;
 /** How long a plan is trusted, since an index may be added or dropped. */
 const PLAN_MS = 10 * MINUTE;
 
-interface Shape {
+interface Roles {
   key: readonly string[];
   cursor?: string;
   /** The columns whose changes matter. Without it, all of the query's. */
   watched?: readonly string[];
+  timeZone?: string;
 }
 
 /** How the query is read, given the columns that it returns at present. */
@@ -36,6 +49,7 @@ interface Plan {
   byCursor?: Order;
   fingerprint: Fingerprint;
   digester: Digester;
+  meanings: Map<string, (text: string) => unknown>;
 }
 
 /** An event's query as a Table. Every comparison of keys or cursors is left to the database. */
@@ -45,43 +59,71 @@ export class SqlTable implements Table {
 
   constructor(
     private readonly query: Query,
-    private readonly shape: Shape,
+    private readonly roles: Roles,
   ) {
-    if (shape.cursor === undefined) return;
+    if (roles.cursor === undefined) return;
     this.cursor = {
-      last: async (through) => (await this.#byCursor()).last(through),
+      last: async (through, rows) => (await this.#byCursor()).last(through, rows),
       since: (from, marks) => this.#since(from, marks),
-      positionOf: async (cursor) =>
-        toPosition([storedCursor(query.host.dialect, (await this.#byCursor()).columns[0] as Column, cursor)]),
+      isText(position) {
+        const [value] = valuesAt(position);
+        return value instanceof Uint8Array || (typeof value === "string" && !TIME.test(value));
+      },
     };
   }
 
-  async layout(): Promise<string> {
-    const { byKey, byCursor } = await this.#refresh();
-    const sorted = [...byKey.columns, ...(byCursor?.columns ?? [])];
-    return JSON.stringify(
-      sorted.map(({ name, type, isText, isBinary, isEnum }) => [name, type, isText, isBinary, isEnum]),
-    );
+  get rangeRows(): number {
+    return this.#plan?.digester.isCostly ? RANGE.costlyRows : RANGE.rows;
   }
 
-  async *digests(ranges: DigestedRange[]): AsyncIterable<bigint> {
-    yield* (await this.#planned()).digester.digests(ranges);
+  async describe(): Promise<Shape> {
+    const { byKey, byCursor } = await this.#refresh();
+    const sorted = [...byKey.columns, ...(byCursor?.columns ?? [])];
+    const types = sorted.map(({ name, type, isText, isBinary, isEnum }) => [
+      name,
+      type,
+      isText,
+      isBinary,
+      isEnum,
+    ]);
+    return { database: databaseAt(this.query.host.address), layout: JSON.stringify(types) };
+  }
+
+  meaningOf(column: string, text: string): unknown {
+    return this.#plan?.meanings.get(column)?.(text) ?? text;
+  }
+
+  async *moved<Range extends KeyRange>(ranges: Range[]): AsyncIterable<Range[]> {
+    yield* (await this.#planned()).digester.moved(ranges);
   }
 
   async *read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage> {
     const plan = await this.#planned();
-    const most = plan.digester.isCostly ? 2 * LARGE_PAGE_ROWS : WHOLE_RANGE_ROWS;
     // In steps, so that a few distinct statements serve every range.
-    const limit =
-      range.rows > most
-        ? FIRST_PAGE_ROWS
-        : FIRST_PAGE_ROWS * 2 ** Math.ceil(Math.log2(1 + range.rows / FIRST_PAGE_ROWS));
+    const steps = Math.ceil(Math.log2(1 + Math.min(range.rows, LARGE_PAGE_ROWS) / FIRST_PAGE_ROWS));
     const extra = [...this.#sides(plan, marks), plan.fingerprint.ofRow];
-    for await (const result of plan.byKey.read(range, extra, limit)) {
-      let digest = 0n;
-      for (const values of result.rows) digest += BigInt(values.at(-1) as string);
-      yield { ...this.#toPage(result, extra.length, marks), digest, bytes: bytesIn(result) };
+    let filled = 0;
+    for await (const result of plan.byKey.read(range, extra, FIRST_PAGE_ROWS * 2 ** steps)) {
+      const { length } = result.rows;
+      const rangeRows = Math.min(this.rangeRows, Math.ceil((RANGE.bytes * length) / (bytesIn(result) || 1)));
+      const cuts = new Map<number, Position>();
+      // Not before a range has grown by half, so that one new row does not cut it.
+      for (let at = 0; at + rangeRows / 2 <= length && length > at; at++, filled++) {
+        const position = filled >= rangeRows && plan.byKey.positionOf(result, at);
+        if (!position || (at > 0 && position === plan.byKey.positionOf(result, at - 1))) continue;
+        cuts.set(at, position);
+        filled = 0;
+      }
+      filled += Math.min(length, Math.ceil(rangeRows / 2) - 1);
+      const fingerprints = result.rows.map((values) => BigInt(values.at(-1) as string));
+      yield { ...this.#toPage(result, extra.length, marks), fingerprints, cuts };
     }
+  }
+
+  async find(keys: RowKey[], run = this.query.run): Promise<(Row | undefined)[]> {
+    if (keys.length > 0) await this.#planned();
+    const meaningOf = (column: string, text: string) => this.meaningOf(column, text);
+    return this.query.relation.find(this.roles.key, keys, {}, "locate", { run, meaningOf });
   }
 
   async *unkeyed(): AsyncIterable<Row[]> {
@@ -93,18 +135,13 @@ export class SqlTable implements Table {
     }
   }
 
-  async padded(names: readonly string[]): Promise<string[]> {
-    const plan = await this.#planned();
-    return names.filter((name) => plan.columns[indexOfColumn(plan, name)]?.paddedTo);
-  }
-
   /** Plain rows, for `check`: all in key order, or those from a cursor on. */
   async *rows(from?: Cursor): AsyncIterable<Row[]> {
     const { byKey, byCursor } = await this.#planned();
     const pages =
       from === undefined || !byCursor
         ? byKey.read({})
-        : byCursor.read({ from: await this.cursor?.positionOf(from) });
+        : byCursor.read({ from: toPosition([this.#asStored(from, byCursor.columns[0] as Column)]) });
     for await (const result of pages) yield this.#toPage(result, 0).rows;
     if (from === undefined) yield* this.unkeyed();
   }
@@ -130,33 +167,33 @@ export class SqlTable implements Table {
   /** Two values for each row: whether it is news, and whether it is old. */
   #sides({ byCursor }: Plan, marks: Marks | undefined): Fragment[] {
     if (!marks || !byCursor) return [];
-    const { newAfter, window, oldBefore } = marks;
+    const { newAfter, oldBefore } = marks;
     const column = byCursor.columns[0] as Column;
-    const isAfter = newAfter === undefined ? byCursor.where({}) : byCursor.is(">", newAfter);
-    const isNews = window ? inWindow(this.query.host.dialect, column, window) : isAfter;
-    const hasAge = oldBefore !== undefined && !isNumberText(column, valuesAt(oldBefore)[0]);
+    const isNews = newAfter === undefined ? byCursor.where({}) : byCursor.is(">", newAfter);
+    const hasAge = oldBefore !== undefined && !(column.isText && isNumberText(valuesAt(oldBefore)[0]));
     const isOld = hasAge ? byCursor.is("<", oldBefore) : sql`1 = 0`;
     return [isNews, isOld].map((condition) => sql`CASE WHEN ${condition} THEN 1 ELSE 0 END`);
   }
 
-  #toPage(result: Result & { next?: Position }, extra: number, marks?: Marks): RowPage {
+  #toPage(result: Result, extra: number, marks?: Marks): RowPage {
     const width = result.columns.length - extra;
+    // Otherwise keys that a migration has just respelled would pass for new ones.
+    for (const { name, type } of (this.#plan?.byCursor ?? this.#plan?.byKey)?.columns ?? [])
+      if (result.columns[indexOfColumn(result, name)]?.type !== type)
+        throw new Error(`the type of ${name} has just changed`);
     const rows = toRows(
       { ...result, columns: result.columns.slice(0, width) },
       this.query.relation.names.declared,
     );
-    const { cursor } = this.shape;
-    if (!marks || cursor === undefined) return { rows, next: result.next };
-    const isNews = result.rows.map(
-      (values, index) =>
-        Number(values[width]) === 1 && !(marks.window && isBelowWindow(rows[index]?.[cursor], marks.window)),
-    );
-    return {
-      rows,
-      isNews,
-      isOld: result.rows.map((values) => Number(values[width + 1]) === 1),
-      next: result.next,
-    };
+    if (!marks || !this.cursor) return { rows };
+    const side = (at: number): boolean[] => result.rows.map((values) => Number(values[width + at]) === 1);
+    return { rows, isNews: side(0), isOld: side(1) };
+  }
+
+  // On SQLite, an integer that is too large for a number was read as text.
+  #asStored(cursor: Cursor, column: Column): unknown {
+    const mayBeLong = this.query.host.dialect === "sqlite" && !column.isText;
+    return (mayBeLong && integerOf(String(cursor))) || asStored(cursor, column);
   }
 
   async #byCursor(): Promise<Order> {
@@ -168,23 +205,32 @@ export class SqlTable implements Table {
   }
 
   async #refresh(): Promise<Plan> {
-    const { query, shape } = this;
+    const { query, roles } = this;
     const { columns } = await query.relation.select(sql`LIMIT 0`, {}, query.run);
     const isSame = JSON.stringify(columns) === JSON.stringify(this.#plan?.columns);
     if (this.#plan && isSame && performance.now() - this.#plan.madeAt < PLAN_MS) return this.#plan;
 
     const named = (names: readonly string[]): Column[] =>
       [...new Set(names)].flatMap((name) => columns[indexOfColumn({ columns }, name)] ?? []);
-    const byKey = await Order.of(query, named(shape.key));
+    const byKey = await Order.of(query, named(roles.key));
     const byCursor =
-      shape.cursor === undefined ? undefined : await Order.of(query, named([shape.cursor, ...shape.key]));
+      roles.cursor === undefined ? undefined : await Order.of(query, named([roles.cursor, ...roles.key]));
     // Two columns of one name cannot be named in SQL.
     const distinct = columns.filter(
       ({ name }) => columns.filter((other) => other.name === name).length === 1,
     );
-    const fingerprint = fingerprintOf(query.host.dialect, shape.watched ? named(shape.watched) : distinct);
+    const fingerprint = fingerprintOf(query.host.dialect, roles.watched ? named(roles.watched) : distinct);
     const digester = new Digester(query, byKey, fingerprint);
-    this.#plan = { columns, madeAt: performance.now(), byKey, byCursor, fingerprint, digester };
+    const meanings = new Map(
+      [...query.relation.names.declared, ...roles.key].flatMap((name) =>
+        named([name]).map((column) => [name, meaningIn(query.host.dialect, column, roles.timeZone)] as const),
+      ),
+    );
+    this.#plan = { columns, madeAt: performance.now(), byKey, byCursor, fingerprint, digester, meanings };
     return this.#plan;
   }
+}
+
+function isNumberText(value: unknown): boolean {
+  return typeof value === "string" && UNPADDED_NUMBER.test(value);
 }

@@ -23,6 +23,8 @@ export interface Column {
   paddedTo?: number;
   /** For PostgreSQL's `money`, which reads as "1.234,50 €": how many of its digits are the fraction. */
   moneyScale?: number;
+  /** A MySQL column of JSON. */
+  isJson?: boolean;
   /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
   isFloat?: boolean;
   /** A MySQL TIMESTAMP: a moment, which reads as the clocks of the session's zone show it. */

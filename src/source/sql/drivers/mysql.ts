@@ -185,13 +185,14 @@ function plainNumber(value: unknown): unknown {
   return spellings.find((spelling) => Math.fround(spelling) === value) ?? value;
 }
 
-function toColumn({ name, characterSet, columnType = 0, flags }: FieldPacket): Column {
+function toColumn({ name, characterSet, columnType = 0, flags, extendedFormat }: FieldPacket): Column {
   const isString = columnType >= FIRST_STRING_TYPE;
   return {
     name,
     type: columnType,
     isBinary: isString && characterSet === BINARY_CHARSET,
     isText: isString && characterSet !== BINARY_CHARSET,
+    isJson: columnType === JSON_TYPE || extendedFormat === "json",
     isFloat: columnType === FLOAT,
     isZoned: columnType === TIMESTAMP,
     isEnum: (Number(flags) & ENUM_OR_SET) !== 0,
