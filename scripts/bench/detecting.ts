@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Dialect } from "../../test/support/databases.ts";
 import { nowMs } from "./child.ts";
-import { call, subscribeAll } from "./client.ts";
+import { call, type Polled, subscribeAll } from "./client.ts";
 import {
   APPEND,
   afterBaseline,
@@ -93,7 +93,7 @@ export const changedRow: Benchmark = (stage) =>
       const idle = await coresOver(SWEEP_MS, wakeline, host);
       const work = `The last of ${rowsIn(1e6)} changes on ${NAMES[type]}: commit to webhook, against the database's scan`;
       return [
-        slowdown(work, found, scan, type === "mysql" ? 8 : 5),
+        slowdown(work, found, scan, type === "mysql" ? 8 : 3),
         cores(
           `Idle beside ${rowsIn(1e6)} on ${NAMES[type]}`,
           idle.ours + idle.theirs,
@@ -103,6 +103,75 @@ export const changedRow: Benchmark = (stage) =>
       ];
     }),
   );
+
+export const busyTable: Benchmark = async (stage) => {
+  const query = DIFF.query.replace(" FROM", ", touched FROM");
+  const findings: Finding[] = [];
+  for (const [cursor, goalMs] of [
+    [undefined, 5000],
+    ["touched", 1000],
+  ] as const) {
+    await withHost("postgres", scaled(300_000), async (host) => {
+      if (cursor) await host.addUpdateTime();
+      const wakeline = await host.watch(stage, cursor ? { ...DIFF, query, cursor } : DIFF, APPEND);
+      await afterBaseline(wakeline);
+      const samples: number[] = [];
+      const used = await whileWriting(host.retitle, 200, async () => {
+        // The first seconds spend the time that was saved up.
+        await sleep(20_000);
+        const used = await coresOver(SWEEP_MS, wakeline, host);
+        for (let n = 1; n <= 15; n++) {
+          // Uneven pauses and scattered ids, to fall at every point of a comparison and its rest.
+          await sleep((n * 1237) % 5000);
+          samples.push(
+            await stage.timeDeliveries(1, () => host.close(1 + ((n * 104_729) % scaled(300_000)))),
+          );
+        }
+        return used;
+      });
+      const work = `A change among ${rowsIn(300_000)} on PostgreSQL, five updates a second, ${cursor ? "with" : "without"} a cursor`;
+      const median = quantile(samples, 0.5);
+      findings.push(
+        {
+          work: `${work}: median against ${ms(goalMs)}`,
+          ratio: median / goalMs,
+          atMost: 1,
+          figures: `median ${ms(median)}, slowest ${ms(Math.max(...samples))}`,
+        },
+        cores("The same, Wakeline and the database together", used.ours + used.theirs, 0.167, used),
+      );
+    });
+  }
+  return findings;
+};
+
+export const reusedId: Benchmark = (stage) =>
+  withHost("sqlite", scaled(50_000), async (host) => {
+    await host.exec("CREATE TABLE visits (at INTEGER)");
+    const wakeline = await host.watch(stage, APPEND);
+    await afterBaseline(wakeline);
+    const { cursor } = await call<Polled>(wakeline, 1, "events/poll", { name: "type0" });
+    const [id, rounds] = [scaled(50_000), 12];
+    await whileWriting(
+      () => host.exec("INSERT INTO visits VALUES (1)"),
+      20,
+      async () => {
+        await sleep(20_000);
+        for (let n = 0; n < rounds; n++) {
+          await host.exec(`DELETE FROM tickets WHERE id = ${id}`);
+          await sleep(500);
+          await host.exec(
+            `INSERT INTO tickets VALUES (${id}, 1, 'Holder ${n}', 'open', '2024-05-02 10:00:00')`,
+          );
+          await sleep(2000);
+        }
+      },
+    );
+    const lost =
+      rounds - (await call<Polled>(wakeline, 1, "events/poll", { name: "type0", cursor })).events.length;
+    const work = `The last id of ${rowsIn(50_000)} is used again after half a second, on a busy SQLite host: the part that is lost`;
+    return [{ work, ratio: lost / rounds, atMost: 0, figures: `${lost} of ${rounds}` }];
+  });
 
 export const newRow: Benchmark = (stage) =>
   onEach(DATABASES, async (type) => {

@@ -68,13 +68,26 @@ async function openHost(
   };
   for (const statement of settle[type]) await db.exec(statement);
   let lastId = rows;
+  let touch = (): string => "";
 
   return {
+    exec: db.exec,
+    /** Gives the tickets an indexed column, `touched`, which grows with each update. */
+    async addUpdateTime() {
+      await db.exec(
+        `ALTER TABLE tickets ADD touched INTEGER DEFAULT 0; CREATE INDEX byTouch ON tickets (touched, id)`,
+      );
+      for (const statement of settle[type]) await db.exec(statement);
+      let touches = 0;
+      touch = () => `, touched = ${++touches}`;
+    },
     insert: () =>
       db.exec(`INSERT INTO tickets VALUES (${++lastId}, 1, 'New', 'open', '2024-05-02 10:00:00')`),
     retitle: () =>
-      db.exec(`UPDATE tickets SET title = '${nowMs()}' WHERE id = ${1 + Math.floor(Math.random() * rows)}`),
-    close: (id: number) => db.exec(`UPDATE tickets SET status = 'closed' WHERE id = ${id}`),
+      db.exec(
+        `UPDATE tickets SET title = '${nowMs()}'${touch()} WHERE id = ${1 + Math.floor(Math.random() * rows)}`,
+      ),
+    close: (id: number) => db.exec(`UPDATE tickets SET status = 'closed'${touch()} WHERE id = ${id}`),
     /** The database's own time to pass over every value of the query. */
     scan: () =>
       timed(() =>
