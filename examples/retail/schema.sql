@@ -23,7 +23,8 @@ CREATE TABLE recommendations (
   sku TEXT NOT NULL REFERENCES products,
   kind TEXT NOT NULL CHECK (kind IN ('reorder', 'price', 'range')),
   title TEXT NOT NULL,
-  margin_gain_cents INTEGER NOT NULL
+  margin_gain_cents INTEGER NOT NULL,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
 );
 
 CREATE TABLE projects (
@@ -32,7 +33,8 @@ CREATE TABLE projects (
   title TEXT NOT NULL,
   status TEXT NOT NULL DEFAULT 'open',
   order_finalised_at TEXT,
-  order_cost_cents INTEGER
+  order_cost_cents INTEGER,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
 );
 
 -- What price tracking saw each day, and the average that it makes of it.

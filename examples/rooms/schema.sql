@@ -29,7 +29,8 @@ CREATE TABLE decisions (
   room_id INTEGER NOT NULL REFERENCES rooms,
   opened_by INTEGER NOT NULL REFERENCES seats,
   question TEXT NOT NULL,
-  outcome TEXT
+  outcome TEXT,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
 );
 
 -- for_seat marks an entry that asks for one participant's attention.
@@ -39,6 +40,7 @@ CREATE TABLE activity (
   by_seat INTEGER NOT NULL REFERENCES seats,
   for_seat INTEGER REFERENCES seats,
   kind TEXT NOT NULL CHECK (kind IN ('discussion', 'decision', 'action', 'artifact', 'presence')),
-  body TEXT NOT NULL
+  body TEXT NOT NULL,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
 );
 CREATE INDEX activity_by_room ON activity (room_id, id);

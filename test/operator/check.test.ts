@@ -121,10 +121,7 @@ eachDatabase((engine) => {
     assert.deepEqual(problems, []);
     assert.match(said("Event code", "cursor").join(), /code holds random UUIDs/);
     assert.match(said("Event time", "cursor").join(), /created_at is NULL in some rows.*in the future: 2999/);
-    assert.match(
-      said("Event id", "key").join(),
-      engine.type === "sqlite" ? /no AUTOINCREMENT.*Return created_at .*coalesce/ : /^$/,
-    );
+    assert.match(said("Event id", "key").join(), /after a restore.*Add "since": "created_at"/);
     assert.deepEqual([said("Event id", "cursor"), said("Event time", "key")], [[], []]);
   });
 });

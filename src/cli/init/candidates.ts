@@ -21,6 +21,8 @@ export interface DraftTable {
   /** The key, and the columns that point to other tables. */
   ids: Field[];
   cursor: Field | undefined;
+  /** Its creation time, unless that is in the key. */
+  since: Field | undefined;
   title: Field | undefined;
   state: Field | undefined;
   /** What the reading tool returns. */
@@ -94,9 +96,10 @@ function sortColumns(
   const ids = [...new Set([...key, ...linking])];
   const [title, state] = [firstLike(TITLES, mayBeTitle), firstLike(STATES, usable)];
   const counter = key.length === 1 ? key.find(({ counts }) => counts) : undefined;
-  const cursor = counter ?? usable.find(({ name }) => isCreationTime(words(name)));
+  const creation = usable.find(({ name }) => isCreationTime(words(name)));
+  const cursor = counter ?? creation;
   const isKept = (column: HostColumn): boolean =>
-    [...ids, title, state, cursor].includes(column) ||
+    [...ids, title, state, creation].includes(column) ||
     (mayLeave(column) && (PLAIN_TYPE.test(column.type) || PROSE.test(words(column.name))));
 
   const fieldOf = namer(RESERVED);
@@ -110,6 +113,7 @@ function sortColumns(
     key: asFields(key),
     ids: asFields(ids),
     cursor: fields.get(cursor),
+    since: creation?.inKey ? undefined : fields.get(creation),
     title: fields.get(title),
     state: fields.get(state),
     fields: [...fields.values()],

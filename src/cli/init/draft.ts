@@ -172,9 +172,9 @@ function events(drafted: Drafted): string[] {
 }
 
 function event(drafted: Drafted, verb: string, watched: Field | undefined, rules: string[]): string[] {
-  const { noun, table, key, ids, title, state, access } = drafted;
+  const { noun, table, key, ids, since, title, state, access } = drafted;
   const payload = [...new Set(title ? [...ids, title] : ids)];
-  const columns = [...new Set(watched ? [...payload, watched] : payload)];
+  const columns = [...new Set([...payload, watched ?? [], since ?? []].flat())];
   const filters = ids.filter(({ inKey }) => !inKey);
   const happened =
     verb === "created" ? "was added" : `changed its ${state?.name}${access ? " or was deleted" : ""}`;
@@ -185,6 +185,7 @@ function event(drafted: Drafted, verb: string, watched: Field | undefined, rules
       `"mode": "${verb === "created" ? "append" : "diff"}",`,
       `"query": ${text(select(drafted, columns))},`,
       `"key": [${list(key.map(({ field }) => field))}],`,
+      ...(since ? [`"since": "${since.field}",`] : []),
       ...rules,
     ]),
     `"payload": ${declare(payload)},`,

@@ -30,7 +30,8 @@ const HELP_DESK = `
     title TEXT NOT NULL,
     body TEXT NOT NULL DEFAULT '',
     priority TEXT NOT NULL DEFAULT 'normal',
-    status TEXT NOT NULL DEFAULT 'open'
+    status TEXT NOT NULL DEFAULT 'open',
+    created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
   );
   CREATE TABLE replies (id INTEGER PRIMARY KEY, ticket_id INTEGER NOT NULL, user_id INTEGER NOT NULL, text TEXT NOT NULL);
 

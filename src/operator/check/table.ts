@@ -38,8 +38,7 @@ export async function checkTable(
   const host = openHost(config);
   try {
     const relation = new Relation(host, host.parse(detect.query), { declared: [], required: [] });
-    const cursor =
-      detect.mode === "append" && detect.cursor ? await relation.column(detect.cursor, "tool") : undefined;
+    const cursor = detect.cursor === undefined ? undefined : await relation.column(detect.cursor, "tool");
     const key: Column[] = [];
     for (const name of keyColumns(detect)) key.push(await relation.column(name, "tool"));
     const isLarge = rowCount >= TELLING_ROWS;
@@ -54,13 +53,16 @@ export async function checkTable(
       findings.push(hint("index", text, "Put an indexed column first in the key, or index this one."));
     }
     const nulls =
-      cursor && (await relation.select(sql`WHERE ${ref(cursor)} IS NULL LIMIT 1`, {}, host.runner("tool")));
-    if (nulls?.rows.length) {
+      cursor &&
+      detect.mode === "append" &&
+      (await relation.select(sql`WHERE ${ref(cursor)} IS NULL LIMIT 1`, {}, host.runner("tool")));
+    if (nulls && nulls.rows.length > 0) {
       const text = `The cursor ${cursor?.name} is NULL in some rows. Such a row arrives later, and again once it has a value.`;
       findings.push(hint("cursor", text, "Choose a cursor that every row has, or none."));
     }
-    if (host.dialect === "sqlite")
-      findings.push(...(await reuseFindings(host, cursor ? [...key, cursor] : key)));
+    const identity = [...key, ...(cursor && detect.mode === "append" ? [cursor] : [])];
+    if (!detect.since && identity.every(({ name }) => name === key[0]?.name))
+      findings.push(...(await sinceFindings(host, relation, key[0] as Column)));
     return findings;
   } finally {
     await host.close();
@@ -80,29 +82,18 @@ async function lacksIndex(host: Host, relation: Relation, column: Column): Promi
   return unindexed.test(steps.map((row) => row.join(" ")).join("\n"));
 }
 
-// Without AUTOINCREMENT, SQLite gives a new row the greatest id plus one, which may be that of a deleted row.
-async function reuseFindings(host: Host, identity: Column[]): Promise<Finding[]> {
-  const { origin } = identity[0] as Column;
-  if (
-    !origin ||
-    identity.some((column) => column.origin?.table !== origin.table || column.origin.column !== origin.column)
-  )
-    return [];
-  const columns = await host.query(
-    `SELECT c.name, c.pk, c."notnull", upper(c.type) AS type FROM sqlite_schema AS t, pragma_table_list(t.name) AS l, pragma_table_info(t.name) AS c
-     WHERE t.name = :table AND NOT l.wr AND t.sql NOT LIKE '%AUTOINCREMENT%'`,
-    { table: origin.table },
+// A restored database counts on from where its backup stood, and SQLite without AUTOINCREMENT from its greatest id.
+async function sinceFindings(host: Host, relation: Relation, id: Column): Promise<Finding[]> {
+  const isCounted = host.dialect === "postgres" ? id.type === "integer" : !id.isText && !id.isBinary;
+  if (!isCounted) return [];
+  const { columns } = await relation.select(sql`LIMIT 0`, {}, host.runner("tool"));
+  const stored = id.origin ? await host.query("SELECT name FROM pragma_table_info(:table)", id.origin) : [];
+  const [returned, unreturned] = [columns, stored].map((some) =>
+    some.map(({ name }) => String(name)).find(isCreationTime),
   );
-  const [id, ...others] = columns.filter(({ pk }) => pk !== 0);
-  const isRowId =
-    origin.column === "rowid" || (id?.name === origin.column && id.type === "INTEGER" && others.length === 0);
-  if (columns.length === 0 || !isRowId) return [];
-  const creation = columns.find(({ name }) => isCreationTime(String(name)));
-  const text = `${origin.table} has no AUTOINCREMENT, so a new row may get the id of one that was just deleted, and pass for an edit of it.`;
-  // A row with a NULL in its key makes no event.
-  const how = creation?.notnull ? "" : ` as "coalesce(${creation?.name}, '') AS made", since it may be NULL`;
-  const remedy = creation
-    ? `Return ${creation.name} from the query${how}, and add it to the key.`
-    : "If its newest rows are ever deleted, add to the key a column that never changes and tells two rows apart.";
+  const text = `A row that gets an earlier row's ${id.name}, as after a restore, would pass for an edit of it and make no event.`;
+  const remedy = returned
+    ? `Add "since": "${returned}" to detect.`
+    : `Return ${unreturned ?? "a column that never changes, such as a creation time,"} from the query, and name it in detect.since.`;
   return [hint("key", text, remedy)];
 }

@@ -4,6 +4,7 @@
 -- The + keeps SQLite off the index on type, which would have it sort every comment ever made.
 SELECT
   entry.id AS entryId,
+  entry.created_unix AS madeAt,
   comment.id AS commentId,
   CASE comment.type WHEN 0 THEN 'comment' WHEN 21 THEN 'line' ELSE 'review' END AS kind,
   review.id AS reviewId,

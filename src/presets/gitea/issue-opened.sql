@@ -1,5 +1,6 @@
 SELECT
   issue.id AS issueId,
+  issue.created_unix AS madeAt,
   repo.id AS repositoryId,
   concat(repo.owner_name, '/', repo.name) AS repository,
   repo.owner_name AS owner,

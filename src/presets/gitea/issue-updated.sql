@@ -1,6 +1,7 @@
 -- Gitea writes each change into the issue's timeline, which says who made it, and keeps it when it is undone.
 SELECT
   entry.id AS entryId,
+  entry.created_unix AS madeAt,
   CASE entry.type WHEN 1 THEN 'reopened' WHEN 2 THEN 'closed' ELSE 'assigned' END AS "change",
   issue.id AS issueId,
   repo.id AS repositoryId,

@@ -1,6 +1,7 @@
 -- Every merge, in Gitea or by hand, adds an entry of type 28 to the pull request's timeline.
 SELECT
   entry.id AS entryId,
+  entry.created_unix AS madeAt,
   issue.id AS issueId,
   repo.id AS repositoryId,
   concat(repo.owner_name, '/', repo.name) AS repository,

@@ -1,5 +1,6 @@
 SELECT
   pull.id AS pullId,
+  issue.created_unix AS madeAt,
   issue.id AS issueId,
   repo.id AS repositoryId,
   concat(repo.owner_name, '/', repo.name) AS repository,
