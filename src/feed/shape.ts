@@ -1,6 +1,7 @@
 import { toJson } from "../runtime/json.ts";
-import { columnOf, columnsAskedBy } from "../source/api/proof.ts";
+import { columnsAskedBy } from "../source/api/proof.ts";
 import type { EventKind } from "../source/catalog.ts";
+import { columnOf } from "../source/columns.ts";
 import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import { fillLink, linkColumns } from "../source/link.ts";

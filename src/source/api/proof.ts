@@ -4,6 +4,7 @@
 // Example: asked for ticket 7, {"id":7,"state":"open"} shows it and proves the state "open", but no title.
 // {"error":"no ticket 7"} and {"maintenance":true} show nothing.
 import { childOf } from "../../runtime/outline.ts";
+import { columnOf } from "../columns.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
 import type { RequestTemplate, RequestTool } from "./contract.ts";
@@ -21,14 +22,6 @@ interface Leaf {
   value: unknown;
   key: string;
   parent: string;
-}
-
-/** A row's value for a name that a tool uses. PostgreSQL folds the case of names, so it counts only to break a tie. */
-export function columnOf(row: Row, name: string): unknown {
-  const own = Object.hasOwn(row, name)
-    ? name
-    : Object.keys(row).find((key) => key.toLowerCase() === name.toLowerCase());
-  return own && row[own];
 }
 
 /** The columns that a tool takes from an event's row: its arguments, and the variables of its `found`. */

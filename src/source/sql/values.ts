@@ -1,3 +1,4 @@
+import { indexOfName } from "../columns.ts";
 import type { Row } from "../contract.ts";
 import type { Column, Result } from "./drivers/driver.ts";
 
@@ -23,10 +24,9 @@ export function bytesOf(text: string): Buffer | undefined {
   return readable(bytes) === text ? bytes : undefined;
 }
 
-/** Where a declared column is among a result's. PostgreSQL folds names, so case counts only to break a tie. */
 export function indexOfColumn({ columns }: Pick<Result, "columns">, name: string): number {
-  const exact = columns.findIndex((column) => column.name === name);
-  return exact >= 0 ? exact : columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
+  const names = columns.map((column) => column.name);
+  return indexOfName(names, name);
 }
 
 /** Tells, by a column's declared name, how many digits of its money are the fraction. */
