@@ -50,3 +50,18 @@ test("a call goes before the questions that wait, whoever's they are", async () 
   await finish();
   assert.deepEqual(people(), ["agent", "confirming"]);
 });
+
+test("while questions hang in every place, two people's calls get a spare one each, and no more", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const { ask, finish, people } = manual(new RequestQueue(4));
+  for (const person of ["ada", "ada", "ada", "bob", "cy"]) ask(person);
+  for (const person of ["ada", "ada", "di", "ed"]) ask(person, "call");
+  await nextTurn();
+  assert.deepEqual(people(), ["ada", "ada", "ada", "bob"]);
+  t.mock.timers.tick(250);
+  await nextTurn();
+  assert.deepEqual(people().slice(4), ["ada", "di"]);
+  await finish();
+  assert.equal(people().length, 5, "nothing begins until the usual number are under way");
+  while (people().length > 0) await finish();
+});

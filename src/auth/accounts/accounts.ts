@@ -243,7 +243,8 @@ export class Accounts implements Logins {
   }
 
   async verify(login: Login, rank: Rank = "call"): Promise<void> {
-    const key = JSON.stringify(login);
+    // By rank too, or a call would wait for a `whoami` that stands behind hanging questions.
+    const key = JSON.stringify([login, rank]);
     // One that is under way may have been answered before the token died, so it is waited out and not shared.
     await this.#verifying.get(key)?.catch(() => {});
     const verifying =

@@ -3,6 +3,8 @@
 // stop the rest. An agent's call goes before any question about an event. As the app's answers get slower than is
 // usual for it, fewer go at once.
 //
+// Questions that hang can still take every place. A call that has waited for a moment then takes a spare one.
+//
 // Example: four at once, answered in 80 ms. When answers take 400 ms, two go at once; when they recover, four.
 import { SECOND } from "../../runtime/clock.ts";
 
@@ -12,6 +14,9 @@ const MIN_USUAL_MS = 100;
 /** How much each answer counts in the recent time, and in the usual one. */
 const WEIGHTS = { recent: 0.2, usual: 0.005 };
 const MAX_WAIT_MS = 15 * SECOND;
+const SPARE_AFTER_MS = 250;
+/** Two, since a call may be about the very item that hangs. */
+const SPARE_PLACES = 2;
 
 /** In the order in which they go: what an agent or a page waits for, what a delivery waits for, and the rest. */
 const RANKS = ["call", "soon", "background"] as const;
@@ -27,15 +32,21 @@ export class AppBusy extends Error {
   override name = "AppBusy";
 }
 
+/** A request that waits for a place, or has one. */
+interface Turn extends Asker {
+  begin(): void;
+  /** A call that has waited long enough for a spare place. */
+  isOverdue?: boolean;
+}
+
 export class RequestQueue {
   /** Those who wait, in the order of their turns, each with their requests in order. */
-  readonly #waiting: Record<Rank, Map<string, Set<() => void>>> = {
+  readonly #waiting: Record<Rank, Map<string, Set<Turn>>> = {
     call: new Map(),
     soon: new Map(),
     background: new Map(),
   };
-  readonly #running = new Map<string, number>();
-  #total = 0;
+  readonly #running = new Set<Turn>();
   #recentMs = 0;
   #usualMs: number | undefined;
 
@@ -47,7 +58,7 @@ export class RequestQueue {
     request: () => Promise<Result>,
     isOverloaded: (result: Result) => boolean,
   ): Promise<Result> {
-    await this.#turnOf(asker);
+    const turn = await this.#turnOf(asker);
     const began = performance.now();
     let penaltyMs = 0;
     try {
@@ -56,7 +67,7 @@ export class RequestQueue {
       return result;
     } finally {
       this.#observe(performance.now() - began + penaltyMs);
-      this.#count(asker.person, -1);
+      this.#running.delete(turn);
       this.#begin();
     }
   }
@@ -66,47 +77,56 @@ export class RequestQueue {
     return Math.min(this.most, Math.max(MIN_AT_ONCE, Math.floor(this.most * share)));
   }
 
-  #turnOf({ person, rank }: Asker): Promise<void> {
+  #turnOf({ person, rank }: Asker): Promise<Turn> {
     return new Promise((resolve, reject) => {
       const waiting = this.#waiting[rank];
-      const requests = waiting.get(person) ?? new Set();
+      const turns = waiting.get(person) ?? new Set();
       const begin = (): void => {
-        clearTimeout(timeout);
-        resolve();
+        for (const timer of timers) clearTimeout(timer);
+        resolve(turn);
+      };
+      const turn: Turn = { person, rank, begin };
+      const fallDue = (): void => {
+        turn.isOverdue = true;
+        this.#begin();
       };
       const giveUp = (): void => {
-        requests.delete(begin);
-        if (requests.size === 0) waiting.delete(person);
+        turns.delete(turn);
+        if (turns.size === 0) waiting.delete(person);
         reject(new AppBusy("the app is too busy to be asked"));
       };
-      const timeout = rank === "call" ? setTimeout(giveUp, MAX_WAIT_MS) : undefined;
-      waiting.set(person, requests.add(begin));
+      const timers =
+        rank === "call" ? [setTimeout(fallDue, SPARE_AFTER_MS), setTimeout(giveUp, MAX_WAIT_MS)] : [];
+      waiting.set(person, turns.add(turn));
       this.#begin();
     });
   }
 
   #begin(): void {
     const limit = this.#limit;
-    for (const waiting of RANKS.map((rank) => this.#waiting[rank])) {
+    for (const rank of RANKS) {
+      const waiting = this.#waiting[rank];
       // Someone who is put at the back comes up again in this same loop.
-      for (const [person, requests] of waiting) {
-        if (this.#total >= limit) return;
-        if ((this.#running.get(person) ?? 0) >= Math.max(1, limit - 1)) continue;
-        const [next] = requests;
-        requests.delete(next as () => void);
+      for (const [person, turns] of waiting) {
+        if (rank !== "call" && this.#running.size >= limit) return;
+        const [next] = turns;
+        if (!next || !this.#hasPlace(next, limit)) continue;
+        turns.delete(next);
         waiting.delete(person);
-        if (requests.size > 0) waiting.set(person, requests);
-        this.#count(person, 1);
-        next?.();
+        if (turns.size > 0) waiting.set(person, turns);
+        this.#running.add(next);
+        next.begin();
       }
     }
   }
 
-  #count(person: string, change: number): void {
-    const count = (this.#running.get(person) ?? 0) + change;
-    if (count === 0) this.#running.delete(person);
-    else this.#running.set(person, count);
-    this.#total += change;
+  #hasPlace({ person, isOverdue }: Turn, limit: number): boolean {
+    const running = [...this.#running];
+    const own = running.filter((turn) => turn.person === person);
+    if (running.length < limit && own.length < Math.max(1, limit - 1)) return true;
+    const calls = running.filter(({ rank }) => rank === "call");
+    const hasSpare = calls.length < Math.min(SPARE_PLACES, this.most);
+    return isOverdue === true && hasSpare && !calls.some((turn) => turn.person === person);
   }
 
   #observe(ms: number): void {
