@@ -7,7 +7,6 @@ import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access/access.ts";
 import { AppDecider } from "./feed/access/app-decider.ts";
-import { AppQuestions } from "./feed/access/app-questions.ts";
 import { FoldedRows } from "./feed/access/folded.ts";
 import { Members } from "./feed/access/members.ts";
 import { Moves } from "./feed/access/moves.ts";
@@ -80,7 +79,7 @@ export function createCore(surroundings: Surroundings) {
   const access = new Access({ source, log, moves, clock, logger });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
-  const verdicts = new Verdicts({ store, readers, logger });
+  const verdicts = new Verdicts({ store, readers, clock, logger });
   const foldedRows = new FoldedRows(store);
   const timers = new Timers(clock);
   const deciding = {
@@ -98,16 +97,11 @@ export function createCore(surroundings: Surroundings) {
     clock,
     logger,
   };
-  const appQuestions =
-    api &&
-    new AppQuestions({
-      ...deciding,
-      decider: new AppDecider({ ...deciding, api }),
-      concurrency: api.settings.concurrency,
-    });
-  const questions = new Questions({ ...deciding, appQuestions });
-  const rule = new AccessRule({ ...deciding, questions, appQuestions });
-  const feed = new Feed({ catalog, log, history, pauses, access, readers, rule, appQuestions });
+  const decider = new AppDecider({ ...deciding, api });
+  const onNews = (subject: string, seq: number): void => webhooks.sender.noteNews(subject, seq);
+  const questions = new Questions({ ...deciding, decider, onNews });
+  const rule = new AccessRule({ ...deciding, questions });
+  const feed = new Feed({ ...deciding, history, rule });
 
   // It is delivered.
   const maxPerConnection = limits.streamsPerConnection;
@@ -137,7 +131,6 @@ export function createCore(surroundings: Surroundings) {
     resolver,
     logger,
   });
-  appQuestions?.onNews((subject, seq) => webhooks.sender.noteNews(subject, seq));
 
   // The woken agent reads and acts.
   const toolCalls = new ToolCalls(store, clock);

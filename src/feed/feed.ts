@@ -1,17 +1,16 @@
 import { SECOND } from "../runtime/clock.ts";
-import { within } from "../runtime/deadline.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Access } from "./access/access.ts";
-import type { AppQuestions } from "./access/app-questions.ts";
 import type { AccessCheck, Member } from "./access/check.ts";
 import type { Readers } from "./access/readers.ts";
-import type { AccessRule, Admitted, Standing } from "./access/rule.ts";
+import { type AccessRule, type Admitted, type Case, reasonOf, type Standing } from "./access/rule.ts";
 import type { Open } from "./access/verdicts.ts";
 import type { Caller, Person } from "./caller.ts";
 import type { Start } from "./cursor.ts";
 import type { LoggedEvent } from "./event.ts";
 import type { History } from "./history.ts";
 import { type EventLog, emptyPage, type LogPage } from "./log.ts";
+import type { TokenUses } from "./logins.ts";
 import type { Pauses } from "./pauses.ts";
 import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
@@ -20,10 +19,8 @@ import { namedIds, parseWatch, type Watch } from "./watch.ts";
 const MAX_PAGES_PER_READ = 20;
 const MAX_READ_MS = 2 * SECOND;
 const MIN_PAGE = 250;
-/** How long a request waits for the app before it returns empty-handed: as long as one answer may take. */
-export const PATIENCE_MS = 10 * SECOND;
-/** Once it has an event it waits this much longer, which leaves that event's yes less than a second old. */
-const GATHER_MS = 400;
+/** How many yeses are confirmed at once for a reader who takes events in order. More would go stale unread. */
+const LOOK_AHEAD = 4;
 
 export interface WatchRequest {
   name: string;
@@ -33,10 +30,10 @@ export interface WatchRequest {
 export interface ReadPage extends LogPage {
   /** It passes over an event that will never have an answer. */
   truncated?: boolean;
-  /** Set where it stops short of an event that waits for the app. It resolves when reading again may give more. */
-  news?: Promise<void>;
-  /** That event is to be asked about once more, after a pause. */
-  isResting?: boolean;
+  /** Why the event that it stops short of waits for the app, if it does. */
+  waitsFor?: Open["reason"];
+  /** In that case: resolves when reading again may give more. */
+  news?: Promise<true>;
 }
 
 interface Parts {
@@ -47,7 +44,7 @@ interface Parts {
   access: Access;
   readers: Readers;
   rule: AccessRule;
-  appQuestions: AppQuestions | undefined;
+  tokenUses: TokenUses;
 }
 
 /** The one way out of the log. Poll, stream and webhook all pass through `admit`, which applies `rule.ts`. */
@@ -142,61 +139,15 @@ export class Feed {
     );
   }
 
-  /** Of `events`, those that the watch asks for and the caller may see. Throws HostUnavailable if all must wait. */
-  admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
-    return this.parts.rule.admit(check, caller, watch, events, false);
-  }
-
-  /**
-   * The next events that the caller gets of each watch, waiting up to `patienceMs` while the app is at work on them.
-   * What one watch has found leaves while its yes is fresh, whatever becomes of the rest.
-   */
-  async gather(
+  /** What becomes of `events` for a caller and a watch. Throws HostUnavailable if all must wait. */
+  admit(
     check: AccessCheck,
     caller: Caller,
-    places: { watch: Watch; after: number }[],
-    { limit, patienceMs }: { limit: number; patienceMs: number },
-  ): Promise<ReadPage[]> {
-    const { access } = this.parts;
-    const began = performance.now();
-    const pages: ReadPage[] = places.map(({ after }) => ({ ...emptyPage(after), hasMore: true }));
-    let noteFound = (): void => {};
-    const found = new Promise<void>((resolve) => {
-      noteFound = resolve;
-    });
-    let isOver = false;
-
-    const readOn = async ({ watch }: { watch: Watch }, i: number): Promise<void> => {
-      for (let current = check; !isOver; current = access.isStale(current) ? access.newCheck() : current) {
-        const { events, through, truncated } = pages[i] as ReadPage;
-        const next = await this.read(current, caller, watch, {
-          after: through,
-          limit: limit - events.length,
-        });
-        const page = { ...next, events: [...events, ...next.events], truncated: truncated || next.truncated };
-        pages[i] = page;
-        if (!isEmpty(page)) noteFound();
-        if (!page.news || !page.hasMore || page.events.length === limit) return;
-        // A second asking is seconds away. The wait only keeps a client that comes straight back from spinning.
-        const waitMs = began + Math.min(patienceMs, page.isResting ? SECOND : patienceMs) - performance.now();
-        if (
-          waitMs <= 0 ||
-          !(await within(
-            waitMs,
-            page.news.then(() => true),
-          ))
-        )
-          return;
-      }
-    };
-    const all = Promise.allSettled(places.map(readOn));
-    const outcomes = await Promise.race([all, found.then(() => within(GATHER_MS, all))]);
-    isOver = true;
-    for (const outcome of outcomes ?? []) {
-      if (outcome.status === "fulfilled") continue;
-      if (pages.every(isEmpty) || !(outcome.reason instanceof HostUnavailable)) throw outcome.reason;
-    }
-    return [...pages];
+    watch: Watch,
+    events: LoggedEvent[],
+    neededNext = (cases: Case[]): Case[] => cases,
+  ): Promise<Admitted> {
+    return this.parts.rule.admit(check, caller, watch, events, neededNext);
   }
 
   /** The next events after `after` that the caller gets, in order. It stops short of one that has no verdict yet. */
@@ -206,57 +157,77 @@ export class Feed {
     watch: Watch,
     { after, limit }: { after: number; limit: number },
   ): Promise<ReadPage> {
-    const { log, pauses, rule, appQuestions } = this.parts;
-    const { name, tool, confirmedBy } = watch.kind;
-    if (after >= check.head || pauses.isPaused(name)) return emptyPage(after);
-    const subject = caller.subject as string;
+    if (after >= check.head || this.parts.pauses.isPaused(watch.kind.name)) return emptyPage(after);
     const began = performance.now();
     for (let pages = 1, from = after; ; pages++) {
-      const news = confirmedBy && appQuestions?.news(subject);
-      const page = log.page({ name, after: from, through: check.head, limit: Math.max(limit + 1, MIN_PAGE) });
-      const admitted = await rule.admit(check, caller, watch, page.events, true);
-      const { events, waiting, skipped } = admitted;
-      const [open = Number.POSITIVE_INFINITY] = waiting.keys();
-      const stop = Math.min(events[limit]?.seq ?? open, open, page.through + 1);
-      const read = {
-        events: events.filter(({ seq }) => seq < stop),
-        truncated: skipped.some((seq) => seq < stop),
-        through: stop - 1,
-        hasMore: stop <= page.through || page.hasMore,
-      };
-      if (stop === open) {
-        const { reason, isHoldingUp } = hindranceOf(admitted, open, page.hasMore);
-        appQuestions?.hurry(subject, { isBehindRefusals: reason === "refused" && isHoldingUp });
-        if (reason === "no_answer" && isEmpty(read))
-          throw new HostUnavailable(`the app does not answer ${tool} for an event`);
-        const hasMore = reason === "app_unasked" || (isHoldingUp && reason !== "no_answer");
-        return { ...read, hasMore, news, isResting: reason === "refused_once" };
-      }
+      const page = await this.#readPage(check, caller, watch, from, limit);
       const isSpent = pages === MAX_PAGES_PER_READ || performance.now() > began + MAX_READ_MS;
-      if (!isEmpty(read) || isSpent || !read.hasMore) return read;
-      from = read.through;
+      if (!isEmpty(page) || !page.hasMore || page.waitsFor || isSpent) return page;
+      from = page.through;
     }
+  }
+
+  async #readPage(
+    check: AccessCheck,
+    caller: Caller,
+    watch: Watch,
+    after: number,
+    limit: number,
+  ): Promise<ReadPage> {
+    const { log, tokenUses } = this.parts;
+    const { name, tool } = watch.kind;
+    const page = log.page({ name, after, through: check.head, limit: Math.max(limit + 1, MIN_PAGE) });
+    const { cases, news } = await this.admit(check, caller, watch, page.events, nextInOrder);
+    const surplus = cases.filter(({ verdict }) => verdict.answer === "yes")[limit];
+    const settled = takeWhile(cases, (one) => one !== surplus && !reasonOf(one));
+    const rest = cases.slice(settled.length);
+    const waitsFor = reasonOf(rest[0]);
+    const read = {
+      events: settled.filter(({ verdict }) => verdict.answer === "yes").map(({ event }) => event),
+      truncated: settled.some(({ verdict }) => verdict.answer === "skipped"),
+      through: rest[0] ? rest[0].event.seq - 1 : page.through,
+    };
+    if (!waitsFor) return { ...read, hasMore: rest.length > 0 || page.hasMore };
+    if (waitsFor === "no_answer" && isEmpty(read))
+      throw new HostUnavailable(`the app does not answer ${tool} for an event`);
+
+    if (needsWhoami(rest, page.hasMore)) tokenUses.hurry(caller.subject as string);
+    // Refusals are no reason to come back.
+    const mayBeTheirs = page.hasMore || rest.some((one) => !reasonOf(one)?.startsWith("refused"));
+    return { ...read, hasMore: mayBeTheirs && waitsFor !== "no_answer", waitsFor, news };
   }
 }
 
-function isEmpty({ events, truncated }: ReadPage): boolean {
+export function isEmpty({ events, truncated }: Pick<ReadPage, "events" | "truncated">): boolean {
   return events.length === 0 && !truncated;
 }
 
+/** The first few cases that wait, but none behind a question whose end may be far off. */
+function nextInOrder(cases: Case[]): Case[] {
+  const first = cases.findIndex(reasonOf);
+  return takeWhile(cases.slice(first, first + LOOK_AHEAD), isOwed);
+}
+
 /**
- * Why a read stops at event `open`, and whether an event that may be the reader's stands behind it. Refusals that hold
- * nothing up are left for their `whoami` to come in its own time.
+ * Whether a `whoami` is to be made now for the refusals that a reader waits behind. It is for a fresh yes, which can then
+ * leave as it is. An older yes waits until the rest of its burst has been asked about, so that one `whoami` settles all.
  */
-function hindranceOf(
-  { events, waiting, skipped }: Admitted,
-  open: number,
-  hasMorePages: boolean,
-): { reason: Open["reason"]; isHoldingUp: boolean } {
-  const reasons = [...waiting.values()];
-  const isHoldingUp =
-    hasMorePages ||
-    reasons.includes("deferred") ||
-    [...events.map(({ seq }) => seq), ...skipped].some((seq) => seq > open);
-  const reason = isHoldingUp ? reasons[0] : reasons.find((one) => !one.startsWith("refused"));
-  return { reason: reason === "deferred" ? "app_unasked" : (reason ?? "refused"), isHoldingUp };
+function needsWhoami(waiting: Case[], hasMorePages: boolean): boolean {
+  if (reasonOf(waiting[0]) !== "refused") return false;
+  const heldUp = takeWhile(waiting, (one) => reasonOf(one) === "refused" || isOwed(one));
+  const first = heldUp.find(isOwed);
+  if (!first) return hasMorePages && heldUp.length === waiting.length;
+  const isBeingAsked = (one: Case): boolean =>
+    reasonOf(one) === "app_unasked" && one.event.recordedAt < first.event.recordedAt + SECOND;
+  return heldUp.some(({ verdict }) => verdict.answer === "yes") || !waiting.some(isBeingAsked);
+}
+
+/** Whether the reader is due an event or a gap, at most a confirmation from now. */
+function isOwed(one: Case): boolean {
+  return [undefined, "unconfirmed", "confirming"].includes(reasonOf(one));
+}
+
+function takeWhile(cases: Case[], holds: (one: Case) => boolean): Case[] {
+  const end = cases.findIndex((one) => !holds(one));
+  return end < 0 ? cases : cases.slice(0, end);
 }

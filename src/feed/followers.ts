@@ -192,7 +192,7 @@ export class Followers {
     }
   }
 
-  #sleep(ms: number, signal: AbortSignal, news?: Promise<void>): Promise<void> {
+  #sleep(ms: number, signal: AbortSignal, news?: Promise<true>): Promise<void> {
     if (signal.aborted || this.#stopped) return Promise.resolve();
     return new Promise((resolve) => {
       const wake = (): void => {

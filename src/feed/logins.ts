@@ -13,6 +13,8 @@ export interface Logins {
 export interface TokenUses {
   /** Called as a request leaves. Throws HostUnavailable if nothing is to be sent with that login for now. */
   begin(login: Login): TokenUse;
+  /** For a refusal from before the server started. It is not confirmed if `whoami` has failed for that person since. */
+  resume(login: Login): TokenUse;
   /** Something waits behind a person's refusals. */
   hurry(subject: string): void;
 }

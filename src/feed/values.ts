@@ -27,7 +27,7 @@ export function isTimely({ foundAt, recordedAt }: LoggedEvent, clock: Clock): bo
 }
 
 /** Whether an event holds values from before the change that it reports, for which no yes is early enough. */
-export function reportsRemoval({ detect }: EventKind, { data }: LoggedEvent): boolean {
+function reportsRemoval({ detect }: EventKind, { data }: LoggedEvent): boolean {
   return detect?.mode === "diff" && detect.changes[String(data.change)] === "removed";
 }
 
@@ -48,7 +48,7 @@ export function hangsOnRow(
 /** An event with no more than its ids and the fields that are `shown`. */
 export function withOnly(kind: EventKind, event: LoggedEvent, shown: readonly string[] = []): LoggedEvent {
   const leftOut = provable(kind).filter((field) => !shown.includes(field));
-  return leftOut.length > 0 ? { ...event, leftOut } : event;
+  return leftOut.length > 0 || event.leftOut ? { ...event, leftOut } : event;
 }
 
 /** An event as filters may see it before anyone has been asked. What they do with it then gives no value away. */
@@ -56,14 +56,22 @@ export function withSureValues(kind: EventKind, event: LoggedEvent): LoggedEvent
   return hangsOnRow(kind, event) ? withOnly(kind, event, kind.confirmedBy ? kind.withItem : []) : event;
 }
 
+/** An event with only the values that a yes vouches for by itself. */
+export function withVouchedValues(
+  kind: EventKind,
+  event: LoggedEvent,
+  yes: { isLate?: true; shown?: string[] },
+): LoggedEvent {
+  if (kind.confirmedBy) return withOnly(kind, event, yes.shown);
+  return (yes.isLate || reportsRemoval(kind, event)) && hangsOnRow(kind, event)
+    ? withOnly(kind, event)
+    : event;
+}
+
 /** The fields whose recorded values a row still has. */
 export function keptBy(kind: EventKind, event: LoggedEvent, row: Row | undefined): string[] {
   const present = valuesOf(kind, event, row);
-  const isKept = (column: string): boolean =>
-    present !== undefined &&
-    (isDeepStrictEqual(present[column], event.data[column]) ||
-      idText(present[column]) === String(event.data[column]));
-  return provable(kind).filter((field) => (field === "url" ? linkValues(kind).every(isKept) : isKept(field)));
+  return provable(kind).filter((field) => isKept(kind, field, event.data, present));
 }
 
 interface Proof {
@@ -83,10 +91,11 @@ export function provenBy(
 ): string[] {
   const holds = valuesIn(answer, Object.keys(kind.fields));
   const present = valuesOf(kind, event, row);
-  const kept = isTimely && !reportsRemoval(kind, event) ? provable(kind) : keptBy(kind, event, row);
+  const isEarly = isTimely && !reportsRemoval(kind, event);
   return provable(kind).filter((field) => {
     const wasShown = shownThen.includes(field);
-    if ((field === "url" || kind.withItem.includes(field)) && (wasShown || kept.includes(field))) return true;
+    const goesWithItem = field === "url" || kind.withItem.includes(field);
+    if (goesWithItem && (wasShown || isEarly || isKept(kind, field, event.data, present))) return true;
     if (field === "url") return false;
     return (
       holds(field, event.data[field]) || (wasShown && present !== undefined && holds(field, present[field]))
@@ -98,6 +107,13 @@ export function provenBy(
 function provable(kind: EventKind): string[] {
   const fields = Object.keys(kind.fields).filter((field) => !kind.ids.includes(field));
   return linkValues(kind).length > 0 ? [...fields, "url"] : fields;
+}
+
+function isKept(kind: EventKind, field: string, recorded: Row, present: Row | undefined): boolean {
+  const isSame = (column: string): boolean =>
+    isDeepStrictEqual(present?.[column], recorded[column]) ||
+    idText(present?.[column]) === String(recorded[column]);
+  return present !== undefined && (field === "url" ? linkValues(kind) : [field]).every(isSame);
 }
 
 function linkValues({ link = "", ids }: EventKind): string[] {

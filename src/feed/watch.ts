@@ -72,14 +72,10 @@ export function watchFrom(kind: EventKind, list: ArgumentList): Watch {
 }
 
 export function matches(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
-  return isMeantFor(watch, subject, event) && passesFilters(watch, event);
-}
-
-/** The part of a match that does not depend on the payload. */
-export function isMeantFor(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
   if (event.name !== watch.kind.name || !goesTo(watch.kind, subject, event)) return false;
   if (event.addressee !== null && !watch.addressees.has(event.addressee)) return false;
-  return !(watch.skipOwn && subject !== null && event.actor === subject);
+  if (watch.skipOwn && subject !== null && event.actor === subject) return false;
+  return passesFilters(watch, event);
 }
 
 /** The scope ids that a watch names outright, each with the argument that names it. */

@@ -10,7 +10,8 @@ import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
-import { PATIENCE_MS, type ReadPage } from "../feed/feed.ts";
+import type { ReadPage } from "../feed/feed.ts";
+import { gather, PATIENCE_MS } from "../feed/gather.ts";
 import { invalidParams, type NotLinked, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
@@ -67,7 +68,13 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const { after, truncated } = feed.startOf(caller, watch, request);
   watchList.note(caller, watch, "poll");
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const [page] = await feed.gather(check, caller, [{ watch, after }], { limit, patienceMs: PATIENCE_MS });
+  const [page] = await gather(core, {
+    check,
+    caller,
+    places: [{ watch, after }],
+    limit,
+    patienceMs: PATIENCE_MS,
+  });
   const { events, through, hasMore } = page as ReadPage;
   // The host may have taken a while, and the person has been told that nothing more is sent.
   if (events.length > 0) followers.confirm(caller, watch);

@@ -4,8 +4,9 @@ import type { Caller } from "../feed/caller.ts";
 import type { Start } from "../feed/cursor.ts";
 import { cursorOf, joinCursors } from "../feed/cursor-list.ts";
 import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
-import { PATIENCE_MS, type ReadPage } from "../feed/feed.ts";
+import type { ReadPage } from "../feed/feed.ts";
 import type { Update } from "../feed/followers.ts";
+import { gather, PATIENCE_MS } from "../feed/gather.ts";
 import { argumentNames, EXCEPT_ARGUMENT, type Watch } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { isRecord, parseJson } from "../runtime/json.ts";
@@ -74,7 +75,7 @@ export async function runWaitTool(
   }));
   const patienceMs = update?.type === "events" ? PATIENCE_MS : update ? PATIENCE_MS - quietMs : 0;
   const limit = Math.ceil(DEFAULT_POLL_EVENTS / places.length);
-  const pages = await feed.gather(access.newCheck(), caller, places, { limit, patienceMs });
+  const pages = await gather(core, { check: access.newCheck(), caller, places, limit, patienceMs });
   const reads = places.map(({ watch }, i) => ({ watch, ...(pages[i] as ReadPage) }));
   for (const { watch } of reads) followers.confirm(caller, watch);
   return {

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { type Clock, type MonotonicClock, monotonic, SECOND } from "./clock.ts";
+import type { Logger } from "./logger.ts";
 
 export interface Rate {
   burst: number;
@@ -41,4 +42,15 @@ export class RateLimit {
     const seconds = (this.#clock.elapsed() - bucket.at) / SECOND;
     return Math.min(this.rate.burst, bucket.tokens + seconds * this.rate.perSecond);
   }
+}
+
+/** Logs a warning with the same fields at most once in `everyMs`. */
+export function throttledWarn(
+  { logger, clock }: { logger: Logger; clock: Clock },
+  everyMs: number,
+): Logger["warn"] {
+  const limit = new RateLimit({ burst: 1, perSecond: SECOND / everyMs }, clock);
+  return (fields, message) => {
+    if (limit.take(JSON.stringify(fields))) logger.warn(fields, message);
+  };
 }

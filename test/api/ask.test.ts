@@ -169,6 +169,46 @@ test("one whoami settles the refusals before it, and a restart loses none of the
   assert.ok(his.length <= 4, String(his));
 });
 
+test("a late poll costs one whoami, however many yeses stand between its refusals", async (t) => {
+  const desk = await openApiDesk(t, ({ events }) => Object.assign(events.created, { actor: "team" }));
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  let [{ cursor }] = [await bob.poll("created"), await ada.poll("created")];
+  await desk.run([1, 2, 3, 4, 5, 6].map((id) => ticket(id, 1, "Hers", (id + 1) % 2)).join(""));
+  await passUntilAsked(desk);
+  await pass(desk, 1);
+  desk.app.requests.splice(0);
+  const got = [];
+  await until(async () => {
+    const page = await bob.poll("created", cursor);
+    cursor = page.cursor;
+    return got.push(...page.events.map(({ data }) => data.id)) === 3;
+  });
+  const whoamis = () => desk.app.requests.filter(({ url, user }) => url === "/me" && user === 2).length;
+  await desk.clock.advance(2 * MINUTE);
+  await sleep(200);
+  assert.deepEqual([got, whoamis()], [[2, 4, 6], 1]);
+});
+
+test("refusals of a token that turns out dead after a restart are asked again", async (t) => {
+  const desk = await openApiDesk(t);
+  const bob = await follow(t, desk, desk.as("2"), "webhook", "created");
+  desk.app.intercept = () => 503;
+  await desk.run(Array.from({ length: 10 }, (_, n) => ticket(n + 1, 2, "His")).join(""));
+  await desk.restart(() => {
+    desk.stored(
+      `UPDATE verdicts SET list = '[{"answer":"open","reason":"refused"}]', bySlot = '' RETURNING seq`,
+    );
+    desk.app.intercept = () => undefined;
+    desk.app.tokens.delete(TOKENS[2]);
+  });
+  await passUntil(desk, () => desk.logged.some((line) => line.includes("the app refuses a linked token")));
+  desk.app.tokens.set(TOKENS[2], 2);
+  await desk.clock.advance(MINUTE);
+  await pass(desk, 2);
+  await desk.clock.advance(2 * MINUTE);
+  await passUntil(desk, () => bob.got.length === 10);
+});
+
 test("a poller far behind, on an app that allows 60 requests at a time, gets everything in order", async (t) => {
   const desk = await openApiDesk(t);
   const bob = desk.as("2");
@@ -230,6 +270,19 @@ for (const mode of ["poll", "webhook"]) {
     );
   });
 }
+
+test("a tool call is answered while questions hang in every place", async (t) => {
+  const { desk, bob } = await watching(t);
+  const hanging = new Set();
+  desk.app.intercept = ({ url }, response) =>
+    /^\/tickets\/[1-3]$/.test(url) && hanging.add(response.on("close", () => hanging.delete(response)));
+  await desk.run([1, 2, 3, 4].map((id) => ticket(id, 1, "Open", 1)).join(""));
+  await until(() => hanging.size === 4);
+  const first = [...hanging];
+  assert.equal((await callTool(bob, "get_ticket", { id: 4 })).structuredContent.ticket.id, 4);
+  assert.deepEqual([...hanging], first, "it did not wait for any to be given up");
+  for (const response of first) response.destroy();
+});
 
 test("a row that cannot be read is tried once a second, though a stream waits for it", async (t) => {
   const desk = await openApiDesk(t);

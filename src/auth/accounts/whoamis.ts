@@ -9,7 +9,7 @@
 // Example: Bob is refused 30 events, while others get a yes now and then. One `whoami` of his, two minutes later, does.
 import { LRUCache } from "lru-cache";
 import type { TokenUse, TokenUses } from "../../feed/logins.ts";
-import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { Timers } from "../../runtime/timers.ts";
@@ -20,6 +20,8 @@ import type { Accounts } from "./accounts.ts";
 
 const SIGN_OF_LIFE_MS = 400;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
+/** The yeses that waited for a `whoami` are confirmed right after it, and need no other. */
+const HURRIED_COVERS_MS = 5 * SECOND;
 /** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
 const SURPRISES = { burst: 2, perSecond: 1 / 60 };
 
@@ -33,18 +35,24 @@ interface NextWhoami {
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
   readonly #usualWordings = new LRUCache<string, true>({ max: 1000 });
+  /** Person → whether their last hurried `whoami` is too old to cover a yes. */
+  readonly #hurried = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #surprises: RateLimit;
   #probe: Promise<unknown> | undefined;
 
-  constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: Clock }) {
+  constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: MonotonicClock }) {
     this.#surprises = new RateLimit(SURPRISES, parts.clock);
   }
 
-  begin(login: Login): TokenUse {
+  resume(login: Login): TokenUse {
+    return this.begin(login, 0);
+  }
+
+  begin(login: Login, doubts = this.parts.accounts.health.doubtsOf(login.subject)): TokenUse {
     const { health } = this.parts.accounts;
     const error = health.errorFor(login);
     if (error) throw error;
-    const [askedAt, silences, doubts] = [performance.now(), health.silences, health.doubtsOf(login.subject)];
+    const [askedAt, silences] = [performance.now(), health.silences];
     // Taken when the answer has come, so that it is made after that.
     let taken: NextWhoami | undefined;
     const whoami = (): NextWhoami => (taken ??= this.#nextOf(login));
@@ -53,9 +61,9 @@ export class Whoamis implements TokenUses {
 
     return {
       isNamed,
-      noteYes() {
+      noteYes: () => {
         health.noteAnswer(askedAt);
-        whoami();
+        if (this.#hurried.get(login.subject)?.() ?? true) whoami();
       },
       isAppThere: async ({ status, wording, isUrgent }) => {
         const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
@@ -69,7 +77,11 @@ export class Whoamis implements TokenUses {
   }
 
   hurry(subject: string): void {
-    for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
+    for (const whoami of this.#next.values()) {
+      if (whoami.subject !== subject) continue;
+      this.#hurried.set(subject, expiry(this.parts.clock, HURRIED_COVERS_MS));
+      whoami.makeNow();
+    }
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */

@@ -1,7 +1,7 @@
 import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { RateLimit } from "../../runtime/rate-limit.ts";
+import { throttledWarn } from "../../runtime/rate-limit.ts";
 import type { Source } from "../../source/contract.ts";
 import type { EventLog } from "../log.ts";
 import { HostUnavailable } from "../refusal.ts";
@@ -19,7 +19,7 @@ const STOPPING = "Wakeline is stopping";
 export class Access {
   readonly #host: ConstructorParameters<typeof AccessCheck>[0];
   readonly #waiting = new Set<(cause: unknown) => void>();
-  readonly #warnings: RateLimit;
+  readonly #warn: Logger["warn"];
   #shared: AccessCheck | undefined;
   #closed = false;
 
@@ -27,7 +27,7 @@ export class Access {
     private readonly parts: { source: Source; log: EventLog; moves: Moves; clock: Clock; logger: Logger },
   ) {
     this.#host = { source: parts.source, moves: parts.moves, ask: this.ask };
-    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+    this.#warn = throttledWarn(parts, MINUTE);
   }
 
   /** A round of questions that reuses no earlier answer. Each request gets its own. */
@@ -70,7 +70,9 @@ export class Access {
         return this.#waiting.delete(fail);
       };
       const fail = (cause: unknown): void => {
-        if (settle()) reject(this.#unanswered(cause));
+        if (!settle()) return;
+        if (!this.#closed) this.#warn({ error: messageOf(cause) }, "the host cannot answer; deliveries wait");
+        reject(new HostUnavailable(cause));
       };
       const deadline = setTimeout(() => fail(new Error("the host did not answer in time")), HOST_DEADLINE_MS);
       this.#waiting.add(fail);
@@ -83,12 +85,5 @@ export class Access {
   close(): void {
     this.#closed = true;
     for (const fail of this.#waiting) fail(STOPPING);
-  }
-
-  #unanswered(cause: unknown): HostUnavailable {
-    const error = messageOf(cause);
-    if (!this.#closed && this.#warnings.take(error))
-      this.parts.logger.warn({ error }, "the host cannot answer; deliveries wait");
-    return new HostUnavailable(cause);
   }
 }

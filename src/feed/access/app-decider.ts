@@ -11,22 +11,24 @@
 //
 // Example: of issues 1, 2 and 3, the app answers 403, 200 and 500 for Bob. His poll waits behind the first, so
 // `whoami` is asked, and names him. He gets the second, and his cursor stays before the third.
-import { HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { type Clock, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { RateLimit } from "../../runtime/rate-limit.ts";
+import { RateLimit, throttledWarn } from "../../runtime/rate-limit.ts";
 import type { Timers } from "../../runtime/timers.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
-import type { Rank } from "../../source/api/queue.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { LoggedEvent } from "../event.ts";
-import type { TokenUse, TokenUses } from "../logins.ts";
-import { HostUnavailable } from "../refusal.ts";
+import type { Logins, TokenUse, TokenUses } from "../logins.ts";
+import { HostUnavailable, NotLinked } from "../refusal.ts";
 import type { Access } from "./access.ts";
 import { askApp } from "./ask-app.ts";
-import type { Open, Verdict, Verdicts } from "./verdicts.ts";
+import type { FoldedRows } from "./folded.ts";
+import type { Members } from "./members.ts";
+import type { Reader } from "./readers.ts";
+import type { Open, Verdict, Verdicts, Yes } from "./verdicts.ts";
 
-export const LAG_MS = 5 * SECOND;
+const LAG_MS = 5 * SECOND;
 /** A timer can fire a little before the wall clock says that it is due. */
 const TIMER_SLACK_MS = 10;
 const PAUSE_MS = { least: 400, most: MINUTE };
@@ -35,65 +37,97 @@ const RETRIES = { burst: 20, perSecond: 1 / 4 };
 const SKIP_AFTER_MS = HOUR;
 const REFUSED: Verdict = { answer: "no", reason: "app" };
 
-export interface Question {
+interface Question {
   kind: EventKind;
+  reader: Reader;
   event: LoggedEvent;
-  rank: Rank;
-  /** Whether something waits for the verdict. */
-  isUrgent: boolean;
-  /** For a yes that is being confirmed: the fields that it proved. */
-  shownThen?: readonly string[];
-  /** Whether the app refused it before a restart, and only `whoami` was still to follow. */
-  wasRefused?: boolean;
-  /** The person's login. Throws while there is none to ask with. */
-  login(): Promise<Login>;
+  /** For a confirmation: the yes that was recorded. */
+  earlier?: Yes;
   /** Told after each request why the question is still open. */
   onOpen(reason: Open["reason"]): void;
 }
 
 interface Parts {
-  api: ApiClient;
+  api: ApiClient | undefined;
+  logins: Logins;
   tokenUses: TokenUses;
   access: Access;
+  members: Members;
   verdicts: Verdicts;
+  foldedRows: FoldedRows;
   timers: Timers;
   clock: MonotonicClock;
   logger: Logger;
 }
 
+/** Whether the app's API may not have an event's item yet. */
+export function isNew({ recordedAt }: LoggedEvent, clock: Clock): boolean {
+  return Math.abs(clock.now() - recordedAt) < LAG_MS;
+}
+
 export class AppDecider {
   readonly #retries: RateLimit;
-  readonly #warnings: RateLimit;
+  readonly #warn: Record<"ofEvent" | "ofToken", Logger["warn"]>;
   /** How many questions have been answered after failing. */
   #recoveries = 0;
 
   constructor(private readonly parts: Parts) {
     this.#retries = new RateLimit(RETRIES, parts.clock);
-    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
+    this.#warn = { ofEvent: throttledWarn(parts, MINUTE), ofToken: throttledWarn(parts, HOUR) };
   }
 
-  /** Throws what `question.login` throws, or HostUnavailable if the row cannot be read or the app wants a pause. */
-  async decide(question: Question): Promise<Verdict> {
-    const { kind, event, rank, isUrgent, shownThen, onOpen } = question;
-    const { tokenUses, verdicts, timers, clock } = this.parts;
-    if (question.wasRefused) {
-      const login = await question.login();
-      const isSameToken = (login.madeAt ?? 0) <= event.recordedAt;
-      if (isSameToken && (await this.#isConfirmedRefusal(question, tokenUses.begin(login)))) return REFUSED;
-    }
+  /** How many requests the app takes at once. */
+  get atOnce(): number {
+    return this.parts.api?.settings.concurrency ?? 1;
+  }
 
-    const lagLeft = (): number => LAG_MS - Math.abs(clock.now() - event.recordedAt);
+  /**
+   * Throws while there is no login to ask with, or the app wants a pause. A coalesced event stands for several rows,
+   * and the latest that the person is not refused is theirs.
+   */
+  async decide(question: Question): Promise<Verdict> {
+    let verdict = REFUSED;
+    for (const page of this.parts.foldedRows.rowsOf(question.event, question.earlier?.foldedId)) {
+      for (const event of page) {
+        verdict = await this.#decideRow({ ...question, event });
+        if (verdict.answer !== "no") return verdict;
+      }
+    }
+    return verdict;
+  }
+
+  async #decideRow(question: Question): Promise<Verdict> {
+    const { kind, reader, event, earlier, onOpen } = question;
+    const { api, tokenUses, verdicts, timers, clock } = this.parts;
+    const isConfirming = earlier !== undefined;
+    const shownThen = isConfirming && earlier.foldedId === event.foldedId ? earlier.shown : [];
+    const rank =
+      isConfirming || (event.actor === reader.subject && isNew(event, clock)) ? "soon" : "background";
+    // Something waits for a confirmation, and a coalesced event's other rows wait for this one.
+    const isUrgent = isConfirming || kind.coalesce !== undefined;
+    // After a restart, a refusal of this same token may lack only its `whoami`.
+    let wasRefused = !isUrgent && (verdicts.of(reader, event.seq) as Open).reason === "refused";
     let isRepeat = false;
-    for (let failingSince: number | undefined; ; ) {
-      const login = await question.login();
+
+    for (let failingSince: number | undefined; ; wasRefused = false) {
+      const login = await this.#loginOf(reader);
+      if (!login) return { answer: "no", reason: "left" };
+      const isSameToken = (login.madeAt ?? 0) <= event.recordedAt;
+      if (wasRefused && isSameToken && (await isNamedAfter(tokenUses.resume(login), onOpen))) return REFUSED;
       let use: TokenUse | undefined;
       let mayLag = false;
       const atTurn = (): void => {
         use = tokenUses.begin(login);
-        mayLag = lagLeft() > 0 && !verdicts.hasAnyYes(event.seq);
+        mayLag = isNew(event, clock) && !verdicts.hasAnyYes(event.seq);
       };
-      const answer = await askApp(this.parts, kind, event, { login, rank, shownThen, atTurn });
+      const asker = { ...this.parts, api: api as ApiClient };
+      const answer = await askApp(asker, kind, event, { login, rank, shownThen, atTurn });
       if (!use || answer.type === "busy") throw new HostUnavailable("the app has asked for a pause");
+      if ("reason" in answer && !timers.isStopped)
+        this.#warn.ofEvent(
+          { event: kind.name, error: answer.reason },
+          "the app does not say who may see an event",
+        );
       if (failingSince !== undefined && answer.type !== "none") {
         failingSince = undefined;
         this.#recoveries++;
@@ -106,27 +140,30 @@ export class AppDecider {
         case "no":
           return { answer: "no", reason: "scope" };
         case "bad_argument":
-          this.#warn(kind, answer.reason);
           return { answer: "skipped", reason: "bad_argument" };
         case "refused": {
           onOpen("app_unasked");
           if (!(await use.isAppThere({ ...answer, isUrgent }))) break;
-          const isDoubtful: boolean = !isRepeat && (answer.isPage || shownThen !== undefined);
+          const isDoubtful: boolean = !isRepeat && (answer.isPage || isConfirming);
           isRepeat ||= isDoubtful;
           if (!isDoubtful && !mayLag) {
-            if (await this.#isConfirmedRefusal(question, use)) return REFUSED;
+            if (await isNamedAfter(use, onOpen)) return REFUSED;
             break;
           }
           onOpen("refused_once");
-          const waitMs = isDoubtful && answer.isPage ? LAG_MS : mayLag ? lagLeft() + TIMER_SLACK_MS : 0;
+          const lagLeft = LAG_MS - Math.abs(clock.now() - event.recordedAt) + TIMER_SLACK_MS;
+          const waitMs = isDoubtful && answer.isPage ? LAG_MS : mayLag ? lagLeft : 0;
           if (waitMs > 0) await timers.pause(waitMs);
           // With no yes to anybody, something may still stand in the app's place.
           if (!verdicts.hasAnyYes(event.seq)) await use.isNamed({ now: true });
           onOpen("app_unasked");
           break;
         }
+        case "unread":
+          onOpen("no_answer");
+          await timers.pause(SECOND);
+          break;
         case "none":
-          this.#warn(kind, answer.reason);
           onOpen("no_answer");
           failingSince ??= clock.elapsed();
           // Time in which nothing answers is not held against an item.
@@ -137,12 +174,19 @@ export class AppDecider {
     }
   }
 
-  async #isConfirmedRefusal({ onOpen }: Question, use: TokenUse): Promise<boolean> {
-    const named = use.isNamed({ now: false });
-    onOpen("refused");
-    if (await named) return true;
-    onOpen("app_unasked");
-    return false;
+  /** Nothing for someone who has left. */
+  async #loginOf(reader: Reader): Promise<Login | undefined> {
+    const { members, access, logins } = this.parts;
+    const { subject } = reader;
+    const member = await members.confirm(reader, access.shared(reader.afterSeq));
+    return (
+      member &&
+      logins.loginOf(subject, member).catch((error) => {
+        if (error instanceof NotLinked)
+          this.#warn.ofToken({ subject, error: error.cause }, "a person's events wait for their token");
+        throw error;
+      })
+    );
   }
 
   /** Waits for a growing pause, and then for a turn among its type's retries. When any retry is answered, all go. */
@@ -158,9 +202,13 @@ export class AppDecider {
       (clock.elapsed() < dueAt || !this.#retries.take(name))
     );
   }
+}
 
-  #warn({ name }: EventKind, error: string): void {
-    if (!this.parts.timers.isStopped && this.#warnings.take(`${name} ${error}`))
-      this.parts.logger.warn({ event: name, error }, "the app does not say who may see an event");
-  }
+/** Whether a `whoami` after a refusal names the person. That can take minutes. */
+async function isNamedAfter(use: TokenUse, onOpen: Question["onOpen"]): Promise<boolean> {
+  const named = use.isNamed({ now: false });
+  onOpen("refused");
+  if (await named) return true;
+  onOpen("app_unasked");
+  return false;
 }

@@ -9,6 +9,7 @@ import { BadArgument } from "../../source/api/template.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import type { LoggedEvent } from "../event.ts";
+import { HostUnavailable } from "../refusal.ts";
 import { isTimely, provenBy } from "../values.ts";
 import type { Access } from "./access.ts";
 import { needsOfScope } from "./check.ts";
@@ -19,7 +20,7 @@ export type AppAnswer =
   | { type: "refused"; status: number; isPage: boolean; wording: string }
   /** The row names no item, or one outside their scopes. That takes no request. */
   | { type: "no" }
-  | { type: "bad_argument" | "busy" | "none"; reason: string };
+  | { type: "bad_argument" | "unread" | "busy" | "none"; reason: string };
 
 interface Asking {
   login: Login;
@@ -32,7 +33,7 @@ interface Asking {
 
 class NoItem extends Error {}
 
-/** Makes an event's reading request as one person. Throws HostUnavailable if its row cannot be read. */
+/** Makes an event's reading request as one person. It is "unread" if the host does not give its row. */
 export async function askApp(
   { api, access, clock }: { api: ApiClient; access: Access; clock: Clock },
   kind: EventKind,
@@ -65,10 +66,12 @@ export async function askApp(
   };
 
   const outcome = await api.send(login, questionOf(tool), presentArguments, rank).catch((error) => {
-    if (error instanceof NoItem || error instanceof BadArgument) return error;
+    if (error instanceof NoItem || error instanceof BadArgument || error instanceof HostUnavailable)
+      return error;
     throw error;
   });
   if (outcome instanceof BadArgument) return { type: "bad_argument", reason: outcome.message };
+  if (outcome instanceof HostUnavailable) return { type: "unread", reason: messageOf(outcome.cause) };
   if (outcome instanceof Error) return { type: "no" };
   if (outcome.type === "unanswered")
     return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };

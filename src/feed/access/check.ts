@@ -55,10 +55,16 @@ export class AccessCheck {
     return once(this.#members, subject, () => ask(async () => memberIn(await source.isMember?.(subject))));
   }
 
-  isOffered(subject: Subject, thing: Guarded | undefined): Promise<boolean> {
-    if (!thing?.offeredIf) return Promise.resolve(true);
-    const answers = once(this.#offers, thing, () => new Map());
-    return once(answers, subject, () => this.host.ask(async () => yesOrNo(await thing.offeredIf?.(subject))));
+  /** Whether each of these events or tools exists for a subject. */
+  async isOffered(subject: Subject, ...things: (Guarded | undefined)[]): Promise<boolean> {
+    for (const thing of things) {
+      if (!thing?.offeredIf) continue;
+      const ask = (): Promise<boolean> =>
+        this.host.ask(async () => yesOrNo(await thing.offeredIf?.(subject)));
+      const answers = once(this.#offers, thing, () => new Map());
+      if (!(await once(answers, subject, ask))) return false;
+    }
+    return true;
   }
 
   /** Keeps the items for which the subject holds everything that they need. */

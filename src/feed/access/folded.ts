@@ -65,16 +65,11 @@ export class FoldedRows {
     this.#sql.dropOpen.run({ name });
   }
 
-  /** The event as the row with this id would have made it, or as it is. */
-  rowOf(event: LoggedEvent, foldedId: number | undefined): LoggedEvent {
-    const [page] = foldedId ? this.alternatives(event, foldedId) : [];
-    return page?.[0] ?? event;
-  }
-
-  /** The event as each of its other rows would have made it, newest first, in pages. `from` is the first one's id. */
-  *alternatives(event: LoggedEvent, from = Number.MAX_SAFE_INTEGER - 1): Iterable<LoggedEvent[]> {
+  /** The event as each of its rows would have made it, newest first, in pages. It begins with itself, or with row `from`. */
+  *rowsOf(event: LoggedEvent, from?: number): Iterable<LoggedEvent[]> {
+    if (!from) yield [event];
     const own = JSON.stringify(event.data);
-    for (let before = from + 1; ; ) {
+    for (let before = from ? from + 1 : Number.MAX_SAFE_INTEGER; ; ) {
       const rows = this.#sql.before.all({ seq: event.seq, before });
       const last = rows.at(-1);
       if (!last) return;

@@ -5,7 +5,7 @@
 //                                                           └─── a yes is confirmed before it leaves
 //
 //  1. Then. `questions.ts` settles a verdict for each reader, whatever their mode. An open one keeps its event waiting.
-//  2. Now. A yes is put to the same deciders again: the app by `app-questions.ts`, the scopes by `visibility.ts`.
+//  2. Now. A yes is put to the same deciders again: the scopes by `visibility.ts`, the app by `line.ts`.
 //  3. Values. `../values.ts` says which of them the yes lets leave, and the filters apply to those.
 //
 // A question that gets no answer never counts as a no.
@@ -14,41 +14,30 @@ import { mayCall, type Person } from "../caller.ts";
 import { hasLostRow, type LoggedEvent } from "../event.ts";
 import { hasFilters, passesFilters } from "../filters.ts";
 import type { Logins } from "../logins.ts";
-import { hangsOnRow, reportsRemoval, withOnly, withSureValues } from "../values.ts";
-import { isMeantFor, matches, type Watch } from "../watch.ts";
+import { withSureValues, withVouchedValues } from "../values.ts";
+import { matches, type Watch } from "../watch.ts";
 import type { Access } from "./access.ts";
-import type { AppQuestions } from "./app-questions.ts";
 import type { AccessCheck, Member } from "./check.ts";
 import type { FoldedRows } from "./folded.ts";
 import type { Credential, Members } from "./members.ts";
 import type { Questions } from "./questions.ts";
 import type { Reader, Readers } from "./readers.ts";
-import type { Open, Verdict, Verdicts, Yes } from "./verdicts.ts";
+import { type Open, type Verdict, type Verdicts, YES } from "./verdicts.ts";
 import { keepVisible } from "./visibility.ts";
-
-/** How many yeses are confirmed at once for a reader who takes events in order. More would go stale unread. */
-const LOOK_AHEAD = 4;
 
 export type Standing = "good" | "left" | "not_offered";
 
-/** What became of some events, in their order. Those that it does not name were refused. */
-export interface Admitted {
-  /** One that has values left out is a new object. */
-  events: LoggedEvent[];
-  /** Those that wait for the app, by `seq`. `AppQuestions.onNews` tells when to ask again. A deferred yes is not being confirmed yet. */
-  waiting: Map<number, Open["reason"] | "deferred">;
-  /** Those that will never have an answer. The reader is to hear of a gap. */
-  skipped: number[];
+/** An event that is the reader's, may yet be, or is a gap. With a yes, `event` has only the values that may leave. */
+export interface Case {
+  event: LoggedEvent;
+  verdict: Verdict;
 }
 
-/** One person's round of questions about one watch. */
-interface Asking {
-  check: AccessCheck;
-  person: Person;
-  member: Member;
-  watch: Watch;
-  /** None for a workspace key, which holds everything at all times. */
-  reader: Reader | undefined;
+export interface Admitted {
+  /** In order. The events that it does not name were refused, or not asked for. */
+  cases: Case[];
+  /** Resolves when the app has said more than this knows of. */
+  news?: Promise<true>;
 }
 
 interface Parts {
@@ -58,13 +47,13 @@ interface Parts {
   readers: Readers;
   verdicts: Verdicts;
   questions: Questions;
-  appQuestions: AppQuestions | undefined;
   logins: Logins;
   foldedRows: FoldedRows;
 }
 
-export function nothingAdmitted(): Admitted {
-  return { events: [], waiting: new Map(), skipped: [] };
+/** Why a case waits for the app, if it does. */
+export function reasonOf(one: Case | undefined): Open["reason"] | undefined {
+  return one?.verdict.answer === "open" ? one.verdict.reason : undefined;
 }
 
 export class AccessRule {
@@ -82,141 +71,102 @@ export class AccessRule {
     if (!kind || !mayCall(person, kind.tool)) return "not_offered";
     // A workspace key has no account with which the app could be asked, and no row is to it.
     if (subject === null && (kind.confirmedBy || kind.to)) return "not_offered";
-    const tool = this.parts.catalog.tools.get(kind.tool);
-    const offered = (await check.isOffered(subject, tool)) && (await check.isOffered(subject, kind));
-    return offered ? "good" : "not_offered";
+    return (await check.isOffered(subject, this.parts.catalog.tools.get(kind.tool), kind))
+      ? "good"
+      : "not_offered";
   }
 
-  /** Throws HostUnavailable if all must wait. For a reader `inOrder`, no yes behind an open verdict is confirmed. */
+  /** Throws HostUnavailable if all must wait. It has the app confirm the yeses that are `neededNext`. */
   async admit(
     check: AccessCheck,
     person: Person,
     watch: Watch,
     events: LoggedEvent[],
-    inOrder: boolean,
+    neededNext: (cases: Case[]) => Case[],
   ): Promise<Admitted> {
-    const { readers, questions } = this.parts;
+    const { readers, questions, logins } = this.parts;
     const { subject } = person;
     const { kind } = watch;
-    const wanted = events.filter(
-      (event) =>
-        isMeantFor(watch, subject, event) &&
-        (!hasFilters(watch) || passesFilters(watch, withSureValues(kind, event))),
+    const wanted = events.filter((event) =>
+      matches(watch, subject, hasFilters(watch) ? withSureValues(kind, event) : event),
     );
     if (wanted.some(({ seq }) => seq > check.head))
       throw new Error("An access check is older than its event");
     const isGood = wanted.length > 0 && (await this.standing(check, person, kind)) === "good";
     const member = isGood && (await this.memberOf(check, person));
-    if (!member) return nothingAdmitted();
-    const reader = subject === null ? undefined : await readers.note({ name: kind.name, subject }, member);
-    if (reader) await questions.askFirst(check, kind, reader, wanted);
-    const asking = { check, person, member, watch, reader };
-    return reader && kind.confirmedBy
-      ? this.#byApp(asking, reader, wanted, inOrder)
-      : this.#byScopes(asking, wanted);
-  }
+    if (!member) return { cases: [] };
+    // A workspace key is no reader: it holds everything at all times.
+    if (subject === null)
+      return {
+        cases: await this.#inScope(
+          check,
+          person,
+          watch,
+          wanted.map((event) => ({ event, verdict: YES })),
+        ),
+      };
 
-  #recorded({ reader, watch }: Asking, event: LoggedEvent): Verdict {
-    if (!reader) return { answer: "yes" };
-    const verdict = this.parts.verdicts.of(reader, event.seq);
-    return verdict.answer === "yes" && hasLostRow(watch.kind, event)
-      ? { answer: "skipped", reason: "key_edited" }
-      : verdict;
-  }
+    const reader = await readers.note({ name: kind.name, subject }, member);
+    const line = questions.lineOf(kind, reader);
+    const news = kind.confirmedBy && line.news();
+    await line.askScopes(check, wanted);
+    const recorded = wanted.flatMap((event) => this.#asRecorded(reader, kind, event));
+    const inScope = await this.#inScope(check, person, watch, recorded);
+    if (!news) return { cases: inScope };
 
-  async #byScopes(asking: Asking, events: LoggedEvent[]): Promise<Admitted> {
-    const { foldedRows } = this.parts;
-    const { reader, watch } = asking;
-    const { kind } = watch;
-    const verdictOf = (event: LoggedEvent): Verdict => this.#recorded(asking, event);
-    const isUnvouched = (event: LoggedEvent): boolean =>
-      reader !== undefined &&
-      ("isLate" in verdictOf(event) || reportsRemoval(kind, event)) &&
-      hangsOnRow(kind, event);
-    const theirs = events.filter(
-      (event) => verdictOf(event).answer === "yes" && (isUnvouched(event) || passesFilters(watch, event)),
-    );
-    const visible = await this.#inScope(asking, theirs, isUnvouched);
-
-    // For a coalesced event whose last row has moved out of reach, the latest of its other rows that has not.
-    for (const event of kind.coalesce
-      ? theirs.filter(({ seq }) => !visible.some((one) => one.seq === seq))
-      : []) {
-      for (const page of foldedRows.alternatives(event)) {
-        const [other] = await this.#inScope(asking, page, isUnvouched);
-        if (other && visible.push(other)) break;
-      }
-    }
-    const skipped = events.filter((event) => verdictOf(event).answer === "skipped").map(({ seq }) => seq);
-    return {
-      ...nothingAdmitted(),
-      events: kind.coalesce ? visible.sort((a, b) => a.seq - b.seq) : visible,
-      skipped,
-    };
-  }
-
-  async #byApp(asking: Asking, reader: Reader, events: LoggedEvent[], inOrder: boolean): Promise<Admitted> {
-    const { access, foldedRows, logins } = this.parts;
-    const app = this.parts.appQuestions as AppQuestions;
-    const { member, watch } = asking;
-    const { kind } = watch;
-    const { subject } = reader;
-    const asRecorded = events.map((event) => ({ event, recorded: this.#recorded(asking, event) }));
-    // Which row of a coalesced event is theirs, and so where that row is now, is settled along with the app's answer.
-    const theirs = asRecorded.flatMap(({ event, recorded }) =>
-      recorded.answer === "yes"
-        ? withOnly(kind, kind.coalesce ? { ...event, rowKey: null } : event, recorded.shown)
-        : [],
-    );
-    const inScope = new Set((await this.#inScope(asking, theirs)).map(({ seq }) => seq));
-
-    // One of the two has to answer last. Were the host's time held against the app's yes, a slow host would let nothing leave.
-    const hostMs = access.delayOf(asking.check);
-    const admitted = nothingAdmitted();
-    const unconfirmed: [LoggedEvent, Yes][] = [];
-    let lookAhead = inOrder ? LOOK_AHEAD : Number.POSITIVE_INFINITY;
-    for (const { event, recorded } of asRecorded) {
-      const { seq } = event;
-      if (recorded.answer === "yes" && !inScope.has(seq)) continue;
-      const verdict = recorded.answer === "yes" ? app.present(subject, seq, hostMs) : recorded;
-      if (!verdict) {
-        admitted.waiting.set(seq, "deferred");
-        if (lookAhead > 0) unconfirmed.push([event, recorded as Yes]);
-      } else if (verdict.answer === "open") admitted.waiting.set(seq, verdict.reason);
-      else if (verdict.answer === "skipped") admitted.skipped.push(seq);
-      else if (verdict.answer === "yes") {
-        const sent = withOnly(kind, foldedRows.rowOf(event, verdict.foldedId), verdict.shown);
-        if (matches(watch, subject, sent)) admitted.events.push(sent);
-      }
-      if (inOrder && admitted.waiting.size > 0 && recorded.answer !== "no")
-        lookAhead =
-          verdict?.answer === "open" && (verdict === recorded || verdict.reason === "no_answer")
-            ? 0
-            : lookAhead - 1;
-    }
+    const cases = inScope.flatMap((one) => this.#byApp(check, reader, watch, one));
     // With nothing to give, the reader is told if it is their token or the app as a whole that they wait for.
-    if (admitted.waiting.size > 0 && admitted.events.length + admitted.skipped.length === 0)
-      await logins.loginOf(subject, member);
-    for (const [event, recorded] of unconfirmed)
-      if (app.confirm(subject, member, kind, event, recorded)) admitted.waiting.set(event.seq, "app_unasked");
-    return admitted;
+    if (cases.length > 0 && cases.every(reasonOf)) await logins.loginOf(subject, member);
+    for (const one of neededNext(cases))
+      if (reasonOf(one) === "unconfirmed") one.verdict = line.confirm(one.event);
+    return { cases, news };
   }
 
-  async #inScope(
-    { check, person, watch }: Asking,
-    events: LoggedEvent[],
-    isUnvouched?: (event: LoggedEvent) => boolean,
-  ): Promise<LoggedEvent[]> {
+  #asRecorded(reader: Reader, kind: EventKind, event: LoggedEvent): Case[] {
+    const verdict = this.parts.verdicts.of(reader, event.seq);
+    if (verdict.answer !== "yes") return verdict.answer === "no" ? [] : [{ event, verdict }];
+    if (hasLostRow(kind, event)) return [{ event, verdict: { answer: "skipped", reason: "key_edited" } }];
+    return [{ event: withVouchedValues(kind, event, verdict), verdict }];
+  }
+
+  /** Puts the app's present word in the place of a yes. */
+  #byApp(check: AccessCheck, reader: Reader, watch: Watch, one: Case): Case[] {
+    const { access, verdicts, foldedRows } = this.parts;
+    if (one.verdict.answer !== "yes") return [one];
+    const { event } = one;
+    // One of the two has to answer last. Were the host's time held against the app's yes, a slow host would let nothing leave.
+    const verdict = verdicts.now(reader, event.seq, access.delayOf(check));
+    if (verdict.answer !== "yes") return verdict.answer === "no" ? [] : [{ event, verdict }];
+    const [[row = event] = []] = foldedRows.rowsOf(event, verdict.foldedId);
+    const sent = withVouchedValues(watch.kind, row, verdict);
+    return matches(watch, reader.subject, sent) ? [{ event: sent, verdict }] : [];
+  }
+
+  /** Drops the yeses that the scopes no longer allow. A coalesced event becomes the latest of its rows that they do. */
+  async #inScope(check: AccessCheck, person: Person, watch: Watch, cases: Case[]): Promise<Case[]> {
+    const { access, foldedRows } = this.parts;
     const { kind } = watch;
-    const { visible, latest } = await keepVisible(
-      this.parts.access,
-      check,
-      person.subject,
-      kind,
-      events,
-      isUnvouched,
+    const isWanted = (event: LoggedEvent): boolean => passesFilters(watch, event);
+    const keep = async (events: LoggedEvent[]): Promise<LoggedEvent[]> => {
+      const { visible, latest } = await keepVisible(access, check, person.subject, kind, events);
+      const isGood = latest === check || (await this.standing(latest, person, kind)) === "good";
+      return isGood ? visible.filter(isWanted) : [];
+    };
+    const theirs = cases.flatMap(({ event, verdict }) =>
+      verdict.answer === "yes" && isWanted(event) ? event : [],
     );
-    if (latest !== check && (await this.standing(latest, person, kind)) !== "good") return [];
-    return visible.filter((event) => passesFilters(watch, event));
+    const visible = new Map((await keep(theirs)).map((event) => [event.seq, event]));
+    for (const event of kind.coalesce ? theirs : []) {
+      for (const page of foldedRows.rowsOf(event)) {
+        if (visible.has(event.seq)) break;
+        const [other] = await keep(page);
+        // Where the app decides, its answer settles which row is theirs.
+        if (other) visible.set(event.seq, kind.confirmedBy ? event : other);
+      }
+    }
+    return cases.flatMap(({ event, verdict }) => {
+      const sent = verdict.answer === "yes" ? visible.get(event.seq) : event;
+      return sent ? { event: sent, verdict } : [];
+    });
   }
 }

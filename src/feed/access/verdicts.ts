@@ -1,10 +1,12 @@
+import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
-import { SECOND } from "../../runtime/clock.ts";
+import { expiry, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
+import { ANSWER_LIFE_MS } from "./access.ts";
 import type { Reader, Readers } from "./readers.ts";
 
 export interface Yes {
@@ -19,8 +21,14 @@ export interface Yes {
 
 export interface Open {
   answer: "open";
-  /** The scopes have not answered; the app has not; it is to be asked once more; `whoami` is to follow; it fails. */
-  reason: "unasked" | "app_unasked" | "refused_once" | "refused" | "no_answer";
+  reason:
+    | "unasked" // The scopes have not answered.
+    | "app_unasked"
+    | "refused_once" // The app is to be asked once more.
+    | "refused" // Only `whoami` is still to follow.
+    | "no_answer" // The app fails on it.
+    | "unconfirmed" // A yes is too old to leave on.
+    | "confirming";
 }
 
 /** Whether one reader could see one event. Only an open one changes. A skipped one is told to them as a gap. */
@@ -36,29 +44,31 @@ export type Verdict =
 /** An event's distinct verdicts, and which of them each reader's slot has. */
 interface Sheet {
   list: Verdict[];
-  bySlot: Uint16Array;
+  bySlot: number[];
 }
 
+export const YES: Verdict = { answer: "yes" };
+export const UNCONFIRMED: Verdict = { answer: "open", reason: "unconfirmed" };
 const UNASKED: Verdict = { answer: "open", reason: "unasked" };
 const NOT_READING: Verdict = { answer: "skipped", reason: "not_reading" };
 const FIRST_CHARACTER = "0".charCodeAt(0);
 /** Verdicts are written in batches, to share one fsync. Those that a crash loses are asked for again. */
 const WRITE_AFTER_MS = 100;
+const LIFE_MS = { yes: ANSWER_LIFE_MS, no: 5 * MINUTE, skipped: HOUR, open: 2 * HOUR };
 
 function statements(store: Store) {
   return {
     find: store.prepare((db, p: Params<{ seq: number }>) =>
       db.selectFrom("verdicts").select(["list", "bySlot"]).where("seq", "=", p.seq),
     ),
-    open: store.prepare((db, p: Params<{ after: number; through: number; limit: number }>) =>
+    firstOpen: store.prepare((db, p: Params<{ name: string }>) =>
       db
         .selectFrom("verdicts")
-        .select("seq")
-        .where((eb) => eb("isOpen", "=", eb.lit(1)))
-        .where("seq", ">", p.after)
-        .where("seq", "<=", p.through)
-        .orderBy("seq")
-        .limit(p.limit),
+        .crossJoin("events")
+        .select("verdicts.seq")
+        .where(sql<boolean>`isOpen = 1 AND events.seq = verdicts.seq AND name = ${p.name}`)
+        .orderBy("verdicts.seq")
+        .limit(1),
     ),
     save: store.prepare((db, p: Params<{ seq: number; list: string; bySlot: string; isOpen: 0 | 1 }>) =>
       db
@@ -69,20 +79,26 @@ function statements(store: Store) {
   };
 }
 
-/** The record of who could see each event. `questions.ts` writes it, and all else reads it. */
+/** Who could see each event, on disk, and what the app says now, in memory. `line.ts` writes both, and all else reads. */
 export class Verdicts {
   readonly #sql: ReturnType<typeof statements>;
   /** Every reader of an event asks for the same row. */
   readonly #stored = new LRUCache<number, Sheet>({
     maxSize: 16_000_000,
-    sizeCalculation: ({ bySlot }) => bySlot.byteLength + 600,
+    sizeCalculation: ({ bySlot }) => 8 * bySlot.length + 600,
     memoMethod: (seq) => this.#read(seq),
   });
   readonly #unwritten = new Map<number, Sheet & { name: string }>();
+  readonly #latest = new LRUCache<
+    string,
+    { verdict: Verdict; isStale(moreMs: number): boolean; isUnread: boolean }
+  >({ max: 10_000 });
   #writeTimer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
-  constructor(private readonly parts: { store: Store; readers: Readers; logger: Logger }) {
+  constructor(
+    private readonly parts: { store: Store; readers: Readers; clock: MonotonicClock; logger: Logger },
+  ) {
     this.#sql = statements(parts.store);
   }
 
@@ -96,30 +112,34 @@ export class Verdicts {
     return this.#sheetOf(seq).list.some((verdict) => verdict.answer === "yes" && !verdict.foldedId);
   }
 
-  /** The events that had an open verdict when they were last written, in order. */
-  openEvents(span: { after: number; through: number; limit: number }): number[] {
-    return this.#sql.open.all(span).map(({ seq }) => seq);
+  /** A type's first event that had an open verdict when it was last written. */
+  firstOpen(name: string): number | undefined {
+    return this.#sql.firstOpen.get({ name })?.seq;
   }
 
-  record(reader: Reader, event: LoggedEvent, verdict: Verdict): void {
-    if (this.of(reader, event.seq).answer !== "open") return;
-    const sheet = this.review(event);
+  record(reader: Reader, { seq, name }: LoggedEvent, verdict: Verdict): void {
+    if (this.of(reader, seq).answer !== "open") return;
+    const sheet = this.#unwritten.get(seq) ?? { ...this.#stored.memo(seq), name };
     let index = sheet.list.indexOf(verdict);
     if (index < 0) index = sheet.list.findIndex((one) => JSON.stringify(one) === JSON.stringify(verdict));
-    if (reader.slot >= sheet.bySlot.length) {
-      const grown = new Uint16Array(2 * reader.slot + 1);
-      grown.set(sheet.bySlot);
-      sheet.bySlot = grown;
-    }
     sheet.bySlot[reader.slot] = index < 0 ? sheet.list.push(verdict) - 1 : index;
-  }
-
-  /** Has an event written with the next batch, which also works out whether it is still open. */
-  review({ seq, name }: LoggedEvent): Sheet {
-    const sheet = this.#unwritten.get(seq) ?? { ...this.#stored.memo(seq), name };
     this.#unwritten.set(seq, sheet);
     if (!this.#isClosed) this.#writeTimer ??= setTimeout(() => this.#write(), WRITE_AFTER_MS);
-    return sheet;
+  }
+
+  /** The app's verdict of a moment ago, or else an open one. */
+  now({ subject }: Reader, seq: number, moreMs = 0): Verdict {
+    const latest = this.#latest.get(`${seq} ${subject}`);
+    if (!latest || latest.isStale(moreMs)) return UNCONFIRMED;
+    // A no is kept until it has been read, since whoever asked may be slow to come back for it.
+    if (latest.isUnread)
+      Object.assign(latest, { isUnread: false, isStale: expiry(this.parts.clock, ANSWER_LIFE_MS) });
+    return latest.verdict;
+  }
+
+  noteNow({ subject }: Reader, seq: number, verdict: Verdict): void {
+    const isStale = expiry(this.parts.clock, LIFE_MS[verdict.answer]);
+    this.#latest.set(`${seq} ${subject}`, { verdict, isStale, isUnread: verdict.answer === "no" });
   }
 
   close(): void {
@@ -133,10 +153,7 @@ export class Verdicts {
 
   #read(seq: number): Sheet {
     const row = this.#sql.find.get({ seq });
-    const bySlot = Uint16Array.from(
-      row?.bySlot ?? "",
-      (character) => character.charCodeAt(0) - FIRST_CHARACTER,
-    );
+    const bySlot = Array.from(row?.bySlot ?? "", (character) => character.charCodeAt(0) - FIRST_CHARACTER);
     return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot };
   }
 
@@ -151,13 +168,11 @@ export class Verdicts {
       store.transaction(() => {
         for (const [seq, { name, list, bySlot }] of this.#unwritten) {
           const isOpen = readersOf.get(name)?.some((reader) => this.of(reader, seq).answer === "open");
-          const characters = Buffer.from(bySlot.map((index) => index + FIRST_CHARACTER).buffer).toString(
-            "utf16le",
-          );
+          const characters = Array.from(bySlot, (index = 0) => String.fromCharCode(index + FIRST_CHARACTER));
           this.#sql.save.run({
             seq,
             list: JSON.stringify(list),
-            bySlot: characters.replace(/(?<!0)0+$/, ""),
+            bySlot: characters.join(""),
             isOpen: isOpen ? 1 : 0,
           });
         }

@@ -8,8 +8,8 @@ import type { Access } from "./access.ts";
 import { type AccessCheck, needsOfScope, recordedNeeds } from "./check.ts";
 
 /**
- * The events that a subject's scopes let them see now. One that `isUnvouched` keeps only the values that its row
- * still has. The scopes are asked before and after the rows are read, and the last check is returned too.
+ * The events that a subject's scopes let them see now. One whose values a late yes has left out gets back those that its
+ * row still has. The scopes are asked before and after the rows are read, and the last check is returned too.
  */
 export async function keepVisible(
   access: Access,
@@ -17,12 +17,11 @@ export async function keepVisible(
   subject: Subject,
   kind: EventKind,
   events: LoggedEvent[],
-  isUnvouched: (event: LoggedEvent) => boolean = () => false,
 ): Promise<{ visible: LoggedEvent[]; latest: AccessCheck }> {
   const theirs = events.filter((event) => goesTo(kind, subject, event));
   const held = await check.keepHeld(subject, theirs, (event) => recordedNeeds(kind, event));
   // A row that vouches for values must be read between the two answers, so it comes from no shared round.
-  const unvouched = new Set(held.filter(isUnvouched));
+  const unvouched = new Set(kind.confirmedBy ? [] : held.filter(({ leftOut }) => leftOut));
   const isRereading = unvouched.size > 0;
   if (held.length === 0 || (kind.scope === "everyone" && !isRereading))
     return { visible: held, latest: check };

@@ -33,10 +33,8 @@ export async function refusalOf(
       `No connection in use may call ${kind.tool}, which this event needs.`,
       `Have them connect again and allow ${kind.tool}, or make a key that includes it.`,
     );
-  const isOffered = await evidence.ask(
-    async (check) =>
-      (await check.isOffered(subject, core.catalog.tools.get(kind.tool))) &&
-      (await check.isOffered(subject, kind)),
+  const isOffered = await evidence.ask((check) =>
+    check.isOffered(subject, core.catalog.tools.get(kind.tool), kind),
   );
   if (isOffered !== false) return undefined;
   return problem(

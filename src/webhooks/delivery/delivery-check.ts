@@ -1,5 +1,5 @@
 import type { Access } from "../../feed/access/access.ts";
-import { type Admitted, nothingAdmitted } from "../../feed/access/rule.ts";
+import type { Case } from "../../feed/access/rule.ts";
 import { type FindCaller, mayCall } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { Feed } from "../../feed/feed.ts";
@@ -18,7 +18,7 @@ export class DeliveryCheck {
   ) {}
 
   /** Returns nothing if the subscription has ended. Throws HostUnavailable if all of the events must wait. */
-  async admit(subscription: Subscription, events: LoggedEvent[]): Promise<Admitted | undefined> {
+  async admit(subscription: Subscription, events: LoggedEvent[]): Promise<Case[] | undefined> {
     const { feed, access, subscriptions, findCaller } = this.parts;
     const { watch } = subscription;
     const caller = findCaller(subscription.connectionId);
@@ -28,6 +28,6 @@ export class DeliveryCheck {
     const check = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
     const standing = await feed.standing(check, caller, watch.kind);
     if (standing === "left") return void subscriptions.end([subscription], "left");
-    return standing === "good" ? feed.admit(check, caller, watch, events) : nothingAdmitted();
+    return standing === "good" ? (await feed.admit(check, caller, watch, events)).cases : [];
   }
 }

@@ -1,5 +1,5 @@
 import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
-import { type Admitted, nothingAdmitted } from "../../feed/access/rule.ts";
+import { type Case, reasonOf } from "../../feed/access/rule.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
@@ -308,11 +308,7 @@ export class SubscriptionQueue {
     for (const range of ranges) this.#backlog.remove(range);
     checkpoint.include(this);
     // An event that is refused at its first check leaves no record, or an import would leave one per subscription.
-    const kept = new Set([
-      ...admitted.events.map(({ seq }) => seq),
-      ...admitted.waiting.keys(),
-      ...admitted.skipped,
-    ]);
+    const kept = new Set(admitted.map(({ event }) => event.seq));
     const owed = fresh.filter(({ seq }) => kept.has(seq) && !this.#open.has(seq));
     this.#sort(
       owed.map((event) => firstMessage(subscription, event)),
@@ -326,7 +322,7 @@ export class SubscriptionQueue {
     const due = this.#dueMessages();
     if (due.length === 0) return;
     // All that an ended subscription has pending is its `terminated`, which holds nothing of the host's.
-    if (!watch) return this.#sort(due, nothingAdmitted());
+    if (!watch) return this.#sort(due, []);
 
     const events = due.flatMap(({ kind, seq }) => (kind === "event" && log.get(seq)) || []);
     const admitted = await this.#admit(events).catch((error) => {
@@ -337,23 +333,25 @@ export class SubscriptionQueue {
   }
 
   /** Makes the batch of those messages that may go, and deals with the others. */
-  #sort(messages: Message[], { events, waiting, skipped }: Admitted): void {
+  #sort(messages: Message[], cases: Case[]): void {
     const { log } = this.parts;
-    const bySeq = new Map(events.map((event) => [event.seq, event]));
+    const bySeq = new Map(cases.map((one) => [one.event.seq, one]));
     const sendable: [Message, LoggedEvent | undefined][] = [];
     const undecided: number[] = [];
     for (const message of messages) {
       const { kind, seq, isStored } = message;
+      const one = bySeq.get(seq);
+      const waitsFor = reasonOf(one);
       this.#open.set(messageKeyOf(message), message);
-      if (kind !== "event" || bySeq.has(seq)) sendable.push([message, bySeq.get(seq)]);
-      else if (!waiting.has(seq))
-        this.#settleUnsent(message, seq <= log.tail || skipped.includes(seq) ? "expired" : "refused");
-      else if (waiting.get(seq) === "deferred" || this.#news.has(seq)) this.putBack([message]);
-      else if (isStored || waiting.get(seq) === "no_answer") this.#stuck.set(seq, message);
+      if (kind !== "event") sendable.push([message, undefined]);
+      else if (one?.verdict.answer === "yes") sendable.push([message, one.event]);
+      else if (!waitsFor) this.#settleUnsent(message, one || seq <= log.tail ? "expired" : "refused");
+      else if (waitsFor === "unconfirmed" || this.#news.has(seq)) this.putBack([message]);
+      else if (isStored || waitsFor === "no_answer") this.#stuck.set(seq, message);
       else if (this.#open.delete(seq)) undecided.push(seq);
     }
     this.#undecided.putBack(undecided);
-    this.#isDeferred = this.#news.size === 0 && [...waiting.values()].includes("deferred");
+    this.#isDeferred = this.#news.size === 0 && cases.some((one) => reasonOf(one) === "unconfirmed");
     if (sendable.length > 0) this.#setBatch(sendable);
     else this.#batchSize.noteEmptied();
   }
@@ -374,7 +372,7 @@ export class SubscriptionQueue {
   }
 
   /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
-  async #admit(events: LoggedEvent[]): Promise<Admitted | undefined> {
+  async #admit(events: LoggedEvent[]): Promise<Case[] | undefined> {
     const interruptions = this.#interruptions;
     this.#news.clear();
     this.#isAsking = true;
