@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { createParser } from "eventsource-parser";
 import pLimit from "p-limit";
 import { request } from "undici";
 import { Accounts } from "../../src/auth/accounts/accounts.ts";
@@ -6,8 +7,9 @@ import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
 import { openStore } from "../../src/store/open.ts";
+import { until } from "../../test/support/wait.ts";
 import { nowMs } from "./child.ts";
-import { call, subscribeAll } from "./client.ts";
+import { call, type Polled, send, subscribeAll, type Target } from "./client.ts";
 import { type Benchmark, type Finding, medians, slowdown, timed } from "./measure.ts";
 import type { Stage } from "./stage.ts";
 
@@ -19,11 +21,11 @@ const ONE_IN = 20;
 /** By then, every `whoami` that was put off has been made. */
 const SETTLED_MS = 125_000;
 
-/** Wakeline beside an app that decides, with a webhook for each person. */
+/** Wakeline beside an app that decides, with a webhook for each person unless they are to read. */
 async function besideApp(
   stage: Stage,
   people: number,
-  { oneIn = ONE_IN, bytes = 0, hasActor = false, heapMiB = 0 } = {},
+  { oneIn = ONE_IN, bytes = 0, hasActor = false, heapMiB = 0, hasWebhooks = true } = {},
 ) {
   const app = await stage.child("app", ...[ANSWER_MS, oneIn, bytes].map(String));
   const url = await app.call<string>("origin");
@@ -47,7 +49,8 @@ async function besideApp(
     nodeFlags: heapMiB ? [`--max-old-space-size=${heapMiB}`] : [],
   });
   linkAll(wakeline.dataDir, people);
-  await subscribeAll(wakeline, people, (n) => ({ user: n, name: "detected", url: `${stage.origin}/${n}` }));
+  if (hasWebhooks)
+    await subscribeAll(wakeline, people, (n) => ({ user: n, name: "detected", url: `${stage.origin}/${n}` }));
   await sleep(300);
 
   const insert = wakeline.host.prepare("INSERT INTO tickets (team_id, title) VALUES (1, 'A ticket')");
@@ -118,6 +121,49 @@ export const askBurst: Benchmark = async (stage) => {
   }
   await sleep(SETTLED_MS);
   return [...(await Promise.all(counts.map((count) => count()))), ...timings];
+};
+
+/** Each begins to follow the events as one person, until the stage ends by killing the server. */
+const READERS = {
+  async streams(target: Target, user: number, onEvent: () => void): Promise<void> {
+    const { body } = await send(target, user, "events/stream", { name: "detected" });
+    const parser = createParser({ onEvent: ({ data }) => data.includes('"eventId"') && onEvent() });
+    body.on("data", (chunk) => parser.feed(String(chunk))).on("error", () => {});
+  },
+  async polls(target: Target, user: number, onEvent: () => void): Promise<void> {
+    const poll = (cursor?: string) => call<Polled>(target, user, "events/poll", { name: "detected", cursor });
+    const goOn = async ({ events, cursor, hasMore, nextPollMs }: Polled): Promise<void> => {
+      events.forEach(onEvent);
+      await sleep(hasMore ? 0 : nextPollMs, undefined, { ref: false });
+      return poll(cursor).then(goOn);
+    };
+    goOn(await poll()).catch(() => {});
+  },
+};
+
+export const askBurstInOrder: Benchmark = async (stage) => {
+  const [people, events] = [40, 30];
+  const limit = people * events;
+  const counts: (() => Promise<Finding>)[] = [];
+  for (const [mode, follow] of Object.entries(READERS)) {
+    const { wakeline, open, requests } = await besideApp(stage, people, {
+      hasActor: true,
+      hasWebhooks: false,
+    });
+    let received = 0;
+    await Promise.all(Array.from({ length: people }, (_, user) => follow(wakeline, user, () => received++)));
+    const before = await requests();
+    open(events);
+    await until(() => received >= limit / ONE_IN);
+    await sleep(3000);
+    counts.push(async () => {
+      const made = (await requests()) - before;
+      const work = `40 people × 30 events at once, with an actor, read over ${mode}: requests, against the limit`;
+      return { work, ratio: made / limit, atMost: 1.1, figures: `${made} against ${limit}` };
+    });
+  }
+  await sleep(SETTLED_MS);
+  return Promise.all(counts.map((count) => count()));
 };
 
 export const askSteadily: Benchmark = async (stage) => {

@@ -19,6 +19,8 @@ export interface Target {
 export interface Polled {
   events: unknown[];
   cursor: string;
+  hasMore: boolean;
+  nextPollMs: number;
 }
 
 type Params = { name: string } & Record<string, unknown>;
