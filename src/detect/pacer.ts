@@ -81,10 +81,8 @@ export class Pacer {
       const took = lap();
       const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual));
       cost += took;
-      for (const [at, share] of this.shares.slice(0, request.haste).entries()) {
-        share.charge(ms);
-        charged[at] = (charged[at] ?? 0) + ms;
-      }
+      for (const [at, share] of this.shares.slice(0, request.haste).entries())
+        charged[at] = (charged[at] ?? 0) + share.charge(ms);
     };
     if (!this.#isStopped) await this.job({ count, skip: lap, rest: () => this.#rest(request, true) });
     count();

@@ -78,7 +78,7 @@ export class Sweep {
     this.#reportedAt = parts.clock.now();
   }
 
-  /** Leaves the endpoint time to answer. Waits for our own thread are not counted, or a busy server would sweep rarely. */
+  /** Leaves the endpoint time to answer. Waits for our own thread and disk are not counted, or a busy server would sweep rarely. */
   async nextTurn(): Promise<void> {
     this.pace.count();
     await nextTurn();
@@ -100,11 +100,12 @@ export class Sweep {
     this.pace.count();
     const onItsTurn = (): Result => {
       this.pace.skip();
-      return work();
+      const result = work();
+      this.pace.count();
+      return result;
     };
-    return this.parts.store.commit(onItsTurn).catch((cause) => {
-      throw new CommitFailure(messageOf(cause), { cause });
-    });
+    const failed = (cause: unknown) => Promise.reject(new CommitFailure(messageOf(cause), { cause }));
+    return this.parts.store.commit(onItsTurn).catch(failed).finally(this.pace.skip);
   }
 
   isCounting(finder: Finder): boolean {

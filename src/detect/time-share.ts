@@ -8,15 +8,16 @@ const CREDIT_MS = SECOND;
 
 /** One job's part in a share of time. */
 export interface TimeAccount {
-  /** A negative time gives some back. */
-  charge(ms: number): void;
+  /** Counts a step that has just ended, and returns for how much. A negative time gives some back. */
+  charge(ms: number): number;
   /** How long to wait before starting work, or before going on with it. */
   waitMs(isUnderWay: boolean): number;
 }
 
 export class TimeShare {
   readonly #common: Bucket;
-  #jobs = 0;
+  /** When each job was last charged. */
+  readonly #jobs: number[] = [];
 
   constructor(
     private readonly clock: Clock,
@@ -27,12 +28,17 @@ export class TimeShare {
 
   join(): TimeAccount {
     const common = this.#common;
-    const own = new Bucket(this.clock, this.fraction, () => 1 / this.#jobs);
-    this.#jobs++;
+    const own = new Bucket(this.clock, this.fraction, () => 1 / this.#jobs.length);
+    const job = this.#jobs.push(Number.NEGATIVE_INFINITY) - 1;
     return {
-      charge(ms) {
+      charge: (took) => {
+        const now = this.clock.now();
+        this.#jobs[job] = now;
+        // Jobs that work at once wait for each other's threads. About two make progress, on a small machine.
+        const ms = took / Math.max(1, this.#jobs.filter((at) => at > now - took).length / 2);
         own.take(ms < 0 ? ms : Math.max(0, ms - Math.max(0, common.balance())));
         common.take(ms);
+        return ms;
       },
       waitMs: (isUnderWay) => Math.min(common.waitMs(isUnderWay), own.waitMs(isUnderWay)),
     };

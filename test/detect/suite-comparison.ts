@@ -239,6 +239,21 @@ export function comparisonSuite({ type, create }: Engine) {
     ]);
   });
 
+  test("a busy moment is not taken for a missing index, and scattered changes cost their own ranges", async (t) => {
+    const { rig, after, table } = await begin(t, diff, fill(20_000));
+    const run = table.query.run;
+    t.mock.method(table.query, "run", async (statement) => ({ ...(await run(statement)), ms: 60 }), {
+      times: 5,
+    });
+    await rig.sweep();
+    const { mock } = t.mock.method(table, "read");
+    assert.equal((await after("UPDATE items SET status = 'closed' WHERE id % 2000 = 7")).length, 10);
+    assert.deepEqual(
+      mock.calls.map((call) => call.arguments[0].rows <= 375),
+      Array(10).fill(true),
+    );
+  });
+
   test("unchanged neighbours are summed together, and a change among them is still placed in its range", async (t) => {
     const { rig, after, table } = await begin(t, diff, fill(60_000));
     const sent = takingMs(t, table, 0.01);

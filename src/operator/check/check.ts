@@ -30,7 +30,8 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
 /** The part of `check` that tries the host. */
 export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
-  const run: CheckRun = { core, subject, sql: config.source.type === "module" ? undefined : config.source };
+  const sql = config.source.type === "module" ? undefined : config.source;
+  const run: CheckRun = { core, subject, sql, isPreset: config.app !== undefined };
   try {
     if (config.app && run.sql)
       yield { title: config.app.name, findings: await checkApp(core, run.sql, config.app) };

@@ -3,7 +3,8 @@
  *
  * Where an index serves the ranges, a statement costs little besides its rows. Digests add up, and most have not
  * changed, so many neighbours are summed together. A sum that is not that of their known digests is halved until
- * it is one range's: the first half is summed, and the second is what remains.
+ * it is one range's: the first half is summed, and the second is what remains. A server is a round trip away, so
+ * it digests the last few dozen one by one in a single statement, and goes on that way while it finds changes.
  *
  * Where no index does, as for an unindexed key or a window function, every statement runs the whole query. Then one
  * digests many ranges, one by one, and ranges are larger. Plans tell the cases apart differently on each database,
@@ -19,12 +20,15 @@ import { allOf } from "./positions.ts";
 
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
+const MEASURING_MS = 400;
 /** A statement takes this many rows, and as many for each millisecond that it costs anyway. */
 const LEAST_ROWS = 4000;
 /** SQLite sorts the rows of a statement with several ranges, and a host with a rollback journal waits meanwhile. */
 const MOST_ROWS = { sqlite: 150_000, postgres: 2_000_000, mysql: 1_000_000 };
 const MOST_RANGES = 256;
-/** Sums take twice as many rows each time, while nothing moves and one takes less than this besides twice the fixed cost. */
+/** How many ranges a server digests one by one, in place of halving further. */
+const SERVER_RANGES = 64;
+/** Sums take twice as many rows each time, while one takes less than this besides twice the fixed cost. */
 const QUICK_SUM_MS = 10;
 
 export class Digester {
@@ -46,32 +50,46 @@ export class Digester {
   async *moved<Range extends KeyRange>(ranges: Range[]): AsyncIterable<Range[]> {
     await this.#measure(ranges);
     const least = Math.min(LEAST_ROWS * Math.max(1, this.#fixedMs), MOST_ROWS[this.query.host.dialect]);
+    let isBusy = false;
     for (let at = 0, room = least; at < ranges.length; ) {
-      const group = groupAt(ranges, at, room);
+      const group: Range[] = groupAt(ranges, at, room, isBusy ? SERVER_RANGES : MOST_RANGES);
       at += group.length;
       if (group[0]?.digest === undefined) yield group;
-      else if (this.isCostly) {
-        const { digests } = await this.#digestsOf(
-          group,
-          group.slice(1).map(({ from }) => from as Position),
-        );
-        yield group.filter(({ digest }, index) => digest !== digests[index]);
+      else if (this.isCostly || isBusy) {
+        const moved: Range[] = await this.#oneByOne(group);
+        isBusy &&= moved.length > 0;
+        yield moved;
       } else {
-        const { digests, ms } = await this.#digestsOf(group, []);
-        const grows = isSumOf(group, digests[0] as bigint) && ms < QUICK_SUM_MS + 2 * this.#fixedMs;
-        room = grows ? Math.min(2 * room, 16 * least) : Math.max(room / 2, least);
-        yield* this.#narrow(group, digests[0] as bigint);
+        const {
+          digests: [sum = 0n],
+          ms,
+        } = await this.#digestsOf(group, []);
+        room =
+          ms < QUICK_SUM_MS + 2 * this.#fixedMs ? Math.min(2 * room, 16 * least) : Math.max(room / 2, least);
+        isBusy = this.#isServer && !isSumOf(group, sum);
+        yield* this.#narrow(group, sum);
       }
     }
+  }
+
+  get #isServer(): boolean {
+    return this.query.host.dialect !== "sqlite";
   }
 
   async *#narrow<Range extends KeyRange>(group: Range[], sum: bigint): AsyncIterable<Range[]> {
     if (isSumOf(group, sum)) return yield [];
     if (group.length === 1) return yield group;
+    if (this.#isServer && group.length <= SERVER_RANGES) return yield await this.#oneByOne(group);
     const half = group.slice(0, group.length >> 1);
     const [ofHalf = 0n] = (await this.#digestsOf(half, [])).digests;
     yield* this.#narrow(half, ofHalf);
     yield* this.#narrow(group.slice(half.length), sum - ofHalf);
+  }
+
+  async #oneByOne<Range extends KeyRange>(group: Range[]): Promise<Range[]> {
+    const starts = group.slice(1).map(({ from }) => from as Position);
+    const { digests } = await this.#digestsOf(group, starts);
+    return group.filter(({ digest }, index) => digest !== digests[index]);
   }
 
   /** Cuts a group's keys at these positions, and digests each part. */
@@ -83,6 +101,7 @@ export class Digester {
     for await (const slice of this.order.slices({ from: group[0]?.from, below: group.at(-1)?.below })) {
       const result = await this.#select(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
       ms += result.ms;
+      this.#fixedMs = Math.min(this.#fixedMs, result.ms);
       for (const [number, digest] of result.rows)
         digests[Number(number)] = (digests[Number(number)] ?? 0n) + BigInt((digest ?? 0) as string);
     }
@@ -103,9 +122,14 @@ export class Digester {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
-    // The quicker of two, since the first may find the caches cold, or meet a busy moment.
-    const time = async (): Promise<number> => (await this.#select(this.fingerprint.sum, where)).ms;
-    this.#fixedMs = Math.min(await time(), await time());
+    // The quickest counts. A busy machine, or a cold cache, must not pass for a missing index.
+    const times: number[] = [];
+    do times.push((await this.#select(this.fingerprint.sum, where)).ms);
+    while (
+      times.length < 2 ||
+      (Math.min(...times) > QUICK_SUM_MS && times.length * Math.min(...times) < MEASURING_MS)
+    );
+    this.#fixedMs = Math.min(...times);
     this.#measuredAtRanges = ranges.length;
   }
 
@@ -116,9 +140,9 @@ export class Digester {
 }
 
 /** The neighbours from `at` on that one statement digests. A range without a digest stands alone. */
-function groupAt<Range extends KeyRange>(ranges: Range[], at: number, room: number): Range[] {
+function groupAt<Range extends KeyRange>(ranges: Range[], at: number, room: number, most: number): Range[] {
   const group: Range[] = [];
-  for (const range of ranges.slice(at, at + MOST_RANGES)) {
+  for (const range of ranges.slice(at, at + most)) {
     room -= range.rows;
     if (group.length > 0 && (room < 0 || range.digest === undefined)) break;
     group.push(range);
