@@ -1,6 +1,7 @@
 import { Accounts } from "./auth/accounts/accounts.ts";
 import { TokenCipher } from "./auth/accounts/token-cipher.ts";
 import { Whoamis } from "./auth/accounts/whoamis.ts";
+import { Approvals } from "./auth/approvals.ts";
 import { Connections, callerOf } from "./auth/connections.ts";
 import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
@@ -20,6 +21,7 @@ import { Followers } from "./feed/followers.ts";
 import { History } from "./feed/history.ts";
 import { EventLog } from "./feed/log.ts";
 import { Pauses } from "./feed/pauses.ts";
+import { Turns } from "./feed/turns.ts";
 import { WatchList } from "./feed/watch-list.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
@@ -31,8 +33,10 @@ import { Upstream } from "./source/api/upstream.ts";
 import type { Catalog } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import type { Store } from "./store/store.ts";
+import { ApprovedCalls } from "./tools/approved-calls.ts";
 import { Toolbox } from "./tools/toolbox.ts";
 import { UpstreamTools } from "./tools/upstream-tools.ts";
+import { Writer } from "./tools/writer.ts";
 import { createWebhooks } from "./webhooks/create.ts";
 
 /** All that comes from outside. */
@@ -101,7 +105,8 @@ export function createCore(surroundings: Surroundings) {
   const onNews = (subject: string, seq: number): void => webhooks.sender.noteNews(subject, seq);
   const questions = new Questions({ ...deciding, decider, onNews });
   const rule = new AccessRule({ ...deciding, questions });
-  const feed = new Feed({ ...deciding, history, rule });
+  const turns = new Turns({ store, catalog, clock });
+  const feed = new Feed({ ...deciding, history, rule, turns });
 
   // It is delivered.
   const maxPerConnection = limits.streamsPerConnection;
@@ -136,17 +141,26 @@ export function createCore(surroundings: Surroundings) {
   const toolCalls = new ToolCalls(store, clock);
   const upstream = source.upstream && new Upstream(source.upstream, clock);
   const upstreamTools = upstream && new UpstreamTools({ upstream, logins: accounts, catalog, clock, logger });
+  const approvals = new Approvals({ store, toolCalls, clock });
+  const acting = { store, findCaller, toolCalls, approvals, logger };
+  const writer = new Writer({
+    ...acting,
+    turns,
+    writes: detection.writes,
+    agentTurns: limits.agentTurns,
+    connectionsUrl,
+  });
   const toolbox = new Toolbox({
-    findCaller,
+    ...acting,
+    writer,
     catalog,
     feed,
     access,
     api,
     logins: accounts,
     upstream: upstreamTools,
-    toolCalls,
-    logger,
   });
+  const approvedCalls = new ApprovedCalls({ ...acting, toolbox, writer, clock });
 
   return {
     ...surroundings,
@@ -154,6 +168,6 @@ export function createCore(surroundings: Surroundings) {
     ...{ connections, findCaller, admission, watchList, api, accounts },
     ...{ access, members, readers, verdicts, questions, feed },
     ...{ followers, ...webhooks },
-    ...{ toolCalls, upstream, toolbox },
+    ...{ toolCalls, approvals, approvedCalls, upstream, toolbox },
   };
 }

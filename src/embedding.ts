@@ -54,8 +54,11 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
   /** Looks for changes now, and resolves once what it found is recorded. */
   sweep(): Promise<void>;
 
-  /** Makes an API key for a subject. It cannot be read again. It may write with the `tools` that it names, or with all if `act`. */
-  createKey(subject: string, options?: { tools?: string[]; act?: boolean; label?: string }): string;
+  /** Makes an API key for a subject. It cannot be read again. It may write with the `tools` that it names, or with all if `act`. With `ask`, each write waits for approval. */
+  createKey(
+    subject: string,
+    options?: { tools?: string[]; act?: boolean; ask?: boolean; label?: string },
+  ): string;
   /** Ends a subject's connections, with their subscriptions and streams: one client's, or all, as `offboard` does. */
   disconnect(subject: string, options?: { client?: string }): void;
   /** Says that whoever last lost this id is its holder again. Resolves to false if that revived no credential. */

@@ -28,6 +28,7 @@ export class Lifecycle {
       endDisconnected(subscriptions, core.findCaller, made);
       store.afterCommit(() => followers.nudge());
     };
+    core.writes.endAbandoned();
     connections.onRevoke(review);
     connections.onChange(review);
     core.members.onSuspend(() => this.#dropDisconnected());
@@ -51,6 +52,7 @@ export class Lifecycle {
     core.accounts.start();
     core.questions.start();
     core.coalescer.start();
+    core.causes.start();
     core.sender.start();
 
     let seenVersion: number | undefined;
@@ -61,6 +63,7 @@ export class Lifecycle {
       seenVersion = version;
     });
     this.#every(1, "notice pauses and discards", () => core.pauses.noticeChanges());
+    this.#every(1, "send approved calls", () => core.approvedCalls.sendDue());
     this.#every(settings.sweepSeconds, "sweep for retries", () => {
       core.sender.sweep();
       subscriptions.endLapsed(subscriptions.all());
@@ -79,11 +82,13 @@ export class Lifecycle {
     this.#stopping.abort();
     for (const cancel of this.#schedules) cancel();
     core.coalescer.stop();
+    core.causes.stop();
     core.followers.stop();
     const stopped = Promise.all([
       core.sweeper.stop(),
       core.questions.stop(),
       core.sender.stop(),
+      core.approvedCalls.stop(),
       core.accounts.settle(),
       ...this.#chores,
     ]);

@@ -52,12 +52,13 @@ export function createWakeline<const Events extends EventTypes>(
       await core.questions.settle();
     },
 
-    createKey: (id, { tools, label, act = false } = {}) =>
+    createKey: (id, { tools, label, act = false, ask = false } = {}) =>
       withCore(({ connections, members }) => {
         const subject = String(id);
-        const acts = act ? "all" : (tools ?? []);
+        const acts = act || (ask && !tools) ? "all" : (tools ?? []);
+        const asks = ask ? "all" : ([] as const);
         // The user's row may not be committed yet, and someone who was never a member cannot be suspended.
-        const details = { role: "subject", subject, since: null, tools, acts, label } as const;
+        const details = { role: "subject", subject, since: null, tools, acts, asks, label } as const;
         const { key, connection } = createKey(connections, details);
         // Binds it to whoever has the id now. If that fails, its first use or the next review does.
         members

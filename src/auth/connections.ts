@@ -11,13 +11,13 @@ import type { Store } from "../store/store.ts";
 type ConnectionRow = Selectable<Tables["connections"]>;
 
 /** One way in: a key, a consent to an OAuth client, or an outside identity. Ending it ends everything that it started. */
-export type Connection = Omit<ConnectionRow, "tools" | "acts" | "keyHash"> & Rights;
+export type Connection = Omit<ConnectionRow, keyof Rights | "keyHash"> & Rights;
 
-/** The reading tools that a connection may call (null for all), and the writing ones. */
-export type Rights = Pick<Caller, "tools" | "acts">;
+/** The reading tools that a connection may call (null for all), the writing ones, and which of those ask first. */
+export type Rights = Pick<Caller, "tools" | "acts" | "asks">;
 
 export type NewConnection = Pick<Connection, "kind" | "role" | "subject"> &
-  Partial<Pick<Connection, "id" | "label" | "clientId" | "tools" | "acts" | "since"> & { keyHash: string }>;
+  Partial<Pick<Connection, "id" | "label" | "clientId" | keyof Rights | "since"> & { keyHash: string }>;
 
 const KEEP_REVOKED_MS = 30 * DAY;
 // An identity that someone else vouches for needs no record between uses: its next request makes one again.
@@ -35,6 +35,7 @@ function statements(store: Store) {
         clientId: p.clientId,
         tools: p.tools,
         acts: p.acts,
+        asks: p.asks,
         keyHash: p.keyHash,
         since: p.since,
         createdAt: p.createdAt,
@@ -68,8 +69,11 @@ function statements(store: Store) {
     lastOffboarding: store.prepare((db, p: Params<{ subject: string }>) =>
       db.selectFrom("offboardings").select("at").where("subject", "=", p.subject).orderBy("at", "desc"),
     ),
-    setRights: store.prepare((db, p: Params<Pick<ConnectionRow, "id" | "tools" | "acts">>) =>
-      db.updateTable("connections").set({ tools: p.tools, acts: p.acts }).where("id", "=", p.id),
+    setRights: store.prepare((db, p: Params<Pick<ConnectionRow, "id" | keyof Rights>>) =>
+      db
+        .updateTable("connections")
+        .set({ tools: p.tools, acts: p.acts, asks: p.asks })
+        .where("id", "=", p.id),
     ),
     presumeMember: store.prepare((db, p: Params<{ id: string }>) =>
       db.updateTable("connections").set({ since: "" }).where("id", "=", p.id).where("since", "is", null),
@@ -109,6 +113,7 @@ export class Connections {
     id = `con_${randomToken(9)}`,
     tools = null,
     acts = [],
+    asks = [],
     since = "",
     ...rest
   }: NewConnection): Connection {
@@ -119,8 +124,7 @@ export class Connections {
       label: rest.label ?? null,
       clientId: rest.clientId ?? null,
       keyHash: rest.keyHash ?? null,
-      tools: tools && JSON.stringify(tools),
-      acts: JSON.stringify(acts),
+      ...storedRights({ tools, acts, asks }),
       createdAt: this.clock.now(),
     };
     this.#sql.insert.run(row);
@@ -133,20 +137,21 @@ export class Connections {
   }
 
   /** Notes a use that someone else vouches for. A narrow token takes nothing from what a broad one started. */
-  markVouched(connection: Connection, used: Rights): void {
-    const { id, tools, acts } = connection;
+  markVouched(connection: Connection, used: Omit<Rights, "asks">): void {
+    const { id, tools, acts, asks } = connection;
     const both = (a: readonly string[], b: readonly string[]): string[] => [...new Set([...a, ...b])].sort();
     const rights: Rights = {
       tools: tools && used.tools && both(tools, used.tools),
       acts: acts === "all" || used.acts === "all" ? "all" : both(acts, used.acts),
+      asks,
     };
-    if (!isDeepStrictEqual({ tools, acts }, rights)) this.setRights(id, rights);
+    if (!isDeepStrictEqual({ tools, acts, asks }, rights)) this.setRights(id, rights);
     this.markUsed(connection);
   }
 
-  setRights(id: string, { tools, acts }: Rights): void {
+  setRights(id: string, rights: Rights): void {
     this.store.transaction(() => {
-      this.#sql.setRights.run({ id, tools: tools && JSON.stringify(tools), acts: JSON.stringify(acts) });
+      this.#sql.setRights.run({ id, ...storedRights(rights) });
       for (const listener of this.#changeListeners) listener(id);
     });
   }
@@ -214,10 +219,19 @@ export class Connections {
 export function callerOf(connection: Connection | undefined): Caller | undefined {
   if (!connection || connection.revokedAt !== null) return undefined;
   if (connection.role !== "subject" && connection.role !== "workspace") return undefined;
-  const { id, subject, since, suspendedAt, tools, acts, clientId } = connection;
-  return { connectionId: id, subject, since, suspendedAt, tools, acts, clientId };
+  const { id, subject, since, suspendedAt, tools, acts, asks, clientId } = connection;
+  return { connectionId: id, subject, since, suspendedAt, tools, acts, asks, clientId };
 }
 
-function fromRow({ keyHash: _, tools, acts, ...rest }: ConnectionRow): Connection {
-  return { ...rest, tools: tools === null ? null : JSON.parse(tools), acts: JSON.parse(acts) };
+function storedRights({ tools, acts, asks }: Rights): Pick<ConnectionRow, keyof Rights> {
+  return { tools: tools && JSON.stringify(tools), acts: JSON.stringify(acts), asks: JSON.stringify(asks) };
+}
+
+function fromRow({ keyHash: _, tools, acts, asks, ...rest }: ConnectionRow): Connection {
+  return {
+    ...rest,
+    tools: tools === null ? null : JSON.parse(tools),
+    acts: JSON.parse(acts),
+    asks: JSON.parse(asks),
+  };
 }

@@ -4,7 +4,7 @@ import type { Connection, Connections, NewConnection } from "./connections.ts";
 
 const KEY_PREFIX = "wk_";
 
-export type NewKey = Pick<NewConnection, "role" | "subject" | "tools" | "acts" | "label" | "since">;
+export type NewKey = Pick<NewConnection, "role" | "subject" | "tools" | "acts" | "asks" | "label" | "since">;
 
 /** Only the key's hash is stored, so this is the one time that it can be read. */
 export function createKey(

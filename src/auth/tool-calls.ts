@@ -8,6 +8,12 @@ import type { Store } from "../store/store.ts";
 
 export type ToolCall = Selectable<Tables["toolCalls"]>;
 
+/** How a call has gone. `detail` is for the operator, and `reason` for its person. */
+export type CallState = Pick<ToolCall, "outcome"> & Partial<Pick<ToolCall, "detail" | "reason">>;
+
+export type NewCall = CallState &
+  Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
+
 function statements(store: Store) {
   return {
     insert: store.prepare((db, p: Params<Omit<ToolCall, "id">>) =>
@@ -19,10 +25,17 @@ function statements(store: Store) {
         outcome: p.outcome,
         writes: p.writes,
         detail: p.detail,
+        item: p.item,
+        link: p.link,
+        reason: p.reason,
       }),
     ),
-    settle: store.prepare((db, p: Params<Pick<ToolCall, "id" | "outcome" | "detail">>) =>
-      db.updateTable("toolCalls").set({ outcome: p.outcome, detail: p.detail }).where("id", "=", p.id),
+    move: store.prepare((db, p: Params<Required<CallState> & { id: number; from: ToolCall["outcome"] }>) =>
+      db
+        .updateTable("toolCalls")
+        .set({ outcome: p.outcome, detail: p.detail, reason: p.reason })
+        .where("id", "=", p.id)
+        .where("outcome", "=", p.from),
     ),
     recent: store.prepare((db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
       db
@@ -31,40 +44,38 @@ function statements(store: Store) {
         .where("connectionId", "=", p.connectionId)
         .where("writes", "=", p.writes)
         .where("tool", "!=", WAIT_TOOL)
+        .where("outcome", "!=", "waiting")
         .orderBy("id", "desc")
         .limit(p.limit),
     ),
   };
 }
 
-/** Who called which tool through which connection, when, and how it went. Bodies and results are not kept. */
+/** Who called which tool through which connection, when, and how it went. Change it inside a transaction. */
 export class ToolCalls {
   readonly #sql: ReturnType<typeof statements>;
 
   constructor(
-    private readonly store: Store,
+    store: Store,
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
   }
 
-  /** Resolves to the call's id once it is on disk. */
-  record(
-    { connectionId, subject }: Caller,
-    { tool, writes, ...result }: Pick<ToolCall, "tool" | "outcome" | "detail"> & { writes: boolean },
-  ): Promise<number> {
-    const call = { ...result, connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now() };
-    return this.store.commit(() =>
-      Number(this.#sql.insert.run({ ...call, writes: writes ? 1 : 0 }).lastInsertRowid),
-    );
+  /** Returns the call's id. */
+  add({ connectionId, subject }: Caller, call: NewCall): number {
+    const { tool, writes, outcome, detail = null, reason = null, item = null, link = null } = call;
+    const who = { connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now() };
+    const what = { outcome, detail, reason, item, link, writes: writes ? 1 : 0 } as const;
+    return Number(this.#sql.insert.run({ ...who, ...what }).lastInsertRowid);
   }
 
-  /** Says how a write went. Until then it is on record as "unknown", which a crash leaves true. */
-  async settle(id: number, outcome: ToolCall["outcome"], detail: string | null): Promise<void> {
-    await this.store.commit(() => this.#sql.settle.run({ id, outcome, detail }));
+  /** Returns false if the call's outcome is no longer `from`, as when another request or process was first. */
+  move(id: number, from: ToolCall["outcome"], { outcome, detail = null, reason = null }: CallState): boolean {
+    return this.#sql.move.run({ id, from, outcome, detail, reason }).changes > 0;
   }
 
-  /** Newest first. Writes are listed apart, so that no number of reads can hide one. Waiting counts as neither. */
+  /** Newest first. Writes are listed apart, so that no number of reads can hide one. Waits are in neither list. */
   recent(connectionId: string, { writes, limit }: { writes: boolean; limit: number }): ToolCall[] {
     return this.#sql.recent.all({ connectionId, writes: writes ? 1 : 0, limit });
   }

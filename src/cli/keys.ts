@@ -18,6 +18,7 @@ type CreateOptions = ConfigOptions & {
   admin?: true;
   tools?: string;
   act?: true;
+  ask?: true;
   label?: string;
 };
 
@@ -37,6 +38,7 @@ export function keysCommand(): Command {
       ]),
     )
     .option("--act", "may also call every tool that writes, as that person")
+    .option("--ask", "each write waits for that person's approval. Without --tools, it may ask for any")
     .option("--label <text>", "what it is for, shown in listings")
     .action((options: CreateOptions) => withCore(options, (core) => createOne(core, options)));
 
@@ -81,10 +83,11 @@ async function createOne(core: Core, options: CreateOptions): Promise<void> {
     );
 }
 
-function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act }: CreateOptions): Rights {
+function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act, ask }: CreateOptions): Rights {
   const noAccount = new UsageError("Only a key with --subject can write, since it does so as that person.");
-  if (act && subject === undefined) throw noAccount;
-  if (list === undefined) return { tools: null, acts: act ? "all" : [] };
+  if ((act || ask) && subject === undefined) throw noAccount;
+  const asks = ask ? "all" : [];
+  if (list === undefined) return { tools: null, acts: act || ask ? "all" : [], asks };
 
   const names = list.split(",").map((name) => name.trim());
   const known = new Set([
@@ -99,7 +102,7 @@ function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act }: Cr
   // The upstream server lists its tools for each person, and says only then which of them write.
   if (others.length > 0) advise(`Taken to be the upstream server's, which may write: ${others.join(", ")}`);
   const named = subject === undefined ? [] : [...writing, ...others];
-  return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named };
+  return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named, asks };
 }
 
 function listAll({ connections }: Core, json = false): void {
@@ -109,12 +112,13 @@ function listAll({ connections }: Core, json = false): void {
     advise("There are no keys yet. Make one with: wakeline keys create --subject ID");
   else {
     printTable(
-      ["ID", "FOR", "TOOLS", "ACTS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
+      ["ID", "FOR", "TOOLS", "ACTS", "ASKS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
       keys.map((key) => [
         key.id,
         key.subject === null ? key.role : `subject ${key.subject}`,
         key.tools?.join(",") ?? "all",
         key.acts === "all" ? key.acts : key.acts.join(","),
+        key.asks === "all" ? key.asks : key.asks.join(","),
         key.label ?? "",
         key.lastUsedAt ?? "never",
         key.suspendedAt ?? "",
@@ -130,6 +134,7 @@ function describe({
   subject,
   tools,
   acts,
+  asks,
   label,
   createdAt,
   lastUsedAt,
@@ -143,6 +148,7 @@ function describe({
     subject,
     tools,
     acts,
+    asks,
     label,
     createdAt: time(createdAt),
     lastUsedAt: time(lastUsedAt),

@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { UsageError } from "../runtime/errors.ts";
 import { VERSION } from "../runtime/version.ts";
 import { accountsCommand } from "./accounts.ts";
+import { approvalsCommand } from "./approvals.ts";
 import { backupCommand, restoreCommand } from "./backup.ts";
 import { checkCommand } from "./check.ts";
 import { configCommand } from "./config.ts";
@@ -33,6 +34,7 @@ const program = new Command("wakeline")
   .addCommand(reloadCommand())
   .addCommand(keysCommand())
   .addCommand(accountsCommand())
+  .addCommand(approvalsCommand())
   .addCommand(inviteCommand())
   .addCommand(offboardCommand())
   .addCommand(resumeCommand())

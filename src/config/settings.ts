@@ -63,6 +63,9 @@ export const settingsSchema = z.strictObject({
         .record(z.string(), count)
         .default({})
         .describe("Scope name → the most ids that a subject may hold and still start a subscription"),
+      agentTurns: count
+        .default(4)
+        .describe("How many turns agents may answer each other before a write waits for approval"),
       streamsPerConnection: count.default(32),
       requestsPerSecond: count.default(500).describe("Per connection, with a burst of four times as many"),
     })

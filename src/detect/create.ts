@@ -5,10 +5,12 @@ import type { Logger } from "../runtime/logger.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
+import { Causes } from "./record/causes.ts";
 import { Coalescer } from "./record/coalesce.ts";
 import { Holds } from "./record/holds.ts";
 import { Pusher } from "./record/push.ts";
 import { Recorder } from "./record/recorder.ts";
+import { Writes } from "./record/writes.ts";
 import { Sweeper } from "./sweeper.ts";
 
 interface Parts {
@@ -25,9 +27,23 @@ interface Parts {
 /** Wires everything that puts events into the log. */
 export function createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds }: Parts) {
   const coalescer = new Coalescer({ store, log, catalog, clock, logger });
-  const holds = new Holds({ store, catalog, coalescer, clock, logger });
+  const writes = new Writes(store, clock);
+  const causes = new Causes({ store, catalog, writes, coalescer, clock, logger });
+  const holds = new Holds({ store, catalog, causes, clock, logger });
   const recorder = new Recorder({ store, holds, moves, clock, logger });
-  const sweeper = new Sweeper({ store, catalog, source, recorder, holds, clock, logger, sweepSeconds });
+  const sweeper = new Sweeper({
+    store,
+    catalog,
+    source,
+    recorder,
+    holds,
+    causes,
+    clock,
+    logger,
+    sweepSeconds,
+  });
+  // So that every write has a sweep that covers it soon, also one that changed nothing.
+  writes.onEnd(() => sweeper.wake());
   const pusher = new Pusher({ store, catalog, holds, clock });
-  return { coalescer, holds, sweeper, pusher };
+  return { coalescer, writes, causes, holds, sweeper, pusher };
 }

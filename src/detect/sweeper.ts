@@ -17,7 +17,7 @@ const BACKGROUND_SHARE = 1 / 25;
 const KEEP_GONE_ROWS = 30 * DAY;
 
 export interface SweeperParts
-  extends Pick<WatcherParts, "store" | "recorder" | "holds" | "clock" | "logger"> {
+  extends Pick<WatcherParts, "store" | "recorder" | "holds" | "causes" | "clock" | "logger"> {
   catalog: Catalog;
   source: Source;
   sweepSeconds: number;
@@ -57,9 +57,7 @@ export class Sweeper {
       ...this.#watchers.map((watcher) => clock.every(sweepSeconds, () => watcher.onSchedule())),
     ];
     try {
-      const unsubscribe = source.onChange?.(() => {
-        for (const watcher of this.#watchers) watcher.onChange();
-      });
+      const unsubscribe = source.onChange?.(() => this.wake());
       if (unsubscribe) this.#cancels.push(unsubscribe);
     } catch (error) {
       logger.error(
@@ -68,6 +66,11 @@ export class Sweeper {
       );
     }
     await Promise.all(started);
+  }
+
+  /** Says that the host's data may have changed. */
+  wake(): void {
+    for (const watcher of this.#watchers) watcher.onChange();
   }
 
   /** Resolves after a sweep of every event type that began after this call. */

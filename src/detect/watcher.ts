@@ -6,6 +6,7 @@ import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { Haste, type Pace, Pacer } from "./pacer.ts";
+import type { Causes } from "./record/causes.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
 import { type Detector, Sweep, type SweepParts } from "./sweep.ts";
@@ -16,6 +17,7 @@ const START_WAIT_MS = 5 * SECOND;
 
 export interface WatcherParts
   extends Pick<SweepParts, "store" | "recorder" | "holds" | "clock" | "logger" | "signal"> {
+  causes: Causes;
   outcomes: Outcomes;
   shares: { all: TimeShare; background: TimeShare };
 }
@@ -64,6 +66,8 @@ export class TypeWatcher {
 
   /** Resolves once the first sweep has been attempted, or new rows are found while a long one goes on. */
   start(): Promise<void> {
+    const { causes, outcomes, clock } = this.parts;
+    causes.noteSwept(this.kind.name, outcomes.succeededAt(this.kind.name) ?? clock.now(), { isLook: false });
     let cancel: Cancel | undefined;
     return new Promise<void>((resolve) => {
       this.#onWatching = () => {
@@ -156,6 +160,7 @@ export class TypeWatcher {
     if (signal.aborted) return;
     if (job.error === null) {
       job.coveredUntil = began;
+      this.parts.causes.noteSwept(kind.name, began, { isLook: job === this.#looks });
       // A sweep begins with a look of its own.
       if (this.#looks)
         Object.assign(this.#looks, {

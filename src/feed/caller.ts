@@ -10,6 +10,8 @@ export interface Caller extends Binding {
   tools: readonly string[] | null;
   /** The writing tools that it may call. Only "all" takes in those that are added later. */
   acts: readonly string[] | "all";
+  /** Those of its `acts` that wait for its person's approval. */
+  asks: readonly string[] | "all";
   /** The OAuth client, if it came through one. */
   clientId: string | null;
   /** When a credential that we cannot check again runs out. No lease or stream outlasts it. */
@@ -26,6 +28,14 @@ export function mayCall({ subject, tools, acts }: Person, tool: string, writes =
   // A workspace key is nobody, so it has nobody to act as.
   if (writes) return subject !== null && (acts === "all" || acts.includes(tool));
   return tools === null || tools.includes(tool);
+}
+
+export function mayAct({ subject, acts }: Person): boolean {
+  return subject !== null && acts.length > 0;
+}
+
+export function asksFirst({ asks }: Pick<Caller, "asks">, tool: string): boolean {
+  return asks === "all" || asks.includes(tool);
 }
 
 /** What per-subject limits count by. A workspace key is its own subject. */

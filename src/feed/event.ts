@@ -1,6 +1,6 @@
 import { isoTime } from "../runtime/clock.ts";
 import type { EventKind } from "../source/catalog.ts";
-import { scopeEntries } from "../source/catalog.ts";
+import { BY_AGENT_FIELD, scopeEntries } from "../source/catalog.ts";
 import type { Row, ScopeRule, Subject } from "../source/contract.ts";
 import { keyColumns, type RowKey } from "../source/detection.ts";
 import { idText } from "../source/ids.ts";
@@ -17,6 +17,19 @@ export interface RowRef {
   keyedBy: string;
 }
 
+/** Where a write, or its event, stands in an exchange between agents. `turns.ts` counts them. */
+export interface Turn {
+  /** The event of a person's from which the exchange began. */
+  rootSeq: number;
+  turn: number;
+}
+
+/** The write that made an event. */
+export interface Cause extends Turn {
+  /** Its connection, unless there is doubt that it did. */
+  by?: string;
+}
+
 export interface NewEvent {
   name: string;
   /** The payload, its `to`, and the columns that the link is made of or that the app is asked with. */
@@ -28,6 +41,9 @@ export interface NewEvent {
   actor: string | null;
   /** When its values were read from the host, if it was set aside before it was recorded. */
   foundAt?: number | null;
+  /** Until it is recorded: between which times it happened, and whether a look for new rows found it. */
+  span?: { from: number; to: number; isLook: boolean };
+  cause?: Cause;
 }
 
 export interface LoggedEvent extends NewEvent {
@@ -85,6 +101,7 @@ export function toOccurrence(kind: EventKind, event: LoggedEvent): Occurrence {
   }
   const url = kind.link && !event.leftOut?.includes("url") && fillLink(kind.link, event.data);
   if (url) data.url = url;
+  if (event.cause?.by && !(BY_AGENT_FIELD in kind.fields)) data[BY_AGENT_FIELD] = true;
   data.tool = kind.tool;
   return { eventId: event.id, name: event.name, timestamp: isoTime(event.recordedAt), data };
 }

@@ -13,6 +13,7 @@ import { type EventLog, emptyPage, type LogPage } from "./log.ts";
 import type { TokenUses } from "./logins.ts";
 import type { Pauses } from "./pauses.ts";
 import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
+import type { Turns } from "./turns.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
 
 /** What a read may pass over before it returns empty-handed, so that one request's work is bounded. */
@@ -45,9 +46,10 @@ interface Parts {
   readers: Readers;
   rule: AccessRule;
   tokenUses: TokenUses;
+  turns: Turns;
 }
 
-/** The one way out of the log. Poll, stream and webhook all pass through `admit`, which applies `rule.ts`. */
+/** The one way out of the log. Poll, stream and webhook all pass through `rule.ts` here. */
 export class Feed {
   constructor(private readonly parts: Parts) {}
 
@@ -93,7 +95,7 @@ export class Feed {
     if (standing === "left") throw notAMember();
     if (standing === "not_offered" || !kind) throw noSuchEvent(request.name);
 
-    const watch = parseWatch(kind, request.arguments);
+    const watch = parseWatch(kind, request.arguments, caller.connectionId);
     const named = starting ? namedIds(watch) : [];
     const held = new Set(await check.keepHeld(caller.subject, named, ({ need }) => [need]));
     const foreign = named.find((entry) => !held.has(entry));
@@ -140,14 +142,10 @@ export class Feed {
   }
 
   /** What becomes of `events` for a caller and a watch. Throws HostUnavailable if all must wait. */
-  admit(
-    check: AccessCheck,
-    caller: Caller,
-    watch: Watch,
-    events: LoggedEvent[],
-    neededNext = (cases: Case[]): Case[] => cases,
-  ): Promise<Admitted> {
-    return this.parts.rule.admit(check, caller, watch, events, neededNext);
+  async admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
+    const admitted = await this.parts.rule.admit(check, caller, watch, events, (cases) => cases);
+    await this.parts.turns.noteGiven(caller, allowedIn(admitted.cases));
+    return admitted;
   }
 
   /** The next events after `after` that the caller gets, in order. It stops short of one that has no verdict yet. */
@@ -174,19 +172,20 @@ export class Feed {
     after: number,
     limit: number,
   ): Promise<ReadPage> {
-    const { log, tokenUses } = this.parts;
+    const { log, rule, turns, tokenUses } = this.parts;
     const { name, tool } = watch.kind;
     const page = log.page({ name, after, through: check.head, limit: Math.max(limit + 1, MIN_PAGE) });
-    const { cases, news } = await this.admit(check, caller, watch, page.events, nextInOrder);
+    const { cases, news } = await rule.admit(check, caller, watch, page.events, nextInOrder);
     const surplus = cases.filter(({ verdict }) => verdict.answer === "yes")[limit];
     const settled = takeWhile(cases, (one) => one !== surplus && !reasonOf(one));
     const rest = cases.slice(settled.length);
     const waitsFor = reasonOf(rest[0]);
     const read = {
-      events: settled.filter(({ verdict }) => verdict.answer === "yes").map(({ event }) => event),
+      events: allowedIn(settled),
       truncated: settled.some(({ verdict }) => verdict.answer === "skipped"),
       through: rest[0] ? rest[0].event.seq - 1 : page.through,
     };
+    await turns.noteGiven(caller, read.events);
     if (!waitsFor) return { ...read, hasMore: rest.length > 0 || page.hasMore };
     if (waitsFor === "no_answer" && isEmpty(read))
       throw new HostUnavailable(`the app does not answer ${tool} for an event`);
@@ -230,4 +229,8 @@ function isOwed(one: Case): boolean {
 function takeWhile(cases: Case[], holds: (one: Case) => boolean): Case[] {
   const end = cases.findIndex((one) => !holds(one));
   return end < 0 ? cases : cases.slice(0, end);
+}
+
+function allowedIn(cases: Case[]): LoggedEvent[] {
+  return cases.filter(({ verdict }) => verdict.answer === "yes").map(({ event }) => event);
 }

@@ -32,6 +32,7 @@ function statements(store: Store) {
         addressee: p.addressee,
         actor: p.actor,
         foundAt: p.foundAt,
+        cause: p.cause,
       }),
     ),
     // AUTOINCREMENT's counter survives the expiry of every event.
@@ -150,6 +151,7 @@ export class EventLog {
       recordedAt: this.clock.now(),
       keyedBy: event.keyedBy,
       foundAt: event.foundAt ?? null,
+      cause: event.cause ? JSON.stringify(event.cause) : null,
       data: JSON.stringify(event.data),
       scope: JSON.stringify(event.scope),
     });
@@ -267,5 +269,10 @@ export class EventLog {
 }
 
 function fromRow(row: EventRow): LoggedEvent {
-  return { ...row, data: JSON.parse(row.data), scope: JSON.parse(row.scope) };
+  return {
+    ...row,
+    data: JSON.parse(row.data),
+    scope: JSON.parse(row.scope),
+    cause: row.cause === null ? undefined : JSON.parse(row.cause),
+  };
 }

@@ -1,5 +1,11 @@
 import { isRecord } from "../runtime/json.ts";
-import { type EventKind, type JsonSchema, SKIP_OWN_ARGUMENT, scopeEntries } from "../source/catalog.ts";
+import {
+  type EventKind,
+  INCLUDE_OWN_ARGUMENT,
+  type JsonSchema,
+  SKIP_OWN_ARGUMENT,
+  scopeEntries,
+} from "../source/catalog.ts";
 import type { Subject } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 import type { Needs } from "./access/check.ts";
@@ -16,17 +22,25 @@ export const EXCEPT_ARGUMENT = "except";
 /** An event type and a subscriber's arguments: what they ask for, not what they may see. */
 export interface Watch extends Filters {
   addressees: Set<string>;
+  /** It leaves out all that its person did. */
   skipOwn: boolean;
+  /** It takes even what its own connection's writes caused. */
+  includeOwn: boolean;
+  connectionId: string | undefined;
 }
 
 /** A watch's arguments as they are stored. A flag has no values, and a negated filter is named as in "except.author". */
 export type ArgumentList = [name: string, values: string[]][];
 
-export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}): Watch {
+export function parseWatch(
+  kind: EventKind,
+  args: Record<string, unknown> = {},
+  connectionId?: string,
+): Watch {
   if (JSON.stringify(args).length > MAX_ARGUMENTS_LENGTH) {
     throw invalidParams("arguments", `longer than ${MAX_ARGUMENTS_LENGTH} characters`);
   }
-  const watch = watchFrom(kind, []);
+  const watch = watchFrom(kind, [], connectionId);
   for (const [name, value] of Object.entries(args)) {
     if (name === kind.addressee?.field) watch.addressees = parseValues(name, kind.fields[name], value);
     else if (kind.filters.includes(name))
@@ -34,6 +48,7 @@ export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}):
     else if (name === TEXT_ARGUMENT) watch.words = parseText(kind, value);
     else if (name === EXCEPT_ARGUMENT) watch.except = parseExcept(kind, value);
     else if (name === SKIP_OWN_ARGUMENT && kind.actor) watch.skipOwn = parseFlag(name, value);
+    else if (name === INCLUDE_OWN_ARGUMENT) watch.includeOwn = parseFlag(name, value);
     else {
       const known = argumentNames(kind).join(", ");
       throw invalidParams(`arguments.${name.slice(0, 100)}`, `${kind.name} takes ${known}`);
@@ -43,17 +58,26 @@ export function parseWatch(kind: EventKind, args: Record<string, unknown> = {}):
 }
 
 /** In one order, however the client wrote them. */
-export function argumentsOf({ kind, filters, except, words, addressees, skipOwn }: Watch): ArgumentList {
+export function argumentsOf({
+  kind,
+  filters,
+  except,
+  words,
+  addressees,
+  skipOwn,
+  includeOwn,
+}: Watch): ArgumentList {
   const all = new Map(filters);
   for (const [field, values] of except) all.set(`${EXCEPT_ARGUMENT}.${field}`, values);
   if (words.length > 0) all.set(TEXT_ARGUMENT, new Set([words.join(" ")]));
   if (kind.addressee && addressees.size > 0) all.set(kind.addressee.field, addressees);
   if (skipOwn) all.set(SKIP_OWN_ARGUMENT, new Set());
+  if (includeOwn) all.set(INCLUDE_OWN_ARGUMENT, new Set());
   return [...all.keys()].sort().map((name) => [name, [...(all.get(name) ?? [])].sort()]);
 }
 
 /** The reverse of `argumentsOf`. An argument that the type no longer takes narrows nothing. */
-export function watchFrom(kind: EventKind, list: ArgumentList): Watch {
+export function watchFrom(kind: EventKind, list: ArgumentList, connectionId?: string): Watch {
   const given = new Map(list);
   const filtersUnder = (prefix: string): Watch["filters"] =>
     new Map(
@@ -68,14 +92,24 @@ export function watchFrom(kind: EventKind, list: ArgumentList): Watch {
     words: ownArguments(kind).includes(TEXT_ARGUMENT) ? [] : wordsIn(given.get(TEXT_ARGUMENT)?.[0] ?? ""),
     addressees: new Set(kind.addressee && given.get(kind.addressee.field)),
     skipOwn: given.has(SKIP_OWN_ARGUMENT),
+    includeOwn: given.get(INCLUDE_OWN_ARGUMENT)?.length === 0,
+    connectionId,
   };
 }
 
 export function matches(watch: Watch, subject: Subject, event: LoggedEvent): boolean {
   if (event.name !== watch.kind.name || !goesTo(watch.kind, subject, event)) return false;
   if (event.addressee !== null && !watch.addressees.has(event.addressee)) return false;
-  if (watch.skipOwn && subject !== null && event.actor === subject) return false;
-  return passesFilters(watch, event);
+  return !skipsAsOwn(watch, subject, event) && passesFilters(watch, event);
+}
+
+export function skipsAsOwn(
+  { skipOwn, includeOwn, connectionId }: Watch,
+  subject: Subject,
+  { actor, cause }: LoggedEvent,
+): boolean {
+  if (skipOwn && subject !== null && actor === subject) return true;
+  return !includeOwn && cause?.by !== undefined && cause.by === connectionId;
 }
 
 /** The scope ids that a watch names outright, each with the argument that names it. */
@@ -103,6 +137,7 @@ export function argumentsSchema(kind: EventKind): JsonSchema {
   properties[TEXT_ARGUMENT] ??= { type: "string", description: "Words to find" };
   properties[EXCEPT_ARGUMENT] ??= { type: "object", description: "Filters, negated" };
   if (kind.actor) properties[SKIP_OWN_ARGUMENT] = { type: "boolean" };
+  if (kind.mayBeByAgent) properties[INCLUDE_OWN_ARGUMENT] ??= { type: "boolean" };
   return { type: "object", properties };
 }
 

@@ -125,7 +125,7 @@ export class Endpoint {
     if (!era)
       return this.#sdk.fetch(request, {
         parsedBody: body,
-        authInfo: { token: "", clientId: "", scopes: [], extra: { ...call } },
+        authInfo: { token: "", clientId: "", scopes: [], extra: { ...call, method: message.method } },
       });
 
     const problem = headerProblem(headers, message, client, era === "modern");

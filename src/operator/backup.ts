@@ -24,12 +24,13 @@ import { openStore, STORE_FILE } from "../store/open.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 
-/** A row of `connections`. One from an older store has no binding and no `acts`. */
+/** A row of `connections`. One from an older store has no binding, `acts` or `asks`. */
 type Standing = {
   id: string;
   revokedAt: number | null;
   tools: string | null;
   acts?: string;
+  asks?: string;
 } & Partial<Binding>;
 
 /** What the store that is being replaced knows. A part is undefined where it cannot be read, or predates that part. */
@@ -104,6 +105,8 @@ function stage(file: string, staging: string, latest: Latest): Omit<Restored, "r
         const isSuccessor = sharesHistory(db, latest);
         const closed = closeWaysIn(db, latest.connections);
         narrowRights(db, latest);
+        // A call that was waiting then may have been made, or declined, since.
+        db.exec("UPDATE toolCalls SET outcome = 'expired' WHERE outcome = 'waiting'");
         endSignedOutGrants(db, latest);
         carryOverStops(db, latest);
         copyRows(db, "offboardings", latest.offboardings);
@@ -160,16 +163,20 @@ function carryOverBindings(db: Database.Database, known: Standing[]): void {
     for (const change of changes) update.run(change);
 }
 
-/** A connection keeps only the tools that it has in both stores. */
+/** A connection keeps only the tools that it has in both stores, and asks first where it does in either. */
 function narrowRights(db: Database.Database, { connections = [] }: Latest): void {
   const find = db.prepare<Standing, Standing>("SELECT * FROM connections WHERE id = @id");
-  const update = db.prepare("UPDATE connections SET tools = @tools, acts = @acts WHERE id = @id");
+  const update = db.prepare(
+    "UPDATE connections SET tools = @tools, acts = @acts, asks = @asks WHERE id = @id",
+  );
   for (const now of connections) {
     const then = find.get(now);
     if (!then) continue;
     const tools = common(then.tools ?? "null", now.tools ?? "null");
     const acts = common(then.acts ?? "[]", now.acts ?? "[]");
-    update.run({ id: now.id, tools: tools === "null" ? null : tools, acts });
+    const asking = [then.asks, now.asks].map((list) => JSON.parse(list ?? "[]"));
+    const asks = JSON.stringify(asking.includes("all") ? "all" : [...new Set(asking.flat())]);
+    update.run({ id: now.id, tools: tools === "null" ? null : tools, acts, asks });
   }
 }
 

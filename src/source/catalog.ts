@@ -21,6 +21,8 @@ export interface EventKind extends EventType {
   /** The columns that are never left out of an event: its key, scopes, `to` and addressee, its tool's arguments, a diff's `change`. */
   ids: string[];
   withItem: readonly string[];
+  /** Some tool may write, so an agent can cause it. */
+  mayBeByAgent: boolean;
   /** Its reading tool, where that is a request: the event goes only to those for whom that request succeeds. */
   confirmedBy?: RequestTool;
 }
@@ -31,9 +33,14 @@ export type AnyTool = Tool | RequestTool;
 export interface Catalog {
   events: Map<string, EventKind>;
   tools: Map<string, AnyTool>;
+  /** The lists of columns that name an item: what each reading tool cannot do without. The longest come first. */
+  itemShapes: string[][];
 }
 
 export const WAIT_TOOL = "wait_for_events";
+export const APPROVAL_TOOL = "approval_status";
+export const BY_AGENT_FIELD = "byAgent";
+export const INCLUDE_OWN_ARGUMENT = "includeOwn";
 export const SKIP_OWN_ARGUMENT = "skipOwn";
 
 // MCP's rule for tool names. It also keeps a name safe in the Mcp-Name header.
@@ -52,7 +59,10 @@ export function createCatalog(source: Source): Catalog {
       ),
     ),
     ...tools.flatMap(([name, tool]) =>
-      under(["source", "tools", name], [...guardProblems(name, tool, source), ...toolProblems(tool)]),
+      under(
+        ["source", "tools", name],
+        [...guardProblems(name, tool, source), ...toolProblems(tool), ...noteProblems(tool)],
+      ),
     ),
   ];
   if (tools.some(([name]) => name === WAIT_TOOL))
@@ -61,16 +71,26 @@ export function createCatalog(source: Source): Catalog {
   return {
     events: new Map(events.map(([name, type]) => [name, toKind(name, type, source)])),
     tools: new Map(tools),
+    itemShapes: itemShapesOf(tools.map(([, tool]) => tool)),
   };
 }
 
-/** The `payloadSchema` that `events/list` shows: the declared fields, and the two that Wakeline adds. */
+function itemShapesOf(tools: AnyTool[]): string[][] {
+  const shapes = tools.filter(({ writes }) => !writes).map(requiredIn);
+  const distinct = new Map(shapes.map((columns) => [columns.toSorted().join(), columns]));
+  return [...distinct.values()].filter((columns) => columns.length > 0).sort((a, b) => b.length - a.length);
+}
+
+/** The `payloadSchema` that `events/list` shows: the declared fields, and those that Wakeline adds. */
 export function payloadSchemaOf(kind: EventKind): JsonSchema {
   const { required = [] } = toJsonSchema(kind.payload);
   const text: JsonSchema = { type: "string" };
+  const byAgent = kind.mayBeByAgent && {
+    [BY_AGENT_FIELD]: kind.fields[BY_AGENT_FIELD] ?? { type: "boolean" as const },
+  };
   return {
     type: "object",
-    properties: { ...kind.fields, ...(kind.link && { url: text }), tool: text },
+    properties: { ...kind.fields, ...(kind.link && { url: text }), ...byAgent, tool: text },
     required: [...required, "tool"],
   };
 }
@@ -92,7 +112,7 @@ export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect
   ];
 }
 
-function toKind(name: string, type: EventType, { api, tools }: Source): EventKind {
+function toKind(name: string, type: EventType, { api, tools, upstream }: Source): EventKind {
   const payload = payloadOf(type);
   const { properties = {} } = toJsonSchema(payload);
   const fields = properties as EventKind["fields"];
@@ -120,6 +140,9 @@ function toKind(name: string, type: EventType, { api, tools }: Source): EventKin
       ),
     ],
     itemColumns,
+    mayBeByAgent:
+      upstream !== undefined ||
+      Object.values<AnyTool>({ ...tools, ...api?.tools }).some(({ writes }) => writes),
     confirmedBy,
   };
 }
@@ -164,6 +187,12 @@ function* toolProblems(tool: AnyTool): Iterable<ConfigProblem> {
         `"${column}" is checked before the tool runs, so it must be in its input${isRequest ? "" : ", or in the row that target() returns"}`,
       );
   }
+}
+
+function* noteProblems({ link = "", input }: AnyTool): Iterable<ConfigProblem> {
+  if (link && !/^https?:\/\//i.test(link)) yield problemAt(["link"], "must start with https:// or http://");
+  for (const name of linkColumns(link).filter((name) => !input?.shape[name]))
+    yield problemAt(["link"], `{${name}} is not one of its arguments`);
 }
 
 function* confirmationProblems(type: EventType, source: Source): Iterable<ConfigProblem> {

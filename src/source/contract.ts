@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { ApiSettings, AppServer } from "./api/contract.ts";
 import type { Detection } from "./detection.ts";
-import type { Awaitable, Guarded, Row, Subject } from "./guarded.ts";
+import type { Awaitable, Guarded, Row, Subject, ToolNotes } from "./guarded.ts";
 
 export type { Awaitable, Guarded, Row, ScopeRule, Subject } from "./guarded.ts";
 
@@ -66,12 +66,10 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
 }
 
 /** Something that an agent can call, to read an event's detail or, with `writes`, to act. */
-export interface Tool<Input extends z.ZodObject = z.ZodObject> extends Guarded {
+export interface Tool<Input extends z.ZodObject = z.ZodObject> extends Guarded, ToolNotes {
   input?: Input;
   /** It changes something. Only a connection that was allowed to act may call it, and `scope` is checked first. */
   writes?: boolean;
-  /** For a tool that writes: false if it only adds, as a comment does. Clients ask before the other kind. */
-  destructive?: boolean;
   /** For a tool that writes: the row that it would change, whose scope columns are checked. Default: its input. */
   target?(input: z.output<Input>): Awaitable<Row | undefined>;
   /**

@@ -9,6 +9,16 @@ export type Subject = string | null;
 /** Scope name → the column whose value the caller must hold. Every entry must hold; NULL is held by nobody. */
 export type ScopeRule = "everyone" | Record<string, string>;
 
+/** What a tool of any kind may say for people, and of what it writes. */
+export interface ToolNotes {
+  /** A few words for people, such as "Reply to a ticket". Default: its name. */
+  title?: string;
+  /** For a tool that writes: false if it only adds, as a comment does. Clients ask before the other kind. */
+  destructive?: boolean;
+  /** For a tool that writes: where a person sees its item, with `{argument}` placeholders. Default: an event's link that fits. */
+  link?: string;
+}
+
 /** What events and tools share: who is offered them, and which of their rows each caller gets. */
 export interface Guarded {
   description: string;

@@ -7,11 +7,12 @@ export function linkColumns(template: string): string[] {
   return Array.from(template.matchAll(PLACEHOLDER), (match) => match[1] ?? "");
 }
 
-/** Fills a link template with URL-escaped values. A row that lacks one of them has no link. */
-export function fillLink(template: string, row: Row): string | undefined {
+/** Fills a link template with URL-escaped values, in which `paths` keep their slashes. A row that lacks a value has no link. */
+export function fillLink(template: string, row: Row, paths: string[] = []): string | undefined {
   if (linkColumns(template).some((column) => idText(row[column]) === undefined)) return undefined;
   // The round trip through UTF-8 replaces lone surrogates, on which encodeURIComponent throws.
-  return template.replace(PLACEHOLDER, (_, column: string) =>
-    encodeURIComponent(Buffer.from(String(row[column])).toString()),
-  );
+  return template.replace(PLACEHOLDER, (_, column: string) => {
+    const escaped = encodeURIComponent(Buffer.from(String(row[column])).toString());
+    return paths.includes(column) ? escaped.replaceAll("%2F", "/") : escaped;
+  });
 }

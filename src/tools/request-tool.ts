@@ -1,8 +1,9 @@
 import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
+import { parseJson } from "../runtime/json.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
-import type { ApiOutcome } from "../source/api/outcome.ts";
+import type { ApiOutcome, Refused } from "../source/api/outcome.ts";
 import { isEmptyList } from "../source/api/pick.ts";
 import { pathToShow } from "../source/api/secrets.ts";
 import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
@@ -16,6 +17,13 @@ import {
   textResult,
   toolError,
 } from "./result.ts";
+
+const REFUSALS: Record<number, string> = {
+  401: "The app did not accept your token.",
+  403: "The app does not allow you to do this.",
+  404: "The app has no such item, or does not show it to you.",
+  410: "The item is gone.",
+};
 
 /** A request's method and path, for the record. Refuses arguments that cannot stand in it, or in its steps. */
 export function describeRequest(
@@ -61,7 +69,10 @@ export async function runRequestTool(
   if (!writes && (outcome.type !== "unanswered" || outcome.isLasting)) await logins.verify(login);
 
   if (outcome.type === "refused")
-    return toolError("refused", `The app refused: ${outcome.reason}`, `HTTP ${outcome.status}`);
+    return toolError("refused", `The app refused: ${outcome.reason}`, {
+      detail: `HTTP ${outcome.status}`,
+      reason: refusalInWords(outcome),
+    });
   if (outcome.type === "unanswered") {
     if (writes) return outcome.wasSent ? outcomeUnknown(outcome.reason, outcome.words) : nothingDone(outcome);
     if (outcome.isLasting) return cannotRead(outcome);
@@ -81,11 +92,24 @@ export async function runRequestTool(
     : textResult(outcome.text, outcome.isCut);
 }
 
+/** For a write's person. Most apps put their own sentence under `message` or `error`. */
+function refusalInWords({ status, reason }: Refused): string {
+  const { message, error } = Object(parseJson(reason.replace(/^HTTP \d+/, "")));
+  const said = [message, error, status < 300 && reason].find((one) => typeof one === "string" && one !== "");
+  const gist = REFUSALS[status] ?? "The app did not accept it.";
+  return said ? `${gist} It said: ${said}` : gist;
+}
+
 /** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
 function confirmedBy(readBack: ApiOutcome): CallResult | undefined {
   if (readBack.type === "ok" && !isEmptyList(readBack.value)) return success(readBack.value);
   const isMissing = readBack.type === "ok" || (readBack.type === "refused" && readBack.isByPick);
   const text =
     "The app took the request, but the change is not there. This person may not be allowed to make it.";
-  return isMissing ? toolError("refused", text, "the app ignored the change") : undefined;
+  return isMissing
+    ? toolError("refused", text, {
+        detail: "the app ignored the change",
+        reason: "The app ignored it. You may not be allowed to do this.",
+      })
+    : undefined;
 }

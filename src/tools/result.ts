@@ -1,15 +1,33 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
-import type { ToolCall } from "../auth/tool-calls.ts";
+import type { CallState } from "../auth/tool-calls.ts";
+import { HostUnavailable, NotLinked, Refusal } from "../feed/refusal.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { parseJson } from "../runtime/json.ts";
 import type { Unanswered } from "../source/api/outcome.ts";
 
 const MAX_TEXT_LENGTH = 100_000;
+const MAX_REASON_LENGTH = 300;
+const NO_ANSWER = "The app was not answering.";
 
-/** How a call went: what the agent is told, and what is recorded. */
-export interface CallResult {
+/** How a call went: what the agent is told, and what is recorded. `detail` holds nothing of the app's data. */
+export interface CallResult extends CallState {
   result: CallToolResult;
-  outcome: ToolCall["outcome"];
-  /** For the record. It holds nothing of the app's data. */
-  detail?: string;
+  /** Nothing was done, and the cause may pass by itself. */
+  mayPass?: boolean;
+  /** Where the agent is to get a protocol error in place of the result. */
+  thrown?: unknown;
+}
+
+/** The upstream will not list its tools to this person, and asking again would not change that. */
+export class UpstreamRefusal extends HostUnavailable {
+  constructor(words: string) {
+    super(words, words);
+  }
+}
+
+/** A call is aimed at an item outside the caller's scopes. */
+export class NoSuchItem extends Error {
+  override message = "There is no such item, or you have no access to it.";
 }
 
 export function success(value: unknown): CallResult {
@@ -34,20 +52,53 @@ export function textResult(whole: string, isCut: boolean): CallResult {
 }
 
 /** A tool error, which the model reads and can act on. */
-export function toolError(outcome: CallResult["outcome"], text: string, detail?: string): CallResult {
-  return { outcome, detail, result: { content: [{ type: "text", text }], isError: true } };
+export function toolError(
+  outcome: CallResult["outcome"],
+  text: string,
+  more?: Partial<CallResult>,
+): CallResult {
+  return { outcome, result: { content: [{ type: "text", text }], isError: true }, ...more };
+}
+
+/** For a no in words that a person can read too. */
+export function refusal(text: string, detail?: string): CallResult {
+  return toolError("refused", text, { detail, reason: text.slice(0, MAX_REASON_LENGTH) });
+}
+
+/** For a call that threw. MCP wants what the model can mend, or must pass on, as a result and not as an error. */
+export function failureOf(error: unknown): CallResult {
+  const text = messageOf(error);
+  if (error instanceof UpstreamRefusal) return refusal(`The app refused: ${text}`);
+  if (error instanceof NoSuchItem) return refusal(text);
+  if (error instanceof NotLinked) {
+    const reason = "Your account in the app is not linked.";
+    return toolError("refused", text, { detail: "no live token is linked", reason, mayPass: true });
+  }
+  if (error instanceof HostUnavailable) {
+    const detail = messageOf(error.cause).slice(0, 200);
+    return toolError("failed", text, { detail, reason: NO_ANSWER, mayPass: true, thrown: error });
+  }
+  if (!(error instanceof Refusal))
+    return toolError("failed", "The tool failed.", { reason: "An error on this server.", thrown: error });
+  return error.kind === "invalidParams" && error.data?.field !== "name"
+    ? toolError("invalid", text, { reason: "What the assistant sent does not fit the tool." })
+    : toolError("refused", text, { reason: "This connection is not allowed that.", thrown: error });
 }
 
 /** For a write that may have been carried out. `words` are the app's, which the record does not get. */
 export function outcomeUnknown(detail: string, words?: string): CallResult {
   const text = `The outcome is unknown (${withWords(detail, words)}). The app may or may not have carried this out. It was not sent again: read the item before you repeat it.`;
-  return toolError("unknown", text, detail);
+  return toolError("unknown", text, { detail, reason: "The app gave no clear answer. Look at the item." });
 }
 
 /** For a write that the app cannot have carried out. Only what may pass by itself is worth another try. */
 export function nothingDone({ reason, words, isLasting }: Failure): CallResult {
   const advice = isLasting ? "The same call would fail again." : "It is safe to try again later.";
-  return toolError("failed", `Nothing was done (${withWords(reason, words)}). ${advice}`, reason);
+  return toolError("failed", `Nothing was done (${withWords(reason, words)}). ${advice}`, {
+    detail: reason,
+    reason: isLasting ? "The app could not take it." : NO_ANSWER,
+    mayPass: !isLasting,
+  });
 }
 
 /** For a read whose answer will not change by itself. */
@@ -55,8 +106,23 @@ export function cannotRead({ reason, words }: Failure): CallResult {
   return toolError(
     "failed",
     `This cannot be read (${withWords(reason, words)}). The same call would fail again.`,
-    reason,
+    { detail: reason },
   );
+}
+
+export function textIn({ content }: CallToolResult): string {
+  return content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+}
+
+/** What a write was answered with, as values. Of a sentence, those are its words. */
+export function answerIn(result: CallToolResult): unknown {
+  const text = textIn(result);
+  const json = parseJson(text) ?? result.structuredContent;
+  const { rows, result: only } = Object(json);
+  const answer = rows ?? only ?? json ?? text;
+  return typeof answer === "string"
+    ? answer.slice(0, 2000).match(/[\p{L}\p{N}]+([-./_][\p{L}\p{N}]+)*/gu)
+    : answer;
 }
 
 type Failure = Pick<Unanswered, "reason" | "words" | "isLasting">;

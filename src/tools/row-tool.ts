@@ -7,7 +7,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Awaitable, Row, Subject, Tool, ToolContext } from "../source/contract.ts";
-import { type CallResult, outcomeUnknown, success, toolError } from "./result.ts";
+import { type CallResult, outcomeUnknown, refusal, success } from "./result.ts";
 
 export const ROW_LIMIT = 100;
 /** Rows of others that one call may pass over. A query that needs more should narrow by `:subject`. */
@@ -50,7 +50,7 @@ export async function runWritingTool(
     const rows = await within(WRITE_TIMEOUT_MS, write());
     return rows ? success({ rows }) : outcomeUnknown("no answer in time");
   } catch (error) {
-    if (error instanceof ToolRefusal) return toolError("refused", error.message);
+    if (error instanceof ToolRefusal) return refusal(error.message);
     logger.error({ error: messageOf(error) }, "a tool that writes failed");
     return outcomeUnknown("the tool failed");
   }
@@ -70,7 +70,7 @@ export async function runReadingTool(
   try {
     for (let scanned = 0; scanned < SCAN_LIMIT; ) {
       const next = await access.ask(() => pages.next().catch(ifRefusal));
-      if (next instanceof ToolRefusal) return toolError("refused", next.message);
+      if (next instanceof ToolRefusal) return refusal(next.message);
       const { done, value: page } = next;
       if (done) return result(false);
       scanned += page.length;

@@ -7,44 +7,37 @@ import { type AccessCheck, type Member, needsOfScope } from "../feed/access/chec
 import { type Caller, type FindCaller, mayCall, type Person } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { Logins } from "../feed/logins.ts";
-import {
-  HostUnavailable,
-  invalidParams,
-  NotLinked,
-  notAMember,
-  parseParams,
-  Refusal,
-} from "../feed/refusal.ts";
-import { messageOf } from "../runtime/errors.ts";
+import { invalidParams, notAMember, parseParams, Refusal } from "../feed/refusal.ts";
 import { toJsonSchema } from "../runtime/json-schema.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { inWords } from "../runtime/words.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login } from "../source/api/contract.ts";
 import { upstreamWrites } from "../source/api/upstream.ts";
 import type { AnyTool, Catalog } from "../source/catalog.ts";
-import type { Row } from "../source/contract.ts";
+import type { Store } from "../store/store.ts";
+import { aimOf } from "./aim.ts";
 import { respelled } from "./arguments.ts";
 import { describeRequest, runRequestTool } from "./request-tool.ts";
-import { type CallResult, toolError } from "./result.ts";
+import { type CallResult, failureOf, NoSuchItem } from "./result.ts";
 import { ROW_LIMIT, rowsSchema, runReadingTool, runWritingTool } from "./row-tool.ts";
-import { UpstreamRefusal, type UpstreamTools } from "./upstream-tools.ts";
+import { type UpstreamTools, upstreamInput } from "./upstream-tools.ts";
+import type { ReadyWrite, Writer } from "./writer.ts";
 
 /** A tool as one person is offered it. */
 export interface OfferedTool {
   name: string;
-  description: string | undefined;
+  title: string;
   writes: boolean;
   listing: ToolListing;
 }
 
-/** A call that has passed every check. `target` says what a write is aimed at. */
-interface ReadyCall {
-  writes: boolean;
-  target?: string;
-  run(): Promise<CallResult>;
-}
+/** A call that has passed every check. */
+type ReadyCall = ReadyWrite | Pick<ReadyWrite, "run">;
 
 interface Parts {
+  store: Store;
+  writer: Writer;
   catalog: Catalog;
   feed: Feed;
   access: Access;
@@ -78,7 +71,7 @@ export class Toolbox {
     return [...ours.flat(), ...theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)))].map(
       (listing) => ({
         name: listing.name,
-        description: catalog.tools.get(listing.name)?.description ?? listing.description,
+        title: titleOf(listing),
         writes: upstreamWrites(listing),
         listing,
       }),
@@ -89,57 +82,64 @@ export class Toolbox {
     return this.record(caller, name, () => this.#prepare(caller, name, args, signal));
   }
 
-  /** Runs a call and records it. A write is on record before it is sent, and a read before its result leaves. */
+  /** Runs a call and records it. A read is on record before its result leaves, and the Writer records a write. */
   async record(caller: Caller, name: string, prepare: () => Promise<ReadyCall>): Promise<CallToolResult> {
-    const { toolCalls, catalog } = this.parts;
-    let writeId: number | undefined;
-    let call: ReadyCall | undefined;
-    const note = async ({ outcome, detail: reason }: Omit<CallResult, "result">): Promise<void> => {
-      const detail = [call?.writes && call.target, reason].filter(Boolean).join(": ") || null;
-      const writes = call?.writes ?? catalog.tools.get(name)?.writes ?? false;
-      if (writeId === undefined) await toolCalls.record(caller, { tool: name, writes, outcome, detail });
-      // The write has happened, and the agent must hear so even if the disk is full.
-      else await toolCalls.settle(writeId, outcome, detail).catch(() => {});
+    const { store, catalog, toolCalls, writer, findCaller } = this.parts;
+    // A call can wait long for the app, and its person may end or narrow the connection meanwhile.
+    const confirmRight = (): void => {
+      const now = findCaller(caller.connectionId);
+      if (!now || !mayCall(now, name))
+        throw new Refusal("forbidden", "This connection is no longer allowed that");
+    };
+    const note = async (ended: CallResult): Promise<CallResult> => {
+      const writes = catalog.tools.get(name)?.writes ?? false;
+      const { outcome, detail, reason } = ended;
+      await store.commit(() =>
+        toolCalls.add(caller, { tool: name, writes, outcome, detail, reason: writes ? reason : null }),
+      );
+      return ended;
     };
 
-    let ended: CallResult;
-    try {
-      call = await prepare();
-      if (call.writes)
-        writeId = await toolCalls.record(caller, {
-          tool: name,
-          writes: true,
-          outcome: "unknown",
-          detail: call.target ?? null,
-        });
-      ended = await call.run();
-    } catch (error) {
-      const answer = asToolError(error);
-      if (!answer) {
-        const detail = error instanceof HostUnavailable ? messageOf(error.cause).slice(0, 200) : undefined;
-        await note({ outcome: error instanceof Refusal ? "refused" : "failed", detail });
-        throw error;
-      }
-      ended = answer;
-    }
-    await note(ended);
-    return ended.result;
+    const { result, thrown } = await prepare().then(
+      (call) =>
+        "aim" in call ? writer.write(caller, call) : call.run(confirmRight).catch(failureOf).then(note),
+      (error) => note(failureOf(error)),
+    );
+    if (thrown) throw thrown;
+    return result;
   }
 
-  async #prepare(caller: Caller, name: string, args: unknown, signal: AbortSignal): Promise<ReadyCall> {
+  /** Checks a write that was kept for approval, as if it were made now. */
+  async prepareWrite(caller: Caller, name: string, args: unknown): Promise<ReadyWrite> {
+    const call = await this.#prepare(caller, name, args);
+    if ("aim" in call) return call;
+    throw invalidParams("name", `"${name}" no longer writes`);
+  }
+
+  async #prepare(caller: Caller, name: string, args: unknown, signal?: AbortSignal): Promise<ReadyCall> {
     const { catalog, access, upstream } = this.parts;
     const check = access.newCheck();
     const member = await this.#memberOf(check, caller);
     const tool = catalog.tools.get(name);
     if (tool && (await this.#isOffered(check, caller, name, tool)))
-      return this.#prepareOwn(caller, member, name, tool, parseArguments(inputSchemaOf(tool), args));
+      return this.#prepareOwn(caller, member, name, tool, args);
 
     const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
     const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
     const writes = found ? upstreamWrites(found.tool) : (tool?.writes ?? false);
-    const confirmRight = (): void => this.#confirmRight(caller, name, writes);
-    if (found && mayCall(caller, name, writes))
-      return { writes, run: () => found.call({ args, signal, confirmRight }) };
+    if (found && mayCall(caller, name, writes)) {
+      const input = upstreamInput(found.tool, args);
+      const run: ReadyCall["run"] = (confirmRight) => found.call({ input, signal, confirmRight });
+      if (!writes) return { run };
+      return {
+        run,
+        tool: name,
+        title: titleOf(found.tool),
+        args: input,
+        input,
+        aim: aimOf(catalog, undefined, input),
+      };
+    }
     const remedy =
       writes && !mayCall(caller, name, true)
         ? " for this connection, which was not allowed to act with it"
@@ -148,50 +148,47 @@ export class Toolbox {
   }
 
   async #prepareOwn(
-    caller: Caller,
+    { subject }: Caller,
     member: Member,
     name: string,
     tool: AnyTool,
-    input: Row,
+    args: unknown,
   ): Promise<ReadyCall> {
-    const { subject } = caller;
-    const { access, api, logins, logger } = this.parts;
+    const { catalog, access, api, logins, logger } = this.parts;
+    const input = parseArguments(inputSchemaOf(tool), args);
     if (!("request" in tool) && !tool.writes)
-      return { writes: false, run: () => runReadingTool(access, subject, tool, input) };
+      return { run: () => runReadingTool(access, subject, tool, input) };
 
     // Nothing can be taken back afterwards, so the scope is checked on what the call is aimed at.
     const target = "request" in tool || !tool.target ? input : await access.ask(() => tool.target?.(input));
     const held =
       target && (await access.newCheck().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
-    const writes = tool.writes === true;
-    if (!held?.length)
-      return {
-        writes,
-        run: async () => toolError("refused", "There is no such item, or you have no access to it."),
-      };
-    const confirmRight = (): void => this.#confirmRight(caller, name, writes);
-    if (!("request" in tool)) {
-      confirmRight();
-      return { writes, run: () => runWritingTool(logger, subject, tool, input) };
-    }
+    if (!held?.length) throw new NoSuchItem();
+    const ready = (run: ReadyCall["run"], request?: string): ReadyCall =>
+      tool.writes
+        ? {
+            run,
+            tool: name,
+            title: titleOf({ ...tool, name }),
+            args,
+            input,
+            aim: { ...aimOf(catalog, tool, input), request },
+          }
+        : { run };
+    if (!("request" in tool))
+      return ready(async (confirmRight) => {
+        confirmRight();
+        return runWritingTool(logger, subject, tool, input);
+      });
 
     const described = describeRequest(tool, input, subject);
     const loginOf = () => logins.loginOf(subject as string, member);
-    const runAs = (login: Login) =>
-      runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight);
     const login = await loginOf();
-    return {
-      writes,
-      target: described,
-      run: () => runAs(login).catch(ifReplaced(() => loginOf().then(runAs))),
-    };
-  }
-
-  /** A call can wait long for the app, and its person may end or narrow the connection meanwhile. */
-  #confirmRight({ connectionId }: Caller, name: string, writes: boolean): void {
-    const caller = this.parts.findCaller(connectionId);
-    if (!caller || !mayCall(caller, name, writes))
-      throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
+    return ready((confirmRight) => {
+      const runAs = (login: Login) =>
+        runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight);
+      return runAs(login).catch(ifReplaced(() => loginOf().then(runAs)));
+    }, described);
   }
 
   async #memberOf(check: AccessCheck, person: Person): Promise<Member> {
@@ -207,13 +204,13 @@ export class Toolbox {
   }
 }
 
-/** MCP wants what the model can mend, or must pass on to the person, as a result and not as an error. */
-function asToolError(error: unknown): CallResult | undefined {
-  if (error instanceof UpstreamRefusal) return toolError("refused", `The app refused: ${error.message}`);
-  if (error instanceof NotLinked) return toolError("refused", error.message, "no live token is linked");
-  const isBadInput =
-    error instanceof Refusal && error.kind === "invalidParams" && error.data?.field !== "name";
-  return isBadInput ? toolError("invalid", error.message) : undefined;
+/** What people call a tool. Its description is written for a model. */
+export function titleOf({
+  name,
+  title,
+  annotations,
+}: Pick<ToolListing, "name" | "title" | "annotations">): string {
+  return (title || annotations?.title || inWords(name)).slice(0, 80);
 }
 
 /** A call's arguments, however its client spells them. Throws a Refusal for those that do not fit. */
@@ -235,7 +232,10 @@ function inputSchemaOf(tool: AnyTool): z.ZodObject {
 function listingOf(name: string, tool: AnyTool): ToolListing {
   const givesRows = !("request" in tool) && !tool.writes;
   const description = givesRows ? `${tool.description} (at most ${ROW_LIMIT} rows)` : tool.description;
-  const listing = describeTool(name, description, inputSchemaOf(tool), givesRows ? rowsSchema : undefined);
+  const listing = {
+    ...describeTool(name, description, inputSchemaOf(tool), givesRows ? rowsSchema : undefined),
+    title: tool.title,
+  };
   if (!tool.writes) return listing;
   const annotations = {
     readOnlyHint: false,

@@ -10,16 +10,24 @@ import { RateLimit } from "../runtime/rate-limit.ts";
 import type { Login } from "../source/api/contract.ts";
 import { type Upstream, UpstreamFailure, type UpstreamTool, upstreamWrites } from "../source/api/upstream.ts";
 import { type Catalog, WAIT_TOOL } from "../source/catalog.ts";
-import type { Subject } from "../source/contract.ts";
+import type { Row, Subject } from "../source/contract.ts";
 import { respelled } from "./arguments.ts";
-import { type CallResult, cannotRead, nothingDone, outcomeUnknown, toolError } from "./result.ts";
+import {
+  type CallResult,
+  cannotRead,
+  nothingDone,
+  outcomeUnknown,
+  refusal,
+  textIn,
+  UpstreamRefusal,
+} from "./result.ts";
 
 /** A listing waits this long for an upstream that hangs, and then shows our own tools and its last known ones. */
 const LIST_PATIENCE_MS = 3 * SECOND;
 
 interface Call {
-  args: unknown;
-  signal: AbortSignal;
+  input: Row;
+  signal?: AbortSignal;
   /** Called just before it is sent, and may throw. */
   confirmRight(): void;
 }
@@ -30,13 +38,6 @@ interface Parts {
   catalog: Catalog;
   clock: Clock;
   logger: Logger;
-}
-
-/** The upstream will not list its tools to this person, and asking again would not change that. */
-export class UpstreamRefusal extends HostUnavailable {
-  constructor(words: string) {
-    super(words, words);
-  }
 }
 
 /** What is wrong where an upstream tool has the name of one of ours, which then hides it. */
@@ -78,22 +79,20 @@ export class UpstreamTools {
     return { tool, call: (call) => this.#call(login, tool, call).catch(ifReplaced(() => again(call))) };
   }
 
-  async #call(login: Login, tool: UpstreamTool, { args, signal, confirmRight }: Call): Promise<CallResult> {
+  async #call(login: Login, tool: UpstreamTool, { input, signal, confirmRight }: Call): Promise<CallResult> {
     const { upstream, logins } = this.parts;
     const writes = upstreamWrites(tool);
-    const input = respelled(args, tool.inputSchema);
-    refuseRounded(input);
     // A server that takes a dead token for a visitor would read or write as one.
     if (login.token !== undefined) await logins.verify(login);
     confirmRight();
     try {
       const result = await upstream.call(login, tool, input, signal);
-      return { result, outcome: result.isError ? "refused" : "ok" };
+      return result.isError ? { ...refusal(textIn(result)), result } : { result, outcome: "ok" };
     } catch (error) {
       if (!(error instanceof UpstreamFailure)) throw error;
       const { wasRejected, isLasting, message: words } = error;
       const failure = { reason: "the upstream server gave no result", words, isLasting };
-      if (wasRejected && isLasting) return toolError("refused", `The app refused: ${words}`);
+      if (wasRejected && isLasting) return refusal(`The app refused: ${words}`);
       if (writes)
         return wasRejected
           ? nothingDone(failure)
@@ -139,9 +138,11 @@ export class UpstreamTools {
   }
 }
 
-/** Such an id was rounded when the call was parsed, and would name another item. */
-function refuseRounded(args: unknown): void {
-  JSON.stringify(args, (name, value) => {
+/** A call's arguments as the upstream gets them. It checks them itself. */
+export function upstreamInput(tool: UpstreamTool, args: unknown): Row {
+  const input = respelled(args, tool.inputSchema) as Row;
+  // Such an id was rounded when the call was parsed, and would name another item.
+  JSON.stringify(input, (name, value) => {
     if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64)
       throw invalidParams(
         `arguments.${name}`,
@@ -149,4 +150,5 @@ function refuseRounded(args: unknown): void {
       );
     return value;
   });
+  return input;
 }

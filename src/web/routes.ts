@@ -9,6 +9,7 @@ import { pageHandler } from "./page/page-handler.ts";
 import { CONNECTIONS_PATH, CONSENT_PATH, SIGN_IN_PATH } from "./page/paths.ts";
 import type { Visit } from "./page/visit.ts";
 import { AccountPage, LINK_PATH, UNLINK_PATH } from "./person/account.ts";
+import { ApprovalsSection, DECIDE_PATH } from "./person/approvals.ts";
 import { ALLOW_PATH, END_PATH, RIGHTS_PATH, STOP_PATH } from "./person/connection-card.ts";
 import { ConnectionsPage } from "./person/connections.ts";
 import { ConsentPage } from "./person/consent.ts";
@@ -27,7 +28,8 @@ export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefine
   const signInPage = new SignInPage(core, auth, people);
   const signIn = new SignInForms(core, auth, people, signInPage);
   const account = api?.needsToken ? new AccountPage(core, api, auth, people) : undefined;
-  const connections = new ConnectionsPage({ core, people, signIn: signInPage, account });
+  const approvals = new ApprovalsSection({ core, people, signIn: signInPage });
+  const connections = new ConnectionsPage({ core, people, signIn: signInPage, approvals, account });
 
   return (app, base) => {
     const page = (method: "GET" | "POST", path: string, answer: (visit: Visit) => Promise<Response>): H3 =>
@@ -42,6 +44,7 @@ export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefine
     page("POST", RIGHTS_PATH, (visit) => connections.changeRights(visit));
     page("POST", STOP_PATH, (visit) => connections.stopWatch(visit));
     page("POST", ALLOW_PATH, (visit) => connections.allowWatch(visit));
+    page("POST", DECIDE_PATH, (visit) => approvals.decide(visit));
     page("GET", SIGN_IN_PATH, (visit) => signIn.show(visit));
     page("POST", SIGN_IN_PATH, (visit) => signIn.withCode(visit));
     page("POST", "/sign-out", (visit) => signIn.signOut(visit));

@@ -135,5 +135,8 @@ export class Coalescer {
 function groupKey(kind: EventKind, event: NewEvent, row: Row): string {
   const by = kind.coalesce?.by.map((column) => idText(row[column]));
   const filters = [...kind.filters, ...(kind.to ? [kind.to] : [])].map((field) => event.data[field]);
-  return digest(JSON.stringify([by, event.scope, filters, event.addressee, event.actor, event.keyedBy]));
+  const cause = event.cause ? [event.cause.by] : [];
+  return digest(
+    JSON.stringify([by, event.scope, filters, event.addressee, event.actor, event.keyedBy, ...cause]),
+  );
 }

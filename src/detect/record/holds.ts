@@ -20,7 +20,7 @@ import type { Row } from "../../source/contract.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import type { Coalescer } from "./coalesce.ts";
+import type { Causes } from "./causes.ts";
 
 /** Up to this many rows are never taken for an upheaval. */
 export const FEW_ROWS = 24;
@@ -140,7 +140,7 @@ export class Holds {
     private readonly parts: {
       store: Store;
       catalog: Catalog;
-      coalescer: Coalescer;
+      causes: Causes;
       clock: Clock;
       logger: Logger;
     },
@@ -173,20 +173,21 @@ export class Holds {
       () =>
         this.#moveOn(name, "held", "discarded") +
         this.#moveOn(name, "released", "discarded") +
-        this.parts.coalescer.discard(name),
+        this.parts.causes.discard(name),
     );
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
   add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Sighting): void {
-    const { coalescer, clock } = this.parts;
-    if (!doubt && kind.holdOver === undefined) return void coalescer.add(kind, { ...event, foundAt }, row);
+    const { causes, clock } = this.parts;
+    const span = causes.spanOf(kind, finder === "look");
+    if (!doubt && kind.holdOver === undefined) return void causes.add(kind, { ...event, span, foundAt }, row);
     const [{ name }, now] = [kind, clock.now()];
     const reason = doubt ?? "burst";
     const open = this.#counting(name, finder).find((one) => one.reason === reason);
     const batch = open ?? (this.#sql.open.get({ name, finder, reason, now }) as Batch);
     const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
-    const found = toJson({ ...event, foundAt: foundAt ?? now });
+    const found = toJson({ ...event, span, foundAt: foundAt ?? now });
     this.#sql.add.run({ batchId: batch.id, event: found, foldBy: toJson(foldBy) });
     this.#sql.save.run({ ...batch, count: batch.count + 1 });
   }
@@ -313,7 +314,7 @@ export class Holds {
   }
 
   #emptyStep(): void {
-    const { store, catalog, coalescer, logger } = this.parts;
+    const { store, catalog, causes, logger } = this.parts;
     let room = MOVE_STEP;
     for (let batch = this.#sql.nextToEmpty.get(); batch && room > 0; batch = this.#sql.nextToEmpty.get()) {
       const { id, name, state, count } = batch;
@@ -326,7 +327,7 @@ export class Holds {
       const events = this.#sql.events.all({ batchId: id, limit: room });
       for (const held of events) {
         this.#sql.removeEvent.run({ id: held.id });
-        if (kind) coalescer.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
+        if (kind) causes.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
       }
       if (events.length < room) {
         this.#sql.removeBatch.run({ id });

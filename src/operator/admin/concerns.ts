@@ -4,6 +4,7 @@ import { counted, when } from "../finding.ts";
 import { holdInWords } from "../floods.ts";
 import { type EventHealth, type Health, RECENT_CALLS } from "../health.ts";
 import { configDrift } from "../running-config.ts";
+import { waitingWrites } from "../waiting-writes.ts";
 import { countRedeliverable } from "./deliveries.ts";
 import type { CheckResult } from "./live-check.ts";
 import { type Filter, findFailedSubscribes } from "./records.ts";
@@ -35,6 +36,7 @@ export async function findConcerns(
     ...ofBacklog(health, now),
     ...ofFailedSubscribes((await findFailedSubscribes(core, { since })).items),
     ...ofCalls(health, now),
+    ...ofLoops(core, now),
     ...ofAccounts(core),
     ...configDrift(core.settings.dataDir).map(
       ({ text, remedy }): Concern => ({ status: "hint", text, remedy }),
@@ -146,6 +148,18 @@ function* ofCalls(health: Health, now: number): Iterable<Concern> {
       text: `${tool} failed in ${counted(count, "call")} of the last ${RECENT_CALLS.ms / MINUTE} minutes.`,
       rows: { list: "calls", filter: { tool, state: "failed", since: now - RECENT_CALLS.ms } },
     };
+}
+
+/** A write that asks first is its person's affair, and no concern. */
+function ofLoops({ approvals, settings }: Core, now: number): Concern[] {
+  const stopped = approvals.waiting().filter(({ why }) => why === "turns");
+  const rows = { list: "calls", filter: { state: "waiting" } } as const;
+  return waitingWrites(stopped, settings.publicUrl, now).map(({ text, remedy }) => ({
+    status: "hint",
+    text,
+    remedy,
+    rows,
+  }));
 }
 
 function* ofAccounts({ accounts }: Core): Iterable<Concern> {

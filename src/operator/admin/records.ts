@@ -85,15 +85,16 @@ export function findConnections({ store }: Core, { state, subject, id }: Filter,
     (db) =>
       db
         .selectFrom("connections")
-        .select(["id", "kind", "role", "subject", "label", "tools", "acts", stateOf.as("state")])
+        .select(["id", "kind", "role", "subject", "label", "tools", "acts", "asks", stateOf.as("state")])
         .select(["lastUsedAt", "revokedAt", "suspendedAt"])
         .where(equalsIfGiven("state", state))
         .where(equalsIfGiven("subject", subject))
         .where(equalsIfGiven("id", id)),
-    ({ tools, acts, ...connection }) => ({
+    ({ tools, acts, asks, ...connection }) => ({
       ...connection,
       tools: JSON.parse(tools ?? "null") as string[] | null,
       acts: JSON.parse(acts) as string[] | "all",
+      asks: JSON.parse(asks) as string[] | "all",
     }),
   );
 }

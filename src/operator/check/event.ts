@@ -212,6 +212,7 @@ async function sampleFinding(
     suspendedAt: null,
     tools: null,
     acts: [],
+    asks: [],
     clientId: null,
   };
   const named =

@@ -5,7 +5,7 @@ import { type Needs, recordedNeeds } from "../../feed/access/check.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { hasValue, mayHoldWords } from "../../feed/filters.ts";
 import { hangsOnRow } from "../../feed/values.ts";
-import { matches, namedIds, type Watch } from "../../feed/watch.ts";
+import { matches, namedIds, skipsAsOwn, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Range, SubscriptionRecord } from "../../webhooks/subscriptions/subscription.ts";
 import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
@@ -41,9 +41,7 @@ export async function watchFindings(
 
   const wanted = past.theirs.filter((event) => matches(watch, subject, event));
   const others = siblings.flatMap((sibling) => sibling.watch ?? []);
-  const since = past.theirs.filter(
-    ({ seq, actor }) => seq > record.after && !(watch.skipOwn && subject !== null && actor === subject),
-  );
+  const since = past.theirs.filter((event) => event.seq > record.after && !skipsAsOwn(watch, subject, event));
   const unasked = past.unasked.filter((event) => event.seq > record.after && matches(watch, subject, event));
   return [
     subscription ? leaseFinding(evidence, subscription) : askedFinding(evidence, past, record, wanted),
@@ -134,6 +132,8 @@ export function mismatchOf(watch: Watch, event: LoggedEvent): string {
   if (excepted) return `${id} has ${excepted}, which its "except" leaves out.`;
   if (!mayHoldWords(watch, event))
     return `${id} lacks a word of its "text", ${JSON.stringify(words.join(" "))}.`;
+  if (!watch.includeOwn && event.cause?.by === watch.connectionId)
+    return `${id} was caused by this connection's own write, and the watch lacks includeOwn.`;
   return `${id} is their own doing, and it has skipOwn.`;
 }
 

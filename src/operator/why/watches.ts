@@ -90,7 +90,7 @@ function webhookOf({ core }: Evidence, subscription: SubscriptionRecord, end: En
     connectionId,
     arguments: subscription.arguments,
     hasAllArguments: true,
-    watch: kind && parsed(kind, JSON.parse(subscription.arguments)),
+    watch: kind && parsed(kind, JSON.parse(subscription.arguments), connectionId),
     startedAt: createdAt,
     after: liveAfter,
     activeAt: lastDeliveryAt ?? createdAt,
@@ -126,6 +126,7 @@ function readOf(
     watch: watchFrom(
       kind,
       whole.map(({ field, values }) => [field, values]),
+      connection.id,
     ),
     startedAt: connection.createdAt,
     after: core.readers.find({ name, subject })?.afterSeq ?? 0,
@@ -161,9 +162,9 @@ function endOf(
   return mayCall(connection, kind.tool) ? undefined : { at, reason: "tool_removed" };
 }
 
-function parsed(kind: EventKind, args: Record<string, unknown>): Watch | undefined {
+function parsed(kind: EventKind, args: Record<string, unknown>, connectionId: string): Watch | undefined {
   try {
-    return parseWatch(kind, args);
+    return parseWatch(kind, args, connectionId);
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

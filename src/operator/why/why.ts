@@ -10,11 +10,13 @@
 //
 // Example: Bob is in team 1, and the last hundred tickets are team 2's. His summary finds nothing broken, and says
 // that the log holds nothing for him. Asked about one of those tickets, it says that he could not see it.
+
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { type Finding, problem, problemsIn, type Section } from "../finding.ts";
+import { waitingWrites } from "../waiting-writes.ts";
 import { tryScopes } from "./event-type.ts";
 import { Evidence } from "./evidence.ts";
 import { accountFindings, personFindings } from "./person.ts";
@@ -57,6 +59,8 @@ export async function why(core: Core, question: Question, isServing: boolean): P
 
   const kinds = usable.length === 0 ? [] : named ? [named] : await kindsOfInterest(asked);
   personal.push(...(await accountFindings(evidence, kinds)));
+  const waiting = usable.flatMap(({ id }) => core.approvals.waiting(id));
+  personal.push(...waitingWrites(waiting, core.settings.publicUrl, evidence.now));
   for (const kind of kinds) await tryScopes(evidence, kind);
   const report = await (named && key !== undefined ? traceItem(asked, named, key) : summarize(asked, kinds));
 
@@ -69,12 +73,13 @@ export async function why(core: Core, question: Question, isServing: boolean): P
     ],
   });
   const findings = findingsIn(sections);
+  const loop = findings.find(({ step }) => step === "loop");
   return {
     subject,
     sections: sections.filter((section) => section.findings.length > 0),
     broken: problemsIn(sections)[0] ?? null,
     suspect: findings.find(({ step, status }) => step === "subscribed" && status === "hint") ?? null,
-    verdict: withDrift(verdict, findings),
+    verdict: withDrift((key === undefined && verdict.status !== "problem" && loop) || verdict, findings),
   };
 }
 

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Guarded } from "../guarded.ts";
+import type { Guarded, ToolNotes } from "../guarded.ts";
 
 export const METHODS = ["get", "post", "put", "patch", "delete"] as const;
 
@@ -33,10 +33,9 @@ export interface ApiSettings extends AppServer {
 }
 
 /** A tool that is one request to the app's API, made as the caller. */
-export interface RequestTool extends Guarded {
+export interface RequestTool extends Guarded, ToolNotes {
   input: z.ZodObject;
   writes: boolean;
-  destructive?: boolean;
   request: RequestTemplate;
   /** JSONata that is true of an answer that shows an event's item. The row's columns are its variables. */
   found?: string;

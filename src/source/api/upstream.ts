@@ -108,7 +108,7 @@ export class Upstream {
   }
 
   /** Sends the call once. */
-  call(login: Login, tool: UpstreamTool, args: unknown, signal: AbortSignal): Promise<CallToolResult> {
+  call(login: Login, tool: UpstreamTool, args: unknown, signal?: AbortSignal): Promise<CallToolResult> {
     // Its result is passed on as it is: a tool that has run must not fail here for missing its own schema.
     const options = {
       toolDefinition: { ...tool, outputSchema: undefined },

@@ -92,6 +92,7 @@ export const eventSchema = z.strictObject({
 
 export const toolSchema = z.strictObject({
   ...guarded,
+  title: name.max(80).optional().describe("A few words for people. Default: its name"),
   input: z.record(name, inputField).default({}),
   ...requestSchema.shape,
   found: pickExpression
@@ -104,6 +105,9 @@ export const toolSchema = z.strictObject({
     .boolean()
     .optional()
     .describe("false for a writing request that only adds, as a comment does"),
+  link: name
+    .optional()
+    .describe("For a writing request: where a person sees its item, with {argument} placeholders"),
 });
 
 export const appKeys = {

@@ -55,6 +55,7 @@ export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description"
     input: inputSchema(tool.input),
     writes: !request.reads,
     destructive: tool.destructive,
+    link: tool.link,
   };
 }
 

@@ -39,12 +39,12 @@ export function declaredSource<Event extends DeclaredEvent, OwnTool extends Decl
         tool,
         Object.values(events).filter((event) => event.tool === name),
       );
-      return rows && { ...guarded(tool), ...rows };
+      return rows && { ...guarded(tool), title: tool.title, ...rows };
     }),
     api: api && {
       ...apiOf(api),
       tools: pickValues(tools, (tool) =>
-        isRequest(tool) ? { ...guarded(tool), ...requestTool(tool) } : undefined,
+        isRequest(tool) ? { ...guarded(tool), title: tool.title, ...requestTool(tool) } : undefined,
       ),
     },
     upstream,

@@ -52,6 +52,6 @@ export interface Tables {
     subject: string | null;
     tool: string;
     calledAt: number;
-    outcome: "ok" | "refused" | "invalid" | "failed" | "unknown";
+    outcome: "ok" | "refused" | "invalid" | "failed" | "unknown" | "waiting" | "declined" | "expired";
   };
 }

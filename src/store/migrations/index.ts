@@ -13,6 +13,7 @@ import * as admin from "./012-admin.ts";
 import * as offboarding from "./013-offboarding.ts";
 import * as keyColumns from "./014-key-columns.ts";
 import * as verdicts from "./015-verdicts.ts";
+import * as agents from "./016-agents.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -31,6 +32,7 @@ export const migrations: string[] = [
   offboarding.up,
   keyColumns.up,
   verdicts.up,
+  agents.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -47,4 +49,5 @@ export type Tables = log.Tables &
   consent.Tables &
   offboarding.Tables &
   keyColumns.Tables &
-  verdicts.Tables;
+  verdicts.Tables &
+  agents.Tables;

@@ -54,11 +54,12 @@ export function connectionCells(frame: Frame, connection: Connection): Content[]
   ];
 }
 
-function toolsOf({ tools, acts }: Connection): Content {
+function toolsOf({ tools, acts, asks }: Connection): Content {
   const names = (list: string[]): Html => code(clipped(list.join(", ")));
   return [
     tools ? html`Reads with ${tools.length > 0 ? names(tools) : "none"}` : "Reads with all",
     acts.length > 0 && html`<div class="warn">Writes with ${acts === "all" ? "all" : names(acts)}</div>`,
+    asks.length > 0 && html`<div>Asks first for ${asks === "all" ? "all" : names(asks)}</div>`,
   ];
 }
 

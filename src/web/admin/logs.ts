@@ -17,6 +17,9 @@ const CALL_OUTCOMES: Record<ToolCall["outcome"], [Tone, string?]> = {
   refused: ["muted", "No such item or tool, no access to it, or not a member."],
   invalid: ["warn", "The arguments did not fit the tool's input."],
   unknown: ["warn"],
+  waiting: ["warn", "It waits for its person's approval."],
+  declined: ["muted"],
+  expired: ["muted"],
 };
 
 export async function eventsPage(frame: Frame, core: Core): Promise<Content> {
@@ -47,24 +50,32 @@ export async function eventsPage(frame: Frame, core: Core): Promise<Content> {
 
 export async function callsPage(frame: Frame, core: Core): Promise<Content> {
   const calls = await findToolCalls(core, frame.filter, frame.before);
-  return titled("Tool calls", "A write's path is kept. Bodies and results are not.", [
-    frame.filters({
-      state: ["Outcome", [...Object.keys(CALL_OUTCOMES), "writes"]],
-      subject: ["User id"],
-      tool: ["Tool", core.catalog.tools.keys()],
-      id: ["Connection id"],
-    }),
-    frame.paged(calls, ["When", "Tool", "By", "Connection", "Outcome"], (call) => {
-      const [tone, reason] = CALL_OUTCOMES[call.outcome];
-      return [
-        frame.when(call.calledAt),
-        [code(call.tool), call.writes === 1 && html`<div>${badge("warn", "writes")}</div>`],
-        frame.who(call.subject),
-        frame.link("/admin/connections", { id: call.connectionId }, unspaced(call.connectionId)),
-        [badge(tone, call.outcome), aside(call.detail ? html`<bdi>${call.detail}</bdi>` : reason)],
-      ];
-    }),
-  ]);
+  return titled(
+    "Tool calls",
+    "A write's item and path are kept. Only of one that had to ask are the text and the result kept too, for ten days.",
+    [
+      frame.filters({
+        state: ["Outcome", [...Object.keys(CALL_OUTCOMES), "writes"]],
+        subject: ["User id"],
+        tool: ["Tool", core.catalog.tools.keys()],
+        id: ["Connection id"],
+      }),
+      frame.paged(calls, ["When", "Tool", "By", "Connection", "Outcome"], (call) => {
+        const [tone, reason] = CALL_OUTCOMES[call.outcome];
+        return [
+          frame.when(call.calledAt),
+          [
+            code(call.tool),
+            call.writes === 1 && html`<div>${badge("warn", "writes")}</div>`,
+            aside(call.item !== call.detail && call.item && html`<bdi>${call.item}</bdi>`),
+          ],
+          frame.who(call.subject),
+          frame.link("/admin/connections", { id: call.connectionId }, unspaced(call.connectionId)),
+          [badge(tone, call.outcome), aside(call.detail ? html`<bdi>${call.detail}</bdi>` : reason)],
+        ];
+      }),
+    ],
+  );
 }
 
 export async function invalidRowsPage(frame: Frame, core: Core): Promise<Content> {

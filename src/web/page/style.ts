@@ -46,7 +46,7 @@ main, .card, .stack { display: grid; grid-template-columns: minmax(0, 1fr); gap:
 .divider { display: flex; gap: .75rem; align-items: center; }
 .divider::before, .divider::after { content: ""; flex: 1; border-top: 1px solid var(--line); }
 
-button, input { font: inherit; color: inherit; }
+button, input, select { font: inherit; color: inherit; }
 button, input[type=text], input[type=password] {
   min-height: 2.75rem; padding: .4rem 1rem; border: 1px solid var(--muted); border-radius: .4rem; background: var(--card);
 }
@@ -80,6 +80,15 @@ legend span { display: block; }
 .choice > span { min-width: 0; }
 .choice:last-child { border-bottom: 1px solid var(--line); }
 .choice input { flex: none; width: 1.2rem; height: 1.2rem; margin: .15rem 0 0; accent-color: var(--accent); }
+.choice.single { align-items: center; justify-content: space-between; padding: .4rem 0; font-weight: 400; }
+.choice select {
+  flex: none; min-height: 2.75rem; padding: 0 .5rem; border: 1px solid var(--muted); border-radius: .4rem;
+  background: var(--card);
+}
+fieldset > details > summary { padding: .75rem 0; border-top: 1px solid var(--line); }
+fieldset > .notice { margin-bottom: .5rem; }
+dl, dd { margin: 0; }
+dd { padding: .4rem .6rem; border-radius: .4rem; background: var(--page); white-space: pre-wrap; overflow: hidden; }
 .event { padding-left: .75rem; border-left: 2px solid var(--line); font-size: .9rem; font-weight: 400; }
 
 table { width: 100%; border-collapse: collapse; font-size: .9rem; }

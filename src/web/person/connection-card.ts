@@ -3,13 +3,13 @@ import type { ToolCall } from "../../auth/tool-calls.ts";
 import type { Core } from "../../core.ts";
 import { mayCall } from "../../feed/caller.ts";
 import { type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
-import { SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
+import { describe, inWords } from "../../runtime/words.ts";
+import { INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
 import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, relativeTime, type Tone, table } from "../page/layout.ts";
 import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
-import { describe, inWords } from "../page/words.ts";
 
 export const END_PATH = `${CONNECTIONS_PATH}/end`;
 export const RIGHTS_PATH = `${CONNECTIONS_PATH}/change`;
@@ -26,12 +26,15 @@ const HOW: Record<ListedWatch["mode"], string> = {
   webhook: "It is sent each one",
 };
 
-const RESULTS: Record<ToolCall["outcome"], [Tone, string]> = {
+export const RESULTS: Record<ToolCall["outcome"], [Tone, string]> = {
   ok: ["good", "Done"],
   refused: ["warn", "Refused"],
   invalid: ["warn", "Not understood"],
   failed: ["bad", "Failed"],
   unknown: ["bad", "May have happened"],
+  waiting: ["warn", "Not done yet"],
+  declined: ["muted", "Declined"],
+  expired: ["muted", "Expired"],
 };
 
 /** Whether we hold its rights. Otherwise they come with each request, from whoever vouches for it. */
@@ -41,6 +44,21 @@ export function isOurs({ kind }: Connection): boolean {
 
 export function nameOf({ label, kind }: Connection): string {
   return label ?? (kind === "key" ? "A key with no name" : "An app with no name");
+}
+
+/** The second of two live connections with one name is "Name (2)". */
+export function distinctName(id: string, oldestFirst: Connection[]): string {
+  const name = nameOf(oldestFirst.find((one) => one.id === id) as Connection);
+  const namesakes = oldestFirst.filter((one) => one.revokedAt === null && nameOf(one) === name);
+  const place = namesakes.findIndex((one) => one.id === id);
+  return place > 0 ? `${name} (${place + 1})` : name;
+}
+
+/** What a write was aimed at. */
+export function itemLink({ item, link }: Pick<ToolCall, "item" | "link">): Content {
+  return link
+    ? html`<a href="${link}"><bdi>${item ?? "The item"}</bdi></a>`
+    : item && html`<bdi>${item}</bdi>`;
 }
 
 /** One connection on /connections, in words for someone who has never seen the config. */
@@ -95,17 +113,23 @@ export class ConnectionCard {
   }
 
   #rights(): Html {
-    const { tools, acts } = this.connection;
-    const list = (names: readonly string[]): string => names.map(inWords).join(", ") || "nothing";
+    const { tools, acts, asks } = this.connection;
+    const list = (names: readonly string[] | "all"): string =>
+      names === "all" ? "all that you can" : names.map((name) => this.#titleOf(name)).join(", ") || "nothing";
     const { catalog, upstream } = this.core;
     // A key or token names a tool for either use, and only the upstream server knows which one its tools have.
     const mayWrite = (name: string): boolean =>
       catalog.tools.has(name) ? writes(name) : upstream !== undefined;
     const writes = (name: string): boolean => catalog.tools.get(name)?.writes === true;
     const reading = tools?.filter((name) => !writes(name));
+    const writing = acts === "all" ? acts : acts.filter(mayWrite);
+    const asking = asks === "all" ? writing : asks;
+    const allowed =
+      asks === "all" ? [] : writing === "all" ? writing : writing.filter((name) => !asks.includes(name));
     return html`<div>
-      <p><strong>May read:</strong> ${reading ? list(reading) : "all that you can"}</p>
-      <p><strong>May change:</strong> ${acts === "all" ? "all that you can" : list(acts.filter(mayWrite))}</p>
+      <p><strong>May read:</strong> ${list(reading ?? "all")}</p>
+      ${(allowed.length > 0 || asking.length === 0) && html`<p><strong>May change:</strong> ${list(allowed)}</p>`}
+      ${asking.length > 0 && html`<p><strong>May change, if you approve:</strong> ${list(asking)}</p>`}
     </div>`;
   }
 
@@ -143,6 +167,7 @@ export class ConnectionCard {
   #watched(name: string, summary: WatchSummary): Html {
     const lines = summary.map(({ field, values, count }) => {
       if (field === SKIP_OWN_ARGUMENT && count === 0) return "Not what you did yourself";
+      if (field === INCLUDE_OWN_ARGUMENT && count === 0) return "Also what it did itself";
       return `${inWords(field)}: ${values.join(", ")}${count > values.length ? ` and ${count - values.length} more` : ""}`;
     });
     const what = describe(this.core.catalog.events.get(name) ?? { name });
@@ -152,11 +177,15 @@ export class ConnectionCard {
   #callRows(writes: boolean, limit: number): Content[][] {
     return this.core.toolCalls
       .recent(this.connection.id, { writes, limit })
-      .map(({ tool, outcome, detail, calledAt }) => [
-        [inWords(tool), writes && detail && html`<div class="muted">${detail}</div>`],
-        badge(...RESULTS[outcome]),
+      .map(({ tool, outcome, reason, calledAt, ...aim }) => [
+        [this.#titleOf(tool), html`<div>${itemLink(aim)}</div>`],
+        [badge(...RESULTS[outcome]), reason && html`<div class="muted"><bdi>${reason}</bdi></div>`],
         this.#when(calledAt),
       ]);
+  }
+
+  #titleOf(name: string): string {
+    return this.core.catalog.tools.get(name)?.title ?? inWords(name);
   }
 
   #button(path: string, watch: string, text: string): Html {

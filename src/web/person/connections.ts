@@ -7,14 +7,15 @@ import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
 import { Problem } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import type { AccountPage } from "./account.ts";
-import { ConnectionCard, END_PATH, isOurs, nameOf, RIGHTS_PATH } from "./connection-card.ts";
+import type { ApprovalsSection } from "./approvals.ts";
+import { ConnectionCard, distinctName, END_PATH, isOurs, nameOf, RIGHTS_PATH } from "./connection-card.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import {
   type Choice,
   choicesOf,
   isEmpty,
-  isGiven,
   NOTHING_TICKED,
+  noMoreThan,
   rightsFields,
   rightsIn,
   toolOfferFor,
@@ -25,6 +26,7 @@ interface Parts {
   core: Core;
   people: People;
   signIn: SignInPage;
+  approvals: ApprovalsSection;
   /** Where the app needs each person's token. */
   account: AccountPage | undefined;
 }
@@ -42,13 +44,13 @@ export class ConnectionsPage {
   constructor(private readonly parts: Parts) {}
 
   async show(visit: Visit): Promise<Response> {
-    const { core, people, signIn, account } = this.parts;
+    const { core, people, signIn, account, approvals } = this.parts;
     const person = await people.at(visit);
     if (!person) return signIn.ask(visit, CONNECTIONS_PATH);
     const all = people.connectionsOf(person);
     const live = all.filter(({ revokedAt }) => revokedAt === null);
     const cards = live
-      .map((one) => new ConnectionCard(core, visit, one).render(distinctName(one, live)))
+      .map((one) => new ConnectionCard(core, visit, one).render(distinctName(one.id, all)))
       .reverse();
     const accountCard = account?.card(visit, person);
     const isLinked = account?.isLinked(person);
@@ -61,6 +63,7 @@ export class ConnectionsPage {
         ${isLinked && visit.event.url.searchParams.get("done") === "linked" && notice("good", "Your token is linked.")}
         ${endedNotice(all, visit.event.url.searchParams.get("ended"))}
         ${!isLinked && accountCard}
+        ${approvals.render(visit, person)}
         ${live.length === 0 ? card([html`<p>Nothing is connected.</p>`, howToConnect(core.settings)]) : cards}
         ${isLinked && accountCard}
         ${all
@@ -159,7 +162,7 @@ export class ConnectionsPage {
         `It has all your tools, and would lose those that ${core.settings.name} is not listing. Check your linked token, or try again later. You can still end it.`,
       );
     const choices = choicesOf(offer, current, core.catalog);
-    return connection.kind === "key" ? choices.filter((choice) => isGiven(current, choice)) : choices;
+    return connection.kind === "key" ? noMoreThan(current, choices) : choices;
   }
 
   #isListed({ id: connectionId }: Connection, id: string): boolean {
@@ -173,8 +176,7 @@ export class ConnectionsPage {
     fields: Content,
     status = 200,
   ): Response {
-    const live = this.parts.people.connectionsOf(person).filter(({ revokedAt }) => revokedAt === null);
-    const name = distinctName(connection, live);
+    const name = distinctName(connection.id, this.parts.people.connectionsOf(person));
     const form = visit.form(path, { connection: connection.id }, fields);
     const body = card(html`<h1>${question(html`<bdi>${name}</bdi>`)}</h1>${form}`);
     return visit.show({ status, title: name, corner: whoCorner(visit, person, CONNECTIONS_PATH), body });
@@ -194,13 +196,6 @@ function endedNotice(all: Connection[], id: string | null): Content {
   return isOurs(ended)
     ? notice("good", html`${lead} No more events will be sent to it.`)
     : notice("warn", html`${lead} ${CAN_RETURN}`);
-}
-
-/** The second of two connections with one name is "Name (2)". */
-function distinctName(connection: Connection, oldestFirst: Connection[]): string {
-  const name = nameOf(connection);
-  const place = oldestFirst.filter((one) => nameOf(one) === name).findIndex(({ id }) => id === connection.id);
-  return place > 0 ? `${name} (${place + 1})` : name;
 }
 
 function backLink(visit: Visit, text: string): Content {

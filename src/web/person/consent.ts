@@ -84,7 +84,7 @@ export class ConsentPage {
 
     const problem =
       form && (isSamePerson ? NOTHING_TICKED : "You are now signed in as someone else. Choose again.");
-    const ticked = chosen ?? { tools: own?.tools ?? null, acts: [] };
+    const ticked = chosen ?? { tools: own?.tools ?? null, acts: [], asks: [] };
     const client = html`<bdi>${request.clientName}</bdi>`;
     const replaces =
       own &&

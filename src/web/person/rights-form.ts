@@ -1,17 +1,31 @@
 import type { Rights } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { Credential } from "../../feed/access/members.ts";
+import { asksFirst } from "../../feed/caller.ts";
+import { describe, inWords } from "../../runtime/words.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { describe, inWords } from "../page/words.ts";
+import { notice } from "../page/layout.ts";
 
 /** A tool that a person can give to a connection, and the events that come with it. */
 export interface Choice {
   name: string;
-  description: string | undefined;
+  title: string;
   writes: boolean;
   events: EventKind[];
+  /** The states that a tool which writes may be put in, where that is not all three. */
+  states?: State[];
 }
+
+/** From the least that a tool which writes may do to the most. */
+const STATES = ["off", "ask", "allow"] as const;
+type State = (typeof STATES)[number];
+
+const LABELS: Record<State, [label: string, hint: string]> = {
+  off: ["Off", "It can only read."],
+  ask: ["Ask me first", "Each change waits until you approve it."],
+  allow: ["Allowed", "It makes changes by itself."],
+};
 
 export const NOTHING_TICKED = "Tick at least one, or cancel.";
 
@@ -35,13 +49,11 @@ export async function toolOfferFor(
   const choices = [
     ...Array.from(names, (name) => ({
       name,
-      description: reading.find((tool) => tool.name === name)?.description,
+      title: tools.find((tool) => tool.name === name)?.title ?? inWords(name),
       writes: false,
       events: events.filter(({ tool }) => tool === name),
     })),
-    ...tools.flatMap(({ name, description, writes }) =>
-      writes ? [{ name, description, writes, events: [] }] : [],
-    ),
+    ...tools.flatMap(({ name, title, writes }) => (writes ? [{ name, title, writes, events: [] }] : [])),
   ];
   const lacksUpstream = upstream !== undefined && tools.every(({ name }) => catalog.tools.has(name));
   return { choices, lacksUpstream };
@@ -58,62 +70,109 @@ export function choicesOf(
     (names === null || names === "all" ? [] : names)
       .filter((name) => !catalog.tools.has(name))
       .filter((name) => !choices.some((one) => one.name === name && one.writes === writes))
-      .map((name) => ({ name, description: undefined, writes, events: [] }));
+      .map((name) => ({ name, title: inWords(name), writes, events: [] }));
   return [...choices, ...unlisted(held.tools, false), ...unlisted(held.acts, true)];
 }
 
-export function isGiven({ tools, acts }: Rights, { name, writes }: Choice): boolean {
-  return writes ? acts === "all" || acts.includes(name) : tools === null || tools.includes(name);
+/** The choices within what a connection has. */
+export function noMoreThan(rights: Rights, choices: Choice[]): Choice[] {
+  return choices.flatMap((choice) => {
+    const state = stateOf(rights, choice);
+    return state === "off" ? [] : { ...choice, states: STATES.slice(0, STATES.indexOf(state) + 1) };
+  });
 }
 
-/** Reading and writing have a field each, so a tool that has begun to write since the page was shown is not given. */
-export function rightsIn(form: URLSearchParams, choices: Choice[]): { tools: string[]; acts: string[] } {
-  const ticked = choices.filter((choice) => form.getAll(fieldOf(choice)).includes(choice.name));
-  const namesOf = (writes: boolean): string[] =>
-    ticked.filter((one) => one.writes === writes).map(({ name }) => name);
-  return { tools: namesOf(false), acts: namesOf(true) };
+/** A tool counts only if the form has a field for it as it is now. So one that has begun to write since is not given. */
+export function rightsIn(form: URLSearchParams, choices: Choice[]): Record<keyof Rights, string[]> {
+  const chosen = ({ name, states = [...STATES] }: Choice): State => {
+    const own = [...STATES, "as above" as const].find((state) =>
+      form.getAll("act").includes(optionOf(name, state)),
+    );
+    const state = own === "as above" ? STATES.find((one) => one === form.get("writes")) : own;
+    return state && !states.includes(state) ? (states.at(-1) as State) : (state ?? "off");
+  };
+  const namesOf = (some: Choice[]): string[] => some.map(({ name }) => name);
+  const writing = choices.filter(({ writes }) => writes);
+  return {
+    tools: namesOf(choices.filter(({ name, writes }) => !writes && form.getAll("tool").includes(name))),
+    acts: namesOf(writing.filter((choice) => chosen(choice) !== "off")),
+    asks: namesOf(writing.filter((choice) => chosen(choice) === "ask")),
+  };
 }
 
 export function isEmpty({ tools, acts }: ReturnType<typeof rightsIn>): boolean {
   return tools.length + acts.length === 0;
 }
 
-/** The checkboxes. `held` is what the connection has until the form is sent. */
-export function rightsFields(product: string, choices: Choice[], ticked: Rights, held?: Rights): Content {
-  const group = (writes: boolean, legend: string, hint: string): Content => {
-    const own = choices.filter((choice) => choice.writes === writes);
-    return (
-      own.length > 0 &&
-      html`<fieldset><legend>${legend}<span class="muted">${hint}</span></legend>
-        ${own.map((choice) => checkbox(choice, isGiven(ticked, choice), held !== undefined && isGiven(held, choice)))}
-      </fieldset>`
-    );
-  };
+/** `held` is what the connection has until the form is sent. */
+export function rightsFields(product: string, choices: Choice[], shown: Rights, held = shown): Content {
+  const [reading, writing] = [
+    choices.filter(({ writes }) => !writes),
+    choices.filter(({ writes }) => writes),
+  ];
   return [
     // Enter on a checkbox presses a form's first button. This one does nothing, since there is no dialog.
     html`<button formmethod="dialog" hidden></button>`,
-    group(false, "It may read", "Only what you can see yourself."),
-    group(
-      true,
-      "It may make changes as you",
-      `${product} will take these for your own doing. Tick only what it needs.`,
-    ),
+    reading.length > 0 &&
+      html`<fieldset><legend>It may read<span class="muted">Only what you can see yourself.</span></legend>
+        ${reading.map((choice) => checkbox(choice, shown))}</fieldset>`,
+    writing.length > 0 && writingFields(product, writing, shown, held),
   ];
 }
 
-function fieldOf({ writes }: Choice): string {
-  return writes ? "act" : "tool";
+function stateOf(rights: Rights, { name, writes }: Choice): State {
+  const { tools, acts } = rights;
+  const given = writes ? acts : (tools ?? "all");
+  if (given !== "all" && !given.includes(name)) return "off";
+  return writes && asksFirst(rights, name) ? "ask" : "allow";
 }
 
-function checkbox(choice: Choice, isTicked: boolean, isHeld: boolean): Html {
-  const { name, events } = choice;
-  return html`<label class="choice" title="${inWords(name)}">
-    <input type="checkbox" name="${fieldOf(choice)}" value="${name}" ${isTicked && "checked"}>
+function optionOf(tool: string, state: State | "as above"): string {
+  return state === "allow" ? tool : `${state}: ${tool}`;
+}
+
+function checkbox(choice: Choice, shown: Rights): Html {
+  const { name, title, events } = choice;
+  return html`<label class="choice">
+    <input type="checkbox" name="tool" value="${name}" ${stateOf(shown, choice) !== "off" && "checked"}>
     <span class="stack tight">
-      <span>${describe(choice)}</span>
-      ${isHeld && !isTicked && html`<span class="muted">It may do this now. Tick it to keep that.</span>`}
+      <span>${title}</span>
       ${events.length > 0 && html`<span class="muted">and be told when:</span>`}
       ${events.map((event) => html`<span class="event">${describe(event)}</span>`)}
     </span>
   </label>`;
+}
+
+/** One choice for all, set to the commonest state. The single tools are folded away unless one differs from it. */
+function writingFields(product: string, choices: Choice[], shown: Rights, held: Rights): Html {
+  const countOf = (state: State): number =>
+    choices.filter((choice) => stateOf(shown, choice) === state).length;
+  const [common = "off"] = STATES.toSorted((a, b) => countOf(b) - countOf(a));
+  const radio = (state: State): Html => html`<label class="choice">
+    <input type="radio" name="writes" value="${state}" ${state === common && "checked"}>
+    <span>${LABELS[state][0]} <span class="muted">${LABELS[state][1]}</span></span>
+  </label>`;
+  const single = (choice: Choice): Html => {
+    const { name, title, states = STATES } = choice;
+    const own = stateOf(shown, choice);
+    const options = states.map(
+      (state) =>
+        html`<option value="${optionOf(name, state)}" ${state === own && own !== common && "selected"}>${LABELS[state][0]}</option>`,
+    );
+    return html`<label class="choice single"><span>${title}</span>
+      <select name="act"><option value="${optionOf(name, "as above")}">As above</option>${options}</select></label>`;
+  };
+  const lost = choices.filter(
+    (choice) => stateOf(held, choice) !== "off" && stateOf(shown, choice) === "off",
+  );
+  const offered = STATES.filter((state) => choices.some(({ states }) => states?.includes(state) ?? true));
+  return html`<fieldset>
+    <legend>It may make changes as you<span class="muted">${product} will take these for your own doing.</span></legend>
+    ${lost.length > 0 && notice("warn", `It may do this now, and loses it unless you choose it again: ${lost.map(({ title }) => title).join(", ")}.`)}
+    ${offered.map(radio)}
+    <details ${countOf(common) < choices.length && "open"}>
+      <summary>${choices.length === 1 ? "The change that it can make" : `Choose for each of the ${choices.length} changes`}</summary>
+      ${choices.map(single)}
+    </details>
+  </fieldset>`;
 }

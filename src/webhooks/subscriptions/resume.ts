@@ -3,6 +3,7 @@ import { parseWatch, type Watch } from "../../feed/watch.ts";
 import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../../source/catalog.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import type { SubscriptionRecord } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
 function statements(store: Store) {
@@ -26,7 +27,10 @@ export function resumeSubscriptions({
   subscriptions: Subscriptions;
 }): void {
   const sql = statements(store);
-  const schemas = new Map([...catalog.events].map(([name, kind]) => [name, payloadSchemaOf(kind)]));
+  // Without `byAgent`, which comes and goes with the tools that write, and breaks no subscriber.
+  const schemas = new Map(
+    [...catalog.events].map(([name, kind]) => [name, payloadSchemaOf({ ...kind, mayBeByAgent: false })]),
+  );
   const broken = sql.all
     .all()
     .filter(({ name, payloadSchema }) => !isAdditive(JSON.parse(payloadSchema), schemas.get(name)))
@@ -35,7 +39,7 @@ export function resumeSubscriptions({
   store.transaction(() => {
     for (const record of subscriptions.unfinished()) {
       const kind = catalog.events.get(record.name);
-      const watch = kind && watchOf(kind, record.arguments);
+      const watch = kind && watchOf(kind, record);
       if (!kind) subscriptions.end([record], "event_removed");
       else if (broken.includes(record.name)) subscriptions.end([record], "schema_changed", "payloadSchema");
       else if (!watch) subscriptions.end([record], "schema_changed", "inputSchema");
@@ -46,9 +50,9 @@ export function resumeSubscriptions({
   });
 }
 
-function watchOf(kind: EventKind, args: string): Watch | undefined {
+function watchOf(kind: EventKind, { arguments: args, connectionId }: SubscriptionRecord): Watch | undefined {
   try {
-    return parseWatch(kind, JSON.parse(args));
+    return parseWatch(kind, JSON.parse(args), connectionId);
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

@@ -10,7 +10,7 @@ export function inWords(name: string): string {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
-/** What a tool or event is. A description is written for a model, and may go on for pages. */
+/** What an event is. A description is written for a model, and may go on for pages. */
 export function describe({ name, description }: { name: string; description?: string }): string {
   const [line = ""] = (description ?? "").trim().split(/\n\s*\n/);
   const characters = [...line];

@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command } from "commander";
+import { type Approval, argumentsInWords } from "../auth/approvals.ts";
+import type { Core } from "../core.ts";
+import { counted, when } from "../operator/finding.ts";
+import { isoTime, SECOND } from "../runtime/clock.ts";
+import { UsageError } from "../runtime/errors.ts";
+import { isServing } from "../store/lock.ts";
+import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { advise, inert, paint, print, printJson } from "./common/output.ts";
+
+/** How long `approve` waits for the server to send the call. */
+const PATIENCE_MS = 15 * SECOND;
+
+type Options = ConfigOptions & { subject?: string; json?: true; all?: true };
+
+export function approvalsCommand(): Command {
+  const list = configuredCommand("list")
+    .description("show the writes that wait, with their full text")
+    .option("--subject <id>", "only this person's")
+    .option("--json", "print JSON")
+    .action((options: Options) => withCore(options, (core) => listAll(core, options)));
+
+  const approve = configuredCommand("approve")
+    .description("have the server make one write, as its person")
+    .argument("<id>", 'an id from "approvals list"')
+    .action((id: string, options: Options) => withCore(options, (core) => approveOne(core, id)));
+
+  const decline = configuredCommand("decline")
+    .description("drop one write, or all")
+    .argument("[id]", 'an id from "approvals list"')
+    .option("--all", "all that wait")
+    .option("--subject <id>", "with --all: only this person's")
+    .action((id: string | undefined, options: Options) =>
+      withCore(options, (core) => declineSome(core, id, options)),
+    );
+
+  return new Command("approvals")
+    .description("list, approve and decline the writes that wait for a person")
+    .addCommand(list, { isDefault: true })
+    .addCommand(approve)
+    .addCommand(decline);
+}
+
+function waitingOf({ approvals }: Core, { subject }: Options): Approval[] {
+  return approvals.waiting().filter((one) => subject === undefined || one.subject === subject);
+}
+
+function listAll(core: Core, options: Options): void {
+  const waiting = waitingOf(core, options);
+  const labelOf = ({ connectionId }: Approval): string | null =>
+    core.connections.find(connectionId)?.label ?? null;
+  if (options.json) {
+    const describe = (one: Approval): object => {
+      const { id, subject, connectionId, tool, item, link, why, turn, approvedAt } = one;
+      const times = {
+        calledAt: isoTime(one.calledAt),
+        expiresAt: isoTime(one.expiresAt),
+        isApproved: approvedAt !== null,
+      };
+      return {
+        id,
+        subject,
+        connectionId,
+        label: labelOf(one),
+        tool,
+        item,
+        link,
+        why,
+        turn,
+        ...times,
+        arguments: JSON.parse(one.arguments),
+      };
+    };
+    return void printJson(waiting.map(describe));
+  }
+  if (waiting.length === 0) advise("Nothing waits for approval.");
+  for (const one of waiting) {
+    const lines = [
+      `${labelOf(one) ?? one.connectionId}, as subject ${one.subject}, ${when(one.calledAt, core.clock.now())}`,
+      [one.item, one.link].filter(Boolean).join("  "),
+      one.why === "turns" && `A loop was stopped: this is turn ${one.turn} between agents.`,
+      one.approvedAt !== null && `Approved, and not yet through. ${one.reason ?? ""}`,
+      // The bar keeps a line of the agent's text from passing for one of ours.
+      ...argumentsInWords(one).flatMap(([name, text]) => [
+        `${name}:`,
+        ...text.split(/\r?\n/).map((line) => `| ${line}`),
+      ]),
+    ];
+    print(paint("bold", `${one.id}  ${inert(one.title)}`));
+    for (const line of lines) if (line) print(`  ${inert(line.replaceAll("\t", "    "))}`);
+    print();
+  }
+}
+
+function waitingCall({ approvals }: Core, id: string): Approval {
+  const approval = approvals.find(id);
+  if (!approval) throw new UsageError('There is no such call. "wakeline approvals list" shows their ids.');
+  if (approval.outcome !== "waiting")
+    throw new UsageError(`${id} no longer waits: ${outcomeInWords(approval)}`);
+  return approval;
+}
+
+async function approveOne(core: Core, id: string): Promise<void> {
+  const { approvals, settings } = core;
+  let approval = waitingCall(core, id);
+  approvals.approve(id);
+  if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
+
+  const isUnderway = ({ outcome, reason }: Approval): boolean =>
+    reason === null && (outcome === "waiting" || outcome === "unknown");
+  for (
+    let waitedMs = 0;
+    waitedMs === 0 || (waitedMs < PATIENCE_MS && isUnderway(approval));
+    waitedMs += 100
+  ) {
+    await sleep(100);
+    approval = approvals.find(id) as Approval;
+  }
+  const outcome = `Approved ${id}: ${outcomeInWords(approval)}`;
+  if (approval.outcome !== "ok" && approval.outcome !== "waiting") throw new UsageError(outcome);
+  advise(outcome);
+}
+
+function declineSome(core: Core, id: string | undefined, options: Options): void {
+  if ((id === undefined) === (options.all === undefined)) throw new UsageError("Pass either an id or --all.");
+  const count = core.approvals.decline(id === undefined ? waitingOf(core, options) : [waitingCall(core, id)]);
+  advise(`Declined ${counted(count, "call")}.`);
+}
+
+function outcomeInWords({ outcome, reason }: Approval): string {
+  const words = { ok: "done", waiting: "the server keeps trying", unknown: "its outcome is unknown" }[
+    outcome as string
+  ];
+  return inert(`${words ?? outcome}. ${reason ?? ""}`).trim();
+}

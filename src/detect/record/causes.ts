@@ -1,0 +1,253 @@
+// Finds out which events were caused by an agent's write.
+//
+// A write is a suspect for an event if its person is the event's actor, it names no other item, and it has not yet had
+// its event of that type. An event with a suspect is set aside on disk until those writes have ended and a sweep has
+// looked since, so that all that they may have caused is at hand. Then each write takes the event that is most like it:
+//
+// - Surely its own, if it names the event's item and this is the sweep that covers it, or if its answer has the event's id.
+// - In doubt, if only the actor fits, the event came late, the outcome is unknown, or two fit equally well. Such an event
+//   wakes everyone, but has the write's turn. So doubt can cost a needless wake, and never an event or an endless loop.
+//
+// Example: Ada comments by hand just as her agent replies, and one sweep finds comments 11 and 12. The reply's answer
+// was { id: 12 }, so 12 is her agent's own, and 11 wakes it.
+import type { Cause, NewEvent } from "../../feed/event.ts";
+import { itemsIn } from "../../feed/items.ts";
+import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import { toJson } from "../../runtime/json.ts";
+import type { Logger } from "../../runtime/logger.ts";
+import type { Catalog, EventKind } from "../../source/catalog.ts";
+import type { Row } from "../../source/contract.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import type { Coalescer } from "./coalesce.ts";
+import { type Likeness, likenessOf } from "./marks.ts";
+import { UNENDED, type Write, type Writes } from "./writes.ts";
+
+/** An app's queue, or a replica, can show a write's row this long after the write was answered. */
+const LATE_MS = 15 * SECOND;
+/** What stands in for a sweep where the app pushes its events. */
+const PUSH_MS = SECOND;
+/** An event waits no longer for a write that hangs, or for a slow sweep. */
+const MAX_WAIT_MS = 10 * SECOND;
+const LOOK_AGAIN_MS = 250;
+
+interface Suspect extends Likeness {
+  write: Write;
+  isSure: boolean;
+}
+
+interface Untraced {
+  id: number;
+  kind: EventKind;
+  event: NewEvent;
+  foldBy: Row;
+  suspects: Suspect[];
+}
+
+interface Parts {
+  store: Store;
+  catalog: Catalog;
+  writes: Writes;
+  coalescer: Coalescer;
+  clock: Clock;
+  logger: Logger;
+}
+
+function statements(store: Store) {
+  return {
+    add: store.prepare((db, p: Params<{ name: string; event: string; foldBy: string }>) =>
+      db.insertInto("untracedEvents").values({ name: p.name, event: p.event, foldBy: p.foldBy }),
+    ),
+    all: store.prepare((db) => db.selectFrom("untracedEvents").selectAll().orderBy("id")),
+    remove: store.prepare((db, p: Params<{ id: number }>) =>
+      db.deleteFrom("untracedEvents").where("id", "=", p.id),
+    ),
+    discard: store.prepare((db, p: Params<{ name: string }>) =>
+      db.deleteFrom("untracedEvents").where("name", "=", p.name),
+    ),
+  };
+}
+
+export class Causes {
+  readonly #sql: ReturnType<typeof statements>;
+  /** Event type → when its last complete look for new rows, and its last complete sweep, began. */
+  readonly #swept = new Map<string, { look: number; sweep: number }>();
+  #isRunning = false;
+  #hasUntraced: boolean;
+  #isDue = false;
+  #cancel: Cancel | undefined;
+
+  constructor(private readonly parts: Parts) {
+    this.#sql = statements(parts.store);
+    this.#hasUntraced = this.#sql.all.get() !== undefined;
+    parts.writes.onEnd(() => this.#trace());
+  }
+
+  /** Says that all that happened before `began` has been found, or for a look, all new rows. */
+  noteSwept(name: string, began: number, { isLook }: { isLook: boolean }): void {
+    const { look = began, sweep = began } = this.#swept.get(name) ?? {};
+    this.#swept.set(name, { look: Math.max(look, began), sweep: isLook ? sweep : began });
+    this.#trace();
+  }
+
+  /** When an event that is found now has happened. */
+  spanOf(kind: EventKind, isLook: boolean): NewEvent["span"] {
+    return { from: this.#sweptUntil(kind, isLook), to: this.parts.clock.now(), isLook };
+  }
+
+  /** Inside a transaction: passes an event on, or sets it aside. */
+  add(kind: EventKind, event: NewEvent, row: Row): void {
+    const { store, coalescer, clock } = this.parts;
+    if (!this.#hasUntraced && this.#suspectsOf(kind, event).length === 0)
+      return void coalescer.add(kind, event, row);
+    this.#sql.add.run({
+      name: kind.name,
+      event: toJson({ ...event, foundAt: event.foundAt ?? clock.now() }),
+      foldBy: toJson(Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]))),
+    });
+    this.#hasUntraced = this.#isDue = true;
+    store.afterCommit(() => this.#isDue && this.#trace());
+  }
+
+  /** Inside a transaction: drops a type's events that have come this far and are not in the log, and returns how many. */
+  discard(name: string): number {
+    return this.#sql.discard.run({ name }).changes + this.parts.coalescer.discard(name);
+  }
+
+  start(): void {
+    this.#isRunning = true;
+    this.#trace();
+  }
+
+  stop(): void {
+    this.#isRunning = false;
+    this.#cancel?.();
+  }
+
+  #sweptUntil({ name, detect, settleSeconds = 0 }: EventKind, isLook: boolean): number {
+    const now = this.parts.clock.now();
+    if (!detect) return now - PUSH_MS;
+    return (this.#swept.get(name)?.[isLook ? "look" : "sweep"] ?? now) - settleSeconds * SECOND;
+  }
+
+  #suspectsOf(kind: EventKind, event: NewEvent): Suspect[] {
+    const { span, actor } = event;
+    if (!span) return [];
+    return this.parts.writes.during(span.from - LATE_MS, span.to).flatMap((write) => {
+      const isPossible = (actor === null || actor === write.subject) && !write.caused.includes(kind.name);
+      const likeness = isPossible && likenessOf(kind, event, write.asked, write.answered ?? []);
+      if (!likeness) return [];
+      const { namesItem, isExact } = likeness;
+      const isCovered = write.endedAt >= span.from;
+      // Until a write has ended, its answer may yet name the item.
+      const isSuspect = isCovered
+        ? namesItem || actor !== null || write.endedAt === UNENDED
+        : isExact || (namesItem && write.caused.length === 0);
+      if (!isSuspect) return [];
+      // Where the type has actors, a row without one may be a visitor's.
+      const isTheirs = actor !== null || kind.actor === undefined;
+      const isSure = isExact || (namesItem && isCovered && isTheirs && write.answered !== undefined);
+      return { ...likeness, write, isSure };
+    });
+  }
+
+  #trace(): void {
+    const { store, clock, logger } = this.parts;
+    this.#isDue = false;
+    if (!this.#isRunning || !this.#hasUntraced) return;
+    this.#cancel?.();
+    try {
+      this.#hasUntraced = store.transaction(() => this.#passOnReady());
+    } catch (error) {
+      logger.error({ error: messageOf(error) }, "cannot record the events of agents' writes; trying again");
+    }
+    if (this.#hasUntraced) this.#cancel = clock.after(LOOK_AGAIN_MS, () => this.#trace());
+  }
+
+  /** Returns whether any are left. */
+  #passOnReady(): boolean {
+    const { catalog, coalescer, writes } = this.parts;
+    // An event whose type has left the config waits for it to come back.
+    const all = this.#sql.all.all().flatMap(({ id, name, ...stored }): Untraced | [] => {
+      const [kind, event] = [catalog.events.get(name), JSON.parse(stored.event)];
+      return kind
+        ? { id, kind, event, foldBy: JSON.parse(stored.foldBy), suspects: this.#suspectsOf(kind, event) }
+        : [];
+    });
+    const waiting = this.#waitingOf(all);
+    const ready = all.filter((one) => !waiting.has(one));
+    const causes = causesOf(ready, (write, name) => writes.noteCaused(write.id, name));
+    for (const one of ready) {
+      this.#sql.remove.run({ id: one.id });
+      coalescer.add(one.kind, { ...one.event, cause: causes.get(one) }, one.foldBy);
+    }
+    return waiting.size > 0;
+  }
+
+  /** Those with a suspect that is not yet covered, and with them all that share a suspect, or an item, to keep its order. */
+  #waitingOf(all: Untraced[]): Set<Untraced> {
+    const { catalog, clock } = this.parts;
+    const recent = all.filter(({ event }) => Math.abs(clock.now() - (event.span?.to ?? 0)) < MAX_WAIT_MS);
+    const waiting = new Set(
+      recent.filter(({ kind, event, suspects }) => {
+        const sweptUntil = this.#sweptUntil(kind, event.span?.isLook === true);
+        return (
+          !suspects.some(({ isExact }) => isExact) && suspects.some(({ write }) => write.endedAt > sweptUntil)
+        );
+      }),
+    );
+    const tiesOf = ({ event, suspects }: Untraced): (string | number)[] => [
+      ...itemsIn(catalog, event.data).map(({ key }) => key),
+      ...suspects.map(({ write }) => write.id),
+    ];
+    const byTie = new Map<string | number, Untraced[]>();
+    for (const one of recent)
+      for (const tie of tiesOf(one)) byTie.get(tie)?.push(one) ?? byTie.set(tie, [one]);
+    for (const one of waiting) {
+      for (const tie of tiesOf(one)) {
+        for (const other of byTie.get(tie) ?? []) waiting.add(other);
+        byTie.delete(tie);
+      }
+    }
+    return waiting;
+  }
+}
+
+/** Pairs events with writes, the best fits first. A write has one event of each type, of which `onTaken` hears. */
+function causesOf(events: Untraced[], onTaken: (write: Write, name: string) => void): Map<Untraced, Cause> {
+  const rank = ({ isExact, isSure, namesItem, score }: Suspect): number =>
+    Number(isExact) * 3000 + Number(isSure) * 2000 + Number(namesItem) * 1000 + score;
+  const pairs = events
+    .flatMap((event) => event.suspects.map((suspect) => ({ ...suspect, event, rank: rank(suspect) })))
+    .sort((a, b) => b.rank - a.rank);
+  const slotOf = ({ write, event }: (typeof pairs)[number]): string => `${write.id} ${event.kind.name}`;
+
+  const byEvent = new Map<Untraced, (typeof pairs)[number]>();
+  const bySlot = new Map<string, (typeof pairs)[number]>();
+  for (const pair of pairs) {
+    if (byEvent.has(pair.event) || bySlot.has(slotOf(pair))) continue;
+    byEvent.set(pair.event, pair);
+    bySlot.set(slotOf(pair), pair);
+    if (pair.namesItem) onTaken(pair.write, pair.event.kind.name);
+  }
+
+  const causes = new Map<Untraced, Cause>();
+  for (const [event, { write, isSure }] of byEvent)
+    causes.set(event, {
+      rootSeq: write.rootSeq,
+      turn: write.turn,
+      by: isSure ? write.connectionId : undefined,
+    });
+  for (const pair of pairs) {
+    const [taken, own] = [bySlot.get(slotOf(pair)), byEvent.get(pair.event)];
+    // It makes no odds which of its own writes made which of a connection's events.
+    if (own?.write.connectionId === pair.write.connectionId) continue;
+    for (const rival of [taken, own])
+      if (rival && pair.rank >= rival.rank) delete causes.get(rival.event)?.by;
+    // A write can cause more events of a type than the one that it took, unless it has named that one.
+    if (!causes.has(pair.event) && !(taken?.isExact && !pair.isExact))
+      causes.set(pair.event, { rootSeq: pair.write.rootSeq, turn: pair.write.turn });
+  }
+  return causes;
+}

@@ -1,0 +1,100 @@
+import { type Selectable, sql } from "kysely";
+import type { Turn } from "../../feed/event.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { Tables } from "../../store/migrations/index.ts";
+import type { Params } from "../../store/statement.ts";
+import type { Store } from "../../store/store.ts";
+import { type Mark, marksOf } from "./marks.ts";
+
+type WriteRow = Selectable<Tables["writes"]>;
+
+/** A write's `endedAt` while it is being made. */
+export const UNENDED = Number.MAX_SAFE_INTEGER;
+
+export interface Write extends Omit<WriteRow, "asked" | "answered" | "caused"> {
+  asked: Mark[];
+  /** Undefined unless the write is known to be done. */
+  answered: Mark[] | undefined;
+  caused: string[];
+}
+
+function statements(store: Store) {
+  return {
+    begin: store.prepare((db, p: Params<Omit<WriteRow, "id" | "endedAt" | "answered" | "caused">>) =>
+      db.insertInto("writes").values({
+        connectionId: p.connectionId,
+        subject: p.subject,
+        rootSeq: p.rootSeq,
+        turn: p.turn,
+        beganAt: p.beganAt,
+        endedAt: UNENDED,
+        asked: p.asked,
+      }),
+    ),
+    end: store.prepare((db, p: Params<Pick<WriteRow, "id" | "endedAt" | "answered">>) =>
+      db.updateTable("writes").set({ endedAt: p.endedAt, answered: p.answered }).where("id", "=", p.id),
+    ),
+    endAll: store.prepare((db, p: Params<{ now: number }>) =>
+      db.updateTable("writes").set({ endedAt: p.now }).where("endedAt", ">", p.now),
+    ),
+    remove: store.prepare((db, p: Params<{ id: number }>) => db.deleteFrom("writes").where("id", "=", p.id)),
+    addCaused: store.prepare((db, p: Params<{ id: number; name: string }>) =>
+      db
+        .updateTable("writes")
+        .set({ caused: sql`json_insert(caused, '$[#]', ${p.name})` })
+        .where("id", "=", p.id),
+    ),
+    during: store.prepare((db, p: Params<{ from: number; to: number }>) =>
+      db.selectFrom("writes").selectAll().where("endedAt", ">=", p.from).where("beganAt", "<=", p.to),
+    ),
+  };
+}
+
+/** The writes that agents have made through us, for `causes.ts` to find their events by. Change it inside a transaction. */
+export class Writes {
+  readonly #sql: ReturnType<typeof statements>;
+  readonly #endListeners: (() => void)[] = [];
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+  ) {
+    this.#sql = statements(store);
+  }
+
+  /** Before a write is sent. Returns its id. */
+  begin(write: Pick<Write, "connectionId" | "subject"> & Turn, input: unknown): number {
+    const row = { ...write, beganAt: this.clock.now(), asked: JSON.stringify(marksOf(input)) };
+    return Number(this.#sql.begin.run(row).lastInsertRowid);
+  }
+
+  end(id: number, outcome: { answer: unknown } | "unknown" | "nothing done"): void {
+    const answered = typeof outcome === "object" ? JSON.stringify(marksOf(outcome.answer)) : null;
+    if (outcome === "nothing done") this.#sql.remove.run({ id });
+    else this.#sql.end.run({ id, endedAt: this.clock.now(), answered });
+    for (const listener of this.#endListeners) this.store.afterCommit(listener);
+  }
+
+  /** At a start: what the last server was writing when it stopped has an unknown outcome. */
+  endAbandoned(): void {
+    this.#sql.endAll.run({ now: this.clock.now() });
+  }
+
+  onEnd(listener: () => void): void {
+    this.#endListeners.push(listener);
+  }
+
+  noteCaused(id: number, name: string): void {
+    this.#sql.addCaused.run({ id, name });
+  }
+
+  /** Those that were being made at any time in this span. */
+  during(from: number, to: number): Write[] {
+    return this.#sql.during.all({ from, to }).map((row) => ({
+      ...row,
+      asked: JSON.parse(row.asked),
+      answered: JSON.parse(row.answered ?? "null") ?? undefined,
+      caused: JSON.parse(row.caused),
+    }));
+  }
+}

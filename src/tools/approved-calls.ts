@@ -1,0 +1,88 @@
+import type { Approval, Approvals } from "../auth/approvals.ts";
+import type { ToolCalls } from "../auth/tool-calls.ts";
+import type { FindCaller } from "../feed/caller.ts";
+import { connectionEnded } from "../feed/refusal.ts";
+import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Store } from "../store/store.ts";
+import { failureOf } from "./result.ts";
+import type { Toolbox } from "./toolbox.ts";
+import type { Writer } from "./writer.ts";
+
+const MIN_PAUSE_MS = 2 * SECOND;
+const MAX_PAUSE_MS = 5 * MINUTE;
+
+interface Parts {
+  store: Store;
+  findCaller: FindCaller;
+  toolCalls: ToolCalls;
+  approvals: Approvals;
+  toolbox: Toolbox;
+  writer: Writer;
+  clock: Clock;
+  logger: Logger;
+}
+
+/**
+ * In the server: sends the calls that were approved, each connection's in the order that they were made. Each is checked
+ * anew, as if it were made now. One that the app cannot take yet is tried again until it expires.
+ */
+export class ApprovedCalls {
+  /** By connection. */
+  readonly #sending = new Map<string, Promise<void>>();
+  readonly #pausedUntil = new Map<string, number>();
+  #isStopped = false;
+
+  constructor(private readonly parts: Parts) {}
+
+  /** Starts on all that is due, and resolves once the calls of `awaited`, a connection, have been tried. */
+  async sendDue(awaited?: string): Promise<void> {
+    const { approvals, logger } = this.parts;
+    for (const { connectionId } of this.#isStopped ? [] : approvals.due()) {
+      if (this.#sending.has(connectionId)) continue;
+      const sending = this.#sendAllOf(connectionId)
+        .catch((error) =>
+          logger.error({ error: messageOf(error) }, "cannot send an approved call; trying again"),
+        )
+        .finally(() => this.#sending.delete(connectionId));
+      this.#sending.set(connectionId, sending);
+    }
+    if (awaited) await this.#sending.get(awaited);
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    await Promise.all(this.#sending.values());
+  }
+
+  async #sendAllOf(connectionId: string): Promise<void> {
+    const { approvals, clock } = this.parts;
+    const isNext = (one: Approval): boolean =>
+      one.connectionId === connectionId && (this.#pausedUntil.get(one.id) ?? 0) <= clock.now();
+    for (let next = approvals.due().find(isNext); next; next = approvals.due().find(isNext)) {
+      if (this.#isStopped) return;
+      await this.#send(next);
+      const waitedMs = clock.now() - (next.approvedAt ?? 0);
+      if (approvals.find(next.id)?.outcome !== "waiting") this.#pausedUntil.delete(next.id);
+      else this.#pausedUntil.set(next.id, clock.now() + Math.min(MIN_PAUSE_MS + waitedMs / 4, MAX_PAUSE_MS));
+    }
+  }
+
+  async #send(approval: Approval): Promise<void> {
+    const { store, findCaller, toolCalls, toolbox, writer } = this.parts;
+    const { callId, connectionId, tool, outcome, detail } = approval;
+    if (outcome === "expired")
+      return void (await store.commit(() => toolCalls.move(callId, "waiting", approval)));
+    try {
+      const caller = findCaller(connectionId);
+      if (!caller) throw connectionEnded();
+      const write = await toolbox.prepareWrite(caller, tool, JSON.parse(approval.arguments));
+      await writer.writeApproved(caller, write, approval);
+    } catch (error) {
+      const failure = failureOf(error);
+      const state = { ...failure, detail, outcome: failure.mayPass ? "waiting" : failure.outcome } as const;
+      await store.commit(() => toolCalls.move(callId, "waiting", state));
+    }
+  }
+}
