@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
 import { factOf, type History, now, TRIAGE } from "./history.ts";
 import { OPENED } from "./host.ts";
 import type { Replica } from "./replica.ts";
@@ -25,6 +26,9 @@ export class App {
   refusal: ((id: number) => Reply) | undefined;
   /** When each person was last shown or refused an issue. */
   readonly answeredAt = new Map<string, number>();
+  /** Makes a comment and returns its id, or nothing if the database is gone. */
+  onComment: (subject: string, body: { thread: number; answers: number }) => number | undefined = () =>
+    undefined;
   readonly #owners = new Map<string, string>();
   readonly #unanswered = new Set<ServerResponse>();
   readonly #server = createServer({ keepAliveTimeout: 0 }, (request, response) =>
@@ -66,21 +70,30 @@ export class App {
     this.#server.close().closeAllConnections();
   }
 
-  async #serve({ url = "", headers }: IncomingMessage, response: ServerResponse): Promise<void> {
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { url = "", headers, method } = request;
     this.#unanswered.add(response.once("close", () => this.#unanswered.delete(response)));
     const token = headers.authorization?.replace("Bearer ", "") ?? "";
     const id = /^\/issues\/(\d+)/.exec(url)?.[1];
     const fact = id && this.history.facts.get(factOf({ name: OPENED, data: { id } }));
     if (fact) fact.firstAskedAt ??= now();
 
+    const posted = method === "POST" && (await json(request).catch(() => undefined));
     const answer = (): Reply => {
       const subject = this.#owners.get(token);
+      if (method === "POST") return this.#comment(subject, posted);
       return id ? this.#issue(subject, Number(id)) : this.#whoami(subject);
     };
     const { status, body, headers: more } = this.front ? await this.front(answer, token) : answer();
     const isPage = typeof body === "string";
     response.writeHead(status, { "content-type": isPage ? "text/html" : "application/json", ...more });
     response.end(isPage ? body : JSON.stringify(body));
+  }
+
+  #comment(subject: string | undefined, body): Reply {
+    if (!subject) return UNAUTHORIZED;
+    const id = body && this.onComment(subject, body);
+    return id ? { status: 201, body: { id } } : { status: 500, body: { message: "No database" } };
   }
 
   #whoami(subject: string | undefined): Reply {

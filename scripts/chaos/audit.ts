@@ -43,6 +43,8 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
     return true;
   });
 
+  await waitFor(() => world.answerers.isAtRest());
+
   world.stopClients();
   // Open streams go on collecting cursors while these are looked up, so the model gets the history as of now.
   const followers: Follower[] = structuredClone(history.followers);

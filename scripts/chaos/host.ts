@@ -24,6 +24,8 @@ export const WRITTEN = "document.written";
 /** The one type that the app decides. */
 export const OPENED = "issue.opened";
 export const EVENT_NAMES = [CREATED, CHANGED, PUSHED, WRITTEN, OPENED];
+/** What the agents that answer follow. `answerers.ts` judges it by itself. */
+export const COMMENTED = "thread.commented";
 export const TEAMS = ["red", "green", "blue"];
 /** The first never changes teams, and the last leaves halfway, when someone else takes their id. */
 export const SUBJECTS = ["steady", "ada", "ben", "leaver"];
@@ -36,6 +38,7 @@ export const LOBBY = "lobby";
 
 const SCHEMA = `
   CREATE TABLE users (id TEXT PRIMARY KEY, since TEXT);
+  CREATE TABLE comments (id INTEGER PRIMARY KEY, thread INTEGER, author TEXT);
   CREATE TABLE documents (id INTEGER PRIMARY KEY, team TEXT UNIQUE, title TEXT, priority TEXT);
   CREATE TABLE issues (id INTEGER PRIMARY KEY, team TEXT, title TEXT, priority TEXT, author TEXT);
   CREATE TABLE memberships (user TEXT, team TEXT, PRIMARY KEY (user, team));
@@ -65,11 +68,36 @@ export const SOURCE = {
       get: "/issues/{id}",
       found: "id = $id",
     },
+    get_thread: {
+      description: "Under test",
+      scope: "everyone",
+      input: { thread: "integer" },
+      query: "SELECT id, thread FROM comments WHERE thread = :thread",
+    },
+    comment: {
+      description: "Under test",
+      input: { thread: "integer", answers: "integer" },
+      post: "/comments",
+      body: { thread: "{thread}", answers: "{answers}" },
+    },
   },
   events: {
     [CREATED]: { ...event, detect: { mode: "append", query: tickets, key: "id", cursor: "id" } },
     [CHANGED]: { ...event, detect: { mode: "diff", query: tickets, key: "id", changes } },
     [PUSHED]: event,
+    [COMMENTED]: {
+      description: "Under test",
+      tool: "get_thread",
+      scope: "everyone",
+      payload: { commentId: "integer", thread: "integer" },
+      actor: "author",
+      detect: {
+        mode: "append",
+        query: "SELECT id AS commentId, thread, author FROM comments",
+        key: "commentId",
+        cursor: "commentId",
+      },
+    },
     [WRITTEN]: {
       ...event,
       payload: { ...event.payload, title: "string", priority: "string" },

@@ -42,7 +42,10 @@ export async function runChaos({ seed, counts, patienceMs = 60_000, onFault }: P
     }
     await world.server.ready();
     const evidence = await gatherEvidence(world);
-    return { findings: judge(evidence), tally: { ...struck, ...tallyOf(evidence) } };
+    return {
+      findings: [...judge(evidence), ...world.answerers.findings()],
+      tally: { ...struck, ...tallyOf(evidence), ...world.answerers.tally() },
+    };
   } catch (error) {
     throw new Error(["The run could not finish.", ...world.history.surprises].join("\n"), { cause: error });
   } finally {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { tempFolder } from "../../test/support/folder.ts";
 import { writeConfig } from "../../test/support/server.ts";
 import { until } from "../../test/support/wait.ts";
+import { Answerers } from "./answerers.ts";
 import { App } from "./app.ts";
 import { Agent, clientOf, Pusher } from "./clients.ts";
 import type { Dice } from "./dice.ts";
@@ -24,7 +25,16 @@ import { Server } from "./server.ts";
 
 /** The last wait is longer than an access check may be trusted, so a retry on an old check shows. */
 export const RETRY_SECONDS = [0.2, 0.6, 1.6];
-const REST_MS = { host: 80, issues: 200, pusher: 250, webhook: 1500, poll: 300, stream: 100 };
+const REST_MS = {
+  host: 80,
+  issues: 200,
+  pusher: 250,
+  webhook: 1500,
+  poll: 300,
+  stream: 100,
+  question: 4000,
+  approval: 6000,
+};
 /** Some pollers come only at every so many turns, and so read events that access has moved away from or towards. */
 const SLEEPER_TURNS = 30;
 const MODES = ["webhook", "poll", "stream"] as const;
@@ -75,6 +85,9 @@ export async function createWorld(dice: Dice, patienceMs: number) {
   ]);
   const pusher = new Pusher({ server, history, dice: dice.for("pusher"), key: ingestKey });
 
+  const answerers = new Answerers({ host, app, server, dice: dice.for("answerers") });
+  await answerers.connect();
+
   const agents: Agent[] = [];
   function follow(
     mode: Follower["mode"],
@@ -116,6 +129,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     pusher,
     app,
     agents,
+    answerers,
     clientFor,
     link,
 
@@ -123,7 +137,11 @@ export async function createWorld(dice: Dice, patienceMs: number) {
       server.start();
       await server.ready();
       await Promise.all(agents.map((agent) => agent.begin()));
+      await answerers.begin();
       loops.push(
+        repeat(REST_MS.question, () => phase === "writing" && answerers.ask()),
+        repeat(REST_MS.approval, () => phase === "writing" && answerers.approve()),
+        ...answerers.turns().map((turn) => repeat(REST_MS.poll, turn)),
         repeat(REST_MS.host, () => phase === "writing" && host.step()),
         repeat(REST_MS.issues, () => phase === "writing" && issues.step()),
         repeat(REST_MS.pusher, () => (phase === "writing" || !pusher.isIdle) && pusher.turn()),

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type Database from "better-sqlite3";
 import { Command } from "commander";
 import { createKey } from "../auth/keys.ts";
 import { loadConfig } from "../config/load.ts";
@@ -9,11 +10,11 @@ import { withCore } from "./common/options.ts";
 import { paint, print } from "./common/output.ts";
 import { Agent } from "./demo/agent.ts";
 import { openSample, openSampleTicket, writeSample } from "./init/sample.ts";
-import { type SampleUser, startSampleApp } from "./sample/app.ts";
+import { addReply, type SampleUser, startSampleApp } from "./sample/app.ts";
 import { sampleConfigFor } from "./sample.ts";
 import { openServer, type RunningServer } from "./serve/server.ts";
 
-const EVENT = "ticket.created";
+const EVENTS = ["ticket.created", "ticket.replied"];
 const TICKET = { title: "The printer is on fire", body: "Third floor, next to the kitchen." };
 const REPLY = "Facilities are on their way to the third floor.";
 
@@ -38,10 +39,15 @@ async function demo(): Promise<void> {
     await server.start();
     step(1, "A help desk has a database and an API. Wakeline starts beside it, and only reads the database.");
 
-    for (const [i, agent] of agents.entries())
-      await agent.subscribe(`${server.url}/mcp`, await signIn(configFile, app.users[i] as SampleUser), EVENT);
-    step(2, `Ada and Ben sign in with their help desk tokens. Each has an agent subscribe to ${EVENT}.`);
-    await tellStory(folder, ...agents);
+    for (const [i, agent] of agents.entries()) {
+      const key = await signIn(configFile, app.users[i] as SampleUser);
+      for (const name of EVENTS) await agent.subscribe(`${server.url}/mcp`, key, name);
+    }
+    step(
+      2,
+      `Ada and Ben sign in with their help desk tokens. Each has an agent subscribe to ${EVENTS.join(" and ")}.`,
+    );
+    await tellStory(folder, db, ...agents);
   } finally {
     await server?.stop();
     for (const agent of agents) agent.close();
@@ -62,12 +68,12 @@ function signIn(config: string, { token }: SampleUser): Promise<string> {
   });
 }
 
-async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> {
+async function tellStory(folder: string, db: Database.Database, ada: Agent, ben: Agent): Promise<void> {
   const ticketId = openSampleTicket(folder, TICKET.title, { body: TICKET.body });
   const openedAt = performance.now();
   step(3, `The help desk opens ticket ${ticketId} in Ada's team. It knows nothing of Wakeline.`);
 
-  const { data } = await ada.firstEvent();
+  const { data } = await ada.event();
   const tookMs = Math.round(performance.now() - openedAt);
   confirm(data.ticketId === ticketId, "Ada gets the event");
   step(
@@ -78,7 +84,7 @@ async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> 
 
   // Silence proves nothing, so Ben gets a later ticket of his own, and that must be all that he gets.
   const laterId = openSampleTicket(folder, "New laptop", { team: 2 });
-  await ben.firstEvent();
+  await ben.event();
   const hidden = await ben.callTool(String(data.tool), { ticketId });
   confirm(
     ben.received.every((event) => event.data.ticketId === laterId) && !hidden,
@@ -101,6 +107,14 @@ async function tellStory(folder: string, ada: Agent, ben: Agent): Promise<void> 
     "It replies with reply_to_ticket, and the help desk has the reply under her name:",
     replies as object,
   );
+
+  const replyId = addReply(db, ticketId, 1, "And bring an extinguisher.");
+  const next = await ada.event(1);
+  confirm(
+    next.data.replyId === replyId && ada.received.length === 2,
+    "only the reply by hand wakes her agent",
+  );
+  step(8, "Its own reply does not wake it. When Ada adds one by hand, that does:", next.data);
 
   print(`\n${paint("green", "It all happened.")} To try it yourself: wakeline sample`);
 }

@@ -1,6 +1,6 @@
 import type { Moves } from "../feed/access/moves.ts";
 import type { EventLog } from "../feed/log.ts";
-import type { Clock } from "../runtime/clock.ts";
+import type { MonotonicClock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
@@ -19,7 +19,7 @@ interface Parts {
   catalog: Catalog;
   log: EventLog;
   moves: Moves;
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
   sweepSeconds: number;
 }

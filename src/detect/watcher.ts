@@ -66,8 +66,6 @@ export class TypeWatcher {
 
   /** Resolves once the first sweep has been attempted, or new rows are found while a long one goes on. */
   start(): Promise<void> {
-    const { causes, outcomes, clock } = this.parts;
-    causes.noteSwept(this.kind.name, outcomes.succeededAt(this.kind.name) ?? clock.now(), { isLook: false });
     let cancel: Cancel | undefined;
     return new Promise<void>((resolve) => {
       this.#onWatching = () => {
@@ -140,6 +138,7 @@ export class TypeWatcher {
     const { kind } = this;
     const { isThorough } = job;
     const began = clock.now();
+    const noteSwept = this.parts.causes.beginSweep(kind.name, { isLook: job === this.#looks });
     job.isThorough = false;
     try {
       job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
@@ -160,7 +159,7 @@ export class TypeWatcher {
     if (signal.aborted) return;
     if (job.error === null) {
       job.coveredUntil = began;
-      this.parts.causes.noteSwept(kind.name, began, { isLook: job === this.#looks });
+      noteSwept();
       // A sweep begins with a look of its own.
       if (this.#looks)
         Object.assign(this.#looks, {

@@ -41,7 +41,7 @@ export interface NewEvent {
   actor: string | null;
   /** When its values were read from the host, if it was set aside before it was recorded. */
   foundAt?: number | null;
-  /** Until it is recorded: between which times it happened, and whether a look for new rows found it. */
+  /** Until it is recorded: between which times of `Writes` it happened, and whether a look for new rows found it. */
   span?: { from: number; to: number; isLook: boolean };
   cause?: Cause;
 }

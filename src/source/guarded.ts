@@ -11,7 +11,7 @@ export type ScopeRule = "everyone" | Record<string, string>;
 
 /** What a tool of any kind may say for people, and of what it writes. */
 export interface ToolNotes {
-  /** A few words for people, such as "Reply to a ticket". Default: its name. */
+  /** A few words for people, such as "Reply to a ticket". Default: the first sentence of its description, if that is short. */
   title?: string;
   /** For a tool that writes: false if it only adds, as a comment does. Clients ask before the other kind. */
   destructive?: boolean;

@@ -24,6 +24,8 @@ import { ROW_LIMIT, rowsSchema, runReadingTool, runWritingTool } from "./row-too
 import { type UpstreamTools, upstreamInput } from "./upstream-tools.ts";
 import type { ReadyWrite, Writer } from "./writer.ts";
 
+const MAX_TITLE_LENGTH = 80;
+
 /** A tool as one person is offered it. */
 export interface OfferedTool {
   name: string;
@@ -71,7 +73,7 @@ export class Toolbox {
     return [...ours.flat(), ...theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)))].map(
       (listing) => ({
         name: listing.name,
-        title: titleOf(listing),
+        title: titleOf({ ...listing, ...catalog.tools.get(listing.name) }),
         writes: upstreamWrites(listing),
         listing,
       }),
@@ -204,13 +206,11 @@ export class Toolbox {
   }
 }
 
-/** What people call a tool. Its description is written for a model. */
-export function titleOf({
-  name,
-  title,
-  annotations,
-}: Pick<ToolListing, "name" | "title" | "annotations">): string {
-  return (title || annotations?.title || inWords(name)).slice(0, 80);
+/** What people call a tool. Past a short first sentence, a description is written for a model. */
+function titleOf({ name, title, annotations, description = "" }: Omit<ToolListing, "inputSchema">): string {
+  const [sentence = ""] = description.trim().split(/\.(?:\s|$)|\n/);
+  const own = sentence.length <= MAX_TITLE_LENGTH && sentence;
+  return (title || annotations?.title || own || inWords(name)).slice(0, MAX_TITLE_LENGTH);
 }
 
 /** A call's arguments, however its client spells them. Throws a Refusal for those that do not fit. */

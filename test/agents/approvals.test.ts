@@ -55,13 +55,13 @@ test("a tool that asks does nothing until its person approves, and then runs onc
   assert.deepEqual([notes(), (await statusOf(agent, id)).state], [[], "waiting"]);
 
   const page = await ada.page();
-  assert.match(page.text, /Helper asks to: Add note .*<script>alert\(1\)<\/script> Second line\[U\+202E\]/);
+  assert.match(page.text, /Helper asks to: Add a note .*<script>alert\(1\)<\/script> Second line\[U\+202E\]/);
   assert.ok(
     page.source.includes('<a href="https://desk.example/tickets/1">') && !page.source.includes("<script"),
   );
   assert.equal(page.source.match(/value="approve"/g).length, 1);
   const clicks = await Promise.all([1, 2, 3].map(() => page.submit(DECIDE, { decision: "approve" })));
-  for (const after of clicks) assert.match(after.text, /Done: Add note/);
+  for (const after of clicks) assert.match(after.text, /Done: Add a note/);
   await site.pass(5 * SECOND);
   assert.deepEqual(notes(), [[1, text]]);
   const { state, result: said } = await statusOf(agent, id);
@@ -72,7 +72,7 @@ test("a call that is declined, alone or with all, or that has expired, never run
   const { site, agent, ada, ask, decide, notes } = await open(t);
   const ids = [await ask("One"), await ask("Two"), await ask("Three")];
   const stale = await ada.page();
-  assert.match((await decide(ids[0], "decline")).text, /Declined: Add note/);
+  assert.match((await decide(ids[0], "decline")).text, /Declined: Add a note/);
   assert.match((await decide([], "decline all")).text, /Declined 2 calls/);
   ids.push(await ask("Four"));
   site.clock.jump(3 * DAY);

@@ -283,7 +283,8 @@ test("a write that the app accepts and ignores is a tool error, once it is read 
 test("a write that is still waiting for the app is not sent once its right has been taken away", async (t) => {
   const { desk, writes, records } = await withTicket(t);
   for (const takeAway of [
-    (connections, id) => connections.setRights(id, { tools: null, acts: [] }),
+    (connections, id) => connections.setRights(id, { tools: null, acts: [], asks: [] }),
+    (connections, id) => connections.setRights(id, { tools: null, acts: "all", asks: "all" }),
     (connections, id) => connections.revoke(id),
   ]) {
     const agent = desk.actingAs("1");

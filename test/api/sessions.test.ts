@@ -98,8 +98,10 @@ for (const visitorId of [undefined, 0]) {
     // The refusal of the old session arrives when the new one is there, whose whoami would name her.
     await call("get_me");
     release();
-    await desk.clock.advance(6 * SECOND);
-    await until(async () => titlesOf(await ada.poll("created", cursor)).includes("Hers"));
+    await until(async () => {
+      await desk.clock.advance(SECOND);
+      return titlesOf(await ada.poll("created", cursor)).includes("Hers");
+    });
   });
 }
 

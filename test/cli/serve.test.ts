@@ -16,7 +16,10 @@ test("the built file runs the demo alone in an empty folder", async () => {
   const cwd = tempFolder();
   copyFileSync(BIN, join(cwd, "wakeline.cjs"));
   const { stdout, stderr } = await promisify(execFile)(process.execPath, ["wakeline.cjs", "demo"], { cwd });
-  assert.match(stdout, /signature checks out.*gets nothing.*"name":"Ada","text".*It all happened/s);
+  assert.match(
+    stdout,
+    /signature checks out.*gets nothing.*"name":"Ada","text".*does not wake it.*"replyId":2.*It all happened/s,
+  );
   assert.deepEqual([stderr, readdirSync(cwd)], ["", ["wakeline.cjs"]]);
 });
 

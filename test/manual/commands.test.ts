@@ -39,7 +39,7 @@ test("every link leads to a file, and to a heading that is there", () => {
 test("every command and flag that the manual names exists", async () => {
   const flagsOf = new Map();
   for (const page of pages) {
-    const calls = /(?:^ *|`|\$\(|\| )wakeline ((?:keys |accounts )?[a-z]+)\b([^`'|#)\n]*)/gm;
+    const calls = /(?:^ *|`|\$\(|\| )wakeline ((?:keys |accounts |approvals )?[a-z]+)\b([^`'|#)\n]*)/gm;
     for (const [, command, rest] of read(page).matchAll(calls))
       flagsOf.set(command, [...(flagsOf.get(command) ?? []), ...(rest.match(/--[a-z-]+/g) ?? [])]);
   }

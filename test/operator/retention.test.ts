@@ -6,6 +6,7 @@ import { z } from "zod";
 import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { discard, pause, release } from "../../src/operator/floods.ts";
 import { DAY } from "../../src/runtime/clock.ts";
+import { callTool } from "../support/app-api.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
 import { registerClient } from "../support/oauth.ts";
 import { createVisitor } from "../support/visitor.ts";
@@ -42,6 +43,13 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     changed: { ...base, detect: { mode: "diff", key: "id", changes: { added: "added" }, read: recent } },
   };
   const desk = await openDesk(t, { publicUrl: HOME, events, webhooks: { retrySeconds: [60] } });
+  desk.host.source.tools.touch = {
+    description: "",
+    scope: "everyone",
+    writes: true,
+    input: z.object({ id: z.string() }),
+    run: () => [],
+  };
   const site = { url: HOME, send: (url, init) => desk.wakeline.fetch(new Request(url, init)) };
   const invite = () => beside(desk, ({ store, clock }) => new Invites(store, clock).create("ada"));
   const { key } = await adminKey(desk);
@@ -58,7 +66,12 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     await (await visitor.open(`${HOME}/connections`)).submit("/sign-in", { code: await invite() });
     const client = desk.clientFor((await (await registerClient(site)).connect(visitor)).access_token);
     await client.rows("list_tickets");
-    await client.poll(OPENED);
+    const { cursor } = await client.poll(OPENED);
+    const connect = (choice) => registerClient(site).then((one) => one.connect(visitor, { choice }));
+    const agents = [];
+    for (const writes of ["allow", "ask"])
+      agents.push(desk.clientFor((await connect({ writes })).access_token));
+    for (const agent of agents) await callTool(agent, "touch", { id: "none" });
     for (const path of ["/up", "/down"]) await desk.subscribe(client, { path });
     await assert.rejects(desk.subscribe(client, { name: "folded", path: "/mute" }));
 
@@ -75,6 +88,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     desk.host.unswept.push({ id: round, team: "red" });
     await desk.wakeline.sweep();
     await until(() => desk.query("SELECT 1 FROM attempts WHERE at >= ?", began).length >= 40);
+    await agents[0].poll(OPENED, cursor);
+    await callTool(agents[0], "touch", { id: "none" });
   }
 
   const tables = desk.query("SELECT name FROM sqlite_schema WHERE type = 'table'").map(({ name }) => name);
@@ -92,8 +107,9 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   const [settled, last] = [sizes[SETTLED_AFTER - 1], sizes.at(-1)];
   assert.deepEqual(
     tables.filter((name) => last.rows[name] === 0),
-    // These hold rows while the host's users are away, for `settleSeconds`, and for each person whom the app is asked about.
-    ["userReloads", "restingRows", "accounts", "readerFilters"],
+    // These hold rows while the host's users are away, for `settleSeconds`, for each person whom the app is asked
+    // about, and while a write is being made.
+    ["userReloads", "restingRows", "accounts", "readerFilters", "untracedEvents"],
     "this test must use every table",
   );
   assert.deepEqual(last.rows, settled.rows);

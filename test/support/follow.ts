@@ -72,6 +72,23 @@ export async function follow(t, desk, client, mode, name, args = undefined) {
   };
 }
 
+/** Calls `act` for each event that a follower gets, one at a time, until the test ends. */
+export function actOn(t, follower, act) {
+  const [handled, results] = [[], []];
+  let isOver = false;
+  t.after(() => {
+    isOver = true;
+  });
+  void (async () => {
+    while (!isOver) {
+      const data = follower.got[handled.length];
+      if (!data) await sleep(10);
+      else results.push(await act(data)) && handled.push(data);
+    }
+  })();
+  return { handled, results };
+}
+
 /** Lets time pass on the test clock, in steps between which the server can work. */
 export async function pass(desk, seconds) {
   for (let n = 0; n < 2 * seconds; n++) await desk.clock.advance(500).then(() => sleep(25));

@@ -10,13 +10,12 @@ import { createSqlSource, createWakeline } from "../../src/index.ts";
 import { callTool, reply } from "./app-api.ts";
 import { mcpClient } from "./client.ts";
 import { tempFolder } from "./folder.ts";
-import { follow } from "./follow.ts";
+import { actOn, follow } from "./follow.ts";
 import { listen } from "./identity.ts";
 import { startReceiver } from "./receiver.ts";
 import { until } from "./wait.ts";
 
 export const COMMENTED = "topic.commented";
-export const tokenOf = (user) => `token-of-user-${user}`;
 
 /**
  * An app with users 1 to 6, who all see topics 1 to 3, and an API. `answer` shapes what a new comment is answered with.
@@ -45,7 +44,7 @@ export async function startForum(t) {
     comments: () => db.prepare("SELECT * FROM comments WHERE id > 100").all(),
   };
   const server = createServer(async (request, response) => {
-    const user = Number(/user-(\d)$/.exec(request.headers.authorization)?.[1] ?? request.headers["x-user"]);
+    const user = Number(request.headers["x-user"]);
     const [, noun, topic, action] = request.url.split("/");
     if (noun === "me") return user ? reply(response, { id: user }) : reply(response, {}, 401);
     if (request.method === "GET") return reply(response, { id: Number(topic) });
@@ -63,8 +62,7 @@ export async function startForum(t) {
   return forum;
 }
 
-/** With `headers` that hold `{token}`, people must link one. */
-export function forumSource({ db, url }, headers = { "X-User": "{subject}" }) {
+export function forumSource({ db, url }) {
   const topicId = "integer";
   const event = (query, key, payload) => ({
     tool: "get_topic",
@@ -77,7 +75,7 @@ export function forumSource({ db, url }, headers = { "X-User": "{subject}" }) {
     type: "sqlite",
     path: db.name,
     member: "SELECT name FROM users WHERE id = :subject",
-    api: { url, headers, whoami: { get: "/me", subject: "id" } },
+    api: { url, headers: { "X-User": "{subject}" }, whoami: { get: "/me", subject: "id" } },
     tools: {
       get_topic: {
         description: "Read a topic. Pass these fields as the event has them",
@@ -189,29 +187,12 @@ export async function openForum(t, { kind = "request", edit = (_config) => {}, .
           : callTool(client, kind === "code" ? "say" : "reply", { topicId, text });
       return { ...client, say };
     },
-    /** An agent that calls `act` for each event, one at a time. By default it answers every comment. */
-    async agent(user, { mode = "poll", name = COMMENTED, args = undefined, act = undefined } = {}) {
+    /** By default it answers every comment. */
+    async agent(user, { mode = "poll", name = COMMENTED, act = undefined } = {}) {
       const client = site.connect(user);
-      const follower = await follow(t, site, client, mode, name, args);
-      const agent = { ...client, user, follower, handled: [], results: [] };
+      const follower = await follow(t, site, client, mode, name);
       act ??= ({ topicId, commentId }) => client.say(topicId, `On ${commentId}`);
-      let isOver = false;
-      t.after(() => {
-        isOver = true;
-      });
-      void (async () => {
-        while (
-          await until(() => isOver || follower.got.length > agent.handled.length).then(
-            () => !isOver,
-            () => false,
-          )
-        ) {
-          const data = follower.got[agent.handled.length];
-          agent.results.push(await act(data, agent));
-          agent.handled.push(data);
-        }
-      })();
-      return agent;
+      return { ...client, user, follower, ...actOn(t, follower, (data) => act(data, client)) };
     },
     /** Waits until each agent has dealt with every comment that is not by its person. */
     rest: (agents) =>

@@ -41,9 +41,14 @@ export function createVisitor(send, home) {
     const form = source.match(/<form.*?<\/form>/gs)?.find((part) => part.includes(`action="${home}${path}"`));
     assert.ok(form, `no form for ${path} in: ${source.split("</style>").at(-1)}`);
     const body = new URLSearchParams();
-    const inputs = /<input type="(hidden|checkbox)" name="(\w+)" value="([^"]*)"( checked)?/g;
+    const inputs = /<input type="(hidden|checkbox|radio)" name="(\w+)" value="([^"]*)"( checked)?/g;
     for (const [, type, name, value, checked] of form.matchAll(inputs)) {
       if (!(name in fields) && (type === "hidden" || checked)) body.append(name, decode(value));
+    }
+    for (const [select, name] of form.matchAll(/<select name="(\w+)".*?<\/select>/gs)) {
+      const [, value] =
+        /<option value="([^"]*)" selected/.exec(select) ?? /<option value="([^"]*)"/.exec(select);
+      if (!(name in fields)) body.append(name, decode(value));
     }
     for (const [name, values] of Object.entries(fields))
       for (const value of [values].flat()) body.append(name, value);

@@ -233,7 +233,7 @@ inBrowser("no page overflows at 320 px", async (t) => {
   await page.getByLabel("Your own token").fill(TOKENS[1]);
   await page.keyboard.press("Enter");
   await fits("consent", "It may read");
-  await page.getByLabel("Add a note").check();
+  await page.getByRole("radio", { name: "Allowed" }).check();
   await button(page, "Allow").click();
   const agent = site.mcp((await assistant.exchange((await assistant.answerIn(page)).code)).access_token);
   await page.goto(assistant.authorizeUrl());

@@ -44,10 +44,11 @@ export class Agent {
     });
   }
 
-  async firstEvent(): Promise<Occurrence> {
-    if (this.received.length === 0)
+  /** The first event that it gets, or the one at `index`. */
+  async event(index = 0): Promise<Occurrence> {
+    while (this.received.length <= index)
       await once(this.#receiver, "event", { signal: AbortSignal.timeout(PATIENCE_MS) });
-    return this.received[0] as Occurrence;
+    return this.received[index] as Occurrence;
   }
 
   /** What the tool returned, or nothing if it refused. */

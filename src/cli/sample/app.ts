@@ -60,13 +60,9 @@ export async function startSampleApp(
       const text = (await readBody<{ text?: unknown }>(event))?.text;
       if (typeof text !== "string" || text === "")
         throw new HTTPError({ status: 422, message: "A reply needs text" });
-      db.prepare("INSERT INTO replies (ticket_id, user_id, text) VALUES (?, ?, ?)").run(
-        ticket.id,
-        user.id,
-        text,
-      );
+      const id = addReply(db, ticket.id, user.id, text);
       onReply(user.name, ticket.id, text);
-      return { name: user.name, text };
+      return { id, name: user.name, text };
     });
 
   const server = createServer(toNodeHandler(app)).listen(port, "127.0.0.1");
@@ -78,4 +74,9 @@ export async function startSampleApp(
     users,
     close: () => server.close().closeAllConnections(),
   };
+}
+
+export function addReply(db: Database.Database, ticketId: number, userId: number, text: string): number {
+  const insert = db.prepare("INSERT INTO replies (ticket_id, user_id, text) VALUES (?, ?, ?)");
+  return Number(insert.run(ticketId, userId, text).lastInsertRowid);
 }

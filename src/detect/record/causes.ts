@@ -84,16 +84,19 @@ export class Causes {
     parts.writes.onEnd(() => this.#trace());
   }
 
-  /** Says that all that happened before `began` has been found, or for a look, all new rows. */
-  noteSwept(name: string, began: number, { isLook }: { isLook: boolean }): void {
-    const { look = began, sweep = began } = this.#swept.get(name) ?? {};
-    this.#swept.set(name, { look: Math.max(look, began), sweep: isLook ? sweep : began });
-    this.#trace();
+  /** Call it as a sweep or a look begins, and what it returns once that has found all it can. */
+  beginSweep(name: string, { isLook }: { isLook: boolean }): () => void {
+    const began = this.parts.writes.now();
+    return () => {
+      const { look, sweep } = this.#sweptOf(name);
+      this.#swept.set(name, { look: Math.max(look, began), sweep: isLook ? sweep : began });
+      this.#trace();
+    };
   }
 
   /** When an event that is found now has happened. */
   spanOf(kind: EventKind, isLook: boolean): NewEvent["span"] {
-    return { from: this.#sweptUntil(kind, isLook), to: this.parts.clock.now(), isLook };
+    return { from: this.#sweptUntil(kind, isLook), to: this.parts.writes.now(), isLook };
   }
 
   /** Inside a transaction: passes an event on, or sets it aside. */
@@ -126,9 +129,14 @@ export class Causes {
   }
 
   #sweptUntil({ name, detect, settleSeconds = 0 }: EventKind, isLook: boolean): number {
-    const now = this.parts.clock.now();
-    if (!detect) return now - PUSH_MS;
-    return (this.#swept.get(name)?.[isLook ? "look" : "sweep"] ?? now) - settleSeconds * SECOND;
+    if (!detect) return this.parts.writes.now() - PUSH_MS;
+    return this.#sweptOf(name)[isLook ? "look" : "sweep"] - settleSeconds * SECOND;
+  }
+
+  // What an earlier server had swept is not known, so the events of its last writes count as late.
+  #sweptOf(name: string): { look: number; sweep: number } {
+    const { startedAt } = this.parts.writes;
+    return this.#swept.get(name) ?? { look: startedAt, sweep: startedAt };
   }
 
   #suspectsOf(kind: EventKind, event: NewEvent): Suspect[] {
@@ -187,8 +195,8 @@ export class Causes {
 
   /** Those with a suspect that is not yet covered, and with them all that share a suspect, or an item, to keep its order. */
   #waitingOf(all: Untraced[]): Set<Untraced> {
-    const { catalog, clock } = this.parts;
-    const recent = all.filter(({ event }) => Math.abs(clock.now() - (event.span?.to ?? 0)) < MAX_WAIT_MS);
+    const { catalog, writes } = this.parts;
+    const recent = all.filter(({ event }) => Math.abs(writes.now() - (event.span?.to ?? 0)) < MAX_WAIT_MS);
     const waiting = new Set(
       recent.filter(({ kind, event, suspects }) => {
         const sweptUntil = this.#sweptUntil(kind, event.span?.isLook === true);

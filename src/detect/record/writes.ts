@@ -1,7 +1,8 @@
 import { type Selectable, sql } from "kysely";
 import type { Turn } from "../../feed/event.ts";
-import type { Clock } from "../../runtime/clock.ts";
+import { DAY, type MonotonicClock } from "../../runtime/clock.ts";
 import type { Tables } from "../../store/migrations/index.ts";
+import { type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { type Mark, marksOf } from "./marks.ts";
@@ -10,6 +11,9 @@ type WriteRow = Selectable<Tables["writes"]>;
 
 /** A write's `endedAt` while it is being made. */
 export const UNENDED = Number.MAX_SAFE_INTEGER;
+
+/** Its event may be held for the operator, or the host be down, for this long. */
+const KEEP_MS = 7 * DAY;
 
 export interface Write extends Omit<WriteRow, "asked" | "answered" | "caused"> {
   asked: Mark[];
@@ -35,7 +39,12 @@ function statements(store: Store) {
       db.updateTable("writes").set({ endedAt: p.endedAt, answered: p.answered }).where("id", "=", p.id),
     ),
     endAll: store.prepare((db, p: Params<{ now: number }>) =>
-      db.updateTable("writes").set({ endedAt: p.now }).where("endedAt", ">", p.now),
+      db.updateTable("writes").set({ endedAt: p.now }).where("endedAt", "=", UNENDED),
+    ),
+    latest: store.prepare((db) =>
+      db
+        .selectFrom("writes")
+        .select(sql<number | null>`max(iif(endedAt = ${sql.lit(UNENDED)}, beganAt, endedAt))`.as("at")),
     ),
     remove: store.prepare((db, p: Params<{ id: number }>) => db.deleteFrom("writes").where("id", "=", p.id)),
     addCaused: store.prepare((db, p: Params<{ id: number; name: string }>) =>
@@ -52,32 +61,45 @@ function statements(store: Store) {
 
 /** The writes that agents have made through us, for `causes.ts` to find their events by. Change it inside a transaction. */
 export class Writes {
+  readonly cleaners: Cleaner[];
+  /** Just after the last write that an earlier server made. */
+  readonly startedAt: number;
   readonly #sql: ReturnType<typeof statements>;
   readonly #endListeners: (() => void)[] = [];
+  readonly #epoch: number;
 
   constructor(
     private readonly store: Store,
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
   ) {
     this.#sql = statements(store);
+    this.startedAt = (this.#sql.latest.get()?.at ?? 0) + 1;
+    this.#epoch = Math.max(clock.now(), this.startedAt) - clock.elapsed();
+    const expire = expireRows(store, "writes", "endedAt", KEEP_MS);
+    this.cleaners = [() => expire(this.now())];
+  }
+
+  /** The time by which writes and sweeps are put in order. It ignores the system clock's steps, and never goes back. */
+  now(): number {
+    return Math.floor(this.#epoch + this.clock.elapsed());
   }
 
   /** Before a write is sent. Returns its id. */
   begin(write: Pick<Write, "connectionId" | "subject"> & Turn, input: unknown): number {
-    const row = { ...write, beganAt: this.clock.now(), asked: JSON.stringify(marksOf(input)) };
+    const row = { ...write, beganAt: this.now(), asked: JSON.stringify(marksOf(input)) };
     return Number(this.#sql.begin.run(row).lastInsertRowid);
   }
 
   end(id: number, outcome: { answer: unknown } | "unknown" | "nothing done"): void {
     const answered = typeof outcome === "object" ? JSON.stringify(marksOf(outcome.answer)) : null;
     if (outcome === "nothing done") this.#sql.remove.run({ id });
-    else this.#sql.end.run({ id, endedAt: this.clock.now(), answered });
+    else this.#sql.end.run({ id, endedAt: this.now(), answered });
     for (const listener of this.#endListeners) this.store.afterCommit(listener);
   }
 
   /** At a start: what the last server was writing when it stopped has an unknown outcome. */
   endAbandoned(): void {
-    this.#sql.endAll.run({ now: this.clock.now() });
+    this.#sql.endAll.run({ now: this.now() });
   }
 
   onEnd(listener: () => void): void {

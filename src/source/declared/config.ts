@@ -92,7 +92,7 @@ export const eventSchema = z.strictObject({
 
 export const toolSchema = z.strictObject({
   ...guarded,
-  title: name.max(80).optional().describe("A few words for people. Default: its name"),
+  title: name.max(80).optional().describe("A few words for people. The description is for the model"),
   input: z.record(name, inputField).default({}),
   ...requestSchema.shape,
   found: pickExpression

@@ -152,6 +152,8 @@ function writingFields(product: string, choices: Choice[], shown: Rights, held: 
     <input type="radio" name="writes" value="${state}" ${state === common && "checked"}>
     <span>${LABELS[state][0]} <span class="muted">${LABELS[state][1]}</span></span>
   </label>`;
+  const isLost = (choice: Choice): boolean =>
+    stateOf(held, choice) !== "off" && stateOf(shown, choice) === "off";
   const single = (choice: Choice): Html => {
     const { name, title, states = STATES } = choice;
     const own = stateOf(shown, choice);
@@ -159,16 +161,14 @@ function writingFields(product: string, choices: Choice[], shown: Rights, held: 
       (state) =>
         html`<option value="${optionOf(name, state)}" ${state === own && own !== common && "selected"}>${LABELS[state][0]}</option>`,
     );
-    return html`<label class="choice single"><span>${title}</span>
+    return html`<label class="choice single"><span>${title}
+      ${isLost(choice) && html`<span class="muted">It may do this now.</span>`}</span>
       <select name="act"><option value="${optionOf(name, "as above")}">As above</option>${options}</select></label>`;
   };
-  const lost = choices.filter(
-    (choice) => stateOf(held, choice) !== "off" && stateOf(shown, choice) === "off",
-  );
   const offered = STATES.filter((state) => choices.some(({ states }) => states?.includes(state) ?? true));
   return html`<fieldset>
     <legend>It may make changes as you<span class="muted">${product} will take these for your own doing.</span></legend>
-    ${lost.length > 0 && notice("warn", `It may do this now, and loses it unless you choose it again: ${lost.map(({ title }) => title).join(", ")}.`)}
+    ${choices.some(isLost) && notice("warn", "It may make changes now, and loses that unless you choose it again.")}
     ${offered.map(radio)}
     <details ${countOf(common) < choices.length && "open"}>
       <summary>${choices.length === 1 ? "The change that it can make" : `Choose for each of the ${choices.length} changes`}</summary>
