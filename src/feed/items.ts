@@ -2,6 +2,7 @@
 // so an event and a write are about one item when both have the same values under those names.
 //
 // Example: get_issue needs `repository` and `number`. A comment's event has both, and so has a call of close_issue.
+import { digest } from "../runtime/tokens.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
@@ -24,7 +25,7 @@ export function itemsIn({ itemShapes }: Catalog, row: Row): Item[] {
     const values = columns.map((column) => [column, ids.get(plainName(column))] as const);
     if (values.some(([, value]) => value === undefined)) return [];
     // Apps take names such as a repository's in any letter case.
-    const key = JSON.stringify(values).toLowerCase();
+    const key = digest(JSON.stringify(values).toLowerCase());
     return { key, values: Object.fromEntries(values) as Item["values"] };
   });
 }

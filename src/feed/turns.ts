@@ -5,12 +5,15 @@
 //
 //   Ada comments (0) ─▶ Ben's agent answers (1) ─▶ Cy's agent answers that (2) ─▶ … ─▶ (5) waits for approval
 //
-// A connection is not given its own events, so twenty writes of one run are all in one turn. Two rules follow an
-// exchange from item to item. A write to an item of which the connection was given nothing counts from its latest event.
-// And each deeper event that it was given about another item, since the last about this one, adds a turn.
+// A connection is not given its own events, so twenty writes of one run are all in one turn. Three more rules:
+//
+// - A write to an item of which the connection was given nothing counts from its latest event.
+// - A deeper event about another item, given since the last about this one, adds a turn. So an exchange can be followed
+//   from item to item.
+// - Among three or more agents, an answer to an agent also counts from the others' writes that are yet to be given to it.
+//   Each answers all the rest, so five who are behind with their events would otherwise write 425 times.
 import { sql } from "kysely";
 import type { Clock } from "../runtime/clock.ts";
-import { digest } from "../runtime/tokens.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
@@ -33,6 +36,17 @@ function statements(store: Store) {
         .select(["rootSeq", "turn", "seq"])
         .where("connectionId", "=", p.connectionId)
         .where("item", "=", p.item),
+    ),
+    othersIn: store.prepare((db, p: Params<Place & { rootSeq: number }>) =>
+      db
+        .selectFrom("writes")
+        .select([
+          sql<number>`count(DISTINCT connectionId)`.as("count"),
+          db.fn.max<number>("turn").as("deepest"),
+        ])
+        .where("item", "=", p.item)
+        .where("rootSeq", "=", p.rootSeq)
+        .where("connectionId", "!=", p.connectionId),
     ),
     // Webhooks go out of order, and a poll can go back, so an event counts only where it is the deeper or the later.
     give: store.prepare((db, p: Params<Tables["turns"]>) => ({
@@ -62,7 +76,7 @@ export class Turns {
     const noted = store.commit(() => {
       for (const { seq, cause, data } of events) {
         const { rootSeq = seq, turn = 0 } = cause ?? {};
-        for (const item of [LATEST, ...itemsIn(catalog, data).map(({ key }) => digest(key))])
+        for (const item of [LATEST, ...itemsIn(catalog, data).map(({ key }) => key)])
           this.#sql.give.run({ ...given, item, rootSeq, turn, seq });
       }
     });
@@ -72,8 +86,7 @@ export class Turns {
   }
 
   /** Inside a transaction: the turn of a write that the connection makes now. */
-  take(connectionId: string, about: Item | undefined): Turn {
-    const item = about && digest(about.key);
+  take(connectionId: string, item: Item["key"] | undefined): Turn {
     const latest = this.#sql.find.get({ connectionId, item: LATEST }) ?? { rootSeq: 0, turn: 0, seq: 0 };
     const here = item && this.#sql.find.get({ connectionId, item });
     if (!here) return { rootSeq: latest.rootSeq, turn: latest.turn + 1 };
@@ -82,6 +95,8 @@ export class Turns {
     const answered = isFromElsewhere ? { ...here, turn: here.turn + 1, seq: latest.seq } : here;
     if (isFromElsewhere)
       this.#sql.give.run({ ...answered, connectionId, item, givenAt: this.parts.clock.now() });
-    return { rootSeq: answered.rootSeq, turn: answered.turn + 1 };
+    const { rootSeq, turn } = answered;
+    const others = turn > 0 ? this.#sql.othersIn.get({ connectionId, item, rootSeq }) : undefined;
+    return { rootSeq, turn: Math.max(turn, others && others.count > 1 ? others.deepest : 0) + 1 };
   }
 }

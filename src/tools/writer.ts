@@ -71,7 +71,7 @@ export class Writer {
   #admit(caller: Caller, write: ReadyWrite): Begun | CallResult {
     const { findCaller, approvals, turns, agentTurns, connectionsUrl } = this.parts;
     const { connectionId } = caller;
-    const turn = turns.take(connectionId, write.aim.item);
+    const turn = turns.take(connectionId, write.aim.item?.key);
     const isAsking = asksFirst(findCaller(connectionId) ?? caller, write.tool);
     const why = turn.turn > agentTurns ? "turns" : isAsking ? "asks" : undefined;
     const waiting = approvals.waiting(connectionId);
@@ -125,7 +125,7 @@ export class Writer {
     const who = { connectionId: caller.connectionId, subject: caller.subject as string };
     return {
       callId: waiting?.callId ?? this.#record(caller, write, sending),
-      writeId: writes.begin({ ...who, rootSeq, turn }, write.input),
+      writeId: writes.begin({ ...who, item: write.aim.item?.key ?? null, rootSeq, turn }, write.input),
       isApproved: waiting?.approvedAt != null,
     };
   }

@@ -11,7 +11,7 @@ test("on a phone, twenty tools that write are one choice, and each can differ fr
   skip,
 }, async (t) => {
   const edit = ({ tools }) => {
-    tools.get_ticket.description = "Pass these fields as the event has them";
+    tools.get_ticket.description = "Read a ticket. Pass these fields as the event has them";
     for (let n = 1; n < 20; n++) tools[`change_${n}`] = { ...tools.add_note, title: `Change number ${n}` };
   };
   const site = await serveSite(t, async () => ({ edit }), startApiSite);

@@ -63,7 +63,8 @@ test("on Gitea under default settings, one, two and five agents that answer ever
   assert.deepEqual(await answersTo("ada", ["ada"], 5), [1, 1, 1, 1, 1]);
   for (const count of await answersTo("flo", ["ada", "ben"], 2))
     assert.ok(count >= 4 && count <= 8, `${count} answers`);
-  await answersTo("flo", NAMES, 1);
+  const [ofFive] = await answersTo("flo", NAMES, 1);
+  assert.ok(ofFive <= 5 * 4, `${ofFive} answers`);
   const [first] = JSON.parse((await server.cli("approvals", "list", "--json")).stdout);
   assert.deepEqual(
     [first.item, first.link],

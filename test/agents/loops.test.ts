@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { callTool, textOf } from "../support/app-api.ts";
 import { MODES } from "../support/follow.ts";
 import { COMMENTED, openForum } from "../support/forum.ts";
@@ -45,7 +46,7 @@ test("five agents come to rest, and each has had every event", async (t) => {
   forum.comment(6, 1, "A question");
   await forum.rest(agents);
   t.diagnostic(`${forum.comments().length - 1} answers`);
-  assert.ok(isStopped(agents));
+  assert.ok(isStopped(agents) && forum.comments().length - 1 <= 5 * 4);
 });
 
 test("a loop ends also where events have no actor and answers no id, so that nobody knows whose an event is", async (t) => {
@@ -60,11 +61,14 @@ test("a loop ends also where events have no actor and answers no id, so that nob
 
 test("a loop ends where the app makes a write's row after it has answered", async (t) => {
   const forum = await openForum(t);
-  forum.before = (response) => {
-    setTimeout(() => forum.comment(1, 1, "From the queue"), 100);
-    return response.writeHead(202).end();
-  };
-  const ada = await forum.agent(1);
+  forum.before = (response) => response.writeHead(202).end();
+  async function act(_, agent) {
+    const result = await agent.say(1, "Queued");
+    await sleep(5).then(forum.wakeline.sweep);
+    if (!result.isError) forum.comment(1, 1, "From the queue");
+    return result;
+  }
+  const ada = await forum.agent(1, { act });
   forum.comment(6, 1, "A question");
   await until(() => isStopped([ada]));
   assert.equal(forum.comments().length, 1 + 4);

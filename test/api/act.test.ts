@@ -297,7 +297,7 @@ test("a write that is still waiting for the app is not sent once its right has b
   assert.deepEqual(writes(), []);
   assert.deepEqual(
     records().map(({ outcome }) => outcome),
-    ["refused", "refused"],
+    ["refused", "refused", "refused"],
   );
 });
 

@@ -25,6 +25,7 @@ export const up = `
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     connectionId TEXT NOT NULL,
     subject TEXT NOT NULL,
+    item TEXT,
     rootSeq INTEGER NOT NULL,
     turn INTEGER NOT NULL,
     beganAt INTEGER NOT NULL,
@@ -34,6 +35,7 @@ export const up = `
     caused TEXT NOT NULL DEFAULT '[]'
   ) STRICT;
   CREATE INDEX writesByEnd ON writes (endedAt);
+  CREATE INDEX writesByExchange ON writes (item, rootSeq);
 
   CREATE TABLE untracedEvents (
     id INTEGER PRIMARY KEY,
@@ -72,6 +74,7 @@ export interface Tables {
     id: Generated<number>;
     connectionId: string;
     subject: string;
+    item: string | null;
     rootSeq: number;
     turn: number;
     beganAt: number;
