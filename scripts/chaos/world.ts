@@ -152,8 +152,9 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     /** Waits until something of every type that happens from now on has reached a webhook. */
     async flows() {
       const since = now();
-      const hasFlowed = (name: string) => (witnessed.get(name) ?? 0) > since;
-      await until(() => EVENT_NAMES.every(hasFlowed), "events of every type flow again", patienceMs);
+      const flows = (name: string) =>
+        until(() => (witnessed.get(name) ?? 0) > since, `${name} flows again`, patienceMs);
+      await Promise.all(EVENT_NAMES.map(flows));
     },
 
     async asksAsEveryone() {

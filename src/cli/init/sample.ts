@@ -33,7 +33,13 @@ const HELP_DESK = `
     status TEXT NOT NULL DEFAULT 'open',
     created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
   );
-  CREATE TABLE replies (id INTEGER PRIMARY KEY, ticket_id INTEGER NOT NULL, user_id INTEGER NOT NULL, text TEXT NOT NULL);
+  CREATE TABLE replies (
+    id INTEGER PRIMARY KEY,
+    ticket_id INTEGER NOT NULL,
+    user_id INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f'))
+  );
 
   INSERT INTO users (id, name) VALUES (1, 'Ada'), (2, 'Ben');
   INSERT INTO memberships VALUES (1, 1), (2, 2);
