@@ -86,8 +86,9 @@ function statements(store: Store) {
     after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
       rowsOf(db, p).where("key", ">", p.key).orderBy("key").limit(p.limit),
     ),
-    idsIn: store.prepare((db, p: Params<Placed & { limit: number }>) =>
-      rowsOf(db, p).clearSelect().select("id").where("rangeId", "=", p.rangeId).limit(p.limit),
+    rowsIn: store.prepare((db, p: Params<Placed>) => rowsOf(db, p).where("rangeId", "=", p.rangeId)),
+    idsIn: store.prepare((db, p: Params<Placed>) =>
+      rowsOf(db, p).clearSelect().select("id").where("rangeId", "=", p.rangeId),
     ),
     missing: store.prepare((db, p: Params<Typed & { limit: number }>) =>
       rowsOf(db, p)
@@ -232,8 +233,12 @@ export class Snapshot {
     return this.#sql.after.all({ typeId: this.#typeId, key, limit });
   }
 
-  idsIn(rangeId: number, limit = -1): number[] {
-    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId, limit }).map(({ id }) => id);
+  rowsIn(rangeId: number): Map<string, SeenRow> {
+    return new Map(this.#sql.rowsIn.all({ typeId: this.#typeId, rangeId }).map((row) => [row.key, row]));
+  }
+
+  idsIn(rangeId: number): number[] {
+    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId }).map(({ id }) => id);
   }
 
   missing(limit: number): SeenRow[] {

@@ -43,7 +43,7 @@ export class Comparison {
     const { sweep, detection } = this.parts;
     const { snapshot } = sweep;
     // What looks have found so far is in some range by the end, or has left again.
-    if (snapshot.idsIn(RowState.unplaced, 1).length > 0)
+    if (snapshot.idsIn(RowState.unplaced).length > 0)
       await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
     const ranges = (await this.#joinSparse()).map((stored, at, all) => ({
       stored,

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { type Clock, SECOND } from "../../runtime/clock.ts";
+import { SECOND } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
-import type { EventKind } from "../../source/catalog.ts";
 import { type Shape, TRAIL_ROWS } from "../../source/table.ts";
 import { FEW_ROWS, type Finder, MANY_ROWS } from "../record/holds.ts";
-import { RowState, type Snapshot } from "../snapshot.ts";
+import { RowState } from "../snapshot.ts";
 import type { Detector, Sweep } from "../sweep.ts";
 import { appendJudge } from "./append.ts";
 import { type Checkpoint, definitionOf, identityColumns, type RowDetection } from "./checkpoint.ts";
@@ -25,11 +24,7 @@ const STREAK = 5;
 /** A table of up to this many rows is compared so quickly that `holdOver` can count all that a commit did. */
 const SMALL_TABLE = 20_000;
 
-interface Parts {
-  kind: EventKind;
-  snapshot: Snapshot;
-  clock: Clock;
-}
+type Parts = Pick<Sweep, "kind" | "snapshot" | "clock">;
 
 /** Takes an append or a diff through its transitions, looks and comparisons. comparison.ts explains those. */
 export class RowDetector implements Detector {
@@ -263,7 +258,7 @@ function readerOf(
   const { table, cursor } = detection;
   const { lateSeconds = 300 } = detection.mode === "append" ? detection : {};
   const common = { lateMs: lateSeconds * SECOND, clock, checkpoint };
-  if (table) return tableReader({ ...common, table });
+  if (table) return tableReader(table, common);
   if (detection.mode === "append" && cursor) return windowReader({ ...common, detection, cursor, snapshot });
   return wholeReader(() => detection.read(undefined), checkpoint);
 }

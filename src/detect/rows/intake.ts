@@ -48,6 +48,8 @@ export class Intake {
   /** Some row was not taken as it was read, so the reading has to be done again. */
   isUnsettled = false;
   readonly #isLook: boolean;
+  /** A table's range is small, and fetching it whole is much quicker than row by row. */
+  readonly #stored: Map<string, SeenRow> | undefined;
   /** When the read that gave the present page began, and the rows that the other intake has written since. */
   #readAt: number;
   readonly #overtaken = new Set<string>();
@@ -59,6 +61,7 @@ export class Intake {
     private readonly isBaseline: boolean,
   ) {
     this.#isLook = rangeId === RowState.unplaced;
+    this.#stored = parts.detection.table && !this.#isLook ? parts.sweep.snapshot.rowsIn(rangeId) : undefined;
     this.#readAt = parts.sweep.clock.now();
     parts.underWay[this.#isLook ? "look" : "comparison"] = this;
   }
@@ -105,7 +108,7 @@ export class Intake {
   }
 
   #sight(page: RowPage, index: number): Sighting {
-    const { sweep, detection, judge } = this.parts;
+    const { sweep, detection, judge, witnesses } = this.parts;
     const row = page.rows[index] as Row;
     const key = rowKeyOf(detection, row);
     const identity = key ? judge.identityOf(row) : invalidRowIdentity(row);
@@ -113,7 +116,8 @@ export class Intake {
     // A diff's cursor may also move when a row is edited.
     const isNews = detection.mode === "append" && page.isNews?.[index] === true;
     const [isSilent, isOld] = [this.isBaseline && !isNews, page.isOld?.[index] === true];
-    const seen = isSilent && page.cuts?.size ? undefined : sweep.snapshot.find(identity);
+    const isSought = !isSilent || witnesses.length > 0;
+    const seen = this.#stored?.get(identity) ?? (isSought ? sweep.snapshot.find(identity) : undefined);
     return { index, row, key, identity, value, seen, witnessed: [], isNews, isSilent, isOld };
   }
 

@@ -1,3 +1,4 @@
+import type { Clock } from "../../runtime/clock.ts";
 import type { Rows } from "../../source/detection.ts";
 import type { KeyRange, RowPage } from "../../source/table.ts";
 import { STEP } from "../sweep.ts";
@@ -5,6 +6,12 @@ import type { Checkpoint } from "./checkpoint.ts";
 
 /** Changes to a checkpoint. A key that is `undefined` is taken out of it. */
 export type Changes = Partial<Checkpoint>;
+
+export interface ReaderParts {
+  lateMs: number;
+  clock: Clock;
+  checkpoint(): Checkpoint;
+}
 
 /** How one detection's rows are got from the host. Each method reads the checkpoint as it is at that time. */
 export interface RowReader {

@@ -1,17 +1,8 @@
-import type { Clock } from "../../runtime/clock.ts";
 import { type Position, type Table, TRAIL_ROWS } from "../../source/table.ts";
-import type { Checkpoint } from "./checkpoint.ts";
-import type { RowReader } from "./reader.ts";
-
-interface Parts {
-  table: Table;
-  lateMs: number;
-  clock: Clock;
-  checkpoint(): Checkpoint;
-}
+import type { ReaderParts, RowReader } from "./reader.ts";
 
 /** Reads a database's table by ranges, and keeps the marks by which its cursor tells old rows from recent ones. */
-export function tableReader({ table, lateMs, clock, checkpoint }: Parts): RowReader {
+export function tableReader(table: Table, { lateMs, clock, checkpoint }: ReaderParts): RowReader {
   const { cursor } = table;
   const read: RowReader["read"] = (range) => table.read(range, checkpoint().marks);
   if (!cursor) return { read, begin: async () => ({ marks: undefined, latest: undefined }) };

@@ -1,21 +1,17 @@
-import type { Clock } from "../../runtime/clock.ts";
 import { type AppendDetection, type Cursor, keyColumns } from "../../source/detection.ts";
 import type { RowPage } from "../../source/table.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "./cursor-values.ts";
-import { type Changes, pagesOf, type RowReader } from "./reader.ts";
+import { type Changes, pagesOf, type ReaderParts, type RowReader } from "./reader.ts";
 
 /** A baseline looks this many ids back, for rows that are being written while it is taken. */
 const BASELINE_IDS = 100;
 
-interface Parts {
+interface Parts extends ReaderParts {
   detection: AppendDetection;
   cursor: string;
-  lateMs: number;
   snapshot: Snapshot;
-  clock: Clock;
-  checkpoint(): Checkpoint;
 }
 
 /**
