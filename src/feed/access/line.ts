@@ -59,6 +59,8 @@ export class Line {
   /** For each question that is with the app: when its first request is over. */
   readonly #begun = new Map<number, Promise<void>>();
   #confirming = 0;
+  /** Set while the app cannot be asked as this person. Nothing waits for their questions then. */
+  #isBlocked = false;
   #news: Promise<true> | undefined;
   tellNews = (): void => {};
 
@@ -126,7 +128,7 @@ export class Line {
 
   /** Resolves once the app has had a first request for each question so far. */
   asked(): Promise<unknown> {
-    return Promise.all(this.#workers);
+    return Promise.all(this.#isBlocked ? [] : this.#workers);
   }
 
   /** Begins to confirm a yes, unless enough are under way: yeses that wait unread only go stale. */
@@ -211,12 +213,14 @@ export class Line {
     const { kind, reader } = this;
     return new Promise((onAsked) => {
       const onStep = (verdict: Verdict): void => {
+        this.#isBlocked = false;
         note(verdict);
         this.#tell(verdict.answer === "open" && verdict.reason !== "no_answer" ? 0 : event.seq);
         onAsked();
       };
       const onOpen = (reason: Open["reason"]): void => onStep({ answer: "open", reason });
       const onFailure = async (error: unknown): Promise<void> => {
+        this.#isBlocked = true;
         this.#tell(0);
         await restAfter(error, this.parts);
         giveBack();
@@ -233,8 +237,8 @@ export class Line {
     const { name, actor: subject, seq } = event;
     if (subject === null || subject === this.reader.subject || !isNew(event, clock)) return;
     const actor = readers.find({ name, subject });
-    if (!actor) return;
-    const line = this.lineOf(actor);
+    const line = actor && this.lineOf(actor);
+    if (!line || line.#isBlocked) return;
     await line.askScopes(access.shared(seq), [event]).then(() => line.#askApp(seq), ifUnanswered(undefined));
   }
 
