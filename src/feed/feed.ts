@@ -158,7 +158,9 @@ export class Feed {
     if (after >= check.head || this.parts.pauses.isPaused(watch.kind.name)) return emptyPage(after);
     const began = performance.now();
     for (let pages = 1, from = after; ; pages++) {
-      const page = await this.#readPage(check, caller, watch, from, limit);
+      // Someone who asks for one event is not made to wait for the checks of hundreds, unless those before are not theirs.
+      const size = Math.max(limit + 1, pages === 1 ? Math.min(16 * limit, MIN_PAGE) : MIN_PAGE);
+      const page = await this.#readPage(check, caller, watch, { after: from, size, limit });
       const isSpent = pages === MAX_PAGES_PER_READ || performance.now() > began + MAX_READ_MS;
       if (!isEmpty(page) || !page.hasMore || page.waitsFor || isSpent) return page;
       from = page.through;
@@ -169,12 +171,11 @@ export class Feed {
     check: AccessCheck,
     caller: Caller,
     watch: Watch,
-    after: number,
-    limit: number,
+    { after, size, limit }: { after: number; size: number; limit: number },
   ): Promise<ReadPage> {
     const { log, rule, turns, tokenUses } = this.parts;
     const { name, tool } = watch.kind;
-    const page = log.page({ name, after, through: check.head, limit: Math.max(limit + 1, MIN_PAGE) });
+    const page = log.page({ name, after, through: check.head, limit: size });
     const { cases, news } = await rule.admit(check, caller, watch, page.events, nextInOrder);
     const surplus = cases.filter(({ verdict }) => verdict.answer === "yes")[limit];
     const settled = takeWhile(cases, (one) => one !== surplus && !reasonOf(one));
