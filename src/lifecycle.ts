@@ -29,6 +29,7 @@ export class Lifecycle {
       store.afterCommit(() => followers.nudge());
     };
     core.writes.endAbandoned();
+    core.approvals.endAbandoned();
     connections.onRevoke(review);
     connections.onChange(review);
     core.members.onSuspend(() => this.#dropDisconnected());

@@ -1,7 +1,7 @@
 // Writes that wait for their person. The state of one is the outcome of its call, and each step is one guarded update,
 // so that of two clicks, or of a click and a command, only one takes it:
 //
-//   waiting ─▶ approved, still waiting ─▶ unknown, as it is sent ─▶ ok, refused, …
+//   waiting ─▶ approved, still waiting ─▶ sending, on record as unknown ─▶ ok, refused, …
 //      └─▶ declined, expired                  └─▶ waiting again, if it is certain that nothing was done
 //
 // Any process can approve and decline. Only the server sends, in `tools/approved-calls.ts`.
@@ -18,7 +18,8 @@ import type { ToolCall, ToolCalls } from "./tool-calls.ts";
 
 type ApprovalRow = Selectable<Tables["approvals"]>;
 
-export type Approval = ApprovalRow & Omit<ToolCall, "id" | "writes">;
+export type Approval = ApprovalRow &
+  Omit<ToolCall, "id" | "writes" | "outcome"> & { outcome: ToolCall["outcome"] | "sending" };
 
 export type NewApproval = Omit<ApprovalRow, "id" | "expiresAt" | "approvedAt" | "result">;
 
@@ -77,6 +78,17 @@ function statements(store: Store) {
         .where("expiresAt", ">", p.now)
         .where(sql<boolean>`callId IN ${waitingCalls}`),
     ),
+    withdraw: store.prepare((db, p: Params<{ id: string }>) =>
+      db.updateTable("approvals").set({ approvedAt: null }).where("id", "=", p.id),
+    ),
+    abandon: store.prepare((db) =>
+      db
+        .updateTable("toolCalls")
+        .set({ reason: sql.lit("The server stopped while it was being sent. Look at the item.") })
+        .where("id", "in", db.selectFrom("approvals").select("callId"))
+        .where("outcome", "=", sql.lit("unknown"))
+        .where("reason", "is", null),
+    ),
     keepResult: store.prepare((db, p: Params<{ callId: number; result: string }>) =>
       db.updateTable("approvals").set({ result: p.result }).where("callId", "=", p.callId),
     ),
@@ -127,12 +139,19 @@ export class Approvals {
     );
   }
 
-  /** Returns how many of them were still waiting. */
+  /** Returns how many of them were still waiting. One that is being sent is at least not tried again. */
   decline(approvals: Approval[]): number {
     const { store, toolCalls } = this.parts;
-    const decline = ({ callId, detail }: Approval): boolean =>
-      toolCalls.move(callId, "waiting", { outcome: "declined", detail });
+    const decline = ({ id, callId, detail }: Approval): boolean => {
+      this.#sql.withdraw.run({ id });
+      return toolCalls.move(callId, "waiting", { outcome: "declined", detail });
+    };
     return store.transaction(() => approvals.filter(decline).length);
+  }
+
+  /** At a start: what the last server was sending will get no outcome. */
+  endAbandoned(): void {
+    this.#sql.abandon.run();
   }
 
   /** Inside a transaction. It does nothing for a call that never had to wait. */
@@ -141,6 +160,8 @@ export class Approvals {
   }
 
   #asOfNow(approval: Approval): Approval {
+    if (approval.outcome === "unknown" && approval.reason === null)
+      return { ...approval, outcome: "sending" };
     const hasExpired = approval.outcome === "waiting" && approval.expiresAt <= this.parts.clock.now();
     return hasExpired ? { ...approval, outcome: "expired" } : approval;
   }

@@ -108,7 +108,7 @@ async function approveOne(core: Core, id: string): Promise<void> {
   if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
 
   const isUnderway = ({ outcome, reason }: Approval): boolean =>
-    reason === null && (outcome === "waiting" || outcome === "unknown");
+    outcome === "sending" || (outcome === "waiting" && reason === null);
   for (
     let waitedMs = 0;
     waitedMs === 0 || (waitedMs < PATIENCE_MS && isUnderway(approval));
@@ -118,7 +118,7 @@ async function approveOne(core: Core, id: string): Promise<void> {
     approval = approvals.find(id) as Approval;
   }
   const outcome = `Approved ${id}: ${outcomeInWords(approval)}`;
-  if (approval.outcome !== "ok" && approval.outcome !== "waiting") throw new UsageError(outcome);
+  if (!["ok", "waiting", "sending"].includes(approval.outcome)) throw new UsageError(outcome);
   advise(outcome);
 }
 
@@ -129,8 +129,11 @@ function declineSome(core: Core, id: string | undefined, options: Options): void
 }
 
 function outcomeInWords({ outcome, reason }: Approval): string {
-  const words = { ok: "done", waiting: "the server keeps trying", unknown: "its outcome is unknown" }[
-    outcome as string
-  ];
+  const words = {
+    ok: "done",
+    sending: "it is being sent",
+    waiting: "the server keeps trying",
+    unknown: "its outcome is unknown",
+  }[outcome as string];
   return inert(`${words ?? outcome}. ${reason ?? ""}`).trim();
 }

@@ -7,13 +7,14 @@
 //
 // A connection is not given its own events, so twenty writes of one run are all in one turn. Three more rules:
 //
-// - A write to an item of which the connection was given nothing counts from its latest event.
+// - A write to an item of which the connection was given nothing counts from its latest event. One that it has yet
+//   to answer stays the latest for a while, or people who are busy elsewhere would keep an exchange going.
 // - A deeper event about another item, given since the last about this one, adds a turn. So an exchange can be followed
 //   from item to item.
 // - Among three or more agents, an answer to an agent also counts from the others' writes that are yet to be given to it.
 //   Each answers all the rest, so five who are behind with their events would otherwise write 425 times.
 import { sql } from "kysely";
-import type { Clock } from "../runtime/clock.ts";
+import { type Clock, MINUTE } from "../runtime/clock.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
@@ -23,17 +24,20 @@ import type { LoggedEvent, Turn } from "./event.ts";
 import { type Item, itemsIn } from "./items.ts";
 import { HostUnavailable } from "./refusal.ts";
 
-type Place = Pick<Tables["turns"], "connectionId" | "item">;
+type Count = Tables["turns"];
+type Place = Pick<Count, "connectionId" | "item">;
 
 /** The `item` under which a connection's latest event is kept. */
 const LATEST = "";
+/** How long an agent may take to answer an event. */
+const ANSWER_MS = 10 * MINUTE;
 
 function statements(store: Store) {
   return {
     find: store.prepare((db, p: Params<Place>) =>
       db
         .selectFrom("turns")
-        .select(["rootSeq", "turn", "seq"])
+        .selectAll()
         .where("connectionId", "=", p.connectionId)
         .where("item", "=", p.item),
     ),
@@ -48,16 +52,17 @@ function statements(store: Store) {
         .where("rootSeq", "=", p.rootSeq)
         .where("connectionId", "!=", p.connectionId),
     ),
-    // Webhooks go out of order, and a poll can go back, so an event counts only where it is the deeper or the later.
-    give: store.prepare((db, p: Params<Tables["turns"]>) => ({
-      compile: () =>
-        sql`INSERT INTO turns VALUES (${p.connectionId}, ${p.item}, ${p.rootSeq}, ${p.turn}, ${p.seq}, ${p.givenAt})
-          ON CONFLICT DO UPDATE SET
-            rootSeq = excluded.rootSeq, turn = excluded.turn, seq = max(seq, excluded.seq), givenAt = excluded.givenAt
-          WHERE iif(item = ${sql.lit(LATEST)}, excluded.seq > seq, (excluded.rootSeq, excluded.turn) >= (rootSeq, turn))`.compile(
-          db,
-        ),
-    })),
+    save: store.prepare((db, p: Params<Count>) =>
+      db.replaceInto("turns").values({
+        connectionId: p.connectionId,
+        item: p.item,
+        rootSeq: p.rootSeq,
+        turn: p.turn,
+        seq: p.seq,
+        givenAt: p.givenAt,
+        isAnswered: p.isAnswered,
+      }),
+    ),
   };
 }
 
@@ -71,14 +76,8 @@ export class Turns {
   /** Call it before events leave. It resolves once a restart cannot forget their turns, or throws HostUnavailable. */
   async noteGiven(caller: Caller, events: LoggedEvent[]): Promise<void> {
     if (events.length === 0 || !mayAct(caller)) return;
-    const { store, catalog, clock } = this.parts;
-    const given = { connectionId: caller.connectionId, givenAt: clock.now() };
-    const noted = store.commit(() => {
-      for (const { seq, cause, data } of events) {
-        const { rootSeq = seq, turn = 0 } = cause ?? {};
-        for (const item of [LATEST, ...itemsIn(catalog, data).map(({ key }) => key)])
-          this.#sql.give.run({ ...given, item, rootSeq, turn, seq });
-      }
+    const noted = this.parts.store.commit(() => {
+      for (const event of events) this.#give(caller.connectionId, event);
     });
     // What people did does not wait for the disk: to forget it stops a write too early at worst.
     if (!events.some(({ cause }) => cause)) return void noted.catch(() => {});
@@ -87,16 +86,37 @@ export class Turns {
 
   /** Inside a transaction: the turn of a write that the connection makes now. */
   take(connectionId: string, item: Item["key"] | undefined): Turn {
-    const latest = this.#sql.find.get({ connectionId, item: LATEST }) ?? { rootSeq: 0, turn: 0, seq: 0 };
+    const latest = this.#sql.find.get({ connectionId, item: LATEST });
+    if (!latest) return { rootSeq: 0, turn: 1 };
+    this.#sql.save.run({ ...latest, isAnswered: 1 });
     const here = item && this.#sql.find.get({ connectionId, item });
     if (!here) return { rootSeq: latest.rootSeq, turn: latest.turn + 1 };
 
     const isFromElsewhere = latest.seq > here.seq && latest.turn > here.turn;
     const answered = isFromElsewhere ? { ...here, turn: here.turn + 1, seq: latest.seq } : here;
-    if (isFromElsewhere)
-      this.#sql.give.run({ ...answered, connectionId, item, givenAt: this.parts.clock.now() });
+    if (isFromElsewhere) this.#sql.save.run(answered);
     const { rootSeq, turn } = answered;
     const others = turn > 0 ? this.#sql.othersIn.get({ connectionId, item, rootSeq }) : undefined;
     return { rootSeq, turn: Math.max(turn, others && others.count > 1 ? others.deepest : 0) + 1 };
+  }
+
+  // Webhooks go out of order, and a poll can go back, so an event counts only where it is the deeper or the later.
+  #give(connectionId: string, { seq, cause, data }: LoggedEvent): void {
+    const { catalog, clock } = this.parts;
+    const { rootSeq = seq, turn = 0 } = cause ?? {};
+    const given = { connectionId, rootSeq, turn, seq, givenAt: clock.now(), isAnswered: 0 } as const;
+    const latest = this.#sql.find.get({ connectionId, item: LATEST });
+    const items = itemsIn(catalog, data);
+    let isElsewhere = items.length > 0;
+    for (const { key: item } of items) {
+      const here = this.#sql.find.get({ connectionId, item });
+      if (here && latest && here.seq >= latest.seq && here.rootSeq === latest.rootSeq) isElsewhere = false;
+      if (!here || rootSeq > here.rootSeq || (rootSeq === here.rootSeq && turn >= here.turn))
+        this.#sql.save.run({ ...given, item, seq: Math.max(seq, here?.seq ?? 0) });
+    }
+    const isAwaited =
+      latest && !latest.isAnswered && latest.turn > turn && given.givenAt - latest.givenAt < ANSWER_MS;
+    if (seq > (latest?.seq ?? 0) && !(isAwaited && isElsewhere))
+      this.#sql.save.run({ ...given, item: LATEST });
   }
 }

@@ -7,7 +7,7 @@ import { type LoggedEvent, toOccurrence } from "../feed/event.ts";
 import type { ReadPage } from "../feed/feed.ts";
 import type { Update } from "../feed/followers.ts";
 import { gather, PATIENCE_MS } from "../feed/gather.ts";
-import { argumentNames, EXCEPT_ARGUMENT, type Watch } from "../feed/watch.ts";
+import { argumentNames, EXCEPT_ARGUMENT, TEXT_ARGUMENT, type Watch } from "../feed/watch.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { isRecord, parseJson } from "../runtime/json.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -113,7 +113,11 @@ function argumentsFor(kind: EventKind, kinds: EventKind[], given: Arguments): Ar
       Object.entries(all).filter(([name]) => own.includes(name) || !anyones.includes(name)),
     );
   };
-  const own = share(given, argumentNames);
+  const own = share(given, (one) =>
+    argumentNames(one).filter(
+      (name) => name !== TEXT_ARGUMENT || one.textFields.length > 0 || one.filters.includes(name),
+    ),
+  );
   const except = own[EXCEPT_ARGUMENT];
   return isRecord(except) ? { ...own, [EXCEPT_ARGUMENT]: share(except, ({ filters }) => filters) } : own;
 }

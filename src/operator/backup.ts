@@ -106,7 +106,9 @@ function stage(file: string, staging: string, latest: Latest): Omit<Restored, "r
         const closed = closeWaysIn(db, latest.connections);
         narrowRights(db, latest);
         // A call that was waiting then may have been made, or declined, since.
-        db.exec("UPDATE toolCalls SET outcome = 'expired' WHERE outcome = 'waiting'");
+        db.exec(`
+          UPDATE toolCalls SET outcome = 'unknown', reason = 'The server was restored from a backup. Look at the item.'
+          WHERE outcome = 'waiting'`);
         endSignedOutGrants(db, latest);
         carryOverStops(db, latest);
         copyRows(db, "offboardings", latest.offboardings);

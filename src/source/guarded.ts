@@ -17,6 +17,8 @@ export interface ToolNotes {
   destructive?: boolean;
   /** For a tool that writes: where a person sees its item, with `{argument}` placeholders. Default: an event's link that fits. */
   link?: string;
+  /** For a tool that writes: the event types that it causes. An event of another type always wakes its agent. Default: any. */
+  causes?: readonly string[];
 }
 
 /** What events and tools share: who is offered them, and which of their rows each caller gets. */

@@ -18,6 +18,7 @@ const WHY: Record<Approval["why"], string> = {
 
 const STATES: Record<Approval["outcome"], string> = {
   waiting: "waiting",
+  sending: "sending",
   declined: "declined",
   expired: "expired",
   ok: "done",
@@ -37,6 +38,6 @@ export function waitsForApproval({ id, why, expiresAt }: Approval, connectionsUr
 export function statusOf(approval: Approval, mayRead: boolean): object {
   const { id, tool, item, outcome, approvedAt, calledAt, result, reason } = approval;
   const state = outcome === "waiting" && approvedAt !== null ? "approved" : STATES[outcome];
-  const said = (mayRead && outcome !== "waiting" && (result ?? reason)) || undefined;
+  const said = (mayRead && outcome !== "waiting" && outcome !== "sending" && (result ?? reason)) || undefined;
   return { id, tool, item: item ?? undefined, state, calledAt: isoTime(calledAt), result: said };
 }

@@ -39,6 +39,7 @@ export class ApprovedCalls {
   /** Starts on all that is due, and resolves once the calls of `awaited`, a connection, have been tried. */
   async sendDue(awaited?: string): Promise<void> {
     const { approvals, logger } = this.parts;
+    if (awaited) this.#pausedUntil.delete(awaited);
     for (const { connectionId } of this.#isStopped ? [] : approvals.due()) {
       if (this.#sending.has(connectionId)) continue;
       const sending = this.#sendAllOf(connectionId)
@@ -58,14 +59,15 @@ export class ApprovedCalls {
 
   async #sendAllOf(connectionId: string): Promise<void> {
     const { approvals, clock } = this.parts;
-    const isNext = (one: Approval): boolean =>
-      one.connectionId === connectionId && (this.#pausedUntil.get(one.id) ?? 0) <= clock.now();
-    for (let next = approvals.due().find(isNext); next; next = approvals.due().find(isNext)) {
-      if (this.#isStopped) return;
+    if ((this.#pausedUntil.get(connectionId) ?? 0) > clock.now()) return;
+    this.#pausedUntil.delete(connectionId);
+    while (!this.#isStopped) {
+      const next = approvals.due().find((one) => one.connectionId === connectionId);
+      if (!next) return;
       await this.#send(next);
-      const waitedMs = clock.now() - (next.approvedAt ?? 0);
-      if (approvals.find(next.id)?.outcome !== "waiting") this.#pausedUntil.delete(next.id);
-      else this.#pausedUntil.set(next.id, clock.now() + Math.min(MIN_PAUSE_MS + waitedMs / 4, MAX_PAUSE_MS));
+      if (approvals.find(next.id)?.outcome !== "waiting") continue;
+      const pauseMs = Math.min(MIN_PAUSE_MS + (clock.now() - (next.approvedAt ?? 0)) / 4, MAX_PAUSE_MS);
+      return void this.#pausedUntil.set(connectionId, clock.now() + pauseMs);
     }
   }
 
@@ -73,7 +75,7 @@ export class ApprovedCalls {
     const { store, findCaller, toolCalls, toolbox, writer } = this.parts;
     const { callId, connectionId, tool, outcome, detail } = approval;
     if (outcome === "expired")
-      return void (await store.commit(() => toolCalls.move(callId, "waiting", approval)));
+      return void (await store.commit(() => toolCalls.move(callId, "waiting", { outcome, detail })));
     try {
       const caller = findCaller(connectionId);
       if (!caller) throw connectionEnded();

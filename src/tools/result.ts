@@ -114,15 +114,15 @@ export function textIn({ content }: CallToolResult): string {
   return content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
 }
 
-/** What a write was answered with, as values. Of a sentence, those are its words. */
+/** What a write was answered with, as values. Of a sentence, those are its words, and any with a digit may be an id. */
 export function answerIn(result: CallToolResult): unknown {
   const text = textIn(result);
   const json = parseJson(text) ?? result.structuredContent;
   const { rows, result: only } = Object(json);
   const answer = rows ?? only ?? json ?? text;
-  return typeof answer === "string"
-    ? answer.slice(0, 2000).match(/[\p{L}\p{N}]+([-./_][\p{L}\p{N}]+)*/gu)
-    : answer;
+  if (typeof answer !== "string") return answer;
+  const words = answer.slice(0, 2000).match(/[\p{L}\p{N}]+([-./_][\p{L}\p{N}]+)*/gu) ?? [];
+  return { id: words.filter((word) => /\d/.test(word)), words };
 }
 
 type Failure = Pick<Unanswered, "reason" | "words" | "isLasting">;

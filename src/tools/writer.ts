@@ -39,7 +39,8 @@ export interface ReadyWrite {
 interface Begun {
   callId: number;
   writeId: number;
-  isApproved: boolean;
+  /** Set if its person has approved it. */
+  approvalId?: string;
 }
 
 interface Parts {
@@ -125,27 +126,35 @@ export class Writer {
     const who = { connectionId: caller.connectionId, subject: caller.subject as string };
     return {
       callId: waiting?.callId ?? this.#record(caller, write, sending),
-      writeId: writes.begin({ ...who, item: write.aim.item?.key ?? null, rootSeq, turn }, write.input),
-      isApproved: waiting?.approvedAt != null,
+      writeId: writes.begin(
+        { ...who, tool: write.tool, item: write.aim.item?.key ?? null, rootSeq, turn },
+        write.input,
+      ),
+      approvalId: waiting?.approvedAt ? waiting.id : undefined,
     };
   }
 
   async #send(
     caller: Caller,
     write: ReadyWrite,
-    { callId, writeId, isApproved }: Begun,
+    { callId, writeId, approvalId }: Begun,
   ): Promise<CallResult> {
     const { store, findCaller, toolCalls, approvals, writes } = this.parts;
+    const isApproved = (): boolean => Boolean(approvalId && approvals.find(approvalId)?.approvedAt);
     // A call can wait long for the app, and its person may end or narrow the connection meanwhile.
     const confirmRight = (): void => {
       const now = findCaller(caller.connectionId);
-      if (!now || !mayCall(now, write.tool, true) || (asksFirst(now, write.tool) && !isApproved))
+      if (
+        !now ||
+        !mayCall(now, write.tool, true) ||
+        ((approvalId || asksFirst(now, write.tool)) && !isApproved())
+      )
         throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
     };
     const ended = await write.run(confirmRight).catch(failureOf);
-    const outcome = isApproved && ended.mayPass ? "waiting" : ended.outcome;
     await store
       .commit(() => {
+        const outcome = approvalId && ended.mayPass ? (isApproved() ? "waiting" : "declined") : ended.outcome;
         toolCalls.move(callId, "unknown", { ...ended, outcome, detail: detailOf(write.aim, ended) });
         approvals.keepResult(callId, textIn(ended.result).slice(0, MAX_KEPT_RESULT));
         const unlessDone = outcome === "unknown" ? "unknown" : "nothing done";

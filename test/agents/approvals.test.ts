@@ -73,7 +73,7 @@ test("a call that is declined, alone or with all, or that has expired, never run
   const ids = [await ask("One"), await ask("Two"), await ask("Three")];
   const stale = await ada.page();
   assert.match((await decide(ids[0], "decline")).text, /Declined: Add a note/);
-  assert.match((await decide([], "decline all")).text, /Declined 2 calls/);
+  assert.match((await decide([], "decline all")).text, /Declined 2 changes/);
   ids.push(await ask("Four"));
   site.clock.jump(3 * DAY);
   for (const call of ids) await stale.submit(DECIDE, { call, decision: "approve" });
@@ -177,6 +177,37 @@ test("an approved call waits out an app that cannot take it, and is not repeated
   ]);
 });
 
+test("approved calls keep their order, and one that is declined while it is being tried is not tried again", async (t) => {
+  const { site, agent, ada, ask, decide, notes } = await open(t);
+  const [first, second, regretted] = [await ask("First"), await ask("Second"), await ask("Regretted")];
+  site.app.intercept = ({ method }) => method === "POST" && 429;
+  await decide(first, "approve");
+  site.app.intercept = () => {};
+  site.app.requests.length = 0;
+  site.clock.jump(SECOND);
+  await decide(second, "approve");
+  await until(() => site.pass(SECOND).then(() => notes().length === 2));
+
+  const page = await ada.page();
+  const seen = [];
+  site.app.intercept = async ({ method }) => {
+    if (method !== "POST") return;
+    seen.push(
+      (await statusOf(agent, regretted)).state,
+      (await page.submit(DECIDE, { decision: "decline" })).text,
+    );
+    return 429;
+  };
+  await page.submit(DECIDE, { decision: "approve" });
+  await site.pass(DAY);
+  assert.match(seen.join(), /^sending,.*Being sent: Add a note/);
+  assert.equal((await statusOf(agent, regretted)).state, "declined");
+  assert.deepEqual(
+    notes().map(([, text]) => text),
+    ["First", "Second", "Regretted"],
+  );
+});
+
 test("Changes made as you names the item, links it, and gives the reason in words", async (t) => {
   const { site, ada } = await open(t);
   const agent = site.mcp(site.wakeline().createKey("1", { act: true }));
@@ -186,7 +217,7 @@ test("Changes made as you names the item, links it, and gives the reason in word
   const { text, source } = await ada.page();
   assert.match(
     text,
-    /Add note.*Refused.*The app does not allow you to do this\. It said: It is <b>locked<\/b>/,
+    /Add a note.*Refused.*The app does not allow you to do this\. It said: It is <b>locked<\/b>/,
   );
   assert.ok(source.includes('href="https://desk.example/tickets/1"'));
   assert.doesNotMatch(text, /POST|HTTP/);

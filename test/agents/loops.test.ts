@@ -88,6 +88,30 @@ test("agents that answer each new topic with another come to rest", async (t) =>
   assert.ok(isStopped(agents) && byOthers(6) <= 8);
 });
 
+test("agents that open topics stop although people are busy elsewhere, and although nothing says whose a topic is", async (t) => {
+  const forum = await openForum(t, { edit: ({ events }) => delete events["topic.opened"].actor });
+  forum.before = (response) =>
+    forum.db.exec("INSERT INTO topics (author) VALUES (1)") && response.writeHead(204).end();
+  const ada = forum.connect(1);
+  const next = async (name, { cursor }) => {
+    const page = await ada.poll(name, cursor);
+    return page.events.length > 0 && page;
+  };
+  let [topics, comments] = [await ada.poll("topic.opened"), await ada.poll(COMMENTED)];
+  forum.db.exec("INSERT INTO topics (author) VALUES (6)");
+  const results = [];
+  while (results.length < 5) {
+    topics = await until(() => next("topic.opened", topics));
+    forum.comment(6, 3, "Unrelated");
+    comments = await until(() => next(COMMENTED, comments));
+    results.push(await callTool(ada, "open_topic", { text: "Another" }));
+  }
+  assert.deepEqual(
+    results.map((result) => WAITS.test(textOf(result))),
+    [false, false, false, false, true],
+  );
+});
+
 test("agents that copy comments between two topics, on both of which a person has written, come to rest", async (t) => {
   const forum = await openForum(t);
   const copy = (from, to) => ({

@@ -143,6 +143,46 @@ test("a write that caused nothing, or was refused, takes no comment of its perso
   ]);
 });
 
+test("a close that is not the write's wakes its agent: by anyone, by hand where the tool causes none, or from before it", async (t) => {
+  const close = (forum) => void forum.db.exec("UPDATE topics SET state = 'closed' WHERE id = 1");
+  for (const [more, causes, isEarlier] of [
+    [{}],
+    [{ actor: "author" }, [COMMENTED]],
+    [{ actor: "author", settleSeconds: 2 }, undefined, true],
+  ]) {
+    const forum = await openForum(t, {
+      edit({ events, tools }) {
+        const changes = { closed: { field: "state", to: "closed" } };
+        const detect = {
+          mode: "diff",
+          query: "SELECT id AS topicId, state, author FROM topics",
+          key: "topicId",
+          changes,
+        };
+        events.closed = {
+          description: "Closed",
+          scope: "everyone",
+          tool: "get_topic",
+          payload: { topicId: "integer" },
+          detect,
+          ...more,
+        };
+        tools.reply.causes = causes;
+      },
+    });
+    const flo = forum.connect(6);
+    const hers = await follow(t, forum, flo, "poll", "closed");
+    if (isEarlier)
+      await Promise.resolve(close(forum))
+        .then(forum.wakeline.sweep)
+        .then(() => sleep(1000));
+    else forum.after = () => close(forum);
+    await flo.say(1, "A comment");
+    await count(hers, 1);
+    assert.deepEqual(hers.got, [{ topicId: 1, change: "closed" }]);
+  }
+});
+
 test("a write whose event is first seen after a restart is still its own", async (t) => {
   const forum = await openForum(t, {
     edit: ({ events }) => {

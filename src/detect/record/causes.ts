@@ -2,11 +2,11 @@
 //
 // A write is a suspect for an event if its person is the event's actor, it names no other item, and it has not yet had
 // its event of that type. An event with a suspect is set aside on disk until those writes have ended and a sweep has
-// looked since, so that all that they may have caused is at hand. Then each write takes the event that is most like it:
+// looked since, so that all that they may have caused is at hand. Then each write takes the event that is most like it.
 //
-// - Surely its own, if it names the event's item and this is the sweep that covers it, or if its answer has the event's id.
-// - In doubt, if only the actor fits, the event came late, the outcome is unknown, or two fit equally well. Such an event
-//   wakes everyone, but has the write's turn. So doubt can cost a needless wake, and never an event or an endless loop.
+// That event is surely its own if its answer has the event's id. It also is if the write names its item, this is the sweep
+// that covers the write, and nothing speaks against it: `isSure` has that list. Anything less is doubt, and so are two that
+// fit equally well. Such an event wakes everyone, but has the write's turn, so that a loop ends all the same.
 //
 // Example: Ada comments by hand just as her agent replies, and one sweep finds comments 11 and 12. The reply's answer
 // was { id: 12 }, so 12 is her agent's own, and 11 wakes it.
@@ -96,7 +96,7 @@ export class Causes {
 
   /** When an event that is found now has happened. */
   spanOf(kind: EventKind, isLook: boolean): NewEvent["span"] {
-    return { from: this.#sweptUntil(kind, isLook), to: this.parts.writes.now(), isLook };
+    return { from: this.#sweptUntil(kind, isLook), to: this.parts.writes.now() - settleMsOf(kind), isLook };
   }
 
   /** Inside a transaction: passes an event on, or sets it aside. */
@@ -128,9 +128,9 @@ export class Causes {
     this.#cancel?.();
   }
 
-  #sweptUntil({ name, detect, settleSeconds = 0 }: EventKind, isLook: boolean): number {
-    if (!detect) return this.parts.writes.now() - PUSH_MS;
-    return this.#sweptOf(name)[isLook ? "look" : "sweep"] - settleSeconds * SECOND;
+  #sweptUntil(kind: EventKind, isLook: boolean): number {
+    if (!kind.detect) return this.parts.writes.now() - PUSH_MS;
+    return this.#sweptOf(kind.name)[isLook ? "look" : "sweep"] - settleMsOf(kind);
   }
 
   // What an earlier server had swept is not known, so the events of its last writes count as late.
@@ -140,23 +140,29 @@ export class Causes {
   }
 
   #suspectsOf(kind: EventKind, event: NewEvent): Suspect[] {
+    const { writes, catalog } = this.parts;
     const { span, actor } = event;
     if (!span) return [];
-    return this.parts.writes.during(span.from - LATE_MS, span.to).flatMap((write) => {
-      const isPossible = (actor === null || actor === write.subject) && !write.caused.includes(kind.name);
-      const likeness = isPossible && likenessOf(kind, event, write.asked, write.answered ?? []);
+    return writes.during(span.from - LATE_MS, span.to).flatMap((write) => {
+      const isTheirs = actor === null || actor === write.subject;
+      const likeness = isTheirs && likenessOf(kind, event, write.asked, write.answered ?? []);
       if (!likeness) return [];
-      const { namesItem, isExact } = likeness;
+      const { namesItem, isExact, namesChange, madeOther } = likeness;
       const isCovered = write.endedAt >= span.from;
-      // Until a write has ended, its answer may yet name the item.
-      const isSuspect = isCovered
-        ? namesItem || actor !== null || write.endedAt === UNENDED
-        : isExact || (namesItem && write.caused.length === 0);
-      if (!isSuspect) return [];
-      // Where the type has actors, a row without one may be a visitor's.
-      const isTheirs = actor !== null || kind.actor === undefined;
-      const isSure = isExact || (namesItem && isCovered && isTheirs && write.answered !== undefined);
-      return { ...likeness, write, isSure };
+      const isFirst = write.caused.length === 0;
+      // A write that is aimed at no item makes one, and until it has ended, its answer may yet name any.
+      const mayBeAbout = namesItem || actor !== null || write.item === null || write.endedAt === UNENDED;
+      const isSuspect = isCovered ? mayBeAbout && !write.caused.includes(kind.name) : namesItem && isFirst;
+      if (!isSuspect && !isExact) return [];
+
+      const isSure =
+        namesItem &&
+        isCovered &&
+        write.answered !== undefined &&
+        (catalog.tools.get(write.tool)?.causes?.includes(kind.name) ?? true) &&
+        // With no actor it may be anybody's, so the item alone will do only if the write has nothing else to show.
+        (actor !== null || (kind.actor === undefined && (namesChange || (isFirst && !madeOther))));
+      return { ...likeness, write, isSure: isExact || isSure };
     });
   }
 
@@ -196,7 +202,9 @@ export class Causes {
   /** Those with a suspect that is not yet covered, and with them all that share a suspect, or an item, to keep its order. */
   #waitingOf(all: Untraced[]): Set<Untraced> {
     const { catalog, writes } = this.parts;
-    const recent = all.filter(({ event }) => Math.abs(writes.now() - (event.span?.to ?? 0)) < MAX_WAIT_MS);
+    const recent = all.filter(
+      ({ kind, event }) => Math.abs(writes.now() - settleMsOf(kind) - (event.span?.to ?? 0)) < MAX_WAIT_MS,
+    );
     const waiting = new Set(
       recent.filter(({ kind, event, suspects }) => {
         const sweptUntil = this.#sweptUntil(kind, event.span?.isLook === true);
@@ -220,6 +228,11 @@ export class Causes {
     }
     return waiting;
   }
+}
+
+/** A row is seen this long before it is recorded. */
+function settleMsOf({ settleSeconds = 0 }: EventKind): number {
+  return settleSeconds * SECOND;
 }
 
 /** Pairs events with writes, the best fits first. A write has one event of each type, of which `onTaken` hears. */

@@ -23,6 +23,10 @@ export interface Likeness {
   namesItem: boolean;
   /** Its answer has the new row's id, as of a comment that it made. */
   isExact: boolean;
+  /** It has a value of the event that is no id, such as the status that it set. */
+  namesChange: boolean;
+  /** Its answer has an id that is neither its arguments' nor the event's, so it has made something else. */
+  madeOther: boolean;
   /** How many of the event's values it has. */
   score: number;
 }
@@ -61,23 +65,30 @@ export function likenessOf(
   const isNamed = (column: string): boolean => has(both, column, (name) => !names.has(name));
   const isRuledOut = (column: string): boolean =>
     both.some(([name]) => name === plainName(column)) && !has(both, column, () => false);
-  const isNew = (column: string): boolean =>
-    has(answered, column, (name) => name === "") && !has(asked, column, () => true);
+  const isUnasked = ([, value]: Mark): boolean => !asked.some(([, other]) => other === value);
+  const made = answered.filter(isUnasked);
+  const madeIds = made.filter(([name]) => name === "");
+  const isId = (column: string): boolean => column in key || /id$/i.test(column);
 
   const item = kind.itemColumns.filter((column) => marked.has(column));
   const rowIds = event.rowKey === null ? item : Object.keys(key);
   if ([...item, ...rowIds].some(isRuledOut)) return undefined;
   // A reading tool that we know only by name does not say which columns name its item.
   const namesItem =
-    item.length > 0
-      ? item.every(isNamed)
-      : columns.some((column) => (column in key || /id$/i.test(column)) && isNamed(column));
+    item.length > 0 ? item.every(isNamed) : columns.some((column) => isId(column) && isNamed(column));
   const isAddition =
     kind.detect?.mode !== "diff" || kind.detect.changes[String(event.data.change)] === "added";
+  // Of a pushed event's ids, any may be its row's.
+  const hasNewId =
+    rowIds.some((column) => has(made, column, (name) => name === "")) ||
+    (event.rowKey === null && columns.some((column) => isId(column) && has(madeIds, column, () => true)));
+  const named = columns.filter(isNamed);
   return {
     namesItem,
-    isExact: namesItem && isAddition && rowIds.some(isNew),
-    score: columns.filter(isNamed).length,
+    isExact: namesItem && isAddition && hasNewId,
+    namesChange: named.some((column) => !isId(column) && !item.includes(column) && !(column in event.scope)),
+    madeOther: madeIds.length > 0 && !columns.some((column) => has(madeIds, column, () => true)),
+    score: named.length,
   };
 }
 

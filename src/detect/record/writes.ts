@@ -28,6 +28,7 @@ function statements(store: Store) {
       db.insertInto("writes").values({
         connectionId: p.connectionId,
         subject: p.subject,
+        tool: p.tool,
         item: p.item,
         rootSeq: p.rootSeq,
         turn: p.turn,
@@ -86,7 +87,7 @@ export class Writes {
   }
 
   /** Before a write is sent. Returns its id. */
-  begin(write: Pick<Write, "connectionId" | "subject" | "item"> & Turn, input: unknown): number {
+  begin(write: Pick<Write, "connectionId" | "subject" | "tool" | "item"> & Turn, input: unknown): number {
     const row = { ...write, beganAt: this.now(), asked: JSON.stringify(marksOf(input)) };
     return Number(this.#sql.begin.run(row).lastInsertRowid);
   }

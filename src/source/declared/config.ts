@@ -108,6 +108,10 @@ export const toolSchema = z.strictObject({
   link: name
     .optional()
     .describe("For a writing request: where a person sees its item, with {argument} placeholders"),
+  causes: z
+    .array(name)
+    .optional()
+    .describe("For a writing request: the event types that it causes. Default: any"),
 });
 
 export const appKeys = {

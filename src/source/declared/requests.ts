@@ -56,6 +56,7 @@ export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description"
     writes: !request.reads,
     destructive: tool.destructive,
     link: tool.link,
+    causes: tool.causes,
   };
 }
 

@@ -17,6 +17,7 @@ export const up = `
     turn INTEGER NOT NULL,
     seq INTEGER NOT NULL,
     givenAt INTEGER NOT NULL,
+    isAnswered INTEGER NOT NULL,
     PRIMARY KEY (connectionId, item)
   ) STRICT;
   CREATE INDEX turnsByTime ON turns (givenAt);
@@ -25,6 +26,7 @@ export const up = `
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     connectionId TEXT NOT NULL,
     subject TEXT NOT NULL,
+    tool TEXT NOT NULL,
     item TEXT,
     rootSeq INTEGER NOT NULL,
     turn INTEGER NOT NULL,
@@ -68,12 +70,21 @@ export interface Tables {
   /** For a write's person: what it was aimed at, where to see that, and why it was not done. */
   toolCalls: { item: string | null; link: string | null; reason: string | null };
   /** How deep in an exchange each connection is, per item. `seq` is the last event that counted. */
-  turns: { connectionId: string; item: string; rootSeq: number; turn: number; seq: number; givenAt: number };
+  turns: {
+    connectionId: string;
+    item: string;
+    rootSeq: number;
+    turn: number;
+    seq: number;
+    givenAt: number;
+    isAnswered: 0 | 1;
+  };
   /** The writes whose events may still be found. */
   writes: {
     id: Generated<number>;
     connectionId: string;
     subject: string;
+    tool: string;
     item: string | null;
     rootSeq: number;
     turn: number;

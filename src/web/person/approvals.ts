@@ -1,5 +1,6 @@
 import { type Approval, argumentsInWords } from "../../auth/approvals.ts";
 import type { Core } from "../../core.ts";
+import { mayCall } from "../../feed/caller.ts";
 import { counted } from "../../operator/finding.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -29,11 +30,12 @@ export class ApprovalsSection {
 
   render(visit: Visit, person: SignedInPerson): Content {
     const waiting = this.#waitingFor(person);
+    const through = String(Math.max(...waiting.map(({ callId }) => callId)));
     const declineAll = html`<button class="danger" name="decision" value="decline all">Decline all ${waiting.length}</button>`;
     return [
       this.#news(person, visit.event.url.searchParams),
       waiting.length > 0 &&
-        html`<div class="row"><h2>Waiting for your approval</h2>${waiting.length > 1 && visit.form(DECIDE_PATH, {}, declineAll)}</div>`,
+        html`<div class="row"><h2>Waiting for your approval</h2>${waiting.length > 1 && visit.form(DECIDE_PATH, { through }, declineAll)}</div>`,
       waiting.map((approval) => this.#card(visit, person, approval)),
     ];
   }
@@ -47,11 +49,13 @@ export class ApprovalsSection {
     const back = (news: Record<string, string>) =>
       visit.redirect(visit.url(withQuery(CONNECTIONS_PATH, news)));
     const decision = form.get("decision");
-    if (decision === "decline all")
-      return back({ declined: String(core.approvals.decline(this.#waitingFor(person))) });
+    if (decision === "decline all") {
+      const shown = this.#waitingFor(person).filter(({ callId }) => callId <= Number(form.get("through")));
+      return back({ declined: String(core.approvals.decline(shown)) });
+    }
 
     const approval = this.#find(person, form.get("call"));
-    if (!approval) throw new Problem(404, "You have no such call", "Go back and reload the list.");
+    if (!approval) throw new Problem(404, "You have no such change", "Go back and reload the list.");
     if (decision === "decline") core.approvals.decline([approval]);
     if (decision === "approve") {
       core.approvals.approve(approval.id);
@@ -62,7 +66,11 @@ export class ApprovalsSection {
 
   #waitingFor(person: SignedInPerson): Approval[] {
     const { core, people } = this.parts;
-    return people.connectionsOf(person).flatMap(({ id }) => core.approvals.waiting(id));
+    return people
+      .connectionsOf(person)
+      .flatMap((connection) =>
+        core.approvals.waiting(connection.id).filter(({ tool }) => mayCall(connection, tool, true)),
+      );
   }
 
   #find(person: SignedInPerson, id: string | null): Approval | undefined {
@@ -99,7 +107,7 @@ export class ApprovalsSection {
   #news(person: SignedInPerson, query: URLSearchParams): Content {
     const declined = Number(query.get("declined"));
     if (Number.isInteger(declined) && declined > 0)
-      return notice("good", `Declined ${counted(declined, "call")}.`);
+      return notice("good", `Declined ${counted(declined, "change")}.`);
     const approval = this.#find(person, query.get("call"));
     if (!approval) return undefined;
     const { title, outcome, reason } = approval;

@@ -1,3 +1,4 @@
+import type { Approval } from "../../auth/approvals.ts";
 import type { Connection } from "../../auth/connections.ts";
 import type { ToolCall } from "../../auth/tool-calls.ts";
 import type { Core } from "../../core.ts";
@@ -5,6 +6,7 @@ import { mayCall } from "../../feed/caller.ts";
 import { type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
 import { describe, inWords } from "../../runtime/words.ts";
 import { INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
+import { titleOf } from "../../tools/toolbox.ts";
 import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, relativeTime, type Tone, table } from "../page/layout.ts";
@@ -26,13 +28,14 @@ const HOW: Record<ListedWatch["mode"], string> = {
   webhook: "It is sent each one",
 };
 
-export const RESULTS: Record<ToolCall["outcome"], [Tone, string]> = {
+export const RESULTS: Record<Approval["outcome"], [Tone, string]> = {
   ok: ["good", "Done"],
   refused: ["warn", "Refused"],
   invalid: ["warn", "Not understood"],
   failed: ["bad", "Failed"],
   unknown: ["bad", "May have happened"],
   waiting: ["warn", "Not done yet"],
+  sending: ["warn", "Being sent"],
   declined: ["muted", "Declined"],
   expired: ["muted", "Expired"],
 };
@@ -185,7 +188,7 @@ export class ConnectionCard {
   }
 
   #titleOf(name: string): string {
-    return this.core.catalog.tools.get(name)?.title ?? inWords(name);
+    return titleOf({ ...this.core.catalog.tools.get(name), name });
   }
 
   #button(path: string, watch: string, text: string): Html {

@@ -23,7 +23,7 @@ type State = (typeof STATES)[number];
 
 const LABELS: Record<State, [label: string, hint: string]> = {
   off: ["Off", "It can only read."],
-  ask: ["Ask me first", "Each change waits until you approve it."],
+  ask: ["Ask me first", "Each change waits under your connections until you approve it."],
   allow: ["Allowed", "It makes changes by itself."],
 };
 
@@ -150,7 +150,7 @@ function writingFields(product: string, choices: Choice[], shown: Rights, held: 
   const [common = "off"] = STATES.toSorted((a, b) => countOf(b) - countOf(a));
   const radio = (state: State): Html => html`<label class="choice">
     <input type="radio" name="writes" value="${state}" ${state === common && "checked"}>
-    <span>${LABELS[state][0]} <span class="muted">${LABELS[state][1]}</span></span>
+    <span class="stack tight"><span>${LABELS[state][0]}</span> <span class="muted">${LABELS[state][1]}</span></span>
   </label>`;
   const isLost = (choice: Choice): boolean =>
     stateOf(held, choice) !== "off" && stateOf(shown, choice) === "off";
@@ -167,7 +167,7 @@ function writingFields(product: string, choices: Choice[], shown: Rights, held: 
   };
   const offered = STATES.filter((state) => choices.some(({ states }) => states?.includes(state) ?? true));
   return html`<fieldset>
-    <legend>It may make changes as you<span class="muted">${product} will take these for your own doing.</span></legend>
+    <legend>It may make changes as you<span class="muted">In ${product}, they appear under your name.</span></legend>
     ${choices.some(isLost) && notice("warn", "It may make changes now, and loses that unless you choose it again.")}
     ${offered.map(radio)}
     <details ${countOf(common) < choices.length && "open"}>

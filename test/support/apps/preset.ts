@@ -37,7 +37,7 @@ export async function servePreset(t, { address, url, tokens, settings = {} }) {
   async function replay(name, event, args = {}) {
     const all = [];
     for (let page = { cursor: starts[name][event], hasMore: true }; page.hasMore; ) {
-      page = await clientOf(name).poll(event, page.cursor, { arguments: args });
+      page = await clientOf(name).poll(event, page.cursor, { arguments: { includeOwn: true, ...args } });
       all.push(...page.events.map(({ data }) => data));
     }
     return all;
