@@ -1,3 +1,5 @@
+import { Causes } from "../agents/causes.ts";
+import { Writes } from "../agents/writes.ts";
 import type { Moves } from "../feed/access/moves.ts";
 import type { EventLog } from "../feed/log.ts";
 import type { MonotonicClock } from "../runtime/clock.ts";
@@ -5,12 +7,10 @@ import type { Logger } from "../runtime/logger.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
-import { Causes } from "./record/causes.ts";
 import { Coalescer } from "./record/coalesce.ts";
 import { Holds } from "./record/holds.ts";
 import { Pusher } from "./record/push.ts";
 import { Recorder } from "./record/recorder.ts";
-import { Writes } from "./record/writes.ts";
 import { Sweeper } from "./sweeper.ts";
 
 interface Parts {

@@ -1,3 +1,4 @@
+import type { Causes } from "../agents/causes.ts";
 import { type Cancel, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -6,7 +7,6 @@ import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { Haste, type Pace, Pacer } from "./pacer.ts";
-import type { Causes } from "./record/causes.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
 import { type Detector, Sweep, type SweepParts } from "./sweep.ts";

@@ -4,10 +4,11 @@
 //     is kept for its person to approve, and the agent is told that nothing was done.
 //  2. Otherwise, or once approved, it is put on record as "unknown" and then sent. A crash leaves that true, and
 //     nothing sends it again.
-//  3. Its outcome is recorded, with the marks by which its event will be known (`detect/record/causes.ts`).
+//  3. Its outcome is recorded, with the marks by which its event will be known (`agents/causes.ts`).
+
+import type { Writes } from "../agents/writes.ts";
 import { type Approval, type Approvals, MAX_WAITING } from "../auth/approvals.ts";
 import type { CallState, ToolCalls } from "../auth/tool-calls.ts";
-import type { Writes } from "../detect/record/writes.ts";
 import { asksFirst, type Caller, type FindCaller, mayCall } from "../feed/caller.ts";
 import type { Turn } from "../feed/event.ts";
 import { Refusal } from "../feed/refusal.ts";

@@ -10,6 +10,7 @@
  * after that flows as usual, while the 3,000 wait for `release` or `discard`.
  */
 import { type Selectable, sql } from "kysely";
+import type { Causes } from "../../agents/causes.ts";
 import type { NewEvent } from "../../feed/event.ts";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
@@ -20,7 +21,6 @@ import type { Row } from "../../source/contract.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import type { Causes } from "./causes.ts";
 
 /** Up to this many rows are never taken for an upheaval. */
 export const FEW_ROWS = 24;

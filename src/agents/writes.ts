@@ -1,10 +1,10 @@
 import { type Selectable, sql } from "kysely";
-import type { Turn } from "../../feed/event.ts";
-import { DAY, type MonotonicClock } from "../../runtime/clock.ts";
-import type { Tables } from "../../store/migrations/index.ts";
-import { type Cleaner, expireRows } from "../../store/retention.ts";
-import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
+import type { Turn } from "../feed/event.ts";
+import { DAY, type MonotonicClock } from "../runtime/clock.ts";
+import type { Tables } from "../store/migrations/index.ts";
+import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
 import { type Mark, marksOf } from "./marks.ts";
 
 type WriteRow = Selectable<Tables["writes"]>;

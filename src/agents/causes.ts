@@ -10,17 +10,16 @@
 //
 // Example: Ada comments by hand just as her agent replies, and one sweep finds comments 11 and 12. The reply's answer
 // was { id: 12 }, so 12 is her agent's own, and 11 wakes it.
-import type { Cause, NewEvent } from "../../feed/event.ts";
-import { itemsIn } from "../../feed/items.ts";
-import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { toJson } from "../../runtime/json.ts";
-import type { Logger } from "../../runtime/logger.ts";
-import type { Catalog, EventKind } from "../../source/catalog.ts";
-import type { Row } from "../../source/contract.ts";
-import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
-import type { Coalescer } from "./coalesce.ts";
+import type { Cause, NewEvent } from "../feed/event.ts";
+import { itemsIn } from "../feed/items.ts";
+import { type Cancel, type Clock, SECOND } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { toJson } from "../runtime/json.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Catalog, EventKind } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
 import { type Likeness, likenessOf } from "./marks.ts";
 import { UNENDED, type Write, type Writes } from "./writes.ts";
 
@@ -49,7 +48,8 @@ interface Parts {
   store: Store;
   catalog: Catalog;
   writes: Writes;
-  coalescer: Coalescer;
+  /** Where events go next. */
+  coalescer: { add(kind: EventKind, event: NewEvent, row: Row): void; discard(name: string): number };
   clock: Clock;
   logger: Logger;
 }

@@ -5,12 +5,12 @@
 //
 // Example: reply({ ticketId: 3 }) is answered with { id: 12 }. That names comment 12 on ticket 3 exactly. It names the
 // item of comment 11 on ticket 3, and rules out anything on ticket 12.
-import type { NewEvent } from "../../feed/event.ts";
-import { plainName } from "../../feed/items.ts";
-import { digest } from "../../runtime/tokens.ts";
-import type { EventKind } from "../../source/catalog.ts";
-import type { Row } from "../../source/contract.ts";
-import { idText } from "../../source/ids.ts";
+import type { NewEvent } from "../feed/event.ts";
+import { plainName } from "../feed/items.ts";
+import { digest } from "../runtime/tokens.ts";
+import type { EventKind } from "../source/catalog.ts";
+import type { Row } from "../source/contract.ts";
+import { idText } from "../source/ids.ts";
 
 /** An answer's ids are near its top, and it may go on for megabytes. */
 const MAX_MARKS = 200;
