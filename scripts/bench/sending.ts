@@ -188,3 +188,26 @@ export const behindImport: Benchmark = async (stage) => {
     slowdown(`Another team's event ${work}`, await arrival("new-theirs", 2), 5000, 1),
   ];
 };
+
+export const throughputToWriters: Benchmark = async (stage) => {
+  const [subscriptions, events] = [100, 200];
+  const total = subscriptions * events;
+  const get_ticket = {
+    description: "A ticket",
+    input: { ticketId: "string" },
+    query: "SELECT id AS ticketId, team_id AS teamId FROM tickets WHERE id = :ticketId",
+    scope: { team: "teamId" },
+  };
+  async function contender(mayWrite: boolean): Promise<() => Promise<number>> {
+    const wakeline = await stage.wakeline({ mayWrite, source: { tools: { get_ticket } } });
+    await subscribeAll(wakeline, subscriptions, (n) => ({ user: n, url: `${stage.origin}/${n}` }));
+    await sleep(500);
+    return () => rested(stage, total, () => ingest(wakeline, events), 200);
+  }
+  const time = await medians(
+    { warmUp: 2, rounds: 7 },
+    { writers: await contender(true), readers: await contender(false) },
+  );
+  const work = "100 subscriptions × 200 events to connections that may write, against those that may not";
+  return [slowdown(work, time.writers, time.readers, 1.5)];
+};

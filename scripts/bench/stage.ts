@@ -56,6 +56,8 @@ export interface WakelineOptions {
   /** Keys that replace the source's. */
   source?: object;
   nodeFlags?: string[];
+  /** Every key may write, so that each event that it is given counts toward its turns. */
+  mayWrite?: boolean;
 }
 
 /** The processes and files of one benchmark, all on loopback and all gone after `close`. */
@@ -110,6 +112,7 @@ export class Stage {
     settings,
     source: changes,
     nodeFlags = [],
+    mayWrite = false,
   }: WakelineOptions = {}): Promise<Wakeline> {
     const folder = mkdtempSync(join(this.#folder, "server-"));
     const host = new Database(join(folder, "app.db")).exec(HOST_SCHEMA);
@@ -136,7 +139,7 @@ export class Stage {
     );
 
     const dataDir = join(folder, "data");
-    const keys = createKeys(dataDir);
+    const keys = createKeys(dataDir, mayWrite);
     const serve = [
       ...nodeFlags,
       resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs"),
@@ -188,13 +191,14 @@ export function cpuMs({ pid }: ChildProcess): number {
   return 10 * (Number(fields[11]) + Number(fields[12]));
 }
 
-function createKeys(dataDir: string): Omit<Target, "origin"> {
+function createKeys(dataDir: string, mayWrite: boolean): Omit<Target, "origin"> {
   const store = openStore(dataDir);
   const connections = new Connections(store, systemClock);
   const keys = store.transaction(() =>
     Array.from(
       { length: USERS },
-      (_, n) => createKey(connections, { role: "subject", subject: String(n) }).key,
+      (_, n) =>
+        createKey(connections, { role: "subject", subject: String(n), acts: mayWrite ? "all" : [] }).key,
     ),
   );
   const ingestKey = createKey(connections, { role: "ingest", subject: null }).key;

@@ -18,8 +18,17 @@ export function plainName(name: string): string {
   return name.replace(/[_-]/g, "").toLowerCase();
 }
 
+/** Every reader of an event asks about the same values. */
+const known = new WeakMap<Row, Item[]>();
+
 /** The items that an event's values or a call's arguments name, the most specific first. */
-export function itemsIn({ itemShapes }: Catalog, row: Row): Item[] {
+export function itemsIn(catalog: Catalog, row: Row): Item[] {
+  const items = known.get(row) ?? findItems(catalog, row);
+  known.set(row, items);
+  return items;
+}
+
+function findItems({ itemShapes }: Catalog, row: Row): Item[] {
   const ids = new Map(Object.entries(row).map(([name, value]) => [plainName(name), idText(value)]));
   return itemShapes.flatMap((columns) => {
     const values = columns.map((column) => [column, ids.get(plainName(column))] as const);
