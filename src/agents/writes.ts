@@ -69,6 +69,8 @@ export class Writes {
   readonly #sql: ReturnType<typeof statements>;
   readonly #endListeners: (() => void)[] = [];
   readonly #epoch: number;
+  /** What follows a write is later than it, also within one millisecond. */
+  #lastEnd = 0;
 
   constructor(
     private readonly store: Store,
@@ -83,7 +85,7 @@ export class Writes {
 
   /** The time by which writes and sweeps are put in order. It ignores the system clock's steps, and never goes back. */
   now(): number {
-    return Math.floor(this.#epoch + this.clock.elapsed());
+    return Math.max(Math.floor(this.#epoch + this.clock.elapsed()), this.#lastEnd + 1);
   }
 
   /** Before a write is sent. Returns its id. */
@@ -94,8 +96,9 @@ export class Writes {
 
   end(id: number, outcome: { answer: unknown } | "unknown" | "nothing done"): void {
     const answered = typeof outcome === "object" ? JSON.stringify(marksOf(outcome.answer)) : null;
+    this.#lastEnd = this.now();
     if (outcome === "nothing done") this.#sql.remove.run({ id });
-    else this.#sql.end.run({ id, endedAt: this.now(), answered });
+    else this.#sql.end.run({ id, endedAt: this.#lastEnd, answered });
     for (const listener of this.#endListeners) this.store.afterCommit(listener);
   }
 

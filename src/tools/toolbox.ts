@@ -207,12 +207,7 @@ export class Toolbox {
 }
 
 /** What people call a tool. Past a short first sentence, a description is written for a model. */
-export function titleOf({
-  name,
-  title,
-  annotations,
-  description = "",
-}: Omit<ToolListing, "inputSchema">): string {
+function titleOf({ name, title, annotations, description = "" }: Omit<ToolListing, "inputSchema">): string {
   const [sentence = ""] = description.trim().split(/\.(?:\s|$)|\n/);
   const own = sentence.length <= MAX_TITLE_LENGTH && sentence;
   return (title || annotations?.title || own || inWords(name)).slice(0, MAX_TITLE_LENGTH);

@@ -217,7 +217,7 @@ test("Changes made as you names the item, links it, and gives the reason in word
   const { text, source } = await ada.page();
   assert.match(
     text,
-    /Add a note.*Refused.*The app does not allow you to do this\. It said: It is <b>locked<\/b>/,
+    /Add note.*Refused.*The app does not allow you to do this\. It said: It is <b>locked<\/b>/,
   );
   assert.ok(source.includes('href="https://desk.example/tickets/1"'));
   assert.doesNotMatch(text, /POST|HTTP/);

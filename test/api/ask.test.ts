@@ -709,3 +709,40 @@ test("after an edit of the key, the rows of a coalesced event do not answer for 
     [2],
   );
 });
+
+test("a refusal that a failed whoami has voided is asked again at once, and not when the item has been opened", async (t) => {
+  const { desk, bob, whenHooked, asked } = await watching(t);
+  await desk.run(ticket(1, 1, "Hers"));
+  await passUntilAsked(desk);
+  await desk.run(ticket(2, 1, "Private then"));
+  // Ada's yeses show that the app is there, so that Bob's whoami can wait.
+  let id = 10;
+  const isOpen = () => desk.stored("SELECT isOpen FROM verdicts WHERE seq = 2")[0].isOpen;
+  const his = () => asked("/tickets/2").filter(({ user }) => user === 2).length;
+  await until(() => desk.run(ticket(id++, 1, "Hers")).then(his));
+  await passUntilAsked(desk);
+  const [before, wasOpen] = [his(), isOpen()];
+
+  desk.app.intercept = ({ url }) => url === "/me" && 502;
+  await callTool(bob, "get_me").catch(() => {});
+  desk.app.intercept = () => {};
+  await pass(desk, 10);
+  assert.ok(!wasOpen || his() > before);
+  await desk.run(`UPDATE tickets SET isOpen = 1 WHERE id = 2; ${ticket(3, 1, "Open", 1)}`);
+  assert.deepEqual(await whenHooked("/bob", 1), ["Open"]);
+});
+
+test("a coalesced event's rows are gone through although the app limits its requests", async (t) => {
+  const { desk, whenHooked } = await watching(t, ({ events }) => {
+    Object.assign(events.created, { coalesce: { by: [], seconds: 1 }, filters: [] });
+  });
+  let requests = 0;
+  desk.app.intercept = ({ user, url }, response) =>
+    user === 2 &&
+    url !== "/me" &&
+    ++requests % 4 === 0 &&
+    response.writeHead(429, { "retry-after": "1" }).end();
+  const hers = Array.from({ length: 8 }, (_, n) => ticket(n + 3, 1, "Hers")).join("");
+  await desk.run(ticket(1, 1, "First", 1) + ticket(2, 1, "Visible", 1) + hers);
+  assert.deepEqual(await whenHooked("/bob", 2), ["First", "Visible"]);
+});

@@ -48,7 +48,9 @@ test("the manual's config for MediaWiki", { skip }, async (t) => {
   for (const subject of ["3", "4", "5"])
     clients.push(mcpClient(server.endpoint, await server.key("--act", "--subject", subject)));
   const [ada, bob, cy] = clients;
-  const watches = await Promise.all(clients.map((client) => follow(client, "page.edited")));
+  const watches = await Promise.all(
+    clients.map((client) => follow(client, "page.edited", { includeOwn: true })),
+  );
   const titlesUpTo = (last) =>
     Promise.all(
       watches.map((seen) =>

@@ -199,7 +199,7 @@ test("tools that write are apart and unticked, and their calls are shown however
   for (let n = 0; n < 12; n++) await callTool(agent, "get_ticket", { id: 1 });
   assert.match(
     (await list(site, visitor)).text,
-    /May change: Add a note.*Changes made as you.*Id 1RefusedThe app did not accept it.*Id 1Done/,
+    /May change: Add note.*Changes made as you.*Id 1RefusedThe app did not accept it.*Id 1Done/,
   );
   assert.match((await visitor.open(client.authorizeUrl())).text, /Add a note It may do this now/);
   await client.connect(visitor);

@@ -181,6 +181,27 @@ export function upheavalSuite({ type, create }: Engine) {
     assert.deepEqual([await rig.settle(), held(rig)], [[], []]);
   });
 
+  test("the last few rows of a reload make no event either", async (t) => {
+    const { rig, after } = await begin(t, fill(300));
+    await after("DELETE FROM items");
+    for (const [count, from] of [
+      [140, 0],
+      [140, 140],
+      [20, 280],
+    ])
+      assert.deepEqual(await after(fill(count, from, "rewritten")), []);
+    assert.deepEqual([await rig.settle(), held(rig)], [[], []]);
+  });
+
+  test("a diff's row that left with many is added when it returns later, unless the whole table does", async (t) => {
+    const { rig, after } = await begin(t, fill(100), { diff: { changes: { added: "added" } } });
+    await after("DELETE FROM items");
+    rig.clock.jump(60 * MINUTE);
+    await rig.sweep();
+    assert.deepEqual(await after(fill(1)), ["1 added"]);
+    assert.deepEqual([await after(fill(99, 1)), held(rig)], [[], ["diff 99 repeated"]]);
+  });
+
   test("a real bulk change arrives without the operator: closings at once, and removals after the wait", async (t) => {
     const { rig, after } = await begin(t, fill(40));
     assert.deepEqual(await after("UPDATE items SET status = 'closed' WHERE id <= 30"), span(1, 30, "closed"));

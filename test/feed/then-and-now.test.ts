@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { z } from "zod";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { idsOf, OPENED, openDesk } from "../support/desk.ts";
-import { openSqlDesk, titlesOf } from "../support/sql-desk.ts";
+import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
 const SECRET = "INSERT INTO tickets VALUES (1, 1, 1, 'SECRET', 0)";
@@ -205,4 +205,18 @@ test("a webhook whose reader was forgotten hears of a gap, and gets what follows
   await until(() => desk.receiver.controls("gap").length);
   await desk.emit();
   assert.deepEqual(idsOf(await desk.receiver.waitForEvents(1)), ["2"]);
+});
+
+test("a diff's row that left, came back in another team and left again stays that team's", async (t) => {
+  const db = createDeskDatabase();
+  const config = deskSource(db.name);
+  const query = "SELECT id, team, title FROM tickets WHERE isOpen";
+  config.events.byTeam.detect = { mode: "diff", query, key: "id", changes: { opened: "added" } };
+  const desk = await openSqlDesk(t, { db, config });
+  const bob = desk.as("2");
+  const { cursor } = await bob.poll("byTeam");
+  await desk.run("INSERT INTO tickets VALUES (1, 2, 2, 'Moved', 1), (2, 2, 2, 'Stayed', 1)");
+  for (const change of ["isOpen = 0", "isOpen = 1, team = 1 WHERE id = 1", "isOpen = 0"])
+    await desk.run(`UPDATE tickets SET ${change}`);
+  assert.deepEqual(titlesOf(await bob.poll("byTeam", cursor)), ["Stayed"]);
 });

@@ -32,6 +32,8 @@ export class AppHealth {
   #answers = 0;
   /** How often a `whoami` has had neither. */
   silences = 0;
+  /** Told of each person whom `whoami` has failed to name. */
+  onDoubt = (_subject: string): void => {};
   readonly #failures = new Map<string, Failure>();
   readonly #doubts = new Map<string, number>();
   /** Set until the app's first answer, and from each silence until its next one. */
@@ -120,6 +122,7 @@ export class AppHealth {
       isCostly,
     });
     this.#doubts.set(login.subject, this.doubtsOf(login.subject) + 1);
+    this.onDoubt(login.subject);
     if (isOwnWord) this.noteAnswer();
     else {
       this.silences++;

@@ -30,6 +30,7 @@ interface NextWhoami {
   subject: string;
   named: Promise<boolean>;
   makeNow(): Promise<boolean>;
+  giveUp(): void;
 }
 
 export class Whoamis implements TokenUses {
@@ -42,6 +43,10 @@ export class Whoamis implements TokenUses {
 
   constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: MonotonicClock }) {
     this.#surprises = new RateLimit(SURPRISES, parts.clock);
+    // Their refusals are void, and are asked again as soon as can be. Later, the item may have been opened to them.
+    parts.accounts.health.onDoubt = (subject) => {
+      for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.giveUp();
+    };
   }
 
   resume(login: Login): TokenUse {
@@ -56,8 +61,9 @@ export class Whoamis implements TokenUses {
     // Taken when the answer has come, so that it is made after that.
     let taken: NextWhoami | undefined;
     const whoami = (): NextWhoami => (taken ??= this.#nextOf(login));
+    const isInDoubt = (): boolean => health.doubtsOf(login.subject) !== doubts;
     const isNamed = async ({ now }: { now: boolean }): Promise<boolean> =>
-      (await (now ? whoami().makeNow() : whoami().named)) && health.doubtsOf(login.subject) === doubts;
+      (await (now ? whoami().makeNow() : !isInDoubt() && whoami().named)) && !isInDoubt();
 
     return {
       isNamed,
@@ -106,11 +112,13 @@ export class Whoamis implements TokenUses {
     const next = { subject: login.subject } as NextWhoami;
     next.named = new Promise((resolve) => {
       const cancel = this.parts.timers.after(WHOAMI_WITHIN_MS, () => next.makeNow());
-      next.makeNow = () => {
-        if (this.#next.get(key) === next && this.#next.delete(key)) resolve(this.#ask(login));
+      const end = (answer: () => Promise<boolean> | boolean): Promise<boolean> => {
+        if (this.#next.get(key) === next && this.#next.delete(key)) resolve(answer());
         cancel();
         return next.named;
       };
+      next.makeNow = () => end(() => this.#ask(login));
+      next.giveUp = () => void end(() => false);
     });
     this.#next.set(key, next);
     return next;

@@ -28,6 +28,8 @@ export interface Checkpoint extends Transition, Partial<Shape>, Window {
   followed: string[];
   /** When a row last came back of those that wait to be removed. */
   returnedAt?: number;
+  /** They were taken for a reload, and so are those that follow. */
+  isReloading?: true;
   /** How many sweeps in a row have found new rows only at the cursor's end. It is negative for only behind that. */
   streak?: number;
   marks?: Marks;

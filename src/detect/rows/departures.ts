@@ -5,11 +5,13 @@
  * When many leave at once, the table may be in the middle of a reload or a migration, so they wait first. One that
  * comes back meanwhile never left. The wait goes on while rows keep coming back, up to a limit.
  */
+
 import { HOUR, MINUTE } from "../../runtime/clock.ts";
 import { FEW_ROWS } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP } from "../sweep.ts";
-import { type IntakeParts, recordRemoval, storedKey } from "./intake.ts";
+import type { Checkpoint } from "./checkpoint.ts";
+import { type IntakeParts, isReloading, noteLastScope, recordRemoval, storedKey } from "./intake.ts";
 
 const WAIT_MS = 10 * MINUTE;
 
@@ -17,7 +19,7 @@ const isInvalid = ({ key }: SeenRow): boolean => key.startsWith("!");
 
 export async function settleDepartures(
   parts: IntakeParts,
-): Promise<{ hasLostRows: boolean; returnedAt: number | undefined }> {
+): Promise<{ hasLostRows: boolean } & Pick<Checkpoint, "returnedAt" | "isReloading">> {
   const { sweep, detection, judge, tally, checkpoint, witnesses } = parts;
   const { snapshot, kind } = sweep;
   const now = sweep.clock.now();
@@ -27,6 +29,7 @@ export async function settleDepartures(
   const isReported = judge.onRemoval.length > 0;
 
   function leave(seen: SeenRow): void {
+    if (detection.mode === "diff") noteLastScope(parts, seen);
     if (detection.mode === "append" || (!isReported && seen.rangeId === RowState.waiting))
       snapshot.move(seen.id, RowState.gone, seen.leftAt ?? now);
     else {
@@ -58,5 +61,9 @@ export async function settleDepartures(
   const leftBy = kind.detect === detection ? now - (areReturning ? HOUR : WAIT_MS) : Number.MAX_SAFE_INTEGER;
   while (snapshot.waiting(leftBy, 1).length > 0)
     await sweep.commit(() => snapshot.waiting(leftBy, STEP).forEach(leave));
-  return { hasLostRows: left > 0, returnedAt };
+  return {
+    hasLostRows: left > 0,
+    returnedAt,
+    isReloading: (areReturning && isReloading(parts)) || undefined,
+  };
 }

@@ -58,6 +58,8 @@ export class RowDetector implements Detector {
       const parts = this.#intakeParts(sweep, finder);
       const intake = new Intake(parts, RowState.unplaced, parts.checkpoint.baseline === true);
       const absent = new Set(this.#tail);
+      // A look that fails has moved on, and leaves no tail to compare with.
+      this.#tail = [];
       let tail: string[] = [];
       try {
         await this.#reader.look?.(async (page) => {
@@ -104,10 +106,10 @@ export class RowDetector implements Detector {
     if (isThorough) await comparison.checkUnkeyed();
     this.#underWay.comparison = undefined;
 
-    const { hasLostRows, returnedAt } = await settleDepartures(parts);
+    const { hasLostRows, ...returns } = await settleDepartures(parts);
     const advanced = await this.#reader.advance?.({ began, hasLostRows });
     const ended = { baseline: undefined, earlier: undefined, doubt: undefined };
-    await this.#update(sweep, { ...ended, returnedAt, ...advanced });
+    await this.#update(sweep, { ...ended, ...returns, ...advanced });
     [this.#witnesses, this.#rows] = [[], snapshot.countRows()];
     await this.#noteStreak(parts);
     // A row that was due by then and is still resting has left, or is as it was again.

@@ -154,12 +154,18 @@ export class Intake {
   }
 
   #judge({ identity, value, witnessed, isSilent }: Sighting, seen: SeenRow | undefined): RowVerdict {
-    const { judge, detection, tally } = this.parts;
-    // Without `since`, a few changed rows are more likely to have taken the ids than to be back from a reload.
-    const isBack = seen?.rangeId === RowState.waiting && (!!detection.since || tally.returned > FEW_ROWS);
+    const { judge } = this.parts;
+    const isBack = seen?.rangeId === RowState.waiting && isReloading(this.parts);
     const hadLeft = seen !== undefined && seen.leftAt !== null && !isBack;
     if (isSilent && (!seen || hadLeft)) return { events: [], hasMoved: false, replaces: false };
+    if (this.#wasRemoved(seen))
+      return { ...judge.judge({ identity, value, before: undefined, hadLeft, witnessed }), replaces: true };
     return judge.judge({ identity, value, before: seen?.value, hadLeft, witnessed });
+  }
+
+  // A diff remembers such a row only so that the return of a whole table can be held.
+  #wasRemoved(seen: SeenRow | undefined): boolean {
+    return this.parts.detection.mode === "diff" && seen?.rangeId === RowState.gone;
   }
 
   #absorb(sighting: Sighting): void {
@@ -176,7 +182,7 @@ export class Intake {
       this.isUnsettled = true;
       return;
     }
-    if (seen?.value === value) return void this.#remember(seen, identity, value);
+    if (seen?.value === value && !this.#wasRemoved(seen)) return void this.#remember(seen, identity, value);
 
     const verdict = this.#judge(sighting, seen);
     if (verdict.hasMoved)
@@ -248,6 +254,11 @@ export class Intake {
   }
 }
 
+/** Whether waiting rows that come back never left. Without `since`, a few alone are more likely to have taken the ids. */
+export function isReloading({ detection, tally, checkpoint }: IntakeParts): boolean {
+  return !!detection.since || tally.returned > FEW_ROWS || checkpoint.isReloading === true;
+}
+
 /** A row that cannot be told apart is remembered under its content, so that it is reported once. */
 function invalidRowIdentity(row: Row): string {
   return `!${digest(toJson(row))}`;
@@ -256,6 +267,17 @@ function invalidRowIdentity(row: Row): string {
 /** A diff's row's key, as the database spelled it. */
 export function storedKey(detection: RowDetection, { key, value }: SeenRow): RowKey {
   return rowKeyOf(detection, JSON.parse(value)) ?? JSON.parse(key);
+}
+
+/** Notes the scope that a diff's row was last seen in, which goes on governing its earlier events. */
+export function noteLastScope({ sweep, detection }: IntakeParts, seen: SeenRow): void {
+  if (sweep.kind.scope === "everyone") return;
+  const stored = JSON.parse(seen.value);
+  sweep.recorder.moved(
+    sweep.kind,
+    detection.convert?.(stored) ?? stored,
+    rowRefOf(keyColumns(detection), storedKey(detection, seen)),
+  );
 }
 
 /** Records a diff's row as removed, with the values that it was last seen with. */

@@ -11,6 +11,7 @@
 //
 // Example: of issues 1, 2 and 3, the app answers 403, 200 and 500 for Bob. His poll waits behind the first, so
 // `whoami` is asked, and names him. He gets the second, and his cursor stays before the third.
+import { LRUCache } from "lru-cache";
 import { type Clock, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit, throttledWarn } from "../../runtime/rate-limit.ts";
@@ -68,6 +69,8 @@ export function isNew({ recordedAt }: LoggedEvent, clock: Clock): boolean {
 export class AppDecider {
   readonly #retries: RateLimit;
   readonly #warn: Record<"ofEvent" | "ofToken", Logger["warn"]>;
+  /** How far each question about a coalesced event has come, so that a pause does not undo it. */
+  readonly #atRow = new LRUCache<string, number>({ max: 10_000 });
   /** How many questions have been answered after failing. */
   #recoveries = 0;
 
@@ -86,13 +89,18 @@ export class AppDecider {
    * and the latest that the person is not refused is theirs.
    */
   async decide(question: Question): Promise<Verdict> {
+    const { event: whole, reader, earlier } = question;
+    const key = `${whole.seq} ${reader.subject}`;
     let verdict = REFUSED;
-    for (const page of this.parts.foldedRows.rowsOf(question.event, question.earlier?.foldedId)) {
+    for (const page of this.parts.foldedRows.rowsOf(whole, this.#atRow.get(key) ?? earlier?.foldedId)) {
       for (const event of page) {
+        if (event.foldedId) this.#atRow.set(key, event.foldedId);
         verdict = await this.#decideRow({ ...question, event });
-        if (verdict.answer !== "no") return verdict;
+        if (verdict.answer !== "no") break;
       }
+      if (verdict.answer !== "no") break;
     }
+    this.#atRow.delete(key);
     return verdict;
   }
 

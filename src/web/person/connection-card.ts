@@ -6,7 +6,6 @@ import { mayCall } from "../../feed/caller.ts";
 import { type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
 import { describe, inWords } from "../../runtime/words.ts";
 import { INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
-import { titleOf } from "../../tools/toolbox.ts";
 import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, relativeTime, type Tone, table } from "../page/layout.ts";
@@ -188,7 +187,7 @@ export class ConnectionCard {
   }
 
   #titleOf(name: string): string {
-    return titleOf({ ...this.core.catalog.tools.get(name), name });
+    return this.core.catalog.tools.get(name)?.title ?? inWords(name);
   }
 
   #button(path: string, watch: string, text: string): Html {
