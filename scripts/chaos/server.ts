@@ -17,6 +17,7 @@ const PROBE = fileURLToPath(new URL("probe.cjs", import.meta.url));
 export class Server {
   readonly storePath: string;
   readonly #bin: string;
+  readonly #commands = new Set<ChildProcess>();
   #child!: ChildProcess;
   #url: string | undefined;
   #isReady = false;
@@ -77,6 +78,8 @@ export class Server {
   /** Resolves to the exit code, once the next run has been started. */
   async restart(signal: NodeJS.Signals): Promise<number | null> {
     const code = await this.stop(signal);
+    // A command that has the store open would change it while it is copied, so it is killed too.
+    for (const command of this.#commands) if (command.kill("SIGKILL")) await once(command, "exit");
     this.#checkStore();
     this.start();
     return code;
@@ -85,7 +88,8 @@ export class Server {
   /** Runs another command of the same file, on the same clock. Resolves to what it printed. */
   async command(args: string[], input = ""): Promise<string> {
     const child = this.#spawn(args, "pipe");
-    child.stdin?.end(input);
+    this.#commands.add(child.once("exit", () => this.#commands.delete(child)));
+    child.stdin?.on("error", () => {}).end(input);
     const [[code], stdout, stderr] = await Promise.all([
       once(child, "exit"),
       text(child.stdout as Readable),
