@@ -5,6 +5,7 @@ import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { createTestClock } from "../support/clock.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
+import { until } from "../support/wait.ts";
 
 eachDatabase(
   ({ create }) => {
@@ -30,6 +31,9 @@ eachDatabase(
       }
 
       for (const subject of ["1", "2"]) wakeline.createKey(subject);
+      // Binding each key takes two questions, which must not fall into a later sweep.
+      await until(() => mock.callCount() >= 4);
+      await Promise.all(mock.calls.map(({ result }) => result));
       assert.deepEqual(await askedAfter(30 * SECOND), ["1", "2"]);
       assert.deepEqual(await askedAfter(30 * SECOND), ["2"]);
       assert.deepEqual(await askedAfter(5 * MINUTE), ["1", "2"]);

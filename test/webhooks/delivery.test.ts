@@ -183,6 +183,8 @@ test("200 hung receivers with a backlog do not hold up a healthy one on the same
 test("50,000 overdue deliveries go out a few at a time, and new events overtake them", async (t) => {
   const desk = await openDesk(t, { limits: { subscriptionsPerSubject: 100 } });
   const ada = desk.as("ada");
+  // Events from before she was a reader would be skipped, and not sent.
+  await ada.poll(OPENED);
   await Promise.all(Array.from({ length: 500 }, () => desk.emit()));
   for (let i = 0; i < 100; i++) await desk.subscribe(ada, { path: `/${i}` });
   let open = 0;
@@ -201,7 +203,9 @@ test("50,000 overdue deliveries go out a few at a time, and new events overtake 
 
   const fresh = await desk.emit();
   await until(() => desk.receiver.events().filter(({ data }) => data.id === fresh).length === 100);
-  assert.ok(desk.query("SELECT count(*) AS n FROM outbox")[0].n > 25_000);
+  const [{ n: left }] = desk.query("SELECT count(*) AS n FROM outbox");
+  t.diagnostic(`${left} are left`);
+  assert.ok(left > 25_000, `${left} are left`);
   assert.ok(mostOpen <= 400, `${mostOpen} at once`);
 });
 
