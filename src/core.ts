@@ -146,6 +146,7 @@ export function createCore(surroundings: Surroundings) {
   const writer = new Writer({
     ...acting,
     turns,
+    timers,
     writes: detection.writes,
     agentTurns: limits.agentTurns,
     connectionsUrl,

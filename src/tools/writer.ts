@@ -15,6 +15,7 @@ import { Refusal } from "../feed/refusal.ts";
 import type { Turns } from "../feed/turns.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
+import type { Timers } from "../runtime/timers.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Row } from "../source/contract.ts";
 import type { Store } from "../store/store.ts";
@@ -23,6 +24,7 @@ import { waitsForApproval } from "./approval-tool.ts";
 import { answerIn, type CallResult, failureOf, textIn, toolError } from "./result.ts";
 
 const MAX_KEPT_RESULT = 20_000;
+const RECORD_AGAIN_MS = 100;
 
 /** A write that has passed every check. */
 export interface ReadyWrite {
@@ -53,6 +55,7 @@ interface Parts {
   writes: Writes;
   agentTurns: number;
   connectionsUrl: string;
+  timers: Timers;
   logger: Logger;
 }
 
@@ -153,16 +156,22 @@ export class Writer {
         throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
     };
     const ended = await write.run(confirmRight).catch(failureOf);
-    await store
-      .commit(() => {
-        const outcome = approvalId && ended.mayPass ? (isApproved() ? "waiting" : "declined") : ended.outcome;
-        toolCalls.move(callId, "unknown", { ...ended, outcome, detail: detailOf(write.aim, ended) });
-        approvals.keepResult(callId, textIn(ended.result).slice(0, MAX_KEPT_RESULT));
-        const unlessDone = outcome === "unknown" ? "unknown" : "nothing done";
-        writes.end(writeId, outcome === "ok" ? { answer: answerIn(ended.result) } : unlessDone);
-      })
-      // The write has happened, and the agent must hear so even if the disk is full.
-      .catch(() => {});
+    const record = async (): Promise<void> => {
+      try {
+        await store.commit(() => {
+          const outcome =
+            approvalId && ended.mayPass ? (isApproved() ? "waiting" : "declined") : ended.outcome;
+          toolCalls.move(callId, "unknown", { ...ended, outcome, detail: detailOf(write.aim, ended) });
+          approvals.keepResult(callId, textIn(ended.result).slice(0, MAX_KEPT_RESULT));
+          const unlessDone = outcome === "unknown" ? "unknown" : "nothing done";
+          writes.end(writeId, outcome === "ok" ? { answer: answerIn(ended.result) } : unlessDone);
+        });
+      } catch {
+        // The agent must hear of its write even if the disk is full. The write's event waits for this record.
+        this.parts.timers.after(RECORD_AGAIN_MS, record);
+      }
+    };
+    await record();
     return ended;
   }
 }

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import Database from "better-sqlite3";
 import { z } from "zod";
 import { callTool, reply } from "../support/app-api.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
@@ -196,6 +198,21 @@ test("a write whose event is first seen after a restart is still its own", async
     forum.db.exec("UPDATE comments SET text = 'Shown'");
   });
   assert.deepEqual(await seenBy(forum, hers), []);
+});
+
+test("a write that ends while the store cannot be written is still its own", async (t) => {
+  const forum = await openForum(t);
+  const ada = forum.connect(1);
+  const hers = await watching(t, forum, ada);
+  const store = new Database(join(forum.options.dataDir, "wakeline.db"));
+  t.after(() => store.close());
+  store.exec("CREATE TRIGGER full BEFORE UPDATE ON writes BEGIN SELECT RAISE(ABORT, 'disk full'); END");
+  assert.ok(!(await ada.say(1, "Mine")).isError);
+  store.exec("DROP TRIGGER full");
+  assert.deepEqual(await seenBy(forum, hers), []);
+  forum.comment(1, 1, "By hand");
+  await until(() => hers.got.some(({ commentId }) => commentId === 103));
+  assert.deepEqual(await seenBy(forum, hers), [[103, false]]);
 });
 
 test("a tool in code may emit its own event, which then wakes everyone else", async (t) => {
