@@ -19,14 +19,17 @@ export const RowState = {
   unkeyed: -4,
 } as const;
 
-export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId">;
-export type StoredRange = Omit<Selectable<Tables["keyRanges"]>, "typeId">;
+export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId" | "fingerprint">;
+export type StoredRange = Omit<Selectable<Tables["keyRanges"]>, "typeId" | "position">;
 
 type Named = { name: string };
 type Typed = { typeId: number };
-type NewRange = Pick<StoredRange, "position" | "start" | "isBaseline">;
+type NewRange = Pick<Tables["keyRanges"], "position" | "start" | "isBaseline">;
+type Keyed = Typed & { key: string };
+type Content = { value: string; rangeId: number; fingerprint: number | null };
 type Placed = Typed & { rangeId: number };
 
+const RANGE_COLUMNS = ["id", "start", "digest", "rows", "isBaseline"] as const;
 const rowsOf = (db: Kysely<Tables>, p: Params<Typed>) =>
   db
     .selectFrom("seenRows")
@@ -50,7 +53,7 @@ function statements(store: Store) {
     dropCheckpoint: store.prepare((db, p: Params<Named>) =>
       db.deleteFrom("checkpoints").where("name", "=", p.name),
     ),
-    ranges: store.prepare((db, p: Params<Typed>) => rangesOf(db, p).selectAll()),
+    ranges: store.prepare((db, p: Params<Typed>) => rangesOf(db, p).select(RANGE_COLUMNS)),
     makeRoom: store.prepare((db, p: Params<Typed & { position: number }>) =>
       db
         .updateTable("keyRanges")
@@ -82,13 +85,12 @@ function statements(store: Store) {
     dropRanges: store.prepare((db, p: Params<Typed>) =>
       db.deleteFrom("keyRanges").where("typeId", "=", p.typeId),
     ),
-    find: store.prepare((db, p: Params<Typed & { key: string }>) => rowsOf(db, p).where("key", "=", p.key)),
+    find: store.prepare((db, p: Params<Keyed>) => rowsOf(db, p).where("key", "=", p.key)),
     after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
       rowsOf(db, p).where("key", ">", p.key).orderBy("key").limit(p.limit),
     ),
-    rowsIn: store.prepare((db, p: Params<Placed>) => rowsOf(db, p).where("rangeId", "=", p.rangeId)),
-    idsIn: store.prepare((db, p: Params<Placed>) =>
-      rowsOf(db, p).clearSelect().select("id").where("rangeId", "=", p.rangeId),
+    rowsIn: store.prepare((db, p: Params<Placed>) =>
+      rowsOf(db, p).clearSelect().select(["id", "fingerprint"]).where("rangeId", "=", p.rangeId),
     ),
     missing: store.prepare((db, p: Params<Typed & { limit: number }>) =>
       rowsOf(db, p)
@@ -99,14 +101,11 @@ function statements(store: Store) {
     waiting: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
       rowsOf(db, p).where("rangeId", "=", RowState.waiting).where("leftAt", "<=", p.leftBy).limit(p.limit),
     ),
-    add: store.prepare((db, p: Params<Placed & { key: string; value: string }>) =>
-      db.insertInto("seenRows").values({ typeId: p.typeId, key: p.key, value: p.value, rangeId: p.rangeId }),
+    add: store.prepare((db, { typeId, key, value, rangeId, fingerprint }: Params<Keyed & Content>) =>
+      db.insertInto("seenRows").values({ typeId, key, value, rangeId, fingerprint }),
     ),
-    update: store.prepare((db, p: Params<{ id: number; value: string; rangeId: number }>) =>
-      db
-        .updateTable("seenRows")
-        .set({ value: p.value, rangeId: p.rangeId, leftAt: null })
-        .where("id", "=", p.id),
+    update: store.prepare((db, { id, value, rangeId, fingerprint }: Params<{ id: number } & Content>) =>
+      db.updateTable("seenRows").set({ value, rangeId, fingerprint, leftAt: null }).where("id", "=", id),
     ),
     move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
       db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
@@ -131,7 +130,7 @@ function statements(store: Store) {
         .onConflict((row) => row.doUpdateSet({ since: sql`min(since, excluded.since)` }))
         .returning("since"),
     ),
-    wake: store.prepare((db, p: Params<Typed & { key: string }>) =>
+    wake: store.prepare((db, p: Params<Keyed>) =>
       db.deleteFrom("restingRows").where("typeId", "=", p.typeId).where("key", "=", p.key),
     ),
     wakeAll: store.prepare((db, p: Params<Typed & { before: number }>) =>
@@ -233,12 +232,8 @@ export class Snapshot {
     return this.#sql.after.all({ typeId: this.#typeId, key, limit });
   }
 
-  rowsIn(rangeId: number): Map<string, SeenRow> {
-    return new Map(this.#sql.rowsIn.all({ typeId: this.#typeId, rangeId }).map((row) => [row.key, row]));
-  }
-
-  idsIn(rangeId: number): number[] {
-    return this.#sql.idsIn.all({ typeId: this.#typeId, rangeId }).map(({ id }) => id);
+  rowsIn(rangeId: number): { id: number; fingerprint: number | null }[] {
+    return this.#sql.rowsIn.all({ typeId: this.#typeId, rangeId });
   }
 
   missing(limit: number): SeenRow[] {
@@ -249,12 +244,14 @@ export class Snapshot {
     return this.#sql.waiting.all({ typeId: this.#typeId, leftBy, limit });
   }
 
-  add(key: string, value: string, rangeId: number): number {
-    return Number(this.#sql.add.run({ typeId: this.#typeId, key, value, rangeId }).lastInsertRowid);
+  add(key: string, value: string, rangeId: number, fingerprint: number | null = null): number {
+    return Number(
+      this.#sql.add.run({ typeId: this.#typeId, key, value, rangeId, fingerprint }).lastInsertRowid,
+    );
   }
 
-  update(id: number, value: string, rangeId: number): void {
-    this.#sql.update.run({ id, value, rangeId });
+  update(id: number, value: string, rangeId: number, fingerprint: number | null = null): void {
+    this.#sql.update.run({ id, value, rangeId, fingerprint });
   }
 
   move(id: number, rangeId: number, leftAt: number | null = null): void {

@@ -1,5 +1,5 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { type Clock, SECOND } from "../runtime/clock.ts";
+import { setImmediate } from "node:timers/promises";
+import { type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -28,14 +28,17 @@ export interface SweepParts {
   store: Store;
   recorder: Recorder;
   holds: Holds;
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
   kind: EventKind;
   snapshot: Snapshot;
   signal: AbortSignal;
   pace: Pace;
+  /** Whatever happened before this time has been found already. */
   coveredUntil: number;
+  /** Asks for another sweep at that time. */
   againAt(time: number): void;
+  /** Says that new rows are found from now on, however long the rest of this sweep takes. */
   onWatching(): void;
 }
 
@@ -44,92 +47,57 @@ export class CommitFailure extends Error {
   override name = "CommitFailure";
 }
 
-/** One sweep or look of one event type: how a detector waits and writes. Both throw once the sweeper has stopped. */
-export class Sweep {
-  readonly kind: EventKind;
-  readonly snapshot: Snapshot;
-  readonly recorder: Recorder;
-  readonly clock: Clock;
-  readonly logger: Logger;
-  readonly signal: AbortSignal;
-  readonly pace: Pace;
-  /** Whatever happened before this time has been found already. */
-  readonly coveredUntil: number;
-  /** Asks for another sweep at that time. */
-  readonly againAt: (time: number) => void;
-  /** Says that new rows are found from now on, however long the rest of this sweep takes. */
-  readonly onWatching: () => void;
-  readonly #began: number;
-  #rowsRead = 0;
-  #reportedAt: number;
+export type Sweep = ReturnType<typeof beginSweep>;
 
-  constructor(private readonly parts: SweepParts) {
-    this.kind = parts.kind;
-    this.snapshot = parts.snapshot;
-    this.recorder = parts.recorder;
-    this.clock = parts.clock;
-    this.logger = parts.logger;
-    this.signal = parts.signal;
-    this.pace = parts.pace;
-    this.coveredUntil = parts.coveredUntil;
-    this.#began = parts.clock.now();
-    this.againAt = parts.againAt;
-    this.onWatching = parts.onWatching;
-    this.#reportedAt = parts.clock.now();
-  }
+/** One sweep or look of one event type: how a detector waits and writes. Both throw once the sweeper has stopped. */
+export function beginSweep(parts: SweepParts) {
+  const { store, holds, clock, logger, kind, snapshot, signal, pace } = parts;
+  const spanMs = clock.now() - parts.coveredUntil;
+  let [rowsRead, reportedAt] = [0, clock.now()];
 
   /** Leaves the endpoint time to answer. Waits for our own thread and disk are not counted, or a busy server would sweep rarely. */
-  async nextTurn(): Promise<void> {
-    this.pace.count();
-    await nextTurn();
-    this.pace.skip();
-    this.signal.throwIfAborted();
+  async function nextTurn(): Promise<void> {
+    pace.count();
+    await setImmediate();
+    pace.skip();
+    signal.throwIfAborted();
   }
 
   /** Between two reads: also rests, if this sweep has had more than its share of time. */
-  async pause(rowsRead = 0): Promise<void> {
-    this.#report(rowsRead);
-    this.pace.count();
-    await this.pace.rest();
-    this.pace.skip();
-    await this.nextTurn();
+  async function pause(rows = 0): Promise<void> {
+    rowsRead += rows;
+    if (rows > 0 && rowsRead >= STEP && clock.now() - reportedAt >= PROGRESS_EVERY) {
+      reportedAt = clock.now();
+      logger.info({ event: kind.name, rows: rowsRead }, "still reading the host's rows");
+    }
+    pace.count();
+    await pace.rest();
+    pace.skip();
+    await nextTurn();
   }
 
-  async commit<Result>(work: () => Result): Promise<Result> {
-    this.signal.throwIfAborted();
-    this.pace.count();
+  async function commit<Result>(work: () => Result): Promise<Result> {
+    signal.throwIfAborted();
+    pace.count();
     const onItsTurn = (): Result => {
-      this.pace.skip();
+      pace.skip();
       const result = work();
-      this.pace.count();
+      pace.count();
       return result;
     };
     const failed = (cause: unknown) => Promise.reject(new CommitFailure(messageOf(cause), { cause }));
-    return this.parts.store.commit(onItsTurn).catch(failed).finally(this.pace.skip);
-  }
-
-  isCounting(finder: Finder): boolean {
-    return this.parts.holds.isCounting(this.kind, finder);
+    return store.commit(onItsTurn).catch(failed).finally(pace.skip);
   }
 
   /** Publishes or holds the events that were set aside to be counted. */
-  async decide(finder: Finder, mostRepeated?: number): Promise<void> {
-    const { holds } = this.parts;
-    const spanMs = this.#began - this.coveredUntil;
-    if (this.isCounting(finder))
-      await this.commit(() => holds.decide(this.kind, finder, spanMs, mostRepeated));
+  async function decide(finder: Finder, mostRepeated?: number): Promise<void> {
+    if (holds.isCounting(kind, finder)) await commit(() => holds.decide(kind, finder, spanMs, mostRepeated));
   }
 
   /** Clears whatever a detector of another mode, or a half-finished cleaning, left behind. */
-  async forgetAll(): Promise<void> {
-    while (!(await this.commit(() => this.snapshot.forget(STEP))));
+  async function forgetAll(): Promise<void> {
+    while (!(await commit(() => snapshot.forget(STEP))));
   }
 
-  #report(rows: number): void {
-    const { clock, logger, kind } = this;
-    this.#rowsRead += rows;
-    if (rows === 0 || this.#rowsRead < STEP || clock.now() - this.#reportedAt < PROGRESS_EVERY) return;
-    this.#reportedAt = clock.now();
-    logger.info({ event: kind.name, rows: this.#rowsRead }, "still reading the host's rows");
-  }
+  return { ...parts, nextTurn, pause, commit, decide, forgetAll };
 }

@@ -1,4 +1,5 @@
 import type { Causes } from "../agents/causes.ts";
+import { Alarm } from "../runtime/alarm.ts";
 import { type Cancel, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { EventKind } from "../source/catalog.ts";
@@ -9,7 +10,7 @@ import type { Outcomes } from "./outcomes.ts";
 import { Haste, type Pace, Pacer } from "./pacer.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
-import { type Detector, Sweep, type SweepParts } from "./sweep.ts";
+import { beginSweep, type Detector, type SweepParts } from "./sweep.ts";
 import type { TimeAccount, TimeShare } from "./time-share.ts";
 
 /** Once looks find new rows, a start waits this long for the first comparison, which then slows to its share. */
@@ -39,7 +40,7 @@ export class TypeWatcher {
   readonly #sweeps: Job;
   readonly #looks: Job | undefined;
   readonly #hasTable: boolean;
-  #again: { at: number; cancel: Cancel } | undefined;
+  readonly #again: Alarm;
   #onWatching = (): void => {};
   #logged: string | null = null;
   #saved: string | null | undefined;
@@ -62,6 +63,10 @@ export class TypeWatcher {
     const accounts = [shares.all.join(), ...(table ? [shares.background.join()] : [])];
     this.#sweeps = this.#job(accounts, (sweep, isThorough) => detector.sweep(sweep, isThorough));
     this.#looks = table?.cursor && this.#job([shares.all.join()], async (sweep) => detector.look?.(sweep));
+    this.#again = new Alarm(clock, () => {
+      this.onChange();
+      void this.#sweeps.pacer.request(Haste.prompt);
+    });
   }
 
   /** Resolves once the first sweep has been attempted, or new rows are found while a long one goes on. */
@@ -113,7 +118,7 @@ export class TypeWatcher {
   }
 
   async stop(): Promise<void> {
-    this.#again?.cancel();
+    this.#again.clear();
     await Promise.all([this.#sweeps.pacer.stop(), this.#looks?.pacer.stop()]);
   }
 
@@ -142,13 +147,15 @@ export class TypeWatcher {
     job.isThorough = false;
     try {
       job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
-      const timing = {
+      const sweep = beginSweep({
+        ...this.parts,
+        kind,
+        snapshot: this.#snapshot,
         pace,
         coveredUntil: job.coveredUntil,
-        againAt: this.#againAt,
+        againAt: (at) => signal.aborted || this.#again.shorten(at - clock.now()),
         onWatching: this.#onWatching,
-      };
-      const sweep = new Sweep({ ...this.parts, ...timing, kind, snapshot: this.#snapshot });
+      });
       await unlessAborted(detect(sweep, isThorough), signal);
       job.error = null;
     } catch (error) {
@@ -191,18 +198,6 @@ export class TypeWatcher {
   #error(): string | null {
     return this.#sweeps.error ?? this.#looks?.error ?? null;
   }
-
-  readonly #againAt = (at: number): void => {
-    const { clock, signal } = this.parts;
-    if (signal.aborted || (this.#again && this.#again.at <= at)) return;
-    this.#again?.cancel();
-    const cancel = clock.after(Math.max(0, at - clock.now()), () => {
-      this.#again = undefined;
-      this.onChange();
-      void this.#sweeps.pacer.request(Haste.prompt);
-    });
-    this.#again = { at, cancel };
-  };
 }
 
 // A host that hangs must not hold up a stop. The sweep that is left behind ends at its next step.

@@ -1,4 +1,4 @@
-import { type Cancel, DAY, type MonotonicClock } from "../../runtime/clock.ts";
+import { type Cancel, DAY, type MonotonicClock } from "./clock.ts";
 
 /** A timer that can be set again, and asked how long it has left. */
 export class Alarm {
@@ -31,6 +31,11 @@ export class Alarm {
   /** Sets it, unless it already rings later than that. */
   extend(ms: number): void {
     if (ms > this.leftMs) this.set(ms);
+  }
+
+  /** Sets it, unless it already rings sooner than that. */
+  shorten(ms: number): void {
+    if (!this.isSet || ms < this.leftMs) this.set(Math.max(0, ms));
   }
 
   clear(): void {

@@ -45,6 +45,11 @@ export class Store {
     return result;
   }
 
+  /** Runs many small reads under one lock. Taking it for each would cost more than the reads. */
+  read<Result>(work: () => Result): Result {
+    return this.#atomically.deferred(work) as Result;
+  }
+
   /** Like `transaction`, but shares one disk flush with all other work queued in this turn of the event loop. */
   commit<Result>(work: () => Result): Promise<Result> {
     return new Promise((resolve, reject) => {

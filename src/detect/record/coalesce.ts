@@ -1,7 +1,8 @@
 import { FoldedRows } from "../../feed/access/folded.ts";
 import type { NewEvent } from "../../feed/event.ts";
 import type { EventLog } from "../../feed/log.ts";
-import { type Cancel, type Clock, SECOND } from "../../runtime/clock.ts";
+import { Alarm } from "../../runtime/alarm.ts";
+import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { digest } from "../../runtime/tokens.ts";
@@ -12,6 +13,7 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 
 type Group = { name: string; groupKey: string };
+type Parts = { store: Store; log: EventLog; catalog: Catalog; clock: MonotonicClock; logger: Logger };
 
 const CLOSE_STEP = 500;
 
@@ -53,14 +55,13 @@ function statements(store: Store) {
 export class Coalescer {
   readonly #sql: ReturnType<typeof statements>;
   readonly #rows: FoldedRows;
-  #timer: { at: number; cancel: Cancel } | undefined;
+  readonly #nextEnd: Alarm;
   #running = false;
 
-  constructor(
-    private readonly parts: { store: Store; log: EventLog; catalog: Catalog; clock: Clock; logger: Logger },
-  ) {
+  constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
     this.#rows = new FoldedRows(parts.store);
+    this.#nextEnd = new Alarm(parts.clock, () => this.#closeEnded());
   }
 
   /** Inside a transaction: appends the event, or keeps it for the end of its window. */
@@ -86,7 +87,7 @@ export class Coalescer {
 
   stop(): void {
     this.#running = false;
-    this.#timer?.cancel();
+    this.#nextEnd.clear();
   }
 
   #open(group: Group, seconds: number): void {
@@ -97,7 +98,6 @@ export class Coalescer {
 
   #closeEnded(): void {
     const { store, log, catalog, clock, logger } = this.parts;
-    this.#timer = undefined;
     const now = clock.now();
     const longest = Math.max(
       0,
@@ -124,10 +124,7 @@ export class Coalescer {
   }
 
   #wakeAt(at: number): void {
-    if (!this.#running || (this.#timer && this.#timer.at <= at)) return;
-    const { clock } = this.parts;
-    this.#timer?.cancel();
-    this.#timer = { at, cancel: clock.after(Math.max(0, at - clock.now()), () => this.#closeEnded()) };
+    if (this.#running) this.#nextEnd.shorten(at - this.parts.clock.now());
   }
 }
 

@@ -4,7 +4,7 @@
  *
  * The snapshot is cut into ranges of a few hundred keys, each with a digest of its rows. Digests add up, so the
  * database checks many ranges with one sum, and narrows a sum that has moved down to its range. Only that one is
- * read. Its rows are held against the snapshot's, and a Judge says which events each difference makes: an append's
+ * read. For each row whose fingerprint the snapshot lacks, a Judge says which events it makes: an append's
  * reports the keys that are new, and a diff's applies its rules. A row of the snapshot that was not read is missing.
  * Once every range is done, the missing rows have left (departures.ts). A source in code has no digests, so its one
  * range is read every time.
@@ -43,7 +43,7 @@ export class Comparison {
     const { sweep, detection } = this.parts;
     const { snapshot } = sweep;
     // What looks have found so far is in some range by the end, or has left again.
-    if (snapshot.idsIn(RowState.unplaced).length > 0)
+    if (snapshot.rowsIn(RowState.unplaced).length > 0)
       await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
     const ranges = (await this.#joinSparse()).map((stored, at, all) => ({
       stored,
@@ -104,7 +104,7 @@ export class Comparison {
   }
 
   #unmet({ met, rangeId }: Intake): number[] {
-    return this.parts.sweep.snapshot.idsIn(rangeId).filter((id) => !met.has(id));
+    return this.parts.sweep.snapshot.rowsIn(rangeId).flatMap(({ id }) => (met.has(id) ? [] : id));
   }
 
   #miss(ids: number[]): void {

@@ -86,15 +86,16 @@ export class RowDetector implements Detector {
     await this.look(sweep, this.#looksWithComparison() ? "comparison" : "look");
     if (this.#canLook()) sweep.onWatching();
 
+    const isCounting = (): boolean => sweep.holds.isCounting(sweep.kind, "comparison");
     await this.#compare(sweep, "comparison", isThorough);
     // A commit in the middle of a comparison is seen in part. A second one counts the rest before any is published.
-    if (sweep.kind.holdOver !== undefined && this.detection.table && sweep.isCounting("comparison"))
+    if (sweep.kind.holdOver !== undefined && this.detection.table && isCounting())
       await this.#compare(sweep, "recheck", false);
     // Under a cursor of its own, such as an update time, an ordinary bulk change announces known rows too.
     const definition = definitionOf(this.detection);
     const few = identityColumns(definition).length > definition.key.length ? MANY_ROWS : FEW_ROWS;
     await sweep.decide("comparison", Math.max(few, this.#rows / 2) * (1 + this.#judge.onRemoval.length));
-    if (sweep.isCounting("comparison")) sweep.againAt(sweep.clock.now());
+    if (isCounting()) sweep.againAt(sweep.clock.now());
   }
 
   async #compare(sweep: Sweep, finder: Finder, isThorough: boolean): Promise<void> {

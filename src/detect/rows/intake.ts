@@ -33,6 +33,7 @@ interface Sighting {
   key: RowKey | undefined;
   identity: string;
   value: string;
+  fingerprint?: number;
   seen?: SeenRow;
   witnessed: string[];
   isNews: boolean;
@@ -41,6 +42,8 @@ interface Sighting {
   isOld: boolean;
 }
 
+type Kept = Pick<Sighting, "identity" | "value" | "fingerprint">;
+
 /** Takes one reading's rows into the snapshot, and records their events in the same transactions. */
 export class Intake {
   /** The snapshot's rows that this reading has come across. */
@@ -48,8 +51,8 @@ export class Intake {
   /** Some row was not taken as it was read, so the reading has to be done again. */
   isUnsettled = false;
   readonly #isLook: boolean;
-  /** A table's range is small, and fetching it whole is much quicker than row by row. */
-  readonly #stored: Map<string, SeenRow> | undefined;
+  /** The ids of the range's rows, by their fingerprints. */
+  readonly #known: Map<number | null, number>;
   /** When the read that gave the present page began, and the rows that the other intake has written since. */
   #readAt: number;
   readonly #overtaken = new Set<string>();
@@ -61,7 +64,8 @@ export class Intake {
     private readonly isBaseline: boolean,
   ) {
     this.#isLook = rangeId === RowState.unplaced;
-    this.#stored = parts.detection.table && !this.#isLook ? parts.sweep.snapshot.rowsIn(rangeId) : undefined;
+    const stored = parts.detection.table && !this.#isLook ? parts.sweep.snapshot.rowsIn(rangeId) : [];
+    this.#known = new Map(stored.map(({ id, fingerprint }) => [fingerprint, id]));
     this.#readAt = parts.sweep.clock.now();
     parts.underWay[this.#isLook ? "look" : "comparison"] = this;
   }
@@ -69,12 +73,14 @@ export class Intake {
   /** At each of the page's cuts, `cut` is called inside the transaction, and returns the id of the range that follows. */
   async take(page: RowPage, cut?: (index: number) => number): Promise<void> {
     const { sweep, detection, tally } = this.parts;
-    for (let start = 0; start < page.rows.length; start += STEP) {
+    const unknown = this.#meetKnown(page);
+    for (let start = 0; start < unknown.length; start += STEP) {
       if (start > 0) await sweep.nextTurn();
-      const sightings = page.rows.slice(start, start + STEP).map((_, at) => this.#sight(page, start + at));
+      const indexes = unknown.slice(start, start + STEP);
+      const sightings = sweep.store.read(() => indexes.map((index) => this.#sight(page, index)));
       // Those that are as they were go first, so that of two rows with one key, the one that had it keeps it.
       const differing = sightings.filter((one) => !this.#meet(one));
-      const taken = this.#isLook ? this.#forLook(differing) : page.cuts?.size ? sightings : differing;
+      const taken = this.#isLook ? this.#forLook(differing) : page.fingerprints ? sightings : differing;
       if (taken.length === 0) continue;
       tally.returned += taken.filter(({ seen }) => seen?.rangeId === RowState.waiting).length;
       await this.#askWitnesses(taken);
@@ -84,6 +90,7 @@ export class Intake {
           if (cut && page.cuts?.has(sighting.index)) {
             [this.rangeId, this.isUnsettled] = [cut(sighting.index), false];
             this.met.clear();
+            this.#known.clear();
           }
           this.#absorb(sighting);
         }
@@ -107,6 +114,15 @@ export class Intake {
     });
   }
 
+  /** Returns the indexes of the rows that their fingerprints do not show to be as they were. A cut moves them all. */
+  #meetKnown({ rows, fingerprints = [], cuts }: RowPage): number[] {
+    const short = fingerprints.map(shortened);
+    if (cuts?.size || new Set(short).size < rows.length) return [...rows.keys()];
+    const ids = short.map((fingerprint) => this.#known.get(fingerprint));
+    for (const id of ids) if (id) this.met.add(id);
+    return [...rows.keys()].filter((index) => !ids[index]);
+  }
+
   #sight(page: RowPage, index: number): Sighting {
     const { sweep, detection, judge, witnesses } = this.parts;
     const row = page.rows[index] as Row;
@@ -117,8 +133,9 @@ export class Intake {
     const isNews = detection.mode === "append" && page.isNews?.[index] === true;
     const [isSilent, isOld] = [this.isBaseline && !isNews, page.isOld?.[index] === true];
     const isSought = !isSilent || witnesses.length > 0;
-    const seen = this.#stored?.get(identity) ?? (isSought ? sweep.snapshot.find(identity) : undefined);
-    return { index, row, key, identity, value, seen, witnessed: [], isNews, isSilent, isOld };
+    const seen = isSought ? sweep.snapshot.find(identity) : undefined;
+    const fingerprint = page.fingerprints && shortened(page.fingerprints[index] as bigint);
+    return { index, row, key, identity, value, fingerprint, seen, witnessed: [], isNews, isSilent, isOld };
   }
 
   #meet({ seen, value }: Sighting): boolean {
@@ -172,27 +189,26 @@ export class Intake {
     const { sweep, detection } = this.parts;
     const { row, key, identity, value } = sighting;
     if (!key) return void this.#refuse(row, "key: a key column is NULL");
-    const seen = sweep.snapshot.find(identity);
-    if (seen && this.met.has(seen.id)) {
-      if (seen.value !== value && detection.mode === "diff")
-        this.#refuse(row, `key: another row has the key ${key.join(", ")} too`);
-      return;
-    }
     if (this.#overtaken.has(identity)) {
       this.isUnsettled = true;
       return;
     }
-    if (seen?.value === value && !this.#wasRemoved(seen)) return void this.#remember(seen, identity, value);
+    const seen = sweep.snapshot.find(identity);
+    if (seen?.value === value && !this.#wasRemoved(seen)) return void this.#remember(seen, sighting);
+    if (seen && this.met.has(seen.id)) {
+      if (detection.mode === "diff") this.#refuse(row, `key: another row has the key ${key.join(", ")} too`);
+      return;
+    }
 
     const verdict = this.#judge(sighting, seen);
     if (verdict.hasMoved)
       sweep.recorder.moved(sweep.kind, detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key));
     if (verdict.events.length > 0 && this.#mustRest(identity)) {
-      if (seen?.leftAt === null) this.#remember(seen, identity, seen.value);
+      if (seen?.leftAt === null) this.#remember(seen, { identity, value: seen.value });
       return;
     }
     this.#record(sighting, seen, verdict);
-    this.#remember(seen, identity, value);
+    this.#remember(seen, sighting);
   }
 
   #record({ row, key, isNews, isOld }: Sighting, seen: SeenRow | undefined, verdict: RowVerdict): void {
@@ -214,11 +230,11 @@ export class Intake {
       });
   }
 
-  #remember(seen: SeenRow | undefined, identity: string, value: string): void {
+  #remember(seen: SeenRow | undefined, { identity, value, fingerprint }: Kept): void {
     const { snapshot } = this.parts.sweep;
     if (seen?.value !== value || this.#isLook) this.#overtake(identity, seen);
-    if (seen) snapshot.update(seen.id, value, this.rangeId);
-    this.met.add(seen?.id ?? snapshot.add(identity, value, this.rangeId));
+    if (seen) snapshot.update(seen.id, value, this.rangeId, fingerprint);
+    this.met.add(seen?.id ?? snapshot.add(identity, value, this.rangeId, fingerprint));
   }
 
   // Otherwise the other intake could put back what it read earlier, and report that as a change.
@@ -233,7 +249,7 @@ export class Intake {
   #refuse(row: Row, reason: string): void {
     const { snapshot, recorder, kind } = this.parts.sweep;
     const seen = snapshot.find(invalidRowIdentity(row));
-    this.#remember(seen, invalidRowIdentity(row), "");
+    this.#remember(seen, { identity: invalidRowIdentity(row), value: "" });
     if (!seen) recorder.keepInvalidRow(kind, row, reason);
   }
 
@@ -258,6 +274,9 @@ export class Intake {
 export function isReloading({ detection, tally, checkpoint }: IntakeParts): boolean {
   return !!detection.since || tally.returned > FEW_ROWS || checkpoint.isReloading === true;
 }
+
+/** As many bits as SQLite stores in six bytes. */
+const shortened = (fingerprint: bigint): number => Number(BigInt.asIntN(48, fingerprint));
 
 /** A row that cannot be told apart is remembered under its content, so that it is reported once. */
 function invalidRowIdentity(row: Row): string {

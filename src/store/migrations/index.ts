@@ -14,6 +14,7 @@ import * as offboarding from "./013-offboarding.ts";
 import * as keyColumns from "./014-key-columns.ts";
 import * as verdicts from "./015-verdicts.ts";
 import * as agents from "./016-agents.ts";
+import * as fingerprints from "./017-fingerprints.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -33,6 +34,7 @@ export const migrations: string[] = [
   keyColumns.up,
   verdicts.up,
   agents.up,
+  fingerprints.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -50,4 +52,5 @@ export type Tables = log.Tables &
   offboarding.Tables &
   keyColumns.Tables &
   verdicts.Tables &
-  agents.Tables;
+  agents.Tables &
+  fingerprints.Tables;

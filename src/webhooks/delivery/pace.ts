@@ -1,5 +1,5 @@
+import { Alarm } from "../../runtime/alarm.ts";
 import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
-import { Alarm } from "./alarm.ts";
 
 const MIN_PER_SECOND = 10;
 const FIRST_GROWTH = 0.1;

@@ -1,7 +1,7 @@
+import { Alarm } from "../../runtime/alarm.ts";
 import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { WebhookClient } from "../http/client.ts";
 import { signingSecrets } from "../subscriptions/subscription.ts";
-import { Alarm } from "./alarm.ts";
 import { bodyOf, type DeliveryAttempt, messageKeyOf, type Verdict, verdictOn } from "./attempt.ts";
 import type { Priority } from "./concurrency.ts";
 import type { Outage } from "./outage.ts";

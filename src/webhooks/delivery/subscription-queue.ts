@@ -4,12 +4,12 @@ import type { LoggedEvent } from "../../feed/event.ts";
 import type { History } from "../../feed/history.ts";
 import type { EventLog } from "../../feed/log.ts";
 import type { Pauses } from "../../feed/pauses.ts";
+import { Alarm } from "../../runtime/alarm.ts";
 import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import { Alarm } from "./alarm.ts";
 import {
   type AttemptResult,
   type DeliveryAttempt,

@@ -2,7 +2,10 @@ import { sql } from "kysely";
 import type { Column } from "../drivers/driver.ts";
 import type { Fragment, Host } from "../host.ts";
 
-const SLICE_ROWS = 10_000;
+/** Where a read holds up no commit, a slice only keeps a statement short. */
+const SLICE_ROWS = { blocking: 10_000, free: 50_000 };
+/** Row ids are whole and distinct, so up to this many slices of them are cut without counting. */
+const DENSE_SLICES = 16;
 /** How a plan shows that an index finds the rows between two values. */
 const RANGE_SEARCH = /^SEARCH .*>\? AND .+<\?\)/;
 
@@ -47,11 +50,17 @@ export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment)
 
   // The value at which a slice ends. It is past `from`, so that many equal values cannot hold the reading up.
   async function edge({ from, below }: Slice, direction: Fragment): Promise<unknown> {
-    if (isRowId && typeof from === "bigint" && typeof below === "bigint" && below - from <= SLICE_ROWS)
-      return undefined;
+    const rows = host.driver.blocksCommits?.() === false ? SLICE_ROWS.free : SLICE_ROWS.blocking;
+    if (
+      isRowId &&
+      typeof from === "bigint" &&
+      typeof below === "bigint" &&
+      below - from <= DENSE_SLICES * rows
+    )
+      return below - from > rows ? from + BigInt(rows) : undefined;
     const start = from === undefined ? sql`${column} IS NOT NULL` : sql`${column} > ${from}`;
     const where = below === undefined ? start : sql`${start} AND ${column} < ${below}`;
-    const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(SLICE_ROWS)}`;
+    const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(rows)}`;
     return (await rowsOf(sql`SELECT ${column} FROM ${table} WHERE ${where} ${rest}`))[0]?.[0];
   }
   return {

@@ -52,6 +52,8 @@ export interface Driver {
   runInZone?(statement: HostStatement, timeZone: string | undefined): Promise<Result>;
   /** On a server: text that changes when a transaction that wrote has ended. It needs no right but to connect. */
   commitStamp?(): Promise<string>;
+  /** On SQLite: whether the host has to wait for our reads. */
+  blocksCommits?(): boolean;
   onChange?(wake: () => void): () => void;
   close(): Promise<void>;
 }

@@ -57,6 +57,10 @@ export class SqliteDriver implements Driver {
     return reply.result;
   }
 
+  blocksCommits(): boolean {
+    return !this.#file.hasWal;
+  }
+
   /**
    * The file's times show that the host is writing, without our holding it open. A commit becomes visible a
    * little after its last write, so `PRAGMA data_version` is then watched until the connection closes. In case
