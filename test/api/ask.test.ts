@@ -176,6 +176,7 @@ test("a late poll costs one whoami, however many yeses stand between its refusal
   await desk.run([1, 2, 3, 4, 5, 6].map((id) => ticket(id, 1, "Hers", (id + 1) % 2)).join(""));
   await passUntilAsked(desk);
   await pass(desk, 1);
+  await desk.clock.advance(MINUTE);
   desk.app.requests.splice(0);
   const got = [];
   await until(async () => {

@@ -4,7 +4,7 @@
 // The app must show within a moment that it is there: by a yes to anybody, or else by one person's `whoami`. And a
 // `whoami` with the same token must follow, which settles all the refusals before it. That is made at once if something
 // waits for it, or if a refusal is in unusual words, as when an account is locked for a minute. Otherwise it is made
-// within two minutes, also after a yes, so that a revoked token shows even while every item is public.
+// within two minutes. A yes brings one too, so that a revoked token shows even while every item is public.
 //
 // Example: Bob is refused 30 events, while others get a yes now and then. One `whoami` of his, two minutes later, does.
 import { LRUCache } from "lru-cache";
@@ -20,8 +20,8 @@ import type { Accounts } from "./accounts.ts";
 
 const SIGN_OF_LIFE_MS = 400;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
-/** The yeses that waited for a `whoami` are confirmed right after it, and need no other. */
-const HURRIED_COVERS_MS = 5 * SECOND;
+/** A yes this soon after a `whoami` brings no other. */
+const COVERS_MS = MINUTE;
 /** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
 const SURPRISES = { burst: 2, perSecond: 1 / 60 };
 
@@ -36,8 +36,8 @@ interface NextWhoami {
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
   readonly #usualWordings = new LRUCache<string, true>({ max: 1000 });
-  /** Person → whether their last hurried `whoami` is too old to cover a yes. */
-  readonly #hurried = new LRUCache<string, () => boolean>({ max: 1000 });
+  /** Person → whether their last `whoami` is too old to cover a yes. */
+  readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #surprises: RateLimit;
   #probe: Promise<unknown> | undefined;
 
@@ -69,7 +69,7 @@ export class Whoamis implements TokenUses {
       isNamed,
       noteYes: () => {
         health.noteAnswer(askedAt);
-        if (this.#hurried.get(login.subject)?.() ?? true) whoami();
+        if (this.#isOld.get(login.subject)?.() ?? true) whoami();
       },
       isAppThere: async ({ status, wording, isUrgent }) => {
         const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
@@ -83,11 +83,7 @@ export class Whoamis implements TokenUses {
   }
 
   hurry(subject: string): void {
-    for (const whoami of this.#next.values()) {
-      if (whoami.subject !== subject) continue;
-      this.#hurried.set(subject, expiry(this.parts.clock, HURRIED_COVERS_MS));
-      whoami.makeNow();
-    }
+    for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */
@@ -125,7 +121,8 @@ export class Whoamis implements TokenUses {
   }
 
   async #ask(login: Login): Promise<boolean> {
-    const { accounts, timers } = this.parts;
+    const { accounts, timers, clock } = this.parts;
+    this.#isOld.set(login.subject, expiry(clock, COVERS_MS));
     while (!accounts.health.errorFor(login)) {
       const error = await accounts.verify(login, "soon").catch((failure: Error) => failure);
       // A rate limit says nothing of the token, and must not undo the answers that came before it.
