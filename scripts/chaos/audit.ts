@@ -33,6 +33,9 @@ export async function gatherEvidence(world: World): Promise<Evidence> {
   // After a long run the first reading outlasts all patience, and it begins before the last events are recorded.
   await readOn();
   await waitFor(readOn);
+  // Only now is it sure to be last in the log: an event that an agent may have caused is recorded a moment late.
+  world.issues.openOneForAll();
+  await waitFor(readOn);
 
   const isDone = async ({ follower: { name, subject, endedAt }, cursor }: Agent) =>
     history.users.get(subject ?? "")?.isMember.current === false

@@ -125,6 +125,7 @@ export async function createWorld(dice: Dice, patienceMs: number) {
     patienceMs,
     history,
     host,
+    issues,
     server,
     pusher,
     app,
@@ -177,7 +178,6 @@ export async function createWorld(dice: Dice, patienceMs: number) {
 
     async stopWriting() {
       phase = "draining";
-      issues.openOneForAll();
       for (const agent of agents) agent.stayAwake();
       await until(() => pusher.isIdle, "the last push is acknowledged", patienceMs);
     },
