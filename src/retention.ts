@@ -6,6 +6,8 @@ import type { Params } from "./store/statement.ts";
 
 /** How long people can look back at tool calls, invalid rows and ended subscriptions. */
 const RECORDS_MS = 30 * DAY;
+/** Readers outlast their cursors by this much, so that one who is back from a holiday gets the events still kept. */
+const ABSENCE_MS = 21 * DAY;
 /** The delivery log is the largest table, so it is bounded in rows as well as in time. */
 const MAX_ATTEMPTS = 1_000_000;
 
@@ -46,7 +48,7 @@ export function cleanersOf({
     ...approvals.cleaners,
     ...connections.cleaners,
     ...watchList.cleaners,
-    ...readers.cleaners.map(unlessPaused),
+    ...readers.cleaners.map((clean) => unlessPaused((now) => clean(now - ABSENCE_MS))),
     ...sweeper.cleaners,
   ];
 }

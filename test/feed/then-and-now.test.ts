@@ -137,11 +137,23 @@ test("a cursor from someone who was not reading at the time is truncated, never 
   assert.deepEqual([idsOf(next.events), next.truncated], [["2"], false]);
 });
 
-test("a reader is remembered while a cursor of theirs can be, and their slot then serves another", async (t) => {
+test("a reader who was away for longer than the retention gets a gap, and the events that are still kept", async (t) => {
+  const desk = await openDesk(t);
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(OPENED);
+  await desk.clock.advance(9 * DAY);
+  await desk.emit("red");
+  await desk.wakeline.sweep();
+  await desk.clock.advance(DAY);
+  const page = await ada.poll(OPENED, cursor);
+  assert.deepEqual([idsOf(page.events), page.truncated], [["1"], true]);
+});
+
+test("a reader is remembered for three weeks longer than a cursor of theirs, and their slot then serves another", async (t) => {
   const desk = await openDesk(t);
   const [ada, ben] = [desk.as("ada"), desk.as("ben")];
   const { cursor } = await ada.poll(OPENED);
-  await desk.clock.advance(6.9 * DAY);
+  await desk.clock.advance(27.9 * DAY);
   await desk.emit("red");
   await desk.wakeline.sweep();
   await desk.clock.advance(1.2 * DAY);
