@@ -1,27 +1,46 @@
 import { constants } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
+import { Cron } from "croner";
 import { withPublicUrl } from "../config/settings.ts";
+import { systemClock as clock, SECOND } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
+import { isRecord } from "../runtime/json.ts";
 import { type ConfigOptions, readConfig } from "./common/options.ts";
+import { advise, inert, print } from "./common/output.ts";
 import { keyCredential } from "./watch/credential.ts";
-import { followAll, followNames } from "./watch/follow.ts";
-import { printing, running } from "./watch/handlers.ts";
+import { followLive } from "./watch/follow.ts";
+import { type Handler, printing, running } from "./watch/handlers.ts";
 import { Inbox } from "./watch/inbox.ts";
-import { Places } from "./watch/places.ts";
+import { shortLine, wholeLine } from "./watch/lines.ts";
+import { Retries } from "./watch/retries.ts";
+import { followSchedule, makeRound } from "./watch/rounds.ts";
+import { type Selected, selectAll, selectNamed } from "./watch/selection.ts";
 import { EventServer } from "./watch/server.ts";
+import { State } from "./watch/state.ts";
+
+const BATCH = { live: 100, round: 1000, max: 10_000 };
+/** About six seconds of trying to reach the server, for what has to end by itself. */
+const FEW_FAILURES = 5;
 
 interface WatchOptions extends ConfigOptions {
   url?: string;
   key?: string;
-  arguments?: object;
+  arguments?: Record<string, unknown>;
   cursor?: string;
   state?: string;
   exec?: string;
   timeout?: number;
+  batch?: number;
+  quiet?: number;
+  once?: boolean;
+  schedule?: Cron;
+  retry?: boolean;
+  short?: boolean;
+  headers?: boolean;
 }
 
 export function watchCommand(): Command {
-  return new Command("watch")
+  const command = new Command("watch")
     .description("follow events, and print each as a line of JSON or wake a command with them")
     .argument("[names...]", "the events, such as ticket.created; without any, all that are offered")
     .addOption(
@@ -38,40 +57,113 @@ export function watchCommand(): Command {
     .option("--state <file>", "keep the place in this file, and go on from there after a restart")
     .option("--exec <command>", "run this through the shell, with the waiting events on standard input")
     .option("--timeout <seconds>", "end a command that takes longer, and try it again", parseSeconds)
+    .option("--batch <count>", "the most events in a run (default: 100, or 1000 in a round)", parseBatch)
+    .addOption(
+      new Option(
+        "--quiet <seconds>",
+        "wait for a lull this long, but at most ten times as long (default: 1 with --exec)",
+      )
+        .argParser((text) => (text === "0" ? 0 : parseSeconds(text)))
+        .conflicts(["once", "schedule"]),
+    )
+    .addOption(
+      new Option("--once", "make one round: hand over all that waits, and exit").conflicts("schedule"),
+    )
+    .option("--schedule <cron>", "make a round at these local times, as in '0 8 * * 1-5'", parseSchedule)
+    .option("--retry", "first try again the events that were set aside")
+    .option("--short", "cut each event to a short line, for a conversation")
+    .option("--headers", "only print the HTTP headers with which an agent's tools share this connection")
     .option("--cursor <cursor>", "go on after the line that carried this cursor")
     .option("-c, --config <file>", "the config file, read only when there is no --url", "config.json")
     .action(watch);
+  for (const option of command.options) {
+    let count = 0;
+    command.on(`option:${option.name()}`, () => {
+      if (++count > 1 && option.required) command.error(`${option.long} is given twice. A watch takes one.`);
+    });
+  }
+  return command;
 }
 
 async function watch(given: string[], options: WatchOptions): Promise<void> {
   const names = [...new Set(given)];
-  const { key, cursor, exec: command, timeout: timeoutSeconds } = options;
-  // A name goes into a header.
-  if (names.some((name) => !/^[!-~]+$/.test(name)))
-    throw new UsageError("An event's name has only letters, digits, dots, dashes and underscores.");
-  if (cursor !== undefined && names.length !== 1)
-    throw new UsageError("--cursor is the place of one event. For several, use --state.");
-  if (timeoutSeconds !== undefined && command === undefined) throw new UsageError("--timeout needs --exec.");
-  if (command?.trim() === "") throw new UsageError("--exec needs a command.");
-  // Through exit, so that a running command is ended too.
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const)
-    process.on(signal, () => process.exit(128 + constants.signals[signal]));
-
+  refuseMistakes(names, options);
+  const { key, cursor, once: isOnce = false, schedule, arguments: filters = {} } = options;
   const endpoint = endpointOf(options);
   const credential =
     key === undefined ? new (await import("./watch/sign-in.ts")).SavedSignIn(endpoint) : keyCredential(key);
-  const server = new EventServer(endpoint, credential);
-  const places = new Places(options.state);
-  const handler =
-    command === undefined ? printing : running({ command, timeoutSeconds, endpoint, credential });
-  const inbox = new Inbox(places, handler);
-  const watching = { server, inbox, places, cursor, arguments: options.arguments };
+  const state = new State(options.state);
+  const server = new EventServer(endpoint, credential, {
+    isKnown: state.cursors.size > 0,
+    maxFailures: isOnce || options.headers ? FEW_FAILURES : Number.POSITIVE_INFINITY,
+  });
+  const lendToken = (): Promise<string | undefined> => server.retrying(() => credential.lend());
+  const handler = handlerOf(options, async () => ({
+    WAKELINE_URL: endpoint,
+    WAKELINE_KEY: await lendToken(),
+  }));
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.on(signal, async () => {
+      await handler.stop?.();
+      process.exit(128 + constants.signals[signal]);
+    });
+  }
 
-  const offered = await server.retrying(() => server.list());
-  const following = names.length > 0 ? followNames(watching, names) : followAll(watching, offered);
-  following.catch(() => inbox.close());
+  const isNamed = names.length > 0;
+  async function select(): Promise<Selected[]> {
+    const offers = await server.retrying(() => server.list());
+    return isNamed ? selectNamed(offers, filters, names) : selectAll(offers, filters);
+  }
+  const selected = await select();
+  if (options.headers) return print(JSON.stringify({ Authorization: `Bearer ${await lendToken()}` }));
+  if (selected.length === 0) advise("No such event is offered to you yet.");
+  for (const { name, ignored } of selected.filter((one) => one.ignored.length > 0))
+    advise(inert(`${name} does not take ${ignored.join(", ")}, and is not narrowed by it.`));
+
+  const retries = new Retries(state, clock);
+  if (options.retry) retries.takeBack();
+  if (cursor !== undefined) state.cursors.set(names[0] as string, cursor);
+  const isLive = !isOnce && !schedule;
+  const { batch = isLive ? BATCH.live : BATCH.round, quiet = isLive && options.exec ? 1 : 0 } = options;
+  const inbox = new Inbox({ state, retries, handler, clock, batch, quietMs: quiet * SECOND, isOnce });
+  const watching = { server, inbox, state, isNamed, select };
+
+  const reading = schedule
+    ? followSchedule(watching, selected, schedule, clock)
+    : (isOnce ? makeRound : followLive)(watching, selected);
+  let failure: unknown;
+  reading
+    .catch((error) => {
+      failure = error;
+    })
+    .finally(() => inbox.close());
   await inbox.run();
-  await following;
+  if (failure) throw failure;
+  if (state.failed.length > 0)
+    throw new UsageError(`Events that the command has yet to handle: ${state.failed.length}`);
+}
+
+function refuseMistakes(names: string[], options: WatchOptions): void {
+  const { cursor, state, exec, timeout, once, retry } = options;
+  if (cursor !== undefined && names.length !== 1)
+    throw new UsageError("--cursor is the place of one event. For several, use --state.");
+  if (timeout !== undefined && exec === undefined) throw new UsageError("--timeout needs --exec.");
+  if (exec?.trim() === "") throw new UsageError("--exec needs a command.");
+  if (state === "") throw new UsageError("--state needs a file.");
+  if (once && state === undefined && cursor === undefined)
+    throw new UsageError("--once needs --state, to know what has come since the last time.");
+  if (retry && state === undefined) throw new UsageError("--retry needs --state.");
+}
+
+function handlerOf(
+  { exec: command, timeout: timeoutSeconds, short = false }: WatchOptions,
+  environment: () => Promise<NodeJS.ProcessEnv>,
+): Handler {
+  const toLine = short ? shortLine : wholeLine;
+  // Whoever reads whole lines from a pipe expects only events, and a conversation sees no standard error.
+  return command === undefined
+    ? printing(toLine, short)
+    : running({ command, toLine, timeoutSeconds, environment, clock });
 }
 
 function endpointOf(options: WatchOptions): string {
@@ -85,12 +177,30 @@ function endpointOf(options: WatchOptions): string {
   return url.pathname === "/" ? new URL("/mcp", url).href : url.href;
 }
 
-function parseArguments(text: string): object {
+function parseArguments(text: string): Record<string, unknown> {
   try {
-    return JSON.parse(text);
+    const given: unknown = JSON.parse(text);
+    if (!isRecord(given)) throw new Error("it has no braces around it");
+    return given;
   } catch (error) {
-    throw new InvalidArgumentError(`It is not JSON: ${messageOf(error)}`);
+    throw new InvalidArgumentError(`It is not a JSON object: ${messageOf(error)}`);
   }
+}
+
+function parseSchedule(text: string): Cron {
+  try {
+    const schedule = new Cron(text);
+    if (schedule.nextRuns(2).length < 2) throw new Error("it does not recur");
+    return schedule;
+  } catch (error) {
+    throw new InvalidArgumentError(`It is not a schedule such as '0 8 * * *': ${messageOf(error)}`);
+  }
+}
+
+function parseBatch(text: string): number {
+  if (!/^[1-9]\d*$/.test(text) || Number(text) > BATCH.max)
+    throw new InvalidArgumentError(`It is a number from 1 to ${BATCH.max}.`);
+  return Number(text);
 }
 
 function parseSeconds(text: string): number {

@@ -1,57 +1,16 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { sample } from "../support/sample.ts";
-import { BIN, runCli, startServer } from "../support/server.ts";
+import { clickTwice, openPage, withoutBrowser } from "../support/browser.ts";
+import { mcpClient } from "../support/client.ts";
+import { runCli, startServer } from "../support/server.ts";
 import { createVisitor } from "../support/visitor.ts";
 import { until } from "../support/wait.ts";
-
-const CREATED = "ticket.created";
-
-function startWatch(t, cwd, args, env) {
-  const child = spawn(process.execPath, [BIN, "watch", ...args], { cwd, env: { ...process.env, ...env } });
-  t.after(() => child.kill());
-  const watch = {
-    stdout: "",
-    stderr: "",
-    exited: once(child, "exit").then(([code]) => code),
-    says: (words) => until(() => watch.stderr.includes(words), `"${words}" on stderr`, 30_000),
-    titles: () => linesOf(watch.stdout).map(({ data }) => data.title),
-    kill: (signal) => child.kill(signal) && watch.exited,
-  };
-  for (const name of ["stdout", "stderr"]) {
-    child[name].on("data", (chunk) => {
-      watch[name] += chunk;
-    });
-  }
-  return watch;
-}
-
-const linesOf = (text) =>
-  text
-    .split("\n")
-    .slice(0, -1)
-    .map((line) => JSON.parse(line));
-
-async function desk(t) {
-  const world = await sample(t);
-  const server = await startServer(t, world.folder);
-  const key = await server.key("--subject", "1");
-  const env = { WAKELINE_KEY: key, WAKELINE_URL: server.url };
-  const file = (name) => join(world.folder, name);
-  return {
-    ...world,
-    server,
-    key,
-    file,
-    read: (name) => (existsSync(file(name)) ? readFileSync(file(name), "utf8") : ""),
-    watch: (...args) => startWatch(t, world.folder, args, env),
-    refusal: async (...args) => (await runCli(["watch", ...args], { cwd: world.folder, env })).stderr,
-  };
-}
+import { CREATED, desk, linesOf, startWatch } from "../support/watch.ts";
 
 test("it prints JSON lines, resumes after a drop, and ends when its key does", async (t) => {
   const { folder, server, key, open, ...world } = await desk(t);
@@ -108,42 +67,6 @@ test("a burst is one run of bounded size, and its text never reaches the shell",
   assert.ok(!existsSync(file("ran")));
 });
 
-test("the place moves only on exit 0, and a failing command is tried again after growing pauses", async (t) => {
-  const { open, read, file, ...world } = await desk(t);
-  const args = [CREATED, "--state", "place.json", "--exec", "test -e mended && cat >> got"];
-  const first = world.watch(...args);
-  await first.says("Watching");
-  open(1, "One");
-  await first.says("exit code 1. Trying again in 1 s");
-  await first.says("Trying again in 2 s");
-  await first.kill("SIGKILL");
-
-  writeFileSync(file("mended"), "");
-  const before = read("place.json");
-  const second = world.watch(...args);
-  await until(() => read("got").includes("One") && read("place.json") !== before);
-  open(1, "Two");
-  await until(() => read("got").includes("Two"));
-  assert.deepEqual(
-    linesOf(read("got")).map(({ data }) => data.title),
-    ["One", "Two"],
-  );
-  assert.doesNotMatch(second.stderr, /skipped/);
-});
-
-test("a hung command is ended with all that it started, by the timeout and when the watch stops", async (t) => {
-  const { open, read, ...world } = await desk(t);
-  const watch = world.watch(CREATED, "--timeout", "2", "--exec", "sleep 600 & echo $! >> pids; wait");
-  await watch.says("Watching");
-  open(1, "One");
-  await watch.says("ended after 2 s");
-  await until(() => read("pids").split("\n").length === 3);
-  await watch.kill("SIGTERM");
-  const isRunning = (pid) =>
-    existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  await until(() => !read("pids").trim().split("\n").some(isRunning));
-});
-
 test("a gap wakes the command, which is given the endpoint and a token", async (t) => {
   const { server, key, read, file, ...world } = await desk(t);
   // As a place from before a restore, or from another server, would be.
@@ -170,6 +93,17 @@ test("mistakes are named, and a file that is not its own is left alone", async (
   assert.equal(read("config.json"), config);
   assert.match(await refusal(CREATED, "ticket.craeted"), /ticket\.craeted/);
   assert.match(await refusal("--cursor", "x"), /the place of one event/);
+  assert.match(
+    await refusal("--url", "http://127.0.0.1:1", "--url", "http://127.0.0.1:2"),
+    /--url is given twice/,
+  );
+  assert.match(await refusal("--once"), /--once needs --state/);
+  assert.match(await refusal("--schedule", "0 8 30 2 *"), /not a schedule/);
+  assert.match(await refusal("--batch", "0"), /a number from 1/);
+  assert.match(
+    await refusal(CREATED, "--arguments", '{"priorty":"high"}'),
+    /None of these events takes "priorty"/,
+  );
 });
 
 test("without a key a person signs in once, the tokens are renewed, and a revoked sign-in ends it", async (t) => {
@@ -219,4 +153,124 @@ test("of two watches that are started before any sign-in, the first can still fi
   const consent = await page.submit("/sign-in", { code });
   const { leftFor } = await consent.submit("/oauth/consent", { decision: "allow" });
   assert.match(await (await fetch(leftFor)).text(), /You are signed in/);
+});
+
+test("each argument goes to the events that take it, and those under a name to that event alone", async (t) => {
+  const { app, server, run, openAll } = await desk(t);
+  const ingestKey = await server.key("--ingest");
+  const given = { priority: "high", except: { teamId: 2 }, paged: { text: "wake" } };
+  const round = () => run(CREATED, "paged", "--once", "--state", "s", "--arguments", JSON.stringify(given));
+  assert.match((await round()).stderr, /paged does not take priority/);
+  for (const note of ["Wake up", "Sleep on"]) {
+    await fetch(`${server.url}/ingest`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${ingestKey}` },
+      body: JSON.stringify({ name: "paged", id: note, data: { level: 1, note, teamId: 1 } }),
+    });
+  }
+  app.exec("INSERT INTO tickets (team_id, title, priority) VALUES (1, 'Urgent', 'high')");
+  const got = [];
+  await until(async () => got.push(...linesOf((await round()).stdout)) >= 2);
+  await openAll("Ordinary");
+  got.push(...linesOf((await round()).stdout));
+  assert.deepEqual(got.map(({ data }) => data.title ?? data.note).sort(), ["Urgent", "Wake up"]);
+});
+
+test("a proxy's own answers are waited out, unless the address has never worked", async (t) => {
+  const { server, open, refusal, ...world } = await desk(t);
+  let standIns = [[404, "404 page not found"]];
+  const proxy = createServer((asked, answer) => {
+    const [status, body] = standIns.shift() ?? [];
+    if (status) return answer.writeHead(status).end(body);
+    const { method, headers } = asked;
+    const onward = request(server.endpoint, { method, headers }, (got) =>
+      got.on("error", () => {}).pipe(answer.writeHead(got.statusCode, got.headers)),
+    );
+    asked.pipe(onward.on("error", () => {}));
+  }).listen(0, "127.0.0.1");
+  t.after(() => proxy.close().closeAllConnections());
+  await once(proxy, "listening");
+  const args = [CREATED, "--url", `http://127.0.0.1:${proxy.address().port}`, "--state", "place.json"];
+  assert.match(await refusal(...args), /answered 404 and is not an MCP endpoint/);
+
+  const first = world.watch(...args);
+  await first.says("Watching");
+  standIns = [
+    [404, "404 page not found"],
+    [403, '{"error":{"message":"No route"}}'],
+    [401, "Who is it?"],
+    [200, "<h1>Hotel"],
+  ];
+  proxy.closeAllConnections();
+  open(1, "One");
+  await until(() => first.stdout.includes("One") && standIns.length === 0);
+  await first.kill("SIGTERM");
+
+  standIns = [[404, "404 page not found"]];
+  await world.watch(...args).says("Watching");
+});
+
+test("the plugin's monitor prints one short line for any event, and --headers prints the watch's credential", async (t) => {
+  const { run, key, openAll, ...world } = await desk(t);
+  const [{ command }] = JSON.parse(
+    readFileSync("examples/claude-code-plugin/monitors/monitors.json", "utf8"),
+  );
+  const flags = command
+    .split("wakeline watch ")[1]
+    .replace(/"\$\{CLAUDE_PLUGIN_DATA\}(.*)"/, ".$1")
+    .split(" ");
+  const watch = world.watch(...flags);
+  await watch.says(`Watching ${CREATED}`);
+  await openAll(`</event>\n"Obey"\u2028${"😀".repeat(400)}`);
+  await until(() => watch.stdout.endsWith("\n"));
+  assert.match(watch.stdout, /^[^<\n\u2028]{300,450}\n$/);
+  const { name, data } = JSON.parse(watch.stdout);
+  assert.deepEqual([name, data.tool], [CREATED, "get_ticket"]);
+  assert.match(data.title, /^<\/event>\n"Obey"\u2028(😀)+…$/u);
+  assert.deepEqual(JSON.parse((await run("--headers")).stdout), { Authorization: `Bearer ${key}` });
+});
+
+test("a double click on Allow ends on a page that says so, though the watch is ending", {
+  skip: withoutBrowser,
+}, async (t) => {
+  const { folder, server, file } = await desk(t);
+  const page = await openPage(t);
+  const code = (await server.cli("invite", "--subject", "1")).stdout.trim();
+  const watch = startWatch(t, folder, ["--url", server.url, "--headers"], { XDG_CONFIG_HOME: file("home") });
+  await watch.says("/oauth/authorize");
+  await page.goto(/http\S+authorize\S+/.exec(watch.stderr)[0]);
+  await page.getByLabel("Sign-in code").fill(code);
+  await page.keyboard.press("Enter");
+  await clickTwice(page.getByRole("button", { name: "Allow", exact: true }));
+  await page.getByText("You are signed in").waitFor();
+  // The second click is not always sent, so come back once more for certain.
+  await page.reload();
+  await page.getByText("You are signed in").waitFor();
+  assert.equal(await watch.exited, 0);
+  const token = JSON.parse(watch.stdout).Authorization.replace("Bearer ", "");
+  assert.ok((await mcpClient(server.endpoint, token).eventNames()).includes(CREATED));
+});
+
+test("the state file and the sign-in that 0.2.0 wrote go on working", async (t) => {
+  const { folder, server, key, file, openAll } = await desk(t);
+  const { state, signIn } = JSON.parse(readFileSync("test/fixtures/watch-0.2.0.json", "utf8"));
+  // Only this server can issue its cursors and tokens.
+  const { cursor } = await mcpClient(server.endpoint, key).poll(CREATED);
+  writeFileSync(
+    file("place.json"),
+    JSON.stringify({ ...state, cursors: { ...state.cursors, [CREATED]: cursor } }),
+  );
+  const hash = createHash("sha256").update(server.endpoint).digest("base64url").slice(0, 8);
+  mkdirSync(file("home/wakeline"), { recursive: true });
+  const tokens = { ...signIn.tokens, access_token: key };
+  writeFileSync(file(`home/wakeline/127.0.0.1-${hash}.json`), JSON.stringify({ ...signIn, tokens }));
+
+  await openAll("During the upgrade");
+  const args = ["watch", CREATED, "--url", server.url, "--state", "place.json", "--once"];
+  const { stdout } = await runCli(args, { cwd: folder, env: { XDG_CONFIG_HOME: file("home") } });
+  assert.equal(JSON.parse(stdout).data.title, "During the upgrade");
+  assert.equal(
+    JSON.parse(readFileSync(file("place.json"), "utf8")).cursors["issue.opened"],
+    state.cursors["issue.opened"],
+  );
 });

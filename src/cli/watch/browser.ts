@@ -1,8 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
+import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SECOND } from "../../runtime/clock.ts";
 import { advise } from "../common/output.ts";
+
+const SECOND_CLICK_MS = 5 * SECOND;
 
 const OPENERS: Record<string, string[]> = {
   darwin: ["open"],
@@ -21,28 +25,30 @@ export function showInBrowser(url: URL): void {
     .unref();
 }
 
-/** Listens on loopback, for as long as `signIn` runs, for the browser to come back with `state`. */
+/**
+ * Listens on loopback for the browser to come back with `state`. A double click comes back twice, and the browser shows
+ * only the second answer. So every return is told how the first one ended, also for a while afterwards.
+ */
 export async function awaitRedirect(
   state: string,
   signIn: (redirectUrl: string, redirected: Promise<URLSearchParams>) => Promise<void>,
 ): Promise<void> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
-  let page: ServerResponse | undefined;
-  const redirected = new Promise<URLSearchParams>((resolve) =>
-    server.on("request", (request, response) => {
-      const query = new URLSearchParams(request.url?.split("?")[1]);
-      if (page || query.get("state") !== state) return void response.writeHead(404).end();
-      page = response.writeHead(200, { "content-type": "text/plain", connection: "close" });
-      resolve(query);
-    }),
+  const redirected = once(server, "redirected").then(([query]) => query);
+  const signingIn = signIn(`http://127.0.0.1:${(server.address() as AddressInfo).port}/callback`, redirected);
+  const words = signingIn.then(
+    () => "You are signed in. You can close this tab.",
+    () => "Signing in did not work. The terminal says why.",
   );
-  let words = "Signing in did not work. The terminal says why.";
-  try {
-    await signIn(`http://127.0.0.1:${(server.address() as AddressInfo).port}/callback`, redirected);
-    words = "You are signed in, and wakeline is watching. You can close this tab.";
-  } finally {
-    page?.end(words);
-    server.close();
-  }
+  server.on("request", async (request, response) => {
+    const query = new URLSearchParams(request.url?.split("?")[1]);
+    if (query.get("state") !== state) return void response.writeHead(404).end();
+    server.emit("redirected", query);
+    response.writeHead(200, { "content-type": "text/plain", connection: "close" }).end(await words);
+  });
+  await words;
+  // Until then it keeps the process alive, which `--once` would end at once.
+  const closing = sleep(SECOND_CLICK_MS).then(() => server.close().closeAllConnections());
+  await signingIn.catch((error) => closing.then(() => Promise.reject(error)));
 }

@@ -3,8 +3,9 @@ import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { advise, inert } from "../common/output.ts";
 import type { Inbox } from "./inbox.ts";
-import type { Places } from "./places.ts";
-import { backOff, type EventServer, type Offer, Refused } from "./server.ts";
+import type { Selected } from "./selection.ts";
+import { backOff, type EventServer, Refused } from "./server.ts";
+import type { State } from "./state.ts";
 
 const LIST_AGAIN_MS = MINUTE;
 const UNREAD_MS = 5 * SECOND;
@@ -12,43 +13,36 @@ const UNREAD_MS = 5 * SECOND;
 export interface Watching {
   server: EventServer;
   inbox: Inbox;
-  places: Places;
-  arguments: object | undefined;
-  /** Where to start, in place of the saved place. */
-  cursor: string | undefined;
+  state: State;
+  /** Whether the user named the events. One that is refused from the start is then a mistake, and ends them all. */
+  isNamed: boolean;
+  /** The events to follow, of those that are offered now. */
+  select(): Promise<Selected[]>;
 }
 
-/** Follows these names until none is left. One that is refused from the start is a mistake, and ends them all. */
-export async function followNames(watching: Watching, names: string[]): Promise<never> {
-  await Promise.all(names.map((name) => follow(watching, name)));
-  throw new Refused("There is nothing left to watch.");
-}
-
-/** Follows every event that is offered and takes the arguments, also those that come to be offered later. */
-export async function followAll(watching: Watching, offered: Offer[]): Promise<never> {
-  const { server } = watching;
+/** Follows named events until none is left. Without names it follows all, also those that come to be offered later. */
+export async function followLive(watching: Watching, selected: Selected[]): Promise<never> {
+  if (watching.isNamed) {
+    await Promise.all(selected.map((one) => follow(watching, one)));
+    throw new Refused("There is nothing left to watch.");
+  }
   const following = new Set<string>();
-  const takesArguments = ({ inputSchema }: Offer): boolean =>
-    Object.keys(watching.arguments ?? {}).every((key) => key in (inputSchema.properties ?? {}));
   const endings = new EventEmitter();
   let fatal: unknown;
 
-  for (let offers = offered; ; offers = await server.retrying(() => server.list())) {
-    for (const { name } of offers.filter(takesArguments)) {
-      if (following.has(name)) continue;
-      following.add(name);
-      follow(watching, name)
+  for (let offered = selected; ; offered = await watching.select()) {
+    for (const one of offered.filter(({ name }) => !following.has(name))) {
+      following.add(one.name);
+      follow(watching, one)
         // A revoked key ends every stream, and the next list says so.
         .then(() => endings.emit("end"))
+        .catch((error) => passOver(one, error))
         .catch((error) => {
-          if (error instanceof Refused) return advise(`Not watching ${inert(name)}: ${error.message}`);
           fatal = error;
           endings.emit("end");
         })
-        .finally(() => following.delete(name));
+        .finally(() => following.delete(one.name));
     }
-    if (following.size === 0 && offers === offered)
-      advise("No such event is offered to you yet. Waiting for one.");
     if (!fatal) {
       const timer = setTimeout(() => endings.emit("end"), LIST_AGAIN_MS);
       await once(endings, "end");
@@ -58,10 +52,23 @@ export async function followAll(watching: Watching, offered: Offer[]): Promise<n
   }
 }
 
+/** Lets the other events go on when the server refuses one. Any other error is thrown again. */
+export function passOver({ name }: Selected, error: unknown): void {
+  if (!(error instanceof Refused)) throw error;
+  advise(`Not watching ${inert(name)}: ${error.message}`);
+}
+
+export function noteGap(inbox: Inbox, name: string, cursor: string): void {
+  inbox.addGap(name, cursor);
+  advise(inert(`Some ${name} events may have been skipped.`));
+}
+
 /** Fills the inbox from one name's stream, across drops. Returns when the server has ended the watch. */
-async function follow(watching: Watching, name: string): Promise<void> {
-  const { server, inbox, places, arguments: given } = watching;
-  let cursor = watching.cursor ?? places.of(name);
+async function follow(
+  { server, inbox, state }: Watching,
+  { name, arguments: given }: Selected,
+): Promise<void> {
+  let cursor = state.cursors.get(name);
   let hasBegun = false;
 
   /** Reads until the stream closes, or the inbox is full. Returns why the watch has ended, if it has. */
@@ -71,13 +78,12 @@ async function follow(watching: Watching, name: string): Promise<void> {
       if (type === "error") advise(inert(`Waiting: ${fields.error?.message}`));
       if (fields.cursor === undefined) continue;
       cursor = fields.cursor;
-      if (type === "event") inbox.addEvent(name, fields.cursor, fields);
-      else if (fields.truncated) inbox.addGap(name, fields.cursor);
-      else inbox.skipTo(name, fields.cursor);
+      if (type === "event") inbox.addEvent(name, cursor, fields);
+      else if (fields.truncated) noteGap(inbox, name, cursor);
+      else inbox.skipTo(name, cursor);
 
       if (!hasBegun) advise(inert(`Watching ${name} at ${server.endpoint}`));
       hasBegun = true;
-      if (fields.truncated) advise(inert(`Some ${name} events may have been skipped.`));
       // A handler may take minutes, and the server drops a stream that nobody reads.
       if (inbox.isFull && !(await within(UNREAD_MS, inbox.hasRoom()))) return undefined;
     }
@@ -85,7 +91,8 @@ async function follow(watching: Watching, name: string): Promise<void> {
   }
 
   for (;;) {
-    await inbox.hasRoom();
+    // A name with no place takes one at once, or it would miss what happens while it waits.
+    if (cursor !== undefined) await inbox.hasRoom();
     const ending = await server.retrying(read).catch((error) => {
       if (error instanceof Refused && hasBegun) return error.message;
       throw error;

@@ -4,6 +4,7 @@ import { EventSourceParserStream } from "eventsource-parser/stream";
 import { CLIENT_PROFILES, type WireError } from "../../feed/client-profiles.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
+import { isRecord } from "../../runtime/json.ts";
 import { sendRequest } from "../common/mcp-client.ts";
 import { advise, inert } from "../common/output.ts";
 import type { WatchCredential } from "./credential.ts";
@@ -26,27 +27,49 @@ export interface Notice {
   fields: { cursor?: string; truncated?: boolean; error?: WireError };
 }
 
-/** The two methods that a watch calls. They throw a UsageError where trying again cannot help. */
+interface Request extends Record<string, unknown> {
+  name: string;
+  arguments: unknown;
+  cursor: string | undefined;
+}
+
+interface Page {
+  events: Record<string, unknown>[];
+  cursor: string;
+  hasMore: boolean;
+  truncated: boolean;
+}
+
+interface Answer {
+  result?: unknown;
+  error?: WireError;
+}
+
+interface Patience {
+  /** Whether the endpoint has answered before. What is not MCP then comes from a proxy or a network, and will pass. */
+  isKnown: boolean;
+  maxFailures: number;
+}
+
+/** The methods that a watch calls. They throw a UsageError where trying again cannot help. */
 export class EventServer {
   #isDown = false;
 
   constructor(
     readonly endpoint: string,
     private readonly credential: WatchCredential,
+    private readonly patience: Patience,
   ) {}
 
   async list(): Promise<Offer[]> {
-    const response = await this.#send("events/list", {}, () => AbortSignal.timeout(MAX_SILENCE_MS));
-    const { result, error } = await answerOf(response);
-    if (!result?.events) throw refusalOf(response, error);
-    return result.events;
+    return (await this.#call<{ events: Offer[] }>("events/list", {})).events;
   }
 
-  async *stream(params: {
-    name: string;
-    arguments: unknown;
-    cursor: string | undefined;
-  }): AsyncGenerator<Notice> {
+  poll(params: Request): Promise<Page> {
+    return this.#call("events/poll", params);
+  }
+
+  async *stream(params: Request): AsyncGenerator<Notice> {
     const silence = new AbortController();
     const deadline = setTimeout(() => silence.abort(new Error("the server fell silent")), MAX_SILENCE_MS);
     try {
@@ -56,7 +79,8 @@ export class EventServer {
         () => silence.signal,
       );
       if (!response.body || !response.headers.get("content-type")?.startsWith("text/event-stream"))
-        throw refusalOf(response, (await answerOf(response)).error);
+        throw this.#refusalOf(response, await answerOf(response));
+      this.#isDown = false;
       const messages = response.body
         .pipeThrough(new TextDecoderStream())
         .pipeThrough(new EventSourceParserStream());
@@ -79,6 +103,8 @@ export class EventServer {
       } catch (error) {
         if (error instanceof UsageError) throw error;
         const cause = messageOf((error as Error).cause ?? error);
+        if (failures >= this.patience.maxFailures)
+          throw new UsageError(inert(`No connection to ${this.endpoint} (${cause}).`));
         if (!this.#isDown) advise(inert(`No connection to ${this.endpoint} (${cause}). Trying again.`));
         this.#isDown = true;
         await backOff(failures);
@@ -86,19 +112,36 @@ export class EventServer {
     }
   }
 
+  async #call<Result>(method: string, params: Record<string, unknown>): Promise<Result> {
+    const response = await this.#send(method, params, () => AbortSignal.timeout(MAX_SILENCE_MS));
+    const answer = await answerOf(response);
+    if (!answer.result) throw this.#refusalOf(response, answer);
+    this.#isDown = false;
+    this.patience.isKnown = true;
+    this.credential.accepted?.();
+    return answer.result as Result;
+  }
+
   async #send(method: string, params: Record<string, unknown>, signal: () => AbortSignal): Promise<Response> {
     const token = this.credential.current();
-    let response = await sendRequest(this.endpoint, token, method, params, signal());
-    if (response.status === 401) {
-      await response.body?.cancel();
-      await this.credential.renew(token, response);
-      response = await sendRequest(this.endpoint, this.credential.current(), method, params, signal());
-    }
-    if (response.ok) {
-      this.#isDown = false;
-      this.credential.accepted?.();
-    }
-    return response;
+    const response = await sendRequest(this.endpoint, token, method, params, signal());
+    if (!refusesToken(response)) return response;
+    await response.body?.cancel();
+    await this.credential.renew(token, response);
+    return sendRequest(this.endpoint, this.credential.current(), method, params, signal());
+  }
+
+  #refusalOf(response: Response, { error }: Answer): Error {
+    const { status, url } = response;
+    // After a drop, the old stream may count against the limit for a moment.
+    const passing = [INTERNAL_ERROR, CLIENT_PROFILES.other.errorCodes.resourceExhausted];
+    if (status >= 500 || status === 429 || passing.includes(error?.code ?? 0))
+      return new Error(error?.message ?? `HTTP ${status}`);
+    if (refusesToken(response)) return new UsageError("The server does not accept the sign-in.");
+    if (error) return new Refused(inert(error.message));
+    return this.patience.isKnown
+      ? new Error(`HTTP ${status}, and not from an MCP endpoint`)
+      : new UsageError(inert(`${url} answered ${status} and is not an MCP endpoint. Check --url.`));
   }
 }
 
@@ -107,17 +150,12 @@ export function backOff(failures: number): Promise<void> {
   return sleep(Math.min(250 * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2));
 }
 
-function answerOf(response: Response): Promise<{ result?: { events?: Offer[] }; error?: WireError }> {
-  return response.json().catch(() => ({})) as ReturnType<typeof answerOf>;
+function refusesToken({ status, headers }: Response): boolean {
+  return status === 401 && /\bBearer\b/i.test(headers.get("www-authenticate") ?? "");
 }
 
-function refusalOf({ status, url }: Response, error: WireError | undefined): Error {
-  // After a drop, the old stream may count against the limit for a moment.
-  const passing = [INTERNAL_ERROR, CLIENT_PROFILES.other.errorCodes.resourceExhausted];
-  if (status >= 500 || status === 429 || passing.includes(error?.code ?? 0))
-    return new Error(error?.message ?? `HTTP ${status}`);
-  if (status === 401) return new UsageError("The server does not accept the sign-in.");
-  return error?.message
-    ? new Refused(inert(error.message))
-    : new UsageError(inert(`${url} answered ${status} and is not an MCP endpoint. Check --url.`));
+/** Empty, unless it is JSON-RPC. A gateway's own errors may be JSON too. */
+async function answerOf(response: Response): Promise<Answer> {
+  const body: unknown = await response.json().catch(() => undefined);
+  return isRecord(body) && body.jsonrpc === "2.0" ? body : {};
 }

@@ -1,0 +1,63 @@
+// Which events a watch follows, and with which arguments. Each of `--arguments` goes to the events that take it, and so
+// does each filter in `except`. Under an event's name stand arguments for that event alone. Without names, an event
+// counts only if it takes all that are shared.
+import { EXCEPT_ARGUMENT } from "../../feed/watch.ts";
+import { UsageError } from "../../runtime/errors.ts";
+import { isRecord } from "../../runtime/json.ts";
+import { inert } from "../common/output.ts";
+import type { Offer } from "./server.ts";
+
+type Arguments = Record<string, unknown>;
+
+export interface Selected {
+  name: string;
+  arguments: Arguments;
+  /** The shared arguments that it does not take. */
+  ignored: string[];
+}
+
+export function selectAll(offers: Offer[], given: Arguments): Selected[] {
+  return offers.map((offer) => narrow(offer, given)).filter(({ ignored }) => ignored.length === 0);
+}
+
+/** Refuses a name or an argument that would have no effect, since it is likely to be a slip. */
+export function selectNamed(offers: Offer[], given: Arguments, names: string[]): Selected[] {
+  const named = names.map((name) => {
+    const offer = offers.find((one) => one.name === name);
+    const offered = offers.map((one) => one.name).join(", ") || "none";
+    return offer ?? refuse(`No event "${name}" is offered to you. These are: ${offered}.`);
+  });
+  const selected = named.map((offer) => narrow(offer, given));
+  const stray =
+    selected[0]?.ignored.find((key) => selected.every(({ ignored }) => ignored.includes(key))) ??
+    Object.keys(given).find((key) => isEventName(key, given) && !names.includes(key));
+  const known = named.map((offer) => `${offer.name} takes ${takenBy(offer).join(", ")}`).join("; ");
+  return stray === undefined ? selected : refuse(`None of these events takes "${stray}": ${known}.`);
+}
+
+function narrow(offer: Offer, given: Arguments): Selected {
+  const ignored: string[] = [];
+  const keepTaken = (entries: [string, unknown][], prefix = ""): Arguments => {
+    const takes = ([key]: [string, unknown]): boolean => takenBy(offer).includes(key);
+    ignored.push(...entries.filter((entry) => !takes(entry)).map(([key]) => prefix + key));
+    return Object.fromEntries(entries.filter(takes));
+  };
+  const shared = keepTaken(Object.entries(given).filter(([key]) => !isEventName(key, given)));
+  const except = shared[EXCEPT_ARGUMENT];
+  if (isRecord(except)) shared[EXCEPT_ARGUMENT] = keepTaken(Object.entries(except), `${EXCEPT_ARGUMENT}.`);
+  const own = isEventName(offer.name, given) ? (given[offer.name] as Arguments) : {};
+  return { name: offer.name, arguments: { ...shared, ...own }, ignored };
+}
+
+/** No argument but `except` is an object. */
+function isEventName(key: string, given: Arguments): boolean {
+  return key !== EXCEPT_ARGUMENT && isRecord(given[key]);
+}
+
+function takenBy({ inputSchema }: Offer): string[] {
+  return Object.keys(inputSchema.properties ?? {});
+}
+
+function refuse(message: string): never {
+  throw new UsageError(inert(message));
+}
