@@ -14,7 +14,7 @@ import { Inbox } from "./watch/inbox.ts";
 import { shortLine, wholeLine } from "./watch/lines.ts";
 import { Retries } from "./watch/retries.ts";
 import { followSchedule, makeRound } from "./watch/rounds.ts";
-import { type Selected, selectAll, selectNamed } from "./watch/selection.ts";
+import { remarksOn, type Selected, selectAll, selectNamed } from "./watch/selection.ts";
 import { EventServer } from "./watch/server.ts";
 import { State } from "./watch/state.ts";
 
@@ -116,9 +116,7 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
   }
   const selected = await select();
   if (options.headers) return print(JSON.stringify({ Authorization: `Bearer ${await lendToken()}` }));
-  if (selected.length === 0) advise("No such event is offered to you yet.");
-  for (const { name, ignored } of selected.filter((one) => one.ignored.length > 0))
-    advise(inert(`${name} does not take ${ignored.join(", ")}, and is not narrowed by it.`));
+  for (const remark of remarksOn(selected, filters)) advise(inert(remark));
 
   const retries = new Retries(state, clock);
   if (options.retry) retries.takeBack();

@@ -158,9 +158,15 @@ test("of two watches that are started before any sign-in, the first can still fi
 test("each argument goes to the events that take it, and those under a name to that event alone", async (t) => {
   const { app, server, run, openAll } = await desk(t);
   const ingestKey = await server.key("--ingest");
-  const given = { priority: "high", except: { teamId: 2 }, paged: { text: "wake" } };
+  const given = {
+    priority: "high",
+    except: { teamId: 2 },
+    paged: { text: "wake" },
+    pagd: {},
+    includeOwn: true,
+  };
   const round = () => run(CREATED, "paged", "--once", "--state", "s", "--arguments", JSON.stringify(given));
-  assert.match((await round()).stderr, /paged does not take priority/);
+  assert.match((await round()).stderr, /paged does not take priority.*for pagd are unused/s);
   for (const note of ["Wake up", "Sleep on"]) {
     await fetch(`${server.url}/ingest`, {
       method: "POST",
