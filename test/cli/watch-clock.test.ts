@@ -31,6 +31,7 @@ function startInbox(t, { quietMs = 0, fails = (_title) => false, clock = createT
   inbox.run();
   return {
     state,
+    retries,
     inbox,
     runs,
     add(...titles) {
@@ -82,12 +83,23 @@ test("a good event waits out no pause for bad ones, and only then are they set a
     runs.filter(([title]) => !title.startsWith("Bad")),
     [["One", "Bad 2", "Two"], ["One"], ["Two"]],
   );
-  await pass(MINUTE);
-  assert.deepEqual(aside(), ["Bad 2"]);
-  await pass(HOUR, MINUTE);
-  await add("Three");
-  await pass(MINUTE);
+  for (const title of ["Three", "Four", "Five", "Six"]) await pass(MINUTE).then(() => add(title));
   assert.deepEqual(aside(), ["Bad 2", "Bad 1"]);
+});
+
+test("an event that failed just before a success outlasts an outage, and so does one that is taken back", async (t) => {
+  let fails = (title) => title === "A" || runs.length > 3;
+  const { add, pass, runs, aside, state, retries } = startInbox(t, { fails: (title) => fails(title) });
+  await add("A", "B");
+  assert.deepEqual(runs, [["A", "B"], ["A"], ["B"], ["A"]]);
+  state.writeAside([{ name: CREATED, data: { title: "Earlier" } }]);
+  retries.takeBack();
+  await pass(HOUR, MINUTE);
+  assert.deepEqual(aside(), []);
+  fails = () => false;
+  runs.length = 0;
+  await add("C");
+  assert.deepEqual([runs.flat().sort(), aside(), state.failed], [["A", "C", "Earlier"], [], []]);
 });
 
 test("a command that ignores TERM is killed after its grace, with all that it started", async () => {

@@ -12,9 +12,12 @@ test("a bad event holds up no other, is set aside, and can be tried again", asyn
   const watch = world.watch(...STATE, "--exec", FAILS_ON_BAD);
   await watch.says("Watching");
   await openAll("One", "Bad", "Three");
+  await watch.says("Trying again in 4 s");
+  assert.deepEqual(runs(), [["One", "Bad", "Three"], ["One"], ["Bad"], ["Three"], ["Bad"], ["Bad"]]);
+  await openAll("Four");
   await watch.says("set aside in place.json.set-aside");
   await watch.kill("SIGKILL");
-  assert.deepEqual(runs(), [["One", "Bad", "Three"], ["One"], ["Bad"], ["Three"], ["Bad"], ["Bad"], ["Bad"]]);
+  assert.deepEqual(runs().slice(-2), [["Four"], ["Bad"]]);
   assert.equal(JSON.parse(read("place.json.set-aside"))[0].data.title, "Bad");
 
   rmSync(file("runs"));

@@ -2,10 +2,12 @@
 //
 // 1. Each gets a run of its own, at once. So a good event repeats once, and waits out no pause for a bad one.
 // 2. Those that fail alone take turns, after a pause that doubles with each failure and ends with any success.
-// 3. If the run right after an event's failure succeeds, the command works, and that event is a suspect. Three more
-//    failures set it aside. While everything fails there are no new suspects.
+// 3. If the run right after an event's failure succeeds, the command works, and that event is a suspect.
+// 4. A suspect is set aside by its third failure from then on, or a later one, that comes right after a success. No
+//    number of failures in a row will do, since the model may have gone down meanwhile.
 //
-// Example: A, B and C fail together. A succeeds, B fails, and C succeeds. B fails three times more, and is set aside.
+// Example: A, B and C fail together. A succeeds, B fails, and C succeeds. B goes on failing. Then D arrives and
+// succeeds, B fails again, and is set aside.
 import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { advise, inert } from "../common/output.ts";
 import type { FailedEvent, State, WatchEvent } from "./state.ts";
@@ -19,6 +21,7 @@ const MAX_FAILED = 1000;
 export class Retries {
   /** The event of the last run, if that was a failure of one alone. */
   #lastFailed: FailedEvent | undefined;
+  #hasJustSucceeded = false;
   #failedRetries = 0;
   #pauseEndsAt = 0;
 
@@ -48,15 +51,13 @@ export class Retries {
 
   /** Whether nothing is left that another try would soon settle. */
   get isSpent(): boolean {
-    return this.state.failed.every(
-      ({ tries, triesLeft }) => tries > 0 && !triesLeft && this.#failedRetries >= LAST_RETRIES,
-    );
+    return this.state.failed.every(({ tries }) => tries > 0 && this.#failedRetries >= LAST_RETRIES);
   }
 
   /** Takes back what was set aside. */
   takeBack(): void {
     const events = this.state.readAside();
-    for (const event of events) this.state.failed.push({ event, tries: 0, triesLeft: SUSPECT_TRIES });
+    for (const event of events) this.state.failed.push({ event, tries: 0, triesLeft: 0 });
     this.state.save();
     this.state.writeAside([]);
     advise(`Events taken back to try again: ${events.length}`);
@@ -67,6 +68,7 @@ export class Retries {
     if (this.#lastFailed) this.#lastFailed.triesLeft ??= SUSPECT_TRIES;
     if (retried) this.#forget(retried);
     this.#lastFailed = undefined;
+    this.#hasJustSucceeded = true;
     this.#failedRetries = 0;
     this.#pauseEndsAt = 0;
     this.state.save();
@@ -77,6 +79,7 @@ export class Retries {
     this.state.failed.push(...failed);
     if (failed.length > 1) {
       this.#lastFailed = undefined;
+      this.#hasJustSucceeded = false;
       this.state.save();
       advise(`${cause}. Handing its ${events.length} events over one at a time.`);
     } else this.failedAlone(failed[0] as FailedEvent, cause);
@@ -87,7 +90,9 @@ export class Retries {
     const pauseMs = Math.min(SECOND * 2 ** this.#failedRetries, MAX_PAUSE_MS);
     this.#pauseEndsAt = this.clock.elapsed() + pauseMs;
     this.#lastFailed = one;
-    const isGivenUp = one.triesLeft !== undefined && --one.triesLeft <= 0;
+    if (one.triesLeft) one.triesLeft--;
+    const isGivenUp = one.triesLeft === 0 && this.#hasJustSucceeded;
+    this.#hasJustSucceeded = false;
     const outcome = isGivenUp ? this.#setAside(one) : `Trying again in ${pauseMs / SECOND} s.`;
     this.state.save();
     advise(inert(`${one.event.name} ${one.event.eventId ?? "gap"}: ${cause}. ${outcome}`));

@@ -14,7 +14,7 @@ const failedSchema = z.strictObject({
   event: eventSchema,
   /** How often it has failed in a run of its own. */
   tries: z.number(),
-  /** For a suspect: how many more failures will set it aside. */
+  /** For a suspect: how many more failures it takes, at least, to set it aside. */
   triesLeft: z.number().optional(),
 });
 const stateSchema = z.strictObject({
