@@ -90,12 +90,17 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
   refuseMistakes(names, options);
   const { key, cursor, once: isOnce = false, schedule, arguments: filters = {} } = options;
   const endpoint = endpointOf(options);
+  const mustEnd = isOnce || options.headers;
+  // Under cron, or as an agent's helper, nobody would see the address to sign in at.
+  const mayUseBrowser = !mustEnd || process.stdin.isTTY || process.stderr.isTTY;
   const credential =
-    key === undefined ? new (await import("./watch/sign-in.ts")).SavedSignIn(endpoint) : keyCredential(key);
+    key === undefined
+      ? new (await import("./watch/sign-in.ts")).SavedSignIn(endpoint, mayUseBrowser)
+      : keyCredential(key);
   const state = new State(options.state);
   const server = new EventServer(endpoint, credential, {
     isKnown: state.cursors.size > 0,
-    maxFailures: isOnce || options.headers ? FEW_FAILURES : Number.POSITIVE_INFINITY,
+    maxFailures: mustEnd ? FEW_FAILURES : Number.POSITIVE_INFINITY,
   });
   const lendToken = (): Promise<string | undefined> => server.retrying(() => credential.lend());
   const handler = handlerOf(options, async () => ({

@@ -140,6 +140,17 @@ test("without a key a person signs in once, the tokens are renewed, and a revoke
   assert.deepEqual(second.titles(), ["Mine"]);
   assert.match(second.stderr, /The sign-in has ended/);
   assert.doesNotMatch(second.stderr, /authorize/);
+
+  for (const [home, flags, words] of [
+    ["home", ["--once", "--state", "place.json"], "The sign-in has ended"],
+    ["new home", ["--headers"], "Nobody is signed in"],
+  ]) {
+    const unattended = startWatch(t, folder, ["--url", server.url, ...flags], {
+      XDG_CONFIG_HOME: file(home),
+    });
+    await unattended.says(words);
+    assert.equal(await unattended.exited, 1);
+  }
 });
 
 test("of two watches that are started before any sign-in, the first can still finish its own", async (t) => {
@@ -242,7 +253,10 @@ test("a double click on Allow ends on a page that says so, though the watch is e
   const { folder, server, file } = await desk(t);
   const page = await openPage(t);
   const code = (await server.cli("invite", "--subject", "1")).stdout.trim();
-  const watch = startWatch(t, folder, ["--url", server.url, "--headers"], { XDG_CONFIG_HOME: file("home") });
+  const watch = startWatch(t, folder, ["--url", server.url, "--headers"], {
+    XDG_CONFIG_HOME: file("home"),
+    NODE_OPTIONS: "--import=data:text/javascript,process.stdin.isTTY=true",
+  });
   await watch.says("/oauth/authorize");
   await page.goto(/http\S+authorize\S+/.exec(watch.stderr)[0]);
   await page.getByLabel("Sign-in code").fill(code);

@@ -34,10 +34,12 @@ interface Saved {
 export class SavedSignIn implements WatchCredential {
   readonly #file: string;
   #renewing: Promise<void> | undefined;
-  /** From then on the browser stays shut: nobody may be at the screen, and whoever revokes it wants it to end. */
-  #hasWorked = false;
 
-  constructor(private readonly endpoint: string) {
+  constructor(
+    private readonly endpoint: string,
+    /** Ends once the sign-in has worked: nobody may be at the screen, and whoever revokes it wants it to end. */
+    private mayUseBrowser: boolean,
+  ) {
     const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "wakeline");
     this.#file = join(
       folder,
@@ -59,7 +61,7 @@ export class SavedSignIn implements WatchCredential {
   }
 
   accepted(): void {
-    this.#hasWorked = true;
+    this.mayUseBrowser = false;
   }
 
   async lend(): Promise<string | undefined> {
@@ -81,7 +83,10 @@ export class SavedSignIn implements WatchCredential {
       // The client forgets a token that the server has refused, and keeps one that it could not ask about.
       if (this.#read().tokens) throw new Error("the sign-in could not be renewed");
     }
-    if (this.#hasWorked) throw new UsageError("The sign-in has ended. Run this again to sign in.");
+    if (!this.mayUseBrowser) {
+      const cause = this.#read().client ? "The sign-in has ended" : "Nobody is signed in";
+      throw new UsageError(`${cause}. Run wakeline watch at a terminal to sign in, or set WAKELINE_KEY.`);
+    }
     await this.#throughBrowser().catch((error) => {
       throw new UsageError(inert(`Signing in failed: ${messageOf(error)}`));
     });
