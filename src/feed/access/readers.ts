@@ -73,7 +73,7 @@ function statements(store: Store) {
   };
 }
 
-/** Who reads each event type, in any mode. A reader is remembered for as long as a cursor of theirs can be. */
+/** Who reads each event type, in any mode. The cleaners keep a reader while their cursor lasts, and `retention.ts` adds to that. */
 export class Readers {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
