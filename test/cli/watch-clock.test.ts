@@ -18,18 +18,26 @@ import { tempFolder } from "../support/folder.ts";
 import { until } from "../support/wait.ts";
 import { CREATED, desk } from "../support/watch.ts";
 
-function startInbox(t, { quietMs = 0, fails = (_title) => false, clock = createTestClock() }) {
+function startInbox(
+  t,
+  {
+    quietMs = 0,
+    fails = (_title) => false,
+    clock = createTestClock(),
+    state = new State(join(tempFolder(), "place.json")),
+    isOnce = false,
+  },
+) {
   t.mock.method(process.stderr, "write", () => true);
-  const state = new State(join(tempFolder(), "place.json"));
   const runs = [];
   async function handle(events) {
     runs.push(events.map(({ data }) => data.title));
     if (runs.at(-1).some(fails)) throw new Error("It failed");
   }
   const retries = new Retries(state, clock);
-  const inbox = new Inbox({ state, retries, handler: { handle }, clock, batch: 100, quietMs, isOnce: false });
-  inbox.run();
+  const inbox = new Inbox({ state, retries, handler: { handle }, clock, batch: 100, quietMs, isOnce });
   return {
+    ended: inbox.run(),
     state,
     retries,
     inbox,
@@ -100,6 +108,39 @@ test("an event that failed just before a success outlasts an outage, and so does
   runs.length = 0;
   await add("C");
   assert.deepEqual([runs.flat().sort(), aside(), state.failed], [["A", "C", "Earlier"], [], []]);
+});
+
+test("an event that failed all through an outage gets its turn beside a newer one that is bad", async (t) => {
+  let isDown = true;
+  const { add, pass, state } = startInbox(t, { fails: (title) => isDown || title === "Bad" });
+  await add("Good");
+  await pass(2 * HOUR, MINUTE);
+  await add("Bad");
+  isDown = false;
+  await pass(10 * MINUTE, MINUTE);
+  assert.deepEqual(
+    state.failed.map(({ event }) => event.data),
+    [{ title: "Bad" }],
+  );
+});
+
+test("over the mornings, --once sets aside any number of bad events", async (t) => {
+  for (const count of [1, 2, 3, 6]) {
+    const state = new State(join(tempFolder(), "place.json"));
+    const bad = Array.from({ length: count }, (_, i) => `Bad ${i}`);
+    for (let morning = 0; morning < 3 * count; morning++) {
+      const { add, pass, inbox, ended } = startInbox(t, {
+        state,
+        isOnce: true,
+        fails: (title) => title !== "Good",
+      });
+      await add("Good", ...(morning === 0 ? bad : []));
+      inbox.close();
+      await pass(MINUTE);
+      await ended;
+    }
+    assert.deepEqual([state.failed, state.readAside().length], [[], count]);
+  }
 });
 
 test("a command that ignores TERM is killed after its grace, with all that it started", async () => {

@@ -1,10 +1,11 @@
 // What becomes of the events of a run that failed.
 //
 // 1. Each gets a run of its own, at once. So a good event repeats once, and waits out no pause for a bad one.
-// 2. Those that fail alone take turns, after a pause that doubles with each failure and ends with any success.
+// 2. One that fails alone goes to the back of a queue. The pause doubles with each failure, and ends with any success.
 // 3. If the run right after an event's failure succeeds, the command works, and that event is a suspect.
 // 4. A suspect is set aside by its third failure from then on, or a later one, that comes right after a success. No
-//    number of failures in a row will do, since the model may have gone down meanwhile.
+//    number of failures in a row will do, since the model may have gone down meanwhile. So after a success, a suspect
+//    goes first: in the queue's own order, its turn might never fall there.
 //
 // Example: A, B and C fail together. A succeeds, B fails, and C succeeds. B goes on failing. Then D arrives and
 // succeeds, B fails again, and is set aside.
@@ -30,11 +31,14 @@ export class Retries {
     private readonly clock: MonotonicClock,
   ) {}
 
-  /** The event whose turn is next: the oldest of those that were tried least. */
+  /** The first in the queue, unless one has had no run of its own yet, or this run can settle a suspect. */
   get next(): FailedEvent | undefined {
-    return this.state.failed.reduce<FailedEvent | undefined>(
-      (best, one) => (best && best.tries <= one.tries ? best : one),
-      undefined,
+    const { failed } = this.state;
+    const suspects = this.#hasJustSucceeded ? failed.filter(({ triesLeft }) => triesLeft !== undefined) : [];
+    return (
+      failed.find(({ tries }) => tries === 0) ??
+      suspects.sort((a, b) => Number(a.triesLeft) - Number(b.triesLeft))[0] ??
+      failed[0]
     );
   }
 
@@ -90,6 +94,8 @@ export class Retries {
     const pauseMs = Math.min(SECOND * 2 ** this.#failedRetries, MAX_PAUSE_MS);
     this.#pauseEndsAt = this.clock.elapsed() + pauseMs;
     this.#lastFailed = one;
+    this.#forget(one);
+    this.state.failed.push(one);
     if (one.triesLeft) one.triesLeft--;
     const isGivenUp = one.triesLeft === 0 && this.#hasJustSucceeded;
     this.#hasJustSucceeded = false;
