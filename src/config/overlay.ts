@@ -34,14 +34,19 @@ export function withPreset(
   }
 
   const { preset, presetOptions = {}, source } = parseOrExplain(choiceSchema, expanded, locate);
-  const app = knownApp(preset, presetOptions.tablePrefix);
+  const app = knownApp(preset, presetOptions);
   if (!app.databases.includes(source.type))
     throw refuse(["source", "type"], `the ${preset} preset is for ${app.databases.join(" or ")}`);
-  if (presetOptions.tablePrefix !== undefined && app.tablePrefix === undefined)
-    throw refuse(["presetOptions", "tablePrefix"], `the ${preset} preset takes none. Remove it`);
+  const takes = {
+    tablePrefix: app.tablePrefix !== undefined,
+    sharedTablePrefix: app.sharedTables.length > 0,
+  };
+  for (const [key, isTaken] of Object.entries(takes))
+    if (key in presetOptions && !isTaken)
+      throw refuse(["presetOptions", key], `the ${preset} preset takes none. Remove it`);
 
   const appUrl = (presetOptions.appUrl ?? source.api.url).replace(/\/+$/, "");
-  const base = presetConfig(preset, source.type, { appUrl, tablePrefix: app.tablePrefix ?? "" });
+  const base = presetConfig(app, source.type, appUrl);
   const problems: ConfigProblem[] = [];
   const merged = layOver(base, written, [], problems) as Record<string, unknown>;
   if (problems.length > 0) throw new InvalidConfig(problems, locate);

@@ -6,8 +6,9 @@
 //   *.sql          Its queries, written once for every database, with "double quotes" around a reserved name,
 //                  and with the tables in the order in which they are best joined.
 //
-// In the last two, {{appUrl}} and {{tablePrefix}} stand for the user's `presetOptions`. A preset holds no permission
-// logic: its queries say what happened, and the app's API says who may see it.
+// {{appUrl}}, {{tablePrefix}} and {{sharedTablePrefix}} stand for the user's `presetOptions`. A comment such as
+// "Only on sqlite, postgres:" keeps the lines after it, up to an empty one, from the other databases. A preset holds no
+// permission logic: its queries say what happened, and the app's API says who may see it.
 import { z } from "zod";
 import { webUrl } from "../runtime/web-url.ts";
 import type { Dialect } from "../source/sql/parse.ts";
@@ -19,6 +20,11 @@ const FILES = presetFiles();
 
 export const PRESET_NAMES = Object.keys(FILES).sort();
 
+const prefix = z
+  .string()
+  .regex(/^(\w+\.)?\w*$/, "can hold only letters, digits and underscores, after any schema and its dot")
+  .optional();
+
 /** The keys of a config that choose and tune a preset. */
 export const presetKeys = {
   preset: z.enum(PRESET_NAMES).optional().describe("A built-in config, over which this one is laid"),
@@ -28,11 +34,10 @@ export const presetKeys = {
         .regex(/^[^?#@{}]*$/, "must have no query, fragment or user name")
         .optional()
         .describe("Where people open the app, for links. Default: source.api.url"),
-      tablePrefix: z
-        .string()
-        .regex(/^\w*$/, "can hold only letters, digits and underscores")
-        .optional()
-        .describe("What the app's table names start with, where it lets you choose"),
+      tablePrefix: prefix.describe("What the app's table names start with, where it lets you choose"),
+      sharedTablePrefix: prefix.describe(
+        "The same for the tables that a network's sites share. Default: tablePrefix",
+      ),
     })
     .optional(),
 };
@@ -57,42 +62,65 @@ const appSchema = z.strictObject({
   tablePrefix: z.string().optional(),
   /** Table → the columns that the queries read. `init` recognises the app by these, and `check` looks for them. */
   tables: z.record(z.string(), z.array(z.string())),
+  /** Those that the sites of a network share. Site 2 has the others under their prefix and "2_". */
+  sharedTables: z.array(z.string()).default([]),
+  /** SQL for the `address` of the site that has these tables. */
+  address: z.string().optional(),
   needs: z.array(need),
+  /**
+   * Rows that the API must show as the database has them. `expect` is JSONata with the row's columns. A query with
+   * :subject is about a linked person, as whom the request is made. Any other's request is a visitor's.
+   */
+  sameApp: z.array(z.strictObject({ query: z.string(), get: z.string(), expect: z.string() })).nonempty(),
+  /** Queries for the `name` of whatever the operator should look into. */
+  advice: z.array(z.strictObject({ query: z.string(), text: z.string(), remedy: z.string() })).default([]),
 });
 
-/** What a preset knows of its app. */
-export type KnownApp = z.output<typeof appSchema> & { preset: string };
-
-export interface PresetOptions {
-  appUrl: string;
-  tablePrefix: string;
+export interface Prefixes {
+  tablePrefix?: string;
+  sharedTablePrefix?: string;
 }
 
-/** With a `tablePrefix`, the app as installed with that one. The names in `tables` never have it. */
-export function knownApp(preset: string, tablePrefix?: string): KnownApp {
-  const app = appSchema.parse(readJsonc(preset, "app.jsonc"));
-  const prefix = app.tablePrefix === undefined ? undefined : (tablePrefix ?? app.tablePrefix);
-  return { ...app, preset, tablePrefix: prefix };
+/** What a preset knows of its app. */
+export type KnownApp = z.output<typeof appSchema> & Prefixes & { preset: string };
+
+/** The app as it is installed with these prefixes. The names in `tables` never have one. */
+export function knownApp(preset: string, { tablePrefix, sharedTablePrefix }: Prefixes = {}): KnownApp {
+  const app = appSchema.parse(parseJsonc(fileOf(preset, "app.jsonc"), preset).value);
+  const own = app.tablePrefix === undefined ? undefined : (tablePrefix ?? app.tablePrefix);
+  return { ...app, preset, tablePrefix: own, sharedTablePrefix: sharedTablePrefix ?? own };
 }
 
 /** A preset's config as it would be written by hand for one database, with its SQL in place of the file names. */
-export function presetConfig(preset: string, dialect: Dialect, options: PresetOptions): unknown {
+export function presetConfig(app: KnownApp, dialect: Dialect, appUrl: string): unknown {
   function fill(value: unknown): unknown {
     if (Array.isArray(value)) return value.map(fill);
     if (typeof value === "object" && value !== null)
       return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, fill(child)]));
     if (typeof value !== "string") return value;
-    const text = value.endsWith(".sql") ? inDialect(fileOf(preset, value), dialect) : value;
-    return text.replace(/\{\{(appUrl|tablePrefix)\}\}/g, (_, name: keyof PresetOptions) =>
-      escapeVariables(options[name]),
-    );
+    return presetText(app, dialect, value).replaceAll("{{appUrl}}", () => escapeVariables(appUrl));
   }
-  return fill(readJsonc(preset, "config.jsonc"));
+  return fill(parseJsonc(linesFor(dialect, fileOf(app.preset, "config.jsonc")), app.preset).value);
+}
+
+/** A preset's text, or the SQL in the file that it names, with the prefixes filled in. */
+export function presetText(app: KnownApp, dialect: Dialect, value: string): string {
+  const text = value.endsWith(".sql") ? inDialect(fileOf(app.preset, value), dialect) : value;
+  return text.replace(
+    /\{\{(tablePrefix|sharedTablePrefix)\}\}/g,
+    (_, name: keyof Prefixes) => app[name] ?? "",
+  );
+}
+
+function linesFor(dialect: Dialect, text: string): string {
+  return text.replace(/(?:--|\/\/) Only on (.+):\n((?:.+\n)*)/g, (_, named: string, lines: string) =>
+    named.includes(dialect) ? lines : "",
+  );
 }
 
 // Comments go, so that rewording one is no edit of the query, which would start a new baseline.
 function inDialect(sql: string, dialect: Dialect): string {
-  const oneLine = sql
+  const oneLine = linesFor(dialect, sql)
     .replace(/^\s*--.*$/gm, "")
     .replace(/\s*\n\s*/g, " ")
     .trim();
@@ -104,12 +132,9 @@ function inDialect(sql: string, dialect: Dialect): string {
 function forMysql(sql: string): string {
   return sql
     .replaceAll('"', "`")
+    .replaceAll(" AS TEXT)", " AS CHAR)")
     .replace(/(?<!LEFT )(CROSS )?\bJOIN\b/g, "STRAIGHT_JOIN")
     .replace(/ ON \w+\.id = /gi, " FORCE INDEX (PRIMARY)$&");
-}
-
-function readJsonc(preset: string, name: string): unknown {
-  return parseJsonc(fileOf(preset, name), `${preset}/${name}`).value;
 }
 
 function fileOf(preset: string, name: string): string {

@@ -13,6 +13,7 @@ import {
   cannotRead,
   nothingDone,
   outcomeUnknown,
+  refusal,
   success,
   textResult,
   toolError,
@@ -68,6 +69,8 @@ export async function runRequestTool(
   // It would also show the visitor's view as the person's. Asking afterwards covers a token that has just died.
   if (!writes && (outcome.type !== "unanswered" || outcome.isLasting)) await logins.verify(login);
 
+  if (outcome.type === "refused" && outcome.otherwise)
+    return refusal(outcome.otherwise, "pick found nothing");
   if (outcome.type === "refused")
     return toolError("refused", `The app refused: ${outcome.reason}`, {
       detail: `HTTP ${outcome.status}`,
@@ -103,6 +106,8 @@ function refusalInWords({ status, reason }: Refused): string {
 /** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
 function confirmedBy(readBack: ApiOutcome): CallResult | undefined {
   if (readBack.type === "ok" && !isEmptyList(readBack.value)) return success(readBack.value);
+  if (readBack.type === "refused" && readBack.otherwise)
+    return refusal(readBack.otherwise, "the app ignored the change");
   const isMissing = readBack.type === "ok" || (readBack.type === "refused" && readBack.isByPick);
   const text =
     "The app took the request, but the change is not there. This person may not be allowed to make it.";

@@ -28,8 +28,8 @@ for (const preset of PRESET_NAMES) {
     for (const type of databases) {
       const { source } = load({ preset, source: { ...addressOf(type), api } });
       assert.match(source.member, /AS since/);
-      for (const { tool, actor, link, holdOver } of Object.values(source.events)) {
-        assert.ok(source.tools[tool].get && actor && holdOver);
+      for (const { tool, detect, link, holdOver } of Object.values(source.events)) {
+        assert.ok(source.tools[tool].get && source.tools[tool].found && detect.since && holdOver);
         assert.match(link, /^https:\/\/app\.example\/[^/]/);
       }
     }
@@ -41,7 +41,7 @@ for (const preset of PRESET_NAMES) {
     for (const [name, columns] of Object.entries(tables))
       db.exec(`CREATE TABLE "${tablePrefix}${name}" (${columns.map((column) => `"${column}"`)})`);
     db.close();
-    const { source } = presetConfig(preset, "sqlite", { appUrl: api.url, tablePrefix });
+    const { source } = presetConfig(knownApp(preset), "sqlite", api.url);
     const host = openHost({ ...source, type: "sqlite", path });
     t.after(() => host.close());
     const queries = Object.values(source.events).map(({ detect }) => detect.query);

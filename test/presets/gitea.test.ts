@@ -290,6 +290,8 @@ async function testActing(t, { gitea, ada, wakeline }) {
       /404/,
     );
     assert.match(await refusal("cy", "close_issue", { ...issue, number: 1 }), /403/);
+    for (const assignee of ["nobody", "admin"])
+      assert.match(await refusal("ben", "assign_issue", { ...issue, assignee }), /no user of that name/);
     // Gitea answers these two with success.
     assert.match(
       await refusal("cy", "assign_issue", { ...issue, assignee: "ben" }),
@@ -297,7 +299,7 @@ async function testActing(t, { gitea, ada, wakeline }) {
     );
     assert.match(
       await refusal("ben", "label_issue", { ...issue, label: "unknown" }),
-      /the change is not there/,
+      /no label of that name/,
     );
     assert.deepEqual((await succeed("ada", "get_issue", issue)).assignees, ["ada"]);
     assert.deepEqual(await ada("GET", "/repos/ada/other/issues/1/comments"), []);
@@ -422,6 +424,13 @@ async function testSignIn(t, { gitea, ada, wakeline: { folder, server } }) {
       await ada("POST", `${APP}/issues`, { title: "For Eve" });
       const first = await until(async () => (await client.poll("issue.opened", cursor)).events[0]);
       assert.equal(first.data.title, "For Eve");
+
+      const db = new Database(gitea.database);
+      t.after(() => db.close());
+      const scope = db.prepare("SELECT scope FROM oauth2_grant").pluck().get();
+      assert.equal(scope, "openid read:user read:repository write:issue");
+      db.exec("UPDATE oauth2_grant SET scope = 'openid'");
+      assert.match((await complaints(folder)).join(), /granted all of their rights: eve\. Have each revoke/);
     },
   );
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { assertAgreement, complaints, servePreset } from "../support/apps/preset.ts";
+import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { runCli, writeConfig } from "../support/server.ts";
@@ -156,6 +156,38 @@ eachDatabase(
         }
       });
 
+      await t.test("moderating leaves the commenter's address and browser as they were", async () => {
+        const fields = { status: "hold", author_ip: "203.0.113.7", author_user_agent: "Börje's browser" };
+        const commentId = await comment("admin", HELLO, fields);
+        await succeed("editor", "moderate_comment", { commentId, status: "spam" });
+        const after = await site.api("admin", "GET", `/comments/${commentId}&context=edit`);
+        assert.deepEqual({ ...after, ...fields, status: "spam" }, after);
+      });
+
+      await t.test("events have plain text, tell of a password, and leave out attachments", async () => {
+        await site.api("admin", "POST", `/users/${site.ids.other_author}`, { name: "Kim & Lee" });
+        const file = await site.php(
+          "return wp_insert_attachment(['post_title' => 'A file', 'post_mime_type' => 'image/png', 'comment_status' => 'open']);",
+        );
+        await site.api("admin", "POST", "/comments", { post: file, content: "On a file" });
+        const postId = await write("other_author", {
+          status: "publish",
+          title: "Salt & pepper",
+          password: "x",
+        });
+        const [post] = await waitFor("subscriber", "post.published", 1, { author: "Kim & Lee" });
+        assert.deepEqual(
+          [post.title, post.author, post.visibility],
+          ["Salt & pepper", "Kim & Lee", "password"],
+        );
+        assert.equal((await readDetail("subscriber", post)).title, "Salt & pepper");
+
+        await comment("other_author", postId);
+        const [{ title, author }] = await waitFor("admin", "comment.posted", 1, { postId });
+        assert.deepEqual([title, author], ["Salt & pepper", "Kim & Lee"]);
+        assert.deepEqual(await replay("admin", "comment.posted", { postId: file }), []);
+      });
+
       await t.test("each person gets what WordPress's API shows them", async () => {
         const posts = [
           await write("author", { status: "publish" }),
@@ -227,11 +259,47 @@ eachDatabase(
         );
       });
 
+      await t.test("a network's site is found by its address, and answers for no other site", async (t) => {
+        const team = await site.addSite("/team", { subscriber: "editor" });
+        const tokens = { subscriber: site.tokens.subscriber, author: site.tokens.author };
+        const own = await servePreset(t, { address: db.address, url: team.url, tokens });
+        assert.deepEqual(own.config.presetOptions, {
+          tablePrefix: "my_blog_2_",
+          sharedTablePrefix: "my_blog_",
+        });
+        await db.exec(
+          "ALTER TABLE my_blog_posts AUTO_INCREMENT = 500; ALTER TABLE my_blog_2_posts AUTO_INCREMENT = 500",
+        );
+        await site.api("author", "POST", "/posts", { title: "SECRET", status: "private" });
+        await team.api("subscriber", "POST", "/posts", { title: "The team's", status: "private" });
+        await team.api("subscriber", "POST", "/posts", { title: "For all", status: "publish" });
+        const titles = async (name, count) =>
+          (await own.waitFor(name, "post.published", count)).map(({ title }) => title);
+        assert.deepEqual(await titles("subscriber", 2), ["The team's", "For all"]);
+        assert.deepEqual(await titles("author", 1), ["For all"]);
+        assert.deepEqual(await complaints(own.folder), []);
+
+        await own.server.stop();
+        writeConfig(own.folder, { ...own.config, presetOptions: { tablePrefix: "my_blog_" } });
+        await assertConfirmsNothing(own.folder, site.ids.subscriber, /SECRET/);
+        assert.match(
+          (await complaints(own.folder))[0],
+          /^problem: These are another site's.*"my_blog_2_" with .*sharedTablePrefix "my_blog_"/,
+        );
+
+        const init = (...flags) => runCli(["init", "--from", db.address.url, ...flags]);
+        assert.equal((await init("--table-prefix", "my_blog_2_")).code, 0);
+        assert.match(
+          (await init("--table-prefix", "my_blog_", "--url", team.url)).stderr,
+          /under my_blog_2_/,
+        );
+      });
+
       await t.test("init asks which of two sites in one database is meant", async () => {
         for (const table of ["users", "posts", "comments"])
           await db.exec(`CREATE TABLE wp_${table} LIKE my_blog_${table}`);
         const init = (...flags) => runCli(["init", "--from", db.address.url, ...flags]);
-        assert.match((await init()).stderr, /under my_blog_ and wp_\. Choose with --table-prefix/);
+        assert.match((await init()).stderr, /under .*my_blog_ and wp_\. Choose with --table-prefix/);
         assert.equal((await init("--table-prefix", "wp_")).code, 0);
       });
     });

@@ -1,7 +1,8 @@
 import { escapeVariables } from "../../config/expand.ts";
 import { type KnownApp, knownApp, presetKeys } from "../../config/preset.ts";
-import { installations } from "../../config/recognise.ts";
+import { installationAt, installations, optionsFor } from "../../config/recognise.ts";
 import { UsageError } from "../../runtime/errors.ts";
+import { openHost } from "../../source/sql/host.ts";
 import { ask } from "./ask.ts";
 import { type Database, sourceKeys } from "./database.ts";
 import { writeNewFiles } from "./files.ts";
@@ -25,13 +26,14 @@ export async function writePreset(
     throw new UsageError(`--table-prefix: the ${preset} preset takes none`);
   const [wrongPrefix] = prefixSchema.safeParse(choices.tablePrefix).error?.issues ?? [];
   if (wrongPrefix) throw new UsageError(`--table-prefix: ${wrongPrefix.message}`);
-  const tablePrefix = database ? installedIn(database, usual, choices.tablePrefix) : choices.tablePrefix;
+  const found = database && installedIn(database, usual);
 
   const url =
     choices.url ??
     (await ask(`What is ${name}'s address, such as https://${preset}.example.com? Enter skips this.`));
   const [wrongUrl] = appUrl.safeParse(url).error?.issues ?? [];
   if (wrongUrl) throw new UsageError(`${name}'s address ${wrongUrl.message}`);
+  const app = found ? await chosenOf(found, database, { ...choices, url }) : knownApp(preset, choices);
 
   const variable = preset.toUpperCase();
   const [type = "sqlite"] = databases;
@@ -40,10 +42,12 @@ export async function writePreset(
     ...(database ? sourceKeys(database.address, choices.config) : unknown),
     api: { url: url ? escapeVariables(url) : `\${${variable}_URL}` },
   };
-  const isUsual = tablePrefix === undefined || tablePrefix === usual.tablePrefix;
-  const lines = Object.entries({ preset, ...(!isUsual && { presetOptions: { tablePrefix } }), source }).map(
-    ([key, value]) => `  "${key}": ${JSON.stringify(value, null, 1).replace(/\n */g, " ")}`,
-  );
+  const presetOptions = optionsFor(app);
+  const lines = Object.entries({
+    preset,
+    ...("tablePrefix" in presetOptions && { presetOptions }),
+    source,
+  }).map(([key, value]) => `  "${key}": ${JSON.stringify(value, null, 1).replace(/\n */g, " ")}`);
   writeNewFiles(new Map([[choices.config, `{\n${lines.join(",\n")}\n}\n`]]));
 
   const meanings = {
@@ -56,20 +60,35 @@ export async function writePreset(
     .map(([key, meaning]) => `Set ${key} to ${meaning}.`);
 }
 
-/** Sees that the app is in this database, and returns its table prefix there. */
-function installedIn({ address, tables }: Database, app: KnownApp, wanted?: string): string | undefined {
+/** Sees that the app is in this database, and returns each installation of it there. */
+function installedIn({ address, tables }: Database, app: KnownApp): KnownApp[] {
   const { preset, name, databases } = app;
   if (!databases.includes(address.type))
     throw new UsageError(
       `The ${preset} preset is for ${databases.join(" or ")}, and this is ${address.type}`,
     );
-  const prefixes = installations(preset, tables).map(({ tablePrefix }) => tablePrefix);
-  if (prefixes.length === 0)
-    throw new UsageError(
-      `This database does not have ${name}'s tables (${Object.keys(app.tables).join(", ")}), or this account may not read them`,
-    );
-  if (wanted === undefined ? prefixes.length === 1 : prefixes.includes(wanted)) return wanted ?? prefixes[0];
+  const found = installations(preset, tables);
+  if (found.length > 0) return found;
   throw new UsageError(
-    `${name} is in this database under ${prefixes.join(" and ")}. Choose with --table-prefix`,
+    `This database does not have ${name}'s tables (${Object.keys(app.tables).join(", ")}), or this account may not read them`,
+  );
+}
+
+async function chosenOf(
+  apps: KnownApp[],
+  { address }: Database,
+  { url, tablePrefix }: PresetChoices,
+): Promise<KnownApp> {
+  const host = openHost(address);
+  const atUrl = url ? await installationAt(url, apps, host) : undefined;
+  await host.close();
+  if (atUrl && tablePrefix !== undefined && tablePrefix !== atUrl.tablePrefix)
+    throw new UsageError(`--table-prefix: the site at ${url} has its tables under ${atUrl.tablePrefix}`);
+  const [only, second] = apps.filter((app) => (tablePrefix ?? app.tablePrefix) === app.tablePrefix);
+  const chosen = atUrl ?? (second ? undefined : only);
+  if (chosen) return chosen;
+  const prefixes = apps.map((app) => app.tablePrefix || '""');
+  throw new UsageError(
+    `${apps[0]?.name} is in this database under ${prefixes.join(" and ")}. Choose with --table-prefix`,
   );
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { ApiClient } from "../../source/api/client.ts";
@@ -81,8 +82,13 @@ export async function askApp(
 
   const { answer, status } = outcome;
   try {
-    if (!(await showsItem(tool, values, outcome)))
+    if (!(await showsItem(tool, values, outcome, { isGone: !!kind.detect && !row }))) {
+      // `found` may compare a value, such as a title, that was edited while the app was being asked.
+      const again = row && (await access.newCheck().presentRows(kind, [event]))(event)?.row;
+      if (again && !isDeepStrictEqual(again, row))
+        return { type: "unread", reason: "the row has just changed" };
       return { type: "refused", status, isPage: false, wording: Object.keys(answer ?? {}).join() };
+    }
   } catch (error) {
     return { type: "none", reason: messageOf(error) };
   }

@@ -20,6 +20,7 @@ import { checkApp } from "./app.ts";
 import { checkCatalog } from "./catalog.ts";
 import { checkPublicUrl } from "./public-url.ts";
 import { type CheckRun, tried } from "./run.ts";
+import { checkSameApp } from "./same-app.ts";
 
 /** Tries a config against the live host and the public URL, a section at a time. It writes nothing anywhere. */
 export async function* check(config: Config, subject?: string): AsyncIterable<Section> {
@@ -31,12 +32,14 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
 export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
   const sql = config.source.type === "module" ? undefined : config.source;
-  const run: CheckRun = { core, subject, sql, isPreset: config.app !== undefined };
+  const run: CheckRun = { core, subject, sql };
   try {
     if (config.app && run.sql)
       yield { title: config.app.name, findings: await checkApp(core, run.sql, config.app) };
     yield { title: "Access", findings: await checkAccess(run) };
     const { findings: apiFindings, login } = core.api ? await checkApi(run, core.api) : {};
+    if (core.api && sql && config.app)
+      apiFindings?.push(...(await checkSameApp(core.api, sql, config.app, login)));
     if (apiFindings) yield { title: "The app's API", findings: apiFindings };
     if (core.upstream) yield { title: "Upstream", findings: await checkUpstream(run, core.upstream, login) };
     yield* checkCatalog(run, login);

@@ -43,7 +43,7 @@ export async function checkEvent(
   ];
   const configured = sql?.events[kind.name]?.detect;
   if (sql && configured) {
-    const table = await tried(core, () => checkTable(sql, configured, keyed.length, run.isPreset));
+    const table = await tried(core, () => checkTable(sql, configured, keyed.length));
     findings.push(...(table.value ?? [hint("index", `The host would not show its plan: ${table.error}`)]));
   }
   if (detect.mode === "append") findings.push(...cursorFindings(detect, keyed, core.clock.now()));

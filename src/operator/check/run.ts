@@ -16,8 +16,6 @@ export interface CheckRun {
   subject: string | undefined;
   /** The source's config, unless it is a module. */
   sql: SqlSourceConfig | undefined;
-  /** Its queries are a preset's, which sets `since` wherever its app has such a column. */
-  isPreset?: boolean;
   /** Whether `core` is that of a running server, which has no `sql`. */
   isServing?: boolean;
 }

@@ -34,7 +34,6 @@ export async function checkTable(
   config: SqlSourceConfig,
   detect: DetectConfig,
   rowCount: number,
-  isPreset = false,
 ): Promise<Finding[]> {
   const host = openHost(config);
   try {
@@ -62,7 +61,7 @@ export async function checkTable(
       findings.push(hint("cursor", text, "Choose a cursor that every row has, or none."));
     }
     const identity = [...key, ...(cursor && detect.mode === "append" ? [cursor] : [])];
-    if (!detect.since && !isPreset && identity.every(({ name }) => name === key[0]?.name))
+    if (!detect.since && identity.every(({ name }) => name === key[0]?.name))
       findings.push(...(await sinceFindings(host, relation, key[0] as Column)));
     return findings;
   } finally {

@@ -1,6 +1,9 @@
 -- A draft, or a bare tag, becomes a release in place, and enters this query then.
 SELECT
   rel.id AS releaseId,
+  rel.created_unix AS taggedAt,
+  -- That time moves with a tag that is pushed again, so it is the tag that tells two holders of an id apart.
+  concat(rel.repo_id, ' ', rel.tag_name) AS repositoryTag,
   repo.id AS repositoryId,
   concat(repo.owner_name, '/', repo.name) AS repository,
   repo.owner_name AS owner,

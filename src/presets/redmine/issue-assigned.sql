@@ -4,6 +4,7 @@ SELECT
   assignment.issue_id AS issueId,
   assignment.detail_id AS detailId,
   assignment.made_on AS madeOn,
+  concat(issue.created_on) AS openedOn,
   project.id AS projectId,
   project.identifier AS project,
   tracker.name AS tracker,

@@ -2,11 +2,7 @@
 SELECT
   journal.id AS journalId,
   journal.created_on AS madeOn,
-  issue.id AS issueId,
-  project.id AS projectId,
-  project.identifier AS project,
-  tracker.name AS tracker,
-  issue.subject AS title,
+  item.*,
   status.name AS status,
   previous.name AS previousStatus,
   status.is_closed AS isClosed,
@@ -15,9 +11,7 @@ SELECT
 -- CROSS JOIN keeps SQLite from starting with the details.
 FROM journals AS journal
 CROSS JOIN journal_details AS detail
-JOIN issues AS issue ON issue.id = journal.journalized_id
-JOIN projects AS project ON project.id = issue.project_id
-LEFT JOIN trackers AS tracker ON tracker.id = issue.tracker_id
+JOIN redmine_issues AS item ON item.issueId = journal.journalized_id
 -- A detail's values are text, and DECIMAL is the type of number that every database can cast to.
 LEFT JOIN issue_statuses AS status ON status.id = CAST(nullif(detail.value, '') AS DECIMAL)
 LEFT JOIN issue_statuses AS previous ON previous.id = CAST(nullif(detail.old_value, '') AS DECIMAL)

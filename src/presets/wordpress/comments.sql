@@ -5,9 +5,10 @@ SELECT
   nullif(comment.comment_parent, 0) AS parentId,
   post.ID AS postId,
   post.post_title AS title,
+  post.post_name AS postSlug,
   nullif(comment.user_id, 0) AS actorId,
   comment.comment_author AS author,
   concat(comment.comment_date_gmt) AS writtenAt
 FROM {{tablePrefix}}comments AS comment
 JOIN {{tablePrefix}}posts AS post ON post.ID = comment.comment_post_ID
-WHERE comment.comment_type IN ('comment', '')
+WHERE comment.comment_type IN ('comment', '') AND post.post_type IN ('post', 'page')

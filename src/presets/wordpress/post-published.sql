@@ -1,10 +1,11 @@
 -- A scheduled post enters this query when WordPress publishes it.
 SELECT
   post.ID AS postId,
-  post.guid,
+  nullif(post.guid, '') AS guid,
   post.post_type AS type,
   post.post_title AS title,
-  CASE post.post_status WHEN 'publish' THEN 'public' ELSE 'private' END AS visibility,
+  CASE WHEN post.post_status = 'private' THEN 'private' WHEN post.post_password <> '' THEN 'password' ELSE 'public' END
+    AS visibility,
   post.post_author AS actorId,
   (SELECT display_name FROM wordpress_users WHERE ID = post.post_author) AS author
 FROM {{tablePrefix}}posts AS post

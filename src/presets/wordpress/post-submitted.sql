@@ -1,6 +1,6 @@
 SELECT
   post.ID AS postId,
-  post.guid,
+  nullif(post.guid, '') AS guid,
   post.post_type AS type,
   post.post_title AS title,
   post.post_author AS actorId,

@@ -46,6 +46,7 @@ const oneRequest = z.strictObject({
     .optional()
     .describe("In place of body: a form-encoded body"),
   pick: pickExpression.optional().describe("JSONata for the part of the answer to return, with $argument"),
+  otherwise: z.string().min(1).optional().describe("What the agent is told when pick finds nothing"),
 });
 
 const placeholder = z.string().regex(/^[A-Za-z_]\w*$/);
@@ -71,7 +72,7 @@ export const apiSchema = z.strictObject({
       "Name → a request, made in order to turn a linked {token}, or {user} and {password}, into a session",
     ),
   whoami: requestSchema
-    .omit({ pick: true })
+    .omit({ pick: true, otherwise: true })
     .extend({
       subject: pickExpression,
       name: pickExpression.optional(),

@@ -67,6 +67,8 @@ export interface RequestTemplate {
   before?: Steps;
   /** A JSONata expression for the part of the answer to return. Arguments are its variables. */
   pick?: string;
+  /** What it means when `pick` finds nothing. */
+  otherwise?: string;
   /** The arguments that are not one plain segment in a path. */
   segments?: Record<string, Segments>;
   /** The lists that are sent as one text, each with what stands between its items. */

@@ -3,6 +3,7 @@ import { Worker } from "node:worker_threads";
 import pLimit from "p-limit";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
+import { unescapeHtml } from "../../runtime/html-text.ts";
 import type { Row } from "../contract.ts";
 import { jsonataText } from "./jsonata-text.ts";
 
@@ -15,7 +16,7 @@ export type Evaluated = { json: string | undefined } | { code?: string; message:
 const SCRIPT = `
   const { parentPort } = require("node:worker_threads");
   parentPort.on("message", ({ expression, input, variables }) =>
-    module.exports(expression).evaluate(input, variables)
+    module.exports(expression).evaluate(input, { ...variables, unescapeHtml: ${unescapeHtml} })
       .then((value) => ({ json: JSON.stringify(value) }))
       .catch(({ code, message }) => ({ code, message }))
       .then((reply) => parentPort.postMessage(reply)));

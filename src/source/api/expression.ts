@@ -7,6 +7,7 @@
 import jsonata from "jsonata";
 import { LRUCache } from "lru-cache";
 import { SECOND } from "../../runtime/clock.ts";
+import { unescapeHtml } from "../../runtime/html-text.ts";
 import type { Row } from "../contract.ts";
 import { type Evaluated, evaluateOnThread, TIME_LIMIT_MS } from "./expression-thread.ts";
 
@@ -20,7 +21,7 @@ const QUICK_STEPS = new Set(
   ),
 );
 const QUICK_FUNCTIONS = new Set(
-  "boolean contains count error exists join length lowercase not number replace split string substring substringAfter substringBefore trim type uppercase".split(
+  "boolean contains count error exists join length lowercase not number replace split string substring substringAfter substringBefore toMillis trim type unescapeHtml uppercase".split(
     " ",
   ),
 );
@@ -80,7 +81,7 @@ async function evaluateHere(
 ): Promise<Evaluated | undefined> {
   const { parsed, isQuick } = compiled.memo(expression);
   if (!isQuick) return undefined;
-  return parsed.evaluate(input, variables).then(
+  return parsed.evaluate(input, { ...variables, unescapeHtml }).then(
     // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
     (value) => ({ json: JSON.stringify(value) }),
     (error: jsonata.JsonataError) => (error.code === TIMED_OUT ? undefined : error),

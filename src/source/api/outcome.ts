@@ -54,6 +54,8 @@ export interface Refused {
   isPage: boolean;
   /** The app gave its JSON, and `pick` found nothing in it. */
   isByPick?: boolean;
+  /** The config's own words for that. */
+  otherwise?: string;
 }
 
 export interface Unanswered {
@@ -111,7 +113,7 @@ export async function outcomeOf(
     const reason = request.reads
       ? "Not found"
       : `its answer does not show that this was done: ${wordsIn(answer, hide)}`;
-    return { ...refused(answer, reason), isByPick: true };
+    return { ...refused(answer, reason), isByPick: true, otherwise: request.otherwise };
   }
   if (!request.reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 
@@ -141,7 +143,8 @@ export async function stepOutcomeOf(
   if (!request.pick) return { type: "value", value: undefined };
   const value = await pickOrEmptyList(request.pick, answer.json ?? answer.text, reading.variables);
   // Its answer is not quoted: the secret may be in there under another key.
-  return value === undefined ? refused(answer, "Not found") : { type: "value", value };
+  if (value === undefined) return { ...refused(answer, "Not found"), otherwise: request.otherwise };
+  return { type: "value", value };
 }
 
 /** What a request that threw has come to. */

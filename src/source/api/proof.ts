@@ -3,6 +3,7 @@
 //
 // Example: asked for ticket 7, {"id":7,"state":"open"} shows it and proves the state "open", but no title.
 // {"error":"no ticket 7"} and {"maintenance":true} show nothing.
+import { unescapeHtml } from "../../runtime/html-text.ts";
 import { childOf } from "../../runtime/outline.ts";
 import { columnOf } from "../columns.ts";
 import type { Row } from "../contract.ts";
@@ -55,11 +56,15 @@ export function questionOf({ request, input, found = "" }: RequestTool): Request
   return { ...request, followsRedirects: hasOwnColumn || hasWholeAddress };
 }
 
-/** Whether a 2xx answer shows the item of `row`, which has the request's arguments too. Throws if that cannot be told. */
+/**
+ * Whether a 2xx answer shows the item of `row`, which has the request's arguments too. Throws if that cannot be told.
+ * A row that `isGone` is known only as it was recorded, which may be from before `found` named a column.
+ */
 export async function showsItem(
   { request, input, found }: RequestTool,
   row: Row,
   { answer, value }: Extract<ApiOutcome, { type: "ok" }>,
+  { isGone = false } = {},
 ): Promise<boolean> {
   if (isEmptyList(value)) return false;
   if (found) {
@@ -68,7 +73,8 @@ export async function showsItem(
     const unknown = Object.keys(variables).find(
       (name) => variables[name] === undefined && !found.includes(`$exists($${name})`),
     );
-    if (unknown) throw new Error(`"found" uses $${unknown}, which is not a column of the event's row`);
+    if (unknown && !isGone)
+      throw new Error(`"found" uses $${unknown}, which is not a column of the event's row`);
     return false;
   }
   const last = argumentsIn({ ...request, path: choosePath(request.path, row) }, input).findLast(
@@ -117,7 +123,8 @@ function withoutEnvelope(answer: unknown): unknown {
 }
 
 function meansSame(ours: string, theirs: string): boolean {
-  if (ours === theirs || BOOLEANS[ours] === theirs || BOOLEANS[theirs] === ours) return true;
+  if (ours === theirs || ours === unescapeHtml(theirs)) return true;
+  if (BOOLEANS[ours] === theirs || BOOLEANS[theirs] === ours) return true;
   // The Z marks a declared datetime. Apps often leave out its fraction, and for UTC its zone.
   if (/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(ours) && /^\d{4}-\d\d-\d\d/.test(theirs)) {
     const time = Date.parse(/[T ][\d:.]+$/.test(theirs) ? `${theirs}Z` : theirs);

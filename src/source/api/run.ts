@@ -51,22 +51,18 @@ export class Run {
 
   /** `beforeSending` is called after the steps, if there are any. Throws only what that throws, or a BadArgument. */
   async request(request: RequestTemplate, beforeSending?: () => unknown): Promise<ApiOutcome> {
-    const failure = await this.#fetchBefore(request, { isAboutItem: request.reads });
+    const failure = await this.#fetchBefore(request, { isAboutItem: true });
     if (failure) return failure;
     if (request.before) await beforeSending?.();
     return this.#exchange(request, (answer, reading) => outcomeOf(request, answer, reading));
   }
 
-  /** A request whose value is a secret. Its `pick` also has the answer's `$headers`, and the session's `$cookies`. */
+  /** A request whose value is a secret. Its `pick` also has the session's `$cookies`. */
   async step(request: RequestTemplate): Promise<StepOutcome> {
     return (
       (await this.#fetchBefore(request)) ??
       this.#exchange(request, (answer, reading) => {
-        const variables = {
-          headers: Object.fromEntries(answer.headers),
-          cookies: this.#session?.cookies(),
-          ...reading.variables,
-        };
+        const variables = { cookies: this.#session?.cookies(), ...reading.variables };
         return stepOutcomeOf(request, answer, { ...reading, variables });
       })
     );
@@ -88,6 +84,7 @@ export class Run {
       const outcome = await this.step(step);
       const reason = `the request for {${name}}, which comes first,`;
       if (outcome.type === "value") this.#fetched[name] = outcome.value;
+      else if (outcome.type === "refused" && outcome.otherwise) return outcome;
       // A step that looks the item up is refused where the item is.
       else if (
         outcome.type === "refused" &&
@@ -130,7 +127,12 @@ export class Run {
       onAnswer(answer);
       return await read(
         { ...answer, json: hideToken(answer.json) },
-        { error: settings.error, variables, hide, hideSession },
+        {
+          error: settings.error,
+          variables: { headers: hideToken(Object.fromEntries(answer.headers)), ...variables },
+          hide,
+          hideSession,
+        },
       );
     } catch (error) {
       if (!(error instanceof BadArgument)) return failureOf(error, hide);

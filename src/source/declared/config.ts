@@ -28,6 +28,10 @@ const payloadField = z.union([
       .boolean()
       .optional()
       .describe("Whoever may read the item may know this, though the app's answer does not show it"),
+    escaped: z
+      .literal("html")
+      .optional()
+      .describe("The app stores it HTML-escaped, and it leaves as plain text"),
   }),
 ]);
 const inputType = z.enum([...fieldType.options, "string[]", "integer[]"]);

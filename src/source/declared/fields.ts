@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { unescapeHtml } from "../../runtime/html-text.ts";
+import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 import { integerOf } from "../ids.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
@@ -83,12 +85,14 @@ export function converter(
   moneyScaleOf?: MoneyScaleOf,
 ): (row: Row) => Row {
   const types = Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const);
+  const escaped = Object.keys(fields).filter((name) => childOf(fields[name], "escaped"));
   return (row) => {
     const converted = { ...row };
     for (const [name, type] of types) {
       if (row[name] != null)
         converted[name] = CONVERTERS[type](row[name], { timeZone, moneyScale: moneyScaleOf?.(name) });
     }
+    for (const name of escaped) converted[name] = unescapeHtml(converted[name]);
     return converted;
   };
 }

@@ -23,7 +23,7 @@ export function isRequest(tool: DeclaredTool | undefined): boolean {
 
 export function requestOf(request: RequestConfig, spelling: Spelling = {}): RequestTemplate {
   const [method = "get"] = methodsOf(request);
-  const { reads = method === "get", headers, body, form, before, pick } = request;
+  const { reads = method === "get", headers, body, form, before, pick, otherwise } = request;
   const path = request[method] ?? "/";
   return {
     method,
@@ -34,6 +34,7 @@ export function requestOf(request: RequestConfig, spelling: Spelling = {}): Requ
     form,
     before: before && stepsOf(before, spelling),
     pick,
+    otherwise,
     ...spelling,
   };
 }

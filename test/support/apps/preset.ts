@@ -115,13 +115,26 @@ export async function assertAgreement(names, fromWakeline, fromApp) {
   assert.ok(sizes.size > 1, "some people may read more than others");
 }
 
-/** What `check` finds that is not in order, as "status: text remedy" lines. */
-export async function complaints(folder, ...flags) {
+async function findings(folder, flags) {
   const { stdout, stderr } = await runCli(["check", "--json", ...flags], { cwd: folder });
   assert.ok(stdout, stderr);
   return JSON.parse(stdout)
     .sections.filter(({ title }) => title !== "Public URL")
-    .flatMap(({ findings }) => findings)
+    .flatMap(({ findings }) => findings);
+}
+
+/** What `check` finds that is not in order, as "status: text remedy" lines. */
+export async function complaints(folder, ...flags) {
+  return (await findings(folder, flags))
     .filter(({ status, step }) => status !== "ok" && step !== "sample")
     .map(({ status, text, remedy = "" }) => `${status}: ${text} ${remedy}`);
+}
+
+/** With a config whose database is not its API's: `check` fails, and a person would get no event that matches `secret`. */
+export async function assertConfirmsNothing(folder, subject, secret: RegExp) {
+  const all = await findings(folder, ["--subject", String(subject)]);
+  assert.match(all.find(({ step }) => step === "database").text, /belongs to another database/);
+  const samples = all.filter(({ step, text }) => step === "sample" && secret.test(text));
+  assert.ok(samples.length > 0, "check has tried such an event");
+  for (const { text } of samples) assert.match(text, /would not get/);
 }

@@ -19,13 +19,14 @@ export async function startWordPress(t, { ownerAddress }, { tablePrefix, roles }
   const database = new URL(ownerAddress.url);
   const options = { cwd: folder, env: { PATH: process.env.PATH, SITE: join(folder, "site.json") } };
 
+  let network = {};
+
   /** Without HTTPS, only a "local" site takes application passwords. `prints` is a careless plugin's stray output. */
   function configure({ environment = "local", prints = "" } = {}) {
     const constants = {
       ABSPATH: WORDPRESS,
       WP_CONTENT_DIR: folder,
-      WP_HOME: url,
-      WP_SITEURL: url,
+      ...("MULTISITE" in network ? network : { WP_HOME: url, WP_SITEURL: url }),
       WP_ENVIRONMENT_TYPE: environment,
       DB_HOST: database.host,
       DB_NAME: database.pathname.slice(1),
@@ -61,5 +62,34 @@ export async function startWordPress(t, { ownerAddress }, { tablePrefix, roles }
   await serveApp(t, `${url}/?rest_route=/wp/v2/types`, "php", ["-q", "-S", host, LOADER], options);
 
   const headersOf = (user) => ({ authorization: `Basic ${btoa(tokens[user])}` });
-  return { url, ids, tokens, php, configure, ...jsonApi(`${url}/?rest_route=/wp/v2`, headersOf) };
+
+  /** Makes the site the first of a network, and adds one at this path, on which people have these roles. */
+  async function addSite(path, rolesThere) {
+    await php(
+      `require ABSPATH . 'wp-admin/includes/upgrade.php';
+       foreach ($GLOBALS['wpdb']->tables('ms_global') as $name => $table) $GLOBALS['wpdb']->$name = $table;
+       install_network();
+       populate_network(1, '${host}', 'founder@example.com', 'A network');`,
+      "define('WP_INSTALLING_NETWORK', true);",
+    );
+    network = {
+      MULTISITE: true,
+      SUBDOMAIN_INSTALL: false,
+      DOMAIN_CURRENT_SITE: host,
+      PATH_CURRENT_SITE: "/",
+    };
+    configure();
+    await php(
+      `$site = wp_insert_site(['domain' => '${host}', 'path' => '${path}/', 'user_id' => 1, 'title' => 'Team']);
+       $GLOBALS['wpdb']->update($GLOBALS['wpdb']->blogs, ['domain' => '${host}'], ['blog_id' => $site]);
+       update_site_option('using_application_passwords', true);
+       foreach (['home', 'siteurl'] as $name) update_blog_option($site, $name, '${url + path}');
+       foreach (json_decode('${JSON.stringify(rolesThere)}') as $login => $role)
+         add_user_to_blog($site, get_user_by('login', $login)->ID, $role);`,
+      `$_SERVER['HTTP_HOST'] = '${host}'; $_SERVER['REQUEST_URI'] = '/';`,
+    );
+    return { url: url + path, ...jsonApi(`${url + path}/?rest_route=/wp/v2`, headersOf) };
+  }
+
+  return { url, ids, tokens, php, configure, addSite, ...jsonApi(`${url}/?rest_route=/wp/v2`, headersOf) };
 }

@@ -1,0 +1,1 @@
+SELECT name, created_unix AS created FROM "user" WHERE id = :subject
