@@ -10,6 +10,7 @@
 // "Only on sqlite, postgres:" keeps the lines after it, up to an empty one, from the other databases. A preset holds no
 // permission logic: its queries say what happened, and the app's API says who may see it.
 import { z } from "zod";
+import { childOf } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import type { Dialect } from "../source/sql/parse.ts";
 import { escapeVariables } from "./expand.ts";
@@ -101,6 +102,12 @@ export function presetConfig(app: KnownApp, dialect: Dialect, appUrl: string): u
     return presetText(app, dialect, value).replaceAll("{{appUrl}}", () => escapeVariables(appUrl));
   }
   return fill(parseJsonc(linesFor(dialect, fileOf(app.preset, "config.jsonc")), app.preset).value);
+}
+
+export function toolsOf(app: KnownApp): string[] {
+  return Object.keys(
+    Object(childOf(childOf(presetConfig(app, app.databases[0] as Dialect, ""), "source"), "tools")),
+  );
 }
 
 /** A preset's text, or the SQL in the file that it names, with the prefixes filled in. */

@@ -24,7 +24,8 @@ export function redact(value: unknown, path: KeyPath = []): unknown {
   if (typeof value !== "string") return value;
 
   const [part, ...keys] = inRequest(path);
-  if (SECRET_PLACE.test(path.join(".")) || part === "headers" || keys.some((key) => SECRET_NAME.test(key)))
+  const isHeader = part === "headers" && !/^(accept|user-agent)$/i.test(String(keys));
+  if (SECRET_PLACE.test(path.join(".")) || isHeader || keys.some((key) => SECRET_NAME.test(key)))
     return hide(value);
   if (!ADDRESS.test(value)) return value;
   return value

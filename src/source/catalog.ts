@@ -76,7 +76,7 @@ export function createCatalog(source: Source): Catalog {
 }
 
 function itemShapesOf(tools: AnyTool[]): string[][] {
-  const shapes = tools.filter(({ writes }) => !writes).map(requiredIn);
+  const shapes = tools.filter(({ writes, lists }) => !writes && !lists).map(requiredIn);
   const distinct = new Map(shapes.map((columns) => [columns.toSorted().join(), columns]));
   return [...distinct.values()].filter((columns) => columns.length > 0).sort((a, b) => b.length - a.length);
 }

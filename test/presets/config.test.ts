@@ -79,6 +79,8 @@ test("the user's keys are laid over the preset, and null removes one", () => {
     "issue.created",
     "issue.status_changed",
     "issue.assigned",
+    "issue.overdue",
+    "attention.requested",
     "reopened",
   ]);
   const { holdOver, filters, detect, link, actor } = source.events["issue.created"];
@@ -93,7 +95,10 @@ test("the user's keys are laid over the preset, and null removes one", () => {
 
 test("a mistake beside a preset is named by its line and key", () => {
   for (const [config, expected] of [
-    [redmine({}, { preset: "redmin" }), /config.json:2: preset: must be "gitea", "redmine" or "wordpress"/],
+    [
+      redmine({}, { preset: "redmin" }),
+      /config.json:2: preset: must be "gitea", "mediawiki", "redmine" or "wordpress"/,
+    ],
     [redmine({ api: undefined }), /config.json:3: source.api: is missing.*address/],
     [redmine({ api: { url: "tracker.example" } }), /config.json:7: source.api.url: must be an http[^\n]*$/],
     [redmine({ type: "module" }), /source.type: must be "sqlite", "postgres" or "mysql"/],

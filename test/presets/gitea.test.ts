@@ -11,6 +11,7 @@ import { openCore } from "../../src/operator/open-core.ts";
 import { openStore } from "../../src/store/open.ts";
 import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { complaints, servePreset } from "../support/apps/preset.ts";
+import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { openPage, withoutBrowser } from "../support/browser.ts";
 import { mcpClient } from "../support/client.ts";
 import { eachDatabase } from "../support/databases.ts";
@@ -19,6 +20,7 @@ import { tempFolder } from "../support/folder.ts";
 import { isSignedBy, startReceiver } from "../support/receiver.ts";
 import { BIN, startServer } from "../support/server.ts";
 import { until } from "../support/wait.ts";
+import { testTeamEvents, testTeamTools } from "./gitea-team.ts";
 
 const APP = "/repos/ada/app";
 
@@ -28,9 +30,12 @@ eachDatabase(({ type, create }) => {
     t.after(gitea.stop);
     const scene = await setScene(t, gitea);
     await testEvents(t, scene);
+    await testTeamEvents(t, scene);
+    await testRelease(t, scene);
     // The rest is the same on every database, or is about Gitea's own file.
     if (type !== "sqlite") return;
     await testActing(t, scene);
+    await testTeamTools(t, scene);
     await testUpgrade(t, scene);
     await testSignIn(t, scene);
     await testLargeFile(t, scene);
@@ -254,7 +259,9 @@ async function testEvents(t, { gitea, ada, ben, cy, ids, receiver, wakeline }) {
     // Nothing tells an imported release by someone who has an account here from an old tag released today.
     assert.deepEqual(await titles("release.published", 4), ["Edited", "Newer", "News", "Tagged"]);
     assert.deepEqual(await titles("issue.opened", 1), ["News"]);
-    for (const name of ["issue.updated", "issue.commented", "pull_request.opened", "pull_request.merged"]) {
+    for (const name of Object.keys(watches).filter(
+      (name) => !/^(release.published|issue.opened)$/.test(name),
+    )) {
       assert.deepEqual(await titles(name, 0), []);
     }
   });
@@ -316,6 +323,29 @@ async function testActing(t, { gitea, ada, wakeline }) {
     await close();
     assert.deepEqual(names, [undefined, undefined, "cy"]);
   });
+}
+
+async function testRelease(t, { ada, ben, tokens, wakeline: { config } }) {
+  async function round(title) {
+    const { number } = await ben("POST", `${APP}/issues`, { title });
+    await ben("POST", `${APP}/issues/${number}/comments`, { body: "A comment" });
+    await ada("PATCH", `${APP}/issues/${number}`, { state: "closed" });
+    await ada("POST", `${APP}/releases`, { tag_name: title });
+    await ada("POST", `${APP}/contents/${title}`, { content: btoa("text"), new_branch: `for-${title}` });
+    await ada("POST", `${APP}/pulls`, { title, head: `for-${title}`, base: "main" });
+    const names = [
+      "issue.opened",
+      "issue.commented",
+      "issue.updated",
+      "release.published",
+      "pull_request.opened",
+    ];
+    return names.map((name) => `${name} ${title}`);
+  }
+  const steps = ["before", "between", "after"].map((title) => () => round(title));
+  await t.test("the upgrade loses, repeats and invents no event, and gives no key a new tool", (t) =>
+    assertUpgrade(t, { config, token: tokens.ada, steps, newTool: "create_issue" }),
+  );
 }
 
 async function testUpgrade(t, { gitea, ada, ids, tokens }) {

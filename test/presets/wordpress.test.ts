@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { runCli, writeConfig } from "../support/server.ts";
@@ -245,9 +246,62 @@ eachDatabase(
         site.configure();
       });
 
+      await t.test(
+        "an agent searches, pages through comments and writes a draft, as its person",
+        async () => {
+          const draft = { title: "Fish & <chips>", text: "<p>Marmalade</p>" };
+          const { postId } = await succeed("contributor", "create_draft", draft);
+          const { status, title, authorId } = await succeed("admin", "get_post", { postId });
+          assert.deepEqual([status, title, authorId], ["draft", draft.title, site.ids.contributor]);
+          assert.match(await refusal("subscriber", "create_draft", draft), /not allowed to create/);
+          const found = async (user) =>
+            (await succeed(user, "search_posts", { query: "marmalade", status: "draft" })).posts.map(
+              (one) => one.title,
+            );
+          assert.deepEqual([await found("admin"), await found("other_contributor")], [[draft.title], []]);
+
+          await site.php(
+            `for ($n = 0; $n < 21; $n++) wp_insert_comment(['comment_post_ID' => ${postId}, 'comment_content' => "No. $n"]);`,
+          );
+          const first = await succeed("admin", "list_comments", { postId, status: "approved" });
+          const { comments, nextPage } = await succeed("admin", "list_comments", {
+            postId,
+            page: first.nextPage,
+          });
+          assert.deepEqual([first.comments.length, comments.length, nextPage], [20, 1, undefined]);
+          assert.match(await refusal("subscriber", "list_comments", { postId }), /403/);
+        },
+      );
+
+      await t.test(
+        "the upgrade loses, repeats and invents no event, and gives no key a new tool",
+        async (t) => {
+          async function round(title) {
+            await write("contributor", { title, status: "pending" });
+            const postId = await write("author", { title, status: "publish", password: "x" });
+            for (const status of ["approved", "hold"]) await comment("admin", postId, { status });
+            return ["post.submitted", "post.published", "comment.posted", "comment.held"].map(
+              (name) => `${name} ${title}`,
+            );
+          }
+          const secret = await write("author", { title: "opened", status: "private" });
+          async function between() {
+            await setStatus("author", secret, "publish");
+            return [...(await round("between")), "post.published opened"];
+          }
+          const steps = [() => round("before"), between, () => round("after")];
+          await wakeline.server.stop();
+          await assertUpgrade(t, {
+            config: wakeline.config,
+            token: site.tokens.admin,
+            steps,
+            newTool: "create_draft",
+          });
+        },
+      );
+
       await t.test("check says what keeps WordPress from working, and how to mend it", async () => {
         const { folder, config } = wakeline;
-        await wakeline.server.stop();
         assert.deepEqual(await complaints(folder, "--subject", String(site.ids.admin)), []);
         site.configure({ environment: "production" });
         assert.match((await complaints(folder))[0], /^problem: Application passwords are off.*HTTPS/);

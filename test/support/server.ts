@@ -9,10 +9,10 @@ import { until } from "./wait.ts";
 export const BIN = resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs");
 
 /** Runs a command to its end. It never rejects: look at `code`. */
-export function runCli(args: string[], { cwd = tempFolder(), env = {}, input = "" } = {}) {
+export function runCli(args: string[], { cwd = tempFolder(), env = {}, input = "", bin = BIN } = {}) {
   return new Promise<{ code: number; stdout: string; stderr: string }>((done) => {
     const options = { cwd, env: { ...process.env, ...env }, timeout: 120_000 };
-    execFile(process.execPath, [BIN, ...args], options, (error, stdout, stderr) =>
+    execFile(process.execPath, [bin, ...args], options, (error, stdout, stderr) =>
       done({ code: error ? Number(error.code ?? 1) : 0, stdout, stderr }),
     ).stdin.end(input);
   });
@@ -26,8 +26,12 @@ export function writeConfig(folder: string, config: object): void {
  * Runs `wakeline serve` in a folder that holds config.json, on a free port unless one is given, and waits until
  * it is healthy. It is killed when test `t` ends.
  */
-export async function startServer(t, folder: string, { env = {}, port = 0, args = [] as string[] } = {}) {
-  const child = spawn(process.execPath, [BIN, "serve", "--port", String(port), ...args], {
+export async function startServer(
+  t,
+  folder: string,
+  { env = {}, port = 0, args = [] as string[], bin = BIN } = {},
+) {
+  const child = spawn(process.execPath, [bin, "serve", "--port", String(port), ...args], {
     cwd: folder,
     env: { ...process.env, ...env },
     stdio: ["ignore", "ignore", "pipe"],

@@ -18,6 +18,7 @@ export async function* checkCatalog(run: CheckRun, login: Login | undefined): As
     yield { title: `Event ${kind.name}`, findings };
   }
   for (const [name, tool] of tools) {
+    if (run.presetTools?.includes(name) && !rowsByTool.has(name)) continue;
     const others = [...rowsByTool].flatMap(([reader, rows]) => (reader === name ? [] : rows));
     const samples = { own: rowsByTool.get(name) ?? [], others };
     const finding = tool.writes

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { subjectMapper } from "../../auth/sign-in/subject-mapping.ts";
 import type { Config } from "../../config/load.ts";
+import { toolsOf } from "../../config/preset.ts";
 import { type Member, NULL_SINCE } from "../../feed/access/check.ts";
 import type { SqlSourceConfig } from "../../source/sql/config.ts";
 import { openHost } from "../../source/sql/host.ts";
@@ -32,7 +33,7 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
 export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
   const sql = config.source.type === "module" ? undefined : config.source;
-  const run: CheckRun = { core, subject, sql };
+  const run: CheckRun = { core, subject, sql, presetTools: config.app && toolsOf(config.app) };
   try {
     if (config.app && run.sql)
       yield { title: config.app.name, findings: await checkApp(core, run.sql, config.app) };

@@ -16,6 +16,8 @@ export interface CheckRun {
   subject: string | undefined;
   /** The source's config, unless it is a module. */
   sql: SqlSourceConfig | undefined;
+  /** The tools of its preset. One that no event names is left to the preset's tests. */
+  presetTools?: string[];
   /** Whether `core` is that of a running server, which has no `sql`. */
   isServing?: boolean;
 }

@@ -43,7 +43,7 @@ export interface RequestTool extends Guarded, ToolNotes {
   readBack?: RequestTemplate;
 }
 
-/** One argument → each of its values → a path. The first stands in for an absent argument. */
+/** One argument → each of its values → a path. The first stands in for an absent argument, and "*" for any other value. */
 export type PathChoice = Record<string, Record<string, string>>;
 
 /** How many segments of a path an argument spans. "escaped" is one, in which a / is sent as %2F. */
@@ -73,6 +73,8 @@ export interface RequestTemplate {
   segments?: Record<string, Segments>;
   /** The lists that are sent as one text, each with what stands between its items. */
   separators?: Record<string, string>;
+  /** The arguments that are not sent as they are given, each with the JSONata that converts it. */
+  conversions?: Record<string, string>;
 }
 
 /** What `api.login` left: cookies, and the values that its steps picked. */

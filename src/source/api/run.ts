@@ -7,6 +7,7 @@
 import type { Row } from "../contract.ts";
 import type { ApiSettings, Login, RequestTemplate, Session } from "./contract.ts";
 import { credentialsOf, withBasic } from "./credentials.ts";
+import { evaluate } from "./expression.ts";
 import {
   type ApiOutcome,
   failureOf,
@@ -117,7 +118,8 @@ export class Run {
     const hideSession: Hide = (value) => hiding([...sent, ...secrets()])(value);
     const hide: Hide = (value) => hideSession(hideToken(value));
     try {
-      const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, variables);
+      const toSend = { ...variables, ...(await converted(request, args)) };
+      const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, toSend);
       const shared =
         login === VISITOR ? {} : fillHeaders(withBasic(settings.headers, login), credentialsOf(login));
       const answer = await transport.send(
@@ -141,4 +143,13 @@ export class Run {
       return unanswered(`{${error.field}} ${error.problem}`, { isLasting: true });
     }
   }
+}
+
+async function converted({ conversions = {} }: RequestTemplate, args: Row): Promise<Row> {
+  const values: Row = {};
+  for (const [name, expression] of Object.entries(conversions).filter(([name]) => args[name] !== undefined))
+    values[name] = await evaluate(expression, args[name]).catch((error: Error) =>
+      Promise.reject(new BadArgument(name, error.message)),
+    );
+  return values;
 }

@@ -104,7 +104,7 @@ export function choosePath(path: RequestTemplate["path"], args: Row): string {
   if (typeof path === "string") return path;
   const [argument = "", paths = {}] = Object.entries(path)[0] ?? [];
   const value = String(args[argument] ?? Object.keys(paths)[0]);
-  const chosen = new Map(Object.entries(paths)).get(value);
+  const chosen = new Map(Object.entries(paths)).get(value) ?? paths["*"];
   if (!chosen) throw new BadArgument(argument, `must be one of ${Object.keys(paths).join(", ")}`);
   return chosen;
 }

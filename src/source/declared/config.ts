@@ -35,11 +35,14 @@ const payloadField = z.union([
   }),
 ]);
 const inputType = z.enum([...fieldType.options, "string[]", "integer[]"]);
+const itemField = z.union([fieldType, z.strictObject({ ...fieldDetail, optional: z.boolean().optional() })]);
 const inputField = z.union([
   inputType,
   z.strictObject({
     ...fieldDetail,
-    type: inputType,
+    type: z.enum([...inputType.options, "object[]"]),
+    fields: z.record(name, itemField).optional().describe('For "object[]": the fields of each item'),
+    send: pickExpression.optional().describe("JSONata that turns the argument into what the app takes"),
     optional: z.boolean().optional(),
     segments: z
       .union([z.int().min(1).max(10), z.enum(["any", "escaped"])])
@@ -116,6 +119,16 @@ export const toolSchema = z.strictObject({
     .array(name)
     .optional()
     .describe("For a writing request: the event types that it causes. Default: any"),
+  namedOnly: z
+    .boolean()
+    .optional()
+    .describe(
+      "For a writing request that is added later: keys that were made with --act before do not get it",
+    ),
+  lists: z
+    .boolean()
+    .optional()
+    .describe("For a request that lists or searches, so that its arguments name no item"),
 });
 
 export const appKeys = {

@@ -69,10 +69,10 @@ export function payloadSchema(fields: Fields): z.ZodObject {
 
 export function inputSchema(fields: Fields): z.ZodObject {
   return z.strictObject(
-    shapeOf(fields, (schema, { type, optional, isList }) => {
+    shapeOf(fields, (schema, { type, optional, isList, fields: ofItems }) => {
       const respell = RESPELLINGS[type];
       const lenient = respell ? z.preprocess(respell, schema) : schema;
-      const whole = isList ? z.array(lenient) : lenient;
+      const whole = isList ? z.array(ofItems ? inputSchema(ofItems) : lenient) : lenient;
       return optional ? whole.optional() : whole;
     }),
   );

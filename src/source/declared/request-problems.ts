@@ -57,14 +57,26 @@ export function* serverProblems({ api, upstream }: Declarations): Problems {
 export function* toolRequestProblems({ api }: Declarations, tool: DeclaredTool): Problems {
   const { input } = tool;
   for (const [name, field] of Object.entries(input)) {
-    const { isList, separator } = detailOf(field);
-    if (isList && !isRequest(tool))
-      yield problemAt(["input", name], "only a request to the app's API takes a list");
+    const { isList, separator, send, fields } = detailOf(field);
+    if ((isList || send) && !isRequest(tool))
+      yield problemAt(
+        ["input", name],
+        `only a request to the app's API takes ${isList ? "a list" : '"send"'}`,
+      );
+    if ((childOf(field, "type") === "object[]") !== (fields !== undefined))
+      yield problemAt(["input", name, "fields"], 'goes with the type "object[]", which needs it');
     if (separator && !isList)
       yield problemAt(["input", name, "separator"], 'only a list, such as "string[]", has one');
   }
   if (!isRequest(tool)) {
-    for (const key of [...Object.keys(requestSchema.shape), "found", "readBack", "destructive"])
+    for (const key of [
+      ...Object.keys(requestSchema.shape),
+      "found",
+      "readBack",
+      "destructive",
+      "namedOnly",
+      "lists",
+    ])
       if (childOf(tool, key) !== undefined)
         yield problemAt([key], "only a request to the app's API takes it");
     return;
@@ -121,6 +133,8 @@ function* requestProblems(request: RequestConfig, place: Place): Problems {
       [method],
       'this request must change nothing. Make it a get, or a post with "reads": true',
     );
+  if (request.otherwise && !request.pick)
+    yield problemAt(["otherwise"], 'needs a "pick", which may find nothing');
   if (body !== undefined && form) yield problemAt(["form"], 'a request has a "body" or a "form", not both');
   if (method === "get" && (body !== undefined || form))
     yield problemAt([form ? "form" : "body"], "a get has none");

@@ -11,7 +11,7 @@ import type { DeclaredTool } from "./config.ts";
 import { detailOf, inputSchema } from "./fields.ts";
 
 /** How a tool's arguments are written, in each of its requests. */
-type Spelling = Pick<RequestTemplate, "segments" | "separators">;
+type Spelling = Pick<RequestTemplate, "segments" | "separators" | "conversions">;
 
 export function methodsOf(request: RequestConfig | undefined): RequestTemplate["method"][] {
   return METHODS.filter((method) => request?.[method] !== undefined);
@@ -40,14 +40,18 @@ export function requestOf(request: RequestConfig, spelling: Spelling = {}): Requ
 }
 
 export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description" | "scope"> {
-  const ofEach = <Key extends "segments" | "separator">(key: Key) =>
+  const ofEach = <Key extends "segments" | "separator" | "send">(key: Key) =>
     Object.fromEntries(
       Object.entries(tool.input).flatMap(([name, field]) => {
         const value = detailOf(field)[key];
         return value === undefined ? [] : [[name, value] as const];
       }),
     );
-  const spelling = { segments: ofEach("segments"), separators: ofEach("separator") };
+  const spelling = {
+    segments: ofEach("segments"),
+    separators: ofEach("separator"),
+    conversions: ofEach("send"),
+  };
   const request = requestOf(tool, spelling);
   return {
     request,
@@ -58,6 +62,8 @@ export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description"
     destructive: tool.destructive,
     link: tool.link,
     causes: tool.causes,
+    namedOnly: tool.namedOnly,
+    lists: tool.lists,
   };
 }
 

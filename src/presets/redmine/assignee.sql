@@ -1,4 +1,0 @@
--- Whom an issue can be assigned to for it to be :subject's. Whether they may see it is for Redmine to say.
-SELECT id FROM users WHERE id = :subject
-UNION ALL
-SELECT group_id FROM groups_users WHERE user_id = :subject
