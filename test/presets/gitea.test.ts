@@ -458,7 +458,7 @@ async function testSignIn(t, { gitea, ada, wakeline: { folder, server } }) {
       const db = new Database(gitea.database);
       t.after(() => db.close());
       const scope = db.prepare("SELECT scope FROM oauth2_grant").pluck().get();
-      assert.equal(scope, "openid read:user read:repository write:issue");
+      assert.equal(scope, "openid read:user read:organization read:repository write:issue");
       db.exec("UPDATE oauth2_grant SET scope = 'openid'");
       assert.match((await complaints(folder)).join(), /granted all of their rights: eve\. Have each revoke/);
     },
