@@ -2,7 +2,7 @@ import { Accounts } from "./auth/accounts/accounts.ts";
 import { TokenCipher } from "./auth/accounts/token-cipher.ts";
 import { Whoamis } from "./auth/accounts/whoamis.ts";
 import { Approvals } from "./auth/approvals.ts";
-import { allActsOf, Connections, callerOf } from "./auth/connections.ts";
+import { Connections, callerOf } from "./auth/connections.ts";
 import { ToolCalls } from "./auth/tool-calls.ts";
 import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
@@ -71,7 +71,7 @@ export function createCore(surroundings: Surroundings) {
   const detection = createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds });
 
   // Someone asks for it.
-  const connections = new Connections(store, clock, allActsOf(catalog, source));
+  const connections = new Connections(store, clock);
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
   const admission = new Admission(clock);
   const watchList = new WatchList({ store, clock, connectionsUrl });

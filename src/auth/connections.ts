@@ -3,8 +3,6 @@ import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
 import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
-import type { Catalog } from "../source/catalog.ts";
-import type { Source } from "../source/contract.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
@@ -103,8 +101,6 @@ export class Connections {
   constructor(
     private readonly store: Store,
     private readonly clock: Clock,
-    /** What "all" of the writing tools stands for: to a new connection, and in a stored one. */
-    private readonly allActs: Record<"now" | "stored", Rights["acts"]> = { now: "all", stored: "all" },
   ) {
     this.#sql = statements(store);
     this.cleaners = [
@@ -128,11 +124,11 @@ export class Connections {
       label: rest.label ?? null,
       clientId: rest.clientId ?? null,
       keyHash: rest.keyHash ?? null,
-      ...storedRights({ tools, acts: acts === "all" ? this.allActs.now : acts, asks }),
+      ...storedRights({ tools, acts, asks }),
       createdAt: this.clock.now(),
     };
     this.#sql.insert.run(row);
-    return this.#fromRow({ ...row, lastUsedAt: null, revokedAt: null, suspendedAt: null });
+    return fromRow({ ...row, lastUsedAt: null, revokedAt: null, suspendedAt: null });
   }
 
   /** For a key that was made while the host could not say whether its subject is a member. */
@@ -162,20 +158,20 @@ export class Connections {
 
   find(id: string): Connection | undefined {
     const row = this.#sql.byId.get({ id });
-    return row && this.#fromRow(row);
+    return row && fromRow(row);
   }
 
   findByKeyHash(keyHash: string): Connection | undefined {
     const row = this.#sql.byKeyHash.get({ keyHash });
-    return row && this.#fromRow(row);
+    return row && fromRow(row);
   }
 
   ofSubject(subject: string): Connection[] {
-    return this.#sql.bySubject.all({ subject }).map(this.#fromRow);
+    return this.#sql.bySubject.all({ subject }).map(fromRow);
   }
 
   ofKind(kind: Connection["kind"]): Connection[] {
-    return this.#sql.byKind.all({ kind }).map(this.#fromRow);
+    return this.#sql.byKind.all({ kind }).map(fromRow);
   }
 
   /** Ends a connection, and returns false if there was no such live one. */
@@ -217,20 +213,6 @@ export class Connections {
     if (lastUsedAt !== null && Math.abs(now - lastUsedAt) < MINUTE) return;
     this.store.commit(() => this.#sql.markUsed.run({ id, now })).catch(() => {});
   }
-
-  readonly #fromRow = ({ keyHash: _, tools, acts, asks, ...rest }: ConnectionRow): Connection => ({
-    ...rest,
-    tools: tools === null ? null : JSON.parse(tools),
-    acts: acts === '"all"' ? this.allActs.stored : JSON.parse(acts),
-    asks: JSON.parse(asks),
-  });
-}
-
-/** Once some tool is `namedOnly`, "all" is spelled out. Not in front of an upstream, whose tools cannot be listed here. */
-export function allActsOf({ tools }: Catalog, { upstream }: Source): Connections["allActs"] | undefined {
-  const now = [...tools].flatMap(([name, { writes }]) => (writes ? name : []));
-  const stored = now.filter((name) => !tools.get(name)?.namedOnly);
-  return upstream || stored.length === now.length ? undefined : { now, stored };
 }
 
 /** Who a connection acts as at the MCP endpoint. Revoked connections, and keys for other routes, are nobody. */
@@ -243,4 +225,13 @@ export function callerOf(connection: Connection | undefined): Caller | undefined
 
 function storedRights({ tools, acts, asks }: Rights): Pick<ConnectionRow, keyof Rights> {
   return { tools: tools && JSON.stringify(tools), acts: JSON.stringify(acts), asks: JSON.stringify(asks) };
+}
+
+function fromRow({ keyHash: _, tools, acts, asks, ...rest }: ConnectionRow): Connection {
+  return {
+    ...rest,
+    tools: tools === null ? null : JSON.parse(tools),
+    acts: JSON.parse(acts),
+    asks: JSON.parse(asks),
+  };
 }

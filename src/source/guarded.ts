@@ -19,8 +19,6 @@ export interface ToolNotes {
   link?: string;
   /** For a tool that writes: the event types that it causes. An event of another type always wakes its agent. Default: any. */
   causes?: readonly string[];
-  /** For a tool that writes and is added later: keys that were allowed all writing tools before do not get it. */
-  namedOnly?: boolean;
   /** For a tool that lists or searches, so that its arguments name no item. */
   lists?: boolean;
 }

@@ -2,8 +2,10 @@
 import assert from "node:assert/strict";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { assertConfirmsNothing } from "../support/apps/preset.ts";
+import { startRecipe } from "../support/apps/recipe.ts";
 import { runCli, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 
@@ -214,6 +216,34 @@ export async function testTeamTools(t, { gitea, ada, ben, ids, wakeline }) {
     }
     assert.deepEqual(await wakeline.replay("ben", "issue.labeled", { ...own, number }), []);
   });
+
+  await t.test(
+    "the manual's reviewer is asked, reads the diff, reviews, and wakes again on a push",
+    async (t) => {
+      await startRecipe(t, wakeline, ids.ben);
+      const file = `${SHOP}/contents/todo.txt`;
+      const { content } = await ada("POST", file, { content: btoa("TODO\n"), new_branch: "todo" });
+      const { number } = await ada("POST", `${SHOP}/pulls`, {
+        title: "Soon",
+        head: "todo",
+        base: "main",
+        reviewers: ["ben"],
+      });
+      const review = (state) =>
+        until(
+          async () =>
+            (await ada("GET", `${SHOP}/pulls/${number}/reviews`)).find((one) => one.state === state) ??
+            sleep(100),
+        );
+      assert.equal((await review("REQUEST_CHANGES")).user.login, "ben");
+      const { commit } = await ada("PUT", file, {
+        content: btoa("Done\n"),
+        branch: "todo",
+        sha: content.sha,
+      });
+      assert.equal((await review("APPROVED")).commit_id, commit.sha);
+    },
+  );
 
   await t.test("with another Gitea's database, check fails and nothing is confirmed", async () => {
     // The same ids and names, made a second earlier.

@@ -343,8 +343,8 @@ async function testRelease(t, { ada, ben, tokens, wakeline: { config } }) {
     return names.map((name) => `${name} ${title}`);
   }
   const steps = ["before", "between", "after"].map((title) => () => round(title));
-  await t.test("the upgrade loses, repeats and invents no event, and gives no key a new tool", (t) =>
-    assertUpgrade(t, { config, token: tokens.ada, steps, newTool: "create_issue" }),
+  await t.test("the upgrade loses, repeats and invents no event", (t) =>
+    assertUpgrade(t, { config, token: tokens.ada, steps }),
   );
 }
 

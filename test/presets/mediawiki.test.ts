@@ -6,6 +6,7 @@ import Database from "better-sqlite3";
 import { parse } from "jsonc-parser";
 import { withoutMediaWiki as skip, startMediaWiki } from "../support/apps/mediawiki.ts";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import { startRecipe } from "../support/apps/recipe.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
 import { recipe } from "../support/recipes.ts";
@@ -141,7 +142,8 @@ async function testAccess(t, { wiki, wakeline: { linesOf, replay, succeed, refus
   });
 }
 
-async function testActing(t, { wiki, wakeline: { succeed, refusal, waitFor, replay } }) {
+async function testActing(t, { wiki, wakeline }) {
+  const { succeed, refusal, waitFor, replay } = wakeline;
   const title = "Notes";
   const page = () => succeed("Ada", "get_page", { title });
 
@@ -174,6 +176,24 @@ async function testActing(t, { wiki, wakeline: { succeed, refusal, waitFor, repl
     await succeed("Bob", "edit_page", { title, text: "By an agent", baseRevisionId: latest });
     assert.equal((await page()).text, "By an agent");
   });
+
+  await t.test("a title whose namespace has no name here cannot be taken for another page's", async () => {
+    const [moved] = await replay("Ada", "page.moved", { namespace: 3000 });
+    assert.deepEqual([moved.title, moved.previousTitle], ["{{ns:3000}}:Plans", "{{ns:3000}}:Layoffs"]);
+    assert.match(
+      await refusal("Ada", "add_section", { title: moved.title, heading: "A", text: "B" }),
+      /Bad title/,
+    );
+  });
+
+  await t.test("the manual's patrol lists an edit that adds a link", async (t) => {
+    await startRecipe(t, wakeline, BOB_ID);
+    await wiki.edit("Ada", title, "No link");
+    const linking = await wiki.edit("Ada", title, "See https://pills.example");
+    await waitFor("Ada", "page.created", 1, { title: "Project:New links" });
+    const { text, author } = await succeed("Ada", "get_page", { title: "Project:New links" });
+    assert.deepEqual([text.match(/Diff\/\d+/g), author], [[`Diff/${linking}`], "Bob"]);
+  });
 }
 
 async function testSessions(t, { wiki, wakeline: { folder, config, server, succeed, refusal, replay } }) {
@@ -203,8 +223,8 @@ async function testSessions(t, { wiki, wakeline: { folder, config, server, succe
     assert.deepEqual(
       [await titlesOf("Ada"), await titlesOf("Bob")],
       [
-        ["Merger", "Outing"],
-        ["Notes", "Outing"],
+        ["{{ns:3000}}:Merger", "Outing"],
+        ["Project:New links", "Outing"],
       ],
     );
 

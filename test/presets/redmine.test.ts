@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import { startRecipe } from "../support/apps/recipe.ts";
 import { startRedmine, withoutRedmine } from "../support/apps/redmine.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { eachDatabase } from "../support/databases.ts";
@@ -165,30 +166,26 @@ eachDatabase(({ type, create }) => {
       assert.deepEqual(await overdue("2020-02-02"), [["Late", "2020-02-02"]]);
     });
 
-    await t.test(
-      "the upgrade loses, repeats and invents no event, and gives no key a new tool",
-      async (t) => {
-        await wakeline.server.stop();
-        async function round(subject) {
-          const id = await open("reporter", { subject });
-          await edit("manager", id, { status_id: RESOLVED, assigned_to_id: ids.manager, notes: "A note" });
-          await open("manager", { subject, assigned_to_id: ids.manager });
-          const names = ["created", "created", "status_changed", "assigned", "assigned", "noted"];
-          return names.map((name) => `issue.${name} ${subject}`);
-        }
-        async function between() {
-          await edit("manager", 1, { assigned_to_id: ids.manager });
-          return [...(await round("between")), "issue.assigned From before Wakeline"];
-        }
-        const steps = [() => round("before"), between, () => round("after")];
-        await assertUpgrade(t, {
-          config: wakeline.config,
-          token: redmine.tokens.manager,
-          steps,
-          newTool: "create_issue",
-        });
-      },
-    );
+    await t.test("the upgrade loses, repeats and invents no event", async (t) => {
+      await wakeline.server.stop();
+      async function round(subject) {
+        const id = await open("reporter", { subject });
+        await edit("manager", id, { status_id: RESOLVED, assigned_to_id: ids.manager, notes: "A note" });
+        await open("manager", { subject, assigned_to_id: ids.manager });
+        const names = ["created", "created", "status_changed", "assigned", "assigned", "noted"];
+        return names.map((name) => `issue.${name} ${subject}`);
+      }
+      async function between() {
+        await edit("manager", 1, { assigned_to_id: ids.manager });
+        return [...(await round("between")), "issue.assigned From before Wakeline"];
+      }
+      const steps = [() => round("before"), between, () => round("after")];
+      await assertUpgrade(t, {
+        config: wakeline.config,
+        token: redmine.tokens.manager,
+        steps,
+      });
+    });
 
     if (type === "sqlite")
       await t.test("with another Redmine's database, check fails and nothing is confirmed", async () => {
@@ -333,6 +330,17 @@ eachDatabase(({ type, create }) => {
           [await found("admin", { onlyOpen: true }), await found("admin", { onlyOpen: false })],
           [[], [id]],
         );
+      });
+
+      await t.test("the manual's recipe notes similar issues for whoever is assigned", async (t) => {
+        await startRecipe(t, wakeline, ids.developer);
+        const subject = `It's "jammed" at C:\\tray`;
+        const first = await open("reporter", { subject: `${subject} again`.replaceAll('"', "") });
+        const id = await open("manager", { subject, assigned_to_id: ids.developer });
+        const notes = async () =>
+          (await redmine.read("admin", `/issues/${id}.json?include=journals`)).issue.journals;
+        const note = await until(async () => (await notes())[0] ?? sleep(100));
+        assert.deepEqual([note.notes, note.user.id], [`See also #${first}`, ids.developer]);
       });
     }
   });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import { startRecipe } from "../support/apps/recipe.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
@@ -273,32 +274,37 @@ eachDatabase(
         },
       );
 
-      await t.test(
-        "the upgrade loses, repeats and invents no event, and gives no key a new tool",
-        async (t) => {
-          async function round(title) {
-            await write("contributor", { title, status: "pending" });
-            const postId = await write("author", { title, status: "publish", password: "x" });
-            for (const status of ["approved", "hold"]) await comment("admin", postId, { status });
-            return ["post.submitted", "post.published", "comment.posted", "comment.held"].map(
-              (name) => `${name} ${title}`,
-            );
-          }
-          const secret = await write("author", { title: "opened", status: "private" });
-          async function between() {
-            await setStatus("author", secret, "publish");
-            return [...(await round("between")), "post.published opened"];
-          }
-          const steps = [() => round("before"), between, () => round("after")];
-          await wakeline.server.stop();
-          await assertUpgrade(t, {
-            config: wakeline.config,
-            token: site.tokens.admin,
-            steps,
-            newTool: "create_draft",
-          });
-        },
-      );
+      await t.test("the manual's moderator marks a link as spam, and leaves the rest", async (t) => {
+        await startRecipe(t, wakeline, site.ids.editor);
+        const plain = await comment("admin", HELLO, { status: "hold" });
+        const link = await comment("admin", HELLO, { status: "hold", content: "See https://pills.example" });
+        const statusOf = async (id) => (await site.read("admin", `/comments/${id}`)).status;
+        await until(async () => (await statusOf(link)) === "spam" || sleep(100));
+        assert.equal(await statusOf(plain), "hold");
+      });
+
+      await t.test("the upgrade loses, repeats and invents no event", async (t) => {
+        async function round(title) {
+          await write("contributor", { title, status: "pending" });
+          const postId = await write("author", { title, status: "publish", password: "x" });
+          for (const status of ["approved", "hold"]) await comment("admin", postId, { status });
+          return ["post.submitted", "post.published", "comment.posted", "comment.held"].map(
+            (name) => `${name} ${title}`,
+          );
+        }
+        const secret = await write("author", { title: "opened", status: "private" });
+        async function between() {
+          await setStatus("author", secret, "publish");
+          return [...(await round("between")), "post.published opened"];
+        }
+        const steps = [() => round("before"), between, () => round("after")];
+        await wakeline.server.stop();
+        await assertUpgrade(t, {
+          config: wakeline.config,
+          token: site.tokens.admin,
+          steps,
+        });
+      });
 
       await t.test("check says what keeps WordPress from working, and how to mend it", async () => {
         const { folder, config } = wakeline;

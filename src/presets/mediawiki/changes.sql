@@ -14,7 +14,7 @@ SELECT
   page_namespace AS namespace,
   replace(CAST(page_title AS TEXT), '_', ' ') AS name,
   concat(
-    coalesce((SELECT prefix FROM mediawiki_namespaces WHERE number = page_namespace), ''),
+    coalesce((SELECT prefix FROM mediawiki_namespaces WHERE number = page_namespace), concat('{{ns:', page_namespace, '}}:')),
     replace(CAST(page_title AS TEXT), '_', ' ')
   ) AS title,
   rc_minor AS isMinor,

@@ -1,5 +1,7 @@
 -- The database has only a namespace's number. These names work on every wiki, whatever its language.
-SELECT 1 AS number, 'Talk:' AS prefix
+-- Any other is written as wikitext does. The API refuses such a title, where the bare one would name another page.
+SELECT 0 AS number, '' AS prefix
+UNION ALL SELECT 1, 'Talk:'
 UNION ALL SELECT 2, 'User:'
 UNION ALL SELECT 3, 'User talk:'
 UNION ALL SELECT 4, 'Project:'

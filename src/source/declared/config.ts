@@ -119,12 +119,6 @@ export const toolSchema = z.strictObject({
     .array(name)
     .optional()
     .describe("For a writing request: the event types that it causes. Default: any"),
-  namedOnly: z
-    .boolean()
-    .optional()
-    .describe(
-      "For a writing request that is added later: keys that were made with --act before do not get it",
-    ),
   lists: z
     .boolean()
     .optional()

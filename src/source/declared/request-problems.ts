@@ -69,14 +69,7 @@ export function* toolRequestProblems({ api }: Declarations, tool: DeclaredTool):
       yield problemAt(["input", name, "separator"], 'only a list, such as "string[]", has one');
   }
   if (!isRequest(tool)) {
-    for (const key of [
-      ...Object.keys(requestSchema.shape),
-      "found",
-      "readBack",
-      "destructive",
-      "namedOnly",
-      "lists",
-    ])
+    for (const key of [...Object.keys(requestSchema.shape), "found", "readBack", "destructive", "lists"])
       if (childOf(tool, key) !== undefined)
         yield problemAt([key], "only a request to the app's API takes it");
     return;

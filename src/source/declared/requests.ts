@@ -62,7 +62,6 @@ export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description"
     destructive: tool.destructive,
     link: tool.link,
     causes: tool.causes,
-    namedOnly: tool.namedOnly,
     lists: tool.lists,
   };
 }

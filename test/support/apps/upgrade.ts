@@ -14,17 +14,14 @@ export const RELEASED_CONFIGS = "test/fixtures/presets-0.2.0.json.gz";
  * "event title" lines that it should cause. The released build does the first part if RELEASED names its file, and
  * otherwise today's does, with the config that the released one printed.
  */
-export async function assertUpgrade(
-  t,
-  { config, token, steps: [whileReleased, whileStopped, afterwards], newTool },
-) {
+export async function assertUpgrade(t, { config, token, steps: [whileReleased, whileStopped, afterwards] }) {
   const [cwd, bin] = [tempFolder(), process.env.RELEASED];
   const { api, ...address } = config.source;
   const printed = JSON.parse(gunzipSync(readFileSync(RELEASED_CONFIGS)))[`${config.preset} ${address.type}`];
   const source = { ...printed.source, ...address, api: { ...printed.source.api, ...api } };
   writeConfig(cwd, bin ? config : { ...printed, source });
   const cli = async (args, input = "") => (await runCli(args, { cwd, bin, input })).stdout.trim();
-  const key = await cli(["keys", "create", "--act", "--subject", await cli(["accounts", "link"], token)]);
+  const key = await cli(["keys", "create", "--subject", await cli(["accounts", "link"], token)]);
   const released = await startServer(t, cwd, { bin });
   const client = mcpClient(released.endpoint, key);
 
@@ -53,13 +50,5 @@ export async function assertUpgrade(
   await expect(missed);
   await expect(await afterwards());
   assert.doesNotMatch(upgraded.log(), /"level":"error"|held|does not run/);
-
-  const toolsOf = async (one) => (await one.call("tools/list")).tools.map(({ name }) => name);
-  const writing = Object.keys(source.tools).filter((name) => !source.tools[name].get);
-  const offered = await toolsOf(client);
-  assert.deepEqual(
-    [writing.every((name) => offered.includes(name)), offered.includes(newTool)],
-    [true, false],
-  );
   await upgraded.stop();
 }
