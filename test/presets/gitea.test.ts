@@ -165,7 +165,10 @@ async function testEvents(t, { gitea, ada, ben, cy, ids, receiver, wakeline }) {
   );
 
   await t.test("a pull request that is closed was not merged", async () => {
-    const [opened, merged] = [await watch("pull_request.opened"), await watch("pull_request.merged")];
+    const [opened, merged] = [
+      await watch("pull_request.opened", { arguments: { author: "ben" } }),
+      await watch("pull_request.merged"),
+    ];
     await ben("POST", `${APP}/contents/idea.txt`, { content: btoa("an idea\n"), new_branch: "idea" });
     const pull = await ben("POST", `${APP}/pulls`, { title: "An idea", head: "idea", base: "main" });
     await ada("PATCH", `${APP}/pulls/${pull.number}`, { state: "closed" });

@@ -21,9 +21,9 @@ test("Gitea's lists are short, since a model reads them in every conversation", 
   const [list, { tools }] = [await client.call("events/list"), await client.call("tools/list")];
   const waitTool = tools.find(({ name }) => name === "wait_for_events");
   t.diagnostic(`events/list: ${bytesOf(list)} bytes; wait_for_events: ${bytesOf(waitTool)} bytes`);
-  assert.equal(list.events.length, 6);
-  assert.ok(bytesOf(list) <= 14_468 / 2, `events/list has ${bytesOf(list)} bytes`);
-  assert.ok(bytesOf(waitTool) <= 1600, `wait_for_events has ${bytesOf(waitTool)} bytes`);
+  assert.equal(list.events.length, 9);
+  assert.ok(bytesOf(list) <= 1200 * list.events.length, `events/list has ${bytesOf(list)} bytes`);
+  assert.ok(bytesOf(waitTool) <= 2000, `wait_for_events has ${bytesOf(waitTool)} bytes`);
   assert.doesNotMatch(JSON.stringify([list, tools]), /9007199254740991/);
 
   const validate = new AjvJsonSchemaValidator().getValidator(list.events[1].inputSchema);
