@@ -33,7 +33,7 @@ export async function testTeamEvents(t, { ada, ben, wakeline }) {
     async () => {
       const issue = await ada("POST", `${SHOP}/issues`, { title: "Slow", body: "Ideas, @Ben or @cy?" });
       const decoys = [
-        "Mail me@ben.example",
+        "Mail me@ben.example, jo.@ben or josé@ben",
         "`@ben`",
         "```\nping @ben\n```",
         "@benjamin",
