@@ -275,7 +275,7 @@ eachDatabase(
       );
 
       await t.test("the manual's moderator marks a link as spam, and leaves the rest", async (t) => {
-        await startRecipe(t, wakeline, site.ids.editor);
+        await startRecipe(t, wakeline, site.ids.admin);
         const plain = await comment("admin", HELLO, { status: "hold" });
         const link = await comment("admin", HELLO, { status: "hold", content: "See https://pills.example" });
         const statusOf = async (id) => (await site.read("admin", `/comments/${id}`)).status;
