@@ -136,10 +136,12 @@ function inDialect(sql: string, dialect: Dialect): string {
 
 // MariaDB starts from a tiny table, such as the projects, or joins it through a buffer. Either way it must then sort
 // every row to find the newest. So the joins run as they are written, and an id is looked up by its index.
+// A list of constants gets an index only if it is expected to be long, so it is multiplied and made distinct again.
 function forMysql(sql: string): string {
   return sql
     .replaceAll('"', "`")
     .replaceAll(" AS TEXT)", " AS CHAR)")
+    .replace(/\(SELECT \d[^()]* UNION ALL [^()]*\)/g, "(SELECT DISTINCT a.* FROM $& AS a, $& AS b, $& AS c)")
     .replace(/(?<!LEFT )(CROSS )?\bJOIN\b/g, "STRAIGHT_JOIN")
     .replace(/ ON \w+\.id = /gi, " FORCE INDEX (PRIMARY)$&");
 }

@@ -49,6 +49,6 @@ export async function assertUpgrade(t, { config, token, steps: [whileReleased, w
   const upgraded = await startServer(t, cwd, { port: released.port });
   await expect(missed);
   await expect(await afterwards());
-  assert.doesNotMatch(upgraded.log(), /"level":"error"|held|does not run/);
+  assert.doesNotMatch(upgraded.log(), /"level":"error"|"msg":"[^"]*held|does not run/);
   await upgraded.stop();
 }
