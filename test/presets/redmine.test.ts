@@ -42,14 +42,13 @@ eachDatabase(({ type, create }) => {
     const link = { url: `${redmine.url}/issues/${issueId}`, tool: "get_issue" };
 
     await t.test("each event says what happened, and its tool reads the rest", async () => {
-      await edit("manager", issueId, { status_id: CLOSED, assigned_to_id: ids.developer });
-      await edit("manager", issueId, { status_id: IN_PROGRESS, notes: "Not yet", private_notes: true });
-
       const created = await waitFor("developer", "issue.created", 1);
-      const fields = { status: "In Progress", priority: "Normal", author: "Reporter Tester" };
-      assert.deepEqual(created, [{ ...about, ...fields, ...link, status: created[0].status }]);
+      const fields = { status: "New", priority: "Normal", author: "Reporter Tester" };
+      assert.deepEqual(created, [{ ...about, ...fields, ...link }]);
       assert.equal((await readDetail("developer", created[0])).description, "Every time.");
 
+      await edit("manager", issueId, { status_id: CLOSED, assigned_to_id: ids.developer });
+      await edit("manager", issueId, { status_id: IN_PROGRESS, notes: "Not yet", private_notes: true });
       const change = { ...about, changedBy: "Manager Tester", ...link };
       assert.deepEqual(await waitFor("developer", "issue.status_changed", 2), [
         { ...change, previousStatus: "New", status: "Closed", isClosed: true },
