@@ -13,6 +13,7 @@ import { asksFirst, type Caller, type FindCaller, mayCall } from "../feed/caller
 import type { Turn } from "../feed/event.ts";
 import { Refusal } from "../feed/refusal.ts";
 import type { Turns } from "../feed/turns.ts";
+import { messageOf } from "../runtime/errors.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Timers } from "../runtime/timers.ts";
@@ -143,7 +144,7 @@ export class Writer {
     write: ReadyWrite,
     { callId, writeId, approvalId }: Begun,
   ): Promise<CallResult> {
-    const { store, findCaller, toolCalls, approvals, writes } = this.parts;
+    const { store, findCaller, toolCalls, approvals, writes, timers, logger } = this.parts;
     const isApproved = (): boolean => Boolean(approvalId && approvals.find(approvalId)?.approvedAt);
     // A call can wait long for the app, and its person may end or narrow the connection meanwhile.
     const confirmRight = (): void => {
@@ -156,7 +157,7 @@ export class Writer {
         throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
     };
     const ended = await write.run(confirmRight).catch(failureOf);
-    const record = async (): Promise<void> => {
+    const record = async (isAgain = false): Promise<void> => {
       try {
         await store.commit(() => {
           const outcome =
@@ -166,9 +167,11 @@ export class Writer {
           const unlessDone = outcome === "unknown" ? "unknown" : "nothing done";
           writes.end(writeId, outcome === "ok" ? { answer: answerIn(ended.result) } : unlessDone);
         });
-      } catch {
+      } catch (error) {
         // The agent must hear of its write even if the disk is full. The write's event waits for this record.
-        this.parts.timers.after(RECORD_AGAIN_MS, record);
+        if (!isAgain)
+          logger.error({ error: messageOf(error) }, "cannot record a write's outcome; trying again");
+        timers.after(RECORD_AGAIN_MS, () => record(true));
       }
     };
     await record();
