@@ -2,14 +2,12 @@ import { renameSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
+import { packChunks } from "./chunks.ts";
 import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 import { chooseSqlite } from "./sqlite.ts";
 
 export const ONE_FILE = "dist/wakeline.cjs";
-
-// In a single executable, Node's own require() loads only built-in modules, and the addon is a file.
-const FULL_REQUIRE = 'require = require("node:module").createRequire(__filename);';
 
 const embedAddon: Plugin = {
   name: "embed-addon",
@@ -25,9 +23,10 @@ export async function buildOneFile(): Promise<void> {
     ...FOR_NODE,
     ...WITH_PACKAGES,
     entryPoints: ["src/cli/main.ts"],
-    format: "cjs",
+    format: "esm",
+    splitting: true,
+    outdir: "dist",
     alias,
-    banner: { js: `${nodeCheck}\n${FULL_REQUIRE}` },
     define: { EMBEDDED_ADDONS: JSON.stringify(addons) },
     plugins: [
       embedAddon,
@@ -41,15 +40,9 @@ export async function buildOneFile(): Promise<void> {
 
   // Written aside and then renamed, so that nobody ever runs half a file.
   const draft = `${ONE_FILE}.${process.pid}`;
-  writeFileSync(draft, toAscii(outputFiles.map(({ text }) => text).join("")), { mode: 0o755 });
+  writeFileSync(draft, `#!/usr/bin/env node\n${nodeCheck}\n${await packChunks(outputFiles, "main.js")}`, {
+    mode: 0o755,
+  });
   renameSync(draft, ONE_FILE);
   writeFileSync("dist/THIRD_PARTY_LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
-}
-
-// V8 keeps the source in memory, at two bytes a character if a single one needs that. esbuild leaves a few.
-function toAscii(code: string): string {
-  return code.replace(
-    /[\u0080-\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }
