@@ -44,6 +44,7 @@ export interface OpenIdProvider {
   label: string;
   claim: string;
   isApp: boolean;
+  issuer: string;
   provider(): Promise<OpenId>;
   mapSubject: MapSubject;
 }
@@ -99,6 +100,7 @@ export function createAuth(parts: Parts): Auth {
       label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),
       claim: openid.claim,
       isApp: openid.isApp,
+      issuer: openid.issuer,
       provider,
       mapSubject: subjectMapper("auth.openid", openid, source, access.ask),
     };

@@ -62,8 +62,9 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
   if (token === "") throw new UsageError(`Standard input is empty. Send ${shape} there.`);
 
   const identity = await accounts.identify(token);
-  if (!identity) {
-    const advice = api.takesUser ? "It takes user:password, on one line." : "It takes the token alone.";
+  if (typeof identity === "string") {
+    const form = api.takesUser ? "It takes user:password, on one line." : "It takes the token alone.";
+    const advice = identity === "forbidden" ? "It has too few permissions." : form;
     throw new UsageError(
       `The app does not accept that token. ${advice} ${api.settings.tokenHelp ?? ""}`.trim(),
     );

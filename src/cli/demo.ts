@@ -61,8 +61,8 @@ async function demo(): Promise<void> {
 function signIn(config: string, { token }: SampleUser): Promise<string> {
   return withCore({ config }, async ({ accounts, members, connections }) => {
     const identity = await accounts.identify(token);
-    const member = identity && (await members.find(identity.subject));
-    if (!identity || !member) throw new Error("The demo failed at: the help desk knows its own token");
+    const member = typeof identity !== "string" && (await members.find(identity.subject));
+    if (!member) throw new Error("The demo failed at: the help desk knows its own token");
     accounts.link(identity, member, { token });
     return createKey(connections, { role: "subject", subject: identity.subject, acts: "all" }).key;
   });

@@ -1,12 +1,13 @@
-import type { Selectable } from "kysely";
+import { type Selectable, sql } from "kysely";
 import { LRUCache } from "lru-cache";
-import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
+import { type Clock, DAY, MINUTE, SECOND } from "../runtime/clock.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Caller } from "./caller.ts";
+import type { LoggedEvent } from "./event.ts";
 import { Refusal } from "./refusal.ts";
 import { argumentsOf, type Watch } from "./watch.ts";
 
@@ -17,6 +18,10 @@ export type WatchSummary = { field: string; values: string[]; count: number }[];
 
 /** A watch is written down this seldom, so that most polls write nothing. */
 const NOTE_MS = MINUTE;
+/** What was handed out is written for all watches together, this much later. */
+const WRITE_SENT_MS = SECOND;
+/** A client that has not asked for this long has stopped. An open stream is noted at its heartbeats. */
+const IDLE_MS = { stream: 3 * MINUTE, other: 10 * MINUTE };
 const KEEP_IDLE_MS = 7 * DAY;
 /** A client that asks for something else each time must not fill the store. Stopped ones do not count. */
 const MAX_PER_CONNECTION = 100;
@@ -26,7 +31,7 @@ function statements(store: Store) {
   type Key = Pick<ListedWatch, "id">;
   type Owner = Pick<ListedWatch, "connectionId">;
   return {
-    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt">>) =>
+    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt" | "sentThrough" | "startedAt">>) =>
       db
         .insertInto("watches")
         .values({
@@ -34,10 +39,27 @@ function statements(store: Store) {
           connectionId: p.connectionId,
           name: p.name,
           summary: p.summary,
+          arguments: p.arguments,
           mode: p.mode,
+          host: p.host,
+          startedAt: p.askedAt,
+          startedAfter: p.startedAfter,
           askedAt: p.askedAt,
         })
-        .onConflict((conflict) => conflict.doUpdateSet({ mode: p.mode, askedAt: p.askedAt })),
+        .onConflict((conflict) =>
+          conflict.doUpdateSet({
+            mode: p.mode,
+            askedAt: p.askedAt,
+            arguments: p.arguments,
+            startedAfter: sql`min(startedAfter, excluded.startedAfter)`,
+          }),
+        ),
+    ),
+    saveSent: store.prepare((db, p: Params<Key & { seq: number }>) =>
+      db
+        .updateTable("watches")
+        .set({ sentThrough: sql`max(sentThrough, ${p.seq})` })
+        .where("id", "=", p.id),
     ),
     keepNewest: store.prepare((db, p: Params<Owner>) => {
       const own = db.selectFrom("watches").select("id").where("connectionId", "=", p.connectionId);
@@ -75,15 +97,17 @@ function statements(store: Store) {
 }
 
 /**
- * What each connection polls, streams or waits for, so that its person can see that, and which watches of any
- * kind they have stopped. Clients ask again and renew by themselves, so a stopped watch is refused until the
- * person allows it again.
+ * What each connection polls, streams or waits for, and how far it has come, for its person and for `why`. Also which
+ * watches of any kind they have stopped. Clients ask again and renew by themselves, so a stopped watch is
+ * refused until the person allows it again.
  */
 export class WatchList {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
   readonly #notedAt = new LRUCache<string, number>({ max: 20_000 });
   readonly #ids = new WeakMap<Watch, string>();
+  /** Watch → the last event that it was handed, until that is written. */
+  readonly #sent = new Map<string, number>();
   /** Only the server stops watches, so memory has them all. */
   readonly #stopped: Set<string>;
 
@@ -97,20 +121,37 @@ export class WatchList {
     return this.#sql.ofConnection.all({ connectionId });
   }
 
-  /** Notes that a caller asks for a watch, or refuses one that was stopped. A failed write fails no request. */
-  note(caller: Caller, watch: Watch, mode: ListedWatch["mode"]): void {
+  /** Notes that a caller asks for the events `after` a place, or refuses a stopped watch. A failed write fails no request. */
+  note(caller: Caller, watch: Watch, mode: ListedWatch["mode"], after: number): void {
     const { store, clock } = this.parts;
     const id = this.idOf(caller, watch);
     this.refuseIfStopped(id);
     const askedAt = clock.now();
     if (caller.subject === null || Math.abs(askedAt - (this.#notedAt.get(id) ?? 0)) < NOTE_MS) return;
     this.#notedAt.set(id, askedAt);
-    const row = { ...rowOf(id, caller.connectionId, watch), mode, askedAt };
+    const row = { ...rowOf(id, caller.connectionId, watch), mode, askedAt, host: null, startedAfter: after };
     const save = (): void => {
       this.#sql.save.run(row);
       this.#sql.keepNewest.run(row);
     };
     store.commit(save).catch(() => {});
+  }
+
+  /** Notes the events that a poll, stream or wait is handed. */
+  noteSent(caller: Caller, watch: Watch, events: LoggedEvent[]): void {
+    const last = events.at(-1);
+    if (!last || caller.subject === null) return;
+    if (this.#sent.size === 0) setTimeout(() => this.#writeSent(), WRITE_SENT_MS).unref();
+    this.#sent.set(this.idOf(caller, watch), last.seq);
+  }
+
+  #writeSent(): void {
+    const sent = [...this.#sent];
+    this.#sent.clear();
+    const save = (): void => {
+      for (const [id, seq] of sent) this.#sql.saveSent.run({ id, seq });
+    };
+    this.parts.store.commit(save).catch(() => {});
   }
 
   /** One id for a poll, a stream and a wait that ask for the same. A webhook's is that of its subscription. */
@@ -132,10 +173,22 @@ export class WatchList {
   }
 
   /** Inside a transaction: keeps a subscription, which the caller ends, from being made again. */
-  stopWebhook({ id, connectionId, watch }: { id: string; connectionId: string; watch: Watch }): void {
+  stopWebhook({
+    id,
+    connectionId,
+    watch,
+    url,
+  }: {
+    id: string;
+    connectionId: string;
+    watch: Watch;
+    url: string;
+  }): void {
     this.#sql.save.run({
       ...rowOf(id, connectionId, watch),
       mode: "webhook",
+      host: new URL(url).host,
+      startedAfter: 0,
       askedAt: this.parts.clock.now(),
     });
     this.stop(id);
@@ -146,6 +199,10 @@ export class WatchList {
     this.#stopped.delete(id);
     this.#notedAt.delete(id);
   }
+}
+
+export function isIdle({ mode, askedAt }: ListedWatch, now: number): boolean {
+  return now - askedAt > IDLE_MS[mode === "stream" ? mode : "other"];
 }
 
 export function watchStopped(where = "their connections page"): Refusal {
@@ -162,5 +219,11 @@ export function summarizeArguments(watch: Watch): WatchSummary {
 }
 
 function rowOf(id: string, connectionId: string, watch: Watch) {
-  return { id, connectionId, name: watch.kind.name, summary: JSON.stringify(summarizeArguments(watch)) };
+  return {
+    id,
+    connectionId,
+    name: watch.kind.name,
+    summary: JSON.stringify(summarizeArguments(watch)),
+    arguments: JSON.stringify(argumentsOf(watch)),
+  };
 }

@@ -66,7 +66,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const check = access.newCheck();
   const watch = await feed.open(check, caller, request, { starting: request.cursor == null });
   const { after, truncated } = feed.startOf(caller, watch, request);
-  watchList.note(caller, watch, "poll");
+  watchList.note(caller, watch, "poll", after);
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
   const [page] = await gather(core, {
     check,
@@ -78,6 +78,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const { events, through, hasMore } = page as ReadPage;
   // The host may have taken a while, and the person has been told that nothing more is sent.
   if (events.length > 0) followers.confirm(caller, watch);
+  watchList.noteSent(caller, watch, events);
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
     cursor: history.cursorAt(through),

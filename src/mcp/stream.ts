@@ -47,7 +47,7 @@ export async function openStream(
     Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
     MAX_HEARTBEAT_MS,
   );
-  watchList.note(caller, watch, "stream");
+  watchList.note(caller, watch, "stream", start.after);
   followers.reserve(caller, signal);
 
   const _meta = streamMeta(id);
@@ -89,7 +89,8 @@ export async function openStream(
     ];
     try {
       for await (const update of followers.follow({ caller, watch, start, quietMs: heartbeatMs, signal })) {
-        watchList.note(caller, watch, "stream");
+        watchList.note(caller, watch, "stream", start.after);
+        if (update.type === "events") watchList.noteSent(caller, watch, update.events);
         yield noticesOf(update);
       }
     } catch (error) {

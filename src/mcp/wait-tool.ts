@@ -63,7 +63,7 @@ export async function runWaitTool(
     const cursor = request.cursor && cursorOf(request.cursor, watch.kind.name);
     return { watch, start: feed.startOf(caller, watch, { cursor }) };
   });
-  for (const { watch } of starts) watchList.note(caller, watch, "wait");
+  for (const { watch, start } of starts) watchList.note(caller, watch, "wait", start.after);
   const hasGap = starts.some(({ start }) => start.truncated);
   const quietMs = hasGap ? 0 : Math.min(request.waitSeconds, MAX_WAIT_SECONDS) * SECOND;
   const { watch: woken, update } = await firstUpdate(core, caller, starts, quietMs, cancelled);
@@ -78,6 +78,7 @@ export async function runWaitTool(
   const pages = await gather(core, { check: access.newCheck(), caller, places, limit, patienceMs });
   const reads = places.map(({ watch }, i) => ({ watch, ...(pages[i] as ReadPage) }));
   for (const { watch } of reads) followers.confirm(caller, watch);
+  for (const { watch, events } of reads) watchList.noteSent(caller, watch, events);
   return {
     events: reads
       .flatMap(({ watch, events }) => events.map((event) => ({ kind: watch.kind, event })))

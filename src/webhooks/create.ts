@@ -63,7 +63,7 @@ export function createWebhooks(parts: Parts) {
     clock,
     logger,
   });
-  subscriptions.cursorsBy((subscription) => history.cursorAt(sender.watermark(subscription)));
+  subscriptions.cursorsBy((subscription) => sender.placeToKeep(subscription));
   const registrar = new Registrar({
     settings,
     store,

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { findProgram } from "./programs.ts";
 
@@ -8,11 +9,30 @@ const executablePath = findProgram("chromium");
 export const withoutBrowser =
   !executablePath && process.env.WAKELINE_TEST_STRICT !== "1" && "chromium is not on PATH";
 
+/** For a file of many browser tests: they then share one Chromium, each with cookies of its own. */
+export function shareBrowser() {
+  let shared: ReturnType<typeof launch> | undefined;
+  after(async () => (await shared)?.close());
+  return async (t, options = {}) => {
+    shared ??= launch();
+    const context = await (await shared).newContext(options);
+    return pageIn(t, context, context);
+  };
+}
+
 /** A page in a new headless Chromium, closed when the test ends. It fails the test if it breaks our CSP. */
 export async function openPage(t, options = {}) {
+  const browser = await launch();
+  return pageIn(t, await browser.newContext(options), browser);
+}
+
+function launch() {
   assert.ok(executablePath, "chromium is not on PATH");
-  const browser = await chromium.launch({ executablePath });
-  const page = await (await browser.newContext(options)).newPage();
+  return chromium.launch({ executablePath });
+}
+
+async function pageIn(t, context, toClose) {
+  const page = await context.newPage();
   const violations = [];
   page.on(
     "console",
@@ -20,7 +40,7 @@ export async function openPage(t, options = {}) {
   );
   page.setDefaultTimeout(60_000);
   t.after(async () => {
-    await browser.close();
+    await toClose.close();
     assert.deepEqual(violations, []);
   });
   return page;

@@ -4,7 +4,8 @@ import type { Member } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
-import { MINUTE, type MonotonicClock } from "../../runtime/clock.ts";
+import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { type ApiClient, type Identity, LoginUnclear, type Whoami } from "../../source/api/client.ts";
@@ -44,6 +45,9 @@ const TRUST_SUBJECT_MS = MINUTE;
 const MAX_TOKEN_LENGTH = 4096;
 /** Per person, so that a provider in trouble is not asked at every event. */
 const RENEWALS = { burst: 3, perSecond: 1 / 10 };
+/** Per person, so that reloading a page does not flood the app. */
+const RECHECKS = { burst: 10, perSecond: 1 / 10 };
+const RECHECK_PATIENCE_MS = 2 * SECOND;
 
 function statements(store: Store) {
   type Key = { subject: string };
@@ -98,6 +102,7 @@ export class Accounts implements Logins {
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
   readonly #renewing = new Map<string, Promise<boolean>>();
   readonly #renewals: RateLimit;
+  readonly #rechecks: RateLimit;
   readonly #sessions: Sessions;
   #renew: Renew | undefined;
 
@@ -106,6 +111,7 @@ export class Accounts implements Logins {
     this.health = new AppHealth(parts.clock);
     this.#sessions = new Sessions(parts.clock);
     this.#renewals = new RateLimit(RENEWALS, parts.clock);
+    this.#rechecks = new RateLimit(RECHECKS, parts.clock);
   }
 
   /** Only the server calls this. A provider may end a grant whose refresh token two processes have used. */
@@ -159,17 +165,17 @@ export class Accounts implements Logins {
     await Promise.allSettled(this.#renewing.values());
   }
 
-  /** Whose a token is, by the app's `whoami`, or undefined for nobody's. Throws HostUnavailable if the app does not say. */
-  async identify(token: string): Promise<Identity | undefined> {
+  /** Whose a token is, by the app's `whoami`, or why it cannot be linked. Throws HostUnavailable if the app does not say. */
+  async identify(token: string): Promise<Whoami> {
     const { api } = this.parts;
     const isSendable = api?.takesUser ? /^[^\p{Cc}:]+:\P{Cc}+$/u : /^[!-~]+$/;
-    if (token.length > MAX_TOKEN_LENGTH || !isSendable.test(token)) return undefined;
+    if (token.length > MAX_TOKEN_LENGTH || !isSendable.test(token)) return "refused";
     const { login, whoami: identity } = await this.#logInAndAsk({ subject: "", token });
-    if (typeof identity === "string") return undefined;
+    if (typeof identity === "string") return identity;
     const isUsable = await api
       ?.hasEnoughRights({ ...login, subject: identity.subject })
       .catch((error) => Promise.reject(new HostUnavailable(error)));
-    return isUsable ? identity : undefined;
+    return isUsable ? identity : "forbidden";
   }
 
   /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */
@@ -185,6 +191,34 @@ export class Accounts implements Logins {
       since: since ?? "",
       url,
     });
+  }
+
+  /**
+   * Links the token that someone has signed in with, unless their assistants have another that still works: this one
+   * may be able to do less. Returns false if that other was kept. A provider's token follows on from its last.
+   */
+  async linkUnlessWorking(identity: Identity, member: Member, secret: AccountSecret): Promise<boolean> {
+    const { subject } = identity;
+    const old = this.#secretFor(subject);
+    if (old && old.token !== secret.token && !(old.renewal && secret.renewal)) {
+      await this.recheck(subject, member);
+      if (!this.problemOf(subject, member)) return false;
+    }
+    this.link(identity, member, secret);
+    return true;
+  }
+
+  /** Asks whether the app still takes a linked token, which brings its state up to date. False if it does not say. */
+  async recheck(subject: string, member: Member): Promise<boolean> {
+    if (this.problemOf(subject, member) || !this.#rechecks.take(subject)) return true;
+    const ask = async (): Promise<void> => this.verify(await this.loginOf(subject, member));
+    const isAnswered = ask()
+      .catch(ifReplaced(ask))
+      .then(
+        () => true,
+        (error) => error instanceof NotLinked || ifUnanswered(false)(error),
+      );
+    return (await within(RECHECK_PATIENCE_MS, isAnswered)) ?? false;
   }
 
   /** The operator's word that the app at `from` is now at `api.url`. Returns how many tokens follow it. */
@@ -261,7 +295,7 @@ export class Accounts implements Logins {
     if (known) throw known;
     const { login, whoami } = await this.#logInAndAsk(linked);
     if (typeof whoami !== "string") return login;
-    const isOwnWord = whoami === "refused";
+    const isOwnWord = whoami !== "nameless";
     const error = isOwnWord
       ? new NotLinked("refused", this.parts.linkUrl)
       : new HostUnavailable("a web page refuses the login");

@@ -7,7 +7,7 @@
 import type { Clock } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { Identity } from "../../source/api/client.ts";
+import type { Whoami } from "../../source/api/client.ts";
 import type { Accounts } from "./accounts.ts";
 
 const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
@@ -31,18 +31,19 @@ export class TokenCheck {
   async identify(
     { token, user }: { token: string; user?: string },
     asker: { browser: string } | { subject: string },
-  ): Promise<Identity | "wrong" | "limited"> {
+  ): Promise<Whoami | "limited"> {
     const own = [digest(JSON.stringify(asker))];
     const all = user ? [...own, digest(`user ${user.toLowerCase()}`)] : own;
     const allows = (keys: string[]): boolean => keys.every((key) => this.#guesses.allows(key));
     const isSignedIn = "subject" in asker;
     if (!(isSignedIn ? allows(own) : allows(all) && this.#strangers.take("everyone"))) return "limited";
 
-    const identity = await this.accounts.identify(token);
+    const whoami = await this.accounts.identify(token);
+    const identity = typeof whoami === "string" ? undefined : whoami;
     // Only now is it known whose it is, and guesses that were sent together have been counted.
     const mayKnow = allows(isSignedIn && identity?.subject === asker.subject ? own : all);
     if (identity && mayKnow) return identity;
     for (const key of all) this.#guesses.take(key);
-    return mayKnow ? "wrong" : "limited";
+    return mayKnow ? whoami : "limited";
   }
 }

@@ -92,7 +92,10 @@ export class OpenId {
     if (code === "access_denied") return { kind: "cancelled", reason };
     const isUnreachable = error instanceof TypeError || kind === "OAUTH_TIMEOUT";
     const isFailing = code === "server_error" || code === "temporarily_unavailable" || (status ?? 0) >= 500;
-    return { kind: isUnreachable || isFailing || status === 429 ? "down" : "refused", reason };
+    // A provider refuses in JSON, or with a 401. Any other page stands in its place, as one does in maintenance.
+    const isOtherPage =
+      cause instanceof Response && status !== 401 && !cause.headers.get("content-type")?.includes("json");
+    return { kind: isUnreachable || isFailing || isOtherPage || status === 429 ? "down" : "refused", reason };
   }
 
   #secretOf(tokens: client.TokenEndpointResponse, earlierRefreshToken?: string): AccountSecret {

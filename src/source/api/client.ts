@@ -23,10 +23,10 @@ export interface Identity {
 }
 
 /**
- * Whom `whoami` names. "refused" is the app's own word that a login is nobody's. "nameless" may be that too, or a
- * firewall's page or a notice of maintenance.
+ * Whom `whoami` names. "refused" is the app's own word that a login is nobody's, and "forbidden" that a token may not
+ * even ask. "nameless" may be either, or a firewall's page or a notice of maintenance.
  */
-export type Whoami = Identity | "refused" | "nameless";
+export type Whoami = Identity | "refused" | "forbidden" | "nameless";
 
 /** The app has been sent a person's secret, and has not said whether it takes it. */
 export class LoginUnclear extends Error {
@@ -199,6 +199,8 @@ export class ApiClient {
       const id = idText(await pick(subject, outcome.answer));
       return id ? { subject: id, name: name && idText(await pick(name, outcome.value)) } : "nameless";
     }
+    if (outcome.type === "refused" && outcome.status === 403 && !outcome.isPage && !login.session)
+      return "forbidden";
     // A 404 says nothing of the login: it is what a proxy answers while the app is being deployed.
     if (outcome.type === "refused" && outcome.status <= 403) return refusalIn(outcome);
     // An app that has forgotten a session may answer in any way, such as with its page to sign in on.

@@ -15,6 +15,7 @@ import * as keyColumns from "./014-key-columns.ts";
 import * as verdicts from "./015-verdicts.ts";
 import * as agents from "./016-agents.ts";
 import * as fingerprints from "./017-fingerprints.ts";
+import * as watches from "./018-watches.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -35,6 +36,7 @@ export const migrations: string[] = [
   verdicts.up,
   agents.up,
   fingerprints.up,
+  watches.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -53,4 +55,5 @@ export type Tables = log.Tables &
   keyColumns.Tables &
   verdicts.Tables &
   agents.Tables &
-  fingerprints.Tables;
+  fingerprints.Tables &
+  watches.Tables;

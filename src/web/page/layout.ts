@@ -56,8 +56,8 @@ export function layout(product: string, { title, body, wide, corner }: Page): Ht
 </html>`;
 }
 
-export function card(content: Content): Html {
-  return html`<section class="card">${content}</section>`;
+export function card(content: Content, id?: string): Html {
+  return html`<section class="card"${id && html` id="${id}"`}>${content}</section>`;
 }
 
 export function notice(tone: Tone, content: Content): Html {
@@ -81,7 +81,7 @@ export function table(columns: string[], rows: Content[][], empty: string): Html
 
 /** "3 hours ago" or "in 2 days", which needs no time zone. The exact time shows on hover. */
 export function relativeTime(at: number, now: number): Html {
-  const soon = at > now ? "within a minute" : "just now";
+  const soon = at > now ? "in under a minute" : "just now";
   const words = Math.abs(at - now) < MINUTE ? soon : when(at, now);
   return html`<time datetime="${isoTime(at)}" title="${isoTime(at)}">${words}</time>`;
 }

@@ -1,4 +1,5 @@
 import { type H3Event, HTTPError } from "h3";
+import { isLoopback } from "../../auth/oauth/clients/redirects.ts";
 import type { Settings } from "../../config/settings.ts";
 import { HostUnavailable } from "../../feed/refusal.ts";
 import { messageOf } from "../../runtime/errors.ts";
@@ -35,6 +36,8 @@ export function pageHandler(
 
   return async (event) => {
     const visit = new Visit(event, settings);
+    const home = properAddress(event, settings.publicUrl);
+    if (home) return visit.redirect(home);
     try {
       return await answer(visit);
     } catch (error) {
@@ -42,6 +45,18 @@ export function pageHandler(
       return visit.show(problemPage(problem, waysOn(visit, problem)));
     }
   };
+}
+
+/**
+ * Cookies and forms work at `publicUrl` only, so a browser at another name for this machine, such as localhost, is sent
+ * there. No other address is: behind a proxy, the host that we see need not be the browser's.
+ */
+function properAddress({ req, url }: H3Event, publicUrl: string): string | undefined {
+  const ours = new URL(publicUrl);
+  const isBrowsing = req.method === "GET" && req.headers.get("sec-fetch-mode") === "navigate";
+  const isAlias =
+    isLoopback(url) && isLoopback(ours) && url.port === ours.port && url.hostname !== ours.hostname;
+  return isBrowsing && isAlias ? ours.origin + url.pathname + url.search : undefined;
 }
 
 /** Back to the page of a form that failed, or to this one if it may work later. Always to the start. */

@@ -31,6 +31,7 @@ code { font: .9em ui-monospace, monospace; }
 main, .card, .stack { display: grid; grid-template-columns: minmax(0, 1fr); gap: 1rem; }
 .stack.tight { gap: .35rem; }
 .card { padding: clamp(1rem, 4vw, 1.75rem); background: var(--card); border: 1px solid var(--line); border-radius: .6rem; }
+.card[id] { scroll-margin-top: 1rem; }
 .muted { color: var(--muted); font-size: .9rem; font-weight: 400; }
 .good { color: var(--good); }
 .warn { color: var(--warn); }
@@ -63,7 +64,8 @@ button.link {
   font-weight: 400; text-decoration: underline; white-space: nowrap;
 }
 td form:has(> .link) { display: block; }
-td button.link { padding: 0; }
+td button.link { min-width: 2.75rem; min-height: 2.75rem; margin-block: -.7rem; padding: 0; text-align: left; }
+td:has(button.link) { padding-bottom: .7rem; }
 main > form button.link, .center { text-align: center; white-space: normal; }
 .actions, .links { display: flex; flex-wrap: wrap; gap: .75rem; }
 .actions > * { flex: 1; white-space: nowrap; }

@@ -2,13 +2,14 @@ import type { Account } from "../../auth/accounts/accounts.ts";
 import type { Auth } from "../../auth/auth.ts";
 import type { Core } from "../../core.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";
+import { counted } from "../../operator/finding.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, notice, relativeTime } from "../page/layout.ts";
 import { CONNECTIONS_PATH, ownPage, requestIn, withQuery } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
-import { toSignIn } from "./sign-in-page.ts";
+import { otherAccountForm, toSignIn } from "./sign-in-page.ts";
 import { TOO_MANY_TRIES, tokenFields, tokenIn, wrongToken } from "./token-form.ts";
 
 export const LINK_PATH = "/account/link";
@@ -29,9 +30,10 @@ export class AccountPage {
     return this.people.accountOf(person)?.state === "linked";
   }
 
-  /** The card on /connections. */
-  card(visit: Visit, person: SignedInPerson): Html {
-    const { settings, clock } = this.core;
+  /** The card on /connections. It asks the app first, since a token that lies unused dies unnoticed. */
+  async card(visit: Visit, person: SignedInPerson): Promise<Html> {
+    const { settings, clock, accounts } = this.core;
+    const isAnswered = !person.member || (await accounts.recheck(person.subject, person.member));
     const account = this.people.accountOf(person);
     const forms = this.#forms(visit, person, CONNECTIONS_PATH);
     const remove = html`<details><summary>Remove the token</summary><div class="stack narrow">
@@ -42,10 +44,32 @@ export class AccountPage {
     const standing =
       account?.state === "linked"
         ? html`<p>Linked${account.name && html` as <bdi>${account.name}</bdi>`} ${relativeTime(account.linkedAt, clock.now())}.</p>
+          ${!isAnswered && notice("warn", `${settings.name} is not answering, so your token could not be checked. Events that need it wait.`)}
           <details><summary>Replace the token</summary><div class="stack narrow">${forms}</div></details>`
-        : html`${notice("warn", `${whatIsWrong(settings.name, account)} Until you link one, your assistants cannot act for you there, and the events that need a token wait.`)}
+        : html`${notice("warn", `${whatIsWrong(settings.name, account)} Until you link one, your assistants cannot act for you there, and the events that need a token wait, for up to ${counted(settings.retentionDays, "day")}.`)}
           <div class="stack narrow">${forms}</div>`;
-    return card(html`<h2>Your ${settings.name} account</h2>${standing}${account && remove}`);
+    return card(html`<h2>Your ${settings.name} account</h2>${standing}${account && remove}`, "account");
+  }
+
+  /** The page at LINK_PATH, for a reload of it, and for a provider that has sent back someone else. */
+  async show(visit: Visit): Promise<Response> {
+    const { searchParams } = visit.event.url;
+    const next = ownPage(searchParams.get("next"));
+    const person = await this.people.at(visit);
+    if (!person) return visit.redirect(visit.url(next));
+    const { openid } = this.auth;
+    if (!openid || searchParams.get("news") !== "otherAccount")
+      return this.ask(visit, person, next, wayBack(visit, next));
+    const body = html`<h1>That was another account</h1>
+      ${notice("bad", html`This browser is signed in to ${openid.label} as someone other than <bdi>${person.name}</bdi>. Nothing was linked.`)}
+      ${otherAccountForm(visit, openid, next)}`;
+    const corner = whoCorner(visit, person, next);
+    return visit.show({
+      status: 403,
+      title: "Link your account",
+      corner,
+      body: [card(body), wayBack(visit, next)],
+    });
   }
 
   /** A page of its own, which leads on to `next`. `more` stands under it. */
@@ -80,9 +104,9 @@ export class AccountPage {
         `${this.core.settings.name} is not answering. Wait a moment, then try again.`,
       ]),
     );
-    const back = html`<p class="center"><a href="${visit.url(next)}">Go back</a></p>`;
-    if (refusal) return this.ask(visit, person, next, back, refusal, typed.user);
-    return visit.redirect(visit.url(requestIn(next) ? next : withQuery(next, { done: "linked" })));
+    return refusal
+      ? this.ask(visit, person, next, wayBack(visit, next), refusal, typed.user)
+      : toLinked(visit, next);
   }
 
   async unlink(visit: Visit): Promise<Response> {
@@ -100,7 +124,7 @@ export class AccountPage {
       return [403, `Your account has no access to ${settings.name}. Ask whoever runs this server.`];
     const identity = await this.auth.tokenCheck.identify(typed, { subject: person.subject });
     if (identity === "limited") return [429, TOO_MANY_TRIES];
-    if (identity === "wrong") return [400, wrongToken(settings.name, this.api)];
+    if (typeof identity === "string") return [400, wrongToken(settings.name, this.api, identity)];
     if (identity.subject !== person.subject)
       return [400, "That token is someone else's. Use your own, or sign out and sign in with it."];
     accounts.link(identity, member, { token: typed.token });
@@ -126,6 +150,14 @@ export class AccountPage {
       ]),
     ];
   }
+}
+
+export function toLinked(visit: Visit, next: string): Response {
+  return visit.redirect(visit.url(requestIn(next) ? next : withQuery(next, { done: "linked" })));
+}
+
+function wayBack(visit: Visit, next: string): Html {
+  return html`<p class="center"><a href="${visit.url(next)}">Go back</a></p>`;
 }
 
 function whatIsWrong(product: string, account: Account | undefined): string {

@@ -3,12 +3,18 @@ import type { Connection } from "../../auth/connections.ts";
 import type { ToolCall } from "../../auth/tool-calls.ts";
 import type { Core } from "../../core.ts";
 import { mayCall } from "../../feed/caller.ts";
-import { type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
+import { isIdle, type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
+import {
+  type SubscriptionStanding,
+  type SubscriptionState,
+  subscriptionsOf,
+} from "../../operator/subscriptions.ts";
+import { DAY } from "../../runtime/clock.ts";
 import { describe, inWords } from "../../runtime/words.ts";
 import { INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
-import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
+import { watchOf } from "../../webhooks/subscriptions/resume.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { badge, card, relativeTime, type Tone, table } from "../page/layout.ts";
+import { badge, card, notice, relativeTime, type Tone, table } from "../page/layout.ts";
 import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
 
@@ -20,12 +26,26 @@ export const ALLOW_PATH = `${CONNECTIONS_PATH}/allow`;
 const CALL_COLUMNS = ["What", "Result", "When"];
 const RECENT = { changes: 50, reads: 10 };
 
-const HOW: Record<ListedWatch["mode"], string> = {
-  poll: "It checks now and then",
-  stream: "It keeps a line open",
-  wait: "It waits for the next one",
-  webhook: "It is sent each one",
+const LAPSED_SHOWN_MS = 7 * DAY;
+
+const HOW: Record<ListedWatch["mode"], [going: string, gone: string]> = {
+  poll: ["It checks now and then", "It no longer checks"],
+  stream: ["It keeps a line open", "Its line is closed"],
+  wait: ["It waits for the next one", "It no longer waits"],
+  webhook: ["It is sent each one", "It was sent each one"],
 };
+
+const TROUBLES: Partial<Record<SubscriptionState, [Tone, string, advice: string]>> = {
+  failing: ["bad", "Not arriving", "Your assistant is not taking them. They are tried again."],
+  throttled: ["warn", "Delayed", "Your assistant has asked for a pause."],
+  lapsed: ["warn", "Ran out", "Your assistant did not renew it. Ask it to watch for this again."],
+};
+
+const STOPPED = "Stopped. It gets nothing more through that watch until you allow it again.";
+const ALLOWED =
+  "Allowed again. The watch may not restart by itself, so ask your assistant to watch for it again. If it goes on from where it left off, as one that checks now and then does, it also gets what happened while the watch was stopped.";
+const SUSPENDED =
+  "This connection is suspended, because your account lost its access. If that is back, connect your assistant again.";
 
 export const RESULTS: Record<Approval["outcome"], [Tone, string]> = {
   ok: ["good", "Done"],
@@ -66,30 +86,22 @@ export function itemLink({ item, link }: Pick<ToolCall, "item" | "link">): Conte
 /** One connection on /connections, in words for someone who has never seen the config. */
 export class ConnectionCard {
   constructor(
-    private readonly core: Pick<
-      Core,
-      "catalog" | "upstream" | "clock" | "subscriptions" | "watchList" | "toolCalls"
-    >,
+    private readonly core: Pick<Core, "catalog" | "upstream" | "clock" | "store" | "watchList" | "toolCalls">,
     private readonly visit: Visit,
     private readonly connection: Connection,
   ) {}
 
-  #subscriptions(): Subscription[] {
-    const { id, subject } = this.connection;
-    return this.core.subscriptions
-      .ofOwner({ connectionId: id, subject })
-      .filter(({ connectionId, expiresAt }) => connectionId === id && expiresAt > this.core.clock.now());
-  }
-
   render(name: string): Html {
-    const { id, kind, createdAt, lastUsedAt } = this.connection;
+    const { id, kind, createdAt, lastUsedAt, suspendedAt } = this.connection;
     const link = (path: string, text: string, tone = ""): Html =>
       html`<a class="button ${tone}" href="${this.visit.url(withQuery(path, { connection: id }))}">${text}</a>`;
-    const watches = [...this.#subscriptions().map((one) => this.#webhookRow(one)), ...this.#listedRows()];
+    const listed = this.core.watchList.ofConnection(id);
+    const watches = [...this.#webhookRows(), ...this.#listedRows(listed)];
     const changes = this.#callRows(true, RECENT.changes);
     const reads = this.#callRows(false, RECENT.reads);
 
-    return card(html`<div class="row">
+    return card(
+      html`<div class="row">
         <div>
           <h2><bdi>${name}</bdi></h2>
           <p class="muted">${kind === "key" ? "Key made" : "Connected"} ${this.#when(createdAt)} ·
@@ -99,10 +111,14 @@ export class ConnectionCard {
           ${isOurs(this.connection) && link(RIGHTS_PATH, "Change")}${link(END_PATH, "End connection", "danger")}
         </div>
       </div>
+      ${this.#news(listed)}
+      ${suspendedAt !== null && notice("warn", SUSPENDED)}
       ${this.#rights()}
       <div class="stack tight"><h3>Watching</h3>${table(["For", "How", "Latest", ""], watches, "Nothing.")}</div>
       ${changes.length > 0 && changesTable(changes)}
-      ${reads.length > 0 && html`<details><summary>What it read lately</summary>${table(CALL_COLUMNS, reads, "")}</details>`}`);
+      ${reads.length > 0 && html`<details><summary>What it read lately</summary>${table(CALL_COLUMNS, reads, "")}</details>`}`,
+      id,
+    );
   }
 
   /** Someone who has just ended a misbehaving assistant needs to see what it did. */
@@ -135,35 +151,68 @@ export class ConnectionCard {
     </div>`;
   }
 
-  #webhookRow({ id, name, watch, url, lastDeliveryAt, failedSince, lastError }: Subscription): Content[] {
-    const latest = lastDeliveryAt === null ? "Nothing sent yet" : ["Sent ", this.#when(lastDeliveryAt)];
-    const failing =
-      failedSince !== null && html` <span title="${lastError}">${badge("bad", "Not arriving")}</span>`;
-    return [
-      this.#watched(name, summarizeArguments(watch)),
-      `Sent to ${new URL(url).host}`,
-      [latest, failing],
-      this.#button(STOP_PATH, id, "Stop"),
-    ];
+  /** Says how things stand, however much later the page is reloaded. */
+  #news(listed: ListedWatch[]): Content {
+    const query = this.visit.event.url.searchParams;
+    if (query.get("connection") !== this.connection.id) return undefined;
+    const isStopped = listed.some(({ id, stoppedAt }) => id === query.get("watch") && stoppedAt !== null);
+    const done = query.get("done");
+    if (done === "saved") return notice("good", "Saved. It may now do what is listed here.");
+    if (done === "stopped" && isStopped) return notice("good", STOPPED);
+    return done === "allowed" && !isStopped && notice("good", ALLOWED);
   }
 
-  #listedRows(): Content[][] {
-    const { watchList, catalog } = this.core;
+  /** The live ones, and those that ran out and have no successor. */
+  #webhookRows(): Content[][] {
+    const { store, clock, catalog } = this.core;
+    const all = subscriptionsOf(store, this.connection.id, clock.now());
+    const isShown = ({ name, state, overAt }: SubscriptionStanding, index: number): boolean =>
+      overAt === null ||
+      (state === "lapsed" &&
+        clock.now() - overAt < LAPSED_SHOWN_MS &&
+        !all.slice(index + 1).some((later) => later.name === name));
+    return all.filter(isShown).map(({ id, name, url, state, overAt, lastDeliveryAt, ...subscription }) => {
+      const kind = catalog.events.get(name);
+      const watch = kind && watchOf(kind, subscription);
+      const latest = lastDeliveryAt === null ? "Nothing sent yet" : ["Sent ", this.#when(lastDeliveryAt)];
+      const trouble = TROUBLES[state];
+      return [
+        this.#watched(name, watch ? summarizeArguments(watch) : []),
+        destination(id, new URL(url).host),
+        [
+          latest,
+          trouble && [" ", badge(trouble[0], trouble[1]), html`<div class="muted">${trouble[2]}</div>`],
+        ],
+        overAt === null && this.#button(STOP_PATH, id, "Stop"),
+      ];
+    });
+  }
+
+  #listedRows(listed: ListedWatch[]): Content[][] {
+    const { catalog, clock } = this.core;
     const isStillGiven = ({ name }: ListedWatch): boolean => {
       const kind = catalog.events.get(name);
       return kind !== undefined && mayCall(this.connection, kind.tool);
     };
-    return watchList
-      .ofConnection(this.connection.id)
-      .filter(isStillGiven)
-      .map(({ id, name, summary, mode, askedAt, stoppedAt }) => [
+    return listed.filter(isStillGiven).map((watch) => {
+      const { id, name, summary, mode, host, askedAt, stoppedAt } = watch;
+      const [going, gone] = HOW[mode];
+      const how = host
+        ? destination(id, host)
+        : stoppedAt !== null || isIdle(watch, clock.now())
+          ? gone
+          : going;
+      return [
         this.#watched(name, JSON.parse(summary)),
-        stoppedAt === null ? HOW[mode] : badge("muted", "Stopped by you"),
-        stoppedAt === null ? ["Asked ", this.#when(askedAt)] : ["Stopped ", this.#when(stoppedAt)],
-        stoppedAt === null
-          ? this.#button(STOP_PATH, id, "Stop")
-          : this.#button(ALLOW_PATH, id, "Allow again"),
-      ]);
+        how,
+        ...(stoppedAt === null
+          ? [["Asked ", this.#when(askedAt)], this.#button(STOP_PATH, id, "Stop")]
+          : [
+              [badge("muted", "Stopped by you"), " ", this.#when(stoppedAt)],
+              this.#button(ALLOW_PATH, id, "Allow again"),
+            ]),
+      ];
+    });
   }
 
   #watched(name: string, summary: WatchSummary): Html {
@@ -201,6 +250,11 @@ export class ConnectionCard {
   #when(at: number): Html {
     return relativeTime(at, this.core.clock.now());
   }
+}
+
+/** A callback's path is a secret, so the end of its id tells two webhooks at one host apart. */
+function destination(id: string, host: string): Html {
+  return html`Sent to ${host} <div class="muted">Watch ${id.slice(-4)}</div>`;
 }
 
 function changesTable(rows: Content[][]): Html {

@@ -21,6 +21,7 @@ import {
   toolOfferFor,
 } from "./rights-form.ts";
 import type { SignInPage } from "./sign-in-page.ts";
+import { keptNotice } from "./token-form.ts";
 
 interface Parts {
   core: Core;
@@ -52,7 +53,7 @@ export class ConnectionsPage {
     const cards = live
       .map((one) => new ConnectionCard(core, visit, one).render(distinctName(one.id, all)))
       .reverse();
-    const accountCard = account?.card(visit, person);
+    const accountCard = await account?.card(visit, person);
     const isLinked = account?.isLinked(person);
 
     return visit.show({
@@ -60,6 +61,8 @@ export class ConnectionsPage {
       wide: true,
       corner: whoCorner(visit, person, CONNECTIONS_PATH),
       body: html`<h1>Your connections</h1>
+        ${!person.member && notice("bad", `Your account has no access to ${core.settings.name} now. Your assistants are sent nothing, and cannot read or change anything. Ask whoever runs this server.`)}
+        ${keptNotice(visit)}
         ${isLinked && visit.event.url.searchParams.get("done") === "linked" && notice("good", "Your token is linked.")}
         ${endedNotice(all, visit.event.url.searchParams.get("ended"))}
         ${!isLinked && accountCard}
@@ -100,7 +103,7 @@ export class ConnectionsPage {
       const ticked = visit.event.req.method === "POST" ? rightsIn(fields, choices) : undefined;
       if (ticked && !isEmpty(ticked)) {
         core.connections.setRights(connection.id, ticked);
-        return toList(visit);
+        return toCard(visit, connection, { done: "saved" });
       }
       const form = html`${ticked && notice("bad", NOTHING_TICKED)}
         <p>A watch that needs something you untick will end.
@@ -123,7 +126,7 @@ export class ConnectionsPage {
         } else if (this.#isListed(connection, id)) watchList.stop(id);
       });
       followers.nudge();
-      return toList(visit);
+      return toCard(visit, connection, { done: "stopped", watch: id });
     });
   }
 
@@ -131,7 +134,7 @@ export class ConnectionsPage {
     return this.#about(visit, async ({ connection, fields }) => {
       const id = fields.get("watch") ?? "";
       if (this.#isListed(connection, id)) this.parts.core.watchList.allowAgain(id);
-      return toList(visit);
+      return toCard(visit, connection, { done: "allowed", watch: id });
     });
   }
 
@@ -202,6 +205,13 @@ function backLink(visit: Visit, text: string): Content {
   return html`<a class="button" href="${visit.url(CONNECTIONS_PATH)}">${text}</a>`;
 }
 
-function toList(visit: Visit, news?: Record<string, string>): Response {
-  return visit.redirect(visit.url(news ? withQuery(CONNECTIONS_PATH, news) : CONNECTIONS_PATH));
+function toList(visit: Visit, news: Record<string, string>): Response {
+  return visit.redirect(visit.url(withQuery(CONNECTIONS_PATH, news)));
+}
+
+/** Back to the connection that was changed, whose card says what was done. */
+function toCard(visit: Visit, { id }: Connection, news: Record<string, string>): Response {
+  return visit.redirect(
+    `${visit.url(withQuery(CONNECTIONS_PATH, { connection: id, ...news }))}#${encodeURIComponent(id)}`,
+  );
 }

@@ -15,6 +15,7 @@ import type { AccountPage } from "./account.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import { choicesOf, isEmpty, NOTHING_TICKED, rightsFields, rightsIn, toolOfferFor } from "./rights-form.ts";
 import { cancelForm, type SignInPage } from "./sign-in-page.ts";
+import { keptNotice } from "./token-form.ts";
 
 const CANNOT_CONNECT = "This app cannot be connected";
 const CONNECT_AGAIN =
@@ -144,6 +145,7 @@ export class ConsentPage {
       title: `Connect ${request.clientName}`,
       corner: whoCorner(visit, person, consentPage(request.query)),
       body: card(html`<h1>Connect <bdi>${request.clientName}</bdi> to ${name}?</h1>
+        ${keptNotice(visit)}
         ${provenance(request, new URL(publicUrl))}
         ${visit.form(CONSENT_PATH, { request: request.query, subject: person.subject }, fields)}`),
     });

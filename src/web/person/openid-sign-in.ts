@@ -7,10 +7,12 @@ import { HostUnavailable } from "../../feed/refusal.ts";
 import { DAY } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import { ownPage } from "../page/paths.ts";
+import { ownPage, withQuery } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
+import { LINK_PATH, toLinked } from "./account.ts";
 import type { People } from "./people.ts";
 import { toSignIn } from "./sign-in-page.ts";
+import { noteKept } from "./token-form.ts";
 
 const COOKIE = "openid.";
 const ATTEMPT_MS = DAY;
@@ -68,13 +70,18 @@ export class OpenIdSignIn {
     const { openid, members, accounts, people, logger } = this.parts;
     // The app's own word on whose token this is makes any mapping of claims needless.
     const identity = appSecret && (await accounts.identify(appSecret.token));
-    if (appSecret && !identity) {
+    if (identity === "nameless") return toSignIn(visit, next, "appDown");
+    if (typeof identity === "string") {
       logger.warn(
         {},
         "source.api does not accept the OpenID provider's token; see auth.openid.scopes and isApp",
       );
       return toSignIn(visit, next, "refused");
     }
+    // Someone who is signed in has come to link their account, and the provider's session may be another's.
+    const linker = identity && (await people.at(visit));
+    if (linker && linker.subject !== identity.subject)
+      return visit.redirect(visit.url(withQuery(LINK_PATH, { news: "otherAccount", next })));
     const subject = identity ? identity.subject : await openid.mapSubject(claims);
     const member = subject && (await members.find(subject));
     if (!subject || !member) {
@@ -86,7 +93,13 @@ export class OpenIdSignIn {
     const name = [claims.name, claims.preferred_username, claims.email].find(
       (one) => typeof one === "string",
     );
-    if (identity) accounts.link(identity, member, appSecret);
+    if (identity && appSecret) {
+      if (linker) {
+        accounts.link(identity, member, appSecret);
+        return toLinked(visit, next);
+      }
+      if (!(await accounts.linkUnlessWorking(identity, member, appSecret))) noteKept(visit);
+    }
     people.signIn(visit, subject, member, identity?.name ?? name);
     return visit.redirect(visit.url(next));
   }

@@ -14,6 +14,8 @@ const COOKIE = "sign-in";
 
 export interface SignedInPerson extends Credential {
   name: string;
+  /** Undefined if the host says that they are none. */
+  member: Member | undefined;
   /** Then it is not for us to sign them out. */
   signedInByHost: boolean;
 }
@@ -34,14 +36,19 @@ export class People {
       // This sign-in has no binding of its own, so without the host's answer it could be any holder's.
       const member = await members.find(subject);
       const credential = { subject, since: member ? (member.since ?? "") : null, suspendedAt: null };
-      return { ...credential, name: this.#nameOf(credential, member?.name), signedInByHost: true };
+      return { ...credential, member, name: this.#nameOf(credential, member?.name), signedInByHost: true };
     }
     const signIn = this.signIns.find(visit.cookie(COOKIE) ?? "");
     if (!signIn) return undefined;
     const member = await members.confirm(signIn).catch(ifUnanswered<Member>({}));
     // Someone who has left may still see and end their connections. Once the id is in use again, they sign in anew.
     if (!member && (await members.sinceOf(signIn.subject)) !== null) return undefined;
-    return { ...signIn, name: this.#nameOf(signIn, member?.name ?? signIn.name), signedInByHost: false };
+    return {
+      ...signIn,
+      member,
+      name: this.#nameOf(signIn, member?.name ?? signIn.name),
+      signedInByHost: false,
+    };
   }
 
   /** The host can take seconds to answer, in which a person may have been offboarded. */

@@ -1,4 +1,4 @@
-import type { Auth } from "../../auth/auth.ts";
+import type { Auth, OpenIdProvider } from "../../auth/auth.ts";
 import { destinationOf } from "../../auth/oauth/clients/redirects.ts";
 import type { Authorization } from "../../auth/oauth/server.ts";
 import type { Core } from "../../core.ts";
@@ -90,12 +90,12 @@ export class SignInPage {
     const ways: Content[] = [];
     const button = (text: string): Html =>
       html`<button class="${ways.length === 0 && "primary"}">${text}</button>`;
-    if (openid) {
-      // The provider remembers who they are, and would send them straight back as the same person.
-      const fields: Record<string, string> = wasWrongAccount ? { next, anew: "yes" } : { next };
-      const text = wasWrongAccount ? `Use another ${openid.label} account` : `Sign in with ${openid.label}`;
-      ways.push(visit.form("/sign-in/openid", fields, button(text)));
-    }
+    if (openid)
+      ways.push(
+        wasWrongAccount
+          ? otherAccountForm(visit, openid, next)
+          : visit.form("/sign-in/openid", { next }, button(`Sign in with ${openid.label}`)),
+      );
     if (api?.needsToken) {
       const autofocus = ways.length === 0 && typed.code === undefined;
       const fields = tokenFields(settings.name, api, { user: typed.user, autofocus });
@@ -125,6 +125,17 @@ export class SignInPage {
     const server = query === undefined ? undefined : await this.auth.server?.();
     return server?.authorize(query ?? "").catch(() => undefined);
   }
+}
+
+/** The provider is told to ask who they are. Some, such as Gitea, ignore that, and send back whoever is signed in there. */
+export function otherAccountForm(visit: Visit, { label, isApp, issuer }: OpenIdProvider, next: string): Html {
+  const there = isApp
+    ? html`<a href="${issuer}" target="_blank" rel="noreferrer">open ${label}</a>`
+    : `open ${label}`;
+  const content = html`<p>${label} may send the same account again without asking. So first ${there} and sign out
+      there. Then come back to this page.</p>
+    <button class="primary">Use another ${label} account</button>`;
+  return visit.form("/sign-in/openid", { next, anew: "yes" }, content);
 }
 
 /** Tells the client no. It names where that leads, since anyone can register a client. */

@@ -1,12 +1,12 @@
 import type { Auth } from "../../auth/auth.ts";
 import type { Core } from "../../core.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";
-import type { ApiClient } from "../../source/api/client.ts";
+import type { ApiClient, Identity, Whoami } from "../../source/api/client.ts";
 import { ownPage } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
 import type { People } from "./people.ts";
 import { isSignInNews, type SignInNews, type SignInPage, toSignIn } from "./sign-in-page.ts";
-import { tokenIn, wrongToken } from "./token-form.ts";
+import { noteKept, tokenIn, wrongToken } from "./token-form.ts";
 
 const MAX_TYPED_LENGTH = 200;
 
@@ -43,8 +43,8 @@ export class SignInForms {
     const typed = tokenIn(form, api);
     const news = await this.#tryToken(visit, typed).catch(ifUnanswered("appDown" as const));
     const kept = { user: typed.user?.slice(0, MAX_TYPED_LENGTH) };
-    if (news === "wrong")
-      return this.page.refuse(visit, next, wrongToken(this.core.settings.name, api), kept);
+    if (typeof news === "object")
+      return this.page.refuse(visit, next, wrongToken(this.core.settings.name, api, news.wrong), kept);
     return news ? this.page.tell(visit, next, news, kept) : visit.redirect(visit.url(next));
   }
 
@@ -70,12 +70,13 @@ export class SignInForms {
   async #tryToken(
     visit: Visit,
     typed: ReturnType<typeof tokenIn>,
-  ): Promise<SignInNews | "wrong" | undefined> {
+  ): Promise<SignInNews | { wrong: Exclude<Whoami, Identity> } | undefined> {
     const identity = await this.auth.tokenCheck.identify(typed, { browser: visit.browser });
-    if (typeof identity === "string") return identity;
+    if (typeof identity === "string") return identity === "limited" ? identity : { wrong: identity };
     const member = await this.core.members.find(identity.subject);
     if (!member) return "noAccess";
-    this.core.accounts.link(identity, member, { token: typed.token });
+    if (!(await this.core.accounts.linkUnlessWorking(identity, member, { token: typed.token })))
+      noteKept(visit);
     this.people.signIn(visit, identity.subject, member, identity.name);
   }
 }

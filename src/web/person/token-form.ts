@@ -1,5 +1,11 @@
-import type { ApiClient } from "../../source/api/client.ts";
-import { type Html, html } from "../page/html.ts";
+import { MINUTE } from "../../runtime/clock.ts";
+import type { ApiClient, Identity, Whoami } from "../../source/api/client.ts";
+import { type Content, type Html, html } from "../page/html.ts";
+import { notice } from "../page/layout.ts";
+import { CONNECTIONS_PATH } from "../page/paths.ts";
+import type { Visit } from "../page/visit.ts";
+
+const KEPT_COOKIE = "kept";
 
 /** The fields for a person's own token. A token is never written into a page, not even after a typo. */
 export function tokenFields(product: string, api: ApiClient, { user = "", autofocus = false } = {}): Html {
@@ -28,8 +34,30 @@ export function tokenIn(form: URLSearchParams, { takesUser }: ApiClient): { toke
   return takesUser ? { user, token: `${user}:${token}` } : { token };
 }
 
-export function wrongToken(product: string, { takesUser }: ApiClient): string {
-  return `${product} does not accept that ${takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.`;
+export function wrongToken(
+  product: string,
+  { takesUser }: ApiClient,
+  why: Exclude<Whoami, Identity>,
+): string {
+  if (why === "forbidden")
+    return `That token has too few permissions in ${product}. Make a new one that may read your account and what your assistant is to watch.`;
+  const doubt = why === "nameless" ? ` If it is right, ${product} may be in maintenance.` : "";
+  return `${product} does not accept that ${takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.${doubt}`;
 }
 
 export const TOO_MANY_TRIES = "Too many wrong tries. Wait a minute, then try again.";
+
+/** Has the next page say that signing in left the linked token as it was. A consent page's address has no room for it. */
+export function noteKept(visit: Visit): void {
+  visit.setCookie(KEPT_COOKIE, "yes", MINUTE);
+}
+
+export function keptNotice(visit: Visit): Content {
+  if (!visit.cookie(KEPT_COOKIE)) return undefined;
+  visit.setCookie(KEPT_COOKIE, "", 0);
+  return notice(
+    "muted",
+    html`You are signed in. Your assistants go on using the token that you linked before. To change that, choose
+      <a href="${visit.url(CONNECTIONS_PATH)}#account">Replace the token</a>.`,
+  );
+}

@@ -96,7 +96,8 @@ export function statusAfter(before: Status, results: AttemptResult[]): Status {
   for (const { message, outcome, at, error, waitMs = 0 } of results) {
     // A pause that seems to be still to come is from before the clock was set back.
     if (at < (throttledAt ?? at)) [throttledAt, throttledUntil] = [null, null];
-    if (outcome === "delivered") [lastDeliveryAt, lastError, failedSince] = [at, null, null];
+    if (outcome === "delivered" && message.kind === "event") lastDeliveryAt = at;
+    if (outcome === "delivered") [lastError, failedSince] = [null, null];
     else if (outcome === "throttled") [throttledAt, throttledUntil] = [at, Math.ceil(at + waitMs)];
     else if (error) [lastError, failedSince] = [error, failedSince ?? at];
     if ((outcome === "gave_up" || outcome === "expired") && message.kind !== "test") missedAt = at;

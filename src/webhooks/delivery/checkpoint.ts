@@ -19,7 +19,8 @@ export interface Saveable {
   save(results: AttemptResult[]): void;
 }
 
-type Logged = Omit<AttemptResult, "message"> & Pick<Message, "kind" | "seq"> & { number: number };
+type Logged = Omit<AttemptResult, "message"> &
+  Pick<Message, "kind" | "seq"> & { number: number; testId: string | null };
 
 function statements(store: Store) {
   return {
@@ -37,6 +38,7 @@ function statements(store: Store) {
         outcome: p.outcome,
         status: p.status,
         error: p.error,
+        testId: p.testId,
       }),
     ),
   };
@@ -100,7 +102,7 @@ export class SendProgress {
       store.afterCommit(() => this.#clear());
       this.#sql.advance.run({ through: this.#through });
       for (const { subscriptionId, message, at, outcome, status, error } of results) {
-        const { kind, seq, attempts } = message;
+        const { kind, seq, attempts, messageId } = message;
         this.#sql.logAttempt.run({
           subscriptionId,
           kind,
@@ -110,6 +112,7 @@ export class SendProgress {
           outcome,
           status,
           error,
+          testId: kind === "test" ? messageId : null,
         });
       }
       for (const [queue, own] of this.#changed) queue.save(own);

@@ -134,6 +134,14 @@ export class Sender implements Deliveries {
     return this.#receiverOf(subscription).queue.watermark;
   }
 
+  /** A cursor for a lease that has run out while events were owed, or while its refresh may have been turned away. */
+  placeToKeep(subscription: Subscription): string | null {
+    const { log, history } = this.parts;
+    const place = this.watermark(subscription);
+    const wasOwed = place < log.head && (log.timeOf(place + 1) ?? 0) <= subscription.expiresAt;
+    return wasOwed || subscription.outageAt !== null ? history.cursorAt(place) : null;
+  }
+
   throttledMs(subscription: Subscription): number {
     return this.#receiverOf(subscription).throttledMs;
   }

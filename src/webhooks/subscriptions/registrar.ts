@@ -119,9 +119,14 @@ export class Registrar {
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
 
-    const cursor = request.cursor ?? subscriptions.record(draft.id)?.resumeCursor;
+    // What a lapsed lease was owed is sent if its client is back at the same address, and is a gap at another.
+    const earlier = subscriptions.before(draft);
+    const lapsed = earlier?.endReason === "lapsed" ? earlier : undefined;
+    const cursor = request.cursor ?? (lapsed?.id === draft.id ? lapsed.resumeCursor : null);
+    const hasMissed =
+      lapsed && request.cursor == null && Boolean(lapsed.missedAt ?? (!cursor && lapsed.resumeCursor));
     const start = feed.startOf(caller, draft.watch, { ...request, cursor });
-    const truncated = start.truncated || replaced.some(({ missedAt }) => missedAt !== null);
+    const truncated = start.truncated || hasMissed || replaced.some(({ missedAt }) => missedAt !== null);
     const backlog = [
       ...log.rangeOf(draft.name, start.after),
       ...replaced.flatMap((old) => deliveries.unsent(old)),

@@ -50,7 +50,11 @@ export function resumeSubscriptions({
   });
 }
 
-function watchOf(kind: EventKind, { arguments: args, connectionId }: SubscriptionRecord): Watch | undefined {
+/** Undefined if its arguments no longer fit the type. */
+export function watchOf(
+  kind: EventKind,
+  { arguments: args, connectionId }: Pick<SubscriptionRecord, "arguments" | "connectionId">,
+): Watch | undefined {
   try {
     return parseWatch(kind, JSON.parse(args), connectionId);
   } catch (error) {

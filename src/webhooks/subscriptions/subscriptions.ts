@@ -9,7 +9,13 @@ import type { EndReason } from "../../store/delivery-states.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Outbox } from "./outbox.ts";
-import { type Status, type Subscription, type SubscriptionRecord, terminationOf } from "./subscription.ts";
+import {
+  type Status,
+  type Subscription,
+  type SubscriptionKey,
+  type SubscriptionRecord,
+  terminationOf,
+} from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
 type Lease = Pick<SubscriptionRecord, "id" | "secret" | "oldSecret" | "rotatedAt" | "expiresAt">;
@@ -90,8 +96,15 @@ function statements(store: Store) {
     byId: store.prepare((db, p: Params<{ id: string }>) =>
       db.selectFrom("subscriptions").selectAll().where("id", "=", p.id),
     ),
-    bySubject: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.selectFrom("subscriptions").selectAll().where("subject", "=", p.subject).orderBy("createdAt"),
+    lastAlike: store.prepare((db, p: Params<SubscriptionKey>) =>
+      db
+        .selectFrom("subscriptions")
+        .selectAll()
+        .where("connectionId", "=", p.connectionId)
+        .where("name", "=", p.name)
+        .where("arguments", "=", p.arguments)
+        .orderBy("createdAt", "desc")
+        .limit(1),
     ),
     notEnded: store.prepare((db) => db.selectFrom("subscriptions").selectAll().where("endedAt", "is", null)),
   };
@@ -121,8 +134,8 @@ export class Subscriptions {
     this.#onEnd = listener;
   }
 
-  /** The sender's way of saying how far a subscription has come. */
-  cursorsBy(cursorOf: (subscription: Subscription) => string): void {
+  /** The sender's way of saying where a lapsed subscription is to go on from, if not from the present. */
+  cursorsBy(cursorOf: (subscription: Subscription) => string | null): void {
     this.#cursorOf = cursorOf;
   }
 
@@ -159,9 +172,9 @@ export class Subscriptions {
     return this.#sql.byId.get({ id });
   }
 
-  /** From the store, live or ended. */
-  ofSubject(subject: string): SubscriptionRecord[] {
-    return this.#sql.bySubject.all({ subject });
+  /** The same subscription's earlier life, or else its connection's last for the same events at another address. */
+  before(key: SubscriptionKey): SubscriptionRecord | undefined {
+    return this.record(key.id) ?? this.#sql.lastAlike.get(key);
   }
 
   /** What was live when the server last stopped. Each is then either resumed or ended. */
@@ -227,7 +240,7 @@ export class Subscriptions {
     store.transaction(() => {
       for (const subscription of ending) {
         const live = this.#live.get(subscription.id);
-        if (endReason === "lapsed" && live && live.outageAt !== null)
+        if (endReason === "lapsed" && live)
           this.#sql.keepPlace.run({ id: live.id, resumeCursor: this.#cursorOf(live) });
         this.#sql.end.run({ id: subscription.id, ...end });
         outbox.clear(subscription.id);
@@ -248,7 +261,7 @@ export class Subscriptions {
     this.parts.outbox.addControl(subscription, "terminated", { error });
   }
 
-  /** Ends those whose lease has run out. The client's last cursor recovers whatever was pending. */
+  /** Ends those whose lease has run out. One that was still owed something keeps its place. */
   endLapsed(subscriptions: Subscription[]): void {
     const now = this.parts.clock.now();
     this.end(

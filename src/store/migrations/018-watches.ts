@@ -1,0 +1,38 @@
+import type { Generated } from "kysely";
+
+// A watch from before is counted from now on, by those of its arguments that its summary has whole.
+export const up = `
+  ALTER TABLE watches ADD COLUMN host TEXT;
+  ALTER TABLE watches ADD COLUMN arguments TEXT NOT NULL DEFAULT '[]';
+  ALTER TABLE watches ADD COLUMN startedAt INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE watches ADD COLUMN startedAfter INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE watches ADD COLUMN sentThrough INTEGER NOT NULL DEFAULT 0;
+  UPDATE watches SET
+    host = (SELECT substr(rest, 1, instr(rest || '/', '/') - 1) FROM (
+      SELECT replace(substr(url, instr(url, '://') + 3), '?', '/') AS rest FROM subscriptions WHERE id = watches.id
+    )),
+    arguments = (
+      SELECT json_group_array(json_array(value ->> 'field', value -> 'values')) FROM json_each(summary)
+      WHERE json_array_length(value -> 'values') = value ->> 'count'
+    ),
+    startedAt = askedAt,
+    startedAfter = coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0);
+
+  ALTER TABLE attempts ADD COLUMN testId TEXT;
+`;
+
+export interface Tables {
+  watches: {
+    /** Where a stopped webhook was sent. */
+    host: string | null;
+    /** An ArgumentList, as JSON. */
+    arguments: string;
+    startedAt: number;
+    /** The earliest place in the log that its client has asked from. */
+    startedAfter: number;
+    /** The last event that its client was handed, or 0. */
+    sentThrough: Generated<number>;
+  };
+  /** The `eventId` of a test, which is not in the log. */
+  attempts: { testId: string | null };
+}
