@@ -23,6 +23,7 @@ import { EventLog } from "./feed/log.ts";
 import { Pauses } from "./feed/pauses.ts";
 import { Turns } from "./feed/turns.ts";
 import { WatchList } from "./feed/watch-list.ts";
+import { Withheld } from "./feed/withheld.ts";
 import { Admission } from "./runtime/admission.ts";
 import { type Clock, DAY, monotonic } from "./runtime/clock.ts";
 import type { Logger } from "./runtime/logger.ts";
@@ -106,7 +107,8 @@ export function createCore(surroundings: Surroundings) {
   const questions = new Questions({ ...deciding, decider, onNews });
   const rule = new AccessRule({ ...deciding, questions });
   const turns = new Turns({ store, catalog, clock });
-  const feed = new Feed({ ...deciding, history, rule, turns });
+  const withheld = new Withheld({ store, readers, verdicts, clock });
+  const feed = new Feed({ ...deciding, history, rule, turns, withheld });
 
   // It is delivered.
   const maxPerConnection = limits.streamsPerConnection;
@@ -167,7 +169,7 @@ export function createCore(surroundings: Surroundings) {
     ...surroundings,
     ...{ clock, log, pauses, history, ...detection },
     ...{ connections, findCaller, admission, watchList, api, accounts },
-    ...{ access, members, readers, verdicts, questions, feed },
+    ...{ access, members, readers, verdicts, withheld, questions, feed },
     ...{ followers, ...webhooks },
     ...{ toolCalls, approvals, approvedCalls, upstream, toolbox },
   };

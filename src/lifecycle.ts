@@ -91,6 +91,7 @@ export class Lifecycle {
       core.sender.stop(),
       core.approvedCalls.stop(),
       core.accounts.settle(),
+      core.watchList.writeSent(),
       ...this.#chores,
     ]);
     core.access.close();

@@ -38,6 +38,7 @@ export function cleanersOf({
     // A folded event can be recorded up to a day after its row moved.
     unlessPaused(expireRows(store, "movedRows", "seenAt", eventsMs + DAY)),
     expireAttempts(store, eventsMs),
+    expireRows(store, "withheld", "at", eventsMs),
     expireRows(store, "misfits", "foundAt", RECORDS_MS),
     expireRows(store, "toolCalls", "calledAt", RECORDS_MS),
     expireRows(store, "subscriptions", "endedAt", RECORDS_MS),

@@ -10,13 +10,16 @@ export const releaseCommand = (): Command =>
   eventCommand("release", "resume a paused event type, and send what is held of it", release);
 
 export const discardCommand = (): Command =>
-  eventCommand("discard", "drop what is held or still unsent of an event type", discard);
+  eventCommand("discard", "drop what is held or still unsent of an event type", discard).option(
+    "--held",
+    "drop only the held burst, and keep what else waits",
+  );
 
-function eventCommand(name: string, description: string, act: typeof pause): Command {
+function eventCommand(name: string, description: string, act: typeof discard): Command {
   return configuredCommand(name)
     .description(description)
     .argument("<event>", "the event type's name")
-    .action(async (event: string, options: ConfigOptions) =>
-      print(await withCore(options, (core) => act(core, event))),
+    .action(async (event: string, options: ConfigOptions & { held?: true }) =>
+      print(await withCore(options, (core) => act(core, event, options))),
     );
 }

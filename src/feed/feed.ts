@@ -15,6 +15,7 @@ import type { Pauses } from "./pauses.ts";
 import { HostUnavailable, noSuchEvent, notAMember, Refusal } from "./refusal.ts";
 import type { Turns } from "./turns.ts";
 import { namedIds, parseWatch, type Watch } from "./watch.ts";
+import type { Withheld } from "./withheld.ts";
 
 /** What a read may pass over before it returns empty-handed, so that one request's work is bounded. */
 const MAX_PAGES_PER_READ = 20;
@@ -47,6 +48,7 @@ interface Parts {
   rule: AccessRule;
   tokenUses: TokenUses;
   turns: Turns;
+  withheld: Withheld;
 }
 
 /** The one way out of the log. Poll, stream and webhook all pass through `rule.ts` here. */
@@ -144,6 +146,7 @@ export class Feed {
   /** What becomes of `events` for a caller and a watch. Throws HostUnavailable if all must wait. */
   async admit(check: AccessCheck, caller: Caller, watch: Watch, events: LoggedEvent[]): Promise<Admitted> {
     const admitted = await this.parts.rule.admit(check, caller, watch, events, (cases) => cases);
+    this.parts.withheld.note(caller, watch, events, admitted.cases);
     await this.parts.turns.noteGiven(caller, allowedIn(admitted.cases));
     return admitted;
   }
@@ -173,10 +176,11 @@ export class Feed {
     watch: Watch,
     { after, size, limit }: { after: number; size: number; limit: number },
   ): Promise<ReadPage> {
-    const { log, rule, turns, tokenUses } = this.parts;
+    const { log, rule, turns, tokenUses, withheld } = this.parts;
     const { name, tool } = watch.kind;
     const page = log.page({ name, after, through: check.head, limit: size });
     const { cases, news } = await rule.admit(check, caller, watch, page.events, nextInOrder);
+    withheld.note(caller, watch, page.events, cases);
     const surplus = cases.filter(({ verdict }) => verdict.answer === "yes")[limit];
     const settled = takeWhile(cases, (one) => one !== surplus && !reasonOf(one));
     const rest = cases.slice(settled.length);

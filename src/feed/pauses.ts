@@ -59,6 +59,12 @@ function statements(store: Store) {
           }),
         ),
     ),
+    discardHeld: store.prepare((db, p: Params<Named & { now: number }>) =>
+      db
+        .insertInto("discards")
+        .values({ name: p.name, throughSeq: 0, heldDroppedAt: p.now, hadHeld: 1, isApplied: 1 })
+        .onConflict((row) => row.doUpdateSet({ heldDroppedAt: p.now, hadHeld: 1 })),
+    ),
     noteApplied: store.prepare((db, p: Params<Named & { throughSeq: number }>) =>
       db
         .updateTable("discards")
@@ -97,6 +103,11 @@ export class Pauses {
     this.#sql.discard.run({ name, heldDroppedAt, hadHeld: Number(hadHeld) });
   }
 
+  /** Notes that held events were dropped, which is a gap for every reader. It draws no line. */
+  discardHeld(name: string): void {
+    this.#sql.discardHeld.run({ name, now: this.parts.clock.now() });
+  }
+
   /** When the type was paused, if it is. */
   pausedAt(name: string): number | undefined {
     return this.#sql.pausedAt.get({ name })?.pausedAt;
@@ -118,15 +129,15 @@ export class Pauses {
   /** Moves a reader's start past what was discarded of a type, and says so if it missed anything. */
   skipDiscarded(name: string, start: Start): Start {
     const discard = this.lastDiscard(name);
-    if (!discard || start.after > discard.throughSeq) return start;
+    if (!discard) return start;
     const { throughSeq: through, heldDroppedAt } = discard;
     const missedHeld = heldDroppedAt !== null && start.at !== undefined && start.at < heldDroppedAt;
     const missedLogged = this.parts.log.page({ name, after: start.after, through, limit: 0 }).hasMore;
-    return missedHeld || missedLogged ? { after: through, truncated: true } : start;
+    return missedHeld || missedLogged ? { after: Math.max(start.after, through), truncated: true } : start;
   }
 
   unappliedDiscards(): Discard[] {
-    return this.#sql.discards.all().filter(({ isApplied }) => !isApplied);
+    return this.#sql.discards.all().filter(({ isApplied, hadHeld }) => !isApplied || hadHeld);
   }
 
   noteApplied(discard: Discard): void {

@@ -20,6 +20,8 @@ export type WatchSummary = { field: string; values: string[]; count: number }[];
 const NOTE_MS = MINUTE;
 /** What was handed out is written for all watches together, this much later. */
 const WRITE_SENT_MS = SECOND;
+/** Room for the last few hundred. */
+const SENT_CHARACTERS = 2000;
 /** A client that has not asked for this long has stopped. An open stream is noted at its heartbeats. */
 const IDLE_MS = { stream: 3 * MINUTE, other: 10 * MINUTE };
 const KEEP_IDLE_MS = 7 * DAY;
@@ -31,7 +33,7 @@ function statements(store: Store) {
   type Key = Pick<ListedWatch, "id">;
   type Owner = Pick<ListedWatch, "connectionId">;
   return {
-    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt" | "sentThrough" | "startedAt">>) =>
+    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt" | "sent" | "startedAt">>) =>
       db
         .insertInto("watches")
         .values({
@@ -55,10 +57,10 @@ function statements(store: Store) {
           }),
         ),
     ),
-    saveSent: store.prepare((db, p: Params<Key & { seq: number }>) =>
+    saveSent: store.prepare((db, p: Params<Key & { more: string }>) =>
       db
         .updateTable("watches")
-        .set({ sentThrough: sql`max(sentThrough, ${p.seq})` })
+        .set({ sent: sql`substr(sent || ${p.more}, ${-SENT_CHARACTERS})` })
         .where("id", "=", p.id),
     ),
     keepNewest: store.prepare((db, p: Params<Owner>) => {
@@ -97,7 +99,7 @@ function statements(store: Store) {
 }
 
 /**
- * What each connection polls, streams or waits for, and how far it has come, for its person and for `why`. Also which
+ * What each connection polls, streams or waits for, and what it was handed, for its person and for `why`. Also which
  * watches of any kind they have stopped. Clients ask again and renew by themselves, so a stopped watch is
  * refused until the person allows it again.
  */
@@ -106,8 +108,8 @@ export class WatchList {
   readonly #sql: ReturnType<typeof statements>;
   readonly #notedAt = new LRUCache<string, number>({ max: 20_000 });
   readonly #ids = new WeakMap<Watch, string>();
-  /** Watch → the last event that it was handed, until that is written. */
-  readonly #sent = new Map<string, number>();
+  /** Watch → the events that it was handed, until that is written. */
+  readonly #sent = new Map<string, string>();
   /** Only the server stops watches, so memory has them all. */
   readonly #stopped: Set<string>;
 
@@ -139,19 +141,19 @@ export class WatchList {
 
   /** Notes the events that a poll, stream or wait is handed. */
   noteSent(caller: Caller, watch: Watch, events: LoggedEvent[]): void {
-    const last = events.at(-1);
-    if (!last || caller.subject === null) return;
-    if (this.#sent.size === 0) setTimeout(() => this.#writeSent(), WRITE_SENT_MS).unref();
-    this.#sent.set(this.idOf(caller, watch), last.seq);
+    if (events.length === 0 || caller.subject === null) return;
+    const id = this.idOf(caller, watch);
+    if (this.#sent.size === 0) setTimeout(() => this.writeSent(), WRITE_SENT_MS).unref();
+    this.#sent.set(id, (this.#sent.get(id) ?? "") + events.map(({ seq }) => ` ${seq}`).join(""));
   }
 
-  #writeSent(): void {
+  async writeSent(): Promise<void> {
     const sent = [...this.#sent];
     this.#sent.clear();
     const save = (): void => {
-      for (const [id, seq] of sent) this.#sql.saveSent.run({ id, seq });
+      for (const [id, more] of sent) this.#sql.saveSent.run({ id, more });
     };
-    this.parts.store.commit(save).catch(() => {});
+    if (sent.length > 0) await this.parts.store.commit(save).catch(() => {});
   }
 
   /** One id for a poll, a stream and a wait that ask for the same. A webhook's is that of its subscription. */
@@ -203,6 +205,12 @@ export class WatchList {
 
 export function isIdle({ mode, askedAt }: ListedWatch, now: number): boolean {
   return now - askedAt > IDLE_MS[mode === "stream" ? mode : "other"];
+}
+
+/** The events that a watch was handed, and the place after which that list is whole. */
+export function sentTo({ sent, startedAfter }: ListedWatch): { sent: Set<number>; after: number } {
+  const seqs = sent.split(" ").slice(1).map(Number);
+  return { sent: new Set(seqs), after: sent.length < SENT_CHARACTERS ? startedAfter : (seqs[0] ?? 1) - 1 };
 }
 
 export function watchStopped(where = "their connections page"): Refusal {

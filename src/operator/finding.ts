@@ -34,8 +34,19 @@ export const problem = (step: string, text: string, remedy: string): Finding => 
   remedy,
 });
 
+export function findingsIn(sections: Section[]): Finding[] {
+  return sections.flatMap(({ findings }) => findings);
+}
+
 export function problemsIn(sections: Section[]): Finding[] {
-  return sections.flatMap(({ findings }) => findings.filter(({ status }) => status === "problem"));
+  return findingsIn(sections).filter(({ status }) => status === "problem");
+}
+
+/** A section whose problems are shown, but cannot be the cause, save those at the `kept` steps. */
+export function softened({ title, findings }: Section, kept: string[] = []): Section {
+  const soften = (finding: Finding): Finding =>
+    finding.status === "problem" && !kept.includes(finding.step) ? { ...finding, status: "hint" } : finding;
+  return { title, findings: findings.map(soften) };
 }
 
 /** The host's own words, which clients are never shown and the operator needs. */

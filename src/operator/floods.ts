@@ -1,9 +1,9 @@
 // One set of controls over both things that keep events back: the operator's pause, and a burst that was held.
 // Each works from any process, and returns what it did in words.
 import type { Core } from "../core.ts";
-import { HOLD_CAUSES, type Hold } from "../detect/record/holds.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
+import { webhookTotals } from "./subscriptions.ts";
 
 export function pause(core: Core, name: string): string {
   const isNew = change(core, name, () => core.pauses.pause(name));
@@ -17,21 +17,25 @@ export function release(core: Core, name: string): string {
   return done.filter(Boolean).join(" ") || `${name} is not paused, and nothing of it is held.`;
 }
 
-export function discard(core: Core, name: string): string {
+/** Drops a type's held events, and unless that is all that is asked, whatever anyone has yet to get of it. */
+export function discard(core: Core, name: string, { held: isHeldOnly = false } = {}): string {
   const { pauses, holds } = core;
+  const unsent = isHeldOnly ? "" : ` and ${unsentInWords(core, name)}`;
   const held = change(core, name, () => {
-    const count = holds.discard(name);
-    pauses.discard(name, { hadHeld: count > 0 });
+    const count = isHeldOnly ? holds.discardHeld(name) : holds.discard(name);
+    if (!isHeldOnly) pauses.discard(name, { hadHeld: count > 0 });
+    else if (count > 0) pauses.discardHeld(name);
     return count;
   });
-  const dropped = `Dropped ${held > 0 ? `${counted(held, "held event")} and ` : ""}whatever was still unsent of ${name}.`;
+  if (isHeldOnly && held === 0) return `Nothing of ${name} is held.`;
   const next = pauses.isPaused(name) ? "It stays paused until it is released." : "New events flow as usual.";
-  return `${dropped} Those who missed any are told of a gap. ${next}`;
+  return `Dropped ${counted(held, "held event")}${unsent}. Those who missed any are told of a gap. ${next}`;
 }
 
-/** Why events are held, as the end of a sentence. */
-export function holdInWords({ reason }: Hold): string {
-  return HOLD_CAUSES[reason];
+/** What a discard takes besides the held events. */
+export function unsentInWords({ store, clock }: Core, name: string): string {
+  const waiting = webhookTotals(store, clock.now()).find((one) => one.name === name)?.waiting ?? 0;
+  return `all else of ${name} that anyone has yet to get, with ${counted(waiting, "queued webhook")}`;
 }
 
 function change<Result>({ store, catalog, holds, pauses }: Core, name: string, work: () => Result): Result {

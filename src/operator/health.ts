@@ -8,84 +8,44 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { reasonOf } from "./finding.ts";
 import { accessQuestions, NOBODY } from "./questions.ts";
+import { webhookTotals } from "./subscriptions.ts";
 
 /** A monitor gives a scrape ten seconds, and a host that hangs must not cost it the other figures. */
 const PATIENCE_MS = 4 * SECOND;
 export const RECENT_CALLS = { rows: 10_000, ms: 15 * MINUTE };
 
-export interface EventHealth {
+interface Recorded {
+  /** When a sweep last ended, and when one last worked. */
+  attemptedAt: number | null;
+  sweptAt: number | null;
+  error: string | null;
+  lastEventAt: number | null;
+  /** Rows of the last day that could not become events, and the last of them. */
+  invalidRows: number;
+  invalidAt: number | null;
+  invalidReason: string | null;
+}
+
+export interface EventHealth extends Recorded {
   name: string;
   mode: "append" | "diff" | "custom" | "pushed";
   /** "starting" until the first sweep ends, and "stalled" once none has ended for several intervals. */
   state: "ok" | "starting" | "stalled" | "failing";
-  sweptAt: number | null;
-  error: string | null;
-  lastEventAt: number | null;
-  subscriptions: number;
   pausedAt: number | undefined;
   hold: Hold | undefined;
-  /** Rows of the last day that could not become events. */
-  invalidRows: number;
-  lastInvalidRow: { foundAt: number; reason: string } | undefined;
 }
 
 function statements(store: Store) {
-  type Named = { name: string };
   return {
-    sweep: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("sweeps").selectAll().where("name", "=", p.name),
-    ),
-    lastEvent: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("events").select("recordedAt").where("name", "=", p.name).orderBy("seq", "desc").limit(1),
-    ),
-    invalidRowCount: store.prepare((db, p: Params<Named & { since: number }>) =>
-      db
-        .selectFrom("misfits")
-        .select(db.fn.countAll<number>().as("count"))
-        .where("name", "=", p.name)
-        .where("foundAt", ">", p.since),
-    ),
-    lastInvalidRow: store.prepare((db, p: Params<Named>) =>
-      db
-        .selectFrom("misfits")
-        .select(["foundAt", "reason"])
-        .where("name", "=", p.name)
-        .orderBy("foundAt", "desc")
-        .limit(1),
-    ),
-    watchers: store.prepare((db, p: Params<{ now: number }>) =>
-      db
-        .selectFrom("subscriptions")
-        .select([
-          "name",
-          db.fn.countAll<number>().as("count"),
-          db.fn.count<number>("failedSince").as("failing"),
-          sql<number>`total(throttledUntil > ${p.now})`.as("throttled"),
-        ])
-        .where("endedAt", "is", null)
-        .where("expiresAt", ">", p.now)
-        .groupBy("name"),
-    ),
-    waiting: store.prepare((db) => db.selectFrom("outbox").select(db.fn.countAll<number>().as("count"))),
-    unsent: store.prepare((db) => ({
+    event: store.prepare((db, { name, since }: Params<{ name: string; since: number }>) => ({
       compile: () =>
-        sql<{ count: number; oldest: number | null }>`
-          SELECT total(value ->> 'count') AS count, min(value ->> 'after') + 1 AS oldest
-          FROM subscriptions, json_each(backlog) WHERE endedAt IS NULL`.compile(db),
+        sql<Recorded>`
+          SELECT attemptedAt, succeededAt AS sweptAt, error, invalidRows, invalidAt, invalidReason,
+            (SELECT recordedAt FROM events WHERE name = ${name} ORDER BY seq DESC LIMIT 1) AS lastEventAt
+          FROM (SELECT count(*) AS invalidRows, max(foundAt) AS invalidAt, reason AS invalidReason
+            FROM misfits WHERE name = ${name} AND foundAt > ${since})
+          LEFT JOIN sweeps ON name = ${name}`.compile(db),
     })),
-    // One seek per subscription, however long each one's queue is.
-    oldestWaiting: store.prepare((db) =>
-      db
-        .selectFrom("subscriptions")
-        .select(
-          sql<
-            number | null
-          >`min((SELECT min(seq) FROM outbox WHERE subscriptionId = subscriptions.id AND kind = 'event'))`.as(
-            "seq",
-          ),
-        )
-        .where("endedAt", "is", null),
-    ),
     queuedThrough: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
     lastSubject: store.prepare((db) =>
       db
@@ -129,30 +89,25 @@ export class Health {
     this.#sql = statements(core.store);
   }
 
-  events(): EventHealth[] {
-    const { catalog, clock } = this.core;
-    const watchers = new Map(
-      this.#sql.watchers.all({ now: clock.now() }).map(({ name, count }) => [name, count]),
-    );
+  events(): (EventHealth & { subscriptions: number })[] {
+    const { catalog, store, clock } = this.core;
+    const live = new Map(webhookTotals(store, clock.now()).map((totals) => [totals.name, totals.live]));
     return Array.from(catalog.events.values(), (kind) => ({
       ...this.ofEvent(kind),
-      subscriptions: watchers.get(kind.name) ?? 0,
+      subscriptions: live.get(kind.name) ?? 0,
     }));
   }
 
-  ofEvent({ name, detect }: EventKind): Omit<EventHealth, "subscriptions"> {
-    const sweep = detect && this.#sql.sweep.get({ name });
+  ofEvent({ name, detect }: EventKind): EventHealth {
+    const { clock, pauses, holds } = this.core;
+    const [row] = this.#sql.event.all({ name, since: clock.now() - DAY }) as [Recorded];
     return {
+      ...row,
       name,
       mode: detect?.mode ?? "pushed",
-      state: detect ? this.#stateOf(sweep) : "ok",
-      sweptAt: sweep?.succeededAt ?? null,
-      error: sweep?.error ?? null,
-      pausedAt: this.core.pauses.pausedAt(name),
-      hold: this.core.holds.list().find((hold) => hold.name === name),
-      lastEventAt: this.#sql.lastEvent.get({ name })?.recordedAt ?? null,
-      invalidRows: this.#sql.invalidRowCount.get({ name, since: this.core.clock.now() - DAY })?.count ?? 0,
-      lastInvalidRow: this.#sql.lastInvalidRow.get({ name }),
+      state: detect ? this.#stateOf(row) : "ok",
+      pausedAt: pauses.pausedAt(name),
+      hold: holds.list().find((hold) => hold.name === name),
     };
   }
 
@@ -162,26 +117,17 @@ export class Health {
   }
 
   /** What is owed to receivers, with the events that have yet to be checked, and so may go to fewer. */
-  backlog(): {
-    waiting: number;
-    oldestAt: number | null;
-    failingSubscriptions: number;
-    throttledSubscriptions: number;
-  } {
-    const { log, clock } = this.core;
-    const unsent = this.#sql.unsent.get();
-    const watchers = this.#sql.watchers.all({ now: clock.now() });
+  backlog(): Record<"waiting" | "failing" | "throttled", number> & { oldestAt: number | null } {
+    const { store, log, clock } = this.core;
+    const totals = webhookTotals(store, clock.now());
+    const sum = (key: "waiting" | "failing" | "throttled"): number =>
+      totals.reduce((all, one) => all + one[key], 0);
     const oldest = Math.min(
-      unsent?.oldest ?? Number.POSITIVE_INFINITY,
-      this.#sql.oldestWaiting.get()?.seq ?? Number.POSITIVE_INFINITY,
       this.queuedThrough() + 1,
+      ...totals.flatMap(({ oldestOwed }) => oldestOwed ?? []),
     );
-    return {
-      waiting: (this.#sql.waiting.get()?.count ?? 0) + (unsent?.count ?? 0),
-      oldestAt: log.timeOf(Math.max(oldest, log.tail + 1)) ?? null,
-      failingSubscriptions: watchers.reduce((sum, { failing }) => sum + failing, 0),
-      throttledSubscriptions: watchers.reduce((sum, { throttled }) => sum + throttled, 0),
-    };
+    const oldestAt = log.timeOf(Math.max(oldest, log.tail + 1)) ?? null;
+    return { waiting: sum("waiting"), failing: sum("failing"), throttled: sum("throttled"), oldestAt };
   }
 
   /** Tool → how many of its calls failed in the last quarter of an hour. */
@@ -206,10 +152,10 @@ export class Health {
     return new Map(await Promise.all(errors));
   }
 
-  #stateOf(sweep: { attemptedAt: number; error: string | null } | undefined): EventHealth["state"] {
+  #stateOf({ attemptedAt, error }: Recorded): EventHealth["state"] {
     const { clock, settings } = this.core;
-    if (!sweep) return "starting";
-    if (sweep.error !== null) return "failing";
-    return clock.now() - sweep.attemptedAt > 3 * settings.sweepSeconds * SECOND + MINUTE ? "stalled" : "ok";
+    if (attemptedAt === null) return "starting";
+    if (error !== null) return "failing";
+    return clock.now() - attemptedAt > 3 * settings.sweepSeconds * SECOND + MINUTE ? "stalled" : "ok";
   }
 }

@@ -1,7 +1,7 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/delivery-states.ts";
-import type { EventHealth, Health } from "./health.ts";
+import type { Health } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
 const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
@@ -57,7 +57,7 @@ export class Metrics {
     const failedCalls = this.health.failedCalls();
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
-    const perEvent = (list: EventHealth[], read: (event: EventHealth) => number): Sample[] =>
+    const perEvent = (list: typeof events, read: (event: (typeof events)[number]) => number): Sample[] =>
       list.map((event) => ({ value: read(event), labels: { event: event.name } }));
     const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
     const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
@@ -77,15 +77,11 @@ export class Metrics {
       gauge("paused", "1 while the operator has paused the event type", paused),
       gauge("held_events", "Events of a burst that wait to be released or discarded", held),
       gauge("subscriptions", "Live webhook subscriptions", subscriptions),
-      gauge(
-        "subscriptions_failing",
-        "Live subscriptions whose last attempt failed",
-        one(backlog.failingSubscriptions),
-      ),
+      gauge("subscriptions_failing", "Live subscriptions whose last attempt failed", one(backlog.failing)),
       gauge(
         "subscriptions_throttled",
         "Live subscriptions whose receiver has asked for a pause",
-        one(backlog.throttledSubscriptions),
+        one(backlog.throttled),
       ),
       gauge("backlog", "Deliveries that wait for a first attempt or a retry", one(backlog.waiting)),
       gauge(

@@ -31,24 +31,28 @@ export function standings(db: Kysely<Tables>, now: number) {
   return db
     .selectFrom("subscriptions")
     .leftJoin("connections", "connections.id", "connectionId")
-    .select([
-      "subscriptions.id",
-      "subscriptions.subject",
-      "subscriptions.createdAt",
-      "connectionId",
-      "revokedAt",
-    ])
-    .select([
-      "name",
-      "arguments",
-      "url",
-      "expiresAt",
-      "liveAfter",
-      "lastDeliveryAt",
-      "lastError",
-      "throttledUntil",
-    ])
+    .select(["subscriptions.id", "subscriptions.subject", "subscriptions.createdAt", "connectionId", "url"])
+    .select(["name", "arguments", "expiresAt", "startedAfter", "liveAfter", "backlog", "revokedAt"])
+    .select(["lastDeliveryAt", "lastError", "throttledUntil"])
     .select([state.as("state"), overAt.as("overAt"), waiting.as("waiting"), oldestOwed.as("oldestOwed")]);
+}
+
+/** For each event type that has had a webhook. */
+export function webhookTotals(store: Store, now: number) {
+  const total = (expression: string) => sql<number>`total(${sql.raw(expression)})`;
+  return store
+    .prepare((db) =>
+      db
+        .selectFrom(standings(db, now).as("standings"))
+        .select(["name", total("overAt IS NULL").as("live"), total("waiting").as("waiting")])
+        .select([total("state = 'failing'").as("failing"), total("state = 'throttled'").as("throttled")])
+        .select(sql<number | null>`min(oldestOwed)`.as("oldestOwed"))
+        .select(
+          sql<number | null>`max(iif(state = 'lapsed' AND revokedAt IS NULL, overAt, NULL))`.as("lapsedAt"),
+        )
+        .groupBy("name"),
+    )
+    .all();
 }
 
 /** One connection's, oldest first. */

@@ -177,6 +177,11 @@ export class Holds {
     );
   }
 
+  /** Drops only what is held, and returns how many events that is. */
+  discardHeld(name: string): number {
+    return this.#resolve(name, () => this.#moveOn(name, "held", "discarded"));
+  }
+
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
   add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Sighting): void {
     const { causes, clock } = this.parts;
@@ -280,7 +285,7 @@ export class Holds {
     this.#sql.save.run({ ...batch, state: "held" });
     // A burst of pushes is many batches of one event, which must not flood the log in turn.
     if (!isFirst && count === 1) return;
-    const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard ${name}"`;
+    const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard --held ${name}"`;
     store.afterCommit(() =>
       logger.warn({ event: name, count }, `events are held, since ${HOLD_CAUSES[reason]}; ${remedy}`),
     );

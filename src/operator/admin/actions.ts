@@ -5,6 +5,7 @@ import { UsageError } from "../../runtime/errors.ts";
 import { randomToken } from "../../runtime/tokens.ts";
 import type { JsonSchema } from "../../source/catalog.ts";
 import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
+import { reasonOf } from "../finding.ts";
 import { type DeliveryFilter, findRedeliverable } from "./deliveries.ts";
 
 const TEST_NOTE = "This is a test from the operator. Nothing has happened in the app, so take no action.";
@@ -56,13 +57,19 @@ export async function invite(
   subject: string,
   hours?: number,
 ): Promise<string> {
-  const since = subject === "" ? null : await members.sinceOf(subject);
-  if (since === null) {
+  const member =
+    subject !== "" &&
+    (await members.find(subject).catch((error) => {
+      throw new UsageError(
+        `No code was made, since the host cannot say who "${subject}" is: ${reasonOf(error)}`,
+      );
+    }));
+  if (!member) {
     throw new UsageError(
       `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
     );
   }
-  return new Invites(store, clock).create(subject, { since, hours });
+  return new Invites(store, clock).create(subject, { since: member.since ?? "", hours });
 }
 
 function liveSubscription({ subscriptions }: Core, id: string): Subscription {

@@ -1,9 +1,11 @@
 import type { Core } from "../../core.ts";
 import { DAY, MINUTE } from "../../runtime/clock.ts";
-import { counted, when } from "../finding.ts";
-import { holdInWords } from "../floods.ts";
+import { counted, type Finding, hint, problem, when } from "../finding.ts";
+import { flowFindings } from "../flow.ts";
 import { type EventHealth, type Health, RECENT_CALLS } from "../health.ts";
+import { failureInWords, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import { configDrift } from "../running-config.ts";
+import { webhookTotals } from "../subscriptions.ts";
 import { waitingWrites } from "../waiting-writes.ts";
 import { countRedeliverable } from "./deliveries.ts";
 import type { CheckResult } from "./live-check.ts";
@@ -12,14 +14,10 @@ import { type Filter, findFailedSubscribes } from "./records.ts";
 /** A wait that is longer than this is more than the first retries. */
 const LONG_WAIT_MS = 15 * MINUTE;
 
-/** One reason why not all is well. A "problem" loses or stops events. A "hint" may heal, or was asked for. */
-export interface Concern {
-  status: "problem" | "hint";
-  text: string;
-  remedy?: string;
-  /** The rows that it counts. */
-  rows?: { list: "deliveries" | "subscriptions" | "events" | "misfits" | "calls" | "people"; filter: Filter };
-}
+type List = "deliveries" | "subscriptions" | "events" | "misfits" | "calls" | "people";
+
+/** One reason why not all is well, and the rows that it counts. A "hint" may heal, or was asked for. */
+export type Concern = Finding & { rows?: { list: List; filter: Filter } };
 
 /** Everything that the overview's verdict rests on, gravest first. None means that all is well. */
 export async function findConcerns(
@@ -28,162 +26,103 @@ export async function findConcerns(
   { check, lost }: { check: CheckResult; lost: number },
 ): Promise<Concern[]> {
   const now = core.clock.now();
-  const since = now - DAY;
   const concerns = [
     ...ofCheck(check),
     ...health.events().flatMap((event) => [...ofEventType(event, now)]),
-    ...ofLosses(lost, await countRedeliverable(core.store, { since }, now), since),
-    ...ofBacklog(health, now),
-    ...ofFailedSubscribes((await findFailedSubscribes(core, { since })).items),
-    ...ofCalls(health, now),
-    ...ofLoops(core, now),
-    ...ofAccounts(core),
-    ...configDrift(core.settings.dataDir).map(
-      ({ text, remedy }): Concern => ({ status: "hint", text, remedy }),
-    ),
+    ...ofLosses(lost, await countRedeliverable(core.store, {}, now), now),
+    ...ofWebhooks(core, health, now),
+    ...(await findFailedSubscribes(core, { since: now - DAY })).items.slice(0, 1).map(ofFailedSubscribe),
+    ...ofAgents(core, health, now),
+    ...configDrift(core.settings.dataDir),
   ];
   return concerns.sort((a, b) => Number(b.status === "problem") - Number(a.status === "problem"));
+}
+
+function showing(list: List, filter: Filter, finding: Finding): Concern {
+  return { ...finding, rows: { list, filter } };
 }
 
 // A host that is down fails everything in the same words, which are said once.
 function* ofCheck({ sections, isRunning }: CheckResult): Iterable<Concern> {
   const problems = sections.flatMap(({ title, findings }) =>
-    findings
-      .filter(({ status }) => status === "problem")
-      .map(({ step, text, remedy }) => ({
-        what: title === "Access" ? `Access query ${step}` : title,
-        text,
-        remedy,
-      })),
+    findings.filter(({ status }) => status === "problem").map((finding) => ({ ...finding, title })),
   );
-  for (const text of new Set(problems.map((problem) => problem.text))) {
-    const alike = problems.filter((problem) => problem.text === text);
+  for (const first of problems) {
+    const alike = problems.filter(({ text }) => text === first.text);
+    const what = first.title === "Access" ? `Access query ${first.step}` : first.title;
     const others = alike.length > 1 ? ` (and ${alike.length - 1} more)` : "";
-    yield { status: "problem", text: `${alike[0]?.what}${others}: ${text}`, remedy: alike[0]?.remedy };
+    if (first === alike[0]) yield { ...first, text: `${what}${others}: ${first.text}` };
   }
-  if (isRunning)
-    yield { status: "hint", text: "The check is still waiting for the app.", remedy: "Reload in a moment." };
+  if (isRunning) yield hint("check", "The check is still waiting for the app.", "Reload in a moment.");
 }
 
-function* ofEventType(event: EventHealth, now: number): Iterable<Concern> {
-  const { name, state, error, sweptAt, lastEventAt, invalidRows, lastInvalidRow, pausedAt, hold } = event;
-  const last = sweptAt === null ? "It has never worked." : `It last worked ${when(sweptAt, now)}.`;
-  if (state === "failing")
-    yield { status: "problem", text: `Looking for ${name} fails: ${error}`, remedy: last };
-  if (state === "stalled")
-    yield {
-      status: "problem",
-      text: `Looking for ${name} has stalled.`,
-      remedy: `${last} The app's database may hang, or this server's disk may be full.`,
-    };
-  if (state === "starting") yield { status: "hint", text: `The first look for ${name} has not finished.` };
-  if (invalidRows > 0 && lastInvalidRow)
-    yield {
-      // Once a later row has become an event, the type as a whole works.
-      status: lastInvalidRow.foundAt >= (lastEventAt ?? 0) ? "problem" : "hint",
-      text: `${counted(invalidRows, "row")} could not become ${name}, and went to nobody: ${lastInvalidRow.reason}`,
-      rows: { list: "misfits", filter: { event: name, since: now - DAY } },
-    };
-  if (pausedAt !== undefined)
-    yield {
-      status: "hint",
-      text: `${name} was paused ${when(pausedAt, now)}.`,
-      remedy: "Its events reach nobody until it is released.",
-    };
-  if (hold)
-    yield {
-      status: "hint",
-      text: `${name} has ${counted(hold.count, "event")} held, the first ${when(hold.since, now)}: ${holdInWords(hold)}.`,
-      remedy: "Release or discard them.",
-      rows: { list: "events", filter: { event: name, state: "held" } },
-    };
+function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
+  const { name: event, state } = health;
+  for (const finding of flowFindings(health, now)) {
+    const { step, status, text } = finding;
+    if (step === "row") yield showing("misfits", { event, since: now - DAY }, finding);
+    else if (step === "held")
+      yield showing("events", { event, state: "held" }, hint(step, text, "Release or discard them."));
+    else if (step === "paused" || state === "starting") yield hint(step, text);
+    else if (status !== "ok") yield finding;
+  }
 }
 
-function* ofLosses(lost: number, redeliverable: number, since: number): Iterable<Concern> {
-  if (lost > 0)
-    yield {
-      status: redeliverable > 0 ? "problem" : "hint",
-      text: `${counted(lost, "lost event")} in the last 24 hours.`,
-      remedy:
-        redeliverable > 0
-          ? "They are not tried again until you redeliver them."
-          : "None can be redelivered, since the subscription has ended or the event has left the log.",
-      rows: { list: "deliveries", filter: { state: "lost", since } },
-    };
+function* ofLosses(lostToday: number, redeliverable: number, now: number): Iterable<Concern> {
+  if (redeliverable > 0) {
+    const text = `${counted(redeliverable, "lost event")} can be redelivered.`;
+    yield showing(
+      "deliveries",
+      { state: "lost" },
+      problem("lost", text, "They are not tried again until you do."),
+    );
+  } else if (lostToday > 0) {
+    const text = `${counted(lostToday, "lost event")} in the last 24 hours.`;
+    const why = "None can be redelivered, since the subscription has ended or the event has left the log.";
+    yield showing("deliveries", { state: "lost", since: now - DAY }, hint("lost", text, why));
+  }
 }
 
-function* ofBacklog(health: Health, now: number): Iterable<Concern> {
-  const { failingSubscriptions, waiting, oldestAt } = health.backlog();
-  if (failingSubscriptions > 0)
-    yield {
-      status: "hint",
-      text: `The last attempt failed for ${counted(failingSubscriptions, "subscription")}.`,
-      rows: { list: "subscriptions", filter: { state: "failing" } },
-    };
+function* ofWebhooks({ store, catalog }: Core, health: Health, now: number): Iterable<Concern> {
+  const { failing, throttled, waiting, oldestAt } = health.backlog();
+  const those = (state: string, text: string): Concern =>
+    showing("subscriptions", { state }, hint(state, text));
+  if (failing > 0) yield those("failing", `The last attempt failed for ${counted(failing, "subscription")}.`);
+  if (throttled > 0)
+    yield those("throttled", `The receiver has asked for a pause for ${counted(throttled, "subscription")}.`);
   if (waiting > 0 && oldestAt !== null && now - oldestAt > LONG_WAIT_MS)
-    yield {
-      status: "hint",
-      text: `An event that was recorded ${when(oldestAt, now)} is still waiting to be delivered.`,
-      rows: { list: "subscriptions", filter: { state: "waiting" } },
-    };
+    yield those(
+      "waiting",
+      `An event that was recorded ${when(oldestAt, now)} is still waiting to be delivered.`,
+    );
+  for (const { name: event, live, lapsedAt } of webhookTotals(store, now)) {
+    if (live > 0 || lapsedAt === null || !catalog.events.has(event)) continue;
+    const text = `No webhook for ${event} is left. A lease ran out ${when(lapsedAt, now)}.`;
+    yield showing("subscriptions", { event, state: "lapsed" }, hint("lease", text, SUBSCRIBE_AGAIN));
+  }
 }
 
-function* ofFailedSubscribes([refused]: {
-  name: string;
-  origin: string;
-  reason: string;
-}[]): Iterable<Concern> {
-  if (refused)
-    yield {
-      status: "hint",
-      text: `A client could not subscribe to ${refused.name} at ${refused.origin}: ${failureInWords(refused.reason)}.`,
-      rows: { list: "subscriptions", filter: { event: refused.name } },
-    };
+function ofFailedSubscribe({ name, origin, reason }: Record<"name" | "origin" | "reason", string>): Concern {
+  const text = `A client could not subscribe to ${name} at ${origin}: ${failureInWords(reason)}.`;
+  return showing("subscriptions", { event: name }, hint("verified", text));
 }
 
-function* ofCalls(health: Health, now: number): Iterable<Concern> {
-  for (const [tool, count] of health.failedCalls())
-    yield {
-      status: "hint",
-      text: `${tool} failed in ${counted(count, "call")} of the last ${RECENT_CALLS.ms / MINUTE} minutes.`,
-      rows: { list: "calls", filter: { tool, state: "failed", since: now - RECENT_CALLS.ms } },
-    };
-}
-
-/** A write that asks first is its person's affair, and no concern. */
-function ofLoops({ approvals, settings }: Core, now: number): Concern[] {
-  const stopped = approvals.waiting().filter(({ why }) => why === "turns");
-  const rows = { list: "calls", filter: { state: "waiting" } } as const;
-  return waitingWrites(stopped, settings.publicUrl, now).map(({ text, remedy }) => ({
-    status: "hint",
-    text,
-    remedy,
-    rows,
-  }));
-}
-
-function* ofAccounts({ accounts }: Core): Iterable<Concern> {
+function* ofAgents({ approvals, accounts, settings }: Core, health: Health, now: number): Iterable<Concern> {
+  for (const [tool, count] of health.failedCalls()) {
+    const text = `${tool} failed in ${counted(count, "call")} of the last ${RECENT_CALLS.ms / MINUTE} minutes.`;
+    yield showing("calls", { tool, state: "failed", since: now - RECENT_CALLS.ms }, hint("tool", text));
+  }
+  // A write that asks first is its person's affair, and no concern.
+  for (const finding of waitingWrites(approvals.waiting(), settings.publicUrl, now))
+    if (finding.step === "loop") yield showing("calls", { state: "waiting" }, finding);
   const dead = accounts
     .list()
     .filter(({ state, suspendedAt }) => state === "refused" && suspendedAt === null);
+  const text = `The token of ${counted(dead.length, "linked account")} no longer works.`;
   if (dead.length > 0)
-    yield {
-      status: "hint",
-      text: `The token of ${counted(dead.length, "linked account")} no longer works.`,
-      remedy: "Their events wait until they link a new one.",
-      rows: { list: "people", filter: { state: "linked" } },
-    };
-}
-
-const FAILURES = new Map([
-  ["connection_refused", "no connection could be made"],
-  ["timeout", "no answer in time"],
-  ["tls_error", "bad certificate, or TLS failed"],
-  ["http_4xx", "the receiver answered 4xx"],
-  ["http_5xx", "the receiver answered 5xx"],
-]);
-
-/** Why a request to a receiver failed. */
-export function failureInWords(reason: string): string {
-  return FAILURES.get(reason) ?? reason.replaceAll("_", " ");
+    yield showing(
+      "people",
+      { state: "linked" },
+      hint("account", text, "Their events wait until they link a new one."),
+    );
 }

@@ -4,7 +4,7 @@
 //
 // Example: an event fails twice, is given up, and is then redelivered. Of its four rows the last is "delivered". The
 // others have no state, and are marked as settled. Before the redelivery, the third was "lost".
-import { type Kysely, type SqlBool, sql } from "kysely";
+import { type Expression, type InferResult, type Kysely, type SqlBool, sql } from "kysely";
 import { HOUR } from "../../runtime/clock.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Store } from "../../store/store.ts";
@@ -20,7 +20,7 @@ export interface DeliveryFilter {
   state?: string;
   subject?: string;
   event?: string;
-  /** Of an event, an item or a subscription. */
+  /** Of an event, a test, an item or a subscription. */
   id?: string;
   /** Only attempts after this time. */
   since?: number;
@@ -38,9 +38,11 @@ const state = sql<DeliveryState | null>`CASE
     THEN iif(EXISTS (${otherAttempts} AND other.id < attempts.id AND other.outcome = 'delivered'), NULL, 'delivered')
   WHEN EXISTS (${otherAttempts} AND other.id > attempts.id) OR ${wasEverDelivered} THEN NULL
   WHEN EXISTS (SELECT 1 FROM outbox WHERE subscriptionId = attempts.subscriptionId AND kind = 'event' AND seq = attempts.seq)
-    THEN 'retrying'
+    OR EXISTS (SELECT 1 FROM subscriptions AS own, json_each(own.backlog) WHERE own.id = attempts.subscriptionId
+      AND own.endedAt IS NULL AND attempts.seq BETWEEN (value ->> 'after') + 1 AND value ->> 'through') THEN 'retrying'
+  WHEN attempts.outcome = 'refused' OR attempts.outcome = 'throttled' AND EXISTS (SELECT 1 FROM subscriptions AS own
+    JOIN withheld USING (connectionId) WHERE own.id = attempts.subscriptionId AND seq = attempts.seq) THEN 'refused'
   WHEN attempts.outcome IN ('failed', 'throttled') THEN 'cancelled'
-  WHEN attempts.outcome = 'refused' THEN 'refused'
   ELSE 'lost' END`;
 
 function matching(db: Kysely<Tables>, filter: DeliveryFilter) {
@@ -52,12 +54,27 @@ function matching(db: Kysely<Tables>, filter: DeliveryFilter) {
     .where("attempts.at", ">", since)
     .where(equalsIfGiven("subscriptions.subject", filter.subject))
     .where(equalsIfGiven("subscriptions.name", filter.event));
-  if (id) query = query.where(sql<SqlBool>`(attempts.subscriptionId = ${id} OR ${eventHasId(id)})`);
+  if (id)
+    query = query.where(
+      sql<SqlBool>`(${id} IN (attempts.subscriptionId, attempts.testId) OR ${eventHasId(id)})`,
+    );
   if (filter.state === undefined) return query;
   // Nearly every row is a success, and the first test passes over those without a look at their other attempts.
   return query
     .where("attempts.outcome", filter.state === "delivered" ? "=" : "!=", "delivered")
     .where(sql<SqlBool>`${state} = ${filter.state}`);
+}
+
+export type Delivery = InferResult<ReturnType<typeof deliveriesOf>>[number];
+
+/** One subscription's deliveries: the attempt that stands for each. */
+export function deliveriesOf(db: Kysely<Tables>, subscriptionId: Expression<string>) {
+  return db
+    .selectFrom("attempts")
+    .selectAll()
+    .select(state.$notNull().as("state"))
+    .where("subscriptionId", "=", subscriptionId)
+    .where(sql<SqlBool>`state IS NOT NULL`);
 }
 
 /** A callback's path is a secret, so only its origin is given. */

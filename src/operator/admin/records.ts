@@ -6,6 +6,7 @@ import { type EventKind, routingColumns } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { keyColumns } from "../../source/detection.ts";
 import { clipped, needsInWords } from "../finding.ts";
+import { standings } from "../subscriptions.ts";
 import { eventHasId, itemOf } from "./items.ts";
 import { equalsIfGiven, findPage } from "./scan.ts";
 
@@ -102,28 +103,21 @@ export function findConnections({ store }: Core, { state, subject, id }: Filter,
 /** A callback's path is a secret, so only its origin is given. */
 export function findSubscriptions({ store, clock }: Core, filter: Filter, before?: number) {
   const { state, subject, event, id } = filter;
-  const isLive = sql<SqlBool>`(endedAt IS NULL AND expiresAt > ${clock.now()})`;
-  const waiting = sql<number>`((SELECT count(*) FROM outbox WHERE subscriptionId = subscriptions.id)
-    + (SELECT total(value ->> 'count') FROM json_each(iif(endedAt IS NULL, backlog, '[]'))))`;
-  const states = new Map([
-    ["live", isLive],
-    ["failing", sql<SqlBool>`${isLive} AND failedSince IS NOT NULL`],
-    ["waiting", sql<SqlBool>`${waiting} > 0`],
-    ["ended", sql<SqlBool>`NOT ${isLive}`],
+  const groups = new Map([
+    ["live", sql<SqlBool>`overAt IS NULL`],
+    ["waiting", sql<SqlBool>`waiting > 0`],
+    ["ended", sql<SqlBool>`overAt IS NOT NULL`],
   ]);
   return findPage(
     store,
     "subscriptions",
     before,
     (db) =>
-      db
-        .selectFrom("subscriptions")
-        .select(["id", "subject", "name", "arguments", "url", "expiresAt", "endReason"])
-        .select(["lastDeliveryAt", "lastError", "throttledUntil", waiting.as("waiting")])
-        .where(states.get(state ?? "") ?? ALL)
-        .where(equalsIfGiven("subject", subject))
+      standings(db, clock.now())
+        .where(groups.get(state ?? "") ?? equalsIfGiven("state", state))
+        .where(equalsIfGiven("subscriptions.subject", subject))
         .where(equalsIfGiven("name", event))
-        .where(id ? sql<SqlBool>`${id} IN (id, connectionId)` : ALL),
+        .where(id ? sql<SqlBool>`${id} IN (subscriptions.id, connectionId)` : ALL),
     ({ url, ...subscription }) => ({ ...subscription, origin: new URL(url).origin }),
   );
 }

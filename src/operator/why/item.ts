@@ -6,8 +6,8 @@ import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { keyColumns, type RowKey } from "../../source/detection.ts";
 import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
+import { MEND_ROW } from "../remedies.ts";
 import type { Evidence } from "./evidence.ts";
-import { MEND_ROW, releaseOrDiscard } from "./remedies.ts";
 
 const SHOWN_EVENTS = 3;
 
@@ -20,7 +20,7 @@ export interface TracedItem {
 }
 
 export async function findItem(evidence: Evidence, kind: EventKind, text: string): Promise<TracedItem> {
-  const { core, records, now, head } = evidence;
+  const { core, records, now } = evidence;
   const key = parseKey(kind, text);
   const field = itemField(kind);
   const item = {
@@ -30,7 +30,7 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
     path: field ? `$."${field}"` : null,
   };
   const events = records.eventsOfItem
-    .all({ ...item, through: head, limit: SHOWN_EVENTS })
+    .all({ ...item, limit: SHOWN_EVENTS })
     .flatMap(({ seq }) => core.log.get(seq) ?? []);
   const [latest] = events;
   const seen = ok("seen", kind.detect ? "Wakeline has read its row." : "The app pushed it.");
@@ -43,7 +43,7 @@ export async function findItem(evidence: Evidence, kind: EventKind, text: string
   const newer = (finding: Finding): TracedItem => ({ findings: [seen, finding], events, hasNewer: true });
   if (held?.state === "held") {
     const why = `It is held with a flood of events that began ${when(held.since, now)}.`;
-    return newer(problem("recorded", why, releaseOrDiscard(kind.name)));
+    return newer(problem("recorded", why, `"wakeline release ${kind.name}" sends them.`));
   }
   if (held?.state === "discarded")
     return newer(problem("recorded", "It was held with a flood, and discarded.", "That cannot be undone."));
@@ -106,10 +106,9 @@ function itemField({ itemColumns, confirmedBy, fields }: EventKind): string | un
   );
 }
 
-function invalidRowOf({ records }: Evidence, kind: EventKind, key: RowKey, after: number) {
+function invalidRowOf({ records }: Evidence, kind: EventKind, key: RowKey, since: number) {
   const { detect } = kind;
-  for (const invalid of records.invalidRows.iterate(kind)) {
-    if (invalid.foundAt <= after) break;
+  for (const invalid of records.invalidRows.iterate({ name: kind.name, since })) {
     const row = JSON.parse(invalid.row);
     const own =
       detect && detect.mode !== "custom" ? rowKeyOf(detect, row) : [String(row[itemField(kind) ?? ""])];

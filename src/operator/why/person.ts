@@ -1,20 +1,31 @@
 import type { Connection } from "../../auth/connections.ts";
+import type { Core } from "../../core.ts";
 import type { Member } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
-import { NotLinked } from "../../feed/refusal.ts";
+import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { counted, type Finding, hint, ok, problem, reasonOf, when } from "../finding.ts";
-import type { Evidence } from "./evidence.ts";
+import { type Evidence, PATIENCE_MS } from "./evidence.ts";
 
 /** Whether they can reach the server at all. `usable` are the connections that could be receiving something. */
 export async function personFindings(
   evidence: Evidence,
+  connections: Connection[],
 ): Promise<{ findings: Finding[]; usable: Connection[] }> {
-  const { core, subject, connections, now } = evidence;
+  const { core, subject, now } = evidence;
   const findings: Finding[] = [];
   const stop = (finding: Finding) => ({ findings: [...findings, finding], usable: [] });
 
   if (subject !== null) {
+    const offboardedAt = core.connections.offboardedAt(subject);
+    if (
+      offboardedAt !== null &&
+      connections.every(({ revokedAt, createdAt }) => revokedAt !== null && createdAt <= offboardedAt)
+    )
+      return stop(
+        problem("connection", `They were offboarded ${when(offboardedAt, now)}.`, "Nothing is to be mended."),
+      );
     const member = await evidence.ask(async (check) => (await check.member(subject)) ?? false);
     if (member === false) {
       const remedy =
@@ -55,25 +66,48 @@ export async function personFindings(
 /** Whether the app can be asked as this person. That is a fault only if one of `kinds` needs it. */
 export async function accountFindings(evidence: Evidence, kinds: EventKind[]): Promise<Finding[]> {
   const { core, subject, member } = evidence;
-  if (!core.api?.needsToken || subject === null || !member) return [];
-  const finding = await evidence.ask(() => accountFinding(evidence, subject, member));
-  if (!finding) return [];
-  const isNeeded = finding.status === "ok" || kinds.some(({ confirmedBy }) => confirmedBy);
+  if (!core.api || subject === null || !member) return [];
+  const asked = accountFinding(core, subject, member).catch((error) => failureFinding(core, subject, error));
+  const finding =
+    (await within(PATIENCE_MS, asked)) ??
+    failureFinding(core, subject, new HostUnavailable("no answer came"));
+  evidence.isNamed = finding.status === "ok";
+  const isNeeded = evidence.isNamed || kinds.some(({ confirmedBy }) => confirmedBy);
   return [isNeeded ? finding : { ...finding, status: "hint" }];
 }
 
-async function accountFinding(evidence: Evidence, subject: string, member: Member): Promise<Finding> {
-  const { accounts, settings } = evidence.core;
-  try {
-    await evidence.login(subject, member);
-    return ok("account", "The app accepts their linked token.");
-  } catch (error) {
-    if (!(error instanceof NotLinked)) throw error;
-    const fault = accounts.faults().find(({ state }) => state === accounts.find(subject)?.state);
-    if (fault) return problem("account", fault.text, `${fault.remedy} What waits is then sent.`);
-    const remedy = `Have them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link". What waits is then sent.`;
-    return problem("account", `${reasonOf(error)}.`, remedy);
-  }
+/** Unlike the server's own `whoami`, this stores nothing, and does not try a token that is known to be dead. */
+async function accountFinding(
+  { accounts, access, api }: Core,
+  subject: string,
+  member: Member,
+): Promise<Finding> {
+  const known = accounts.problemOf(subject, member);
+  if (known) throw known;
+  const login = await accounts.storedLogin(subject, member);
+  const whoami = await access.ask(() => api?.whoami(login));
+  if (typeof whoami === "object" && whoami.subject === subject)
+    return ok("account", "The app accepts their login.");
+  throw whoami === "nameless" || !api?.needsToken
+    ? new HostUnavailable("whoami does not name them")
+    : new NotLinked("refused", "");
+}
+
+function failureFinding({ accounts, settings }: Core, subject: string, error: unknown): Finding {
+  if (!(error instanceof HostUnavailable)) throw error;
+  if (!(error instanceof NotLinked))
+    return problem(
+      "host",
+      `The app's API does not answer: ${reasonOf(error)}.`,
+      "See to the app. Events wait meanwhile.",
+    );
+  const link = `Have them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link".`;
+  const fault = accounts.faults().find(({ state }) => state === accounts.find(subject)?.state);
+  return problem(
+    "account",
+    fault?.text ?? `${reasonOf(error)}.`,
+    `${fault?.remedy ?? link} What waits is then sent.`,
+  );
 }
 
 function neverUsed({ records, now }: Evidence, { id, kind, label, createdAt }: Connection): [string, string] {

@@ -1,9 +1,7 @@
-import { type Selectable, sql } from "kysely";
-import type { Tables } from "../../store/migrations/index.ts";
+import { sql } from "kysely";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-
-export type Attempt = Selectable<Tables["attempts"]>;
+import { deliveriesOf } from "../admin/deliveries.ts";
 
 type Named = { name: string };
 type Item = Named & { rowKey: string };
@@ -21,9 +19,6 @@ export function prepareRecords(store: Store) {
         .where("kind", "!=", "AuthorizationCode")
         .limit(1),
     ),
-    subscriptions: store.prepare((db, p: Params<Owned>) =>
-      db.selectFrom("subscriptions").selectAll().where("connectionId", "=", p.id),
-    ),
     failedVerification: store.prepare((db, p: Params<Owned & Named>) =>
       db
         .selectFrom("failedVerifications")
@@ -34,30 +29,28 @@ export function prepareRecords(store: Store) {
     queuedThrough: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
 
     /** Newest first, and without their payloads. */
-    newestEvents: store.prepare((db, p: Params<Named & { through: number; limit: number }>) =>
+    newestEvents: store.prepare((db, p: Params<Named & { after: number; limit: number }>) =>
       db
         .selectFrom("events")
         .select(["seq", "id", "name", "recordedAt", "scope", "rowKey", "keyedBy", "addressee", "actor"])
         .where("name", "=", p.name)
-        .where("seq", "<=", p.through)
+        .where("seq", ">", p.after)
         .orderBy("seq", "desc")
         .limit(p.limit),
     ),
     /** By its row's key, by its own id, or by a field of its payload. */
-    eventsOfItem: store.prepare(
-      (db, p: Params<Item & Owned & { path: string | null; through: number; limit: number }>) =>
-        db
-          .selectFrom("events")
-          .select("seq")
-          .where("name", "=", p.name)
-          .where("seq", "<=", p.through)
-          .where(
-            sql<boolean>`(rowKey = ${p.rowKey} OR id = ${p.id}
+    eventsOfItem: store.prepare((db, p: Params<Item & Owned & { path: string | null; limit: number }>) =>
+      db
+        .selectFrom("events")
+        .select("seq")
+        .where("name", "=", p.name)
+        .where(
+          sql<boolean>`(rowKey = ${p.rowKey} OR id = ${p.id}
               OR (rowKey IS NULL AND CAST(data ->> ${p.path} AS TEXT) = ${p.id})
               OR seq IN (SELECT seq FROM foldedRows WHERE name = ${p.name} AND rowKey = ${p.rowKey}))`,
-          )
-          .orderBy("seq", "desc")
-          .limit(p.limit),
+        )
+        .orderBy("seq", "desc")
+        .limit(p.limit),
     ),
     openFold: store.prepare((db, p: Params<Item>) =>
       db
@@ -93,77 +86,45 @@ export function prepareRecords(store: Store) {
         .orderBy("heldEvents.id", "desc")
         .limit(1),
     ),
-    /** How many held events need each scope, and go to each subject. `to` is the type's column for that. */
-    heldByScope: store.prepare((db, p: Params<Named & { to: string | null }>) =>
+    /** The scopes of a type's held events. Where `to` names a column, only of those that go to `subject`. */
+    heldScopes: store.prepare((db, p: Params<Named & { to: string | null; subject: string | null }>) =>
       db
         .selectFrom("heldEvents")
         .innerJoin("heldBatches", "heldBatches.id", "batchId")
         .select([
-          sql<string>`event -> 'scope'`.as("scope"),
+          sql<string>`event -> 'scope'`.as("row"),
           sql<string | null>`event ->> 'addressee'`.as("addressee"),
-          sql<string | null>`CAST(event -> 'data' ->> ${p.to} AS TEXT)`.as("to"),
-          db.fn.countAll<number>().as("count"),
         ])
+        .distinct()
         .where("name", "=", p.name)
         .where("state", "=", "held")
-        .groupBy(sql`1, 2, 3`),
+        .where(sql<boolean>`(${p.to} IS NULL OR CAST(event -> 'data' ->> ${p.to} AS TEXT) = ${p.subject})`),
     ),
-    invalidRows: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("misfits").selectAll().where("name", "=", p.name).orderBy("foundAt", "desc"),
-    ),
-
-    /** Requests that were really made, newest first. */
-    lastPosts: store.prepare((db, p: Params<Owned & { from: number; limit: number }>) =>
+    invalidRows: store.prepare((db, p: Params<Named & { since: number }>) =>
       db
-        .selectFrom("attempts")
+        .selectFrom("misfits")
         .selectAll()
-        .where("subscriptionId", "=", p.id)
-        .where("at", ">=", p.from)
-        .where("outcome", "not in", ["refused", "expired"])
-        .orderBy("id", "desc")
-        .limit(p.limit),
+        .where("name", "=", p.name)
+        .where("foundAt", ">", p.since)
+        .orderBy("foundAt", "desc"),
     ),
-    /** The last attempt of each event that was never delivered and is no longer owed, newest first. */
-    givenUp: store.prepare((db, p: Params<Owned & { from: number }>) => ({
-      compile: () =>
-        sql<Attempt>`SELECT *, max(id) FROM attempts
-          WHERE subscriptionId = ${p.id} AND kind = 'event' AND at >= ${p.from}
-            AND seq IN (SELECT seq FROM attempts WHERE subscriptionId = ${p.id} AND outcome IN ('gave_up', 'declined', 'expired'))
-            AND seq NOT IN (SELECT seq FROM outbox WHERE subscriptionId = ${p.id})
-          GROUP BY seq HAVING total(outcome = 'delivered') = 0 AND outcome <> 'refused' ORDER BY id DESC`.compile(
-          db,
-        ),
-    })),
-    lastDelivered: store.prepare((db, p: Params<Owned>) =>
-      db
-        .selectFrom("attempts")
-        .selectAll()
-        .where("subscriptionId", "=", p.id)
-        .where("kind", "=", "event")
-        .where("outcome", "=", "delivered")
-        .orderBy("id", "desc")
-        .limit(1),
+    delivery: store.prepare((db, p: Params<Owned & { seq: number }>) =>
+      deliveriesOf(db, p.id).where("seq", "=", p.seq),
     ),
-    /** Newest first. */
-    attemptsAt: store.prepare((db, p: Params<Owned & { seq: number }>) =>
-      db
-        .selectFrom("attempts")
-        .selectAll()
-        .where("subscriptionId", "=", p.id)
-        .where("kind", "=", "event")
-        .where("seq", "=", p.seq)
-        .orderBy("id", "desc"),
+    /** The latest delivery that is being retried and the latest that was lost, each with how many there are. */
+    undelivered: store.prepare((db, p: Params<Owned>) =>
+      deliveriesOf(db, p.id)
+        .select([db.fn.countAll<number>().as("count"), db.fn.max("id").as("id")])
+        .where("outcome", "!=", "delivered")
+        .where(sql<boolean>`state IN ('retrying', 'lost')`)
+        .groupBy("state")
+        .orderBy("state", "desc"),
     ),
-    oldestAttempt: store.prepare((db) =>
-      db.selectFrom("attempts").select(["id", "at"]).orderBy("id").limit(1),
-    ),
-    retries: store.prepare((db, p: Params<Owned>) =>
+    retry: store.prepare((db, p: Params<Owned & { seq: number }>) =>
       db
         .selectFrom("outbox")
-        .select(["seq", "attempts", "dueAt"])
-        .where("subscriptionId", "=", p.id)
-        .where("kind", "=", "event")
-        .orderBy("dueAt"),
+        .select("dueAt")
+        .where(sql<boolean>`(subscriptionId, kind, seq) = (${p.id}, 'event', ${p.seq})`),
     ),
   };
 }

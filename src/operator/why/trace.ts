@@ -1,62 +1,121 @@
-// The trace of one item: seen and recorded (item.ts), then allowed, matched, sent and acknowledged (event-trace.ts).
-// Only its latest change decides. What is wrong today is the cause only while the item is still waiting.
+// The trace of one item: seen and recorded (item.ts), and then its fate at each watch. Only its latest change decides.
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import { type Finding, hint, problemsIn, type Section } from "../finding.ts";
-import { traceEvent } from "./event-trace.ts";
-import { flowFindings, refusalOf } from "./event-type.ts";
+import {
+  type Finding,
+  findingsIn,
+  hint,
+  ok,
+  problem,
+  problemsIn,
+  type Section,
+  softened,
+  when,
+} from "../finding.ts";
+import type { Evidence } from "./evidence.ts";
+import { fateOf, hiddenFinding, verdictOn } from "./fate.ts";
 import { findItem } from "./item.ts";
-import { type Asked, causeIn, findingsIn, type Report, softened } from "./report.ts";
+import { endInWords, isLeftBehind, titleOf, type WatchRecord } from "./watches.ts";
 
-/** While one of these fails, a change can have been made that Wakeline knows nothing of. */
-const INTAKE = ["disk", "server", "sweep"];
+const PASSED = [
+  ok("allowed", "They could see it when it was recorded."),
+  ok("matched", "It asks for this event."),
+  ok("sent", "It was posted to the receiver."),
+];
 
-export async function traceItem(asked: Asked, kind: EventKind, key: string): Promise<Report> {
-  const { evidence, usable, watches } = asked;
+export interface Trace {
+  sections: Section[];
+  verdict: Finding;
+  /** Whether it has arrived or stopped for good. What is wrong today is then not the cause. */
+  isSettled: boolean;
+  /** Whether a change can have been made that Wakeline has yet to find. */
+  mayBeUnknown: boolean;
+}
+
+export async function traceItem(
+  evidence: Evidence,
+  kind: EventKind,
+  key: string,
+  watches: WatchRecord[],
+): Promise<Trace> {
   const { findings, events, hasNewer } = await findItem(evidence, kind, key);
-  const refusal = usable.length > 0 ? await refusalOf(evidence, kind, usable) : undefined;
-  const type = {
-    title: kind.name,
-    findings: [...(refusal ? [refusal] : []), ...flowFindings(evidence, kind)],
-  };
-
   const latest = hasNewer ? undefined : events[0];
-  const trace = latest && (await traceEvent(evidence, kind, latest, watches));
-  const own = [{ title: `Item ${key}`, findings }, ...(trace?.sections ?? [])];
-  const earlier: Section[] = [];
-  for (const event of events.filter((one) => one !== latest))
-    earlier.push(await earlierSection(asked, kind, event));
+  const own = [
+    { title: `Item ${key}`, findings },
+    ...(latest ? eventSections(evidence, kind, latest, watches) : []),
+  ];
+  const earlier = events
+    .filter((event) => event !== latest)
+    .map((event) => {
+      const title = `Earlier: ${event.id}, ${when(event.recordedAt, evidence.now)}`;
+      return softened({
+        title,
+        findings: eventSections(evidence, kind, event, watches).flatMap((one) => one.findings.slice(-1)),
+      });
+    });
 
   const [stop] = problemsIn(own);
-  // Someone who is shut out altogether was refused for that, whatever the item needs.
-  const isSettled = trace?.arrival || (stop && usable.length > 0 && !refusal);
-  const mayBeUnknown = kind.detect ? kind.detect.mode === "diff" : !latest;
-  return (first) => {
-    const context = [first, type].map((one) => (isSettled ? softened(one, mayBeUnknown ? INTAKE : []) : one));
-    const verdict = causeIn(context) ?? verdictOn(own, trace?.arrival);
-    return { sections: [...context, ...own, ...earlier], verdict };
-  };
-}
-
-/** Only how it ended. */
-async function earlierSection(
-  { evidence, watches }: Asked,
-  kind: EventKind,
-  event: LoggedEvent,
-): Promise<Section> {
-  const { title, sections, arrival } = await traceEvent(evidence, kind, event, watches);
-  const outcome = arrival ?? findingsIn(sections).find(({ status }) => status !== "ok");
-  return softened({ title: `Earlier: ${title}`, findings: outcome ? [outcome] : [] });
-}
-
-function verdictOn(sections: Section[], arrival: Finding | undefined): Finding {
-  const [stop] = problemsIn(sections);
+  const arrival = own
+    .slice(1)
+    .map((one) => one.findings.at(-1))
+    .find((last) => last?.status === "ok");
+  const waiting = findingsIn(own).find(({ step, status }) => status === "hint" && step !== "matched");
+  let verdict = hint(
+    waiting?.step ?? "all",
+    `Nothing is broken. ${waiting?.text ?? ""}`.trim(),
+    waiting?.remedy,
+  );
+  if (arrival) verdict = { ...arrival, text: `It arrived. ${arrival.text}` };
   if (stop)
-    return {
+    verdict = {
       ...stop,
       text: `${arrival ? "One watch got it, and for another it was not" : "Not"} ${stop.step}. ${stop.text}`,
     };
-  if (arrival) return { ...arrival, text: `It arrived. ${arrival.text}` };
-  const waiting = findingsIn(sections).find(({ step, status }) => status === "hint" && step !== "matched");
-  return hint(waiting?.step ?? "all", `Nothing is broken. ${waiting?.text ?? ""}`.trim(), waiting?.remedy);
+  const mayBeUnknown = kind.detect ? kind.detect.mode === "diff" : !latest;
+  return { sections: [...own, ...earlier], verdict, isSettled: Boolean(stop ?? arrival), mayBeUnknown };
+}
+
+function eventSections(
+  evidence: Evidence,
+  kind: EventKind,
+  event: LoggedEvent,
+  watches: WatchRecord[],
+): Section[] {
+  const fates = watches
+    .flatMap((record) => (record.watch ? { record, ...fateOf(evidence, record, record.watch, event) } : []))
+    .filter(
+      ({ fate, record }) => fate !== "unwatched" && (fate === "sent" || record.end?.reason !== "replaced"),
+    );
+  if (fates.length === 0) {
+    const hidden = hiddenFinding(kind, event, verdictOn(evidence, event));
+    return [{ title: event.id, findings: [hidden ?? unwatchedFinding(evidence, event, watches)] }];
+  }
+  const isWanted = fates.some(({ step }) => step !== "matched");
+  return fates.map(({ record, fate, ...last }) => {
+    const reached = PASSED.findIndex(({ step }) => step === last.step);
+    // A filter spares the app its question, so a watch that does not match may have no verdict.
+    const passed = last.step === "matched" ? [] : PASSED.slice(0, reached < 0 ? undefined : reached);
+    const section = { title: titleOf(record), findings: [...passed, last] };
+    const isAside = last.step === "matched" ? isWanted : fates.length > 1 && isLeftBehind(record, watches);
+    return isAside ? softened(section) : section;
+  });
+}
+
+function unwatchedFinding(
+  { subject, now }: Evidence,
+  { recordedAt }: LoggedEvent,
+  watches: WatchRecord[],
+): Finding {
+  if (subject === null && watches.length === 0)
+    return hint("sent", "There is no webhook for it. A workspace key's polls and streams are not recorded.");
+  const [last] = watches
+    .flatMap(({ end }) => (end && end.at < recordedAt ? end : []))
+    .sort((a, b) => b.at - a.at);
+  const next = watches.find(({ startedAt }) => startedAt >= recordedAt);
+  const words = [
+    "They had no watch on this event when it was recorded.",
+    last && `There was one before. ${endInWords(last, now)}`,
+    next && `The next began ${when(next.startedAt, now)}.`,
+  ];
+  return problem("matched", words.filter(Boolean).join(" "), "A watch gets the events from its start on.");
 }

@@ -1,30 +1,34 @@
-// Why a person did or did not get something. It answers from what was recorded as things happened: who could see
-// each event, what each watch asks for, what it is owed, and how each attempt ended. The host is asked only what is
-// true now, and when it does not answer, the records are still shown. Nothing is written.
+// Why a person did or did not get something, from what was recorded as it happened (fate.ts). The host is asked only
+// what holds today for the person as a whole, and when it does not answer, the records are still shown.
 //
-// The summary (summary.ts) goes from the server to the person, to each event type, to each watch, and its verdict is
-// the first problem on that way. The trace (trace.ts) follows one item, and its verdict is where that item stopped.
+// The summary counts what became of each watch's latest events, and names a cause only where a record shows a fault.
+// The trace follows one item, and its verdict is where that stopped. Nothing is written, and no remedy widens access.
 //
-// What always holds: an event that the person never could see makes no fault in a summary, and no remedy is to
-// give them more access.
-//
-// Example: Bob is in team 1, and the last hundred tickets are team 2's. His summary finds nothing broken, and says
-// that the log holds nothing for him. Asked about one of those tickets, it says that he could not see it.
+// Example: Bob is in team 1, and the last hundred tickets are team 2's. His summary counts a hundred that he may not
+// see, and names no cause. Asked about one of those tickets, it says that he could not see it.
 
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import { type Finding, problem, problemsIn, type Section } from "../finding.ts";
+import { type Finding, findingsIn, problem, problemsIn, type Section, softened } from "../finding.ts";
 import { waitingWrites } from "../waiting-writes.ts";
-import { tryScopes } from "./event-type.ts";
+import { refusalOf, tryScopes, typeFindings } from "./event-type.ts";
 import { Evidence } from "./evidence.ts";
 import { accountFindings, personFindings } from "./person.ts";
-import { causeIn, findingsIn } from "./report.ts";
 import { diskFindings, serverFindings } from "./server.ts";
-import { kindsOfInterest, summarize } from "./summary.ts";
+import { kindsOfInterest, soundVerdict, summarize } from "./summary.ts";
 import { traceItem } from "./trace.ts";
 import { watchesOf } from "./watches.ts";
+
+/** What stops everything is the cause before all else. After that, the latest step of an event's way comes first. */
+const CAUSES = [
+  ...["disk", "server", "host", "member", "suspended", "connection", "token", "account"],
+  ...["attempts", "discarded", "asked", "filter", "scope", "verified", "lease", "stopped", "subscribed"],
+  ...["tool", "offered", "paused", "held", "row", "sweep"],
+];
+/** While one of these fails, a change can have been made that Wakeline knows nothing of. */
+const INTAKE = ["disk", "server", "sweep"];
 
 export interface Question {
   subject?: string;
@@ -52,19 +56,22 @@ export interface Diagnosis {
 export async function why(core: Core, question: Question, isServing: boolean): Promise<Diagnosis> {
   const { subject = null, key } = question;
   const named = kindOf(core, question);
-  const evidence = new Evidence(core, subject, connectionsOf(core, question));
-  const { findings: personal, usable } = await personFindings(evidence);
-  const watches = watchesOf(evidence, usable).filter(({ name }) => !named || name === named.name);
-  const asked = { evidence, usable, watches };
-
-  const kinds = usable.length === 0 ? [] : named ? [named] : await kindsOfInterest(asked);
+  const connections = connectionsOf(core, question);
+  const evidence = new Evidence(core, subject);
+  const { findings: personal, usable } = await personFindings(evidence, connections);
+  const watches = connections
+    .filter(
+      (connection) => usable.includes(connection) || connection.revokedAt !== null || usable.length === 0,
+    )
+    .flatMap((connection) => [...watchesOf(evidence, connection)])
+    .filter(({ name }) => !named || name === named.name);
+  const kinds = usable.length === 0 ? [] : named ? [named] : await kindsOfInterest(evidence, usable, watches);
   personal.push(...(await accountFindings(evidence, kinds)));
   const waiting = usable.flatMap(({ id }) => core.approvals.waiting(id));
   personal.push(...waitingWrites(waiting, core.settings.publicUrl, evidence.now));
   for (const kind of kinds) await tryScopes(evidence, kind);
-  const report = await (named && key !== undefined ? traceItem(asked, named, key) : summarize(asked, kinds));
-
-  const { sections, verdict } = report({
+  // Made last, since it says whether the host has answered.
+  const context = (): Section => ({
     title: subject === null ? "Workspace keys" : `Subject ${subject}`,
     findings: [
       ...serverFindings(core.settings.dataDir, isServing, question.config),
@@ -72,23 +79,61 @@ export async function why(core: Core, question: Question, isServing: boolean): P
       ...personal,
     ],
   });
+
+  if (!named || key === undefined) {
+    const sections = [
+      ...(usable.length > 0 ? await summarize(evidence, kinds, usable, watches) : []),
+      context(),
+    ];
+    return diagnosisOf(
+      subject,
+      sections,
+      sections,
+      soundVerdict(
+        sections,
+        watches.some(({ end }) => !end),
+      ),
+    );
+  }
+  const trace = await traceItem(evidence, named, key, watches);
+  const refusal = usable.length > 0 ? await refusalOf(evidence, named, usable) : undefined;
+  const flow = (await typeFindings(evidence, named)).filter(
+    ({ step }) => step === "sweep" || step === "paused",
+  );
+  // Someone who is shut out altogether was refused for that, whatever the item needs.
+  const isSettled = trace.verdict.status === "ok" || (trace.isSettled && usable.length > 0 && !refusal);
+  const today = [context(), { title: named.name, findings: refusal ? [refusal, ...flow] : flow }].map(
+    (section) => (isSettled ? softened(section, trace.mayBeUnknown ? INTAKE : []) : section),
+  );
+  return diagnosisOf(subject, [...today, ...trace.sections], today, trace.verdict);
+}
+
+/** The verdict is the cause that is among the `suspects`, or else `otherwise`. */
+function diagnosisOf(
+  subject: string | null,
+  sections: Section[],
+  suspects: Section[],
+  otherwise: Finding,
+): Diagnosis {
+  const [cause] = problemsIn(suspects).sort((a, b) => CAUSES.indexOf(a.step) - CAUSES.indexOf(b.step));
   const findings = findingsIn(sections);
-  const loop = findings.find(({ step }) => step === "loop");
   return {
     subject,
     sections: sections.filter((section) => section.findings.length > 0),
-    broken: problemsIn(sections)[0] ?? null,
+    broken: cause ?? problemsIn(sections)[0] ?? null,
     suspect: findings.find(({ step, status }) => step === "subscribed" && status === "hint") ?? null,
-    verdict: withDrift((key === undefined && verdict.status !== "problem" && loop) || verdict, findings),
+    verdict: withDrift(
+      cause ? { ...cause, text: `Cause: ${cause.step}. ${cause.text}` } : otherwise,
+      findings,
+    ),
   };
 }
 
 /** On a full disk, a store that no server has open cannot even be read. Undefined if the disk has room. */
 export function whyUnopened(dataDir: string, { subject }: Question): Diagnosis | undefined {
   const sections = [{ title: "The server", findings: diskFindings(dataDir) }];
-  const [broken = null] = problemsIn(sections);
-  const verdict = causeIn(sections);
-  return verdict && { subject: subject ?? null, sections, broken, suspect: null, verdict };
+  const [full] = problemsIn(sections);
+  return full && diagnosisOf(subject ?? null, sections, sections, full);
 }
 
 function kindOf({ catalog: { events } }: Core, { event, key }: Question): EventKind | undefined {

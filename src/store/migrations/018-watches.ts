@@ -6,7 +6,7 @@ export const up = `
   ALTER TABLE watches ADD COLUMN arguments TEXT NOT NULL DEFAULT '[]';
   ALTER TABLE watches ADD COLUMN startedAt INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE watches ADD COLUMN startedAfter INTEGER NOT NULL DEFAULT 0;
-  ALTER TABLE watches ADD COLUMN sentThrough INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE watches ADD COLUMN sent TEXT NOT NULL DEFAULT '';
   UPDATE watches SET
     host = (SELECT substr(rest, 1, instr(rest || '/', '/') - 1) FROM (
       SELECT replace(substr(url, instr(url, '://') + 3), '?', '/') AS rest FROM subscriptions WHERE id = watches.id
@@ -18,7 +18,17 @@ export const up = `
     startedAt = askedAt,
     startedAfter = coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0);
 
+  ALTER TABLE subscriptions ADD COLUMN startedAfter INTEGER NOT NULL DEFAULT 0;
+  UPDATE subscriptions SET startedAfter = min(liveAfter, coalesce(backlog ->> '$[0].after', liveAfter));
+
   ALTER TABLE attempts ADD COLUMN testId TEXT;
+
+  CREATE TABLE withheld (
+    connectionId TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (connectionId, seq)
+  ) STRICT;
 `;
 
 export interface Tables {
@@ -30,9 +40,13 @@ export interface Tables {
     startedAt: number;
     /** The earliest place in the log that its client has asked from. */
     startedAfter: number;
-    /** The last event that its client was handed, or 0. */
-    sentThrough: Generated<number>;
+    /** The latest events that its client was handed: each one's `seq` after a space. The front is cut off anywhere. */
+    sent: Generated<string>;
   };
+  /** The earliest place that it has been owed events from, also in an earlier life under its id. */
+  subscriptions: { startedAfter: number };
   /** The `eventId` of a test, which is not in the log. */
   attempts: { testId: string | null };
+  /** Events that had a yes, and were refused when their turn came. */
+  withheld: { connectionId: string; seq: number; at: number };
 }

@@ -37,7 +37,7 @@ export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> 
     },
     pause: ({ field }) => done(pause(core, field("event"))),
     release: ({ field }) => done(release(core, field("event"))),
-    discard: ({ field }) => done(discard(core, field("event"))),
+    discard: ({ field }) => done(discard(core, field("event"), { held: field("held") === "yes" })),
     redeliver({ field }) {
       redeliver(core, field("subscription"), Number(field("seq")));
       return done("Queued. It is sent only if the subscriber may still see it.");

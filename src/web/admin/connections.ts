@@ -1,7 +1,7 @@
 import type { Core } from "../../core.ts";
-import { failureInWords } from "../../operator/admin/concerns.ts";
 import { findConnections, findFailedSubscribes, findSubscriptions } from "../../operator/admin/records.ts";
 import { clipped } from "../../operator/finding.ts";
+import { failureInWords } from "../../operator/remedies.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, table } from "../page/layout.ts";
 import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
@@ -75,7 +75,7 @@ export async function subscriptionsPage(frame: Frame, core: Core): Promise<Conte
   return [
     titled("Subscriptions", "Webhooks only. For a person who polls or streams, ask Why.", [
       frame.filters({
-        state: ["State", ["live", "failing", "waiting", "ended"]],
+        state: ["State", ["live", "failing", "throttled", "waiting", "ended", "lapsed"]],
         subject: ["User id"],
         event: ["Event", core.catalog.events.keys()],
         id: ["Subscription id"],
@@ -89,18 +89,20 @@ export async function subscriptionsPage(frame: Frame, core: Core): Promise<Conte
 }
 
 export function subscriptionCells(frame: Frame, subscription: Subscription): Content[] {
-  const { id, lastError, expiresAt, throttledUntil, waiting } = subscription;
-  const ended = subscription.endReason ?? (expiresAt <= frame.now && "lapsed");
+  const { id, state, lastError, expiresAt, throttledUntil, waiting } = subscription;
+  const ended = subscription.overAt !== null;
   return [
     [
       code(subscription.name),
       aside(subscription.arguments !== "{}" && code(clipped(subscription.arguments))),
+      aside(unspaced(id)),
     ],
     [frame.who(subscription.subject), aside(unspaced(subscription.origin))],
     ended
-      ? badge("muted", ended.replace("_", " "))
+      ? [badge("muted", state.replace("_", " ")), aside(frame.when(subscription.overAt))]
       : [
-          lastError ? [badge("warn", "failing"), aside(failureInWords(lastError))] : badge("good", "live"),
+          badge(state === "live" ? "good" : "warn", state),
+          aside(lastError && failureInWords(lastError)),
           aside(waiting > 0 && `${waiting.toLocaleString("en")} queued`),
           (throttledUntil ?? 0) > frame.now &&
             aside(html`asked to wait; resumes ${frame.when(throttledUntil)}`),

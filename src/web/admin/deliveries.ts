@@ -1,7 +1,7 @@
 import type { Core } from "../../core.ts";
-import { failureInWords } from "../../operator/admin/concerns.ts";
 import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/admin/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
+import { failureInWords } from "../../operator/remedies.ts";
 import type { Outcome } from "../../store/delivery-states.ts";
 import { type Content, html } from "../page/html.ts";
 import { badge, type Tone } from "../page/layout.ts";
@@ -46,6 +46,7 @@ export async function deliveriesPage(frame: Frame, core: Core): Promise<Content>
           ? frame.link("/admin/events", { id: eventId }, frame.item(item))
           : MESSAGES[attempt.kind],
         aside(name && code(name)),
+        aside(attempt.testId && unspaced(attempt.testId)),
       ],
       [name && frame.who(attempt.subject), aside(origin && unspaced(origin))],
       outcomeOf(attempt),
@@ -80,7 +81,9 @@ export async function deliveriesPage(frame: Frame, core: Core): Promise<Content>
 function outcomeOf({ kind, state, outcome, isSettled, status, error, number }: Attempt): Content {
   const details = [
     status ? `HTTP ${status}` : error && failureInWords(error),
-    state === "cancelled" ? "the subscription ended, or the event was discarded" : REASONS[outcome],
+    state === "cancelled"
+      ? "the subscription ended, or the event was discarded"
+      : REASONS[state === "refused" ? state : outcome],
     number > 1 && `attempt ${number}`,
   ];
   const label = (): Content => {

@@ -4,13 +4,14 @@ import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/ad
 import type { CheckResult, LiveCheck } from "../../operator/admin/live-check.ts";
 import type { Filter } from "../../operator/admin/records.ts";
 import { counted } from "../../operator/finding.ts";
+import { unsentInWords } from "../../operator/floods.ts";
 import type { EventHealth, Health } from "../../operator/health.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, type Tone, table } from "../page/layout.ts";
 import { code, controls, type Frame, type PagePath } from "./frame.ts";
 
-const TONES = { problem: "bad", hint: "warn" } as const;
+const TONES = { problem: "bad", hint: "warn", ok: "good" } as const;
 /** The states that the chart stacks, from the bottom up. */
 const CHARTED = [
   ["delivered", "good"],
@@ -40,7 +41,7 @@ export async function overviewPage(
             event.mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(event.sweptAt),
             frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
             frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.subscriptions),
-            controlsOf(frame, event),
+            controlsOf(frame, core, event),
           ]),
         "The config declares none.",
       )}`,
@@ -49,17 +50,15 @@ export async function overviewPage(
 }
 
 function verdictCard(frame: Frame, concerns: Concern[], { checkedAt }: CheckResult): Html {
-  const worst = concerns[0]?.status;
-  const headline = worst
-    ? { problem: "Something is wrong", hint: "Needs a look" }[worst]
-    : "Everything works";
+  const worst = concerns[0]?.status ?? "ok";
+  const headline = { problem: "Something is wrong", hint: "Needs a look", ok: "Everything works" }[worst];
   const reasons = concerns.map(
     ({ status, text, remedy, rows }) => html`<div class="verdict ${TONES[status]}">
       <p>${text} ${rows && frame.more(`/admin/${rows.list}`, rows.filter, "Show")}</p>
       ${remedy && html`<p class="muted">${remedy}</p>`}
     </div>`,
   );
-  return card(html`<h1 class="${worst ? TONES[worst] : "good"}">${headline}</h1>${reasons}
+  return card(html`<h1 class="${TONES[worst]}">${headline}</h1>${reasons}
     <div class="row">
       <p class="muted">${checkedAt !== undefined && html`The config was tried against the app ${frame.when(checkedAt)}.`}</p>
       ${controls(frame.action("check", {}, "Check again"))}
@@ -108,11 +107,24 @@ function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): 
   return marks.length > 0 ? marks.map((mark) => [mark, " "]) : badge("good", "ok");
 }
 
-function controlsOf(frame: Frame, { name: event, pausedAt, hold }: EventHealth): Content {
+function controlsOf(frame: Frame, core: Core, { name: event, pausedAt, hold }: EventHealth): Content {
+  const held = counted(hold?.count ?? 0, "held event");
   return controls(
     pausedAt === undefined && frame.action("pause", { event }, "Pause"),
     (pausedAt !== undefined || hold) && frame.action("release", { event }, "Release"),
-    frame.confirmed("discard", { event }, "Discard", "Its held and unsent events are dropped for good."),
+    hold &&
+      frame.confirmed(
+        "discard",
+        { event, held: "yes" },
+        "Discard held",
+        `This drops ${held} for good. All else is still sent.`,
+      ),
+    frame.confirmed(
+      "discard",
+      { event },
+      "Discard all",
+      `For good, this drops ${held} and ${unsentInWords(core, event)}.`,
+    ),
   );
 }
 

@@ -26,7 +26,7 @@ import { peoplePage, personPage } from "./people.ts";
 import { whyPage } from "./why.ts";
 
 /** The fields of a form that go into the log. */
-const LOGGED_FIELDS = ["event", "subscription", "seq", "connection", "subject"];
+const LOGGED_FIELDS = ["event", "held", "subscription", "seq", "connection", "subject"];
 
 /** Returns what adds /admin and /metrics to an app, under the path `base`. */
 export function adminRoutes(core: Core): (app: H3, base: string) => void {

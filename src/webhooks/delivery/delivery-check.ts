@@ -28,6 +28,6 @@ export class DeliveryCheck {
     const check = access.shared(Math.max(subscription.liveAfter, ...events.map(({ seq }) => seq)));
     const standing = await feed.standing(check, caller, watch.kind);
     if (standing === "left") return void subscriptions.end([subscription], "left");
-    return standing === "good" ? (await feed.admit(check, caller, watch, events)).cases : [];
+    return (await feed.admit(check, caller, watch, events)).cases;
   }
 }

@@ -150,14 +150,14 @@ export class Sender implements Deliveries {
   #applyDiscards(): void {
     const { store, pauses, subscriptions, checkpoint } = this.parts;
     for (const discard of pauses.unappliedDiscards()) {
-      const { name, throughSeq, hadHeld } = discard;
+      const { name, throughSeq, hadHeld, isApplied } = discard;
       this.#fanOut.catchUp();
       checkpoint.write();
       store.transaction(() => {
         for (const subscription of subscriptions.all().filter((live) => live.name === name)) {
           const { queue } = this.#receiverOf(subscription);
           if (hadHeld || queue.owesThrough(throughSeq)) subscriptions.announceGap(subscription);
-          queue.discardThrough(throughSeq);
+          if (!isApplied) queue.discardThrough(throughSeq);
         }
         pauses.noteApplied(discard);
       });

@@ -307,7 +307,7 @@ export class SubscriptionQueue {
     if (!admitted) return;
     for (const range of ranges) this.#backlog.remove(range);
     checkpoint.include(this);
-    // An event that is refused at its first check leaves no record, or an import would leave one per subscription.
+    // An event that is refused at its first check leaves no attempt, or an import would leave one per subscription.
     const kept = new Set(admitted.map(({ event }) => event.seq));
     const owed = fresh.filter(({ seq }) => kept.has(seq) && !this.#open.has(seq));
     this.#sort(

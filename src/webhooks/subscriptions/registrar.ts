@@ -138,6 +138,11 @@ export class Registrar {
       secret: request.delivery.secret,
       createdAt: clock.now(),
       expiresAt: this.#leaseEnd(caller, request),
+      startedAfter: Math.min(
+        log.head,
+        ...backlog.map(({ after }) => after),
+        earlier?.id === draft.id ? earlier.startedAfter : log.head,
+      ),
       liveAfter: log.head,
       backlog: JSON.stringify(backlog.sort((a, b) => a.after - b.after)),
       messageKey: replaced[0]?.messageKey ?? randomToken(16),

@@ -34,6 +34,7 @@ function statements(store: Store) {
         secret: p.secret,
         createdAt: p.createdAt,
         expiresAt: p.expiresAt,
+        startedAfter: p.startedAfter,
         liveAfter: p.liveAfter,
         backlog: p.backlog,
         messageKey: p.messageKey,
