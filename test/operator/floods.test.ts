@@ -153,7 +153,7 @@ test("the same commands release and discard a burst that was held", async (t) =>
   };
   await burst("1", "2", "3");
   const diagnosis = await beside(desk, (core) => why(core, { subject: "ada", event: name }, true));
-  assert.match(diagnosis.broken.text, /^3 events held/);
+  assert.match(diagnosis.broken.text, /has 3 events held/);
   assert.match(await command(desk, release, name), /Released 3 held events/);
   await desk.outcomes(3);
 

@@ -48,6 +48,7 @@ const REMEDIES: [RegExp, string][] = [
     "The app limits its rate. Raise that limit, or lower source.api.concurrency.",
   ],
   [/HTTP 5\d\d/, "The app, or a proxy in front of it, is failing. Its own log says why."],
+  [/nor refuse their token/, "See that no firewall or page of maintenance answers in the app's place."],
   [/on (this|the) answer/, "Mend the expression, or have the request ask for less."],
 ];
 

@@ -117,10 +117,13 @@ function scopeFindings(watch: Watch, entries: Entry[]): Finding[] {
   const run = runOf(entries);
   const loss =
     lost.size > 0 ? `They held ${clipped([...lost].join(", "), 100)}, and have been refused it since. ` : "";
-  const isNotable = run >= Math.min(NOTABLE_RUN, entries.length);
-  if (!entries[0] || run === 0 || !(isNotable || isCutOff)) return loss ? [ok("scope", loss.trim())] : [];
-  const text = `${loss}They may see none of the last ${counted(run, "event")}. ${nameOf(entries[0].event)}: ${entries[0].text}`;
-  return [(isCutOff ? problem : hint)("scope", text, followsTheApp(kind))];
+  const [latest] = entries;
+  const isNotable = latest && run >= (isCutOff ? 1 : Math.min(NOTABLE_RUN, entries.length));
+  const refused = isNotable
+    ? `They may not see the last ${counted(run, "event")}. ${nameOf(latest.event)}: ${latest.text}`
+    : "";
+  const text = (loss + refused).trim();
+  return text ? [(isCutOff ? problem : hint)("scope", text, followsTheApp(kind))] : [];
 }
 
 /** A filter is the cause only if it has never let an event through, and no other watch takes what it leaves. */
@@ -132,11 +135,12 @@ function filterFindings(
 ): Finding[] {
   const isTaken = ({ event }: Entry): boolean =>
     siblings.some(({ watch }) => watch && matches(watch, subject, event));
-  const untaken = entries.find((entry) => entry.fate === "filtered" && !isTaken(entry));
+  const filtered = entries.filter(({ fate }) => fate === "filtered");
+  const [latest] = filtered;
   const hasPassed = entries.some(({ fate }) => !["unwatched", "hidden", "own", "filtered"].includes(fate));
-  if (!untaken || hasPassed) return [];
-  const text = `Its arguments have let none of these through. ${nameOf(untaken.event)}: ${untaken.text}`;
-  return [(webhook?.lastDeliveryAt || sent?.size ? hint : problem)("filter", text, untaken.remedy as string)];
+  if (!latest || hasPassed || filtered.some(isTaken)) return [];
+  const text = `Its arguments let none of the latest events through. ${nameOf(latest.event)}: ${latest.text}`;
+  return [(webhook?.lastDeliveryAt || sent?.size ? hint : problem)("filter", text, latest.remedy as string)];
 }
 
 /** From the whole delivery log, since a lost event can be older than the count. */

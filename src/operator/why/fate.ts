@@ -17,7 +17,7 @@ import { endInWords, type WatchRecord } from "./watches.ts";
 export const FATES = {
   unwatched: "from while it did not watch",
   hidden: "they may not see",
-  undecided: "not yet decided by the app",
+  undecided: "awaiting a verdict",
   skipped: "skipped",
   own: "their own doing",
   filtered: "left out by the filter",

@@ -23,9 +23,9 @@ import { watchesOf } from "./watches.ts";
 
 /** What stops everything is the cause before all else. After that, the latest step of an event's way comes first. */
 const CAUSES = [
-  ...["disk", "server", "host", "member", "suspended", "connection", "token", "account"],
+  ...["disk", "server", "host", "member", "suspended", "connection", "token", "account", "paused"],
   ...["attempts", "discarded", "asked", "filter", "scope", "verified", "lease", "stopped", "subscribed"],
-  ...["tool", "offered", "paused", "held", "row", "sweep"],
+  ...["tool", "offered", "held", "row", "sweep"],
 ];
 /** While one of these fails, a change can have been made that Wakeline knows nothing of. */
 const INTAKE = ["disk", "server", "sweep"];

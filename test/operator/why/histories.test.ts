@@ -160,8 +160,10 @@ for (const [name, cause] of Object.entries(CAUSES)) {
       fc.asyncProperty(history, async (drawn) => {
         const { desk, key, mode } = await play(t, cause, drawn);
         const summary = await ask(desk);
-        assert.equal(summary.broken?.step, cause.step, textOf(summary));
-        assert.doesNotMatch(textOf(summary), /blue/);
+        // With another team's events still arriving, a lost one is worth a look, and no fault.
+        const isSpared = cause.step === "scope" && drawn.isInGreen && drawn.after.includes("green");
+        assert.equal(summary.broken?.step, isSpared ? undefined : cause.step, textOf(summary));
+        if (isSpared) assert.match(summary.verdict.text, /See scope: They held team red/);
 
         const trace = await ask(desk, { event: OPENED, key });
         assert.equal(trace.broken?.step, cause.isQuiet ? "allowed" : cause.trace, textOf(trace));

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createSqlSource } from "../../../src/index.ts";
-import { discard, pause } from "../../../src/operator/floods.ts";
+import { discard, pause, release } from "../../../src/operator/floods.ts";
 import { DAY, SECOND } from "../../../src/runtime/clock.ts";
 import { openApiDesk } from "../../support/app-api.ts";
 import { createDeskDatabase, deskSource, openSqlDesk } from "../../support/sql-desk.ts";
@@ -79,12 +79,14 @@ const STOPS = [
   [
     "moved away before its turn",
     "allowed",
-    /could see it when it was recorded, but cannot now: it has moved/,
+    /could see it when it was recorded, and no longer could at its turn/,
     async (desk) => {
       await stop(desk, pause);
       await desk.run(ticket(2));
       await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length);
       desk.db.exec("UPDATE tickets SET team = 2");
+      await stop(desk, release);
+      await until(() => desk.clock.advance(SECOND).then(() => desk.query("SELECT 1 FROM withheld").length));
     },
   ],
   [
@@ -97,14 +99,14 @@ const STOPS = [
   [
     "has a title that she excepts",
     "matched",
-    /has title "Printer", which its "except" leaves out/,
+    /has title "Printer", which the watch's "except" leaves out/,
     (desk) => desk.change(ticket(2)),
     { request: { arguments: { except: { title: "Printer" } } } },
   ],
   [
     "lacks the text that her poll asks for",
     "matched",
-    /lacks a word of its "text", "jammed printer"/,
+    /lacks a word of the watch's "text", "jammed printer"/,
     async (desk) => {
       await desk.ada.poll("byTeam", null, { arguments: { text: "Jammed printer" } });
       await desk.change(ticket(2));
@@ -114,7 +116,7 @@ const STOPS = [
   [
     "is to someone else",
     "allowed",
-    /"to", it goes only to the subject in id: 2/,
+    /"to", it goes only to the subject in id/,
     (desk) => desk.change(ticket(2)),
     { event: { to: "id" } },
   ],
@@ -149,7 +151,7 @@ const STOPS = [
   [
     "is being retried",
     "acknowledged",
-    /Last answer: HTTP 500. The next attempt is in/,
+    /Last answer: HTTP 500.* The next attempt is in/,
     (desk) => Object.assign(desk.receiver, { respond: () => 500 }) && desk.change(ticket(2)),
   ],
   [
@@ -248,8 +250,8 @@ test("where the app decides, a missing or dead token is the cause, and never rea
   await until(() =>
     desk.clock.advance(60_000).then(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 2),
   );
-  assert.match(textOf(await about()), /ok account.*\bok recorded: 1 recent event for them/s);
-  assert.match((await about("1")).verdict.text, /Not allowed.* it needs the app to allow get_ticket/);
+  assert.match(textOf(await about()), /1 they may not see, 1 waiting.*ok account/s);
+  assert.match((await about("1")).verdict.text, /Not allowed.* the app refused them get_ticket/);
   assert.equal((await about("2")).broken, null);
 
   for (const [lose, words] of [

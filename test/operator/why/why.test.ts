@@ -11,7 +11,7 @@ import { registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
 import { until } from "../../support/wait.ts";
 import { beside } from "../rig.ts";
-import { answered, ask, findingsOf, settled, textOf } from "./rig.ts";
+import { answered, ask, settled, textOf } from "./rig.ts";
 
 const FOUND = "ticket.found";
 const { events } = createHost().source;
@@ -48,9 +48,15 @@ const BREAKS = [
   ["connection", "there is none", /no connection/, () => {}],
   [
     "connection",
+    "she was offboarded",
+    /were offboarded/,
+    (desk) => watch(desk).then(() => desk.wakeline.disconnect("ada")),
+  ],
+  [
+    "connection",
     "it was revoked",
     /was ended/,
-    (desk) => watch(desk).then(() => desk.wakeline.disconnect("ada")),
+    (desk) => watch(desk).then(() => desk.query("UPDATE connections SET revokedAt = 1")),
   ],
   ["token", "the key is never sent", /never presented/, (desk) => desk.as("ada")],
   ["tool", "it is not allowed", /get_ticket/, (desk) => use(desk, { tools: ["list_tickets"] }), {}, OPENED],
@@ -111,13 +117,13 @@ const BREAKS = [
   [
     "sweep",
     "none ends",
-    /No sweep has ended/,
+    /has stalled/,
     (desk) => watch(desk, { name: FOUND }).then(() => desk.clock.jump(10 * MINUTE)),
   ],
   [
     "row",
     "it does not fit",
-    /could not become an event: id/,
+    /could not become ticket.found.*: id/,
     async (desk) => {
       await watch(desk, { name: FOUND });
       desk.host.unswept.push({ id: 7, team: "red" });
@@ -127,13 +133,13 @@ const BREAKS = [
   [
     "filter",
     "it matches nothing",
-    /match 0 of the last 1 event.* has id "1"/,
+    /none of the latest events.* has id "1"/,
     (desk) => watch(desk, { arguments: { id: "99" } }).then(() => desk.emit()),
   ],
   [
     "filter",
     "her poll's matches nothing",
-    /match 0 of the last 1 event/,
+    /none of the latest events/,
     (desk) => poll(desk, { arguments: { id: ["98", "99"] } }).then(() => desk.emit()),
   ],
   [
@@ -145,6 +151,7 @@ const BREAKS = [
       desk.clock.jump(HOUR);
       await desk.emit();
       await desk.emit("blue");
+      await answered(desk);
     },
   ],
   [
@@ -156,7 +163,7 @@ const BREAKS = [
   [
     "scope",
     "she lost the team that her arguments name",
-    /held team red, and no longer do. That withheld 1 event/,
+    /held team red, and have been refused it since/,
     async (desk) => {
       await watch(desk, { arguments: { team: "red" } });
       desk.host.holdings.clear();
@@ -198,14 +205,14 @@ test("why only suspects a missing subscription, since a poll or a stream needs n
 test("why gives the next retry, and after a 2xx leaves the rest to the client", async (t) => {
   const desk = await openDesk(t);
   await deliver(desk, 500);
-  assert.match(findingsOf(await ask(desk)).at(-1).text, /owed 1 event. The next retry is in 1 minute/);
+  assert.match(textOf(await ask(desk)), /1 event being retried.*The next attempt is in 1 minute/);
 
   desk.receiver.respond = () => 204;
   await desk.clock.advance(FIRST_RETRY_MS);
   await desk.outcomes(2);
   const diagnosis = await ask(desk);
   assert.equal(diagnosis.broken, null);
-  assert.match(findingsOf(diagnosis).at(-1).text, /last got evt_.*HTTP 204.*on the client's side/);
+  assert.match(textOf(diagnosis), /ok delivered: evt_.*HTTP 204.*on the client's side/);
   assert.doesNotMatch(JSON.stringify(diagnosis), /\/hook|whsec_/);
 });
 
@@ -246,9 +253,8 @@ test("another team's events are no fault, however many, and whether sent, held o
   await settled(desk);
   const diagnosis = await ask(desk);
   assert.equal(diagnosis.broken, null);
-  assert.match(diagnosis.verdict.text, /Nothing that they may see has happened/);
-  assert.match(textOf(diagnosis), /3 events held, and none of them theirs/);
-  assert.doesNotMatch(textOf(diagnosis), /blue/);
+  assert.match(diagnosis.verdict.text, /No fault is on record.*may not see the last 1 event/);
+  assert.match(textOf(diagnosis), /ok row: .*\nok held: .*3 events held.*None is in their scopes/);
 });
 
 test("her own events are found behind more than a thousand of another team's", async (t) => {
@@ -257,18 +263,43 @@ test("her own events are found behind more than a thousand of another team's", a
   await desk.emit();
   await Promise.all(Array.from({ length: 1500 }, () => desk.emit("blue")));
   await settled(desk);
-  assert.match((await ask(desk)).broken.text, /match 0 of the last 1 event that/);
+  const diagnosis = await ask(desk);
+  assert.equal(diagnosis.broken.step, "filter");
+  assert.equal(
+    diagnosis.sections[0].findings[0].text,
+    "Of the last 1,501 events: 1,500 they may not see (the last 1,500 in a row), 1 left out by the filter, 0 sent.",
+  );
 });
 
-test("a narrow watch beside a wide one, and a poll with more values than are recorded, are no fault", async (t) => {
+test("a narrow watch beside a wide one is no fault", async (t) => {
   const desk = await openDesk(t);
   await poll(desk, { arguments: { id: ["0", "01", "02", "03", "04", "1"] } });
-  await desk.emit();
-  assert.equal((await ask(desk)).broken, null);
   await watch(desk, { arguments: { id: "99" } });
   await desk.emit();
   await settled(desk);
-  assert.match(textOf(await ask(desk)), /ok filter: .*Another of their watches takes those/);
+  assert.equal((await ask(desk)).verdict.text, "Nothing is broken.");
+});
+
+test("a poll's count is of what it fetched, skipped and was refused at its turn, also across a stop", async (t) => {
+  const desk = await openDesk(t);
+  const ada = await use(desk);
+  await ada.poll(OPENED);
+  await desk.emit();
+  let { cursor } = await ada.poll(OPENED);
+  await desk.emit();
+  await answered(desk);
+  desk.host.holdings.clear();
+  ({ cursor } = await ada.poll(OPENED, cursor));
+  desk.host.holdings.add("ada/team/red");
+  await desk.emit();
+  assert.equal((await ada.poll(OPENED, cursor)).events.length, 1);
+  await desk.emit();
+  await answered(desk);
+  await desk.wakeline.stop();
+  assert.match(
+    textOf(await ask(desk)),
+    /last 4 events: 1 they could no longer see at their turn, 1 with no record of sending, 1 waiting, 1 sent/,
+  );
 });
 
 test("after an outage of the host, nobody has lost anything", async (t) => {
@@ -295,7 +326,7 @@ test("an event that was given up stays the cause after later ones arrive, until 
   desk.receiver.respond = () => 200;
   await desk.emit();
   await desk.outcomes(2);
-  assert.match((await ask(desk)).broken.text, /Gave up on 1 event.*HTTP 410/);
+  assert.match((await ask(desk)).broken.text, /1 event lost.*HTTP 410/);
   await desk.restart(() =>
     desk.query(
       "INSERT INTO outbox (subscriptionId, kind, seq, attempts, dueAt) SELECT id, 'event', 1, 0, 0 FROM subscriptions",
@@ -322,10 +353,10 @@ test("a stream and a wait are shown beside a webhook, which is owed only her own
 
   const diagnosis = await ask(desk);
   const titles = diagnosis.sections.map(({ title }) => title).join("\n");
-  assert.match(titles, /opened, webhook to .*opened {"team":"red"}, stream by .*found, wait by /s);
-  assert.match(textOf(diagnosis), /It is owed 2 events. None is sent/);
+  assert.match(titles, /opened, webhook to .*found, wait by .*opened {"team":"red"}, stream by /s);
+  assert.match(textOf(diagnosis), /30 they may not see, 2 waiting, 0 sent/);
   await push(1000, "red");
-  assert.match(textOf(await ask(desk)), /It is owed at least 1,000 events/);
+  assert.match(textOf(await ask(desk)), /Of the last 1,000 events: 1,000 waiting/);
 });
 
 test("a workspace key is asked about without a subject", async (t) => {
