@@ -20,7 +20,8 @@ export function release(core: Core, name: string): string {
 /** Drops a type's held events, and unless that is all that is asked, whatever anyone has yet to get of it. */
 export function discard(core: Core, name: string, { held: isHeldOnly = false } = {}): string {
   const { pauses, holds } = core;
-  const unsent = isHeldOnly ? "" : ` and ${unsentInWords(core, name)}`;
+  const queued = webhookTotals(core.store, core.clock.now()).find((one) => one.name === name);
+  const unsent = isHeldOnly ? "" : ` and ${unsentInWords(name, queued?.waiting)}`;
   const held = change(core, name, () => {
     const count = isHeldOnly ? holds.discardHeld(name) : holds.discard(name);
     if (!isHeldOnly) pauses.discard(name, { hadHeld: count > 0 });
@@ -33,9 +34,8 @@ export function discard(core: Core, name: string, { held: isHeldOnly = false } =
 }
 
 /** What a discard takes besides the held events. */
-export function unsentInWords({ store, clock }: Core, name: string): string {
-  const waiting = webhookTotals(store, clock.now()).find((one) => one.name === name)?.waiting ?? 0;
-  return `all else of ${name} that anyone has yet to get, with ${counted(waiting, "queued webhook")}`;
+export function unsentInWords(name: string, waiting = 0): string {
+  return `all else of ${name} that anyone has yet to get, with up to ${counted(waiting, "queued webhook")}`;
 }
 
 function change<Result>({ store, catalog, holds, pauses }: Core, name: string, work: () => Result): Result {

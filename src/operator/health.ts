@@ -3,7 +3,6 @@ import type { Core } from "../core.ts";
 import type { Hold } from "../detect/record/holds.ts";
 import { DAY, MINUTE, SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
-import type { EventKind } from "../source/catalog.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { reasonOf } from "./finding.ts";
@@ -33,6 +32,7 @@ export interface EventHealth extends Recorded {
   state: "ok" | "starting" | "stalled" | "failing";
   pausedAt: number | undefined;
   hold: Hold | undefined;
+  webhooks: { live: number; waiting: number; lapsedAt: number | null };
 }
 
 function statements(store: Store) {
@@ -89,26 +89,21 @@ export class Health {
     this.#sql = statements(core.store);
   }
 
-  events(): (EventHealth & { subscriptions: number })[] {
-    const { catalog, store, clock } = this.core;
-    const live = new Map(webhookTotals(store, clock.now()).map((totals) => [totals.name, totals.live]));
-    return Array.from(catalog.events.values(), (kind) => ({
-      ...this.ofEvent(kind),
-      subscriptions: live.get(kind.name) ?? 0,
-    }));
-  }
-
-  ofEvent({ name, detect }: EventKind): EventHealth {
-    const { clock, pauses, holds } = this.core;
-    const [row] = this.#sql.event.all({ name, since: clock.now() - DAY }) as [Recorded];
-    return {
-      ...row,
-      name,
-      mode: detect?.mode ?? "pushed",
-      state: detect ? this.#stateOf(row) : "ok",
-      pausedAt: pauses.pausedAt(name),
-      hold: holds.list().find((hold) => hold.name === name),
-    };
+  events(): EventHealth[] {
+    const { catalog, store, clock, pauses, holds } = this.core;
+    const totals = webhookTotals(store, clock.now());
+    return Array.from(catalog.events.values(), ({ name, detect }) => {
+      const [row] = this.#sql.event.all({ name, since: clock.now() - DAY }) as [Recorded];
+      return {
+        ...row,
+        name,
+        mode: detect?.mode ?? "pushed",
+        state: detect ? this.#stateOf(row) : "ok",
+        pausedAt: pauses.pausedAt(name),
+        hold: holds.list().find((hold) => hold.name === name),
+        webhooks: totals.find((one) => one.name === name) ?? { live: 0, waiting: 0, lapsedAt: null },
+      };
+    });
   }
 
   /** The last event that has been offered to every subscription. */

@@ -1,7 +1,7 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/delivery-states.ts";
-import type { Health } from "./health.ts";
+import type { EventHealth, Health } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
 const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
@@ -57,12 +57,12 @@ export class Metrics {
     const failedCalls = this.health.failedCalls();
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
-    const perEvent = (list: typeof events, read: (event: (typeof events)[number]) => number): Sample[] =>
+    const perEvent = (list: EventHealth[], read: (event: EventHealth) => number): Sample[] =>
       list.map((event) => ({ value: read(event), labels: { event: event.name } }));
     const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
     const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
     const invalidRows = perEvent(swept, (event) => event.invalidRows);
-    const subscriptions = perEvent(events, (event) => event.subscriptions);
+    const subscriptions = perEvent(events, (event) => event.webhooks.live);
     const paused = perEvent(events, ({ pausedAt }) => Number(pausedAt !== undefined));
     const held = perEvent(events, ({ hold }) => hold?.count ?? 0);
     const accessErrors = by("query", access.keys(), (key) => Number(access.get(key) !== null));

@@ -163,7 +163,7 @@ test("discarding a held import says how many go, and keeps another team's retry"
   await read("");
   const row = page.getByRole("row", { name: "byTeam" });
   await row.getByText("Discard all…").click();
-  await see(/drops 30 held events and all else.*1 queued webhook/);
+  await see(/drops 30 held events and all else.*up to 1 queued webhook/);
   await row.getByText("Discard held…").click();
   await press("Yes, discard held");
   await see("Dropped 30 held events. Those who");

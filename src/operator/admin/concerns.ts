@@ -5,7 +5,6 @@ import { flowFindings } from "../flow.ts";
 import { type EventHealth, type Health, RECENT_CALLS } from "../health.ts";
 import { failureInWords, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import { configDrift } from "../running-config.ts";
-import { webhookTotals } from "../subscriptions.ts";
 import { waitingWrites } from "../waiting-writes.ts";
 import { countRedeliverable } from "./deliveries.ts";
 import type { CheckResult } from "./live-check.ts";
@@ -30,7 +29,7 @@ export async function findConcerns(
     ...ofCheck(check),
     ...health.events().flatMap((event) => [...ofEventType(event, now)]),
     ...ofLosses(lost, await countRedeliverable(core.store, {}, now), now),
-    ...ofWebhooks(core, health, now),
+    ...ofWebhooks(health, now),
     ...(await findFailedSubscribes(core, { since: now - DAY })).items.slice(0, 1).map(ofFailedSubscribe),
     ...ofAgents(core, health, now),
     ...configDrift(core.settings.dataDir),
@@ -57,7 +56,7 @@ function* ofCheck({ sections, isRunning }: CheckResult): Iterable<Concern> {
 }
 
 function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
-  const { name: event, state } = health;
+  const { name: event, state, webhooks } = health;
   for (const finding of flowFindings(health, now)) {
     const { step, status, text } = finding;
     if (step === "row") yield showing("misfits", { event, since: now - DAY }, finding);
@@ -66,6 +65,9 @@ function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
     else if (step === "paused" || state === "starting") yield hint(step, text);
     else if (status !== "ok") yield finding;
   }
+  if (webhooks.live > 0 || webhooks.lapsedAt === null) return;
+  const text = `No webhook for ${event} is left. A lease ran out ${when(webhooks.lapsedAt, now)}.`;
+  yield showing("subscriptions", { event, state: "lapsed" }, hint("lease", text, SUBSCRIBE_AGAIN));
 }
 
 function* ofLosses(lostToday: number, redeliverable: number, now: number): Iterable<Concern> {
@@ -83,7 +85,7 @@ function* ofLosses(lostToday: number, redeliverable: number, now: number): Itera
   }
 }
 
-function* ofWebhooks({ store, catalog }: Core, health: Health, now: number): Iterable<Concern> {
+function* ofWebhooks(health: Health, now: number): Iterable<Concern> {
   const { failing, throttled, waiting, oldestAt } = health.backlog();
   const those = (state: string, text: string): Concern =>
     showing("subscriptions", { state }, hint(state, text));
@@ -95,11 +97,6 @@ function* ofWebhooks({ store, catalog }: Core, health: Health, now: number): Ite
       "waiting",
       `An event that was recorded ${when(oldestAt, now)} is still waiting to be delivered.`,
     );
-  for (const { name: event, live, lapsedAt } of webhookTotals(store, now)) {
-    if (live > 0 || lapsedAt === null || !catalog.events.has(event)) continue;
-    const text = `No webhook for ${event} is left. A lease ran out ${when(lapsedAt, now)}.`;
-    yield showing("subscriptions", { event, state: "lapsed" }, hint("lease", text, SUBSCRIBE_AGAIN));
-  }
 }
 
 function ofFailedSubscribe({ name, origin, reason }: Record<"name" | "origin" | "reason", string>): Concern {

@@ -5,7 +5,6 @@ import { DAY } from "../../runtime/clock.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
 import { type Finding, ok, problem } from "../finding.ts";
 import { flowFindings } from "../flow.ts";
-import { Health } from "../health.ts";
 import { NOBODY } from "../questions.ts";
 import type { Evidence } from "./evidence.ts";
 
@@ -50,22 +49,25 @@ export async function tryScopes(evidence: Evidence, { scope, addressee }: EventK
 
 /** How a type is doing. Held events and invalid rows have no verdicts, so the scopes say whether any is theirs. */
 export async function typeFindings(evidence: Evidence, kind: EventKind): Promise<Finding[]> {
-  const { core, records, subject, now } = evidence;
+  const { events, records, subject, now } = evidence;
   const { name, to = null } = kind;
   const rowsBehind: Record<string, () => { row: string; addressee?: string | null }[]> = {
     held: () => records.heldScopes.all({ name, to, subject }),
     row: () => records.invalidRows.all({ name, since: now - DAY }),
   };
-  const findings = [...flowFindings(new Health(core).ofEvent(kind), now)].map(async (finding) => {
-    const rows = rowsBehind[finding.step]?.();
-    const theirs =
-      rows &&
-      (await evidence.ask((check) =>
-        check.keepHeld(subject, rows, ({ row, addressee = null }) =>
-          recordedNeeds(kind, { scope: JSON.parse(row), addressee }),
-        ),
-      ));
-    return theirs?.length === 0 ? ok(finding.step, `${finding.text} None is in their scopes.`) : finding;
-  });
+  const findings = events
+    .filter((one) => one.name === name)
+    .flatMap((one) => [...flowFindings(one, now)])
+    .map(async (finding) => {
+      const rows = rowsBehind[finding.step]?.();
+      const theirs =
+        rows &&
+        (await evidence.ask((check) =>
+          check.keepHeld(subject, rows, ({ row, addressee = null }) =>
+            recordedNeeds(kind, { scope: JSON.parse(row), addressee }),
+          ),
+        ));
+      return theirs?.length === 0 ? ok(finding.step, `${finding.text} None is in their scopes.`) : finding;
+    });
   return Promise.all(findings);
 }

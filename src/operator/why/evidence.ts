@@ -5,6 +5,7 @@ import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Subject } from "../../source/contract.ts";
 import { reasonOf } from "../finding.ts";
+import { type EventHealth, Health } from "../health.ts";
 import { prepareRecords } from "./records.ts";
 
 /** How long one question to the host may take. After one that hangs, no more are asked. */
@@ -16,6 +17,7 @@ export class Evidence {
   readonly records: ReturnType<typeof prepareRecords>;
   /** Read before any subscription, so an event up to here is in a backlog, has an attempt, or was not owed. */
   readonly queuedThrough: number;
+  readonly events: EventHealth[];
   /** Undefined if the host says that there is none, or does not say. */
   member: Member | undefined;
   /** Whether the app has just named them by their token. Its latest refusals are then its word on them. */
@@ -31,7 +33,9 @@ export class Evidence {
   ) {
     this.now = core.clock.now();
     this.records = prepareRecords(core.store);
-    this.queuedThrough = this.records.queuedThrough.get()?.throughSeq ?? 0;
+    const health = new Health(core);
+    this.queuedThrough = health.queuedThrough();
+    this.events = health.events();
     this.#check = core.access.newCheck();
   }
 

@@ -26,7 +26,6 @@ export function prepareRecords(store: Store) {
         .where("connectionId", "=", p.id)
         .where("name", "=", p.name),
     ),
-    queuedThrough: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
 
     /** Newest first, and without their payloads. */
     newestEvents: store.prepare((db, p: Params<Named & { after: number; limit: number }>) =>

@@ -1,4 +1,5 @@
 // The summary: how each of their watches is doing, and what stands in the way of each event type.
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Connection } from "../../auth/connections.ts";
 import { DAY } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -21,17 +22,22 @@ export async function summarize(
 ): Promise<Section[]> {
   const current = watches.filter(({ end }) => !end);
   const inUse = watches.filter((record) => !isLeftBehind(record, watches));
-  const sections = watches.flatMap((record) => {
+  const sections: Section[] = [];
+  for (const record of watches) {
     const { end, name } = record;
     const isMissed =
       end && ["lapsed", "stopped"].includes(end.reason) && !current.some((one) => one.name === name);
-    if (end && !inUse.includes(record) && !isMissed) return [];
+    if (end && !inUse.includes(record) && !isMissed) continue;
+    // The admin page counts on the server's thread.
+    await nextTurn();
     const findings = end ? [endFinding(evidence, end)] : watchFindings(evidence, record, current);
     const title = titleOf(record);
-    return inUse.includes(record)
-      ? { title, findings }
-      : softened({ title: `${title}, no longer in use`, findings });
-  });
+    sections.push(
+      inUse.includes(record)
+        ? { title, findings }
+        : softened({ title: `${title}, no longer in use`, findings }),
+    );
+  }
   for (const kind of kinds) {
     const refusal = await refusalOf(evidence, kind, usable);
     const own = watches.filter(({ name }) => name === kind.name);

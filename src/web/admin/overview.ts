@@ -32,7 +32,7 @@ export async function overviewPage(
     deliveriesCard(frame, hours, health.backlog().waiting),
     card(
       html`<h2>Event types</h2>${table(
-        ["Event", "State", "Last read", "Last event", "Subscriptions", "Actions"],
+        ["Event", "State", "Last read", "Last event", "Webhooks", "Actions"],
         health
           .events()
           .map((event) => [
@@ -40,8 +40,8 @@ export async function overviewPage(
             stateOf(frame, event, checked),
             event.mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(event.sweptAt),
             frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
-            frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.subscriptions),
-            controlsOf(frame, core, event),
+            frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.webhooks.live),
+            controlsOf(frame, event),
           ]),
         "The config declares none.",
       )}`,
@@ -107,7 +107,7 @@ function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): 
   return marks.length > 0 ? marks.map((mark) => [mark, " "]) : badge("good", "ok");
 }
 
-function controlsOf(frame: Frame, core: Core, { name: event, pausedAt, hold }: EventHealth): Content {
+function controlsOf(frame: Frame, { name: event, pausedAt, hold, webhooks }: EventHealth): Content {
   const held = counted(hold?.count ?? 0, "held event");
   return controls(
     pausedAt === undefined && frame.action("pause", { event }, "Pause"),
@@ -123,7 +123,7 @@ function controlsOf(frame: Frame, core: Core, { name: event, pausedAt, hold }: E
       "discard",
       { event },
       "Discard all",
-      `For good, this drops ${held} and ${unsentInWords(core, event)}.`,
+      `For good, this drops ${held} and ${unsentInWords(event, webhooks.waiting)}.`,
     ),
   );
 }

@@ -64,8 +64,9 @@ button.link {
   font-weight: 400; text-decoration: underline; white-space: nowrap;
 }
 td form:has(> .link) { display: block; }
-td button.link { min-width: 2.75rem; min-height: 2.75rem; margin-block: -.7rem; padding: 0; text-align: left; }
-td:has(button.link) { padding-bottom: .7rem; }
+td button.link { padding: 0; }
+td > form > .link { min-width: 2.75rem; min-height: 2.75rem; margin-block: -.7rem; text-align: left; }
+td:has(> form > .link) { padding-bottom: .7rem; }
 main > form button.link, .center { text-align: center; white-space: normal; }
 .actions, .links { display: flex; flex-wrap: wrap; gap: .75rem; }
 .actions > * { flex: 1; white-space: nowrap; }
