@@ -88,6 +88,9 @@ test("under steady use every table levels off, and so do the file and its WAL", 
     desk.host.unswept.push({ id: round, team: "red" });
     await desk.wakeline.sweep();
     await until(() => desk.query("SELECT 1 FROM attempts WHERE at >= ?", began).length >= 40);
+    desk.host.holdings.delete("ada/team/red");
+    await agents[1].poll(OPENED, cursor);
+    desk.host.holdings.add("ada/team/red");
     await agents[0].poll(OPENED, cursor);
     await callTool(agents[0], "touch", { id: "none" });
   }

@@ -8,7 +8,7 @@ import { remedyFor, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import { watchFindings } from "./count.ts";
 import { refusalOf, typeFindings } from "./event-type.ts";
 import type { Evidence } from "./evidence.ts";
-import { type End, endInWords, isLeftBehind, titleOf, type WatchRecord } from "./watches.ts";
+import { type End, endInWords, titleOf, type WatchRecord } from "./watches.ts";
 
 /** The hints that keep a verdict from being green, the weightiest first. */
 const NOTABLE = ["loop", "scope", "withheld", "filter", "lease", "stopped"];
@@ -21,39 +21,32 @@ export async function summarize(
   watches: WatchRecord[],
 ): Promise<Section[]> {
   const current = watches.filter(({ end }) => !end);
-  const inUse = watches.filter((record) => !isLeftBehind(record, watches));
+  const hasWebhook = watches.some(({ webhook, isLeftBehind }) => webhook && !isLeftBehind);
   const sections: Section[] = [];
   for (const record of watches) {
-    const { end, name } = record;
-    const isMissed =
-      end && ["lapsed", "stopped"].includes(end.reason) && !current.some((one) => one.name === name);
-    if (end && !inUse.includes(record) && !isMissed) continue;
+    const { end, name, isLeftBehind } = record;
+    const mayBeMissed =
+      ["lapsed", "stopped"].includes(end?.reason ?? "") && !current.some((one) => one.name === name);
+    if (end && isLeftBehind && !mayBeMissed) continue;
     // The admin page counts on the server's thread.
     await nextTurn();
     const findings = end ? [endFinding(evidence, end)] : watchFindings(evidence, record, current);
     const title = titleOf(record);
     sections.push(
-      inUse.includes(record)
-        ? { title, findings }
-        : softened({ title: `${title}, no longer in use`, findings }),
+      isLeftBehind ? softened({ title: `${title}, no longer in use`, findings }) : { title, findings },
     );
   }
   for (const kind of kinds) {
     const refusal = await refusalOf(evidence, kind, usable);
     const own = watches.filter(({ name }) => name === kind.name);
-    const findings = refusal ? [refusal] : await typeFindings(evidence, kind);
-    const refused = verificationFindings(evidence, kind, usable, own);
-    if (!refusal && refused.length === 0 && !inUse.some(({ webhook }) => webhook))
-      findings.unshift(
-        noWebhook(
-          evidence,
-          own.some(({ end }) => !end),
-        ),
-      );
+    const subscribing = verificationFindings(evidence, kind, usable, own);
+    if (!refusal && !hasWebhook && subscribing.length === 0) subscribing.push(noWebhook(evidence, own));
+    const findings = [...subscribing, ...(refusal ? [refusal] : await typeFindings(evidence, kind))];
     // How a type is doing explains nothing to someone who no longer watches it.
-    const section = { title: kind.name, findings: [...refused, ...findings] };
-    const isUnused = own.length > 0 && !own.some((record) => inUse.includes(record));
-    sections.push(isUnused ? softened(section, ["verified"]) : section);
+    const isUnused = own.length > 0 && own.every(({ isLeftBehind }) => isLeftBehind);
+    sections.push(
+      isUnused ? softened({ title: kind.name, findings }, ["verified"]) : { title: kind.name, findings },
+    );
   }
   return sections;
 }
@@ -65,7 +58,7 @@ export async function kindsOfInterest(
   watches: WatchRecord[],
 ): Promise<EventKind[]> {
   const all = [...evidence.core.catalog.events.values()];
-  const inUse = watches.filter((record) => !isLeftBehind(record, watches));
+  const inUse = watches.filter(({ isLeftBehind }) => !isLeftBehind);
   const tried = all.filter(
     (kind) =>
       inUse.some(({ name }) => name === kind.name) ||
@@ -102,8 +95,8 @@ function verificationFindings(
     });
 }
 
-function noWebhook({ subject }: Evidence, isAskedFor: boolean): Finding {
-  if (isAskedFor)
+function noWebhook({ subject }: Evidence, own: WatchRecord[]): Finding {
+  if (own.some(({ end }) => !end))
     return hint("subscribed", "They have no webhook, so events reach them only while their client asks.");
   const rest =
     subject === null

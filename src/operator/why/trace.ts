@@ -15,7 +15,7 @@ import {
 import type { Evidence } from "./evidence.ts";
 import { fateOf, hiddenFinding, verdictOn } from "./fate.ts";
 import { findItem } from "./item.ts";
-import { endInWords, isLeftBehind, titleOf, type WatchRecord } from "./watches.ts";
+import { endInWords, titleOf, type WatchRecord } from "./watches.ts";
 
 const PASSED = [
   ok("allowed", "They could see it when it was recorded."),
@@ -96,7 +96,7 @@ function eventSections(
     // A filter spares the app its question, so a watch that does not match may have no verdict.
     const passed = last.step === "matched" ? [] : PASSED.slice(0, reached < 0 ? undefined : reached);
     const section = { title: titleOf(record), findings: [...passed, last] };
-    const isAside = last.step === "matched" ? isWanted : fates.length > 1 && isLeftBehind(record, watches);
+    const isAside = last.step === "matched" ? isWanted : fates.length > 1 && record.isLeftBehind;
     return isAside ? softened(section) : section;
   });
 }

@@ -24,6 +24,7 @@ export interface WatchRecord {
   /** Its client has to ask for events, and has stopped. */
   isIdle?: boolean;
   end?: End;
+  isLeftBehind?: boolean;
   webhook?: SubscriptionStanding;
   /** The events that a poll, stream or wait was handed. */
   sent?: Set<number>;
@@ -43,8 +44,19 @@ const ENDS: Record<End["reason"], string> = {
   schema_changed: "the event's payload or filters changed",
 };
 
-/** A connection's webhooks, and then its polls, streams and waits. Current or ended. */
-export function* watchesOf({ core, now }: Evidence, connection: Connection): Iterable<WatchRecord> {
+/** Current or ended. Given a type's `name`, only its own. */
+export function watchesOf(
+  evidence: Evidence,
+  connections: Connection[],
+  name: string | undefined,
+): WatchRecord[] {
+  const all = connections
+    .flatMap((connection) => [...ofConnection(evidence, connection)])
+    .filter((record) => record.name === (name ?? record.name));
+  return all.map((record) => ({ ...record, isLeftBehind: isLeftBehind(record, all) }));
+}
+
+function* ofConnection({ core, now }: Evidence, connection: Connection): Iterable<WatchRecord> {
   const { id: connectionId, label, revokedAt } = connection;
   const withEnd = (record: WatchRecord): WatchRecord => {
     const kind = core.catalog.events.get(record.name);
@@ -85,7 +97,7 @@ export function* watchesOf({ core, now }: Evidence, connection: Connection): Ite
 }
 
 /** The event type and its arguments. Two watches that ask for the same have the same. */
-export function wishOf({ name, watch }: WatchRecord): string {
+function wishOf({ name, watch }: WatchRecord): string {
   const given = watch ? argumentsOf(watch) : [];
   const args = given.map(([field, values]) => [field, values.length > 1 ? values : (values[0] ?? true)]);
   return args.length > 0 ? `${name} ${JSON.stringify(Object.fromEntries(args))}` : name;
@@ -103,7 +115,7 @@ export function endInWords({ at, reason }: End, now: number): string {
  * Whether a watch explains nothing, since they have gone on without it: their client has asked for the same again, or
  * they ended or left it and kept another, or they have begun another since it ended.
  */
-export function isLeftBehind(old: WatchRecord, all: WatchRecord[]): boolean {
+function isLeftBehind(old: WatchRecord, all: WatchRecord[]): boolean {
   const { end } = old;
   const overAt = ({ end, isIdle, activeAt }: WatchRecord): number =>
     end?.at ?? (isIdle ? activeAt : Infinity);

@@ -59,12 +59,11 @@ export async function why(core: Core, question: Question, isServing: boolean): P
   const connections = connectionsOf(core, question);
   const evidence = new Evidence(core, subject);
   const { findings: personal, usable } = await personFindings(evidence, connections);
-  const watches = connections
-    .filter(
-      (connection) => usable.includes(connection) || connection.revokedAt !== null || usable.length === 0,
-    )
-    .flatMap((connection) => [...watchesOf(evidence, connection)])
-    .filter(({ name }) => !named || name === named.name);
+  // A suspended connection's watches say nothing of the person who now uses another.
+  const theirs = connections.filter(
+    (one) => usable.length === 0 || usable.includes(one) || one.revokedAt !== null,
+  );
+  const watches = watchesOf(evidence, theirs, named?.name);
   const kinds = usable.length === 0 ? [] : named ? [named] : await kindsOfInterest(evidence, usable, watches);
   personal.push(...(await accountFindings(evidence, kinds)));
   const waiting = usable.flatMap(({ id }) => core.approvals.waiting(id));

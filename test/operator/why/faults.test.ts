@@ -133,7 +133,7 @@ test("why names a receiver's bad certificate, at the challenge and at a delivery
   await until(() => subscribe().catch(() => false));
   present(unknown);
   db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Printer', 0)");
-  const failed = (await whenItSays(/attempts: .*tls_error/)).broken;
+  const failed = (await whenItSays(/attempts: .*bad certificate/)).broken;
   assert.deepEqual([refused.step, failed.step], ["verified", "attempts"]);
   for (const { remedy } of [refused, failed]) assert.match(remedy, /certificate/);
 });
