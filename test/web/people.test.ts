@@ -231,8 +231,9 @@ test("Link with Gitea takes no other person's session there, and leads on to one
     page.getByRole("link", { name: "open Gitea" }).click(),
   ]);
   await tab.setViewportSize({ width: 1200, height: 800 });
-  await tab.locator("#navbar .dropdown:has(.avatar)").last().click();
-  await tab.getByText("Sign Out").click();
+  // Gitea's menu works only once its scripts have run.
+  await tab.waitForURL(`${gitea.url}/`, { waitUntil: "load" });
+  await tab.getByText("Sign Out").dispatchEvent("click");
   await tab.getByRole("link", { name: "Sign In" }).waitFor();
   await press("Use another Gitea account");
   await atGitea("bob");

@@ -65,8 +65,8 @@ button.link {
 }
 td form:has(> .link) { display: block; }
 td button.link { padding: 0; }
-td > form > .link { min-width: 2.75rem; min-height: 2.75rem; margin-block: -.7rem; text-align: left; }
-td:has(> form > .link) { padding-bottom: .7rem; }
+td > div > form > .link { min-width: 2.75rem; min-height: 2.75rem; margin-block: -.7rem; text-align: left; }
+td:has(> div > form > .link) { padding-bottom: .7rem; }
 main > form button.link, .center { text-align: center; white-space: normal; }
 .actions, .links { display: flex; flex-wrap: wrap; gap: .75rem; }
 .actions > * { flex: 1; white-space: nowrap; }
