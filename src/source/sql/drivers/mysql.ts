@@ -119,10 +119,11 @@ async function openPool(
   tls: TlsAttempt | false,
   connectionLimit: number,
 ): Promise<Pool> {
-  const { createPool } = await import("mysql2/promise");
+  // In the built file, a CommonJS package that is loaded late has only its default export.
+  const { default: mysql } = await import("mysql2/promise");
   const { host = "localhost", port = DEFAULT_PORT } = endpoint;
   const { socketPath, allowPublicKeyRetrieval } = options;
-  return createPool({
+  return mysql.createPool({
     ...endpoint,
     ...options,
     ssl: (tls || undefined) as SslOptions | undefined,
