@@ -72,6 +72,8 @@ export async function testTeamEvents(t, { ada, ben, wakeline }) {
 
   await t.test("a review is asked of a person or a team, and a draft's mention waits for it", async () => {
     await ada("POST", `${SHOP}/contents/src/a b.json`, { content: btoa('{"a": 1}\n'), new_branch: "fast" });
+    // Gitea records this push when the pull request is already open.
+    await ada("POST", `${SHOP}/contents/tip.txt`, { content: btoa("tip\n"), branch: "fast" });
     await ada("POST", `${SHOP}/pulls`, {
       title: "Fast",
       body: "Look",
@@ -101,7 +103,13 @@ export async function testTeamEvents(t, { ada, ben, wakeline }) {
   await t.test("each push is one event, forced or not, and opening or a new target is none", async () => {
     const changes = async (count) =>
       (await events("ben", "pull_request.updated", count)).map(({ change }) => change);
-    await ada("POST", `${SHOP}/contents/more.txt`, { content: btoa("more\n"), branch: "fast" });
+    const { commit } = await ada("POST", `${SHOP}/contents/more.txt`, {
+      content: btoa("more\n"),
+      branch: "fast",
+    });
+    const pushesInGitea = async () =>
+      (await ada("GET", `${SHOP}/issues/2/timeline`)).filter(({ type }) => type === "pull_push");
+    await until(async () => (await pushesInGitea()).at(-1).body.includes(commit.sha) || sleep(100));
     assert.deepEqual(await changes(1), ["pushed"]);
     await ada("POST", `${SHOP}/contents/base.txt`, { content: btoa("base\n") });
     await ada("POST", `${SHOP}/pulls/2/update?style=rebase`);

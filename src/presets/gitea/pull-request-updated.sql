@@ -17,3 +17,9 @@ WHERE +entry.type IN (1, 2, 29) AND (
       AND (+cause.type = 25 OR +cause.type = 29 AND cause.content LIKE '%force_push_:true%')
   )
 )
+-- Gitea records a push a moment late, so one from just before the opening repeats the list's last commit.
+AND NOT (entry.type = 29 AND comment.content LIKE '%force_push_:false%' AND length(comment.content) > 80 AND EXISTS (
+  SELECT 1 FROM comment AS listed
+  WHERE listed.issue_id = entry.issueId AND +listed.type = 29 AND listed.id < entry.entryId
+    AND listed.content LIKE concat('%force_push_:false%', substr(comment.content, length(comment.content) - 42, 40), '%')
+))
