@@ -148,6 +148,11 @@ export async function testTeamTools(t, { gitea, ada, ben, ids, wakeline }) {
       const file = { repository, path: "src/a b.json" };
       assert.equal((await succeed("ben", "get_file", { ...file, ref })).text, '{"a": 1}\n');
       assert.match(await refusal("ben", "get_file", file), /404/);
+      for (const other of ["fast", ref.slice(0, 10)])
+        assert.equal((await succeed("ben", "get_file", { ...file, ref: other })).text, '{"a": 1}\n');
+      assert.equal((await succeed("ben", "get_file", { repository, path: "base.txt" })).text, "base\n");
+      for (const absent of [{ path: "base.txt", ref: "no-such-branch" }, { path: "fast/more.txt" }])
+        assert.match(await refusal("ben", "get_file", { repository, ...absent }), /404/);
       for (const [tool, input] of [
         ["get_diff", pull],
         ["list_comments", pull],
@@ -191,6 +196,8 @@ export async function testTeamTools(t, { gitea, ada, ben, ids, wakeline }) {
     const { labels } = await succeed("ben", "list_labels", { repository, organization: "acme" });
     assert.deepEqual(labels, [{ name: "urgent", description: "" }]);
 
+    // Sent on, it would leave a draft that blocks the next review.
+    assert.match(await refusal("ben", "review_pull_request", { ...review, commit: "deadbeef" }), /404/);
     const { reviewId } = await succeed("ben", "review_pull_request", review);
     const listed = async (input) => (await succeed("ada", "list_comments", { ...pull, ...input })).comments;
     const [{ file, line, body, author }] = await listed({ kind: "line", reviewId });
