@@ -13,13 +13,14 @@ const SHOP = "/repos/acme/shop";
 const repository = "acme/shop";
 const REVIEWING = ["read:user", "write:repository", "write:issue", "read:organization"];
 
-/** Ada owns the organisation, and Ben is on its team. */
+/** Ada owns the organisation, and Ben is on two of its teams, one of whose names begins the other's. */
 export async function testTeamEvents(t, { ada, ben, wakeline }) {
   await ada("POST", "/orgs", { username: "acme" });
   await ada("POST", "/orgs/acme/repos", { name: "shop", private: true, auto_init: true });
   const units_map = { "repo.code": "write", "repo.issues": "write", "repo.pulls": "write" };
-  const team = { name: "devs", permission: "write", includes_all_repositories: true, units_map };
-  await ada("PUT", `/teams/${(await ada("POST", "/orgs/acme/teams", team)).id}/members/ben`);
+  const team = { permission: "write", includes_all_repositories: true, units_map };
+  for (const name of ["devs", "dev"])
+    await ada("PUT", `/teams/${(await ada("POST", "/orgs/acme/teams", { ...team, name })).id}/members/ben`);
   const events = (name, event, count, args = {}) =>
     wakeline.waitFor(name, event, count, { repository, ...args });
   async function requests(name, count, number) {
@@ -40,16 +41,17 @@ export async function testTeamEvents(t, { ada, ben, wakeline }) {
         "@ada",
         "@acme/devs2",
       ];
-      for (const body of [...decoys, "All of @acme/devs", "Again, **@ben**."])
+      const afterBacktick = "The ` key is stuck.\n\nAgain, **@ben**. See `keys`.";
+      for (const body of [...decoys, "All of @acme/devs", afterBacktick])
         await ada("POST", `${SHOP}/issues/1/comments`, { body });
       await ada("PATCH", `${SHOP}/issues/1`, { assignees: ["ben"] });
       await ada("PATCH", `${SHOP}/issues/1`, { assignees: ["ada"] });
       assert.deepEqual(await requests("ada", 1, 1), [`assigned: ${issue.body}`]);
       assert.deepEqual(await requests("ben", 4, 1), [
         `assigned: ${issue.body}`,
-        "mentioned: Again, **@ben**.",
         "mentioned: All of @acme/devs",
         `mentioned: ${issue.body}`,
+        `mentioned: ${afterBacktick}`,
       ]);
       assert.deepEqual(await requests("cy", 0, 1), []);
       assert.deepEqual(await events("ben", "attention.requested", 1, { reason: "assigned" }), [

@@ -119,12 +119,14 @@ eachDatabase(({ type, create }) => {
       "attention is asked of the person who is meant: by a mention, an assignment or a watched note",
       async () => {
         const watch = (user_id) => redmine.api("admin", "POST", `/issues/${id}/watchers.json`, { user_id });
-        const id = await open("manager", { subject: "For me", description: "See, @Developer." });
+        const description = "The ` key is stuck.\n\nSee, @Developer, and `keys`.";
+        const id = await open("manager", { subject: "For me", description });
         const decoys = [
           "Mail me@developer.example",
           "<pre>\n@developer\n</pre>",
           "> @developer said",
           "@developers",
+          "`@developer`",
         ];
         await edit("manager", id, { notes: decoys.join("\n\n") });
         await edit("manager", id, { notes: "Again (@developer)", assigned_to_id: ids.developer });

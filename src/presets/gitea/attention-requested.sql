@@ -15,13 +15,18 @@ SELECT * FROM (
     CASE step.type WHEN 22 THEN review.created_unix ELSE step.created_unix END AS writtenAt,
     CASE WHEN lower(step.content) LIKE concat('%@', named.lower_name, '%') THEN named.lower_name END AS handle,
     CASE WHEN named.id IS NOT NULL THEN (
-      SELECT min(lower(concat(item.owner, '/', team.name)))
+-- Only on sqlite, mysql:
+      SELECT group_concat(lower(concat(item.owner, '/', team.name)))
+
+-- Only on postgres:
+      SELECT string_agg(lower(concat(item.owner, '/', team.name)), ',')
+
       FROM team_user AS member
       JOIN team ON team.id = member.team_id
       JOIN repository AS home ON home.id = item.repositoryId AND home.owner_id = team.org_id
       WHERE member.org_id = home.owner_id AND member.uid = named.id
         AND lower(step.content) LIKE lower(concat('%@', item.owner, '/', team.name, '%'))
-    ) END AS teamHandle,
+    ) END AS teamHandles,
     step.poster_id AS actorId,
     actor.name AS requestedBy
   FROM gitea_steps AS step
@@ -37,4 +42,4 @@ SELECT * FROM (
   LEFT JOIN "user" AS actor ON actor.id = step.poster_id
   WHERE step.created_unix >= item.newsFrom AND (step.type IN (9, 27) AND step.recipient_id <> 0 OR named.id IS NOT NULL)
 ) AS request
-WHERE reason <> 'mentioned' OR handle IS NOT NULL OR teamHandle IS NOT NULL
+WHERE reason <> 'mentioned' OR handle IS NOT NULL OR teamHandles IS NOT NULL
