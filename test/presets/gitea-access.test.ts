@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/apps/app-process.ts";
 import { ADMIN, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { actIn, buildWorld } from "../support/apps/gitea-world.ts";
 import { assertAgreement, servePreset } from "../support/apps/preset.ts";
-import { until } from "../support/wait.ts";
 
 test("each person gets what Gitea's API lets them read", { skip: withoutGitea }, async (t) => {
   const gitea = await startGitea();
@@ -39,7 +39,7 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
   const agreeOn = (names) => assertAgreement(names, fromWakeline, fromGitea);
 
   const total = records.flatMap(({ lines }) => lines).length;
-  await until(async () => (await fromWakeline(ADMIN)).length >= total, "every event is recorded");
+  await eventually(async () => (await fromWakeline(ADMIN)).length >= total, "every event is recorded");
 
   await t.test("in public repositories", () => agreeOn(everybody));
 

@@ -9,6 +9,7 @@ import Database from "better-sqlite3";
 import { loadConfig } from "../../src/config/load.ts";
 import { openCore } from "../../src/operator/open-core.ts";
 import { openStore } from "../../src/store/open.ts";
+import { eventually } from "../support/apps/app-process.ts";
 import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { complaints, servePreset } from "../support/apps/preset.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
@@ -19,7 +20,6 @@ import { follow } from "../support/example.ts";
 import { tempFolder } from "../support/folder.ts";
 import { isSignedBy, startReceiver } from "../support/receiver.ts";
 import { BIN, startServer } from "../support/server.ts";
-import { until } from "../support/wait.ts";
 import { testTeamEvents, testTeamTools } from "./gitea-team.ts";
 
 const APP = "/repos/ada/app";
@@ -69,7 +69,7 @@ async function testEvents(t, { gitea, ada, ben, cy, ids, receiver, wakeline }) {
   async function watch(name, { arguments: args = {} } = {}) {
     const seen = await follow(owner, name, args);
     return (count) =>
-      until(async () => {
+      eventually(async () => {
         const all = await seen();
         return all.length >= count && all;
       }, `${count} of ${name}`);
@@ -224,7 +224,7 @@ async function testEvents(t, { gitea, ada, ben, cy, ids, receiver, wakeline }) {
     ]) {
       await ada("DELETE", `${APP}/${path}`);
     }
-    for (const seen of watches) await until(async () => (await seen(0)).length === 0, "it is gone");
+    for (const seen of watches) await eventually(async () => (await seen(0)).length === 0, "it is gone");
   });
 
   await t.test("a migrated repository's history is not news", async () => {
@@ -236,7 +236,7 @@ async function testEvents(t, { gitea, ada, ben, cy, ids, receiver, wakeline }) {
       name: "By a stranger",
     });
     await gitea.api(ADMIN, "DELETE", "/admin/users/dee");
-    await until(
+    await eventually(
       () => Date.now() > Date.parse(newest.created_at) + 1000,
       "Gitea's clock, in seconds, moves on",
     );
@@ -368,7 +368,7 @@ async function testUpgrade(t, { gitea, ada, ids, tokens }) {
         follow(outsider, "issue.opened"),
       ]);
       const { id } = await ada("POST", `${APP}/issues`, { title: "Before", body: "As ever" });
-      await until(async () => (await opened()).length > 0);
+      await eventually(async () => (await opened()).length > 0);
       assert.equal((await owner.rows("get_issue", { issueId: id }))[0].body, "As ever");
       assert.deepEqual(await hidden(), []);
 
@@ -384,7 +384,7 @@ async function testUpgrade(t, { gitea, ada, ids, tokens }) {
       });
       assert.equal(link.status, 0, String(link.stderr));
       await startServer(t, folder, { env, port: server.port });
-      await until(async () => (await opened()).length > 1 && (await commented()).length > 0);
+      await eventually(async () => (await opened()).length > 1 && (await commented()).length > 0);
       assert.deepEqual(
         (await opened()).map(({ title }) => title),
         ["Before", "Between"],
@@ -455,7 +455,7 @@ async function testSignIn(t, { gitea, ada, wakeline: { folder, server } }) {
       const { cursor } = await client.poll("issue.opened");
       await ada("POST", "/repos/ada/other/issues", { title: "Not for Eve" });
       await ada("POST", `${APP}/issues`, { title: "For Eve" });
-      const first = await until(async () => (await client.poll("issue.opened", cursor)).events[0]);
+      const first = await eventually(async () => (await client.poll("issue.opened", cursor)).events[0]);
       assert.equal(first.data.title, "For Eve");
 
       const db = new Database(gitea.database);
@@ -481,7 +481,7 @@ async function testLargeFile(t, { gitea, ben, tokens, wakeline: { server } }) {
       ${many} INSERT INTO release (repo_id, tag_name, is_tag) SELECT 2, 'old-' || i, i % 10 > 0 FROM n;
     `);
     db.close();
-    await gitea.restart();
+    await gitea.restart("[database]\nSQLITE_TIMEOUT = 500");
 
     let isWriting = true;
     const comment = (body) => ben("POST", `${APP}/issues/1/comments`, { body });
@@ -495,7 +495,7 @@ async function testLargeFile(t, { gitea, ben, tokens, wakeline: { server } }) {
     let page = await client.poll("issue.commented");
     for (let count = 0; count < 50; count++) await comment("after");
     const { id } = await comment("last");
-    await until(async () => {
+    await eventually(async () => {
       page = await client.poll("issue.commented", page.cursor);
       return page.events.at(-1)?.data.commentId === id;
     });

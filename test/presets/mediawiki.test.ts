@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
 import { parse } from "jsonc-parser";
+import { eventually } from "../support/apps/app-process.ts";
 import { withoutMediaWiki as skip, startMediaWiki } from "../support/apps/mediawiki.ts";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
 import { startRecipe } from "../support/apps/recipe.ts";
@@ -12,7 +13,6 @@ import { tempFolder } from "../support/folder.ts";
 import { recipe } from "../support/recipes.ts";
 import { runCli, writeConfig } from "../support/server.ts";
 import { createVisitor } from "../support/visitor.ts";
-import { until } from "../support/wait.ts";
 
 const CY = "Cy Müller";
 const [ADA_ID, BOB_ID] = ["3", "4"];
@@ -89,7 +89,7 @@ async function testEvents(t, { wiki, wakeline: { waitFor, replay, readDetail, su
     for (const title of ["Board:Layoffs", "Picnic"]) await wiki.edit("Ada", title, "About marmalade");
     const found = async (name, query = "marmalade") =>
       (await succeed(name, "search_pages", { query })).pages.map(({ title }) => title).sort();
-    await until(async () => (await found("Ada")).length === 2);
+    await eventually(async () => (await found("Ada")).length === 2);
     assert.deepEqual([await found("Bob"), await found("Bob", "nowhere")], [["Picnic"], []]);
   });
 
@@ -104,8 +104,11 @@ async function testAccess(t, { wiki, wakeline: { linesOf, replay, succeed, refus
   await t.test("each person gets what MediaWiki's API shows them", async () => {
     await wiki.edit("Ada", "Board:Layoffs", "Not yet public");
     await wiki.act("Ada", "move", { from: "Board:Layoffs", to: "Board:Plans" });
+    await wiki.edit("Bob", "Gossip", "Soon out of sight");
+    await wiki.act("Ada", "move", { from: "Gossip", to: "Board:Gossip" });
     const hidden = await wiki.edit("Bob", "Picnic", "SECRET");
-    const nameless = await wiki.edit("Bob", "Picnic", "On Sunday");
+    const sunday = { title: "Picnic", text: "On Sunday", summary: "SECRET" };
+    const { newrevid: nameless } = await wiki.act("Bob", "edit", sunday);
     await wiki.edit("Ada", "Picnic", "On Monday");
 
     const EVENTS = { new: "page.created", edit: "page.edited", move: "page.moved" };
@@ -126,10 +129,10 @@ async function testAccess(t, { wiki, wakeline: { linesOf, replay, succeed, refus
         line.startsWith("page."),
       );
     const total = (await fromWiki("Ada")).length;
-    await until(async () => (await fromWakeline("Ada")).length >= total, "every event is recorded");
+    await eventually(async () => (await fromWakeline("Ada")).length >= total, "every event is recorded");
 
     await wiki.act("Ada", "revisiondelete", { type: "revision", ids: hidden, hide: "content" });
-    await wiki.act("Ada", "revisiondelete", { type: "revision", ids: nameless, hide: "user" });
+    await wiki.act("Ada", "revisiondelete", { type: "revision", ids: nameless, hide: "user|comment" });
     await assertAgreement(Object.keys(wiki.tokens), fromWakeline, fromWiki);
     assert.ok(!(await replay(CY, "page.edited")).some(({ revisionId }) => revisionId === hidden));
     assert.match(await refusal(CY, "get_revision", { revisionId: hidden }), /Not found/);
@@ -216,7 +219,7 @@ async function testSessions(t, { wiki, wakeline: { folder, config, server, succe
     forgetSessions();
     for (const title of ["Board:Merger", "Outing"]) await wiki.edit("Ada", title, "Hush");
     const titlesOf = (name) =>
-      until(async () => {
+      eventually(async () => {
         const titles = (await replay(name, "page.created").catch(() => [])).map(({ title }) => title);
         return titles.includes("Outing") && titles.slice(-2);
       }, `${name} hears of the outing`);

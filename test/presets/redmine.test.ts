@@ -1,15 +1,14 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
+import { eventually } from "../support/apps/app-process.ts";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
 import { startRecipe } from "../support/apps/recipe.ts";
 import { startRedmine, withoutRedmine } from "../support/apps/redmine.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { writeConfig } from "../support/server.ts";
-import { until } from "../support/wait.ts";
 
 // Ids in Redmine's default data.
 const [BUG, FEATURE] = [1, 2];
@@ -159,7 +158,7 @@ eachDatabase(({ type, create }) => {
       const overdue = async (dueOn) => {
         const seen = async () =>
           (await wakeline.replay("manager", "issue.overdue")).filter((one) => one.issueId >= closed - 1);
-        await until(async () => (await seen()).some((one) => one.dueOn === dueOn) || sleep(100));
+        await eventually(async () => (await seen()).some((one) => one.dueOn === dueOn));
         return (await seen()).map((one) => [one.title, one.dueOn]);
       };
       assert.deepEqual(await overdue("2020-01-01"), [["Late", "2020-01-01"]]);
@@ -264,7 +263,10 @@ eachDatabase(({ type, create }) => {
         }
         const fromWakeline = (name) => wakeline.linesOf(name, (data) => data.noteId ?? data.issueId);
         const total = (await fromRedmine("admin")).length;
-        await until(async () => (await fromWakeline("admin")).length >= total, "every event is recorded");
+        await eventually(
+          async () => (await fromWakeline("admin")).length >= total,
+          "every event is recorded",
+        );
         await waitFor("in_group", "issue.assigned", 4);
         const requests = (await fromRedmine("developer")).filter((line) => line.startsWith("attention"));
         await waitFor("developer", "attention.requested", requests.length);
@@ -340,7 +342,7 @@ eachDatabase(({ type, create }) => {
         const id = await open("manager", { subject, assigned_to_id: ids.developer });
         const notes = async () =>
           (await redmine.read("admin", `/issues/${id}.json?include=journals`)).issue.journals;
-        const note = await until(async () => (await notes())[0] ?? sleep(100));
+        const note = await eventually(async () => (await notes())[0]);
         assert.deepEqual([note.notes, note.user.id], [`See also #${first}`, ids.developer]);
       });
     }

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { eventually } from "../support/apps/app-process.ts";
 import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
 import { startRecipe } from "../support/apps/recipe.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { runCli, writeConfig } from "../support/server.ts";
-import { until } from "../support/wait.ts";
 
 const ROLES = {
   admin: "administrator",
@@ -188,6 +188,10 @@ eachDatabase(
         const [{ title, author }] = await waitFor("admin", "comment.posted", 1, { postId });
         assert.deepEqual([title, author], ["Salt & pepper", "Kim & Lee"]);
         assert.deepEqual(await replay("admin", "comment.posted", { postId: file }), []);
+
+        assert.match(await refusal("subscriber", "list_comments", { postId }), /403/);
+        const { comments } = await succeed("subscriber", "list_comments", {});
+        assert.ok(comments.length > 0 && comments.every((one) => one.postId !== postId));
       });
 
       await t.test("each person gets what WordPress's API shows them", async () => {
@@ -223,7 +227,10 @@ eachDatabase(
           ...new Set(await wakeline.linesOf(name, (data) => data.commentId ?? data.postId)),
         ];
         const total = (await fromWordPress("admin")).length;
-        await until(async () => (await fromWakeline("admin")).length >= total, "every event is recorded");
+        await eventually(
+          async () => (await fromWakeline("admin")).length >= total,
+          "every event is recorded",
+        );
         await assertAgreement(Object.keys(ROLES), fromWakeline, fromWordPress);
 
         await setStatus("author", posts[0], "private");
@@ -239,7 +246,7 @@ eachDatabase(
         assert.deepEqual([asked.status, (await asked.json()).code], [200, "rest_forbidden"]);
         const idsOf = async (user) => (await replay(user, "post.published")).map((one) => one.postId);
         for (const user of ["author", "subscriber"])
-          await until(async () => (await idsOf(user)).includes(open));
+          await eventually(async () => (await idsOf(user)).includes(open));
         assert.deepEqual(
           [(await idsOf("author")).includes(secret), (await idsOf("subscriber")).includes(secret)],
           [true, false],
@@ -279,7 +286,7 @@ eachDatabase(
         const plain = await comment("admin", HELLO, { status: "hold" });
         const link = await comment("admin", HELLO, { status: "hold", content: "See https://pills.example" });
         const statusOf = async (id) => (await site.read("admin", `/comments/${id}`)).status;
-        await until(async () => (await statusOf(link)) === "spam" || sleep(100));
+        await eventually(async () => (await statusOf(link)) === "spam");
         assert.equal(await statusOf(plain), "hold");
       });
 

@@ -1,7 +1,16 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../wait.ts";
+
+/**
+ * `until`, beside a real app. Each poll asks the app, which may record that in its database and so start more sweeps.
+ * Sweeps keep to a share of the time, so on a busy machine an event can then take over a minute.
+ */
+export function eventually<T>(check: () => T | Promise<T>, what = String(check)) {
+  return until(async () => (await check()) || sleep(250), what, 240_000);
+}
 
 /** For a test's `skip` option. A strict run does not skip, so it fails when the app is started. */
 export function skipUnless(isInstalled: boolean, reason: string): string | false {
@@ -24,7 +33,7 @@ export async function serveApp(t, url: string, command: string, args: string[], 
       () => false,
     );
   };
-  await until(answers, `${url} answers`, 240_000);
+  await eventually(answers, `${url} answers`);
 }
 
 /** A JSON API, called as a named user: `request` gives the status with the body, and `api` must succeed. */

@@ -7,8 +7,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
 import { findProgram, freePort } from "../programs.ts";
-import { until } from "../wait.ts";
-import { jsonApi, skipUnless } from "./app-process.ts";
+import { eventually, jsonApi, skipUnless } from "./app-process.ts";
 
 export const ADMIN = "admin";
 export const PASSWORD = "a-sample-password";
@@ -41,7 +40,7 @@ export async function startGitea(db = undefined) {
   async function launch() {
     child = spawn(...command("web"));
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (log += chunk));
-    await until(() => {
+    await eventually(() => {
       assert.equal(child.exitCode, null, `Gitea stopped:\n${log}`);
       return fetch(`${url}/api/healthz`).then(
         (response) => response.ok,
@@ -137,7 +136,11 @@ export async function startGitea(db = undefined) {
     },
     /** Merges a pull request, once Gitea has found out that it can. */
     merge: (user, path) =>
-      until(async () => (await request(user, "POST", `${path}/merge`, { Do: "merge" })).ok, `${path} merges`),
+      eventually(async () => {
+        await request(user, "POST", `${path}/merge`, { Do: "merge" });
+        // An attempt can fail after it has merged, and every later one is then refused.
+        return (await api(user, "GET", path)).merged;
+      }, `${path} merges`),
     /** Starts again on the same data, with more lines in app.ini. */
     async restart(extra) {
       await halt();
@@ -148,7 +151,8 @@ export async function startGitea(db = undefined) {
 }
 
 function databaseKeys(serverUrl, path) {
-  if (!serverUrl) return `DB_TYPE = sqlite3\nPATH = ${path}`;
+  // A busy machine can pause a reader for longer than the usual 500 ms, which would fail a test's own write.
+  if (!serverUrl) return `DB_TYPE = sqlite3\nPATH = ${path}\nSQLITE_TIMEOUT = 30000`;
   const { protocol, host, pathname, username } = new URL(serverUrl);
   return `DB_TYPE = ${protocol.slice(0, -1)}\nHOST = ${host}\nNAME = ${pathname.slice(1)}\nUSER = ${username}`;
 }

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { createKey } from "../../../src/auth/keys.ts";
 import { loadConfig } from "../../../src/config/load.ts";
 import { openCore } from "../../../src/operator/open-core.ts";
@@ -9,7 +8,7 @@ import { openStore } from "../../../src/store/open.ts";
 import { mcpClient } from "../client.ts";
 import { tempFolder } from "../folder.ts";
 import { runCli, startServer, writeConfig } from "../server.ts";
-import { until } from "../wait.ts";
+import { eventually } from "./app-process.ts";
 
 /**
  * Has `init` recognise a real app's database, links each of `tokens` (name → token) and serves the result, with
@@ -59,10 +58,9 @@ export async function servePreset(t, { address, url, tokens, settings = {} }) {
     succeed,
     /** Waits until a person has this many of an event. */
     waitFor: (name, event, count, args = {}) =>
-      until(async () => {
+      eventually(async () => {
         const all = await replay(name, event, args);
-        // Each replay asks the app about every event.
-        return all.length >= count ? all : sleep(100);
+        return all.length >= count && all;
       }, `${name} has ${count} of ${event}`),
     /** Everything that a person gets, one sorted line each. */
     async linesOf(name, describe) {

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { BIN } from "../server.ts";
-import { until } from "../wait.ts";
+import { eventually } from "./app-process.ts";
 
 const shellBlocks = (page: string) =>
   Array.from(readFileSync(`docs/${page}.md`, "utf8").matchAll(/^```sh\n(.*?)```/gms), ([, block]) => block);
@@ -21,7 +21,7 @@ export async function startRecipe(t, { folder, config, server }, subject: string
   t.after(() => process.kill(-shell.pid, "SIGKILL"));
 
   const names = /watch (.*?) --/.exec(commands)[1].split(" ");
-  await until(() => {
+  await eventually(() => {
     assert.equal(shell.exitCode, null, output);
     return names.every((name) => output.includes(`Watching ${name}`));
   });

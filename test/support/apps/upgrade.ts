@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync } from "node:zlib";
 import { mcpClient } from "../client.ts";
 import { tempFolder } from "../folder.ts";
 import { runCli, startServer, writeConfig } from "../server.ts";
-import { until } from "../wait.ts";
+import { eventually } from "./app-process.ts";
 
 export const RELEASED_CONFIGS = "test/fixtures/presets-0.2.0.json.gz";
 
@@ -18,6 +17,9 @@ export async function assertUpgrade(t, { config, token, steps: [whileReleased, w
   const [cwd, bin] = [tempFolder(), process.env.RELEASED];
   const { api, ...address } = config.source;
   const printed = JSON.parse(gunzipSync(readFileSync(RELEASED_CONFIGS)))[`${config.preset} ${address.type}`];
+  // The released build sent every title. Today's needs to be told that it may.
+  for (const { payload } of Object.values(printed.source.events))
+    payload.title = { type: "string", withItem: true };
   const source = { ...printed.source, ...address, api: { ...printed.source.api, ...api } };
   writeConfig(cwd, bin ? config : { ...printed, source });
   const cli = async (args, input = "") => (await runCli(args, { cwd, bin, input })).stdout.trim();
@@ -30,14 +32,14 @@ export async function assertUpgrade(t, { config, token, steps: [whileReleased, w
   const [seen, expected] = [[], []];
   async function expect(lines) {
     expected.push(...lines);
-    await until(async () => {
+    await eventually(async () => {
       for (const name of Object.keys(cursors)) {
         const { events, cursor, truncated } = await client.poll(name, cursors[name]);
         assert.ok(!truncated, name);
         cursors[name] = cursor;
         seen.push(...events.map(({ data }) => `${name} ${data.title}`));
       }
-      return seen.length >= expected.length || sleep(200);
+      return seen.length >= expected.length;
     }, `all of ${expected}`);
     assert.deepEqual(seen.toSorted(), expected.toSorted());
   }
