@@ -69,7 +69,18 @@ export function createCore(surroundings: Surroundings) {
   const pauses = new Pauses({ store, log, clock });
   const history = new History({ store, log, pauses, clock, retentionMs });
   const moves = new Moves({ store, catalog, clock });
-  const detection = createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds });
+  const timers = new Timers(clock);
+  const detection = createDetection({
+    store,
+    source,
+    catalog,
+    log,
+    moves,
+    timers,
+    clock,
+    logger,
+    sweepSeconds,
+  });
 
   // Someone asks for it.
   const connections = new Connections(store, clock);
@@ -81,12 +92,12 @@ export function createCore(surroundings: Surroundings) {
   const accounts = new Accounts({ store, api, cipher, clock, logger, linkUrl: connectionsUrl });
 
   // The host says whether they may see it.
-  const access = new Access({ source, log, moves, clock, logger });
+  const isMember = source.api?.whoami.since ? (subject: string) => accounts.memberOf(subject) : undefined;
+  const access = new Access({ source, isMember, log, moves, clock, logger });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
   const verdicts = new Verdicts({ store, readers, clock, logger });
   const foldedRows = new FoldedRows(store);
-  const timers = new Timers(clock);
   const deciding = {
     timers,
     tokenUses: new Whoamis({ accounts, timers, clock }),

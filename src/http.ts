@@ -7,6 +7,7 @@ import { messageOf } from "./runtime/errors.ts";
 import { adminRoutes } from "./web/admin/routes.ts";
 import { forOtherSites } from "./web/cors.ts";
 import { homePage, notFound } from "./web/home.ts";
+import { takeHook } from "./web/hooks.ts";
 import { ingest } from "./web/ingest.ts";
 import { pageHandler } from "./web/page/page-handler.ts";
 import type { SignInRoutes } from "./web/routes.ts";
@@ -43,6 +44,7 @@ export function createHttpApp(
   for (const base of new Set(["", new URL(settings.publicUrl).pathname.replace(/\/$/, "")])) {
     app.all(base + settings.mcpPath, mcp);
     app.post(`${base}/ingest`, (event) => ingest(core, event));
+    app.post(`${base}/hooks/:name`, (event) => takeHook(core, event));
     signIn(app, base);
     admin(app, base);
     app.get(`${base}/healthz`, () =>

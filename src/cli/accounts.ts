@@ -70,7 +70,7 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
     );
   }
   const subject = inert(identity.subject);
-  const member = await members.find(identity.subject);
+  const member = await members.ownerOf(identity);
   if (!member)
     throw new UsageError(
       `The app says that this is "${subject}", for whom "member" returns no row. Nothing was linked.`,

@@ -107,10 +107,10 @@ async function initPreset(
   options: InitOptions,
   run: Run,
 ): Promise<string[]> {
-  const variables = await writePreset(preset, database, options);
+  const steps = await writePreset(preset, database, options);
   return [
     `Wrote ${options.config}, with the ${preset} preset. "wakeline config" prints all that is in it.`,
-    ...variables,
+    ...steps,
     "See that the app is ready, link your account, and make a key for the id that linking prints:",
     run("check"),
     run("accounts link"),

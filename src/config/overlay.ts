@@ -9,6 +9,7 @@ import { type ConfigProblem, InvalidConfig, type Locate, parseOrExplain } from "
 import { isRecord } from "../runtime/json.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
+import type { Dialect } from "../source/sql/parse.ts";
 import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
 
 /** What has to be known before a preset can be filled in. The whole config is checked afterwards. */
@@ -16,7 +17,9 @@ const choiceSchema = z.object({
   ...presetKeys,
   preset: presetKeys.preset.unwrap(),
   source: z.object({
-    type: z.enum(["sqlite", "postgres", "mysql"]).describe("The app's kind of database"),
+    type: z
+      .enum(["sqlite", "postgres", "mysql", "api"])
+      .describe("The app's kind of database, or api for none"),
     api: z.object({ url: webUrl.describe("The app's address") }).describe('The app\'s address, as "url"'),
   }),
 });
@@ -35,8 +38,9 @@ export function withPreset(
 
   const { preset, presetOptions = {}, source } = parseOrExplain(choiceSchema, expanded, locate);
   const app = knownApp(preset, presetOptions);
-  if (!app.databases.includes(source.type))
-    throw refuse(["source", "type"], `the ${preset} preset is for ${app.databases.join(" or ")}`);
+  const types = [...app.databases, ...(app.withoutDatabase ? ["api"] : [])];
+  if (!types.includes(source.type))
+    throw refuse(["source", "type"], `the ${preset} preset is for ${types.join(" or ")}`);
   const takes = {
     tablePrefix: app.tablePrefix !== undefined,
     sharedTablePrefix: app.sharedTables.length > 0,
@@ -46,12 +50,22 @@ export function withPreset(
       throw refuse(["presetOptions", key], `the ${preset} preset takes none. Remove it`);
 
   const appUrl = (presetOptions.appUrl ?? source.api.url).replace(/\/+$/, "");
-  const base = presetConfig(app, source.type, appUrl);
+  const base = source.type === "api" ? withoutDatabase(app, appUrl) : presetConfig(app, source.type, appUrl);
   const problems: ConfigProblem[] = [];
   const merged = layOver(base, written, [], problems) as Record<string, unknown>;
   if (problems.length > 0) throw new InvalidConfig(problems, locate);
   const { preset: _, presetOptions: __, ...value } = merged;
   return { value, app };
+}
+
+/** A preset with no SQL, and with its api.jsonc laid over that. */
+function withoutDatabase(app: KnownApp, appUrl: string): unknown {
+  const read = (file?: string): unknown => presetConfig(app, app.databases[0] as Dialect, appUrl, file);
+  const config = read();
+  const names = Object.keys(Object(childOf(childOf(config, "source"), "events")));
+  const events = Object.fromEntries(names.map((name) => [name, { detect: null, scope: null }]));
+  const noSql = { source: { views: null, scopes: null, member: null, events } };
+  return [noSql, read("api.jsonc")].reduce((base, own) => layOver(base, own, [], []), config);
 }
 
 function layOver(base: unknown, own: unknown, path: KeyPath, problems: ConfigProblem[]): unknown {

@@ -3,6 +3,7 @@
 //
 //   app.jsonc      What `init` and `check` know of the app: its tables, and what has to be switched on.
 //   config.jsonc   The config, without the database and the app's address. The user's own is laid over it.
+//   api.jsonc      If there is one: what takes the place of the SQL where the database cannot be read.
 //   *.sql          Its queries, written once for every database, with "double quotes" around a reserved name,
 //                  and with the tables in the order in which they are best joined.
 //
@@ -68,6 +69,13 @@ const appSchema = z.strictObject({
   /** SQL for the `address` of the site that has these tables. */
   address: z.string().optional(),
   needs: z.array(need),
+  /** With api.jsonc: the keys of `source` that `init` writes, and what it says to do in the app. */
+  withoutDatabase: z
+    .strictObject({
+      source: z.record(z.string(), z.record(z.string(), z.unknown())),
+      steps: z.array(z.string()),
+    })
+    .optional(),
   /**
    * Rows that the API must show as the database has them. `expect` is JSONata with the row's columns. A query with
    * :subject is about a linked person, as whom the request is made. Any other's request is a visitor's.
@@ -93,7 +101,12 @@ export function knownApp(preset: string, { tablePrefix, sharedTablePrefix }: Pre
 }
 
 /** A preset's config as it would be written by hand for one database, with its SQL in place of the file names. */
-export function presetConfig(app: KnownApp, dialect: Dialect, appUrl: string): unknown {
+export function presetConfig(
+  app: KnownApp,
+  dialect: Dialect,
+  appUrl: string,
+  file = "config.jsonc",
+): unknown {
   function fill(value: unknown): unknown {
     if (Array.isArray(value)) return value.map(fill);
     if (typeof value === "object" && value !== null)
@@ -101,7 +114,7 @@ export function presetConfig(app: KnownApp, dialect: Dialect, appUrl: string): u
     if (typeof value !== "string") return value;
     return presetText(app, dialect, value).replaceAll("{{appUrl}}", () => escapeVariables(appUrl));
   }
-  return fill(parseJsonc(linesFor(dialect, fileOf(app.preset, "config.jsonc")), app.preset).value);
+  return fill(parseJsonc(linesFor(dialect, fileOf(app.preset, file)), app.preset).value);
 }
 
 export function toolsOf(app: KnownApp): string[] {

@@ -6,7 +6,7 @@ const HIDDEN = "[hidden]";
 
 /** The keys that can hold a secret, or anything at all. */
 const SECRET_PLACE =
-  /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|options(\..+)?|parameters\.[^.]+\.value))$/s;
+  /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|api\.readerToken|hooks\.[^.]+\.secret|options(\..+)?|parameters\.[^.]+\.value))$/s;
 const SECRET_NAME = /auth(?!or\b|or[^i])|key|token|secret|passw|signature/i;
 const QUERY_PARAMETER = /([?&])([\w.-]+)=([^&#\s]*)/g;
 const ADDRESS = /^(\/|https?:|\$\{)/;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { apiSourceSchema } from "../source/lists/config.ts";
 import { serverSourceSchema, sqliteSourceSchema } from "../source/sql/config.ts";
 import { presetKeys } from "./preset.ts";
 import { settingsSchema } from "./settings.ts";
@@ -15,7 +16,7 @@ export const configSchema = z.strictObject({
   ...presetKeys,
   ...settingsSchema.shape,
   source: z
-    .discriminatedUnion("type", [sqliteSourceSchema, serverSourceSchema, moduleSourceSchema])
+    .discriminatedUnion("type", [sqliteSourceSchema, serverSourceSchema, apiSourceSchema, moduleSourceSchema])
     .describe("The host app's data: what can happen there, how to read it, and who may"),
 });
 

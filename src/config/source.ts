@@ -6,11 +6,13 @@ import { messageOf, UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { childOf } from "../runtime/outline.ts";
 import type { Source } from "../source/contract.ts";
+import { createApiSource } from "../source/lists/source.ts";
 import { createSqlSource } from "../source/sql/source.ts";
 import type { Config } from "./load.ts";
 
 /** The Source that a config describes. The caller closes it. */
 export async function openSource(config: Config["source"], { logger }: { logger: Logger }): Promise<Source> {
+  if (config.type === "api") return createApiSource(config);
   if (config.type !== "module") return createSqlSource(config, { logger });
   if (!existsSync(config.path)) throw new UsageError(`source.path: ${config.path} does not exist`);
   const source = await runModule(config.path, config.options).catch((cause: unknown) => {

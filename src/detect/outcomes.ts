@@ -68,6 +68,15 @@ export class Outcomes {
     await this.parts.store.commit(() => this.#sql.save.run({ name, attemptedAt, succeededAt, error }));
   }
 
+  /** Makes a type start anew when it is next detected. The cleaner takes what is left of it. */
+  abandon(name: string): void {
+    if (!this.#sql.find.get({ name })) return;
+    this.parts.store.transaction(() => {
+      new Snapshot(this.parts.store, name).forget(0);
+      this.#sql.abandon.run({ name });
+    });
+  }
+
   /** A cleaner for all that is kept of the event types that have long been out of the config. */
   readonly forgetUnconfigured = (now: number): number => {
     const { store, catalog } = this.parts;

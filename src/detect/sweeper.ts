@@ -27,6 +27,7 @@ export interface SweeperParts
 export class Sweeper {
   readonly cleaners: Cleaner[];
   readonly #watchers: TypeWatcher[];
+  readonly #outcomes: Outcomes;
   readonly #stopping = new AbortController();
   #cancels: Cancel[] = [];
 
@@ -34,6 +35,7 @@ export class Sweeper {
     const { store, catalog, clock } = parts;
     const { signal } = this.#stopping;
     const outcomes = new Outcomes({ store, catalog, clock });
+    this.#outcomes = outcomes;
     const shares = { all: new TimeShare(clock, SHARE), background: new TimeShare(clock, BACKGROUND_SHARE) };
     const common = { ...parts, outcomes, shares, signal };
     this.#watchers = [...catalog.events.values()].flatMap((kind) =>
@@ -48,6 +50,8 @@ export class Sweeper {
     const { clock, source, holds, sweepSeconds, logger } = this.parts;
     if (this.#stopping.signal.aborted) return;
     holds.start();
+    // A detector that came back would find again all that a hook has brought meanwhile.
+    for (const { name, hook } of this.parts.catalog.events.values()) if (hook) this.#outcomes.abandon(name);
     if (this.#watchers.length === 0) return;
     const started = this.#watchers.map((watcher) => watcher.start());
     this.#cancels = [

@@ -3,7 +3,7 @@ import { Alarm } from "../runtime/alarm.ts";
 import { type Cancel, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { EventKind } from "../source/catalog.ts";
-import type { Detection } from "../source/detection.ts";
+import { type Detection, isList } from "../source/detection.ts";
 import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
@@ -39,7 +39,7 @@ export class TypeWatcher {
   readonly #detector: Detector;
   readonly #sweeps: Job;
   readonly #looks: Job | undefined;
-  readonly #hasTable: boolean;
+  readonly #scheduledHaste: Haste;
   readonly #again: Alarm;
   #onWatching = (): void => {};
   #logged: string | null = null;
@@ -59,7 +59,7 @@ export class TypeWatcher {
     const table = detection.mode === "custom" ? undefined : detection.table;
     this.#snapshot = snapshot;
     this.#detector = detector;
-    this.#hasTable = table !== undefined;
+    this.#scheduledHaste = table ? Haste.background : isList(detection) ? Haste.prompt : Haste.now;
     const accounts = [shares.all.join(), ...(table ? [shares.background.join()] : [])];
     this.#sweeps = this.#job(accounts, (sweep, isThorough) => detector.sweep(sweep, isThorough));
     this.#looks = table?.cursor && this.#job([shares.all.join()], async (sweep) => detector.look?.(sweep));
@@ -91,9 +91,9 @@ export class TypeWatcher {
     return this.#request(this.#sweeps, Haste.now);
   }
 
-  /** A source in code is swept as often as the config says. A database's share of time overrides that. */
+  /** A source in code is swept as often as the config says. The share of time overrides that for a database or a list. */
   onSchedule(): Promise<void> {
-    return this.#request(this.#sweeps, this.#hasTable ? Haste.background : Haste.now);
+    return this.#request(this.#sweeps, this.#scheduledHaste);
   }
 
   /** While a sweep waits for its share of time: looks for new rows, and shows that this type has not stalled. */

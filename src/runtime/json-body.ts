@@ -1,6 +1,7 @@
 import { assertBodySize, type H3Event, HTTPError } from "h3";
 import type { Permit } from "./admission.ts";
 
+const UTF_8 = new TextDecoder();
 const MAX_DEPTH = 32;
 /** About what a parsed value costs, however short its text. */
 const BYTES_PER_VALUE = 64;
@@ -12,35 +13,54 @@ export interface BodyLimits {
 
 /** Reads a request's JSON. Throws an HTTPError: 413 for its size, 400 for its syntax or nesting. */
 export async function readJson(event: H3Event, limits: BodyLimits, ticket: Permit): Promise<unknown> {
+  return parseBody(await readBytes(event, limits, ticket), limits, ticket);
+}
+
+export async function readBytes(event: H3Event, { bytes }: BodyLimits, ticket: Permit): Promise<Buffer> {
   try {
-    const text = await readText(event, limits.bytes, ticket);
+    // A declared length within the limit needs no counting, which would cost a web stream per request.
+    const declared = Number(event.req.headers.get("content-length") ?? Number.NaN);
+    if (declared <= bytes) {
+      ticket.charge(declared);
+      return Buffer.from(await event.req.arrayBuffer());
+    }
+    assertBodySize(event, bytes);
+    const chunks: Uint8Array[] = [];
+    for await (const chunk of event.req.body?.values({ preventCancel: true }) ?? []) {
+      ticket.charge(chunk.length + BYTES_PER_VALUE);
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
+  } catch (error) {
+    throw asRefusal(error);
+  }
+}
+
+/** `parse` throws, or gives undefined, for a text that is not JSON. */
+export function parseBody(
+  bytes: Buffer,
+  limits: BodyLimits,
+  ticket: Permit,
+  parse: (text: string) => unknown = JSON.parse,
+): unknown {
+  try {
+    const text = UTF_8.decode(bytes);
     const values = countValues(text);
     if (values > limits.values)
       throw new HTTPError({ status: 413, message: `The body holds more than ${limits.values} values` });
     ticket.charge(values * BYTES_PER_VALUE);
-    return JSON.parse(text);
+    const json = parse(text);
+    if (json === undefined) throw new SyntaxError();
+    return json;
   } catch (error) {
-    throw HTTPError.isError(error)
-      ? error
-      : new HTTPError({ status: 400, message: "The body is not valid JSON" });
+    throw asRefusal(error);
   }
 }
 
-async function readText(event: H3Event, maxBytes: number, ticket: Permit): Promise<string> {
-  // A declared length within the limit needs no counting, which would cost a web stream per request.
-  const declared = Number(event.req.headers.get("content-length") ?? Number.NaN);
-  if (declared <= maxBytes) {
-    ticket.charge(declared);
-    return event.req.text();
-  }
-  assertBodySize(event, maxBytes);
-  const decoder = new TextDecoder();
-  let text = "";
-  for await (const chunk of event.req.body?.values({ preventCancel: true }) ?? []) {
-    ticket.charge(chunk.length + BYTES_PER_VALUE);
-    text += decoder.decode(chunk, { stream: true });
-  }
-  return text + decoder.decode();
+function asRefusal(error: unknown): HTTPError {
+  return HTTPError.isError(error)
+    ? error
+    : new HTTPError({ status: 400, message: "The body is not valid JSON" });
 }
 
 // Before parsing, because "[[[[" and "{},{}," parse into many times their size.

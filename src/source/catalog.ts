@@ -3,7 +3,7 @@ import { type ConfigProblem, InvalidConfig, problemAt, under } from "../runtime/
 import { type JsonSchema, toJsonSchema } from "../runtime/json-schema.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
-import { type DiffDetection, keyColumns } from "./detection.ts";
+import { type DiffDetection, isList, keyColumns } from "./detection.ts";
 import { linkColumns } from "./link.ts";
 
 export type { JsonSchema };
@@ -67,6 +67,10 @@ export function createCatalog(source: Source): Catalog {
   ];
   if (tools.some(([name]) => name === WAIT_TOOL))
     problems.push(problemAt(["source", "tools", WAIT_TOOL], "this tool is built in; choose another name"));
+  if (source.isMember && source.api?.whoami.since)
+    problems.push(
+      problemAt(["source", "api", "whoami", "since"], '"member" says who holds an id; remove one of the two'),
+    );
   if (problems.length > 0) throw new InvalidConfig(problems);
   return {
     events: new Map(events.map(([name, type]) => [name, toKind(name, type, source)])),
@@ -101,7 +105,7 @@ export function scopeEntries(rule: ScopeRule = "everyone"): [scope: string, colu
 }
 
 /** The columns that an event needs besides its payload. Only the link's leave, inside the link. */
-export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect">>): string[] {
+export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect" | "hook">>): string[] {
   return [
     ...scopeEntries(type.scope).map(([, column]) => column),
     ...(type.addressee ? [type.addressee.field] : []),
@@ -135,6 +139,7 @@ function toKind(name: string, type: EventType, { api, tools, upstream }: Source)
       ...(type.addressee ? [type.addressee.field] : []),
       ...(type.to ? [type.to] : []),
       ...itemColumns,
+      ...(type.fixed ?? []),
       ...[...Object.keys(properties), ...routingColumns(type)].filter((column) =>
         asked.includes(column.toLowerCase()),
       ),
@@ -202,7 +207,7 @@ function* confirmationProblems(type: EventType, source: Source): Iterable<Config
     yield problemAt(["tool"], `"${name}" writes; name the tool that reads the detail`);
   if (!request || request.writes) return;
   if (detect?.mode === "diff") yield* removalProblems(type, detect, requiredIn(request));
-  if (detect && !detect.locate)
+  if (detect && !detect.locate && !isList(detect))
     yield problemAt(["detect"], `"${name}" is asked about the row as it is now, so this needs locate()`);
   for (const field of detect ? [] : requiredIn(request).filter((field) => !payload.shape[field]))
     yield problemAt(["payload"], `"${name}" needs ${field} to confirm this event, so add it`);
@@ -245,6 +250,7 @@ function* eventProblems(type: EventType, source: Source): Iterable<ConfigProblem
   }
   for (const field of (type.withItem ?? []).filter((field) => !fields.includes(field)))
     yield problemAt(["withItem"], `"${field}" is not a payload field (${fields.join(", ")})`);
+  if (type.hook && type.detect) yield problemAt(["hook"], 'an event has "hook" or "detect", not both');
   if (type.settleSeconds && (type.detect?.mode ?? "custom") === "custom")
     yield problemAt(["settleSeconds"], "only an append or a diff can read a row again; take it out");
   if (type.holdOver !== undefined && !(Number.isInteger(type.holdOver) && type.holdOver >= 1))

@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { ApiSettings, AppServer } from "./api/contract.ts";
 import type { Detection } from "./detection.ts";
 import type { Awaitable, Guarded, Row, Subject, ToolNotes } from "./guarded.ts";
+import type { EventHook, Hook } from "./hooks/contract.ts";
 
 export type { Awaitable, Guarded, Row, ScopeRule, Subject } from "./guarded.ts";
 
@@ -24,6 +25,8 @@ export interface Source<Events extends Record<string, EventType> = Record<string
   api?: ApiSettings;
   /** The product's own MCP server, whose tools appear beside these. */
   upstream?: AppServer;
+  /** A config's `hooks`: the app's own webhooks, by name. */
+  hooks?: Map<string, Hook>;
   /** Is this subject still a member, and who? May be left out only where every scope rule is "everyone". */
   isMember?(subject: string): Awaitable<boolean | MemberDetails>;
   /** Which of these ids, in this scope, does the subject hold? Asked only about the ids at hand. */
@@ -47,6 +50,8 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   filters?: readonly string[];
   /** Where the app is asked: payload fields that whoever may read the item may know, though its answer lacks them. */
   withItem?: readonly string[];
+  /** Payload fields that never change, and that go with the item as its ids do. */
+  fixed?: readonly string[];
   /** A URL with `{column}` placeholders, sent as `data.url`. */
   link?: string;
   /** A row with a value in `field` goes only to watches that name that value and hold it in `scope`. */
@@ -63,6 +68,8 @@ export interface EventType<Payload extends z.ZodObject = z.ZodObject> extends Gu
   settleSeconds?: number;
   /** How changes are found. Without it, events are pushed through `emit()` or `POST /ingest`. */
   detect?: Detection;
+  /** A config's way to have them pushed by one of `hooks`. */
+  hook?: EventHook;
 }
 
 /** Something that an agent can call, to read an event's detail or, with `writes`, to act. */

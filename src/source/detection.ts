@@ -40,6 +40,8 @@ interface RowDetection<Self> extends Locatable {
   earlier?(version: string): Self;
   /** The SQL source's way to have the database do the comparing. Sweeps then use it in place of `read`. */
   table?: Table;
+  /** A list in the app's API. It keeps to a share of time, as a table does, and no row can be found by its key. */
+  isList?: true;
 }
 
 /** New rows of a growing collection. */
@@ -76,6 +78,10 @@ export interface CustomDetection extends Locatable {
 
 /** How an event type's changes are found. Without one, its events are pushed. */
 export type Detection = AppendDetection | DiffDetection | CustomDetection;
+
+export function isList(detection: Detection): boolean {
+  return detection.mode !== "custom" && detection.isList === true;
+}
 
 export function keyColumns({ key }: { key: string | readonly string[] }): readonly string[] {
   return typeof key === "string" ? [key] : key;

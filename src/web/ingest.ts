@@ -6,9 +6,10 @@ import { MAX_ID_LENGTH, type PushedEvent } from "../detect/record/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
 import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
+import type { Logger } from "../runtime/logger.ts";
 
 const MAX_BATCH = 5000;
-const BODY_LIMITS = { bytes: 16 * 1024 * 1024, values: 100 * MAX_BATCH };
+export const BODY_LIMITS = { bytes: 16 * 1024 * 1024, values: 100 * MAX_BATCH };
 
 const itemSchema = z.strictObject({
   name: z.string().max(128),
@@ -50,13 +51,17 @@ async function store({ pusher, logger }: Core, items: unknown[]): Promise<Respon
         body: { index: error.index, field: error.field },
       });
     }
-    logger.error({ error: messageOf(error) }, "cannot store pushed events");
-    throw new HTTPError({
-      status: 503,
-      message: "Nothing was stored. Send it again.",
-      headers: { "retry-after": "1" },
-    });
+    throw notStored(logger, error);
   }
+}
+
+export function notStored(logger: Logger, error: unknown): HTTPError {
+  logger.error({ error: messageOf(error) }, "cannot store pushed events");
+  return new HTTPError({
+    status: 503,
+    message: "Nothing was stored. Send it again.",
+    headers: { "retry-after": "1" },
+  });
 }
 
 function parseItem(item: unknown, index: number): PushedEvent {

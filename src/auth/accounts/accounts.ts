@@ -11,6 +11,7 @@ import { RateLimit } from "../../runtime/rate-limit.ts";
 import { type ApiClient, type Identity, LoginUnclear, type Whoami } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { AppBusy, type Rank } from "../../source/api/queue.ts";
+import type { MemberDetails } from "../../source/contract.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
@@ -100,6 +101,7 @@ export class Accounts implements Logins {
   readonly #sql: ReturnType<typeof statements>;
   readonly #verifying = new Map<string, Promise<unknown>>();
   readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
+  readonly #named = new LRUCache<string, Identity>({ max: 10_000 });
   readonly #renewing = new Map<string, Promise<boolean>>();
   readonly #renewals: RateLimit;
   readonly #rechecks: RateLimit;
@@ -176,6 +178,20 @@ export class Accounts implements Logins {
       ?.hasEnoughRights({ ...login, subject: identity.subject })
       .catch((error) => Promise.reject(new HostUnavailable(error)));
     return isUsable ? identity : "forbidden";
+  }
+
+  /** Membership where there is only `whoami`: whoever linked a token last holds the id, or whom the app last named by it. */
+  async memberOf(subject: string): Promise<boolean | MemberDetails> {
+    if (this.parts.api?.needsToken) {
+      const { since, name, suspendedAt = null } = this.#sql.find.get({ subject }) ?? {};
+      return suspendedAt === null && (!since || { since, name });
+    }
+    if (!this.#named.has(subject)) {
+      const { whoami } = await this.#logInAndAsk({ subject });
+      if (typeof whoami === "string" || whoami.subject !== subject) return false;
+      this.#named.set(subject, whoami);
+    }
+    return this.#named.get(subject) as Identity;
   }
 
   /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */
@@ -263,6 +279,8 @@ export class Accounts implements Logins {
     if (api?.isPaused(subject)) throw new HostUnavailable(new AppBusy("the app has asked for a pause"));
     if (!api?.settings.login) {
       await this.health.admit(linked, () => this.verify(linked), { isUnproven });
+      const { since = member.since } = this.#named.get(subject) ?? {};
+      if (since !== member.since) throw new HostUnavailable("this id has just passed to someone else");
       return linked;
     }
 
@@ -335,6 +353,7 @@ export class Accounts implements Logins {
     if (typeof whoami !== "string" && whoami.subject === subject) {
       this.health.noteNamed(login, askedAt);
       this.#verifiedAt.set(subject, clock.now());
+      if (token === undefined) this.#named.set(subject, whoami);
       this.#noteVerdict(login, true);
       return asked;
     }

@@ -13,7 +13,7 @@ export interface PresetChoices {
   tablePrefix?: string;
 }
 
-/** Writes the few lines that name a preset. What it is not told is left to variables, whose meanings it returns. */
+/** Writes the few lines that name a preset. What it is not told is left to variables. Returns what is still to do. */
 export async function writePreset(
   preset: string,
   database: Database | undefined,
@@ -38,11 +38,14 @@ export async function writePreset(
   const variable = preset.toUpperCase();
   const [type = "sqlite"] = databases;
   const unknown = type === "sqlite" ? { type, path: `\${${variable}_DB}` } : { type, url: "${DATABASE_URL}" };
+  const byApi = !database && url && choices.tablePrefix === undefined ? app.withoutDatabase : undefined;
+  const { api, ...hooks } = byApi?.source ?? {};
   const source = {
-    ...(database ? sourceKeys(database.address, choices.config) : unknown),
-    api: { url: url ? escapeVariables(url) : `\${${variable}_URL}` },
+    ...(database ? sourceKeys(database.address, choices.config) : byApi ? { type: "api" } : unknown),
+    api: { url: url ? escapeVariables(url) : `\${${variable}_URL}`, ...api },
+    ...hooks,
   };
-  const presetOptions = optionsFor(app);
+  const presetOptions = byApi ? {} : optionsFor(app);
   const lines = Object.entries({
     preset,
     ...("tablePrefix" in presetOptions && { presetOptions }),
@@ -50,6 +53,7 @@ export async function writePreset(
   }).map(([key, value]) => `  "${key}": ${JSON.stringify(value, null, 1).replace(/\n */g, " ")}`);
   writeNewFiles(new Map([[choices.config, `{\n${lines.join(",\n")}\n}\n`]]));
 
+  if (byApi) return byApi.steps;
   const meanings = {
     DATABASE_URL: `the ${database?.address.type ?? type}:// URL of ${name}'s database, for an account that may only read`,
     [`${variable}_DB`]: `the path of ${name}'s SQLite file`,

@@ -154,8 +154,14 @@ function keyEdits({ source }: Config, { source: before }: Config): string[] {
 }
 
 function databaseEdits({ source }: Config, { source: before }: Config): string[] {
-  if (source.type === "module" || before.type === "module" || databaseAt(source) === databaseAt(before))
-    return [];
+  if (source.type === "module" || before.type === "module") return [];
+  if (source.type === "api" || before.type === "api")
+    return source.type === before.type
+      ? []
+      : [
+          "Events are now found another way, which starts anew. What the old way had yet to find is not announced.",
+        ];
+  if (databaseAt(source) === databaseAt(before)) return [];
   return [
     'The database has changed. Whatever differs in it is held, until "wakeline release" or "wakeline discard".',
   ];

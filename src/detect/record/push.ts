@@ -19,6 +19,11 @@ export interface PushedEvent {
   data: Row;
 }
 
+export interface CheckedEvent extends Omit<PushedEvent, "name"> {
+  kind: EventKind;
+  event: NewEvent;
+}
+
 function statements(store: Store) {
   return {
     claimId: store.prepare((db, p: Params<{ name: string; id: string; now: number }>) =>
@@ -37,21 +42,24 @@ export class Pusher {
 
   /** Records all of a batch or none of it, and resolves once that is on disk. */
   async push(batch: PushedEvent[]): Promise<{ accepted: number; duplicates: number }> {
-    const { store, holds, clock } = this.parts;
-    const checked = batch.map((item, index) => ({ ...item, ...this.#check(item, index) }));
-    return store.commit(() => {
-      let duplicates = 0;
-      for (const { name, id, data, kind, event } of checked) {
-        const isRepeat =
-          id !== undefined && this.#sql.claimId.run({ name, id, now: clock.now() }).changes === 0;
-        if (isRepeat) duplicates++;
-        else holds.add(kind, event, data, { finder: "push" });
-      }
-      for (const kind of new Set(checked.map(({ kind }) => kind))) {
-        if (kind.holdOver !== undefined) holds.decide(kind, "push");
-      }
-      return { accepted: batch.length - duplicates, duplicates };
-    });
+    const checked = batch.map((item, index) => this.#check(item, index));
+    return this.parts.store.commit(() => this.record(checked));
+  }
+
+  /** Inside a transaction. */
+  record(batch: CheckedEvent[]): { accepted: number; duplicates: number } {
+    const { holds } = this.parts;
+    const fresh = batch.filter(({ kind, id }) => id === undefined || this.claim(kind.name, id));
+    for (const { kind, event, data } of fresh) holds.add(kind, event, data, { finder: "push" });
+    for (const kind of new Set(batch.map(({ kind }) => kind))) {
+      if (kind.holdOver !== undefined) holds.decide(kind, "push");
+    }
+    return { accepted: fresh.length, duplicates: batch.length - fresh.length };
+  }
+
+  /** Inside a transaction: whether this is the first time that an event type has this id. */
+  claim(name: string, id: string): boolean {
+    return this.#sql.claimId.run({ name, id, now: this.parts.clock.now() }).changes > 0;
   }
 
   /** One event from code. Its `data` may be a whole row, of which only the declared columns are taken. */
@@ -65,13 +73,15 @@ export class Pusher {
     await this.push([{ name, id: id === undefined ? id : String(id), data: Object.fromEntries(taken) }]);
   }
 
-  #check({ name, data }: PushedEvent, index: number): { kind: EventKind; event: NewEvent } {
+  #check({ name, id, data }: PushedEvent, index: number): CheckedEvent {
     const kind = this.parts.catalog.events.get(name);
     if (!kind) throw new InvalidEvent(index, "name", `there is no event named "${name}"`);
     if (kind.detect) throw new InvalidEvent(index, "name", `"${name}" is detected, so it cannot be pushed`);
     try {
-      checkColumns(kind, data);
-      return { kind, event: shapeEvent(kind, data) };
+      const columns = [...Object.keys(kind.fields), ...routingColumns(kind)];
+      const unknown = Object.keys(data).find((column) => !columns.includes(column));
+      if (unknown !== undefined) throw new InvalidRow(unknown.slice(0, 100), "there is no such field");
+      return checkedEvent(kind, id, data);
     } catch (error) {
       if (!(error instanceof InvalidRow)) throw error;
       throw new InvalidEvent(index, error.field === "data" ? "data" : `data.${error.field}`, error.problem);
@@ -79,16 +89,11 @@ export class Pusher {
   }
 }
 
-// Each of these mistakes would otherwise lose a field or an event in silence, or send it to the wrong id.
-function checkColumns(kind: EventKind, data: Row): void {
-  const routing = routingColumns(kind);
-  for (const [column, value] of Object.entries(data)) {
-    if (!Object.hasOwn(kind.fields, column) && !routing.includes(column)) {
-      throw new InvalidRow(column.slice(0, 100), "there is no such field");
-    }
-    if (routing.includes(column) && Number.isInteger(value) && !Number.isSafeInteger(value)) {
+/** Throws an InvalidRow for what would otherwise lose an event in silence, or send it to the wrong id. */
+export function checkedEvent(kind: EventKind, id: string | undefined, data: Row): CheckedEvent {
+  for (const column of routingColumns(kind)) {
+    if (Number.isInteger(data[column]) && !Number.isSafeInteger(data[column]))
       throw new InvalidRow(column, "send an id this large as a string");
-    }
   }
   for (const [scope, column] of scopeEntries(kind.scope)) {
     if (idText(data[column]) === undefined)
@@ -96,4 +101,5 @@ function checkColumns(kind: EventKind, data: Row): void {
   }
   if (kind.to && idText(data[kind.to]) === undefined)
     throw new InvalidRow(kind.to, "needs the id of the person who is to get this");
+  return { kind, id, data, event: shapeEvent(kind, data) };
 }

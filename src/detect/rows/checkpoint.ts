@@ -9,6 +9,7 @@ export interface Definition {
   version?: string;
   key: readonly string[];
   cursor?: string;
+  isList?: true;
 }
 
 /** What holds until the next comparison is complete. Rows that the cursor shows to be newer are exempt from it. */
@@ -54,7 +55,7 @@ export interface Window {
 /** A diff's cursor is no part of it, since that says nothing of which row is which. */
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
-  return { version: detection.version, key: keyColumns(detection), cursor };
+  return { version: detection.version, key: keyColumns(detection), cursor, isList: detection.isList };
 }
 
 /** The columns that a row is remembered under. */

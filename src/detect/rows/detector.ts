@@ -157,8 +157,11 @@ export class RowDetector implements Detector {
     this.#isPrepared = false;
     if (saved && isEdited) sweep.logger.info({ event: sweep.kind.name }, "its detection was edited");
     const hasSameCursor = saved?.definition.cursor === definition.cursor;
+    // A list and a query neither spell their rows alike, nor can one run the other's earlier version.
+    const isSameWay = saved?.definition.isList === definition.isList;
     // A source in code has no witness, and only a cursor tells what has happened since its last sweep.
     const keepsRows =
+      isSameWay &&
       isDeepStrictEqual(saved?.definition.key, definition.key) &&
       (shape !== undefined || (!detection.earlier && !!definition.cursor && hasSameCursor));
     // Asked first, so that a row which is written from here on is news.
@@ -172,7 +175,7 @@ export class RowDetector implements Detector {
       const doubt = isMoved ? "database" : (saved.doubt ?? (isEdited ? undefined : "repeated"));
       return this.#update(sweep, { ...common, earlier, doubt });
     }
-    if (saved)
+    if (saved && isSameWay)
       await withEarlier(sweep, saved.definition, async (earlier) => {
         const last = new RowDetector(this.parts, earlier);
         await last.#prepare(sweep);

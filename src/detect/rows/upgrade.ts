@@ -2,6 +2,7 @@
 // the host's rows, so no migration of the store can do it. It records no event, and can be stopped and run again.
 import { toJson } from "../../runtime/json.ts";
 import type { Row } from "../../source/contract.ts";
+import { isAfter, toCursor } from "../../source/cursor-values.ts";
 import type { Cursor } from "../../source/detection.ts";
 import { RowState } from "../snapshot.ts";
 import { STEP, type Sweep } from "../sweep.ts";
@@ -12,7 +13,6 @@ import {
   type RowDetection,
   type Window,
 } from "./checkpoint.ts";
-import { isAfter, toCursor } from "./cursor-values.ts";
 import { identifier, type Judge, rowKeyOf } from "./judge.ts";
 import { pagesOf } from "./reader.ts";
 

@@ -1,8 +1,8 @@
+import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "../../source/cursor-values.ts";
 import { type AppendDetection, type Cursor, keyColumns } from "../../source/detection.ts";
 import type { RowPage } from "../../source/table.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import { earliestNewTime, idBefore, isAfter, isStray, isTime, toCursor } from "./cursor-values.ts";
 import { type Changes, pagesOf, type ReaderParts, type RowReader } from "./reader.ts";
 
 /** A baseline looks this many ids back, for rows that are being written while it is taken. */

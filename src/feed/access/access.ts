@@ -15,6 +15,16 @@ export const ANSWER_LIFE_MS = 500;
 const HOST_DEADLINE_MS = 20 * SECOND;
 const STOPPING = "Wakeline is stopping";
 
+interface Parts {
+  source: Source;
+  /** In place of the source's, where membership is `whoami`. */
+  isMember?: Source["isMember"];
+  log: EventLog;
+  moves: Moves;
+  clock: Clock;
+  logger: Logger;
+}
+
 /** The only way to the host's answers about who may see what. */
 export class Access {
   readonly #host: ConstructorParameters<typeof AccessCheck>[0];
@@ -23,10 +33,9 @@ export class Access {
   #shared: AccessCheck | undefined;
   #closed = false;
 
-  constructor(
-    private readonly parts: { source: Source; log: EventLog; moves: Moves; clock: Clock; logger: Logger },
-  ) {
-    this.#host = { source: parts.source, moves: parts.moves, ask: this.ask };
+  constructor(private readonly parts: Parts) {
+    const { source, moves, isMember = source.isMember?.bind(source) } = parts;
+    this.#host = { source, isMember, moves, ask: this.ask };
     this.#warn = throttledWarn(parts, MINUTE);
   }
 

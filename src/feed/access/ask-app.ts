@@ -82,7 +82,7 @@ export async function askApp(
 
   const { answer, status } = outcome;
   try {
-    if (!(await showsItem(tool, values, outcome, { isGone: !!kind.detect && !row }))) {
+    if (!(await showsItem(tool, values, outcome, { isGone: !!kind.detect?.locate && !row }))) {
       // `found` may compare a value, such as a title, that was edited while the app was being asked.
       const again = row && (await access.newCheck().presentRows(kind, [event]))(event)?.row;
       if (again && !isDeepStrictEqual(again, row))

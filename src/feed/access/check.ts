@@ -43,16 +43,16 @@ export class AccessCheck {
   readonly #places = new Map<string, Map<string, Promise<Map<string, PresentRow>>>>();
 
   constructor(
-    private readonly host: { source: Source; ask: Ask; moves: Moves },
+    private readonly host: Pick<Source, "isMember"> & { source: Source; ask: Ask; moves: Moves },
     readonly head: number,
     readonly startedAt: number,
   ) {}
 
   /** The host's own word on an id. Whether a credential was made for that person is for `Members` to say. */
   member(subject: string): Promise<Member | undefined> {
-    const { source, ask } = this.host;
-    if (!source.isMember) return Promise.resolve({});
-    return once(this.#members, subject, () => ask(async () => memberIn(await source.isMember?.(subject))));
+    const { isMember, ask } = this.host;
+    if (!isMember) return Promise.resolve({});
+    return once(this.#members, subject, () => ask(async () => memberIn(await isMember(subject))));
   }
 
   /** Whether each of these events or tools exists for a subject. */

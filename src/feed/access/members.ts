@@ -10,6 +10,7 @@
 // so it opens nothing of hers. If a restore brings Bob back, his key works again.
 import { type Clock, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import type { Identity } from "../../source/api/client.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { HostUnavailable, ifUnanswered } from "../refusal.ts";
@@ -120,6 +121,14 @@ export class Members {
     if (!member && (await this.#isReloading()))
       throw new HostUnavailable("the users table is being reloaded");
     return member;
+  }
+
+  /** Whose token the app has just named. Where membership is `whoami`, that is the word on who holds the id. */
+  async ownerOf({ subject, since }: Identity): Promise<Member | undefined> {
+    if (since === undefined) return this.find(subject);
+    // Credentials that were made before any token was linked are the last holder's.
+    await this.confirm({ subject, since: "", suspendedAt: null });
+    return { since };
   }
 
   /** The `since` for a new credential. One may be made while the host cannot answer: its first use binds it. */

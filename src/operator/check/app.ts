@@ -14,10 +14,17 @@ import { tried } from "./run.ts";
 
 type Need = KnownApp["needs"][number];
 
-export async function checkApp(core: Core, config: SqlSourceConfig, app: KnownApp): Promise<Finding[]> {
-  const host = openHost(config);
-  const findings = [await checkTables(core, config, host, app), ...(await adviceOn(host, app))];
-  await host.close();
+export async function checkApp(
+  core: Core,
+  config: SqlSourceConfig | undefined,
+  app: KnownApp,
+): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  if (config) {
+    const host = openHost(config);
+    findings.push(await checkTables(core, config, host, app), ...(await adviceOn(host, app)));
+    await host.close();
+  }
   for (const need of core.api ? app.needs : []) {
     const finding = await checkNeed(core.api as ApiClient, need);
     findings.push(finding);

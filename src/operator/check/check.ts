@@ -32,11 +32,10 @@ export async function* check(config: Config, subject?: string): AsyncIterable<Se
 /** The part of `check` that tries the host. */
 export async function* checkSource(config: Config, subject?: string): AsyncIterable<Section> {
   const { core, close } = await openCore(config, storeInMemory);
-  const sql = config.source.type === "module" ? undefined : config.source;
+  const sql = config.source.type === "module" || config.source.type === "api" ? undefined : config.source;
   const run: CheckRun = { core, subject, sql, presetTools: config.app && toolsOf(config.app) };
   try {
-    if (config.app && run.sql)
-      yield { title: config.app.name, findings: await checkApp(core, run.sql, config.app) };
+    if (config.app) yield { title: config.app.name, findings: await checkApp(core, sql, config.app) };
     yield { title: "Access", findings: await checkAccess(run) };
     const { findings: apiFindings, login } = core.api ? await checkApi(run, core.api) : {};
     if (core.api && sql && config.app)
@@ -92,7 +91,8 @@ async function checkAccess({ core, subject, sql }: CheckRun): Promise<Finding[]>
   if (sql) findings.push(...scopesForAll(sql));
 
   const member = await check.member(asked).catch(() => null);
-  if (!source.isMember)
+  if (source.api?.whoami.since) findings.push(ok("member", "It is whoever whoami names."));
+  else if (!source.isMember)
     findings.push(hint("member", "There is none, so whoever has a key or a sign-in counts as a member."));
   else if (subject === undefined && member)
     findings.push(

@@ -1,4 +1,3 @@
-import { earliestNewTime, idBefore, isTime, toCursor } from "../../detect/rows/cursor-values.ts";
 import { rowKeyOf } from "../../detect/rows/judge.ts";
 import { goesTo, type LoggedEvent, type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
 import { Refusal } from "../../feed/refusal.ts";
@@ -8,7 +7,14 @@ import { toJson } from "../../runtime/json.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import { type AppendDetection, type Detection, keyColumns, type RowKey } from "../../source/detection.ts";
+import { earliestNewTime, idBefore, isTime, toCursor } from "../../source/cursor-values.ts";
+import {
+  type AppendDetection,
+  type Detection,
+  isList,
+  keyColumns,
+  type RowKey,
+} from "../../source/detection.ts";
 import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
 import { visibleToday } from "../questions.ts";
 import { proofFindings } from "./proof.ts";
@@ -29,17 +35,22 @@ export async function checkEvent(
 ): Promise<{ findings: Finding[]; rows: Row[] }> {
   const { core, sql } = run;
   const { detect } = kind;
+  if (kind.hook) {
+    const text = `The app posts it to ${core.settings.publicUrl}/hooks/${kind.hook.from}. /admin shows when it last did.`;
+    return { findings: [ok("hook", text)], rows: [] };
+  }
   if (!detect) return { findings: [ok("query", "It is pushed, so there is no query to run.")], rows: [] };
+  const step = isList(detect) ? "list" : "query";
   const { value: read, took, error } = await tried(core, () => readKeyed(detect, core.clock.now()));
   if (!read)
     return {
-      findings: [problem("query", `It fails: ${error}`, "Until it runs, no such event is found.")],
+      findings: [problem(step, `It fails: ${error}`, "Until it runs, no such event is found.")],
       rows: [],
     };
 
   const { keyed, isComplete } = read;
   const findings = [
-    ok("query", `Read ${isComplete ? "all " : "a sample of "}${counted(keyed.length, "row")} in ${took}.`),
+    ok(step, `Read ${isComplete ? "all " : "a sample of "}${counted(keyed.length, "row")} in ${took}.`),
   ];
   const configured = sql?.events[kind.name]?.detect;
   if (sql && configured) {
@@ -91,11 +102,19 @@ async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed
 // Of a large table, the newest rows say the most about those to come.
 async function readNewest(detect: AppendDetection, now: number): Promise<Reading> {
   const latest = toCursor(await detect.latest?.());
+  const readFrom = (ids: number): Promise<Reading> => {
+    if (latest === undefined) return readSome(detect.read(undefined));
+    const isKey = keyColumns(detect).join() === detect.cursor;
+    return readSome(
+      detect.read(isTime(latest, isKey) ? earliestNewTime(latest, now, DAY) : idBefore(latest, ids)),
+    );
+  };
+  // No sweep reads all of such a list, which may have more pages than it is allowed.
+  if (detect.isList && latest !== undefined)
+    return { ...(await readFrom(ENOUGH_RECENT_ROWS)), isComplete: false };
   const oldest = await readSome(detect.read(undefined));
   if (oldest.isComplete || latest === undefined) return oldest;
-  const isKey = keyColumns(detect).join() === detect.cursor;
-  const from = isTime(latest, isKey) ? earliestNewTime(latest, now, DAY) : idBefore(latest, MAX_ROWS - 1);
-  const { rows } = await readSome(detect.read(from));
+  const { rows } = await readFrom(MAX_ROWS - 1);
   return rows.length >= ENOUGH_RECENT_ROWS ? { rows, isComplete: false } : oldest;
 }
 

@@ -20,6 +20,8 @@ const LOOK_FOR_CACHE_MS = HOUR;
 export interface Identity {
   subject: string;
   name?: string;
+  /** Only where membership is `whoami`. */
+  since?: string;
 }
 
 /**
@@ -47,6 +49,7 @@ export class ApiClient {
   constructor(
     readonly settings: ApiSettings,
     private readonly clock: MonotonicClock,
+    private readonly limits = { maxPauseMs: MAX_PAUSE_MS },
   ) {
     this.#queue = new RequestQueue(settings.concurrency);
     this.#transport = new Transport(settings.url);
@@ -193,11 +196,16 @@ export class ApiClient {
   }
 
   async #whoami(login: Login, rank: Rank): Promise<Whoami> {
-    const { request, subject, name } = this.settings.whoami;
+    const { request, subject, name, since } = this.settings.whoami;
     const outcome = await this.send(login, request, {}, rank);
     if (outcome.type === "ok") {
       const id = idText(await pick(subject, outcome.answer));
-      return id ? { subject: id, name: name && idText(await pick(name, outcome.value)) } : "nameless";
+      if (!id) return "nameless";
+      const identity = { subject: id, name: name && idText(await pick(name, outcome.value)) };
+      if (!since) return identity;
+      const held = idText(await pick(since, outcome.answer));
+      if (!held) throw new Error("whoami.since finds nothing in the answer");
+      return { ...identity, since: held };
     }
     if (outcome.type === "refused" && outcome.status === 403 && !outcome.isPage && !login.session)
       return "forbidden";
@@ -213,7 +221,7 @@ export class ApiClient {
     const asked = headers.get("retry-after") ?? "";
     const askedMs = Number(asked) * SECOND || Date.parse(asked) - this.clock.now() || 0;
     const ms = Math.max(askedMs, status === 429 ? SECOND : 0);
-    this.#pauses.set(person, { until: this.clock.elapsed() + Math.min(ms, MAX_PAUSE_MS), status });
+    this.#pauses.set(person, { until: this.clock.elapsed() + Math.min(ms, this.limits.maxPauseMs), status });
   }
 }
 

@@ -12,7 +12,7 @@ const headers = z.record(
   z.string().regex(/^[ -~]*$/, "must be plain ASCII on one line"),
 );
 
-const requestPath = z.string().regex(/^\/[^#\s]*$/, "must be a path under api.url that starts with /");
+export const requestPath = z.string().regex(/^\/[^#\s]*$/, "must be a path under api.url that starts with /");
 
 const pathChoice = z
   .record(z.string(), z.record(z.string(), requestPath))
@@ -76,6 +76,11 @@ export const apiSchema = z.strictObject({
     .extend({
       subject: pickExpression,
       name: pickExpression.optional(),
+      since: pickExpression
+        .optional()
+        .describe(
+          "In place of source.member: what tells two holders of one id apart, such as a creation time",
+        ),
       alsoGet: z.array(requestPath).optional().describe("Requests that a new token must also be allowed"),
     })
     .describe("The request that says whose a token is, and where its answer has the id and the name"),

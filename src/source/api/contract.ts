@@ -18,6 +18,8 @@ export interface ApiSettings extends AppServer {
     request: RequestTemplate;
     subject: string;
     name?: string;
+    /** What tells two holders of one id apart. With it, `whoami` stands in for `isMember`. */
+    since?: string;
     /** Requests that a new token must also be allowed, where a token can have too few scopes to be of use. */
     alsoGet: RequestTemplate[];
   };

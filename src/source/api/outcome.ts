@@ -34,6 +34,8 @@ interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
   value: unknown;
   /** The whole answer, to judge by. It may hold a session's secrets, so it goes nowhere. */
   answer: unknown;
+  /** With no token in them. */
+  headers: Row;
   /** Hides this request's secrets in what a later one brings. */
   hide: Hide;
   /** As it was written, where the app calls it plain text and there is no `pick`. */
@@ -76,6 +78,7 @@ export interface Unanswered {
 export interface Reading {
   /** `api.error` */
   error: string | undefined;
+  headers: Row;
   variables: Row;
   hide: Hide;
   /** Hides only what the app has handed out. That comes last, since a cookie may hold the id that shows an item. */
@@ -102,7 +105,7 @@ export async function outcomeOf(
     return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
   if (failure) return failure;
 
-  const ok = { type: "ok", status, hasStrayOutput, hide } as const;
+  const ok = { type: "ok", status, headers: hideSession(reading.headers), hasStrayOutput, hide } as const;
   if (json !== undefined) {
     // An empty list is a read's answer. It does not show that a write was done.
     const value = request.pick

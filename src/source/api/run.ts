@@ -127,11 +127,13 @@ export class Run {
         this.#session,
       );
       onAnswer(answer);
+      const headers = hideToken(Object.fromEntries(answer.headers));
       return await read(
         { ...answer, json: hideToken(answer.json) },
         {
           error: settings.error,
-          variables: { headers: hideToken(Object.fromEntries(answer.headers)), ...variables },
+          headers,
+          variables: { headers, ...variables },
           hide,
           hideSession,
         },

@@ -7,12 +7,24 @@ import {
   requestSchema,
   upstreamSchema,
 } from "../api/config.ts";
+import { eventHookSchema, hooksSchema } from "../hooks/config.ts";
 
 export const name = z.string().min(1);
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
 export const key = z
   .union([name, z.array(name).min(1)])
   .describe("The column, or columns, that identify a row");
+
+export const rowKeys = {
+  since: name
+    .optional()
+    .describe("A column that never changes and tells two holders of one key apart, such as a creation time"),
+  lateSeconds: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("A row that appears this long after one with a later cursor counts as old (default 300)"),
+};
 
 const fieldType = z.enum(["string", "integer", "number", "boolean", "datetime"]);
 const fieldDetail = {
@@ -25,9 +37,11 @@ const payloadField = z.union([
   z.strictObject({
     ...fieldDetail,
     withItem: z
-      .boolean()
+      .union([z.boolean(), z.literal("always")])
       .optional()
-      .describe("Whoever may read the item may know this, though the app's answer does not show it"),
+      .describe(
+        'Whoever may read the item may know this, though the app\'s answer does not show it. "always" if it never changes',
+      ),
     escaped: z
       .literal("html")
       .optional()
@@ -82,6 +96,7 @@ export const eventSchema = z.strictObject({
   link: name.optional().describe("A URL with {column} placeholders"),
   addressee: z.strictObject({ field: name, scope: name }).optional(),
   to: name.optional().describe("The column that holds the only subject who gets the event"),
+  hook: eventHookSchema.optional(),
   actor: name.optional().describe("The column that holds the subject who caused the event"),
   coalesce: z.strictObject({ by: z.array(name), seconds: z.number().positive().max(86_400) }).optional(),
   holdOver: z
@@ -126,6 +141,7 @@ export const toolSchema = z.strictObject({
 });
 
 export const appKeys = {
+  hooks: hooksSchema,
   api: apiSchema.optional().describe("The app's own API, to sign in with, to ask and to act"),
   upstream: upstreamSchema
     .optional()
@@ -139,6 +155,7 @@ export type FieldType = z.output<typeof fieldType>;
 
 export interface Declarations<Event = DeclaredEvent, Tool = DeclaredTool>
   extends z.output<z.ZodObject<typeof appKeys>> {
+  timeZone?: string;
   events: Record<string, Event>;
   tools: Record<string, Tool>;
 }

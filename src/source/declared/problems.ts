@@ -23,6 +23,11 @@ export function* declarationProblems(
   { scopes, hostTools }: Context,
 ): Iterable<ConfigProblem> {
   yield* under(["source"], serverProblems(config));
+  for (const [name, { verify, secret }] of Object.entries(config.hooks)) {
+    // Any other text would be decoded to a shorter key, or to none.
+    if (verify === "standard-webhooks" && !/^(whsec_)?[A-Za-z\d+/]{16,}=*$/.test(secret))
+      yield problemAt(["source", "hooks", name, "secret"], "must be whsec_ and base64, as the app gives it");
+  }
   for (const [name, tool] of Object.entries(config.tools)) {
     const at = ["source", "tools", name];
     yield* scopeProblems(at, tool, scopes, isRequest(tool));
@@ -35,6 +40,8 @@ export function* declarationProblems(
     const at = ["source", "events", name];
     yield* scopeProblems(at, event, scopes, isRequest(config.tools[event.tool]));
     yield* enumProblems([...at, "payload"], event.payload);
+    if (event.hook)
+      yield* unknownName([...at, "hook", "from"], event.hook.from, Object.keys(config.hooks), "hooks");
     if (event.addressee)
       yield* unknownName([...at, "addressee", "scope"], event.addressee.scope, scopes, "scopes");
     if (!hostTools && !config.upstream)
@@ -53,7 +60,7 @@ function* scopeProblems(
     yield* unknownName([...at, "scope"], scope, scopes, "scopes");
 }
 
-function* unknownName(at: KeyPath, name: string, names: string[], list: "scopes" | "tools") {
+function* unknownName(at: KeyPath, name: string, names: string[], list: "scopes" | "tools" | "hooks") {
   if (names.includes(name)) return;
   const known = names.join(", ");
   yield problemAt(

@@ -67,11 +67,17 @@ export function requestTool(tool: DeclaredTool): Omit<RequestTool, "description"
 }
 
 export function apiOf({ login, whoami, ...api }: ApiConfig): Omit<ApiSettings, "tools"> {
-  const { subject, name, alsoGet = [] } = whoami;
+  const { subject, name, since, alsoGet = [] } = whoami;
   return {
     ...api,
     login: login && stepsOf(login),
-    whoami: { request: requestOf(whoami), subject, name, alsoGet: alsoGet.map((get) => requestOf({ get })) },
+    whoami: {
+      request: requestOf(whoami),
+      subject,
+      name,
+      since,
+      alsoGet: alsoGet.map((get) => requestOf({ get })),
+    },
   };
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
-import { appKeys, changeRule, eventSchema, key, name, toolSchema } from "../declared/config.ts";
+import { appKeys, changeRule, eventSchema, key, name, rowKeys, toolSchema } from "../declared/config.ts";
 
 const sql = z
   .string()
@@ -10,15 +10,7 @@ const cursor = name
   .optional()
   .describe("An indexed column that grows with each new or changed row, where Wakeline looks first");
 
-const since = name
-  .optional()
-  .describe("A column that never changes and tells two holders of one key apart, such as a creation time");
-
-const lateSeconds = z
-  .number()
-  .min(0)
-  .optional()
-  .describe("A row that appears this long after one with a later cursor counts as old (default 300)");
+const { since, lateSeconds } = rowKeys;
 
 const detect = z.discriminatedUnion("mode", [
   z.strictObject({ mode: z.literal("append"), query: sql, key, since, cursor, lateSeconds }),

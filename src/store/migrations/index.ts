@@ -16,6 +16,7 @@ import * as verdicts from "./015-verdicts.ts";
 import * as agents from "./016-agents.ts";
 import * as fingerprints from "./017-fingerprints.ts";
 import * as watches from "./018-watches.ts";
+import * as hooks from "./019-hooks.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -37,6 +38,7 @@ export const migrations: string[] = [
   agents.up,
   fingerprints.up,
   watches.up,
+  hooks.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -56,4 +58,5 @@ export type Tables = log.Tables &
   verdicts.Tables &
   agents.Tables &
   fingerprints.Tables &
-  watches.Tables;
+  watches.Tables &
+  hooks.Tables;

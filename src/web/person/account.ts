@@ -1,6 +1,7 @@
 import type { Account } from "../../auth/accounts/accounts.ts";
 import type { Auth } from "../../auth/auth.ts";
 import type { Core } from "../../core.ts";
+import { belongsTo } from "../../feed/access/members.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";
 import { counted } from "../../operator/finding.ts";
 import type { ApiClient } from "../../source/api/client.ts";
@@ -125,9 +126,10 @@ export class AccountPage {
     const identity = await this.auth.tokenCheck.identify(typed, { subject: person.subject });
     if (identity === "limited") return [429, TOO_MANY_TRIES];
     if (typeof identity === "string") return [400, wrongToken(settings.name, this.api, identity)];
-    if (identity.subject !== person.subject)
+    const owner = identity.subject === person.subject ? await members.ownerOf(identity) : undefined;
+    if (!owner || !belongsTo(person, owner))
       return [400, "That token is someone else's. Use your own, or sign out and sign in with it."];
-    accounts.link(identity, member, { token: typed.token });
+    accounts.link(identity, owner, { token: typed.token });
   }
 
   #forms(visit: Visit, person: SignedInPerson, next: string, user?: string): Content {

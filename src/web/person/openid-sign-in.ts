@@ -83,7 +83,7 @@ export class OpenIdSignIn {
     if (linker && linker.subject !== identity.subject)
       return visit.redirect(visit.url(withQuery(LINK_PATH, { news: "otherAccount", next })));
     const subject = identity ? identity.subject : await openid.mapSubject(claims);
-    const member = subject && (await members.find(subject));
+    const member = subject && (await (identity ? members.ownerOf(identity) : members.find(subject)));
     if (!subject || !member) {
       const trouble =
         !identity && claims.email && isUnverified(openid.claim, claims) ? "unverified" : "noAccess";

@@ -73,7 +73,7 @@ export class SignInForms {
   ): Promise<SignInNews | { wrong: Exclude<Whoami, Identity> } | undefined> {
     const identity = await this.auth.tokenCheck.identify(typed, { browser: visit.browser });
     if (typeof identity === "string") return identity === "limited" ? identity : { wrong: identity };
-    const member = await this.core.members.find(identity.subject);
+    const member = await this.core.members.ownerOf(identity);
     if (!member) return "noAccess";
     if (!(await this.core.accounts.linkUnlessWorking(identity, member, { token: typed.token })))
       noteKept(visit);

@@ -1,6 +1,6 @@
 // The order of the cursors of a source in code. A database orders its own.
-import { HOUR, SECOND } from "../../runtime/clock.ts";
-import type { Cursor } from "../../source/detection.ts";
+import { HOUR, SECOND } from "../runtime/clock.ts";
+import type { Cursor } from "./detection.ts";
 
 const NUMBER = /^-?\d+(\.\d+)?$/;
 const INTEGER = /^-?\d+$/;

@@ -1,0 +1,142 @@
+// Gives the detector all of a list's rows, though an app gives them in pages that move, and though few are to be asked for.
+//
+// Pages shift: when a row of page 1 is deleted before page 2 is read, another is on neither. So a reading of several
+// pages is believed only if it has every row of the one before. If it has not, the list is read again, and a row is
+// missing only when all the readings lack it.
+//
+// Reading stops early in two ways. A list that is seen to be newest first has nothing to give past the cursor's floor.
+// And after a page that ends in a row as it was, the rest is taken to be as it was, if the list's `total` agrees. That
+// is wrong when far rows are edited, or one comes as another goes, so every hour a reading goes to the end.
+//
+// Example: 900 comments are known, and an old one is approved. Page 1 is unchanged, but the total is 901, so reading
+// goes on. With the comment on page 3, the rows add up, and that page is the last.
+import { isDeepStrictEqual } from "node:util";
+import { expiry, HOUR, type MonotonicClock } from "../../runtime/clock.ts";
+import { isAfter, toCursor } from "../cursor-values.ts";
+import { type Cursor, keyColumns } from "../detection.ts";
+import type { Row } from "../guarded.ts";
+import type { ListConfig } from "./config.ts";
+import { pagesOf } from "./pages.ts";
+import type { ListReader } from "./reader.ts";
+
+const MAX_READINGS = 3;
+const WHOLE_EVERY_MS = HOUR;
+
+interface Reading {
+  from: Cursor | undefined;
+  /** By identity, in the list's order. */
+  rows: Map<string, Row>;
+  pages: number;
+  /** No row came twice, and the total stayed the same. */
+  isSteady: boolean;
+  /** How many the total counts besides, such as those that `rows` leaves out. */
+  uncounted: number | undefined;
+  /** Whether it is time to read to the end. */
+  isOld(): boolean;
+}
+
+export class List {
+  /** The last reading that was believed. */
+  #known: Reading | undefined;
+
+  constructor(
+    private readonly reader: ListReader,
+    private readonly config: ListConfig & { get: string },
+    private readonly clock: MonotonicClock,
+  ) {}
+
+  /** Each row once, from a cursor on. */
+  async *read(from: Cursor | undefined): AsyncGenerator<Row[]> {
+    const known = this.#known?.from === from ? this.#known : undefined;
+    const given = new Set<string>();
+    let before = known;
+    for (let count = 1; count <= MAX_READINGS; count++) {
+      const reading: Reading = yield* this.#readOnce(from, known, given);
+      const hasAll = before !== undefined && [...before.rows.keys()].every((key) => reading.rows.has(key));
+      const isSure = reading.isSteady || count === 1 || count === MAX_READINGS;
+      if (reading.pages === 1 || (hasAll && isSure)) {
+        if (!hasAll || reading.rows.size !== known?.rows.size) await this.reader.verify();
+        this.#known = reading;
+        return;
+      }
+      before = reading;
+    }
+    throw new Error("the list kept shifting between its pages. Sort it by a column in which no two rows tie");
+  }
+
+  /** The greatest cursor. */
+  async latest(): Promise<Cursor | undefined> {
+    let [first, greatest]: (Cursor | undefined)[] = [];
+    for await (const { rows } of pagesOf(this.reader, this.config, undefined)) {
+      const cursors = rows.map((row) => this.#cursorOf(row));
+      for (const cursor of cursors) if (isAfter(cursor, greatest)) greatest = cursor;
+      first ??= cursors[0];
+      if (cursors.length > 0 && isAfter(first, cursors.at(-1))) break;
+    }
+    return greatest;
+  }
+
+  async *#readOnce(
+    from: Cursor | undefined,
+    known: Reading | undefined,
+    given: Set<string>,
+  ): AsyncGenerator<Row[], Reading> {
+    const rows = new Map<string, Row>();
+    const totals = new Set<number | undefined>();
+    let [pages, hasRepeats, isOld] = [0, false, expiry(this.clock, WHOLE_EVERY_MS)];
+    let first: Cursor | undefined;
+    const take = (some: Row[]): Row[] =>
+      some.filter((row) => {
+        const identity = this.#identityOf(row);
+        hasRepeats ||= rows.has(identity);
+        rows.set(identity, row);
+        return !given.has(identity) && given.add(identity);
+      });
+    const isBelowFloor = (row: Row): boolean =>
+      this.#cursorOf(row) !== undefined && isAfter(from, this.#cursorOf(row));
+    // Given the floor, the app has chosen the rows itself, and its total counts them all.
+    const isNarrowed = this.config.get.includes("{cursor}");
+
+    for await (const page of pagesOf(this.reader, this.config, from)) {
+      pages++;
+      totals.add(page.total);
+      yield take(isNarrowed ? page.rows : page.rows.filter((row) => !isBelowFloor(row)));
+      const last = page.rows.at(-1);
+      if (!last || page.isLast) continue;
+      first ??= this.#cursorOf(page.rows[0] as Row);
+      if (!isNarrowed && isBelowFloor(last) && isAfter(first, this.#cursorOf(last))) break;
+      const rest = known && this.#restAfter(last, rows, known, page.total);
+      if (!rest) continue;
+      yield take(rest);
+      isOld = known.isOld;
+      break;
+    }
+    const [total] = totals;
+    const uncounted = total === undefined ? undefined : total - rows.size;
+    return { from, rows, pages, isSteady: !hasRepeats && totals.size === 1, uncounted, isOld };
+  }
+
+  /** The rows that followed `last` in the known reading, if nothing says that they have changed. */
+  #restAfter(last: Row, read: Reading["rows"], known: Reading, total: number | undefined): Row[] | undefined {
+    const identity = this.#identityOf(last);
+    if (!known.isSteady || known.isOld() || !isDeepStrictEqual(known.rows.get(identity), last))
+      return undefined;
+    const entries = [...known.rows];
+    const end = entries.findIndex(([key]) => key === identity);
+    const rest = entries.slice(end).flatMap(([key, row]) => (read.has(key) ? [] : [row]));
+    if (total !== undefined) return total - read.size - rest.length === known.uncounted ? rest : undefined;
+    // A diff's cursor stands in for the total where the latest changes come first, and none of those rows is missing.
+    const [[, top = last] = []] = entries;
+    const isByChange = this.config.mode === "diff" && isAfter(this.#cursorOf(top), this.#cursorOf(last));
+    return isByChange && entries.slice(0, end).every(([key]) => read.has(key)) ? rest : undefined;
+  }
+
+  #cursorOf(row: Row): Cursor | undefined {
+    return toCursor(row[this.config.cursor ?? ""]);
+  }
+
+  #identityOf(row: Row): string {
+    const key = keyColumns(this.config).map((column) => row[column] ?? row);
+    return JSON.stringify([key, this.config.mode === "append" && this.#cursorOf(row)]);
+  }
+}

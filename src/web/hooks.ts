@@ -1,0 +1,54 @@
+import { type H3Event, HTTPError } from "h3";
+import type { Core } from "../core.ts";
+import type { HookOutcome } from "../detect/record/hooks.ts";
+import type { Permit } from "../runtime/admission.ts";
+import { parseJson } from "../runtime/json.ts";
+import { parseBody, readBytes } from "../runtime/json-body.ts";
+import type { Delivery, Distrust, Hook } from "../source/hooks/contract.ts";
+import { BODY_LIMITS, notStored } from "./ingest.ts";
+
+const DISTRUST: Record<Distrust, string> = {
+  unsigned: "The signature is missing",
+  wrong_signature: "The signature is wrong",
+  stale: "The timestamp is more than five minutes from this server's clock",
+};
+
+type Parts = Pick<Core, "source" | "hooks" | "admission" | "clock" | "logger">;
+
+/** `POST /hooks/NAME`: one of the app's own webhooks. 200 means that what it brought is on disk. */
+export async function takeHook(parts: Parts, event: H3Event): Promise<Response> {
+  const { source, hooks, admission, logger } = parts;
+  const name = event.context.params?.name ?? "";
+  const hook = source.hooks?.get(name);
+  if (!hook) throw new HTTPError({ status: 404, message: "There is no such hook in source.hooks" });
+  let permit: Permit | undefined;
+  let refusal: HookOutcome | undefined;
+  try {
+    permit = admission.admit(`hook ${name}`, event);
+    const delivery = await deliveryOf(parts, hook, event, permit);
+    if (typeof delivery === "string") {
+      refusal = delivery;
+      admission.noteStranger(event.req, "Signature");
+      throw new HTTPError({ status: 401, message: DISTRUST[delivery] });
+    }
+    return Response.json({ outcome: await hooks.take(name, delivery) });
+  } catch (error) {
+    if (!HTTPError.isError(error)) throw notStored(logger, error);
+    hooks.noteRefusal(name, refusal ?? (error.status === 400 ? "unreadable" : "over_limit"));
+    throw error;
+  } finally {
+    permit?.release();
+  }
+}
+
+async function deliveryOf(
+  { clock }: Parts,
+  hook: Hook,
+  event: H3Event,
+  permit: Permit,
+): Promise<Delivery | Distrust> {
+  const headers = Object.fromEntries(event.req.headers);
+  if (!hook.isSigned(headers)) return "unsigned";
+  const call = { bytes: await readBytes(event, BODY_LIMITS, permit), headers, now: clock.now() };
+  return hook.open(call, (bytes) => parseBody(bytes, BODY_LIMITS, permit, parseJson));
+}
