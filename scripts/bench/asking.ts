@@ -2,16 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
 import pLimit from "p-limit";
 import { request } from "undici";
-import { Accounts } from "../../src/auth/accounts/accounts.ts";
-import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
-import { systemClock } from "../../src/runtime/clock.ts";
-import { silentLogger } from "../../src/runtime/logger.ts";
-import { openStore } from "../../src/store/open.ts";
 import { until } from "../../test/support/wait.ts";
 import { nowMs } from "./child.ts";
 import { call, type Polled, send, subscribeAll, type Target } from "./client.ts";
 import { type Benchmark, type Finding, medians, slowdown, timed } from "./measure.ts";
-import type { Stage } from "./stage.ts";
+import { linkAll, type Stage } from "./stage.ts";
 
 const ANSWER_MS = 50;
 /** The default of `source.api.concurrency`. */
@@ -209,18 +204,3 @@ export const largeAnswers: Benchmark = async (stage) => {
   const work = "500 answers of 425 KiB in a heap of 192 MiB, against as many bare refusals";
   return [slowdown(work, time, await bare(people * events), 1.45)];
 };
-
-function linkAll(dataDir: string, people: number): void {
-  const store = openStore(dataDir);
-  const cipher = new TokenCipher(dataDir);
-  const accounts = new Accounts({
-    store,
-    cipher,
-    api: undefined,
-    clock: systemClock,
-    logger: silentLogger,
-    linkUrl: "",
-  });
-  for (let n = 0; n < people; n++) accounts.link({ subject: String(n) }, {}, { token: String(n) });
-  store.close();
-}

@@ -2,6 +2,7 @@
 import { availableParallelism, cpus } from "node:os";
 import * as asking from "./asking.ts";
 import * as detecting from "./detecting.ts";
+import * as hooks from "./hooks.ts";
 import type { Benchmark, Finding } from "./measure.ts";
 import * as polling from "./polling.ts";
 import * as sending from "./sending.ts";
@@ -11,7 +12,7 @@ import * as streaming from "./streaming.ts";
 const MAX_MIB = 300;
 
 const benchmarks = new Map<string, Benchmark>(
-  Object.entries({ ...sending, ...polling, ...asking, ...streaming, ...detecting }),
+  Object.entries({ ...sending, ...polling, ...asking, ...streaming, ...detecting, ...hooks }),
 );
 
 function report(

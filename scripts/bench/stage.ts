@@ -5,9 +5,12 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import Database from "better-sqlite3";
+import { Accounts } from "../../src/auth/accounts/accounts.ts";
+import { TokenCipher } from "../../src/auth/accounts/token-cipher.ts";
 import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
+import { silentLogger } from "../../src/runtime/logger.ts";
 import { openStore } from "../../src/store/open.ts";
 import { type Child, nowMs, startChild } from "./child.ts";
 import type { Target } from "./client.ts";
@@ -204,4 +207,20 @@ function createKeys(dataDir: string, mayWrite: boolean): Omit<Target, "origin"> 
   const ingestKey = createKey(connections, { role: "ingest", subject: null }).key;
   store.close();
   return { ingestKey, keyOf: (n) => keys[n] as string };
+}
+
+/** Each token is its person's id. */
+export function linkAll(dataDir: string, people: number): void {
+  const store = openStore(dataDir);
+  const cipher = new TokenCipher(dataDir);
+  const accounts = new Accounts({
+    store,
+    cipher,
+    api: undefined,
+    clock: systemClock,
+    logger: silentLogger,
+    linkUrl: "",
+  });
+  for (let n = 0; n < people; n++) accounts.link({ subject: String(n) }, {}, { token: String(n) });
+  store.close();
 }

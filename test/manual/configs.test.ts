@@ -45,7 +45,9 @@ for (const page of pages) {
 }
 
 test("the reference names every key outside auth", () => {
-  const reference = ["configuration", "api"].map((page) => readFileSync(`docs/${page}.md`, "utf8")).join();
+  const reference = ["configuration", "api", "no-database"]
+    .map((page) => readFileSync(`docs/${page}.md`, "utf8"))
+    .join();
   const { auth: _, ...properties } = publishedSchema().properties;
   const keys = new Set();
   JSON.stringify({ properties }, (key, value) => {

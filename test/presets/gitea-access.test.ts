@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { eventually } from "../support/apps/app-process.ts";
 import { ADMIN, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { actIn, buildWorld } from "../support/apps/gitea-world.ts";
-import { assertAgreement, servePreset } from "../support/apps/preset.ts";
+import { assertAgreement, serveByHook, servePreset } from "../support/apps/preset.ts";
 
 test("each person gets what Gitea's API lets them read", { skip: withoutGitea }, async (t) => {
   const gitea = await startGitea();
@@ -19,14 +19,15 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
   const owners = Object.keys(repos).filter((owner) => owner !== "fork");
 
   const everybody = Object.keys(users);
-  const wakeline = await servePreset(t, { ...gitea, tokens: await gitea.tokensFor(everybody) });
+  const tokens = await gitea.tokensFor(everybody);
+  const [wakeline, byHook] = [
+    await servePreset(t, { ...gitea, tokens }),
+    await serveByHook(t, gitea, tokens),
+  ];
   const records = (await Promise.all(Object.values(repos).map((repo) => actIn(gitea, repo)))).flat();
 
-  const fromWakeline = (name) =>
-    wakeline.linesOf(
-      name,
-      (data) => `${data.repositoryId} ${data.commentId ?? data.releaseId ?? data.number}`,
-    );
+  const fromWakeline = (name, server = wakeline) =>
+    server.linesOf(name, (data) => `${data.repositoryId} ${data.commentId ?? data.releaseId ?? data.number}`);
   const couldSee = new Map();
   async function fromGitea(name) {
     const lines = [];
@@ -36,10 +37,20 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
     if (!couldSee.has(name)) couldSee.set(name, lines);
     return lines.filter((line) => couldSee.get(name).includes(line));
   }
-  const agreeOn = (names) => assertAgreement(names, fromWakeline, fromGitea);
+  // No hook tells of a review's comments.
+  const ofReviews = records.flatMap(({ path, lines }) => (path.includes("/reviews/") ? lines : []));
+  async function agreeOn(names) {
+    const shown = await assertAgreement(names, fromWakeline, fromGitea);
+    const hooked = async (name) => shown[name].filter((line) => !ofReviews.includes(line));
+    await assertAgreement(names, (name) => fromWakeline(name, byHook), hooked);
+  }
 
   const total = records.flatMap(({ lines }) => lines).length;
   await eventually(async () => (await fromWakeline(ADMIN)).length >= total, "every event is recorded");
+  await eventually(
+    async () => (await fromWakeline(ADMIN, byHook)).length >= total - ofReviews.length,
+    "every hook has come",
+  );
 
   await t.test("in public repositories", () => agreeOn(everybody));
 
@@ -92,6 +103,7 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
       for (const [name, fields] of Object.entries(edits)) {
         await admin("PATCH", `/admin/users/${name}`, { login_name: name, ...fields });
         await assert.rejects(fromWakeline(name), /no longer a member/);
+        await assert.rejects(fromWakeline(name, byHook), /link/i);
       }
     },
   );

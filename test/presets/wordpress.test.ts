@@ -2,7 +2,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../support/apps/app-process.ts";
-import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import {
+  assertAgreement,
+  assertConfirmsNothing,
+  complaints,
+  moveTo,
+  servePreset,
+} from "../support/apps/preset.ts";
 import { startRecipe } from "../support/apps/recipe.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
 import { startWordPress, withoutWordPress } from "../support/apps/wordpress.ts";
@@ -29,6 +35,12 @@ eachDatabase(
       const db = await create(t, "SELECT 1");
       const site = await startWordPress(t, db, { tablePrefix: "my_blog_", roles: ROLES });
       const wakeline = await servePreset(t, { address: db.address, ...site });
+      const byLists = await servePreset(t, {
+        ...site,
+        preset: "wordpress",
+        variables: { WORDPRESS_READER: site.tokens.admin },
+        settings: { sweepSeconds: 1 },
+      });
       const { waitFor, replay, readDetail, succeed, refusal } = wakeline;
       const made = { posts: [], comments: [] };
       async function write(user, fields, path = "/posts") {
@@ -223,20 +235,55 @@ eachDatabase(
           return lines;
         }
         // The tests above count the repeats.
-        const fromWakeline = async (name) => [
-          ...new Set(await wakeline.linesOf(name, (data) => data.commentId ?? data.postId)),
+        const linesFrom = (server) => async (name) => [
+          ...new Set(await server.linesOf(name, (data) => data.commentId ?? data.postId)),
         ];
+        async function agreeOn(names) {
+          const shown = await assertAgreement(names, linesFrom(wakeline), fromWordPress);
+          await assertAgreement(names, linesFrom(byLists), async (name) => shown[name]);
+        }
         const total = (await fromWordPress("admin")).length;
-        await eventually(
-          async () => (await fromWakeline("admin")).length >= total,
-          "every event is recorded",
-        );
-        await assertAgreement(Object.keys(ROLES), fromWakeline, fromWordPress);
+        for (const server of [wakeline, byLists])
+          await eventually(
+            async () => (await linesFrom(server)("admin")).length >= total,
+            "every event is recorded",
+          );
+        await agreeOn(Object.keys(ROLES));
 
         await setStatus("author", posts[0], "private");
         await site.api("admin", "POST", `/users/${site.ids.editor}`, { roles: ["subscriber"] });
-        await assertAgreement(["editor", "author", "other_contributor"], fromWakeline, fromWordPress);
+        await agreeOn(["editor", "author", "other_contributor"]);
       });
+
+      await t.test(
+        "lists give the same events, and a config moves between them and the database",
+        async () => {
+          assert.deepEqual(await complaints(byLists.folder, "--subject", String(site.ids.admin)), []);
+          const own = async (server, event, postId) =>
+            (await server.replay("author", event)).filter((one) => one.postId === postId);
+          const made = [];
+          for (const source of [wakeline.config.source, byLists.config.source]) {
+            writeConfig(byLists.folder, {
+              ...byLists.config,
+              sweepSeconds: 1,
+              presetOptions: wakeline.config.presetOptions,
+            });
+            await moveTo(byLists, source);
+            // A sweep of each type has then taken the new baseline.
+            await until(() => byLists.server.log().split("baseline recorded").length > 4 * (made.length + 2));
+            const postId = await write("author", { status: "publish", title: "Fish & chips" });
+            await comment("admin", postId);
+            made.push(postId);
+            for (const event of ["post.published", "comment.posted"])
+              for (const server of [byLists, wakeline])
+                await until(async () => (await own(server, event, postId)).length > 0 || sleep(200));
+          }
+          for (const postId of made)
+            for (const event of ["post.published", "comment.posted"])
+              assert.deepEqual(await own(byLists, event, postId), await own(wakeline, event, postId));
+          await byLists.server.stop();
+        },
+      );
 
       await t.test("a plugin that makes WordPress refuse with status 200 gives nothing away", async () => {
         site.configure({ prints: "\uFEFF" });

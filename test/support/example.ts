@@ -20,7 +20,7 @@ export async function serveExample(t, name: string, { env = {}, settings = {} } 
   writeConfig(folder, { ...config, ...settings, webhooks });
   const server = await startServer(t, folder, { env });
   const connect = async (...flags: string[]) => mcpClient(server.endpoint, await server.key(...flags));
-  return { server, receiver, connect };
+  return { server, folder, receiver, connect };
 }
 
 /** The same for an example with a database, which `play` changes. */

@@ -14,7 +14,8 @@ export async function* checkCatalog(run: CheckRun, login: Login | undefined): As
     // A detector in code may hand out each event only once, and those belong to the server's own sweep.
     if (run.isServing && kind.detect?.mode === "custom") continue;
     const { findings, rows } = await checkEvent(run, kind, login);
-    rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
+    // A hook has no rows to try its tool with.
+    if (!kind.hook) rowsByTool.set(kind.tool, [...(rowsByTool.get(kind.tool) ?? []), ...rows]);
     yield { title: `Event ${kind.name}`, findings };
   }
   for (const [name, tool] of tools) {

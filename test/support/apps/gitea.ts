@@ -112,6 +112,23 @@ export async function startGitea(db = undefined) {
       Object.fromEntries(await Promise.all(names.map(async (name) => [name, await tokenFor(name)]))),
     submit,
     stop: halt,
+    /** Has every repository's events posted to a Wakeline. */
+    async addHook({ url }, secret) {
+      const config = { url: `${url}/hooks/gitea`, content_type: "json", secret, is_system_webhook: "true" };
+      const events = ["issues", "pull_request", "release"];
+      await api(ADMIN, "POST", "/admin/hooks", { type: "gitea", active: true, events, config });
+    },
+    hooksSent: () =>
+      until(() => {
+        const db = new Database(database);
+        const unsent = db
+          .prepare(
+            "SELECT 1 FROM hook_task WHERE NOT is_succeed AND NOT delivered > 0 OR response_content = ''",
+          )
+          .get();
+        db.close();
+        return !unsent;
+      }),
     /** Adds a person, and returns their id. */
     async addUser(username, fields = {}) {
       const account = { username, password: PASSWORD, email: `${username}@example.com` };
@@ -180,6 +197,8 @@ ENABLED = false
 ENABLED = false
 [cron.update_checker]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [migrations]
 ALLOWED_DOMAINS = 127.0.0.1
 ALLOW_LOCALNETWORKS = true

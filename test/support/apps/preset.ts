@@ -11,15 +11,21 @@ import { runCli, startServer, writeConfig } from "../server.ts";
 import { eventually } from "./app-process.ts";
 
 /**
- * Has `init` recognise a real app's database, links each of `tokens` (name → token) and serves the result, with
- * `settings` added. Everybody's key may act, and everybody follows every event type from the start.
+ * Has `init` recognise a real app's database, or without an `address` write `preset` for none, with `variables` filled
+ * in. Links each of `tokens` (name → token) and serves the result, with `settings` added. Everybody's key may act,
+ * and everybody follows every event type from the start.
  */
-export async function servePreset(t, { address, url, tokens, settings = {} }) {
+export async function servePreset(
+  t,
+  { address = undefined, preset = "", variables = {}, url, tokens, settings = {} },
+) {
   const folder = tempFolder();
-  const init = await runCli(["init", "--from", address.path ?? address.url, "--url", url], { cwd: folder });
+  const which = address ? ["--from", address.path ?? address.url] : ["--preset", preset];
+  const init = await runCli(["init", ...which, "--url", url], { cwd: folder });
   assert.equal(init.code, 0, init.stderr);
-  const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-  if (address.url) config.source.url = address.url;
+  const all = { DATABASE_URL: address?.url, ...variables };
+  const written = readFileSync(join(folder, "config.json"), "utf8");
+  const config = JSON.parse(written.replace(/\$\{(\w+)\}/g, (_, name) => all[name]));
   writeConfig(folder, { ...config, ...settings });
 
   const keys = await linkAll(folder, tokens);
@@ -85,19 +91,36 @@ export async function servePreset(t, { address, url, tokens, settings = {} }) {
   };
 }
 
+/** The same for Gitea with no database, whose webhook it sets. */
+export async function serveByHook(t, gitea, tokens, settings = {}) {
+  const variables = { GITEA_HOOK_SECRET: "a secret for the hook" };
+  const wakeline = await servePreset(t, { preset: "gitea", variables, url: gitea.url, tokens, settings });
+  await gitea.addHook(wakeline.server, variables.GITEA_HOOK_SECRET);
+  return wakeline;
+}
+
 /** What `accounts link` and `keys create --act` do, in this process, since a command for each would be slow. */
 async function linkAll(folder, tokens) {
   const { core, close } = await openCore(loadConfig(join(folder, "config.json")), openStore);
   const keys = {};
   for (const [name, token] of Object.entries(tokens)) {
     const identity = await core.accounts.identify(token);
-    const member = identity && (await core.members.find(identity.subject));
+    const member = identity && (await core.members.ownerOf(identity));
     assert.ok(member, `${name} is a member, and the app takes their token`);
     core.accounts.link(identity, member, { token });
     keys[name] = createKey(core.connections, { role: "subject", subject: identity.subject, acts: "all" }).key;
   }
   await close();
   return keys;
+}
+
+/** Has a running server take another `source`. */
+export async function moveTo({ folder, server }, source) {
+  const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
+  writeConfig(folder, { ...config, source });
+  const { code, stdout, stderr } = await server.cli("reload");
+  assert.equal(code, 0, stderr);
+  assert.match(stdout + stderr, /found another way/);
 }
 
 /** Compares what each person gets from Wakeline with what the app shows them. */
@@ -111,6 +134,7 @@ export async function assertAgreement(names, fromWakeline, fromApp) {
   assert.deepEqual(actual, expected);
   const sizes = new Set(Object.values(expected).map((lines) => lines.length));
   assert.ok(sizes.size > 1, "some people may read more than others");
+  return expected;
 }
 
 async function findings(folder, flags) {

@@ -1,0 +1,62 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { MINUTE } from "../../src/runtime/clock.ts";
+import { callTool } from "../support/app-api.ts";
+import { follow } from "../support/example.ts";
+import { until } from "../support/wait.ts";
+import { HOME, openRig } from "./rig.ts";
+
+const EVENT = { detect: { mode: "append", get: "/notes", key: "id" } };
+const someOf = (events) => until(async () => (await events()).length > 0).then(events);
+
+test("the reader's rows and values reach only those whom the app shows them", async (t) => {
+  const payload = { id: "integer", title: "string", salary: "string" };
+  const rows = "$.{ 'id': id, 'title': title, 'salary': 'Only in the list' }";
+  const rig = await openRig(t, { payload, detect: { ...EVENT.detect, rows } });
+  for (const token of ["token-of-ada", "token-of-bob"]) await rig.signIn(token);
+  const [ada, bob] = [await follow(rig.as(1), "note"), await follow(rig.as(2), "note")];
+  rig.app.notes.push({ id: 1, title: "Ada's own", owner: 1 });
+  const reads = await rig.sweep();
+  assert.deepEqual(await someOf(ada), [{ id: 1, title: "Ada's own", tool: "get_note" }]);
+  assert.deepEqual(await bob(), []);
+  // Nor does the reader's token serve a key with the reader's id.
+  assert.ok((await callTool(rig.as(9), "get_note", { id: 1 })).isError);
+  assert.deepEqual(reads, ["/notes", "/me"]);
+});
+
+for (const [sign, whoami] of [
+  ["since", { get: "/me", subject: "id", since: "joined" }],
+  ["name", { get: "/me", subject: "id", name: "joined" }],
+]) {
+  test(`a key outlives a new token of its person's, and not an id that passes on, by whoami's ${sign}`, async (t) => {
+    const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api: { whoami } });
+    const { users } = rig.app;
+    const reads = async (client) => !(await callTool(client, "get_note", { id: 1 })).isError;
+    const [used, unused] = [rig.as(2), rig.as(2)];
+    const browser = await rig.signIn("token-of-bob");
+    users["second-of-bob"] = users["token-of-bob"];
+    await rig.signIn("second-of-bob");
+    assert.ok(await reads(used));
+
+    delete users["second-of-bob"];
+    assert.ok(!(await reads(used)));
+    users["token-of-carol"] = { id: 2, joined: "Friday" };
+    await rig.signIn("token-of-carol");
+    for (const client of [used, unused]) await assert.rejects(reads(client), /no longer a member/);
+    assert.doesNotMatch((await browser.open(`${HOME}/connections`)).text, /Signed in/);
+    assert.ok(await reads(rig.as(2)));
+  });
+}
+
+test("where the app is asked by {subject}, an id that passes on takes no key along", async (t) => {
+  const api = { headers: { "X-User": "{subject}" }, readerToken: "9" };
+  const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api });
+  const bob = rig.as(2);
+  const read = () => callTool(bob, "get_note", { id: 1 });
+  assert.equal((await read()).structuredContent.title, "Private");
+  await assert.rejects(rig.as(7).poll("note"), /member/);
+  rig.app.users["token-of-bob"].joined = "Friday";
+  rig.clock.jump(2 * MINUTE);
+  assert.ok((await read()).isError);
+  await assert.rejects(read(), /no longer a member/);
+});
