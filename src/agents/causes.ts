@@ -27,6 +27,8 @@ import { UNENDED, type Write, type Writes } from "./writes.ts";
 const LATE_MS = 15 * SECOND;
 /** What stands in for a sweep where the app pushes its events. */
 const PUSH_MS = SECOND;
+/** The same for its own webhooks, which it queues. Gitea's take up to two seconds. */
+const HOOK_MS = 5 * SECOND;
 /** An event waits no longer for a write that hangs, or for a slow sweep. */
 const MAX_WAIT_MS = 10 * SECOND;
 const LOOK_AGAIN_MS = 250;
@@ -129,7 +131,7 @@ export class Causes {
   }
 
   #sweptUntil(kind: EventKind, isLook: boolean): number {
-    if (!kind.detect) return this.parts.writes.now() - PUSH_MS;
+    if (!kind.detect) return this.parts.writes.now() - (kind.hook ? HOOK_MS : PUSH_MS);
     return this.#sweptOf(kind.name)[isLook ? "look" : "sweep"] - settleMsOf(kind);
   }
 

@@ -1,6 +1,7 @@
 import { HOLD_CAUSES } from "../detect/record/holds.ts";
 import { counted, type Finding, hint, ok, problem, when } from "./finding.ts";
 import type { EventHealth } from "./health.ts";
+import { hookFindings } from "./hook-calls.ts";
 import { MEND_ROW } from "./remedies.ts";
 
 /** Whether a type's changes become events, and those are let through. `why` and the overview say it alike. */
@@ -22,6 +23,7 @@ export function* flowFindings(event: EventHealth, now: number): Iterable<Finding
     ),
   };
   if (mode !== "pushed") yield sweeps[state];
+  if (event.hook) yield* hookFindings(event.hook, now);
   if (invalidAt !== null) {
     const text = `${counted(invalidRows, "row")} could not become ${name}, and went to nobody: ${event.invalidReason}.`;
     // Once a later row has become an event, the type as a whole works.

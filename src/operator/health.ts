@@ -6,6 +6,7 @@ import { within } from "../runtime/deadline.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { reasonOf } from "./finding.ts";
+import { type HookHealth, hookHealth } from "./hook-calls.ts";
 import { accessQuestions, NOBODY } from "./questions.ts";
 import { webhookTotals } from "./subscriptions.ts";
 
@@ -32,6 +33,7 @@ export interface EventHealth extends Recorded {
   state: "ok" | "starting" | "stalled" | "failing";
   pausedAt: number | undefined;
   hold: Hold | undefined;
+  hook: HookHealth | undefined;
   webhooks: { live: number; waiting: number; lapsedAt: number | null };
 }
 
@@ -90,9 +92,10 @@ export class Health {
   }
 
   events(): EventHealth[] {
-    const { catalog, store, clock, pauses, holds } = this.core;
+    const { catalog, store, clock, pauses, holds, hooks } = this.core;
+    const calls = hooks.calls();
     const totals = webhookTotals(store, clock.now());
-    return Array.from(catalog.events.values(), ({ name, detect }) => {
+    return Array.from(catalog.events.values(), ({ name, detect, hook }) => {
       const [row] = this.#sql.event.all({ name, since: clock.now() - DAY }) as [Recorded];
       return {
         ...row,
@@ -101,6 +104,7 @@ export class Health {
         state: detect ? this.#stateOf(row) : "ok",
         pausedAt: pauses.pausedAt(name),
         hold: holds.list().find((hold) => hold.name === name),
+        hook: hook && hookHealth(hook.from, calls),
         webhooks: totals.find((one) => one.name === name) ?? { live: 0, waiting: 0, lapsedAt: null },
       };
     });

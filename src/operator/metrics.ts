@@ -61,7 +61,10 @@ export class Metrics {
       list.map((event) => ({ value: read(event), labels: { event: event.name } }));
     const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
     const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
-    const invalidRows = perEvent(swept, (event) => event.invalidRows);
+    const invalidRows = perEvent(
+      events.filter(({ mode, hook }) => mode !== "pushed" || hook),
+      (event) => event.invalidRows,
+    );
     const subscriptions = perEvent(events, (event) => event.webhooks.live);
     const paused = perEvent(events, ({ pausedAt }) => Number(pausedAt !== undefined));
     const held = perEvent(events, ({ hold }) => hold?.count ?? 0);

@@ -8,8 +8,11 @@ import { Webhook } from "standardwebhooks";
 import { loadConfig } from "../../src/config/load.ts";
 import { redact } from "../../src/config/redact.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
+import { signInAsAdmin } from "../operator/admin-rig.ts";
+import { callTool } from "../support/app-api.ts";
 import { follow } from "../support/example.ts";
 import { tempFolder } from "../support/folder.ts";
+import { runCli, writeConfig } from "../support/server.ts";
 import { createDeskDatabase, deskSource, openSqlDesk } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 import { HOME, openRig } from "./rig.ts";
@@ -122,6 +125,20 @@ test("a delivery is one event, for those whom the app shows it, and with the val
   assert.equal(await deliver(rig, made(1), { "x-github-delivery": "another" }), "recorded");
 });
 
+test("an agent is not woken by the hook that follows its own write", async (t) => {
+  const rig = await openHooked(t, {}, { actor: "by" });
+  rig.app.notes.push({ id: 1 });
+  for (const token of ["token-of-ada", "token-of-bob"]) await rig.signIn(token);
+  const agent = rig.as(1);
+  const [ada, bob] = [await follow(agent, "note"), await follow(rig.as(2), "note")];
+  await callTool(agent, "close_note", { id: 1 });
+  await rig.clock.advance(3000);
+  await deliver(rig, made(1, { by: 1 }));
+  await rig.clock.advance(3000);
+  assert.equal((await until(async () => (await bob())[0])).byAgent, true);
+  assert.deepEqual(await ada(), []);
+});
+
 test("a body can be several events, told from a repeat by hook.id, with exact ids", async (t) => {
   const payload = { id: "integer", account: "string" };
   const rig = await openHooked(
@@ -156,6 +173,30 @@ test("the limits of /ingest apply, and so does holdOver", async (t) => {
   assert.equal(await deliver(rig, made(1, { title: "x".repeat(17 * 1024 * 1024) })), 413);
   for (const id of [1, 2, 3, 4]) assert.equal(await deliver(rig, made(id)), "recorded");
   assert.deepEqual([rig.recorded().length, rig.stored("SELECT 1 FROM heldEvents").length], [2, 2]);
+});
+
+test("/admin and why say when a hook last called, and what was refused", async (t) => {
+  const rig = await openHooked(t);
+  const { dataDir, clock, config } = rig;
+  await rig.signIn("token-of-ada");
+  await rig.as(1).poll("note");
+  const send = (url, init) => rig.wakeline.fetch(new Request(url, init));
+  const admin = await signInAsAdmin({ dataDir, clock, send, home: HOME });
+  const overview = async () => (await admin.open("/admin")).text;
+  assert.match(await overview(), /No call of the hook app has been taken yet/);
+
+  for (const body of [made(1), made(1), {}]) await deliver(rig, body);
+  clock.jump(10 * 60_000);
+  for (const id of [2, 3, 4]) await deliver(rig, made(id), { "x-hub-signature-256": "sha256=00" });
+  await clock.advance(1000);
+  await until(async () => /refused 3 calls that had a wrong signature/.test(await overview()));
+  assert.match(await overview(), /Something is wrong.*hook app: 10 minutes ago/);
+
+  const folder = tempFolder();
+  writeConfig(folder, { dataDir, source: config });
+  const { stdout } = await runCli(["why", "--subject", "1"], { cwd: folder });
+  assert.match(stdout, /The hook app last called .*1 matched no event type.*finds Wakeline stopped/s);
+  assert.match(stdout, /refused 3 calls/);
 });
 
 test("beside a database, a hook's event goes by its scope, and is not acknowledged until it is stored", async (t) => {

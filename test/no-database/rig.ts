@@ -63,6 +63,7 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
     hooks,
     tools: {
       get_note: { description: "A note", input: { id: "integer" }, get: "/notes/{id}" },
+      close_note: { description: "Close it", input: { id: "integer" }, post: "/notes/{id}" },
       get_me: { description: "My account", get: "/me" },
     },
     events: {
@@ -89,6 +90,7 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
     app,
     clock,
     config,
+    dataDir,
     logged,
     stored,
     wakeline: undefined,
@@ -106,7 +108,8 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
       return app.reads;
     },
     sweepError: () => stored("SELECT error FROM sweeps")[0].error,
-    as: (subject) => mcpClient("http://127.0.0.1/mcp", rig.wakeline.createKey(subject), { fetch }),
+    as: (subject) =>
+      mcpClient("http://127.0.0.1/mcp", rig.wakeline.createKey(subject, { act: true }), { fetch }),
     async signIn(token) {
       const visitor = createVisitor((url, init) => fetch(new Request(url, init)), HOME);
       await (await visitor.open(`${HOME}/connections`)).submit("/sign-in/token", { token });

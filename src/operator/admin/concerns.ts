@@ -34,7 +34,10 @@ export async function findConcerns(
     ...ofAgents(core, health, now),
     ...configDrift(core.settings.dataDir),
   ];
-  return concerns.sort((a, b) => Number(b.status === "problem") - Number(a.status === "problem"));
+  // Event types that share a hook say the same of it.
+  return [...new Map(concerns.map((one) => [one.text, one])).values()].sort(
+    (a, b) => Number(b.status === "problem") - Number(a.status === "problem"),
+  );
 }
 
 function showing(list: List, filter: Filter, finding: Finding): Concern {

@@ -156,7 +156,7 @@ async function unseenFinding(evidence: Evidence, kind: EventKind, key: RowKey): 
     return problem(
       "seen",
       text,
-      "The app must push it, through /ingest or emit(). Look at the answer that it got.",
+      `The app must push it, through ${kind.hook ? `/hooks/${kind.hook.from}` : "/ingest or emit()"}. Look at the answer that it got.`,
     );
   }
   const rows =

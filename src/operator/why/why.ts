@@ -25,10 +25,10 @@ import { watchesOf } from "./watches.ts";
 const CAUSES = [
   ...["disk", "server", "host", "member", "suspended", "connection", "token", "account", "paused"],
   ...["attempts", "discarded", "asked", "filter", "scope", "verified", "lease", "stopped", "subscribed"],
-  ...["tool", "offered", "held", "row", "sweep"],
+  ...["tool", "offered", "held", "row", "sweep", "hook"],
 ];
 /** While one of these fails, a change can have been made that Wakeline knows nothing of. */
-const INTAKE = ["disk", "server", "sweep"];
+const INTAKE = ["disk", "server", "sweep", "hook"];
 
 export interface Question {
   subject?: string;
@@ -96,8 +96,8 @@ export async function why(core: Core, question: Question, isServing: boolean): P
   }
   const trace = await traceItem(evidence, named, key, watches);
   const refusal = usable.length > 0 ? await refusalOf(evidence, named, usable) : undefined;
-  const flow = (await typeFindings(evidence, named)).filter(
-    ({ step }) => step === "sweep" || step === "paused",
+  const flow = (await typeFindings(evidence, named)).filter(({ step }) =>
+    ["sweep", "hook", "paused"].includes(step),
   );
   // Someone who is shut out altogether was refused for that, whatever the item needs.
   const isSettled = trace.verdict.status === "ok" || (trace.isSettled && usable.length > 0 && !refusal);

@@ -52,10 +52,11 @@ export class List {
     let before = known;
     for (let count = 1; count <= MAX_READINGS; count++) {
       const reading: Reading = yield* this.#readOnce(from, known, given);
-      const hasAll = before !== undefined && [...before.rows.keys()].every((key) => reading.rows.has(key));
+      const hasAllOf = (other: Reading | undefined): boolean =>
+        other !== undefined && [...other.rows.keys()].every((key) => reading.rows.has(key));
       const isSure = reading.isSteady || count === 1 || count === MAX_READINGS;
-      if (reading.pages === 1 || (hasAll && isSure)) {
-        if (!hasAll || reading.rows.size !== known?.rows.size) await this.reader.verify();
+      if (reading.pages === 1 || (hasAllOf(before) && isSure)) {
+        if (!hasAllOf(known) || reading.rows.size !== known?.rows.size) await this.reader.verify();
         this.#known = reading;
         return;
       }

@@ -38,7 +38,7 @@ export async function overviewPage(
           .map((event) => [
             code(event.name),
             stateOf(frame, event, checked),
-            event.mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(event.sweptAt),
+            lastRead(frame, event),
             frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
             frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.webhooks.live),
             controlsOf(frame, event),
@@ -74,6 +74,11 @@ function deliveriesCard(frame: Frame, hours: Hour[], waiting: number): Html {
   return card(html`<h2>Webhook deliveries</h2>
     <div class="figures">${figures}${figure("muted", waiting, "queued in all", "/admin/subscriptions", { state: "waiting" })}</div>
     <div class="stack tight">${chart(hours)}<p class="row muted"><span>${HOURS} hours ago</span><span>now</span></p></div>`);
+}
+
+function lastRead(frame: Frame, { mode, hook, sweptAt }: EventHealth): Content {
+  if (hook) return html`<span class="muted">hook ${hook.name}:</span> ${frame.when(hook.calledAt)}`;
+  return mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(sweptAt);
 }
 
 function totalOf(hours: Hour[], state: DeliveryState): number {
