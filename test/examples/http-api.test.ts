@@ -45,7 +45,7 @@ test("the HTTP API example", async (t) => {
   });
 
   await t.test("check says if the list cannot be read, and nothing shows the reader's token", async () => {
-    assert.match((await server.cli("check")).stdout, /list +Read/);
+    assert.match((await server.cli("check")).stdout, /list: Read/);
     const wrong = { ...env, TASKS_TOKEN: "token-of-nobody" };
     const { code, stdout } = await runCli(["check"], { cwd: folder, env: wrong });
     assert.equal(code, 1);

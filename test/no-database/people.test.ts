@@ -35,6 +35,7 @@ for (const [sign, whoami] of [
     const [used, unused] = [rig.as(2), rig.as(2)];
     const browser = await rig.signIn("token-of-bob");
     users["second-of-bob"] = users["token-of-bob"];
+    delete users["token-of-bob"];
     await rig.signIn("second-of-bob");
     assert.ok(await reads(used));
 
@@ -57,6 +58,6 @@ test("where the app is asked by {subject}, an id that passes on takes no key alo
   await assert.rejects(rig.as(7).poll("note"), /member/);
   rig.app.users["token-of-bob"].joined = "Friday";
   rig.clock.jump(2 * MINUTE);
-  assert.ok((await read()).isError);
+  await assert.rejects(read(), /Try again/);
   await assert.rejects(read(), /no longer a member/);
 });

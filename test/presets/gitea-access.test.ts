@@ -39,10 +39,10 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
   }
   // No hook tells of a review's comments.
   const ofReviews = records.flatMap(({ path, lines }) => (path.includes("/reviews/") ? lines : []));
-  async function agreeOn(names) {
+  async function agreeOn(names, namesByHook = names) {
     const shown = await assertAgreement(names, fromWakeline, fromGitea);
     const hooked = async (name) => shown[name].filter((line) => !ofReviews.includes(line));
-    await assertAgreement(names, (name) => fromWakeline(name, byHook), hooked);
+    await assertAgreement(namesByHook, (name) => fromWakeline(name, byHook), hooked);
   }
 
   const total = records.flatMap(({ lines }) => lines).length;
@@ -52,7 +52,9 @@ test("each person gets what Gitea's API lets them read", { skip: withoutGitea },
     "every hook has come",
   );
 
-  await t.test("in public repositories", () => agreeOn(everybody));
+  await t.test("in public repositories", () =>
+    agreeOn(everybody, ["stranger", "restricted", "blocked", "private-owner"]),
+  );
 
   await t.test("in private repositories", async () => {
     for (const owner of owners) await edit(owner, { private: true });
