@@ -33,7 +33,7 @@ for (const [before, after, expected] of [
   [
     '"type": "sqlite"',
     '"type": "postgresql"',
-    'source.type: must be "sqlite", "postgres", "mysql" or "module"',
+    'source.type: must be "sqlite", "postgres", "mysql", "api" or "module"',
   ],
   ['"priority": "string"', '"priority": "text"', 'payload.priority: must be "string", "integer", '],
   ['"filters": ["teamId"', '"filters": [7', "filters[0]: must be text in double quotes"],

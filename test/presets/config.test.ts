@@ -101,7 +101,7 @@ test("a mistake beside a preset is named by its line and key", () => {
     ],
     [redmine({ api: undefined }), /config.json:3: source.api: is missing.*address/],
     [redmine({ api: { url: "tracker.example" } }), /config.json:7: source.api.url: must be an http[^\n]*$/],
-    [redmine({ type: "module" }), /source.type: must be "sqlite", "postgres" or "mysql"/],
+    [redmine({ type: "module" }), /source.type: must be "sqlite", "postgres", "mysql" or "api"/],
     [redmine({}, { preset: "wordpress" }), /source.type: the wordpress preset is for mysql/],
     [
       redmine({}, { presetOptions: { tablePrefix: "x_" } }),
