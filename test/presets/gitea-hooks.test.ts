@@ -67,12 +67,10 @@ test("the Gitea preset, by a real Gitea's webhooks", { skip: withoutGitea }, asy
           other.some((its) => isAlike(data, its)),
           JSON.stringify([data, other]),
         );
-      for (const data of own) assert.ok(data.repositoryId && (await byHook.readDetail("bob", data)));
-      if (process.env.SHOW)
-        console.log(
-          event,
-          own.map((d) => Object.keys(other[0]).filter((k) => !(k in d))),
-        );
+      for (const data of own) {
+        assert.ok(data.repositoryId && (data.issueId || !event.startsWith("issue.")), JSON.stringify(data));
+        await byHook.readDetail("bob", data);
+      }
     }
     assert.deepEqual(await byHook.replay(ADMIN, "attention.requested"), []);
   });

@@ -97,7 +97,7 @@ export class Intake {
       });
     }
     // The pages of a source in code may all be from one read.
-    if (!detection.table) return;
+    if (!detection.table && !detection.isList) return;
     this.#readAt = sweep.clock.now();
     this.#overtaken.clear();
   }

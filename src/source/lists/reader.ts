@@ -24,7 +24,7 @@ export class ListReader {
     if (outcome.type === "ok") return { answer: outcome.value, headers: outcome.headers };
     const isDown = outcome.type === "unanswered" && !outcome.isLasting;
     if (!isDown && this.#login?.session) this.#login = undefined;
-    const hint = outcome.type === "refused" ? ". See that api.readerToken may read it" : "";
+    const hint = !isDown ? ". See that api.readerToken may read it" : "";
     const error = new Error(`${pathToShow(request)}: ${whyNoJson(outcome)}${hint}`);
     throw isDown ? markUnreachable(error) : error;
   }
