@@ -111,8 +111,8 @@ test("under steady use every table levels off, and so do the file and its WAL", 
   assert.deepEqual(
     tables.filter((name) => last.rows[name] === 0),
     // These hold rows while the host's users are away, for `settleSeconds`, for each person whom the app is asked
-    // about, and while a write is being made.
-    ["userReloads", "restingRows", "accounts", "readerFilters", "untracedEvents"],
+    // about, while a write is being made, and a few for each hook.
+    ["userReloads", "restingRows", "accounts", "readerFilters", "untracedEvents", "hookCalls"],
     "this test must use every table",
   );
   assert.deepEqual(last.rows, settled.rows);
