@@ -270,13 +270,15 @@ eachDatabase(
             });
             await moveTo(byLists, source);
             // A sweep of each type has then taken the new baseline.
-            await until(() => byLists.server.log().split("baseline recorded").length > 4 * (made.length + 2));
+            await eventually(
+              () => byLists.server.log().split("baseline recorded").length > 4 * (made.length + 2),
+            );
             const postId = await write("author", { status: "publish", title: "Fish & chips" });
             await comment("admin", postId);
             made.push(postId);
             for (const event of ["post.published", "comment.posted"])
               for (const server of [byLists, wakeline])
-                await until(async () => (await own(server, event, postId)).length > 0 || sleep(200));
+                await eventually(async () => (await own(server, event, postId)).length > 0);
           }
           for (const postId of made)
             for (const event of ["post.published", "comment.posted"])

@@ -119,7 +119,7 @@ export async function startGitea(db = undefined) {
       await api(ADMIN, "POST", "/admin/hooks", { type: "gitea", active: true, events, config });
     },
     hooksSent: () =>
-      until(() => {
+      eventually(() => {
         const db = new Database(database);
         const unsent = db
           .prepare(
