@@ -198,19 +198,28 @@ export class Accounts implements Logins {
    * may be able to do less. Returns false if that other was kept. A provider's token follows on from its last.
    */
   async linkUnlessWorking(identity: Identity, member: Member, secret: AccountSecret): Promise<boolean> {
-    const { subject } = identity;
-    const old = this.#secretFor(subject);
-    if (old && old.token !== secret.token && !(old.renewal && secret.renewal)) {
-      await this.recheck(subject, member);
-      if (!this.problemOf(subject, member)) return false;
-    }
+    const old = this.#secretFor(identity.subject);
+    const isOther = old && old.token !== secret.token && !(old.renewal && secret.renewal);
+    if (isOther && (await this.#stillWorks(identity.subject, member))) return false;
     this.link(identity, member, secret);
     return true;
   }
 
+  /** For an app that has just named another token of theirs, so any answer now is its word. Without one, the last stands. */
+  async #stillWorks(subject: string, member: Member): Promise<boolean> {
+    try {
+      const { login, whoami } = await this.#logInAndAsk(await this.#linkedLogin(subject, member));
+      const works = typeof whoami !== "string" && whoami.subject === subject;
+      if (works) this.#noteVerdict(login, true);
+      return works;
+    } catch (error) {
+      return ifUnanswered(!this.problemOf(subject, member))(error);
+    }
+  }
+
   /** Asks whether the app still takes a linked token, which brings its state up to date. False if it does not say. */
   async recheck(subject: string, member: Member): Promise<boolean> {
-    if (this.problemOf(subject, member) || !this.#rechecks.take(subject)) return true;
+    if (!this.#rechecks.take(subject)) return true;
     const ask = async (): Promise<void> => this.verify(await this.loginOf(subject, member));
     const isAnswered = ask()
       .catch(ifReplaced(ask))
