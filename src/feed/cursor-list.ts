@@ -5,12 +5,12 @@
 import type { History } from "./history.ts";
 
 /** `places` has, for each type, the last event that was seen. */
-export function joinCursors(history: History, places: Map<string, number>): string {
+export function joinCursors(history: History, places: Map<string, number>, notBefore: number): string {
   const furthest = Math.max(...places.values());
   const behind = [...places].filter(([, seq]) => seq < furthest);
   return [
-    history.cursorAt(furthest),
-    ...behind.map(([name, seq]) => `${name}=${history.cursorAt(seq)}`),
+    history.cursorAt(furthest, notBefore),
+    ...behind.map(([name, seq]) => `${name}=${history.cursorAt(seq, notBefore)}`),
   ].join();
 }
 

@@ -11,7 +11,7 @@ export interface Place {
 export interface Start {
   after: number;
   truncated: boolean;
-  /** For a whole cursor: the time up to which its holder has seen everything. */
+  /** A time up to which the reader has seen everything, or has been told of the gap. */
   at?: number;
 }
 

@@ -50,10 +50,13 @@ export class History {
     });
   }
 
-  /** The cursor for "everything up to `seq`". It is as old as the first event after that. */
-  cursorAt(seq: number): string {
+  /**
+   * The cursor for "everything up to `seq`". It is as old as the first event after that, but no older than the `at` of
+   * the read that it ends: a reader who stays behind would otherwise be told of one discard at every read.
+   */
+  cursorAt(seq: number, notBefore = 0): string {
     const { log, clock } = this.parts;
-    const at = seq >= log.head ? clock.now() : (log.timeOf(seq + 1) ?? 0);
+    const at = seq >= log.head ? clock.now() : Math.max(log.timeOf(seq + 1) ?? 0, notBefore);
     return this.#seal.close({ seq, at });
   }
 

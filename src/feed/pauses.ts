@@ -133,7 +133,9 @@ export class Pauses {
     const { throughSeq: through, heldDroppedAt } = discard;
     const missedHeld = heldDroppedAt !== null && start.at !== undefined && start.at < heldDroppedAt;
     const missedLogged = this.parts.log.page({ name, after: start.after, through, limit: 0 }).hasMore;
-    return missedHeld || missedLogged ? { after: Math.max(start.after, through), truncated: true } : start;
+    const next =
+      missedHeld || missedLogged ? { after: Math.max(start.after, through), truncated: true } : start;
+    return heldDroppedAt === null ? next : { ...next, at: heldDroppedAt };
   }
 
   unappliedDiscards(): Discard[] {

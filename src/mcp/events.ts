@@ -65,7 +65,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   const request = parseParams(PollEventsRequestParamsSchema, params);
   const check = access.newCheck();
   const watch = await feed.open(check, caller, request, { starting: request.cursor == null });
-  const { after, truncated } = feed.startOf(caller, watch, request);
+  const { after, truncated, at } = feed.startOf(caller, watch, request);
   watchList.note(caller, watch, "poll", after);
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
   const [page] = await gather(core, {
@@ -81,7 +81,7 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   watchList.noteSent(caller, watch, events);
   return {
     events: events.map((event) => toOccurrence(watch.kind, event)),
-    cursor: history.cursorAt(through),
+    cursor: history.cursorAt(through, at),
     hasMore,
     nextPollMs: settings.sweepSeconds * SECOND,
     truncated: truncated || page?.truncated === true,

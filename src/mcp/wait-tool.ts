@@ -84,7 +84,11 @@ export async function runWaitTool(
       .flatMap(({ watch, events }) => events.map((event) => ({ kind: watch.kind, event })))
       .sort((a, b) => a.event.seq - b.event.seq)
       .map(({ kind, event }) => ({ ...toOccurrence(kind, event) })),
-    cursor: joinCursors(history, new Map(reads.map(({ watch, through }) => [watch.kind.name, through]))),
+    cursor: joinCursors(
+      history,
+      new Map(reads.map(({ watch, through }) => [watch.kind.name, through])),
+      Math.max(...places.map(({ at = 0 }) => at)),
+    ),
     hasMore: reads.some(({ hasMore }) => hasMore),
     truncated: [...places, ...reads].some(({ truncated }) => truncated),
   };

@@ -32,8 +32,8 @@ async function follow(t, client, cursor) {
   return notices;
 }
 
-const waitFor = async (client, cursor) => {
-  const input = { event: OPENED, cursor, waitSeconds: 0 };
+const waitFor = async (client, cursor, event = OPENED) => {
+  const input = { event, cursor, waitSeconds: 0 };
   return (await client.call("tools/call", { name: "wait_for_events", arguments: input })).structuredContent;
 };
 
@@ -164,6 +164,62 @@ test("the same commands release and discard a burst that was held", async (t) =>
   const polled = await ada.poll(name, cursor);
   assert.deepEqual([polled.truncated, (await ada.poll(name, polled.cursor)).truncated], [true, false]);
   assert.equal(desk.receiver.events().length, 3);
+});
+
+/** Ada has yet to get tickets 1 and 2 of a paused type, and a burst of three after them has just been discarded. */
+async function discardBurst(t, before = async (_desk, _name) => {}) {
+  const desk = await openDesk(t);
+  const [ada, name] = [desk.as("ada"), "ticket.found"];
+  await desk.restart(() => Object.assign(desk.host.source.events[name], { holdOver: 2 }));
+  const find = (...ids) => {
+    for (const id of ids) desk.host.tickets.set(id, { id, team: "red" });
+    desk.host.unswept.push(...ids.map((id) => ({ id, team: "red" })));
+    return desk.wakeline.sweep();
+  };
+  await desk.subscribe(ada, { name }).then(() => before(desk, name));
+  const { cursor } = await ada.poll(name);
+  await command(desk, pause, name);
+  await find("1", "2");
+  await desk.clock.advance(HOUR / 2);
+  await find("3", "4", "5");
+  const discardHeld = (core) => discard(core, name, { held: true });
+  await desk.restart(async () => assert.match(await command(desk, discardHeld), /Dropped 3 held events\./));
+  return { desk, ada, name, cursor };
+}
+
+test("a discard of what is held is told once, also to a reader who stays behind older events", async (t) => {
+  const { desk, ada, name, cursor } = await discardBurst(t, (desk, name) => command(desk, discard, name));
+  const waited = await waitFor(ada, cursor, name);
+  assert.deepEqual([waited.truncated, (await waitFor(ada, waited.cursor, name)).truncated], [true, false]);
+
+  let page = await ada.poll(name, cursor);
+  assert.equal(page.truncated, true);
+  await command(desk, release, name);
+  for (const id of ["1", "2"]) {
+    page = await ada.poll(name, page.cursor, { maxEvents: 1 });
+    assert.deepEqual([page.events[0].data.id, page.truncated], [id, false]);
+  }
+  await desk.receiver.waitForEvents(2);
+  await until(() => desk.receiver.controls("gap").length === 1);
+});
+
+test("a full discard after one of what was held still draws its line", async (t) => {
+  const { desk, ada, name, cursor } = await discardBurst(t);
+  const told = await ada.poll(name, cursor);
+  await command(desk, discard, name);
+  await command(desk, release, name);
+  const page = await ada.poll(name, told.cursor);
+  assert.deepEqual([page.events, page.truncated], [[], true]);
+  assert.equal((await ada.poll(name, page.cursor)).truncated, false);
+});
+
+test("a gap that has not reached its receiver outlasts the lease", async (t) => {
+  const { desk, ada, name } = await discardBurst(t, async ({ receiver }) => {
+    receiver.respond = () => 500;
+  });
+  await command(desk, discard, name);
+  await desk.clock.advance(25 * HOUR);
+  assert.equal((await desk.subscribe(ada, { name })).truncated, true);
 });
 
 test("a discard also drops what waits in a coalescing window", async (t) => {

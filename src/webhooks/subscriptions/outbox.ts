@@ -213,6 +213,10 @@ export class Outbox {
     return this.#sql.any.get({ subscriptionId }) !== undefined;
   }
 
+  hasGap(subscriptionId: string): boolean {
+    return this.#sql.nonEvents.all({ subscriptionId }).some(({ kind }) => kind === "gap");
+  }
+
   hasEvent(subscriptionId: string, seq: number): boolean {
     return this.#sql.eventsFrom.get({ subscriptionId, seq })?.seq === seq;
   }

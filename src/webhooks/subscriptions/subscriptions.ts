@@ -241,8 +241,11 @@ export class Subscriptions {
     store.transaction(() => {
       for (const subscription of ending) {
         const live = this.#live.get(subscription.id);
-        if (endReason === "lapsed" && live)
-          this.#sql.keepPlace.run({ id: live.id, resumeCursor: this.#cursorOf(live) });
+        if (endReason === "lapsed" && live) {
+          const { id } = live;
+          this.#sql.keepPlace.run({ id, resumeCursor: this.#cursorOf(live) });
+          if (outbox.hasGap(id)) this.#sql.setMissed.run({ id, missedAt: end.endedAt });
+        }
         this.#sql.end.run({ id: subscription.id, ...end });
         outbox.clear(subscription.id);
         const refusal = terminationOf(endReason, subscription.name, changedSchema);
