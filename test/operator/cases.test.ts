@@ -7,6 +7,7 @@ import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { reply } from "../support/app-api.ts";
 import { shareBrowser, withoutBrowser as skip } from "../support/browser.ts";
 import { handsOn, serveTeams } from "../support/teams.ts";
+import { until } from "../support/wait.ts";
 
 const openPage = shareBrowser();
 
@@ -20,7 +21,12 @@ async function operate(t, name, { request = {}, edit = undefined } = {}) {
   const subscribe = () => ada.subscribe(name, site.receiver.delivery("/ada"), request);
   const { id } = await subscribe();
   await site.as("2").subscribe(name, site.receiver.delivery("/bob"));
-  const read = (path) => page.goto(`${site.url}/admin${path}`).then(hands.text);
+  // The overview waits for its check only briefly.
+  const read = (path) =>
+    until(async () => {
+      const text = await page.goto(`${site.url}/admin${path}`).then(hands.text);
+      return !text.includes("The check is still waiting") && text;
+    }, "the check has ended");
   return {
     ...{ site, page, ada, id, subscribe, read, ...hands },
     answer(status, headers = {}) {
@@ -69,6 +75,14 @@ test("an app that has come to refuse someone everything is not green, and one th
   }
 });
 
+test("tokens that are all refused at once are not blamed on one person", { skip }, async (t) => {
+  const { site, why } = await operate(t, "created");
+  site.app.intercept = (_, response) => reply(response, { message: "Blocked" }, 403);
+  await site.open(1, 2);
+  await site.passUntil(() => site.rows("SELECT 1 FROM accounts WHERE refusedAt").length === 2);
+  assert.match(await why(), /Cause: account. All 2 linked tokens are refused, by the app or by something/);
+});
+
 test("a team that was lost before the first event is not green, and is no cause of a receiver's failure", {
   skip,
 }, async (t) => {
@@ -114,7 +128,7 @@ test("a test does not hide a wrong filter, and every id on a page can be searche
   for (const path of ["/deliveries", "/events"]) assert.equal(await find(path, "Item or event id", key), 1);
 });
 
-test("a 429 is a retry, Friday's loss is red on Monday, and lapsed leases are not green", {
+test("a 429 is a retry, Friday's loss still shows on Monday, and lapsed leases are not green", {
   skip,
 }, async (t) => {
   const { site, page, subscribe, happen, answer, why, read, press, see } = await operate(t, "created");
@@ -127,6 +141,7 @@ test("a 429 is a retry, Friday's loss is red on Monday, and lapsed leases are no
   answer(410);
   await site.pass(HOUR);
   await site.passUntil(() => site.rows("SELECT 1 FROM attempts WHERE status = 410").length);
+  assert.match(await read(""), /Something is wrong\s+1 lost event can be redelivered/);
 
   answer(200);
   for (let halfDays = 0; halfDays < 6; halfDays++) {
@@ -135,7 +150,7 @@ test("a 429 is a retry, Friday's loss is red on Monday, and lapsed leases are no
   }
   await happen(1);
   assert.match(await why(), /Cause: attempts. 1 event lost/);
-  assert.match(await read(""), /Something is wrong\s+1 lost event can be redelivered/);
+  assert.match(await read(""), /Needs a look\s+1 lost event can be redelivered/);
   await page.getByRole("link", { name: "Show" }).first().click();
   await press("Redeliver 1 lost event");
   await site.passUntil(() => site.rows("SELECT 1 FROM outbox").length === 0);

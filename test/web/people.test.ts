@@ -9,6 +9,7 @@ import { shareBrowser, withoutBrowser as skip } from "../support/browser.ts";
 import { listen } from "../support/identity.ts";
 import { serveSite, startApiSite } from "../support/site.ts";
 import { handsOn, serveTeams } from "../support/teams.ts";
+import { until } from "../support/wait.ts";
 
 const openPage = shareBrowser();
 
@@ -58,7 +59,9 @@ test("a revoked token, a silent app, a closed stream and a lost account all show
   await stream.body.cancel();
   site.clock.jump(2 * DAY);
   site.app.tokens.clear();
-  assert.match(await reloaded(), /no longer accepts your token.*Its line is closed\s+Asked 2 days ago/s);
+  // The page waits for the app only briefly.
+  await until(async () => /no longer accepts/.test(await reloaded()), "the app's word has come");
+  assert.match(await text(), /no longer accepts your token.*Its line is closed\s+Asked 2 days ago/s);
 
   site.db.exec("DELETE FROM users WHERE id = 1");
   assert.match(await reloaded(), /Your account has no access to Acme Desk now/);

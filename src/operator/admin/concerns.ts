@@ -73,11 +73,9 @@ function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
 function* ofLosses(lostToday: number, redeliverable: number, now: number): Iterable<Concern> {
   if (redeliverable > 0) {
     const text = `${counted(redeliverable, "lost event")} can be redelivered.`;
-    yield showing(
-      "deliveries",
-      { state: "lost" },
-      problem("lost", text, "They are not tried again until you do."),
-    );
+    // Nobody can dismiss a loss, and a verdict that stays red for a week hides the next fault.
+    const finding = (lostToday > 0 ? problem : hint)("lost", text, "They are not tried again until you do.");
+    yield showing("deliveries", { state: "lost" }, finding);
   } else if (lostToday > 0) {
     const text = `${counted(lostToday, "lost event")} in the last 24 hours.`;
     const why = "None can be redelivered, since the subscription has ended or the event has left the log.";

@@ -102,6 +102,14 @@ function failureFinding({ accounts, settings }: Core, subject: string, error: un
       "See to the app. Events wait meanwhile.",
     );
   const link = `Have them link a token at ${settings.publicUrl}/connections, or use "wakeline accounts link".`;
+  const all = accounts.list().filter(({ suspendedAt }) => suspendedAt === null);
+  // A firewall that answers in JSON looks like the app's own word on each token.
+  if (all.length > 1 && accounts.find(subject) && all.every(({ state }) => state === "refused"))
+    return problem(
+      "account",
+      `All ${all.length} linked tokens are refused, by the app or by something in front of it.`,
+      `Look for a firewall first: the tokens are tried again, and events wait. Otherwise: ${link}`,
+    );
   const fault = accounts.faults().find(({ state }) => state === accounts.find(subject)?.state);
   return problem(
     "account",

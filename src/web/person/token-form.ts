@@ -40,7 +40,7 @@ export function wrongToken(
   why: Exclude<Whoami, Identity>,
 ): string {
   if (why === "forbidden")
-    return `That token has too few permissions in ${product}. Make a new one that may read your account and what your assistant is to watch.`;
+    return `${product} turns that token away. If it is copied right, it probably has too few permissions. Make a new one that may read your account and what your assistant is to watch.`;
   const doubt = why === "nameless" ? ` If it is right, ${product} may be in maintenance.` : "";
   return `${product} does not accept that ${takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.${doubt}`;
 }
