@@ -100,7 +100,9 @@ for (const visitorId of [undefined, 0]) {
     release();
     await until(async () => {
       await desk.clock.advance(SECOND);
-      return titlesOf(await ada.poll("created", cursor)).includes("Hers");
+      // If it comes soon enough after her note on ticket 1, the event counts as her own doing.
+      const page = await ada.poll("created", cursor, { arguments: { includeOwn: true } });
+      return titlesOf(page).includes("Hers");
     });
   });
 }
