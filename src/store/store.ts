@@ -1,7 +1,9 @@
 import Database from "better-sqlite3";
 import { messageOf } from "../runtime/errors.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
+import type { Tables } from "./migrations/index.ts";
 import { type Build, prepare, type Statement } from "./statement.ts";
+import { Table } from "./table.ts";
 
 interface QueuedWrite {
   work: () => unknown;
@@ -14,6 +16,7 @@ export class Store {
   #queue: QueuedWrite[] = [];
   #afterCommit: (() => void)[] = [];
   #suspendedLockWaitMs: number | undefined;
+  readonly #tables = new Map<string, unknown>();
   readonly #atomically: Database.Transaction<(work: () => unknown) => unknown>;
 
   constructor(
@@ -21,6 +24,11 @@ export class Store {
     private readonly logger: Logger = silentLogger,
   ) {
     this.#atomically = db.transaction((work) => work());
+  }
+
+  table<Name extends keyof Tables>(name: Name): Table<Tables[Name]> {
+    if (!this.#tables.has(name)) this.#tables.set(name, new Table(this.db, name));
+    return this.#tables.get(name) as Table<Tables[Name]>;
   }
 
   /** Compiles a statement once: `prepare((db, p: Params<{ id: string }>) => db.selectFrom(…).where("id", "=", p.id))`. */
