@@ -77,6 +77,11 @@ export function expiry(clock: MonotonicClock, ms: number): (moreMs?: number) => 
   return (moreMs = 0) => clock.elapsed() > elapsedEnd + moreMs || clock.now() > wallEnd + moreMs;
 }
 
+/** Whether a stored time is less than `ms` from now. It can lie ahead, once the clock has been set back. */
+export function isWithin(clock: Clock, at: number, ms: number): boolean {
+  return Math.abs(clock.now() - at) < ms;
+}
+
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();
 }
