@@ -92,8 +92,10 @@ export function createCore(surroundings: Surroundings) {
   const accounts = new Accounts({ store, api, cipher, clock, logger, linkUrl: connectionsUrl });
 
   // The host says whether they may see it.
-  const isMember = source.api?.whoami.since ? (subject: string) => accounts.memberOf(subject) : undefined;
-  const access = new Access({ source, isMember, log, moves, clock, logger });
+  const membership = source.api?.whoami.since
+    ? { isMember: (subject: string) => accounts.memberOf(subject) }
+    : source;
+  const access = new Access({ source, membership, log, moves, clock, logger });
   const members = new Members({ store, access, clock, logger });
   const readers = new Readers({ store, clock, retentionMs });
   const verdicts = new Verdicts({ store, readers, clock, logger });

@@ -18,8 +18,9 @@ import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
-import type { Params } from "../store/statement.ts";
+import type { Tables } from "../store/migrations/index.ts";
 import type { Store } from "../store/store.ts";
+import type { Table } from "../store/table.ts";
 import { type Likeness, likenessOf } from "./marks.ts";
 import { UNENDED, type Write, type Writes } from "./writes.ts";
 
@@ -56,23 +57,8 @@ interface Parts {
   logger: Logger;
 }
 
-function statements(store: Store) {
-  return {
-    add: store.prepare((db, p: Params<{ name: string; event: string; foldBy: string }>) =>
-      db.insertInto("untracedEvents").values({ name: p.name, event: p.event, foldBy: p.foldBy }),
-    ),
-    all: store.prepare((db) => db.selectFrom("untracedEvents").selectAll().orderBy("id")),
-    remove: store.prepare((db, p: Params<{ id: number }>) =>
-      db.deleteFrom("untracedEvents").where("id", "=", p.id),
-    ),
-    discard: store.prepare((db, p: Params<{ name: string }>) =>
-      db.deleteFrom("untracedEvents").where("name", "=", p.name),
-    ),
-  };
-}
-
 export class Causes {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #untraced: Table<Tables["untracedEvents"]>;
   /** Event type → when its last complete look for new rows, and its last complete sweep, began. */
   readonly #swept = new Map<string, { look: number; sweep: number }>();
   #isRunning = false;
@@ -81,8 +67,8 @@ export class Causes {
   #cancel: Cancel | undefined;
 
   constructor(private readonly parts: Parts) {
-    this.#sql = statements(parts.store);
-    this.#hasUntraced = this.#sql.all.get() !== undefined;
+    this.#untraced = parts.store.table("untracedEvents");
+    this.#hasUntraced = this.#untraced.find({}) !== undefined;
     parts.writes.onEnd(() => this.#trace());
   }
 
@@ -106,7 +92,7 @@ export class Causes {
     const { store, coalescer, clock } = this.parts;
     if (!this.#hasUntraced && this.#suspectsOf(kind, event).length === 0)
       return void coalescer.add(kind, event, row);
-    this.#sql.add.run({
+    this.#untraced.insert({
       name: kind.name,
       event: toJson({ ...event, foundAt: event.foundAt ?? clock.now() }),
       foldBy: toJson(Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]))),
@@ -117,7 +103,7 @@ export class Causes {
 
   /** Inside a transaction: drops a type's events that have come this far and are not in the log, and returns how many. */
   discard(name: string): number {
-    return this.#sql.discard.run({ name }).changes + this.parts.coalescer.discard(name);
+    return this.#untraced.remove({ name }) + this.parts.coalescer.discard(name);
   }
 
   start(): void {
@@ -185,7 +171,7 @@ export class Causes {
   #passOnReady(): boolean {
     const { catalog, coalescer, writes } = this.parts;
     // An event whose type has left the config waits for it to come back.
-    const all = this.#sql.all.all().flatMap(({ id, name, ...stored }): Untraced | [] => {
+    const all = this.#untraced.all({}, "id").flatMap(({ id, name, ...stored }): Untraced | [] => {
       const [kind, event] = [catalog.events.get(name), JSON.parse(stored.event)];
       return kind
         ? { id, kind, event, foldBy: JSON.parse(stored.foldBy), suspects: this.#suspectsOf(kind, event) }
@@ -195,7 +181,7 @@ export class Causes {
     const ready = all.filter((one) => !waiting.has(one));
     const causes = causesOf(ready, (write, name) => writes.noteCaused(write.id, name));
     for (const one of ready) {
-      this.#sql.remove.run({ id: one.id });
+      this.#untraced.remove({ id: one.id });
       coalescer.add(one.kind, { ...one.event, cause: causes.get(one) }, one.foldBy);
     }
     return waiting.size > 0;

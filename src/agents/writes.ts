@@ -24,31 +24,11 @@ export interface Write extends Omit<WriteRow, "asked" | "answered" | "caused"> {
 
 function statements(store: Store) {
   return {
-    begin: store.prepare((db, p: Params<Omit<WriteRow, "id" | "endedAt" | "answered" | "caused">>) =>
-      db.insertInto("writes").values({
-        connectionId: p.connectionId,
-        subject: p.subject,
-        tool: p.tool,
-        item: p.item,
-        rootSeq: p.rootSeq,
-        turn: p.turn,
-        beganAt: p.beganAt,
-        endedAt: UNENDED,
-        asked: p.asked,
-      }),
-    ),
-    end: store.prepare((db, p: Params<Pick<WriteRow, "id" | "endedAt" | "answered">>) =>
-      db.updateTable("writes").set({ endedAt: p.endedAt, answered: p.answered }).where("id", "=", p.id),
-    ),
-    endAll: store.prepare((db, p: Params<{ now: number }>) =>
-      db.updateTable("writes").set({ endedAt: p.now }).where("endedAt", "=", UNENDED),
-    ),
     latest: store.prepare((db) =>
       db
         .selectFrom("writes")
         .select(sql<number | null>`max(iif(endedAt = ${sql.lit(UNENDED)}, beganAt, endedAt))`.as("at")),
     ),
-    remove: store.prepare((db, p: Params<{ id: number }>) => db.deleteFrom("writes").where("id", "=", p.id)),
     addCaused: store.prepare((db, p: Params<{ id: number; name: string }>) =>
       db
         .updateTable("writes")
@@ -89,22 +69,34 @@ export class Writes {
   }
 
   /** Before a write is sent. Returns its id. */
-  begin(write: Pick<Write, "connectionId" | "subject" | "tool" | "item"> & Turn, input: unknown): number {
-    const row = { ...write, beganAt: this.now(), asked: JSON.stringify(marksOf(input)) };
-    return Number(this.#sql.begin.run(row).lastInsertRowid);
+  begin(
+    {
+      connectionId,
+      subject,
+      tool,
+      item,
+      rootSeq,
+      turn,
+    }: Pick<Write, "connectionId" | "subject" | "tool" | "item"> & Turn,
+    input: unknown,
+  ): number {
+    const write = { connectionId, subject, tool, item, rootSeq, turn, asked: JSON.stringify(marksOf(input)) };
+    return Number(
+      this.store.table("writes").insert({ ...write, beganAt: this.now(), endedAt: UNENDED }).lastInsertRowid,
+    );
   }
 
   end(id: number, outcome: { answer: unknown } | "unknown" | "nothing done"): void {
     const answered = typeof outcome === "object" ? JSON.stringify(marksOf(outcome.answer)) : null;
     this.#lastEnd = this.now();
-    if (outcome === "nothing done") this.#sql.remove.run({ id });
-    else this.#sql.end.run({ id, endedAt: this.#lastEnd, answered });
+    if (outcome === "nothing done") this.store.table("writes").remove({ id });
+    else this.store.table("writes").update({ id }, { endedAt: this.#lastEnd, answered });
     for (const listener of this.#endListeners) this.store.afterCommit(listener);
   }
 
   /** At a start: what the last server was writing when it stopped has an unknown outcome. */
   endAbandoned(): void {
-    this.#sql.endAll.run({ now: this.now() });
+    this.store.table("writes").update({ endedAt: UNENDED }, { endedAt: this.now() });
   }
 
   onEnd(listener: () => void): void {

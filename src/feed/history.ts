@@ -1,25 +1,10 @@
 import { randomBytes } from "node:crypto";
 import type { Clock } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
-import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf, type Start } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
-
-function statements(store: Store) {
-  return {
-    endOpen: store.prepare((db, p: Params<{ lastSeq: number; now: number }>) =>
-      db.updateTable("epochs").set({ lastSeq: p.lastSeq, endedAt: p.now }).where("lastSeq", "is", null),
-    ),
-    begin: store.prepare((db, p: Params<{ epoch: string; key: Buffer }>) =>
-      db.insertInto("epochs").values({ id: p.epoch, cursorKey: p.key }),
-    ),
-    find: store.prepare((db, p: Params<{ id: string }>) =>
-      db.selectFrom("epochs").select(["cursorKey", "lastSeq"]).where("id", "=", p.id),
-    ),
-  };
-}
 
 /**
  * Issues cursors and reads them back. Each run of the server is an epoch, closed by the next start at the
@@ -27,7 +12,6 @@ function statements(store: Store) {
  * pass for a place among the different events that took those numbers.
  */
 export class History {
-  readonly #sql: ReturnType<typeof statements>;
   readonly #seal = new CursorSeal(randomToken(6), randomBytes(CURSOR_KEY_BYTES));
 
   constructor(
@@ -38,15 +22,15 @@ export class History {
       clock: Clock;
       retentionMs: number;
     },
-  ) {
-    this.#sql = statements(parts.store);
-  }
+  ) {}
 
   beginEpoch(): void {
     const { store, log, clock } = this.parts;
+    const epochs = store.table("epochs");
     store.transaction(() => {
-      this.#sql.endOpen.run({ lastSeq: log.head, now: clock.now() });
-      this.#sql.begin.run({ epoch: this.#seal.epoch, key: this.#seal.key });
+      for (const { id, lastSeq } of epochs.all())
+        if (lastSeq === null) epochs.update({ id }, { lastSeq: log.head, endedAt: clock.now() });
+      epochs.insert({ id: this.#seal.epoch, cursorKey: this.#seal.key });
     });
   }
 
@@ -79,7 +63,7 @@ export class History {
   #placeOf(cursor: string): (Place & { lastShared: number }) | undefined {
     const { epoch } = partsOf(cursor);
     if (epoch === this.#seal.epoch) return { ...this.#seal.open(cursor), lastShared: this.parts.log.head };
-    const earlier = this.#sql.find.get({ id: epoch });
+    const earlier = this.parts.store.table("epochs").find({ id: epoch });
     return (
       earlier && {
         ...new CursorSeal(epoch, earlier.cursorKey).open(cursor),

@@ -29,17 +29,6 @@ function statements(store: Store) {
           row.doUpdateSet({ pausedAt: p.now, releasedAt: null }).where("releasedAt", "is not", null),
         ),
     ),
-    release: store.prepare((db, p: Params<Named & { now: number }>) =>
-      db
-        .updateTable("pauses")
-        .set({ releasedAt: p.now })
-        .where("name", "=", p.name)
-        .where("releasedAt", "is", null),
-    ),
-    pausedAt: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("pauses").select("pausedAt").where("name", "=", p.name).where("releasedAt", "is", null),
-    ),
-    pauses: store.prepare((db) => db.selectFrom("pauses").selectAll().orderBy("keepsFrom")),
     discard: store.prepare((db, p: Params<Named & { heldDroppedAt: number | null; hadHeld: number }>) =>
       db
         .insertInto("discards")
@@ -65,17 +54,6 @@ function statements(store: Store) {
         .values({ name: p.name, throughSeq: 0, heldDroppedAt: p.now, hadHeld: 1, isApplied: 1 })
         .onConflict((row) => row.doUpdateSet({ heldDroppedAt: p.now, hadHeld: 1 })),
     ),
-    noteApplied: store.prepare((db, p: Params<Named & { throughSeq: number }>) =>
-      db
-        .updateTable("discards")
-        .set({ isApplied: 1, hadHeld: 0 })
-        .where("name", "=", p.name)
-        .where("throughSeq", "=", p.throughSeq),
-    ),
-    lastDiscard: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("discards").selectAll().where("name", "=", p.name),
-    ),
-    discards: store.prepare((db) => db.selectFrom("discards").selectAll()),
   };
 }
 
@@ -95,7 +73,9 @@ export class Pauses {
 
   /** Returns false if it was not paused. */
   release(name: string): boolean {
-    return this.#sql.release.run({ name, now: this.parts.clock.now() }).changes > 0;
+    const { store, clock } = this.parts;
+    const release = (): number => store.table("pauses").update({ name }, { releasedAt: clock.now() });
+    return store.transaction(() => this.isPaused(name) && release() > 0);
   }
 
   discard(name: string, { hadHeld }: { hadHeld: boolean }): void {
@@ -110,7 +90,8 @@ export class Pauses {
 
   /** When the type was paused, if it is. */
   pausedAt(name: string): number | undefined {
-    return this.#sql.pausedAt.get({ name })?.pausedAt;
+    const pause = this.parts.store.table("pauses").find({ name });
+    return pause?.releasedAt === null ? pause.pausedAt : undefined;
   }
 
   isPaused(name: string): boolean {
@@ -123,7 +104,7 @@ export class Pauses {
   }
 
   lastDiscard(name: string): Discard | undefined {
-    return this.#sql.lastDiscard.get({ name });
+    return this.parts.store.table("discards").find({ name });
   }
 
   /** Moves a reader's start past what was discarded of a type, and says so if it missed anything. */
@@ -139,17 +120,21 @@ export class Pauses {
   }
 
   unappliedDiscards(): Discard[] {
-    return this.#sql.discards.all().filter(({ isApplied, hadHeld }) => !isApplied || hadHeld);
+    return this.parts.store
+      .table("discards")
+      .all()
+      .filter(({ isApplied, hadHeld }) => !isApplied || hadHeld);
   }
 
-  noteApplied(discard: Discard): void {
-    this.#sql.noteApplied.run(discard);
+  noteApplied({ name, throughSeq }: Discard): void {
+    this.parts.store.table("discards").update({ name, throughSeq }, { isApplied: 1, hadHeld: 0 });
   }
 
   /** The time that the retention counts back from. It stands still during a pause, so that nothing expires unsent. */
   retentionTime(now: number): number {
-    const earliest = this.#sql.pauses
-      .all()
+    const earliest = this.parts.store
+      .table("pauses")
+      .all({}, "keepsFrom")
       .find(({ releasedAt }) => now - (releasedAt ?? now) < AFTER_RELEASE_MS);
     return Math.min(now, earliest?.keepsFrom ?? now);
   }
@@ -162,7 +147,8 @@ export class Pauses {
 
   /** Tells the listeners if anything has changed, in this process or another, since the last call. */
   noticeChanges(): void {
-    const state = JSON.stringify([this.#sql.pauses.all(), this.#sql.discards.all()]);
+    const { store } = this.parts;
+    const state = JSON.stringify([store.table("pauses").all(), store.table("discards").all()]);
     if (state === this.#seen) return;
     for (const listener of this.#listeners) listener();
     // Last, so that a listener that throws is called again.

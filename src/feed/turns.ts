@@ -19,58 +19,35 @@ import type { Catalog } from "../source/catalog.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import type { Table } from "../store/table.ts";
 import { type Caller, mayAct } from "./caller.ts";
 import type { LoggedEvent, Turn } from "./event.ts";
 import { type Item, itemsIn } from "./items.ts";
 import { HostUnavailable } from "./refusal.ts";
-
-type Count = Tables["turns"];
-type Place = Pick<Count, "connectionId" | "item">;
 
 /** The `item` under which a connection's latest event is kept. */
 const LATEST = "";
 /** How long an agent may take to answer an event. */
 const ANSWER_MS = 10 * MINUTE;
 
-function statements(store: Store) {
-  return {
-    find: store.prepare((db, p: Params<Place>) =>
-      db
-        .selectFrom("turns")
-        .selectAll()
-        .where("connectionId", "=", p.connectionId)
-        .where("item", "=", p.item),
-    ),
-    othersIn: store.prepare((db, p: Params<Place & { rootSeq: number }>) =>
-      db
-        .selectFrom("writes")
-        .select([
-          sql<number>`count(DISTINCT connectionId)`.as("count"),
-          db.fn.max<number>("turn").as("deepest"),
-        ])
-        .where("item", "=", p.item)
-        .where("rootSeq", "=", p.rootSeq)
-        .where("connectionId", "!=", p.connectionId),
-    ),
-    save: store.prepare((db, p: Params<Count>) =>
-      db.replaceInto("turns").values({
-        connectionId: p.connectionId,
-        item: p.item,
-        rootSeq: p.rootSeq,
-        turn: p.turn,
-        seq: p.seq,
-        givenAt: p.givenAt,
-        isAnswered: p.isAnswered,
-      }),
-    ),
-  };
-}
-
 export class Turns {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #counts: Table<Tables["turns"]>;
+  readonly #othersIn;
 
   constructor(private readonly parts: { store: Store; catalog: Catalog; clock: Clock }) {
-    this.#sql = statements(parts.store);
+    this.#counts = parts.store.table("turns");
+    this.#othersIn = parts.store.prepare(
+      (db, p: Params<{ connectionId: string; item: string; rootSeq: number }>) =>
+        db
+          .selectFrom("writes")
+          .select([
+            sql<number>`count(DISTINCT connectionId)`.as("count"),
+            db.fn.max<number>("turn").as("deepest"),
+          ])
+          .where("item", "=", p.item)
+          .where("rootSeq", "=", p.rootSeq)
+          .where("connectionId", "!=", p.connectionId),
+    );
   }
 
   /** Call it before events leave. It resolves once a restart cannot forget their turns, or throws HostUnavailable. */
@@ -86,17 +63,17 @@ export class Turns {
 
   /** Inside a transaction: the turn of a write that the connection makes now. */
   take(connectionId: string, item: Item["key"] | undefined): Turn {
-    const latest = this.#sql.find.get({ connectionId, item: LATEST });
+    const latest = this.#counts.find({ connectionId, item: LATEST });
     if (!latest) return { rootSeq: 0, turn: 1 };
-    this.#sql.save.run({ ...latest, isAnswered: 1 });
-    const here = item && this.#sql.find.get({ connectionId, item });
+    this.#counts.update({ connectionId, item: LATEST }, { isAnswered: 1 });
+    const here = item && this.#counts.find({ connectionId, item });
     if (!here) return { rootSeq: latest.rootSeq, turn: latest.turn + 1 };
 
     const isFromElsewhere = latest.seq > here.seq && latest.turn > here.turn;
     const answered = isFromElsewhere ? { ...here, turn: here.turn + 1, seq: latest.seq } : here;
-    if (isFromElsewhere) this.#sql.save.run(answered);
+    if (isFromElsewhere) this.#counts.insert(answered, "replace");
     const { rootSeq, turn } = answered;
-    const others = turn > 0 ? this.#sql.othersIn.get({ connectionId, item, rootSeq }) : undefined;
+    const others = turn > 0 ? this.#othersIn.get({ connectionId, item, rootSeq }) : undefined;
     return { rootSeq, turn: Math.max(turn, others && others.count > 1 ? others.deepest : 0) + 1 };
   }
 
@@ -105,18 +82,18 @@ export class Turns {
     const { catalog, clock } = this.parts;
     const { rootSeq = seq, turn = 0 } = cause ?? {};
     const given = { connectionId, rootSeq, turn, seq, givenAt: clock.now(), isAnswered: 0 } as const;
-    const latest = this.#sql.find.get({ connectionId, item: LATEST });
+    const latest = this.#counts.find({ connectionId, item: LATEST });
     const items = itemsIn(catalog, data);
     let isElsewhere = items.length > 0;
     for (const { key: item } of items) {
-      const here = this.#sql.find.get({ connectionId, item });
+      const here = this.#counts.find({ connectionId, item });
       if (here && latest && here.seq >= latest.seq && here.rootSeq === latest.rootSeq) isElsewhere = false;
       if (!here || rootSeq > here.rootSeq || (rootSeq === here.rootSeq && turn >= here.turn))
-        this.#sql.save.run({ ...given, item, seq: Math.max(seq, here?.seq ?? 0) });
+        this.#counts.insert({ ...given, item, seq: Math.max(seq, here?.seq ?? 0) }, "replace");
     }
     const isAwaited =
       latest && !latest.isAnswered && latest.turn > turn && given.givenAt - latest.givenAt < ANSWER_MS;
     if (seq > (latest?.seq ?? 0) && !(isAwaited && isElsewhere))
-      this.#sql.save.run({ ...given, item: LATEST });
+      this.#counts.insert({ ...given, item: LATEST }, "replace");
   }
 }

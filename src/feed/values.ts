@@ -9,7 +9,7 @@
 // Example: ticket 7 is scoped by its own id, and was recorded as "Layoffs" while the host could not say who may
 // see it. By the time it can, the ticket is "Planning" and open to Bob. Bob's event has no title.
 import { isDeepStrictEqual } from "node:util";
-import { type Clock, SECOND } from "../runtime/clock.ts";
+import { type Clock, isWithin, SECOND } from "../runtime/clock.ts";
 import { valuesIn } from "../source/api/proof.ts";
 import { type EventKind, scopeEntries } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
@@ -23,7 +23,7 @@ const LATE_MS = 5 * SECOND;
 
 /** Whether a yes that is given now is early enough to vouch for an event's values. */
 export function isTimely({ foundAt, recordedAt }: LoggedEvent, clock: Clock): boolean {
-  return Math.abs(clock.now() - (foundAt ?? recordedAt)) <= LATE_MS;
+  return isWithin(clock, foundAt ?? recordedAt, LATE_MS);
 }
 
 /** Whether an event holds values from before the change that it reports, for which no yes is early enough. */

@@ -1,6 +1,6 @@
 import { type Selectable, sql } from "kysely";
 import { LRUCache } from "lru-cache";
-import { type Clock, DAY, MINUTE, SECOND } from "../runtime/clock.ts";
+import { type Clock, DAY, isWithin, MINUTE, SECOND } from "../runtime/clock.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
@@ -77,10 +77,6 @@ function statements(store: Store) {
         .orderBy("id"),
     ),
     stopped: store.prepare((db) => db.selectFrom("watches").select("id").where("stoppedAt", "is not", null)),
-    stop: store.prepare((db, p: Params<Key & { now: number }>) =>
-      db.updateTable("watches").set({ stoppedAt: p.now }).where("id", "=", p.id),
-    ),
-    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("watches").where("id", "=", p.id)),
     forget: store.prepare((db, p: Params<{ before: number }>) =>
       db
         .deleteFrom("watches")
@@ -129,7 +125,7 @@ export class WatchList {
     const id = this.idOf(caller, watch);
     this.refuseIfStopped(id);
     const askedAt = clock.now();
-    if (caller.subject === null || Math.abs(askedAt - (this.#notedAt.get(id) ?? 0)) < NOTE_MS) return;
+    if (caller.subject === null || isWithin(clock, this.#notedAt.get(id) ?? 0, NOTE_MS)) return;
     this.#notedAt.set(id, askedAt);
     const row = { ...rowOf(id, caller.connectionId, watch), mode, askedAt, host: null, startedAfter: after };
     const save = (): void => {
@@ -170,7 +166,7 @@ export class WatchList {
 
   /** Inside a transaction: stops a listed watch. */
   stop(id: string): void {
-    this.#sql.stop.run({ id, now: this.parts.clock.now() });
+    this.parts.store.table("watches").update({ id }, { stoppedAt: this.parts.clock.now() });
     this.parts.store.afterCommit(() => this.#stopped.add(id));
   }
 
@@ -197,7 +193,7 @@ export class WatchList {
   }
 
   allowAgain(id: string): void {
-    this.#sql.remove.run({ id });
+    this.parts.store.table("watches").remove({ id });
     this.#stopped.delete(id);
     this.#notedAt.delete(id);
   }

@@ -1,5 +1,4 @@
 import type { Clock } from "../runtime/clock.ts";
-import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Readers } from "./access/readers.ts";
 import type { Case } from "./access/rule.ts";
@@ -8,36 +7,12 @@ import type { Caller } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import { matches, type Watch } from "./watch.ts";
 
-type Row = { connectionId: string; seq: number; at: number };
-
-function statements(store: Store) {
-  return {
-    add: store.prepare((db, { connectionId, seq, at }: Params<Row>) =>
-      db
-        .insertInto("withheld")
-        .values({ connectionId, seq, at })
-        .onConflict((row) => row.doNothing()),
-    ),
-    find: store.prepare((db, p: Params<Omit<Row, "at">>) =>
-      db
-        .selectFrom("withheld")
-        .select("at")
-        .where("connectionId", "=", p.connectionId)
-        .where("seq", "=", p.seq),
-    ),
-  };
-}
-
 /** The events that a person could see when they were recorded, and no longer could when their turn came, in any mode. */
 export class Withheld {
-  readonly #sql: ReturnType<typeof statements>;
-
-  constructor(private readonly parts: { store: Store; readers: Readers; verdicts: Verdicts; clock: Clock }) {
-    this.#sql = statements(parts.store);
-  }
+  constructor(private readonly parts: { store: Store; readers: Readers; verdicts: Verdicts; clock: Clock }) {}
 
   at(connectionId: string, seq: number): number | undefined {
-    return this.#sql.find.get({ connectionId, seq })?.at;
+    return this.parts.store.table("withheld").find({ connectionId, seq })?.at;
   }
 
   /** `cases` are what the access rule has left of `events`. A failed write fails no delivery. */
@@ -49,7 +24,8 @@ export class Withheld {
     const reader = dropped.length > 0 && readers.find({ name: watch.kind.name, subject });
     const withheld = reader ? dropped.filter(({ seq }) => verdicts.of(reader, seq).answer === "yes") : [];
     const save = (): void => {
-      for (const { seq } of withheld) this.#sql.add.run({ connectionId, seq, at: clock.now() });
+      for (const { seq } of withheld)
+        store.table("withheld").insert({ connectionId, seq, at: clock.now() }, "ignore");
     };
     if (withheld.length > 0) store.commit(save).catch(() => {});
   }

@@ -1,12 +1,10 @@
-import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { type Clock, isWithin, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { throttledWarn } from "../../runtime/rate-limit.ts";
-import type { Source } from "../../source/contract.ts";
 import type { EventLog } from "../log.ts";
 import { HostUnavailable } from "../refusal.ts";
-import { AccessCheck, type Ask } from "./check.ts";
-import type { Moves } from "./moves.ts";
+import { AccessCheck, type Ask, type Host } from "./check.ts";
 
 /** Deliveries that leave together may share answers for this long. */
 const SHARE_MS = 400;
@@ -15,33 +13,22 @@ export const ANSWER_LIFE_MS = 500;
 const HOST_DEADLINE_MS = 20 * SECOND;
 const STOPPING = "Wakeline is stopping";
 
-interface Parts {
-  source: Source;
-  /** In place of the source's, where membership is `whoami`. */
-  isMember?: Source["isMember"];
-  log: EventLog;
-  moves: Moves;
-  clock: Clock;
-  logger: Logger;
-}
+type Parts = Host & { log: EventLog; clock: Clock; logger: Logger };
 
 /** The only way to the host's answers about who may see what. */
 export class Access {
-  readonly #host: ConstructorParameters<typeof AccessCheck>[0];
   readonly #waiting = new Set<(cause: unknown) => void>();
   readonly #warn: Logger["warn"];
   #shared: AccessCheck | undefined;
   #closed = false;
 
   constructor(private readonly parts: Parts) {
-    const { source, moves, isMember = source.isMember?.bind(source) } = parts;
-    this.#host = { source, isMember, moves, ask: this.ask };
     this.#warn = throttledWarn(parts, MINUTE);
   }
 
   /** A round of questions that reuses no earlier answer. Each request gets its own. */
   newCheck(): AccessCheck {
-    return new AccessCheck(this.#host, this.parts.log.head, this.parts.clock.now());
+    return new AccessCheck(this.parts, this.ask, this.parts.log.head, this.parts.clock.now());
   }
 
   /** A round shared by background work. It began a moment ago, and after event `seq` was recorded. */
@@ -53,7 +40,7 @@ export class Access {
   }
 
   isStale({ startedAt }: AccessCheck): boolean {
-    return Math.abs(this.parts.clock.now() - startedAt) >= SHARE_MS;
+    return !isWithin(this.parts.clock, startedAt, SHARE_MS);
   }
 
   /** How long a slow host has kept a round that was fresh when it was taken up. */

@@ -12,7 +12,7 @@
 // Example: of issues 1, 2 and 3, the app answers 403, 200 and 500 for Bob. His poll waits behind the first, so
 // `whoami` is asked, and names him. He gets the second, and his cursor stays before the third.
 import { LRUCache } from "lru-cache";
-import { type Clock, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { type Clock, HOUR, isWithin, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit, throttledWarn } from "../../runtime/rate-limit.ts";
 import type { Timers } from "../../runtime/timers.ts";
@@ -63,7 +63,7 @@ interface Parts {
 
 /** Whether the app's API may not have an event's item yet. */
 export function isNew({ recordedAt }: LoggedEvent, clock: Clock): boolean {
-  return Math.abs(clock.now() - recordedAt) < LAG_MS;
+  return isWithin(clock, recordedAt, LAG_MS);
 }
 
 export class AppDecider {

@@ -33,6 +33,13 @@ export interface PresentRow {
   scope: ScopeIds | undefined;
 }
 
+export interface Host {
+  source: Source;
+  /** The source, or the linked accounts where membership is `whoami`. */
+  membership: Pick<Source, "isMember">;
+  moves: Moves;
+}
+
 const IDS_PER_QUESTION = 500;
 
 /** One round of questions to the host, each asked at most once. All answers are newer than event `head`. */
@@ -43,24 +50,26 @@ export class AccessCheck {
   readonly #places = new Map<string, Map<string, Promise<Map<string, PresentRow>>>>();
 
   constructor(
-    private readonly host: Pick<Source, "isMember"> & { source: Source; ask: Ask; moves: Moves },
+    private readonly host: Host,
+    private readonly ask: Ask,
     readonly head: number,
     readonly startedAt: number,
   ) {}
 
   /** The host's own word on an id. Whether a credential was made for that person is for `Members` to say. */
   member(subject: string): Promise<Member | undefined> {
-    const { isMember, ask } = this.host;
-    if (!isMember) return Promise.resolve({});
-    return once(this.#members, subject, () => ask(async () => memberIn(await isMember(subject))));
+    const { membership } = this.host;
+    if (!membership.isMember) return Promise.resolve({});
+    return once(this.#members, subject, () =>
+      this.ask(async () => memberIn(await membership.isMember?.(subject))),
+    );
   }
 
   /** Whether each of these events or tools exists for a subject. */
   async isOffered(subject: Subject, ...things: (Guarded | undefined)[]): Promise<boolean> {
     for (const thing of things) {
       if (!thing?.offeredIf) continue;
-      const ask = (): Promise<boolean> =>
-        this.host.ask(async () => yesOrNo(await thing.offeredIf?.(subject)));
+      const ask = (): Promise<boolean> => this.ask(async () => yesOrNo(await thing.offeredIf?.(subject)));
       const answers = once(this.#offers, thing, () => new Map());
       if (!(await once(answers, subject, ask))) return false;
     }
@@ -89,16 +98,15 @@ export class AccessCheck {
     kind: EventKind,
     events: LoggedEvent[],
   ): Promise<(event: LoggedEvent) => PresentRow | undefined> {
-    const { ask, moves } = this.host;
     const keyedBy = presentKeyedBy(kind);
     const keyOf = (event: LoggedEvent): string => (event.keyedBy === keyedBy && event.rowKey) || "";
     const byKey = new Map(events.filter(keyOf).map((event) => [keyOf(event), event]));
     const known = once(this.#places, kind.name, () => new Map());
     const found = await onceEach(known, byKey.keys(), async (rowKeys) => {
-      const rows = await ask(() => findRows(kind, rowKeys));
+      const rows = await this.ask(() => findRows(kind, rowKeys));
       return rowKeys.map((rowKey, i) => ({
         row: rows[i],
-        scope: moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows[i]),
+        scope: this.host.moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows[i]),
       }));
     });
     return (event) => found.get(keyOf(event));
@@ -106,11 +114,10 @@ export class AccessCheck {
 
   async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
     if (subject === null) return new Map(Array.from(ids, (id) => [id, true]));
-    const { source, ask } = this.host;
     const known = once(this.#holdings, `${scope}\0${subject}`, () => new Map());
     return onceEach(known, ids, (batch) =>
-      ask(async () => {
-        const held = heldIds(await source.holds?.(subject, scope, [...batch]));
+      this.ask(async () => {
+        const held = heldIds(await this.host.source.holds?.(subject, scope, [...batch]));
         return batch.map((id) => held.has(id));
       }),
     );

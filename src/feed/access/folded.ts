@@ -1,6 +1,8 @@
 import type { EventKind } from "../../source/catalog.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import type { Table } from "../../store/table.ts";
 import type { LoggedEvent, NewEvent } from "../event.ts";
 
 type Group = { name: string; groupKey: string };
@@ -9,60 +11,41 @@ const OPEN = 0;
 const NO_KEY = "asked:";
 const ROWS_PER_PAGE = 100;
 
-function statements(store: Store) {
-  return {
-    add: store.prepare((db, p: Params<Group & { rowKey: string; data: string }>) =>
-      db
-        .replaceInto("foldedRows")
-        .values({ seq: OPEN, name: p.name, groupKey: p.groupKey, rowKey: p.rowKey, data: p.data }),
-    ),
-    close: store.prepare((db, p: Params<Group & { seq: number }>) =>
-      db
-        .updateTable("foldedRows")
-        .set({ seq: p.seq })
-        .where("seq", "=", OPEN)
-        .where("name", "=", p.name)
-        .where("groupKey", "=", p.groupKey),
-    ),
-    dropOpen: store.prepare((db, p: Params<{ name: string }>) =>
-      db.deleteFrom("foldedRows").where("seq", "=", OPEN).where("name", "=", p.name),
-    ),
-    before: store.prepare((db, p: Params<{ seq: number; before: number }>) =>
+/** The changes behind a coalesced event. When its last row is out of someone's reach, they get an earlier one. */
+export class FoldedRows {
+  readonly #rows: Table<Tables["foldedRows"]>;
+  readonly #before;
+
+  constructor(store: Store) {
+    this.#rows = store.table("foldedRows");
+    this.#before = store.prepare((db, p: Params<{ seq: number; before: number }>) =>
       db
         .selectFrom("foldedRows")
-        .select(["id", "rowKey", "data"])
+        .selectAll()
         .where("seq", "=", p.seq)
         .where("id", "<", p.before)
         .orderBy("id", "desc")
         .limit(ROWS_PER_PAGE),
-    ),
-  };
-}
-
-/** The changes behind a coalesced event. When its last row is out of someone's reach, they get an earlier one. */
-export class FoldedRows {
-  readonly #sql: ReturnType<typeof statements>;
-
-  constructor(store: Store) {
-    this.#sql = statements(store);
+    );
   }
 
   /** Inside a transaction: keeps a change that is being folded, if access to it can differ from that to the others. */
-  add(kind: EventKind, group: Group, { rowKey, data }: NewEvent): void {
+  add(kind: EventKind, { name, groupKey }: Group, { rowKey, data }: NewEvent): void {
     // A row without a key cannot be seen to move, but the app knows it by the request's arguments.
-    const asked = kind.confirmedBy && Object.keys(kind.confirmedBy.input.shape).map((name) => data[name]);
+    const asked = kind.confirmedBy && Object.keys(kind.confirmedBy.input.shape).map((column) => data[column]);
     const key = rowKey ?? (asked && NO_KEY + JSON.stringify(asked));
-    if (key) this.#sql.add.run({ ...group, rowKey: key, data: JSON.stringify(data) });
+    if (key)
+      this.#rows.insert({ seq: OPEN, name, groupKey, rowKey: key, data: JSON.stringify(data) }, "replace");
   }
 
   /** Inside a transaction: gives a window's changes to the event that was recorded at its end. */
-  close(group: Group, seq: number): void {
-    this.#sql.close.run({ ...group, seq });
+  close({ name, groupKey }: Group, seq: number): void {
+    this.#rows.update({ seq: OPEN, name, groupKey }, { seq });
   }
 
   /** Inside a transaction: forgets the changes in a type's open windows. */
   dropOpen(name: string): void {
-    this.#sql.dropOpen.run({ name });
+    this.#rows.remove({ seq: OPEN, name });
   }
 
   /** The event as each of its rows would have made it, newest first, in pages. It begins with itself, or with row `from`. */
@@ -70,7 +53,7 @@ export class FoldedRows {
     if (!from) yield [event];
     const own = JSON.stringify(event.data);
     for (let before = from ? from + 1 : Number.MAX_SAFE_INTEGER; ; ) {
-      const rows = this.#sql.before.all({ seq: event.seq, before });
+      const rows = this.#before.all({ seq: event.seq, before });
       const last = rows.at(-1);
       if (!last) return;
       yield rows

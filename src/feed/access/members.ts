@@ -8,7 +8,7 @@
 //
 // Example: Bob is user 7 since Monday, and is deleted. Carol becomes user 7 on Friday. Bob's key says "Monday",
 // so it opens nothing of hers. If a restore brings Bob back, his key works again.
-import { type Clock, MINUTE } from "../../runtime/clock.ts";
+import { type Clock, isWithin, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Identity } from "../../source/api/client.ts";
 import type { Params } from "../../store/statement.ts";
@@ -82,25 +82,6 @@ function statements(store: Store) {
         )
         .$castTo<Credential>(),
     ),
-    connected: store.prepare((db) =>
-      db
-        .selectFrom("connections")
-        .select("subject")
-        .distinct()
-        .where("role", "=", "subject")
-        .where("revokedAt", "is", null)
-        .where("suspendedAt", "is", null)
-        .where("since", "is not", null)
-        .$castTo<{ subject: string }>(),
-    ),
-    forgetSuspendedReaders: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.deleteFrom("readers").where("subject", "=", p.subject).where("suspendedAt", "is not", null),
-    ),
-    reload: store.prepare((db) => db.selectFrom("userReloads").select("startedAt")),
-    beginReload: store.prepare((db, p: Params<{ now: number }>) =>
-      db.insertInto("userReloads").values({ startedAt: p.now }),
-    ),
-    endReload: store.prepare((db) => db.deleteFrom("userReloads")),
   };
 }
 
@@ -158,11 +139,11 @@ export class Members {
 
   /** Asks about everyone who has a credential, so that a departure is seen also where no request would show it. */
   async review(signal: AbortSignal): Promise<void> {
-    const { access, clock } = this.parts;
+    const { store, access, clock } = this.parts;
     const stamp = await access.commitStamp();
-    const reload = this.#sql.reload.get();
+    const reload = store.table("userReloads").find({});
     const last = reload ? undefined : this.#reviewed;
-    const isQuiet = last && last.stamp === stamp && Math.abs(clock.now() - last.at) < QUIET_REVIEW_MS;
+    const isQuiet = last && last.stamp === stamp && isWithin(clock, last.at, QUIET_REVIEW_MS);
     // A stamp can miss a commit, as to a MyISAM table. Only `since` makes it harmless to miss a departure.
     const credentials = this.#sql.live.all().filter(({ since }) => !(isQuiet && tellsApart(since)));
     let isAnswered = true;
@@ -177,7 +158,7 @@ export class Members {
     const isComplete = isAnswered && !signal.aborted;
     if (!isQuiet) this.#reviewed = isComplete && stamp ? { stamp, at: clock.now() } : undefined;
     // Everyone is back, or the time is up and the rest have been suspended.
-    if (reload && isComplete) this.#sql.endReload.run();
+    if (reload && isComplete) store.table("userReloads").remove({});
   }
 
   /**
@@ -194,7 +175,9 @@ export class Members {
     if (suspended.length === 0) return false;
     const last = Math.max(...suspended.map(({ suspendedAt }) => suspendedAt ?? 0));
     // Nobody asked what they could see meanwhile, so their cursors must come back as truncated.
-    this.#sql.forgetSuspendedReaders.run({ subject });
+    const readers = this.parts.store.table("readers");
+    for (const { name, suspendedAt } of readers.all({ subject }))
+      if (suspendedAt !== null) readers.remove({ subject, name });
     this.#rebind(subject, (binding) =>
       binding.suspendedAt === last ? { since: member.since ?? "", suspendedAt: null } : binding,
     );
@@ -229,21 +212,28 @@ export class Members {
   }
 
   async #isReloading(): Promise<boolean> {
-    const { clock, logger } = this.parts;
-    if (!this.#sql.reload.get() && (await this.#isEveryoneGone()) && !this.#sql.reload.get()) {
-      this.#sql.beginReload.run({ now: clock.now() });
+    const { store, clock, logger } = this.parts;
+    const reloads = store.table("userReloads");
+    if (!reloads.find({}) && (await this.#isEveryoneGone()) && !reloads.find({})) {
+      reloads.insert({ startedAt: clock.now() });
       logger.warn({}, "every connected member is gone at once; waiting ten minutes for them to return");
     }
-    const reload = this.#sql.reload.get();
-    return reload !== undefined && Math.abs(clock.now() - reload.startedAt) < RELOAD_MS;
+    const reload = reloads.find({});
+    return reload !== undefined && isWithin(clock, reload.startedAt, RELOAD_MS);
   }
 
   async #isEveryoneGone(): Promise<boolean> {
-    const subjects = this.#sql.connected.all();
-    if (subjects.length < RELOAD_MIN_SUBJECTS) return false;
+    const connected = this.parts.store
+      .table("connections")
+      .all({ role: "subject" })
+      .filter(
+        ({ revokedAt, suspendedAt, since }) => revokedAt === null && suspendedAt === null && since !== null,
+      );
+    const subjects = new Set(connected.map(({ subject }) => subject as string));
+    if (subjects.size < RELOAD_MIN_SUBJECTS) return false;
     // One at a time, since nearly always the first or the second is there.
     const check = this.parts.access.newCheck();
-    for (const { subject } of subjects) if (await check.member(subject)) return false;
+    for (const subject of subjects) if (await check.member(subject)) return false;
     return true;
   }
 }

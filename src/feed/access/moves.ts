@@ -3,50 +3,23 @@ import type { Clock } from "../../runtime/clock.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { keyColumns } from "../../source/detection.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { type LoggedEvent, type RowRef, type ScopeIds, scopeIdsOf } from "../event.ts";
 
-type Named = RowRef & { name: string };
-
-function statements(store: Store) {
-  return {
-    find: store.prepare((db, p: Params<Named>) =>
-      db
-        .selectFrom("movedRows")
-        .select(["scope", "seenAt"])
-        .where("name", "=", p.name)
-        .where("keyedBy", "=", p.keyedBy)
-        .where("rowKey", "=", p.rowKey),
-    ),
-    save: store.prepare((db, p: Params<Named & { scope: string; seenAt: number }>) =>
-      db
-        .replaceInto("movedRows")
-        .values({ name: p.name, keyedBy: p.keyedBy, rowKey: p.rowKey, scope: p.scope, seenAt: p.seenAt }),
-    ),
-  };
-}
-
 /** Where rows were last seen after moving, so that deleting a row does not reopen its past to its old scope. */
 export class Moves {
-  readonly #sql: ReturnType<typeof statements>;
+  constructor(private readonly parts: { store: Store; catalog: Catalog; clock: Clock }) {}
 
-  constructor(private readonly parts: { store: Store; catalog: Catalog; clock: Clock }) {
-    this.#sql = statements(parts.store);
+  hasMoved(kind: EventKind, ref: RowRef): boolean {
+    return this.#find(kind, ref) !== undefined;
   }
 
-  hasMoved({ name }: EventKind, ref: RowRef): boolean {
-    return this.#sql.find.get({ name, ...ref }) !== undefined;
-  }
-
-  note({ name, scope }: EventKind, { keyedBy, rowKey }: RowRef, row: Row): void {
-    this.#sql.save.run({
-      name,
-      keyedBy,
-      rowKey,
-      scope: JSON.stringify(scopeIdsOf(scope, row)),
-      seenAt: this.parts.clock.now(),
-    });
+  note(kind: EventKind, { keyedBy, rowKey }: RowRef, row: Row): void {
+    const { store, clock } = this.parts;
+    const scope = JSON.stringify(scopeIdsOf(kind.scope, row));
+    store
+      .table("movedRows")
+      .insert({ name: kind.name, keyedBy, rowKey, scope, seenAt: clock.now() }, "replace");
   }
 
   /** The scope of an event's row, given what the host has under its key now: the row, or nothing. */
@@ -61,14 +34,15 @@ export class Moves {
     return present;
   }
 
-  #lastScope(
-    kind: EventKind,
-    { name, keyedBy, rowKey, recordedAt }: LoggedEvent & RowRef,
-  ): ScopeIds | undefined {
-    let last = this.#sql.find.get({ name, keyedBy, rowKey });
+  #find({ name }: EventKind, { keyedBy, rowKey }: RowRef): { scope: string; seenAt: number } | undefined {
+    return this.parts.store.table("movedRows").find({ name, keyedBy, rowKey });
+  }
+
+  #lastScope(kind: EventKind, event: LoggedEvent & RowRef): ScopeIds | undefined {
+    let last = this.#find(kind, event);
     for (const other of this.parts.catalog.events.values()) {
-      const seen = followsRowsOf(kind, other) && this.#sql.find.get({ name: other.name, keyedBy, rowKey });
-      if (seen && seen.seenAt >= (last?.seenAt ?? recordedAt)) last = seen;
+      const seen = followsRowsOf(kind, other) && this.#find(other, event);
+      if (seen && seen.seenAt >= (last?.seenAt ?? event.recordedAt)) last = seen;
     }
     return last && JSON.parse(last.scope);
   }

@@ -1,5 +1,5 @@
 import { type Selectable, sql } from "kysely";
-import { type Clock, DAY, HOUR } from "../../runtime/clock.ts";
+import { type Clock, DAY, HOUR, isWithin } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../../store/retention.ts";
@@ -28,12 +28,6 @@ const NO_FILTERS = "[]";
 
 function statements(store: Store) {
   return {
-    find: store.prepare((db, p: Params<Key>) =>
-      db.selectFrom("readers").selectAll().where("subject", "=", p.subject).where("name", "=", p.name),
-    ),
-    ofEvent: store.prepare((db, p: Params<{ name: string }>) =>
-      db.selectFrom("readers").selectAll().where("name", "=", p.name).orderBy("slot"),
-    ),
     // The lowest free slot keeps the answers short. What an earlier reader left in it is before `afterSeq`.
     add: store.prepare((db, p: Params<Key & { since: string; now: number }>) =>
       db.replaceInto("readers").values({
@@ -45,21 +39,6 @@ function statements(store: Store) {
         slot: sql`(SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT slot + 1 FROM readers WHERE name = ${p.name})
           WHERE NOT EXISTS (SELECT 1 FROM readers WHERE name = ${p.name} AND slot = free))`,
       }),
-    ),
-    noteRead: store.prepare((db, p: Params<Key & { now: number }>) =>
-      db
-        .updateTable("readers")
-        .set({ readAt: p.now })
-        .where("subject", "=", p.subject)
-        .where("name", "=", p.name),
-    ),
-    filters: store.prepare((db, p: Params<Key>) =>
-      db.selectFrom("readerFilters").selectAll().where("subject", "=", p.subject).where("name", "=", p.name),
-    ),
-    noteFilters: store.prepare((db, p: Params<Key & { filters: string; now: number }>) =>
-      db
-        .replaceInto("readerFilters")
-        .values({ subject: p.subject, name: p.name, filters: p.filters, readAt: p.now }),
     ),
     forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
       db
@@ -87,12 +66,12 @@ export class Readers {
     ];
   }
 
-  find(key: Key): Reader | undefined {
-    return this.#sql.find.get(key);
+  find({ subject, name }: Key): Reader | undefined {
+    return this.parts.store.table("readers").find({ subject, name });
   }
 
   ofEvent(name: string): Reader[] {
-    return this.#sql.ofEvent.all({ name });
+    return this.parts.store.table("readers").all({ name }, "slot");
   }
 
   /** Notes that a member is reading. A new reader, or a new holder of the id, is one from the next event on. */
@@ -107,8 +86,8 @@ export class Readers {
       });
     }
     // If this write fails, the next read tries again.
-    if (Math.abs(now - known.readAt) >= NOTE_READS_MS)
-      store.commit(() => this.#sql.noteRead.run({ ...key, now })).catch(() => {});
+    if (!isWithin(clock, known.readAt, NOTE_READS_MS))
+      store.commit(() => store.table("readers").update(key, { readAt: now })).catch(() => {});
     return known;
   }
 
@@ -117,16 +96,18 @@ export class Readers {
     const { store, clock } = this.parts;
     const key = { subject, name: watch.kind.name };
     const own = JSON.stringify(argumentsOf(watch));
-    const known = this.#sql.filters.all(key);
+    const known = store.table("readerFilters").all(key);
     const filters = known.length < MAX_FILTERS || known.some((one) => one.filters === own) ? own : NO_FILTERS;
-    const now = clock.now();
-    if (!known.some((one) => one.filters === filters && Math.abs(now - one.readAt) < NOTE_READS_MS))
-      await store.commit(() => this.#sql.noteFilters.run({ ...key, filters, now }));
+    if (known.some((one) => one.filters === filters && isWithin(clock, one.readAt, NOTE_READS_MS))) return;
+    await store.commit(() =>
+      store.table("readerFilters").insert({ ...key, filters, readAt: clock.now() }, "replace"),
+    );
   }
 
   /** Returns a test of whether any of a reader's watches may want an event. */
-  interestOf(reader: Reader, kind: EventKind): (event: LoggedEvent) => boolean {
-    const watches = this.#sql.filters.all(reader).map(({ filters }) => watchFrom(kind, JSON.parse(filters)));
+  interestOf({ subject, name }: Reader, kind: EventKind): (event: LoggedEvent) => boolean {
+    const known = this.parts.store.table("readerFilters").all({ subject, name });
+    const watches = known.map(({ filters }) => watchFrom(kind, JSON.parse(filters)));
     return (event) =>
       watches.length === 0 || watches.some((watch) => passesFilters(watch, withSureValues(kind, event)));
   }

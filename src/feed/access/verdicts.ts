@@ -56,32 +56,9 @@ const FIRST_CHARACTER = "0".charCodeAt(0);
 const WRITE_AFTER_MS = 100;
 const LIFE_MS = { yes: ANSWER_LIFE_MS, no: 5 * MINUTE, skipped: HOUR, open: 2 * HOUR };
 
-function statements(store: Store) {
-  return {
-    find: store.prepare((db, p: Params<{ seq: number }>) =>
-      db.selectFrom("verdicts").select(["list", "bySlot"]).where("seq", "=", p.seq),
-    ),
-    firstOpen: store.prepare((db, p: Params<{ name: string }>) =>
-      db
-        .selectFrom("verdicts")
-        .crossJoin("events")
-        .select("verdicts.seq")
-        .where(sql<boolean>`isOpen = 1 AND events.seq = verdicts.seq AND name = ${p.name}`)
-        .orderBy("verdicts.seq")
-        .limit(1),
-    ),
-    save: store.prepare((db, p: Params<{ seq: number; list: string; bySlot: string; isOpen: 0 | 1 }>) =>
-      db
-        .updateTable("verdicts")
-        .set({ list: p.list, bySlot: p.bySlot, isOpen: p.isOpen })
-        .where("seq", "=", p.seq),
-    ),
-  };
-}
-
 /** Who could see each event, on disk, and what the app says now, in memory. `line.ts` writes both, and all else reads. */
 export class Verdicts {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #firstOpen;
   /** Every reader of an event asks for the same row. */
   readonly #stored = new LRUCache<number, Sheet>({
     maxSize: 16_000_000,
@@ -99,7 +76,14 @@ export class Verdicts {
   constructor(
     private readonly parts: { store: Store; readers: Readers; clock: MonotonicClock; logger: Logger },
   ) {
-    this.#sql = statements(parts.store);
+    this.#firstOpen = parts.store.prepare((db, p: Params<{ name: string }>) =>
+      db
+        .selectFrom("verdicts")
+        .crossJoin("events")
+        .select("verdicts.seq")
+        .where(sql<boolean>`isOpen = 1 AND events.seq = verdicts.seq AND name = ${p.name}`)
+        .orderBy("verdicts.seq"),
+    );
   }
 
   of({ slot, afterSeq }: Reader, seq: number): Verdict {
@@ -114,7 +98,7 @@ export class Verdicts {
 
   /** A type's first event that had an open verdict when it was last written. */
   firstOpen(name: string): number | undefined {
-    return this.#sql.firstOpen.get({ name })?.seq;
+    return this.#firstOpen.get({ name })?.seq;
   }
 
   record(reader: Reader, { seq, name }: LoggedEvent, verdict: Verdict): void {
@@ -152,7 +136,7 @@ export class Verdicts {
   }
 
   #read(seq: number): Sheet {
-    const row = this.#sql.find.get({ seq });
+    const row = this.parts.store.table("verdicts").find({ seq });
     const bySlot = Array.from(row?.bySlot ?? "", (character) => character.charCodeAt(0) - FIRST_CHARACTER);
     return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot };
   }
@@ -169,12 +153,12 @@ export class Verdicts {
         for (const [seq, { name, list, bySlot }] of this.#unwritten) {
           const isOpen = readersOf.get(name)?.some((reader) => this.of(reader, seq).answer === "open");
           const characters = Array.from(bySlot, (index = 0) => String.fromCharCode(index + FIRST_CHARACTER));
-          this.#sql.save.run({
-            seq,
+          const row = {
             list: JSON.stringify(list),
             bySlot: characters.join(""),
             isOpen: isOpen ? 1 : 0,
-          });
+          } as const;
+          store.table("verdicts").update({ seq }, row);
         }
       });
       for (const [seq, { list, bySlot }] of this.#unwritten) this.#stored.set(seq, { list, bySlot });
