@@ -14,16 +14,13 @@ import { callTool, openApiDesk, reply, TOKENS, textOf } from "../support/app-api
 import { officialClient } from "../support/client.ts";
 import { listen } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
-import { freePort } from "../support/programs.ts";
+import { freePort, skipWithout } from "../support/programs.ts";
 import { serveSite, startApiSite } from "../support/site.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
 const PYTHON = process.env.FASTMCP_PYTHON;
-const skip =
-  !PYTHON &&
-  process.env.WAKELINE_TEST_STRICT !== "1" &&
-  "FASTMCP_PYTHON does not name a Python that has fastmcp";
+const skip = skipWithout({ "fastmcp, and name its Python in FASTMCP_PYTHON": PYTHON });
 
 const inFrontOf = (t, url) =>
   openApiDesk(t, (source) => {

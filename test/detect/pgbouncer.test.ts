@@ -7,12 +7,12 @@ import { test } from "node:test";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { eachDatabase, READER_PASSWORD } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
-import { findProgram, freePort } from "../support/programs.ts";
+import { findProgram, freePort, skipWithout } from "../support/programs.ts";
 import { until } from "../support/wait.ts";
 import { createRig, numbers, oneEvent } from "./rig.ts";
 
 const program = findProgram("pgbouncer", ["/usr/sbin"]);
-const skip = !program && process.env.WAKELINE_TEST_STRICT !== "1" && "pgbouncer is not installed";
+const skip = skipWithout({ pgbouncer: program });
 
 /** The URL of a database through a pgbouncer of its own, which has one server connection for all. */
 async function throughPgbouncer(t, db): Promise<string> {

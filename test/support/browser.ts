@@ -1,13 +1,11 @@
 import assert from "node:assert/strict";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
-import { findProgram } from "./programs.ts";
+import { findProgram, skipWithout } from "./programs.ts";
 
 const executablePath = findProgram("chromium");
 
-/** For a test's `skip` option. A strict run does not skip, so it fails when the browser is started. */
-export const withoutBrowser =
-  !executablePath && process.env.WAKELINE_TEST_STRICT !== "1" && "chromium is not on PATH";
+export const withoutBrowser = skipWithout({ chromium: executablePath });
 
 /** For a file of many browser tests: they then share one Chromium, each with cookies of its own. */
 export function shareBrowser() {

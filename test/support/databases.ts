@@ -3,13 +3,13 @@ import { once } from "node:events";
 import { chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, describe, test } from "node:test";
+import { after, describe } from "node:test";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
 import mysql from "mysql2/promise";
 import pg from "pg";
 import { tempFolder } from "./folder.ts";
-import { findProgram, freePort } from "./programs.ts";
+import { findProgram, freePort, skipWithout } from "./programs.ts";
 import { until } from "./wait.ts";
 
 export type Dialect = "sqlite" | "postgres" | "mysql";
@@ -49,10 +49,7 @@ const ZERO_DATES_ALLOWED = "--sql-mode=STRICT_TRANS_TABLES,ONLY_FULL_GROUP_BY";
 const PACKAGES = { postgres: "postgresql", mysql: "mariadb-server" };
 const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db", "mariadbd"] };
 
-/**
- * Defines one suite per kind of database, each on a throwaway server. A server that is not installed is skipped,
- * or fails with WAKELINE_TEST_STRICT=1.
- */
+/** Defines one suite per kind of database, each on a throwaway server. */
 export function eachDatabase(
   suite: (engine: Engine) => void,
   types: Dialect[] = ["sqlite", "postgres", "mysql"],
@@ -64,15 +61,7 @@ export function eachDatabase(
       describe(type, () => suite(sqlite));
       continue;
     }
-    const missing = PROGRAMS[type].find((name) => !findServer(name));
-    if (missing) {
-      const reason = `${missing} is not installed (Debian's ${PACKAGES[type]}), so the ${type} tests did not run`;
-      test(type, { skip: process.env.WAKELINE_TEST_STRICT !== "1" && reason }, () => {
-        throw new Error(reason);
-      });
-      continue;
-    }
-    describe(type, () => {
+    describe(type, { skip: skipWithout({ [PACKAGES[type]]: PROGRAMS[type].every(findServer) }) }, () => {
       const server = new Server(type, tls);
       after(() => server.stop());
       suite({ type, create: (t, schema) => server.create(t, schema) });

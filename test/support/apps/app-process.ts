@@ -12,11 +12,6 @@ export function eventually<T>(check: () => T | Promise<T>, what = String(check))
   return until(async () => (await check()) || sleep(250), what, 240_000);
 }
 
-/** For a test's `skip` option. A strict run does not skip, so it fails when the app is started. */
-export function skipUnless(isInstalled: boolean, reason: string): string | false {
-  return !isInstalled && process.env.WAKELINE_TEST_STRICT !== "1" && reason;
-}
-
 /** Runs a real app's web server until test `t` ends, and waits until `url` answers. */
 export async function serveApp(t, url: string, command: string, args: string[], options: object) {
   const child = spawn(command, args, options);

@@ -6,8 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
-import { findProgram, freePort } from "../programs.ts";
-import { eventually, jsonApi, skipUnless } from "./app-process.ts";
+import { findProgram, freePort, skipWithout } from "../programs.ts";
+import { eventually, jsonApi } from "./app-process.ts";
 
 export const ADMIN = "admin";
 export const PASSWORD = "a-sample-password";
@@ -17,7 +17,7 @@ const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined
 
 const binary = process.env.GITEA_BIN ?? findProgram("gitea");
 
-export const withoutGitea = skipUnless(Boolean(binary), "gitea is not on PATH, and GITEA_BIN is not set");
+export const withoutGitea = skipWithout({ "gitea, on the PATH or in GITEA_BIN": binary });
 
 /** A new Gitea on loopback with one site admin, on an empty database of a server or else on its own SQLite file. */
 export async function startGitea(db = undefined) {

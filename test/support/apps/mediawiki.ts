@@ -5,12 +5,17 @@ import { appendFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { tempFolder } from "../folder.ts";
-import { freePort } from "../programs.ts";
-import { serveApp, skipUnless } from "./app-process.ts";
+import { freePort, hasPhpExtension, skipWithout } from "../programs.ts";
+import { serveApp } from "./app-process.ts";
 
 const MEDIAWIKI = "/usr/share/mediawiki";
 
-export const withoutMediaWiki = skipUnless(existsSync(MEDIAWIKI), "Debian's mediawiki is not installed");
+export const withoutMediaWiki = skipWithout({
+  mediawiki: existsSync(MEDIAWIKI),
+  "php-sqlite3": hasPhpExtension("pdo_sqlite"),
+  "php-pgsql": hasPhpExtension("pgsql"),
+  "php-mysql": hasPhpExtension("mysqli"),
+});
 
 // Only members read, and only writers edit. The board alone sees its namespace, and hides revisions.
 // Nothing is mailed or fetched.

@@ -1,15 +1,21 @@
+import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { tempFolder } from "../folder.ts";
-import { freePort } from "../programs.ts";
-import { jsonApi, serveApp, skipUnless } from "./app-process.ts";
+import { freePort, skipWithout } from "../programs.ts";
+import { jsonApi, serveApp } from "./app-process.ts";
 
 const REDMINE = "/usr/share/redmine";
 const ADAPTERS = { sqlite: "sqlite3", postgres: "postgresql", mysql: "mysql2" };
 const GEMS = ["webrick", "pg", "mysql2", "sqlite3"];
 
-export const withoutRedmine = skipUnless(existsSync(REDMINE), "Debian's redmine is not installed");
+export const withoutRedmine = skipWithout({
+  redmine: existsSync(REDMINE),
+  ...Object.fromEntries(
+    GEMS.map((gem) => [`ruby-${gem}`, spawnSync("ruby", ["-e", `gem "${gem}"`]).status === 0]),
+  ),
+});
 
 /** Debian's Redmine on an empty database, with the people and the two projects of redmine.rb. */
 export async function startRedmine(t, { ownerAddress: { type, path, url: databaseUrl } }) {

@@ -3,13 +3,16 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { tempFolder } from "../folder.ts";
-import { freePort } from "../programs.ts";
-import { jsonApi, serveApp, skipUnless } from "./app-process.ts";
+import { freePort, hasPhpExtension, skipWithout } from "../programs.ts";
+import { jsonApi, serveApp } from "./app-process.ts";
 
 const WORDPRESS = "/usr/share/wordpress/";
 const LOADER = resolve("test/support/apps/wordpress.php");
 
-export const withoutWordPress = skipUnless(existsSync(WORDPRESS), "Debian's wordpress is not installed");
+export const withoutWordPress = skipWithout({
+  wordpress: existsSync(WORDPRESS),
+  "php-cli and php-mysql": hasPhpExtension("mysqli"),
+});
 
 /** Debian's WordPress on an empty database. `roles` is login → role, and each gets an application password. */
 export async function startWordPress(t, { ownerAddress }, { tablePrefix, roles }) {
