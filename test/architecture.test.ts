@@ -12,8 +12,8 @@ const importsOf = (file) =>
     ([, path]) => join(dirname(file), path),
   );
 
-test("imports point the way that the architecture page says", () => {
-  const table = readFileSync("docs/architecture.md", "utf8").split("| In `src/`")[1].split("\n\n")[0];
+test("imports point the way that CONTRIBUTING.md says", () => {
+  const table = readFileSync("CONTRIBUTING.md", "utf8").split("| In `src/`")[1].split("\n\n")[0];
   const rows = table
     .split("\n")
     .slice(2)

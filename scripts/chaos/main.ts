@@ -1,4 +1,4 @@
-// npm run chaos -- [--seed TEXT] [--kills N]. docs/limits.md says what a run does and checks.
+// npm run chaos -- [--seed TEXT] [--kills N]. CONTRIBUTING.md says what a run does and checks.
 import { parseArgs } from "node:util";
 import { countsFor, runChaos } from "./run.ts";
 

@@ -8,7 +8,7 @@ import { freePort } from "../support/programs.ts";
 import { BIN, runCli, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 
-const pages = ["README.md", "CHANGELOG.md"].concat(
+const pages = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].concat(
   ["docs", "examples"].flatMap((folder) =>
     readdirSync(folder, { recursive: true })
       .filter((file) => file.endsWith(".md"))

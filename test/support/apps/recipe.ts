@@ -11,8 +11,8 @@ const shellBlocks = (page: string) =>
 /** Types the recipe of a preset's page for one person, and returns once it is watching. It runs until test `t` ends. */
 export async function startRecipe(t, { folder, config, server }, subject: string | number) {
   const [script, commands] = shellBlocks(config.preset);
-  for (const text of [...shellBlocks("presets"), script])
-    writeFileSync(join(folder, /^# (\w+\.sh)/.exec(text)[1]), text);
+  const call = shellBlocks("presets").find((block) => block.startsWith("# call.sh"));
+  for (const text of [call, script]) writeFileSync(join(folder, /^# (\w+\.sh)/.exec(text)[1]), text);
   const env = { ...process.env, ID: String(subject), WAKELINE_URL: server.endpoint };
   const alias = `wakeline() { "${process.execPath}" "${BIN}" "$@"; }`;
   const shell = spawn("sh", ["-ec", `${alias}\n${commands}`], { cwd: folder, env, detached: true });
