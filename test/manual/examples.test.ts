@@ -1,7 +1,10 @@
 // Runs the example with which each page begins. The apps' recipes run in test/presets, beside the real apps.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
@@ -15,7 +18,7 @@ import { follow } from "../support/example.ts";
 import { tempFolder } from "../support/folder.ts";
 import { forumSource, startForum } from "../support/forum.ts";
 import { sample } from "../support/sample.ts";
-import { BIN, startServer, writeConfig } from "../support/server.ts";
+import { BIN, runCli, startServer, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 import { startWatch } from "../support/watch.ts";
 
@@ -41,6 +44,24 @@ async function serveDesk(t, config = undefined, sql = "") {
   const server = await startServer(t, desk.folder);
   const connect = async (subject) => mcpClient(server.endpoint, await server.key("--subject", subject));
   return { ...desk, server, connect };
+}
+
+/** Serves a page's config beside an app that answers each path of `answers`, to Ada's token alone. She is user 1. */
+async function serveBesideApp(t, config, answers, env = {}) {
+  const token = "token-of-ada-0123456789";
+  const app = createServer(({ url, headers }, response) => {
+    const isAda = Object.values(headers).some((value) => value.includes(token));
+    response.writeHead(isAda ? (answers[url] ? 200 : 404) : 401, { "content-type": "application/json" });
+    response.end(JSON.stringify((isAda && answers[url]) || {}));
+  }).listen(0, "127.0.0.1");
+  await once(app, "listening");
+  t.after(() => app.close().closeAllConnections());
+  config.source.api.url = `http://127.0.0.1:${app.address().port}`;
+  const [cwd, variables] = [tempFolder(), { ...env, READER: token }];
+  writeConfig(cwd, { ...config, sweepSeconds: 1 });
+  await runCli(["accounts", "link"], { cwd, env: variables, input: token });
+  const server = await startServer(t, cwd, { env: variables });
+  return { server, ada: mcpClient(server.endpoint, await server.key("--subject", "1")) };
 }
 
 const arrivalsOf = (events) => until(async () => ((await events()).length > 0 ? events() : undefined));
@@ -76,6 +97,43 @@ test("detection: an old draft is announced when it is published", async (t) => {
   const events = await follow(await connect("1"), "post.published");
   app.exec("UPDATE posts SET published = 1");
   assert.deepEqual(await arrivalsOf(events), [{ id: "1", title: "Draft", tool: "list_posts" }]);
+});
+
+test("api: the app confirms a new issue, with SQLite in PostgreSQL's place", async (t) => {
+  const db = new Database(join(tempFolder(), "app.db"));
+  t.after(() => db.close());
+  db.exec(`CREATE TABLE users (id INTEGER, created_on, status); INSERT INTO users VALUES (1, '2025-01-06', 1);
+           CREATE TABLE issues (id INTEGER PRIMARY KEY, subject)`);
+  const { source } = parse(exampleOf("api"));
+  const { ada } = await serveBesideApp(
+    t,
+    { source: { ...source, type: "sqlite", path: db.name, url: undefined } },
+    {
+      "/users/current.json": { user: { id: 1, login: "ada" } },
+      "/issues/1.json": { issue: { id: 1, subject: "Hers" } },
+    },
+  );
+  const events = await follow(ada, "issue.created");
+  db.exec("INSERT INTO issues (subject) VALUES ('Hers')");
+  assert.deepEqual(await arrivalsOf(events), [{ issueId: 1, title: "Hers", tool: "get_issue" }]);
+});
+
+test("no-database: one event comes from the list, and one from the hook", async (t) => {
+  const [task, list, secret] = [{ id: 7, title: "Fix the footer" }, [], "the secret of the hook"];
+  const { server, ada } = await serveBesideApp(
+    t,
+    parse(exampleOf("no-database")),
+    { "/me": { id: 1, created_at: "2025-01-06" }, "/tasks?sort=newest": list, "/tasks/7": task },
+    { HOOK_SECRET: secret },
+  );
+  const watches = [await follow(ada, "task.created"), await follow(ada, "task.closed")];
+  list.push(task);
+  const body = JSON.stringify({ action: "closed", task });
+  const headers = {
+    "x-hub-signature-256": `sha256=${createHmac("sha256", secret).update(body).digest("hex")}`,
+  };
+  await fetch(`${server.url}/hooks/tasks`, { method: "POST", headers, body });
+  for (const events of watches) assert.deepEqual(await arrivalsOf(events), [{ ...task, tool: "get_task" }]);
 });
 
 test("sign-in: a code and a key are made, and offboarding ends the key", async (t) => {
@@ -135,7 +193,7 @@ test("deployment and troubleshooting: their commands work beside a running serve
   writeConfig(folder, { ...config, name: "Renamed" });
   await shell(folder, exampleOf("deployment"));
   assert.match(await (await fetch(server.url)).text(), /Renamed/);
-  new Database(join(folder, "wakeline.bak"), { fileMustExist: true }).close();
+  assert.ok(existsSync(join(folder, "wakeline.bak")));
   assert.match(await shell(folder, exampleOf("troubleshooting")), /Item 4\n +ok +seen/);
 });
 
