@@ -228,7 +228,9 @@ export const idleMemory: Benchmark = async (stage) => {
   await sleep(35_000);
   const [ours, theirs] = [memoryMiB(wakeline.process, "VmRSS"), memoryMiB(bare.process, "VmRSS")];
   const figures = `${ours.toFixed(0)} MiB against ${theirs.toFixed(0)} MiB`;
-  return [{ work: "Idle memory, against a bare Node HTTP server", ratio: ours / theirs, atMost: 3, figures }];
+  return [
+    { work: "Idle memory, against a bare Node HTTP server", ratio: ours / theirs, atMost: 2.2, figures },
+  ];
 };
 
 async function onEach(types: Dialect[], measure: (type: Dialect) => Promise<Finding[]>): Promise<Finding[]> {

@@ -20,7 +20,7 @@ export const emptyPoll: Benchmark = async (stage) => {
     timed(() => Promise.all(Array.from({ length: CLIENTS }, (_, user) => keepPolling(target, user))));
   const time = await medians({ warmUp: 2, rounds: 9 }, { wakeline: run(wakeline), peer: run(peer) });
   const figures = `${perSecond(CLIENTS * POLLS_EACH, time.wakeline)} against ${perSecond(CLIENTS * POLLS_EACH, time.peer)}`;
-  return [{ work: "Empty polls, against the peer", ratio: time.peer / time.wakeline, atLeast: 1.5, figures }];
+  return [{ work: "Empty polls, against the peer", ratio: time.peer / time.wakeline, atLeast: 2, figures }];
 };
 
 export const deepLog: Benchmark = async (stage) => {

@@ -47,7 +47,7 @@ export const throughput: Benchmark = async (stage) => {
     {
       work: `${work}, against the limit`,
       ratio: time.limit / time.wakeline,
-      atLeast: 0.85,
+      atLeast: 0.9,
       figures: against(time.limit),
     },
     {
@@ -93,7 +93,7 @@ export const fanOut: Benchmark = async (stage) => {
     { small: run(small, 1000), large: run(large, 10_000) },
   );
   const work = "One event to 10,000 subscriptions of 1,000 subjects, against 1,000";
-  return [slowdown(work, time.large, time.small, 12)];
+  return [{ ...slowdown(work, time.large, time.small, 12), maxMiB: 250 }];
 };
 
 /** A healthy receiver of ticket "mine", beside 200 hung ones that have a backlog and watch these tickets. */
