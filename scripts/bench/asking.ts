@@ -6,7 +6,7 @@ import { until } from "../../test/support/wait.ts";
 import { nowMs } from "./child.ts";
 import { call, type Polled, send, subscribeAll, type Target } from "./client.ts";
 import { type Benchmark, type Finding, medians, slowdown, timed } from "./measure.ts";
-import { linkAll, type Stage } from "./stage.ts";
+import { linkAll, memoryMiB, type Stage } from "./stage.ts";
 
 const ANSWER_MS = 50;
 /** The default of `source.api.concurrency`. */
@@ -203,4 +203,23 @@ export const largeAnswers: Benchmark = async (stage) => {
   const time = await stage.timeDeliveries(people * events, () => open(events));
   const work = "500 answers of 425 KiB in a heap of 192 MiB, against as many bare refusals";
   return [slowdown(work, time, await bare(people * events), 1.45)];
+};
+
+export const idleMemory: Benchmark = async (stage) => {
+  const script =
+    'require("http").createServer((_, r) => r.end()).listen(0, "127.0.0.1", () => console.error("ready"))';
+  const bare = await stage.node(["--eval", script], "ready");
+  const { wakeline, open } = await besideApp(stage, 1, { oneIn: 1 });
+  await stage.timeDeliveries(1, () => open(1));
+  await sleep(35_000);
+  const [ours, theirs] = [memoryMiB(wakeline.process, "VmRSS"), memoryMiB(bare.process, "VmRSS")];
+  const figures = `${ours.toFixed(0)} MiB against ${theirs.toFixed(0)} MiB`;
+  return [
+    {
+      work: "Idle memory after one event, against a bare Node HTTP server",
+      ratio: ours / theirs,
+      atMost: 2.2,
+      figures,
+    },
+  ];
 };

@@ -18,7 +18,7 @@ import {
   withHost,
 } from "./hosts.ts";
 import { type Benchmark, type Finding, medians, ms, quantile, slowdown } from "./measure.ts";
-import { memoryMiB, type Stage } from "./stage.ts";
+import type { Stage } from "./stage.ts";
 
 const SWEEP_MS = 30_000;
 const DATABASES: Dialect[] = ["sqlite", "postgres", "mysql"];
@@ -218,20 +218,6 @@ export const tenMillionRows: Benchmark = (stage) =>
       cores(`Comparing ${rowsIn(1e7)} in the background, under steady writes`, used.ours, 0.167, used),
     ];
   });
-
-export const idleMemory: Benchmark = async (stage) => {
-  const script =
-    'require("http").createServer((_, r) => r.end()).listen(0, "127.0.0.1", () => console.error("ready"))';
-  const bare = await stage.node(["--eval", script], "ready");
-  const wakeline = await stage.wakeline({ detect: "append", tickets: 1000 });
-  await call(wakeline, 1, "events/poll", { name: "detected" });
-  await sleep(35_000);
-  const [ours, theirs] = [memoryMiB(wakeline.process, "VmRSS"), memoryMiB(bare.process, "VmRSS")];
-  const figures = `${ours.toFixed(0)} MiB against ${theirs.toFixed(0)} MiB`;
-  return [
-    { work: "Idle memory, against a bare Node HTTP server", ratio: ours / theirs, atMost: 2.2, figures },
-  ];
-};
 
 async function onEach(types: Dialect[], measure: (type: Dialect) => Promise<Finding[]>): Promise<Finding[]> {
   const findings: Finding[] = [];
