@@ -24,11 +24,11 @@ export type Approval = ApprovalRow &
 export type NewApproval = Omit<ApprovalRow, "id" | "expiresAt" | "approvedAt" | "result">;
 
 /** Long enough for a weekend. */
-export const APPROVAL_MS = 3 * DAY;
+const APPROVAL_MS = 3 * DAY;
+/** How long after its expiry an agent can ask what became of a call. Its text and its result are then forgotten. */
+const KEEP_MS = 7 * DAY;
 /** Per connection. */
 export const MAX_WAITING = 50;
-/** How long after that an agent can ask what became of a call. Its text and its result are then forgotten. */
-const KEEP_MS = 7 * DAY;
 
 function statements(store: Store) {
   const select = (db: Kysely<Tables>) =>
@@ -42,19 +42,6 @@ function statements(store: Store) {
   const isWaiting = sql<boolean>`toolCalls.id IN ${waitingCalls}`;
   const isLive = sql<boolean>`EXISTS (SELECT 1 FROM connections WHERE id = connectionId AND revokedAt IS NULL)`;
   return {
-    insert: store.prepare((db, p: Params<NewApproval & Pick<ApprovalRow, "id" | "expiresAt">>) =>
-      db.insertInto("approvals").values({
-        id: p.id,
-        callId: p.callId,
-        digest: p.digest,
-        title: p.title,
-        arguments: p.arguments,
-        why: p.why,
-        rootSeq: p.rootSeq,
-        turn: p.turn,
-        expiresAt: p.expiresAt,
-      }),
-    ),
     byId: store.prepare((db, p: Params<{ id: string }>) => select(db).where("approvals.id", "=", p.id)),
     waiting: store.prepare((db) => select(db).where(isWaiting).where(isLive).orderBy("callId")),
     waitingOf: store.prepare((db, p: Params<{ connectionId: string }>) =>
@@ -78,9 +65,6 @@ function statements(store: Store) {
         .where("expiresAt", ">", p.now)
         .where(sql<boolean>`callId IN ${waitingCalls}`),
     ),
-    withdraw: store.prepare((db, p: Params<{ id: string }>) =>
-      db.updateTable("approvals").set({ approvedAt: null }).where("id", "=", p.id),
-    ),
     abandon: store.prepare((db) =>
       db
         .updateTable("toolCalls")
@@ -88,9 +72,6 @@ function statements(store: Store) {
         .where("id", "in", db.selectFrom("approvals").select("callId"))
         .where("outcome", "=", sql.lit("unknown"))
         .where("reason", "is", null),
-    ),
-    keepResult: store.prepare((db, p: Params<{ callId: number; result: string }>) =>
-      db.updateTable("approvals").set({ result: p.result }).where("callId", "=", p.callId),
     ),
   };
 }
@@ -105,9 +86,11 @@ export class Approvals {
   }
 
   /** Inside a transaction, for a call that is on record as waiting. */
-  add(approval: NewApproval): Approval {
+  add({ callId, digest, title, arguments: args, why, rootSeq, turn }: NewApproval): Approval {
     const id = `apr_${randomToken(9)}`;
-    this.#sql.insert.run({ ...approval, id, expiresAt: this.parts.clock.now() + APPROVAL_MS });
+    const expiresAt = this.parts.clock.now() + APPROVAL_MS;
+    const approval = { id, callId, digest, title, arguments: args, why, rootSeq, turn, expiresAt };
+    this.parts.store.table("approvals").insert(approval);
     return this.find(id) as Approval;
   }
 
@@ -143,7 +126,7 @@ export class Approvals {
   decline(approvals: Approval[]): number {
     const { store, toolCalls } = this.parts;
     const decline = ({ id, callId, detail }: Approval): boolean => {
-      this.#sql.withdraw.run({ id });
+      store.table("approvals").update({ id }, { approvedAt: null });
       return toolCalls.move(callId, "waiting", { outcome: "declined", detail });
     };
     return store.transaction(() => approvals.filter(decline).length);
@@ -156,7 +139,7 @@ export class Approvals {
 
   /** Inside a transaction. It does nothing for a call that never had to wait. */
   keepResult(callId: number, result: string): void {
-    this.#sql.keepResult.run({ callId, result });
+    this.parts.store.table("approvals").update({ callId }, { result });
   }
 
   #asOfNow(approval: Approval): Approval {

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
-import { type Clock, DAY, MINUTE } from "../runtime/clock.ts";
+import { type Clock, DAY, isWithin, MINUTE } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { below, is } from "../store/table.ts";
 
 type ConnectionRow = Selectable<Tables["connections"]>;
 
@@ -25,22 +26,6 @@ const KEEP_IDLE_OUTSIDE_MS = 30 * DAY;
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<Omit<ConnectionRow, "lastUsedAt" | "revokedAt" | "suspendedAt">>) =>
-      db.insertInto("connections").values({
-        id: p.id,
-        kind: p.kind,
-        role: p.role,
-        subject: p.subject,
-        label: p.label,
-        clientId: p.clientId,
-        tools: p.tools,
-        acts: p.acts,
-        asks: p.asks,
-        keyHash: p.keyHash,
-        since: p.since,
-        createdAt: p.createdAt,
-      }),
-    ),
     byId: store.prepare((db, p: Params<{ id: string }>) =>
       db.selectFrom("connections").selectAll().where("id", "=", p.id),
     ),
@@ -50,43 +35,12 @@ function statements(store: Store) {
     bySubject: store.prepare((db, p: Params<{ subject: string }>) =>
       db.selectFrom("connections").selectAll().where("subject", "=", p.subject).orderBy("createdAt"),
     ),
-    byKind: store.prepare((db, p: Params<{ kind: Connection["kind"] }>) =>
-      db.selectFrom("connections").selectAll().where("kind", "=", p.kind).orderBy("createdAt"),
-    ),
-    revoke: store.prepare((db, p: Params<{ id: string; now: number }>) =>
-      db
-        .updateTable("connections")
-        .set({ revokedAt: p.now })
-        .where("id", "=", p.id)
-        .where("revokedAt", "is", null),
-    ),
-    noteOffboarding: store.prepare((db, p: Params<Tables["offboardings"]>) =>
-      db.replaceInto("offboardings").values({ subject: p.subject, at: p.at }),
-    ),
-    dropEarlierOffboardings: store.prepare((db, p: Params<Tables["offboardings"]>) =>
-      db.deleteFrom("offboardings").where("subject", "=", p.subject).where("at", "<", p.at),
-    ),
-    lastOffboarding: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.selectFrom("offboardings").select("at").where("subject", "=", p.subject).orderBy("at", "desc"),
-    ),
-    setRights: store.prepare((db, p: Params<Pick<ConnectionRow, "id" | keyof Rights>>) =>
-      db
-        .updateTable("connections")
-        .set({ tools: p.tools, acts: p.acts, asks: p.asks })
-        .where("id", "=", p.id),
-    ),
-    presumeMember: store.prepare((db, p: Params<{ id: string }>) =>
-      db.updateTable("connections").set({ since: "" }).where("id", "=", p.id).where("since", "is", null),
-    ),
     forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
       db
         .deleteFrom("connections")
         .where("kind", "in", ["outside", "host"])
         .where("revokedAt", "is", null)
         .where("lastUsedAt", "<", p.before),
-    ),
-    markUsed: store.prepare((db, p: Params<{ id: string; now: number }>) =>
-      db.updateTable("connections").set({ lastUsedAt: p.now }).where("id", "=", p.id),
     ),
   };
 }
@@ -95,6 +49,7 @@ function statements(store: Store) {
 export class Connections {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
+  readonly #table;
   readonly #changeListeners: ((id: string) => void)[] = [];
   readonly #revokeListeners: ((id: string) => void)[] = [];
 
@@ -103,37 +58,24 @@ export class Connections {
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
+    this.#table = store.table("connections");
     this.cleaners = [
       expireRows(store, "connections", "revokedAt", KEEP_REVOKED_MS),
       (now) => this.#sql.forgetIdle.run({ before: now - KEEP_IDLE_OUTSIDE_MS }).changes,
     ];
   }
 
-  create({
-    id = `con_${randomToken(9)}`,
-    tools = null,
-    acts = [],
-    asks = [],
-    since = "",
-    ...rest
-  }: NewConnection): Connection {
-    const row = {
-      ...rest,
-      id,
-      since,
-      label: rest.label ?? null,
-      clientId: rest.clientId ?? null,
-      keyHash: rest.keyHash ?? null,
-      ...storedRights({ tools, acts, asks }),
-      createdAt: this.clock.now(),
-    };
-    this.#sql.insert.run(row);
-    return fromRow({ ...row, lastUsedAt: null, revokedAt: null, suspendedAt: null });
+  create(details: NewConnection): Connection {
+    const { id = `con_${randomToken(9)}`, kind, role, subject, since = "" } = details;
+    const { label, clientId, keyHash, tools = null, acts = [], asks = [] } = details;
+    const row = { id, kind, role, subject, since, label, clientId, keyHash, createdAt: this.clock.now() };
+    this.#table.insert({ ...row, ...storedRights({ tools, acts, asks }) });
+    return this.find(id) as Connection;
   }
 
   /** For a key that was made while the host could not say whether its subject is a member. */
   presumeMember(id: string): void {
-    this.#sql.presumeMember.run({ id });
+    this.#table.update({ id, since: is(null) }, { since: "" });
   }
 
   /** Notes a use that someone else vouches for. A narrow token takes nothing from what a broad one started. */
@@ -151,7 +93,7 @@ export class Connections {
 
   setRights(id: string, rights: Rights): void {
     this.store.transaction(() => {
-      this.#sql.setRights.run({ id, ...storedRights(rights) });
+      this.#table.update({ id }, storedRights(rights));
       for (const listener of this.#changeListeners) listener(id);
     });
   }
@@ -171,13 +113,14 @@ export class Connections {
   }
 
   ofKind(kind: Connection["kind"]): Connection[] {
-    return this.#sql.byKind.all({ kind }).map(fromRow);
+    return this.#table.all({ kind }, "createdAt").map(fromRow);
   }
 
   /** Ends a connection, and returns false if there was no such live one. */
   revoke(id: string): boolean {
     return this.store.transaction(() => {
-      if (this.#sql.revoke.run({ id, now: this.clock.now() }).changes === 0) return false;
+      if (this.#table.update({ id, revokedAt: is(null) }, { revokedAt: this.clock.now() }) === 0)
+        return false;
       for (const listener of this.#revokeListeners) listener(id);
       return true;
     });
@@ -186,15 +129,15 @@ export class Connections {
   /** Ends all of a subject's connections, and notes when, for the tokens that have made none yet. */
   offboard(subject: string): void {
     this.store.transaction(() => {
-      const offboarding = { subject, at: this.clock.now() };
-      this.#sql.dropEarlierOffboardings.run(offboarding);
-      this.#sql.noteOffboarding.run(offboarding);
+      const [offboardings, at] = [this.store.table("offboardings"), this.clock.now()];
+      offboardings.remove({ subject, at: below(at) });
+      offboardings.insert({ subject, at }, "replace");
       for (const { id } of this.ofSubject(subject)) this.revoke(id);
     });
   }
 
   offboardedAt(subject: string): number | null {
-    return this.#sql.lastOffboarding.get({ subject })?.at ?? null;
+    return this.store.table("offboardings").all({ subject }, "at").at(-1)?.at ?? null;
   }
 
   /** The listener runs inside the revoking transaction. It hears only of revocations made in this process. */
@@ -209,9 +152,9 @@ export class Connections {
 
   /** Notes a use, to the minute. Only people read it, so a failed write does not fail the request. */
   markUsed({ id, lastUsedAt }: Connection): void {
+    if (lastUsedAt !== null && isWithin(this.clock, lastUsedAt, MINUTE)) return;
     const now = this.clock.now();
-    if (lastUsedAt !== null && Math.abs(now - lastUsedAt) < MINUTE) return;
-    this.store.commit(() => this.#sql.markUsed.run({ id, now })).catch(() => {});
+    this.store.commit(() => this.#table.update({ id }, { lastUsedAt: now })).catch(() => {});
   }
 }
 

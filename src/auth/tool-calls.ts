@@ -16,27 +16,6 @@ export type NewCall = CallState &
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<Omit<ToolCall, "id">>) =>
-      db.insertInto("toolCalls").values({
-        connectionId: p.connectionId,
-        subject: p.subject,
-        tool: p.tool,
-        calledAt: p.calledAt,
-        outcome: p.outcome,
-        writes: p.writes,
-        detail: p.detail,
-        item: p.item,
-        link: p.link,
-        reason: p.reason,
-      }),
-    ),
-    move: store.prepare((db, p: Params<Required<CallState> & { id: number; from: ToolCall["outcome"] }>) =>
-      db
-        .updateTable("toolCalls")
-        .set({ outcome: p.outcome, detail: p.detail, reason: p.reason })
-        .where("id", "=", p.id)
-        .where("outcome", "=", p.from),
-    ),
     recent: store.prepare((db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
       db
         .selectFrom("toolCalls")
@@ -56,7 +35,7 @@ export class ToolCalls {
   readonly #sql: ReturnType<typeof statements>;
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
@@ -67,15 +46,18 @@ export class ToolCalls {
     const { tool, writes, outcome, detail = null, reason = null, item = null, link = null } = call;
     const who = { connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now() };
     const what = { outcome, detail, reason, item, link, writes: writes ? 1 : 0 } as const;
-    return Number(this.#sql.insert.run({ ...who, ...what }).lastInsertRowid);
+    return Number(this.store.table("toolCalls").insert({ ...who, ...what }).lastInsertRowid);
   }
 
   /** Returns false if the call's outcome is no longer `from`, as when another request or process was first. */
   move(id: number, from: ToolCall["outcome"], { outcome, detail = null, reason = null }: CallState): boolean {
-    return this.#sql.move.run({ id, from, outcome, detail, reason }).changes > 0;
+    return this.store.table("toolCalls").update({ id, outcome: from }, { outcome, detail, reason }) > 0;
   }
 
-  /** Newest first. Writes are listed apart, so that no number of reads can hide one. Waits are in neither list. */
+  /**
+   * Newest first. Writes are listed apart, so that no number of reads can hide one. Calls of the wait tool, and
+   * writes that wait for approval, are in neither list.
+   */
   recent(connectionId: string, { writes, limit }: { writes: boolean; limit: number }): ToolCall[] {
     return this.#sql.recent.all({ connectionId, writes: writes ? 1 : 0, limit });
   }

@@ -4,6 +4,7 @@ import type { Tables } from "../store/migrations/index.ts";
 import { CLEAN_STEP, type Cleaner } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { atMost, below } from "../store/table.ts";
 
 /** In place of a range's id: where a row stands that is in none. */
 export const RowState = {
@@ -20,16 +21,13 @@ export const RowState = {
 } as const;
 
 export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId" | "fingerprint">;
-export type StoredRange = Omit<Selectable<Tables["keyRanges"]>, "typeId" | "position">;
+export type StoredRange = Selectable<Tables["keyRanges"]>;
 
-type Named = { name: string };
 type Typed = { typeId: number };
-type NewRange = Pick<Tables["keyRanges"], "position" | "start" | "isBaseline">;
 type Keyed = Typed & { key: string };
 type Content = { value: string; rangeId: number; fingerprint: number | null };
 type Placed = Typed & { rangeId: number };
 
-const RANGE_COLUMNS = ["id", "start", "digest", "rows", "isBaseline"] as const;
 const rowsOf = (db: Kysely<Tables>, p: Params<Typed>) =>
   db
     .selectFrom("seenRows")
@@ -40,20 +38,6 @@ const rangesOf = (db: Kysely<Tables>, p: Params<Typed>) =>
 
 function statements(store: Store) {
   return {
-    checkpoint: store.prepare((db, p: Params<Named>) =>
-      db.selectFrom("checkpoints").select(["id", "mode", "state"]).where("name", "=", p.name),
-    ),
-    saveCheckpoint: store.prepare((db, p: Params<Named & { mode: string; state: string }>) =>
-      db
-        .insertInto("checkpoints")
-        .values({ name: p.name, mode: p.mode, state: p.state })
-        .onConflict((row) => row.column("name").doUpdateSet({ mode: p.mode, state: p.state }))
-        .returning("id"),
-    ),
-    dropCheckpoint: store.prepare((db, p: Params<Named>) =>
-      db.deleteFrom("checkpoints").where("name", "=", p.name),
-    ),
-    ranges: store.prepare((db, p: Params<Typed>) => rangesOf(db, p).select(RANGE_COLUMNS)),
     makeRoom: store.prepare((db, p: Params<Typed & { position: number }>) =>
       db
         .updateTable("keyRanges")
@@ -61,29 +45,8 @@ function statements(store: Store) {
         .where("typeId", "=", p.typeId)
         .where("position", ">=", p.position),
     ),
-    range: store.prepare((db, p: Params<{ id: number }>) =>
-      db.selectFrom("keyRanges").selectAll().where("id", "=", p.id),
-    ),
     countRows: store.prepare((db, p: Params<Typed>) =>
       rangesOf(db, p).select(sql<number>`total(rows)`.as("rows")),
-    ),
-    addRange: store.prepare((db, { typeId, position, start, isBaseline }: Params<Typed & NewRange>) =>
-      db.insertInto("keyRanges").values({ typeId, position, start, isBaseline, rows: 0 }),
-    ),
-    saveRange: store.prepare((db, p: Params<{ id: number; digest: string | null; rows: number }>) =>
-      db
-        .updateTable("keyRanges")
-        .set({ digest: p.digest, rows: p.rows, isBaseline: 0 })
-        .where("id", "=", p.id),
-    ),
-    doubtRange: store.prepare((db, p: Params<{ id: number }>) =>
-      db.updateTable("keyRanges").set({ digest: null }).where("id", "=", p.id),
-    ),
-    dropRange: store.prepare((db, p: Params<{ id: number }>) =>
-      db.deleteFrom("keyRanges").where("id", "=", p.id),
-    ),
-    dropRanges: store.prepare((db, p: Params<Typed>) =>
-      db.deleteFrom("keyRanges").where("typeId", "=", p.typeId),
     ),
     find: store.prepare((db, p: Params<Keyed>) => rowsOf(db, p).where("key", "=", p.key)),
     after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
@@ -98,9 +61,6 @@ function statements(store: Store) {
         .where("rangeId", "<", rangesOf(db, p).select("id").limit(1))
         .limit(p.limit),
     ),
-    waiting: store.prepare((db, p: Params<Typed & { leftBy: number; limit: number }>) =>
-      rowsOf(db, p).where("rangeId", "=", RowState.waiting).where("leftAt", "<=", p.leftBy).limit(p.limit),
-    ),
     add: store.prepare((db, { typeId, key, value, rangeId, fingerprint }: Params<Keyed & Content>) =>
       db.insertInto("seenRows").values({ typeId, key, value, rangeId, fingerprint }),
     ),
@@ -109,16 +69,6 @@ function statements(store: Store) {
     ),
     move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
       db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
-    ),
-    rename: store.prepare((db, p: Params<{ id: number; key: string }>) =>
-      db.updateTable("seenRows").set({ key: p.key }).where("id", "=", p.id),
-    ),
-    moveAll: store.prepare((db, p: Params<Placed & { to: number }>) =>
-      db
-        .updateTable("seenRows")
-        .set({ rangeId: p.to })
-        .where("typeId", "=", p.typeId)
-        .where("rangeId", "=", p.rangeId),
     ),
     remove: store.prepare((db, p: Params<{ id: number }>) =>
       db.deleteFrom("seenRows").where("id", "=", p.id),
@@ -130,20 +80,6 @@ function statements(store: Store) {
         .onConflict((row) => row.doUpdateSet({ since: sql`min(since, excluded.since)` }))
         .returning("since"),
     ),
-    wake: store.prepare((db, p: Params<Keyed>) =>
-      db.deleteFrom("restingRows").where("typeId", "=", p.typeId).where("key", "=", p.key),
-    ),
-    wakeAll: store.prepare((db, p: Params<Typed & { before: number }>) =>
-      db.deleteFrom("restingRows").where("typeId", "=", p.typeId).where("since", "<", p.before),
-    ),
-    resting: store.prepare((db, p: Params<Typed & { before: number }>) =>
-      db
-        .selectFrom("restingRows")
-        .select("key")
-        .where("typeId", "=", p.typeId)
-        .where("since", "<", p.before)
-        .limit(1),
-    ),
   };
 }
 
@@ -153,52 +89,55 @@ function statements(store: Store) {
  */
 export class Snapshot {
   readonly #sql: ReturnType<typeof statements>;
+  readonly #ranges;
   #typeId = 0;
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     private readonly name: string,
   ) {
     this.#sql = statements(store);
+    this.#ranges = store.table("keyRanges");
   }
 
   /** The checkpoint, unless it was left by a detector of another mode. */
   checkpoint<State>(mode: string): State | undefined {
-    const row = this.#sql.checkpoint.get({ name: this.name });
+    const row = this.store.table("checkpoints").find({ name: this.name });
     this.#typeId = row?.id ?? 0;
     return row?.mode === mode ? JSON.parse(row.state) : undefined;
   }
 
   saveCheckpoint(mode: string, state: object): void {
-    this.#typeId =
-      this.#sql.saveCheckpoint.get({ name: this.name, mode, state: JSON.stringify(state) })?.id ?? 0;
+    const checkpoints = this.store.table("checkpoints");
+    checkpoints.upsert({ name: this.name, mode, state: JSON.stringify(state) });
+    this.#typeId = checkpoints.find({ name: this.name })?.id ?? 0;
   }
 
   /** In key order. The first has the lowest id, so a row with a lower `rangeId` is from before `resetRanges`. */
   ranges(): StoredRange[] {
-    return this.#sql.ranges.all({ typeId: this.#typeId });
+    return this.#ranges.all({ typeId: this.#typeId }, "position");
   }
 
   /** Leaves one range for all keys. Every row counts as missing until it is seen there. */
   resetRanges(): void {
     const typeId = this.#typeId;
-    this.#sql.dropRanges.run({ typeId });
-    this.#sql.addRange.run({ typeId, position: 0, start: null, isBaseline: 1 });
+    this.#ranges.remove({ typeId });
+    this.#ranges.insert({ typeId, position: 0, start: null, rows: 0, isBaseline: 1 });
   }
 
   /** Gives a range's keys from `start` on to a new range, and returns its id. */
   cutRange(id: number, start: Position, isBaseline: number): number {
-    const place = { typeId: this.#typeId, position: (this.#sql.range.get({ id })?.position ?? 0) + 1 };
+    const place = { typeId: this.#typeId, position: (this.#ranges.find({ id })?.position ?? 0) + 1 };
     this.#sql.makeRoom.run(place);
-    return Number(this.#sql.addRange.run({ ...place, start, isBaseline }).lastInsertRowid);
+    return Number(this.#ranges.insert({ ...place, start, rows: 0, isBaseline }).lastInsertRowid);
   }
 
   /** Gives the keys and rows of some neighbours to the first of them. */
   joinRanges([first = 0, ...others]: number[]): void {
-    const ranges = [first, ...others].flatMap((id) => this.#sql.range.get({ id }) ?? []);
+    const ranges = [first, ...others].flatMap((id) => this.#ranges.find({ id }) ?? []);
     for (const id of others) {
       this.moveAll(id, first);
-      this.#sql.dropRange.run({ id });
+      this.#ranges.remove({ id });
     }
     const sum = ranges.reduce((sum, { digest }) => sum + BigInt(digest ?? 0), 0n);
     const digest = ranges.every(({ digest }) => digest) ? String(BigInt.asUintN(64, sum)) : null;
@@ -215,12 +154,12 @@ export class Snapshot {
 
   /** Notes that a range has been read to its end. Without a digest, it is read again at the next comparison. */
   saveRange(id: number, digest: string | null, rows: number): void {
-    this.#sql.saveRange.run({ id, digest, rows });
+    this.#ranges.update({ id }, { digest, rows, isBaseline: 0 });
   }
 
   /** Notes that a range's rows are about to differ from its digest. */
   doubtRange(id: number): void {
-    this.#sql.doubtRange.run({ id });
+    this.#ranges.update({ id }, { digest: null });
   }
 
   find(key: string): SeenRow | undefined {
@@ -241,7 +180,8 @@ export class Snapshot {
   }
 
   waiting(leftBy: number, limit: number): SeenRow[] {
-    return this.#sql.waiting.all({ typeId: this.#typeId, leftBy, limit });
+    const due = { typeId: this.#typeId, rangeId: RowState.waiting, leftAt: atMost(leftBy) };
+    return this.store.table("seenRows").all(due, undefined, limit);
   }
 
   add(key: string, value: string, rangeId: number, fingerprint: number | null = null): number {
@@ -259,13 +199,13 @@ export class Snapshot {
   }
 
   moveAll(rangeId: number, to: number): void {
-    this.#sql.moveAll.run({ typeId: this.#typeId, rangeId, to });
+    this.store.table("seenRows").update({ typeId: this.#typeId, rangeId }, { rangeId: to });
   }
 
   /** Gives a row another key, or forgets it if a row has that one. */
   rename(id: number, key: string): void {
     if (this.find(key)) this.remove(id);
-    else this.#sql.rename.run({ id, key });
+    else this.store.table("seenRows").update({ id }, { key });
   }
 
   remove(id: number): void {
@@ -278,15 +218,15 @@ export class Snapshot {
   }
 
   endRest(key: string): void {
-    this.#sql.wake.run({ typeId: this.#typeId, key });
+    this.store.table("restingRows").remove({ typeId: this.#typeId, key });
   }
 
   hasRestsFrom(before: number): boolean {
-    return this.#sql.resting.get({ typeId: this.#typeId, before }) !== undefined;
+    return this.store.table("restingRows").find({ typeId: this.#typeId, since: below(before) }) !== undefined;
   }
 
   endRestsFrom(before: number): void {
-    this.#sql.wakeAll.run({ typeId: this.#typeId, before });
+    this.store.table("restingRows").remove({ typeId: this.#typeId, since: below(before) });
   }
 
   /** Forgets up to `limit` rows, and with the last of them all the rest. Says whether it is done. */
@@ -296,9 +236,9 @@ export class Snapshot {
     const rows = this.after("", limit);
     for (const { id } of rows) this.remove(id);
     if (rows.length === limit) return false;
-    this.#sql.dropRanges.run({ typeId: this.#typeId });
+    this.#ranges.remove({ typeId: this.#typeId });
     this.endRestsFrom(Number.MAX_SAFE_INTEGER);
-    this.#sql.dropCheckpoint.run({ name: this.name });
+    this.store.table("checkpoints").remove({ name: this.name });
     return true;
   }
 }

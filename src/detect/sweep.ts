@@ -8,9 +8,7 @@ import type { Pace } from "./pacer.ts";
 import type { Finder, Holds } from "./record/holds.ts";
 import type { Recorder } from "./record/recorder.ts";
 import type { Snapshot } from "./snapshot.ts";
-
-/** Rows handled per turn of the event loop, and per transaction. */
-export const STEP = 1000;
+import { STEP } from "./step.ts";
 
 const PROGRESS_EVERY = 5 * SECOND;
 

@@ -1,11 +1,7 @@
 import { generateKeyPair, type JsonWebKey } from "node:crypto";
 import { promisify } from "node:util";
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Tables } from "../../store/migrations/005-sign-in.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-
-type KeyRow = Tables["oauthKeys"];
 
 export interface ServerKeys {
   /** Signs ID tokens, for the clients that ask for one. */
@@ -16,18 +12,13 @@ export interface ServerKeys {
 
 /** Reads the authorization server's keys, and makes them the first time. */
 export async function loadServerKeys(store: Store): Promise<ServerKeys> {
-  const find = store.prepare((db, p: Params<Pick<KeyRow, "name">>) =>
-    db.selectFrom("oauthKeys").select("value").where("name", "=", p.name),
-  );
-  const insert = store.prepare((db, p: Params<KeyRow>) =>
-    db.insertInto("oauthKeys").values({ name: p.name, value: p.value }),
-  );
+  const keys = store.table("oauthKeys");
 
-  async function keyNamed(name: KeyRow["name"], make: () => Promise<string>): Promise<string> {
-    const stored = find.get({ name });
+  async function keyNamed(name: keyof ServerKeys, make: () => Promise<string>): Promise<string> {
+    const stored = keys.find({ name });
     if (stored) return stored.value;
     const value = await make();
-    insert.run({ name, value });
+    keys.insert({ name, value });
     return value;
   }
 

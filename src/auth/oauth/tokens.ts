@@ -6,6 +6,7 @@ import type { Tables } from "../../store/migrations/index.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above, is } from "../../store/table.ts";
 import type { Connection, Connections } from "../connections.ts";
 import { connectionIdOf } from "./grants.ts";
 
@@ -26,17 +27,6 @@ const KEEP_SPENT_MS = 30 * DAY;
 
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<Omit<TokenRow, "spentAt">>) =>
-      db.insertInto("oauthTokens").values({
-        hash: p.hash,
-        kind: p.kind,
-        connectionId: p.connectionId,
-        grantId: p.grantId,
-        resource: p.resource,
-        payload: p.payload,
-        expiresAt: p.expiresAt,
-      }),
-    ),
     find: store.prepare((db, p: Params<Pick<TokenRow, "hash" | "kind" | "resource"> & { now: number }>) =>
       db
         .selectFrom("oauthTokens")
@@ -52,26 +42,6 @@ function statements(store: Store) {
         .set({ spentAt: p.now, expiresAt: sql`min(expiresAt, ${p.now} + ${KEEP_SPENT_MS})` })
         .where("hash", "=", p.hash)
         .where("spentAt", "is", null),
-    ),
-    remove: store.prepare((db, p: Params<{ hash: string }>) =>
-      db.deleteFrom("oauthTokens").where("hash", "=", p.hash),
-    ),
-    removeGrant: store.prepare((db, p: Params<{ connectionId: string; grantId: string }>) =>
-      db
-        .deleteFrom("oauthTokens")
-        .where("connectionId", "=", p.connectionId)
-        .where("grantId", "=", p.grantId),
-    ),
-    anyLive: store.prepare((db, p: Params<{ connectionId: string; now: number }>) =>
-      db
-        .selectFrom("oauthTokens")
-        .select("hash")
-        .where("connectionId", "=", p.connectionId)
-        .where("spentAt", "is", null)
-        .where("expiresAt", ">", p.now),
-    ),
-    removeAll: store.prepare((db, p: Params<{ connectionId: string }>) =>
-      db.deleteFrom("oauthTokens").where("connectionId", "=", p.connectionId),
     ),
     lapsedGrants: store.prepare((db, p: Params<{ now: number; madeBefore: number }>) =>
       db
@@ -94,6 +64,7 @@ function statements(store: Store) {
 export class Tokens {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
+  readonly #table;
 
   constructor(
     private readonly store: Store,
@@ -102,8 +73,9 @@ export class Tokens {
     private readonly resource: string,
   ) {
     this.#sql = statements(store);
+    this.#table = store.table("oauthTokens");
     this.cleaners = [expireRows(store, "oauthTokens", "expiresAt", 0), (now) => this.#endLapsedGrants(now)];
-    connections.onRevoke((connectionId) => this.#sql.removeAll.run({ connectionId }));
+    connections.onRevoke((connectionId) => this.#table.remove({ connectionId }));
   }
 
   /** The live connection that an access token presented at the endpoint stands for. */
@@ -118,7 +90,7 @@ export class Tokens {
     const row = { hash: digest(token), kind, connectionId, grantId, resource: this.resource };
     const expiresAt = this.clock.now() + LIFETIME_MS[kind];
     await this.store.commit(() =>
-      this.#sql.insert.run({ ...row, payload: JSON.stringify(payload), expiresAt }),
+      this.#table.insert({ ...row, payload: JSON.stringify(payload), expiresAt }),
     );
   }
 
@@ -137,7 +109,7 @@ export class Tokens {
   }
 
   remove(token: string): void {
-    this.#sql.remove.run({ hash: digest(token) });
+    this.#table.remove({ hash: digest(token) });
   }
 
   /**
@@ -147,11 +119,12 @@ export class Tokens {
   endGrant(refreshToken: string, { isReplay }: { isReplay: boolean }): void {
     const row = this.#findLive("RefreshToken", refreshToken)?.row;
     if (!row) return;
+    const { connectionId, grantId } = row;
     // One transaction, so that a revocation that fails still finds its token when it is sent again.
     this.store.transaction(() => {
-      this.#sql.removeGrant.run(row);
-      if (isReplay || !this.#sql.anyLive.get({ ...row, now: this.clock.now() }))
-        this.connections.revoke(row.connectionId);
+      this.#table.remove({ connectionId, grantId });
+      const live = { connectionId, spentAt: is(null), expiresAt: above(this.clock.now()) };
+      if (isReplay || !this.#table.find(live)) this.connections.revoke(connectionId);
     });
   }
 

@@ -24,12 +24,6 @@ type Use = { codeHash: string; usedBy: string; now: number };
 
 function statements(store: Store) {
   return {
-    insert: store.prepare(
-      (db, p: Params<{ codeHash: string; subject: string; since: string; expiresAt: number }>) =>
-        db
-          .insertInto("invites")
-          .values({ codeHash: p.codeHash, subject: p.subject, since: p.since, expiresAt: p.expiresAt }),
-    ),
     find: store.prepare((db, p: Params<Use>) =>
       db
         .selectFrom("invites")
@@ -45,9 +39,6 @@ function statements(store: Store) {
         .where("codeHash", "=", p.codeHash)
         .where((eb) => eb("usedBy", "is", null).or("usedBy", "=", p.usedBy)),
     ),
-    removeUsed: store.prepare((db, p: Params<Pick<Use, "usedBy">>) =>
-      db.deleteFrom("invites").where("usedBy", "=", p.usedBy),
-    ),
     removeAll: store.prepare((db, p: Params<{ subject: string }>) =>
       db.deleteFrom("invites").where("subject", "=", p.subject).returning("usedBy"),
     ),
@@ -61,7 +52,7 @@ export class Invites {
   readonly #guesses: RateLimit;
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
@@ -74,7 +65,7 @@ export class Invites {
       Array.from({ length: GROUP_LENGTH }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
     const code = Array.from({ length: GROUPS }, group).join("-");
     const expiresAt = this.clock.now() + Math.round(hours * HOUR);
-    this.#sql.insert.run({ codeHash: digest(canonical(code)), subject, since, expiresAt });
+    this.store.table("invites").insert({ codeHash: digest(canonical(code)), subject, since, expiresAt });
     return code;
   }
 
@@ -99,7 +90,7 @@ export class Invites {
 
   /** For a browser that signs out, so that whoever uses it next cannot go back and repeat the code. */
   forgetUsed(browser: string): void {
-    this.#sql.removeUsed.run({ usedBy: digest(browser) });
+    this.store.table("invites").remove({ usedBy: digest(browser) });
   }
 
   /** Cancels a subject's unused codes, and returns how many there were. */

@@ -11,11 +11,10 @@ import type { Row } from "../../source/contract.ts";
 import { idText } from "../../source/ids.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { STEP } from "../step.ts";
 
 type Group = { name: string; groupKey: string };
 type Parts = { store: Store; log: EventLog; catalog: Catalog; clock: MonotonicClock; logger: Logger };
-
-const CLOSE_STEP = 500;
 
 function statements(store: Store) {
   return {
@@ -25,12 +24,6 @@ function statements(store: Store) {
         .set({ pending: p.pending })
         .where("name", "=", p.name)
         .where("groupKey", "=", p.groupKey),
-    ),
-    open: store.prepare((db, p: Params<Group & { endsAt: number }>) =>
-      db.replaceInto("folds").values({ name: p.name, groupKey: p.groupKey, endsAt: p.endsAt, pending: null }),
-    ),
-    close: store.prepare((db, p: Params<Group>) =>
-      db.deleteFrom("folds").where("name", "=", p.name).where("groupKey", "=", p.groupKey),
     ),
     dropPending: store.prepare((db, p: Params<{ name: string }>) =>
       db
@@ -45,9 +38,8 @@ function statements(store: Store) {
         .selectAll()
         .where((eb) => eb("endsAt", "<=", p.now).or("endsAt", ">", p.horizon))
         .orderBy("endsAt")
-        .limit(CLOSE_STEP),
+        .limit(STEP),
     ),
-    nextEnd: store.prepare((db) => db.selectFrom("folds").select("endsAt").orderBy("endsAt").limit(1)),
   };
 }
 
@@ -92,7 +84,7 @@ export class Coalescer {
 
   #open(group: Group, seconds: number): void {
     const endsAt = Math.ceil(this.parts.clock.now() + seconds * SECOND);
-    this.#sql.open.run({ ...group, endsAt });
+    this.parts.store.table("folds").insert({ ...group, endsAt, pending: null }, "replace");
     this.parts.store.afterCommit(() => this.#wakeAt(endsAt));
   }
 
@@ -112,10 +104,10 @@ export class Coalescer {
           // The folded event starts a window too, so steady change makes one event per window, not two.
           const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;
           if (seconds) this.#open({ name, groupKey }, seconds);
-          else this.#sql.close.run({ name, groupKey });
+          else store.table("folds").remove({ name, groupKey });
         }
       });
-      const next = this.#sql.nextEnd.get();
+      const [next] = store.table("folds").all({}, "endsAt", 1);
       if (next) this.#wakeAt(next.endsAt);
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot record folded events; trying again");

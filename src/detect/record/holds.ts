@@ -9,6 +9,7 @@
  * With `holdOver: 100`, an import of 3,000 rows is held whole, and so is whatever follows within a minute. A row
  * after that flows as usual, while the 3,000 wait for `release` or `discard`.
  */
+
 import { type Selectable, sql } from "kysely";
 import type { Causes } from "../../agents/causes.ts";
 import type { NewEvent } from "../../feed/event.ts";
@@ -21,20 +22,19 @@ import type { Row } from "../../source/contract.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { STEP } from "../step.ts";
 
 /** Up to this many rows are never taken for an upheaval. */
 export const FEW_ROWS = 24;
 /** The same, for rows that an app may well bring up together, such as old ones. */
 export const MANY_ROWS = 100;
-/** Events moved per transaction. */
-const MOVE_STEP = 500;
 
 type Batch = Selectable<Tables["heldBatches"]>;
 type State = Batch["state"];
 type Opening = { finder: Finder; reason: HoldReason; now: number };
 type Named = { name: string };
 
-export type HoldReason = Tables["heldBatches"]["reason"];
+type HoldReason = Tables["heldBatches"]["reason"];
 /** Why an event may not be the app's doing. Each reason has its own limit, in `decide`. */
 export type Doubt = Exclude<HoldReason, "burst">;
 
@@ -97,18 +97,11 @@ function statements(store: Store) {
         .orderBy("id")
         .limit(1),
     ),
-    counting: store.prepare((db) => db.selectFrom("heldBatches").selectAll().where("state", "=", "counting")),
     save: store.prepare((db, { id, state, finder, reason, count }: Params<Batch>) =>
       db.updateTable("heldBatches").set({ state, finder, reason, count }).where("id", "=", id),
     ),
-    removeBatch: store.prepare((db, p: Params<{ id: number }>) =>
-      db.deleteFrom("heldBatches").where("id", "=", p.id),
-    ),
     add: store.prepare((db, p: Params<{ batchId: number; event: string; foldBy: string }>) =>
       db.insertInto("heldEvents").values({ batchId: p.batchId, event: p.event, foldBy: p.foldBy }),
-    ),
-    events: store.prepare((db, p: Params<{ batchId: number; limit: number }>) =>
-      db.selectFrom("heldEvents").selectAll().where("batchId", "=", p.batchId).orderBy("id").limit(p.limit),
     ),
     removeEvent: store.prepare((db, p: Params<{ id: number }>) =>
       db.deleteFrom("heldEvents").where("id", "=", p.id),
@@ -251,8 +244,9 @@ export class Holds {
   /** In the server: carries out releases and discards, also those of other processes. */
   start(): void {
     const { store, catalog, clock } = this.parts;
+    const counting = store.table("heldBatches").all({ state: "counting" });
     // No sweep will ever decide on these, since their event type is no longer detected.
-    const stranded = this.#sql.counting.all().filter(({ name }) => !catalog.events.get(name)?.detect);
+    const stranded = counting.filter(({ name }) => !catalog.events.get(name)?.detect);
     for (const batch of stranded) store.transaction(() => this.#hold(batch));
     const watch = (): void => {
       this.#cancelWatch = clock.after(SECOND, watch);
@@ -292,9 +286,10 @@ export class Holds {
   }
 
   #resolve(name: string, change: () => number): number {
-    const count = this.parts.store.transaction(() => {
-      // The flood has been dealt with, and must not count against the next event. No arrival is from second 0.
-      if (this.#sql.batches.get({ name, state: "held" })) this.#sql.forgetArrivals.run({ name, second: 0 });
+    const { store } = this.parts;
+    const count = store.transaction(() => {
+      // The flood has been dealt with, and must not count against the next event.
+      if (this.#sql.batches.get({ name, state: "held" })) store.table("arrivals").remove({ name });
       return change();
     });
     this.#empty();
@@ -320,7 +315,7 @@ export class Holds {
 
   #emptyStep(): void {
     const { store, catalog, causes, logger } = this.parts;
-    let room = MOVE_STEP;
+    let room = STEP;
     for (let batch = this.#sql.nextToEmpty.get(); batch && room > 0; batch = this.#sql.nextToEmpty.get()) {
       const { id, name, state, count } = batch;
       const kind = state === "released" ? catalog.events.get(name) : undefined;
@@ -329,13 +324,13 @@ export class Holds {
         this.#hold(batch);
         continue;
       }
-      const events = this.#sql.events.all({ batchId: id, limit: room });
+      const events = store.table("heldEvents").all({ batchId: id }, "id", room);
       for (const held of events) {
         this.#sql.removeEvent.run({ id: held.id });
         if (kind) causes.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
       }
       if (events.length < room) {
-        this.#sql.removeBatch.run({ id });
+        store.table("heldBatches").remove({ id });
         if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));
       } else if (kind) this.#sql.save.run({ ...batch, count: count - events.length });
       room -= events.length;

@@ -5,6 +5,7 @@ import { InvalidEvent } from "../../runtime/errors.ts";
 import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { idText } from "../../source/ids.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Holds } from "./holds.ts";
@@ -24,20 +25,14 @@ export interface CheckedEvent extends Omit<PushedEvent, "name"> {
   event: NewEvent;
 }
 
-function statements(store: Store) {
-  return {
-    claimId: store.prepare((db, p: Params<{ name: string; id: string; now: number }>) =>
-      db.insertInto("pushedIds").orIgnore().values({ name: p.name, id: p.id, pushedAt: p.now }),
-    ),
-  };
-}
-
 /** Events that the host announces itself, through `emit()` or `POST /ingest`. */
 export class Pusher {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #claimId;
 
   constructor(private readonly parts: { store: Store; catalog: Catalog; holds: Holds; clock: Clock }) {
-    this.#sql = statements(parts.store);
+    this.#claimId = parts.store.prepare((db, { name, id, pushedAt }: Params<Tables["pushedIds"]>) =>
+      db.insertInto("pushedIds").orIgnore().values({ name, id, pushedAt }),
+    );
   }
 
   /** Records all of a batch or none of it, and resolves once that is on disk. */
@@ -59,13 +54,13 @@ export class Pusher {
 
   /** Inside a transaction: whether this is the first time that an event type has this id. */
   claim(name: string, id: string): boolean {
-    return this.#sql.claimId.run({ name, id, now: this.parts.clock.now() }).changes > 0;
+    return this.#claimId.run({ name, id, pushedAt: this.parts.clock.now() }).changes > 0;
   }
 
   /** One event from code. Its `data` may be a whole row, of which only the declared columns are taken. */
   async emit({ name, id, data }: PushedEvent): Promise<void> {
     const kind = this.parts.catalog.events.get(name);
-    const columns = kind ? [...Object.keys(kind.fields), ...routingColumns(kind)] : [];
+    const columns = kind ? declaredColumns(kind) : [];
     // By name, since an ORM's columns may be getters of its class.
     const taken = columns.map((column) => [column, data[column]]).filter(([, value]) => value !== undefined);
     if (id !== undefined && String(id).length > MAX_ID_LENGTH)
@@ -78,7 +73,7 @@ export class Pusher {
     if (!kind) throw new InvalidEvent(index, "name", `there is no event named "${name}"`);
     if (kind.detect) throw new InvalidEvent(index, "name", `"${name}" is detected, so it cannot be pushed`);
     try {
-      const columns = [...Object.keys(kind.fields), ...routingColumns(kind)];
+      const columns = declaredColumns(kind);
       const unknown = Object.keys(data).find((column) => !columns.includes(column));
       if (unknown !== undefined) throw new InvalidRow(unknown.slice(0, 100), "there is no such field");
       return checkedEvent(kind, id, data);
@@ -87,6 +82,10 @@ export class Pusher {
       throw new InvalidEvent(index, error.field === "data" ? "data" : `data.${error.field}`, error.problem);
     }
   }
+}
+
+function declaredColumns(kind: EventKind): string[] {
+  return [...Object.keys(kind.fields), ...routingColumns(kind)];
 }
 
 /** Throws an InvalidRow for what would otherwise lose an event in silence, or send it to the wrong id. */

@@ -6,36 +6,16 @@ import { toJson } from "../../runtime/json.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Holds, Sighting } from "./holds.ts";
 
-function statements(store: Store) {
-  return {
-    keepInvalidRow: store.prepare(
-      (db, p: Params<{ name: string; foundAt: number; reason: string; row: string }>) =>
-        db.insertInto("misfits").values({ name: p.name, foundAt: p.foundAt, reason: p.reason, row: p.row }),
-    ),
-  };
-}
-
 /** Where detectors put what they find. Call it inside the transaction that saves the checkpoint. */
 export class Recorder {
-  readonly #sql: ReturnType<typeof statements>;
-
   constructor(
-    private readonly parts: {
-      store: Store;
-      holds: Holds;
-      moves: Moves;
-      clock: Clock;
-      logger: Logger;
-    },
-  ) {
-    this.#sql = statements(parts.store);
-  }
+    private readonly parts: { store: Store; holds: Holds; moves: Moves; clock: Clock; logger: Logger },
+  ) {}
 
-  /** Records a row as an event. One that does not fit is kept for the operator, and stops nothing. */
+  /** Records a row as an event. One that does not fit is kept as a rejected row for the operator, and stops nothing. */
   record(kind: EventKind, row: Row, ref: RowRef | undefined, origin: Sighting): void {
     try {
       const event = shapeEvent(kind, row, ref);
@@ -51,7 +31,7 @@ export class Recorder {
 
   keepInvalidRow(kind: EventKind, row: Row, reason: string): void {
     const { store, clock, logger } = this.parts;
-    this.#sql.keepInvalidRow.run({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
+    store.table("misfits").insert({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
     store.afterCommit(() =>
       logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
     );

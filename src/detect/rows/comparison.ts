@@ -28,7 +28,7 @@
  */
 import type { KeyRange, Position } from "../../source/table.ts";
 import { RowState, type StoredRange } from "../snapshot.ts";
-import { STEP } from "../sweep.ts";
+import { STEP } from "../step.ts";
 import { Intake, type IntakeParts } from "./intake.ts";
 import type { RowReader } from "./reader.ts";
 

@@ -9,7 +9,7 @@
 import { HOUR, MINUTE } from "../../runtime/clock.ts";
 import { FEW_ROWS } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
-import { STEP } from "../sweep.ts";
+import { STEP } from "../step.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type IntakeParts, isReloading, noteLastScope, recordRemoval, storedKey } from "./intake.ts";
 

@@ -1,7 +1,7 @@
 import type { Clock } from "../../runtime/clock.ts";
 import type { Rows } from "../../source/detection.ts";
 import type { KeyRange, RowPage } from "../../source/table.ts";
-import { STEP } from "../sweep.ts";
+import { STEP } from "../step.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
 /** Changes to a checkpoint. A key that is `undefined` is taken out of it. */

@@ -5,7 +5,8 @@ import type { Row } from "../../source/contract.ts";
 import { isAfter, toCursor } from "../../source/cursor-values.ts";
 import type { Cursor } from "../../source/detection.ts";
 import { RowState } from "../snapshot.ts";
-import { STEP, type Sweep } from "../sweep.ts";
+import { STEP } from "../step.ts";
+import type { Sweep } from "../sweep.ts";
 import {
   type Checkpoint,
   definitionOf,

@@ -1,9 +1,11 @@
+import type { Selectable } from "kysely";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import type { AttemptResult, Message } from "./attempt.ts";
+import type { AttemptResult } from "./attempt.ts";
 
 /** Progress is written in batches, to share one fsync. A crash meanwhile only repeats deliveries. */
 const MIN_DELAY_MS = 20;
@@ -19,37 +21,14 @@ export interface Saveable {
   save(results: AttemptResult[]): void;
 }
 
-type Logged = Omit<AttemptResult, "message"> &
-  Pick<Message, "kind" | "seq"> & { number: number; testId: string | null };
-
-function statements(store: Store) {
-  return {
-    position: store.prepare((db) => db.selectFrom("fanOut").select("throughSeq")),
-    advance: store.prepare((db, p: Params<{ through: number }>) =>
-      db.updateTable("fanOut").set({ throughSeq: p.through }),
-    ),
-    logAttempt: store.prepare((db, p: Params<Logged>) =>
-      db.insertInto("attempts").values({
-        subscriptionId: p.subscriptionId,
-        kind: p.kind,
-        seq: p.seq,
-        number: p.number,
-        at: p.at,
-        outcome: p.outcome,
-        status: p.status,
-        error: p.error,
-        testId: p.testId,
-      }),
-    ),
-  };
-}
+type Attempt = Omit<Selectable<Tables["attempts"]>, "id">;
 
 /**
  * Writes down how far sending has come: the fan-out's place in the log, every queue that has changed, and the
  * delivery log. It is one transaction, so the store always holds a moment that really was, to start again from.
  */
 export class SendProgress {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #logAttempt;
   readonly #changed = new Map<Saveable, AttemptResult[]>();
   readonly #listeners: ((results: AttemptResult[]) => void)[] = [];
   #results: AttemptResult[] = [];
@@ -58,8 +37,13 @@ export class SendProgress {
   #delayMs = MIN_DELAY_MS;
 
   constructor(private readonly parts: { store: Store; logger: Logger }) {
-    this.#sql = statements(parts.store);
-    this.#through = this.#sql.position.get()?.throughSeq ?? 0;
+    this.#logAttempt = parts.store.prepare((db, p: Params<Attempt>) => {
+      const { subscriptionId, kind, seq, number, at, outcome, status, error, testId } = p;
+      return db
+        .insertInto("attempts")
+        .values({ subscriptionId, kind, seq, number, at, outcome, status, error, testId });
+    });
+    this.#through = parts.store.table("fanOut").find({})?.throughSeq ?? 0;
   }
 
   /** The last event that has been offered to every subscription. */
@@ -100,20 +84,11 @@ export class SendProgress {
     store.transaction(() => {
       // First among the effects, so that what the others include belongs to the next checkpoint.
       store.afterCommit(() => this.#clear());
-      this.#sql.advance.run({ through: this.#through });
+      store.table("fanOut").update({}, { throughSeq: this.#through });
       for (const { subscriptionId, message, at, outcome, status, error } of results) {
         const { kind, seq, attempts, messageId } = message;
-        this.#sql.logAttempt.run({
-          subscriptionId,
-          kind,
-          seq,
-          number: attempts + 1,
-          at,
-          outcome,
-          status,
-          error,
-          testId: kind === "test" ? messageId : null,
-        });
+        const [number, testId] = [attempts + 1, kind === "test" ? messageId : null];
+        this.#logAttempt.run({ subscriptionId, kind, seq, number, at, outcome, status, error, testId });
       }
       for (const [queue, own] of this.#changed) queue.save(own);
     });

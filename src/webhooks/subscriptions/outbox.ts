@@ -6,6 +6,7 @@ import { randomToken } from "../../runtime/tokens.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { atMost } from "../../store/table.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 
 /** A message that waits to be acknowledged. */
@@ -17,39 +18,25 @@ type Owner = Pick<Pending, "subscriptionId">;
 
 function statements(store: Store) {
   return {
-    add: store.prepare((db, p: Params<Omit<Pending, "attempts" | "dueAt" | "wasEarly">>) =>
-      db
-        .insertInto("outbox")
-        .values({
-          subscriptionId: p.subscriptionId,
-          kind: p.kind,
-          seq: p.seq,
-          messageId: p.messageId,
-          body: p.body,
-          attempts: 0,
-          dueAt: 0,
-        })
-        // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
-        // first under a new one, so that the first one's acknowledgement does not settle it.
-        .onConflict((conflict) =>
-          conflict.doUpdateSet({
-            dueAt: 0,
-            messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
-            body: sql`excluded.body`,
-          }),
-        ),
+    add: store.prepare(
+      (db, { subscriptionId, kind, seq, messageId, body }: Params<Key & Pick<Pending, "body">>) =>
+        db
+          .insertInto("outbox")
+          .values({ subscriptionId, kind, seq, messageId, body, attempts: 0, dueAt: 0 })
+          // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
+          // first under a new one, so that the first one's acknowledgement does not settle it.
+          .onConflict((conflict) =>
+            conflict.doUpdateSet({
+              dueAt: 0,
+              messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
+              body: sql`excluded.body`,
+            }),
+          ),
     ),
-    addRetry: store.prepare((db, p: Params<Retry>) =>
+    addRetry: store.prepare((db, { subscriptionId, kind, seq, messageId, attempts, dueAt }: Params<Retry>) =>
       db
         .insertInto("outbox")
-        .values({
-          subscriptionId: p.subscriptionId,
-          kind: p.kind,
-          seq: p.seq,
-          messageId: p.messageId,
-          attempts: p.attempts,
-          dueAt: p.dueAt,
-        })
+        .values({ subscriptionId, kind, seq, messageId, attempts, dueAt })
         .onConflict((conflict) => conflict.doNothing()),
     ),
     retryEarly: store.prepare((db, p: Params<Owner & { count: number }>) => ({
@@ -91,16 +78,6 @@ function statements(store: Store) {
           db,
         ),
     })),
-    clear: store.prepare((db, p: Params<Owner>) =>
-      db.deleteFrom("outbox").where("subscriptionId", "=", p.subscriptionId),
-    ),
-    removeEvents: store.prepare((db, p: Params<Owner & { through: number }>) =>
-      db
-        .deleteFrom("outbox")
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", "event")
-        .where("seq", "<=", p.through),
-    ),
     inDueOrder: store.prepare((db, p: Params<Owner>) =>
       db
         .selectFrom("outbox")
@@ -192,7 +169,7 @@ export class Outbox {
   }
 
   removeEvents(subscriptionId: string, through: number): void {
-    this.#sql.removeEvents.run({ subscriptionId, through });
+    this.store.table("outbox").remove({ subscriptionId, kind: "event", seq: atMost(through) });
   }
 
   /** Gives what one subscription has pending to the one that replaces it. */
@@ -201,7 +178,7 @@ export class Outbox {
   }
 
   clear(subscriptionId: string): void {
-    this.#sql.clear.run({ subscriptionId });
+    this.store.table("outbox").remove({ subscriptionId });
   }
 
   inDueOrder(subscriptionId: string, { withEvents }: { withEvents: boolean }): Iterable<Pending> {

@@ -1,37 +1,20 @@
 import { Refusal } from "../../feed/refusal.ts";
 import { parseWatch, type Watch } from "../../feed/watch.ts";
 import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../../source/catalog.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
-function statements(store: Store) {
-  return {
-    all: store.prepare((db) => db.selectFrom("eventSchemas").selectAll()),
-    clear: store.prepare((db) => db.deleteFrom("eventSchemas")),
-    add: store.prepare((db, p: Params<{ name: string; payloadSchema: string }>) =>
-      db.insertInto("eventSchemas").values({ name: p.name, payloadSchema: p.payloadSchema }),
-    ),
-  };
-}
+type Parts = { store: Store; catalog: Catalog; subscriptions: Subscriptions };
 
 /** At start: takes up the stored subscriptions again, and ends those whose event type is gone or has broken. */
-export function resumeSubscriptions({
-  store,
-  catalog,
-  subscriptions,
-}: {
-  store: Store;
-  catalog: Catalog;
-  subscriptions: Subscriptions;
-}): void {
-  const sql = statements(store);
+export function resumeSubscriptions({ store, catalog, subscriptions }: Parts): void {
+  const stored = store.table("eventSchemas");
   // Without `byAgent`, which comes and goes with the tools that write, and breaks no subscriber.
   const schemas = new Map(
     [...catalog.events].map(([name, kind]) => [name, payloadSchemaOf({ ...kind, mayBeByAgent: false })]),
   );
-  const broken = sql.all
+  const broken = stored
     .all()
     .filter(({ name, payloadSchema }) => !isAdditive(JSON.parse(payloadSchema), schemas.get(name)))
     .map(({ name }) => name);
@@ -45,8 +28,8 @@ export function resumeSubscriptions({
       else if (!watch) subscriptions.end([record], "schema_changed", "inputSchema");
       else subscriptions.resume({ ...record, watch });
     }
-    sql.clear.run();
-    for (const [name, schema] of schemas) sql.add.run({ name, payloadSchema: JSON.stringify(schema) });
+    stored.remove({});
+    for (const [name, schema] of schemas) stored.insert({ name, payloadSchema: JSON.stringify(schema) });
   });
 }
 

@@ -8,6 +8,7 @@ import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { is } from "../../store/table.ts";
 import type { Outbox } from "./outbox.ts";
 import {
   type Status,
@@ -18,41 +19,8 @@ import {
 } from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
-type Lease = Pick<SubscriptionRecord, "id" | "secret" | "oldSecret" | "rotatedAt" | "expiresAt">;
-
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<SubscriptionRecord>) =>
-      db.replaceInto("subscriptions").values({
-        id: p.id,
-        connectionId: p.connectionId,
-        subject: p.subject,
-        name: p.name,
-        arguments: p.arguments,
-        url: p.url,
-        client: p.client,
-        secret: p.secret,
-        createdAt: p.createdAt,
-        expiresAt: p.expiresAt,
-        startedAfter: p.startedAfter,
-        liveAfter: p.liveAfter,
-        backlog: p.backlog,
-        messageKey: p.messageKey,
-      }),
-    ),
-    renew: store.prepare((db, p: Params<Lease>) =>
-      db
-        .updateTable("subscriptions")
-        .set({
-          secret: p.secret,
-          oldSecret: p.oldSecret,
-          rotatedAt: p.rotatedAt,
-          expiresAt: p.expiresAt,
-          missedAt: null,
-          outageAt: null,
-        })
-        .where("id", "=", p.id),
-    ),
     saveBacklog: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "backlog">>) =>
       db.updateTable("subscriptions").set({ backlog: p.backlog }).where("id", "=", p.id),
     ),
@@ -69,15 +37,6 @@ function statements(store: Store) {
         })
         .where("id", "=", p.id),
     ),
-    setMissed: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "missedAt">>) =>
-      db.updateTable("subscriptions").set({ missedAt: p.missedAt }).where("id", "=", p.id),
-    ),
-    end: store.prepare((db, p: Params<{ id: string; endedAt: number; endReason: EndReason }>) =>
-      db
-        .updateTable("subscriptions")
-        .set({ endedAt: p.endedAt, endReason: p.endReason })
-        .where("id", "=", p.id),
-    ),
     noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
       db
         .updateTable("subscriptions")
@@ -91,12 +50,6 @@ function statements(store: Store) {
         )
         .returning("id"),
     ),
-    keepPlace: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "resumeCursor">>) =>
-      db.updateTable("subscriptions").set({ resumeCursor: p.resumeCursor }).where("id", "=", p.id),
-    ),
-    byId: store.prepare((db, p: Params<{ id: string }>) =>
-      db.selectFrom("subscriptions").selectAll().where("id", "=", p.id),
-    ),
     lastAlike: store.prepare((db, p: Params<SubscriptionKey>) =>
       db
         .selectFrom("subscriptions")
@@ -107,7 +60,6 @@ function statements(store: Store) {
         .orderBy("createdAt", "desc")
         .limit(1),
     ),
-    notEnded: store.prepare((db) => db.selectFrom("subscriptions").selectAll().where("endedAt", "is", null)),
   };
 }
 
@@ -115,6 +67,7 @@ function statements(store: Store) {
 export class Subscriptions {
   readonly index = new SubscriptionIndex();
   readonly #sql: ReturnType<typeof statements>;
+  readonly #table;
   readonly #live = new Map<string, Subscription>();
   readonly #byOwner = new Groups<Subscription>();
   #onEnd: (id: string) => void = () => {};
@@ -123,6 +76,7 @@ export class Subscriptions {
 
   constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
     this.#sql = statements(parts.store);
+    this.#table = parts.store.table("subscriptions");
     this.#outageNotes = new RateLimit({ burst: 10, perSecond: 1 }, parts.clock);
   }
 
@@ -170,7 +124,7 @@ export class Subscriptions {
 
   /** From the store, live or ended. */
   record(id: string): SubscriptionRecord | undefined {
-    return this.#sql.byId.get({ id });
+    return this.#table.find({ id });
   }
 
   /** The same subscription's earlier life, or else its connection's last for the same events at another address. */
@@ -180,7 +134,7 @@ export class Subscriptions {
 
   /** What was live when the server last stopped. Each is then either resumed or ended. */
   unfinished(): SubscriptionRecord[] {
-    return this.#sql.notEnded.all();
+    return this.#table.all({ endedAt: is(null) });
   }
 
   resume(subscription: Subscription): void {
@@ -191,10 +145,11 @@ export class Subscriptions {
 
   create(subscription: Subscription): void {
     const { store, outbox } = this.parts;
+    const { watch: _, ...record } = subscription;
     store.transaction(() => {
       // An earlier life under this id may have left its `terminated` unsent.
       outbox.clear(subscription.id);
-      this.#sql.insert.run(subscription);
+      this.#table.insert(record, "replace");
       store.afterCommit(() => this.resume(subscription));
     });
   }
@@ -204,8 +159,9 @@ export class Subscriptions {
       secret === subscription.secret
         ? {}
         : { secret, oldSecret: subscription.secret, rotatedAt: this.parts.clock.now() };
-    this.#sql.renew.run({ ...subscription, ...rotation, expiresAt });
-    Object.assign(subscription, rotation, { expiresAt, missedAt: null, outageAt: null });
+    const lease = { ...rotation, expiresAt, missedAt: null, outageAt: null };
+    this.#table.update({ id: subscription.id }, lease);
+    Object.assign(subscription, lease);
   }
 
   /** Inside a transaction. */
@@ -228,7 +184,7 @@ export class Subscriptions {
     const { store, outbox, clock } = this.parts;
     const missedAt = CLIENT_PROFILES[subscription.client].takesControlBodies ? null : clock.now();
     outbox.addControl(subscription, "gap");
-    this.#sql.setMissed.run({ id: subscription.id, missedAt });
+    this.#table.update({ id: subscription.id }, { missedAt });
     store.afterCommit(() => Object.assign(subscription, { missedAt }));
   }
 
@@ -243,10 +199,10 @@ export class Subscriptions {
         const live = this.#live.get(subscription.id);
         if (endReason === "lapsed" && live) {
           const { id } = live;
-          this.#sql.keepPlace.run({ id, resumeCursor: this.#cursorOf(live) });
-          if (outbox.hasGap(id)) this.#sql.setMissed.run({ id, missedAt: end.endedAt });
+          this.#table.update({ id }, { resumeCursor: this.#cursorOf(live) });
+          if (outbox.hasGap(id)) this.#table.update({ id }, { missedAt: end.endedAt });
         }
-        this.#sql.end.run({ id: subscription.id, ...end });
+        this.#table.update({ id: subscription.id }, end);
         outbox.clear(subscription.id);
         const refusal = terminationOf(endReason, subscription.name, changedSchema);
         if (refusal)

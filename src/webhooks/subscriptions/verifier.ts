@@ -5,8 +5,8 @@ import { invalidParams, overLimit, Refusal } from "../../feed/refusal.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above } from "../../store/table.ts";
 import type { WebhookClient } from "../http/client.ts";
 
 /** Per subject and host. Successes are free, because ChatGPT verifies one path per watch on a single host. */
@@ -22,49 +22,23 @@ export interface Callback {
   secret: string;
 }
 
-function statements(store: Store) {
-  type Watcher = { connectionId: string; name: string };
-  return {
-    // A subscription exists only because its URL was verified, so its lease is the life of that proof.
-    findProof: store.prepare((db, p: Params<{ connectionId: string; url: string; now: number }>) =>
-      db
-        .selectFrom("subscriptions")
-        .select("id")
-        .where("connectionId", "=", p.connectionId)
-        .where("url", "=", p.url)
-        .where("expiresAt", ">", p.now),
-    ),
-    noteFailure: store.prepare((db, p: Params<Watcher & { origin: string; reason: string; at: number }>) =>
-      db
-        .replaceInto("failedVerifications")
-        .values({ connectionId: p.connectionId, name: p.name, origin: p.origin, reason: p.reason, at: p.at }),
-    ),
-    forgetFailure: store.prepare((db, p: Params<Watcher>) =>
-      db
-        .deleteFrom("failedVerifications")
-        .where("connectionId", "=", p.connectionId)
-        .where("name", "=", p.name),
-    ),
-  };
-}
-
 /** Has a receiver prove that it wants deliveries, so that nobody can aim them at a stranger. */
 export class Verifier {
-  readonly #sql: ReturnType<typeof statements>;
   readonly #failures: RateLimit;
   readonly #queues = new Map<string, { run: LimitFunction; size: number }>();
 
   constructor(private readonly parts: { store: Store; client: WebhookClient; clock: Clock }) {
-    this.#sql = statements(parts.store);
     this.#failures = new RateLimit(FAILURES, parts.clock);
   }
 
   async verify(caller: Caller, callback: Callback): Promise<void> {
+    const { store, clock } = this.parts;
     const { connectionId } = caller;
-    if (!this.#sql.findProof.get({ connectionId, url: callback.url, now: this.parts.clock.now() })) {
+    // A subscription exists only because its URL was verified, so its lease is the life of that proof.
+    const proof = { connectionId, url: callback.url, expiresAt: above(clock.now()) };
+    if (!store.table("subscriptions").find(proof))
       await this.#inTurn(ownerOf(caller), () => this.#challenge(caller, callback));
-    }
-    this.#sql.forgetFailure.run({ connectionId, name: callback.name });
+    store.table("failedVerifications").remove({ connectionId, name: callback.name });
   }
 
   async #inTurn(owner: string, work: () => Promise<void>): Promise<void> {
@@ -81,7 +55,7 @@ export class Verifier {
   }
 
   async #challenge(caller: Caller, { subscriptionId, name, url, secret }: Callback): Promise<void> {
-    const { client, clock } = this.parts;
+    const { store, client, clock } = this.parts;
     const { origin, hostname } = new URL(url);
     const limitKey = `${hostname} ${ownerOf(caller)}`;
     if (!this.#failures.allows(limitKey)) {
@@ -103,7 +77,8 @@ export class Verifier {
     if (client.isClosed) throw new Error("stopped during a verification");
     const reason = answer.refused ? "address_refused" : (answer.failure ?? "challenge_failed");
     this.#failures.take(limitKey);
-    this.#sql.noteFailure.run({ connectionId: caller.connectionId, name, origin, reason, at: clock.now() });
+    const failure = { connectionId: caller.connectionId, name, origin, reason, at: clock.now() };
+    store.table("failedVerifications").insert(failure, "replace");
     if (answer.refused) throw invalidParams("delivery.url", answer.refused);
     // Nothing of the receiver's answer is passed on, or we would be a way to read other people's servers.
     throw new Refusal("callbackEndpointError", `The callback could not be verified: ${reason}`, { reason });
