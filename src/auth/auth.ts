@@ -3,7 +3,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Access } from "../feed/access/access.ts";
 import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Clock } from "../runtime/clock.ts";
+import type { MonotonicClock } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Resolver } from "../runtime/resolver.ts";
@@ -35,7 +35,7 @@ interface Parts {
   members: Members;
   connections: Connections;
   accounts: Accounts;
-  clock: Clock;
+  clock: MonotonicClock;
   resolver: Resolver;
   logger: Logger;
 }

@@ -1,17 +1,13 @@
 import { LRUCache } from "lru-cache";
 import { type Clock, type MonotonicClock, monotonic, SECOND } from "./clock.ts";
 import type { Logger } from "./logger.ts";
-
-export interface Rate {
-  burst: number;
-  perSecond: number;
-}
+import { type Rate, TokenBucket } from "./token-bucket.ts";
 
 const MAX_TRACKED_KEYS = 20_000;
 
 /** A token bucket per key, in bounded memory. */
 export class RateLimit {
-  readonly #buckets = new LRUCache<string, { tokens: number; at: number }>({
+  readonly #buckets = new LRUCache<string, TokenBucket>({
     maxSize: MAX_TRACKED_KEYS,
     sizeCalculation: () => 1,
   });
@@ -26,21 +22,14 @@ export class RateLimit {
 
   /** Whether `take` would succeed. For limits that count only failures. */
   allows(key: string): boolean {
-    return this.#tokens(key) >= 1;
+    return (this.#buckets.get(key)?.tokens ?? this.rate.burst) >= 1;
   }
 
   take(key: string): boolean {
-    const tokens = this.#tokens(key);
-    if (tokens < 1) return false;
-    this.#buckets.set(key, { tokens: tokens - 1, at: this.#clock.elapsed() });
-    return true;
-  }
-
-  #tokens(key: string): number {
-    const bucket = this.#buckets.get(key);
-    if (!bucket) return this.rate.burst;
-    const seconds = (this.#clock.elapsed() - bucket.at) / SECOND;
-    return Math.min(this.rate.burst, bucket.tokens + seconds * this.rate.perSecond);
+    const known = this.#buckets.get(key);
+    const bucket = known ?? new TokenBucket(this.#clock, () => this.rate);
+    if (!known) this.#buckets.set(key, bucket);
+    return bucket.take();
   }
 }
 

@@ -7,10 +7,11 @@ const HOUR = 3_600_000;
 
 /** Runs jobs that always want to work for an hour, and returns each one's time and longest wait. */
 function simulate(costs) {
-  const clock = createTestClock(0);
+  let now = 0;
+  const clock = { ...createTestClock(), elapsed: () => now };
   const share = new TimeShare(clock, 1 / 8);
   const jobs = costs.map((cost) => ({ cost, account: share.join(), worked: 0, longestWait: 0 }));
-  for (; clock.now() < HOUR; clock.jump(20)) {
+  for (; now < HOUR; now += 20) {
     for (const job of jobs) {
       job.longestWait = Math.max(job.longestWait, job.account.waitMs(false));
       if (job.account.waitMs(false) > 0) continue;

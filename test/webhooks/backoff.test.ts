@@ -56,6 +56,7 @@ test("Retry-After is seconds or a date, between a second and an hour; a bare 429
     ["Wed, 04 Mar 2026 12:05:00 GMT", 5 * MINUTE],
     ["Wednesday, 04-Mar-26 12:05:00 GMT", 5 * MINUTE],
     ["Wed Mar  4 12:05:00 2026", 5 * MINUTE],
+    ["2026-03-04T12:05:00Z", 5 * MINUTE],
     ["Wed, 04 Mar 2026 11:00:00 GMT", SECOND],
   ])
     assert.deepEqual(verdict(503, header), { outcome: "throttled", waitMs }, header);

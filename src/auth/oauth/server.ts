@@ -1,7 +1,7 @@
 import type { Client, Interaction, InteractionResults, Provider } from "oidc-provider";
 import type { Settings } from "../../config/settings.ts";
 import type { Credential, Members } from "../../feed/access/members.ts";
-import { type Clock, SECOND } from "../../runtime/clock.ts";
+import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
 import type { Store } from "../../store/store.ts";
@@ -24,7 +24,7 @@ const OPENID_PARAMETERS = ["nonce", "max_age", "acr_values", "claims", "claims_l
 interface Parts {
   settings: Settings;
   store: Store;
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
   resolver: Resolver;
   connections: Connections;

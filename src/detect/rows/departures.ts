@@ -6,7 +6,7 @@
  * comes back meanwhile never left. The wait goes on while rows keep coming back, up to a limit.
  */
 
-import { HOUR, MINUTE } from "../../runtime/clock.ts";
+import { HOUR, isWithin, MINUTE } from "../../runtime/clock.ts";
 import { FEW_ROWS } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP } from "../step.ts";
@@ -27,6 +27,8 @@ export async function settleDepartures(
   // The query from before an edit gets no later sweep, and what is in doubt is held in any case.
   const canWait = kind.detect === detection && !checkpoint.doubt;
   const isReported = judge.onRemoval.length > 0;
+  const returnedAt = tally.returned > 0 ? now : checkpoint.returnedAt;
+  const areReturning = returnedAt !== undefined && isWithin(sweep.clock, returnedAt, WAIT_MS);
 
   function leave(seen: SeenRow): void {
     if (detection.mode === "diff") noteLastScope(parts, seen);
@@ -56,8 +58,6 @@ export async function settleDepartures(
     });
   }
 
-  const returnedAt = tally.returned > 0 ? now : checkpoint.returnedAt;
-  const areReturning = returnedAt !== undefined && Math.abs(now - returnedAt) < WAIT_MS;
   const leftBy = kind.detect === detection ? now - (areReturning ? HOUR : WAIT_MS) : Number.MAX_SAFE_INTEGER;
   while (snapshot.waiting(leftBy, 1).length > 0)
     await sweep.commit(() => snapshot.waiting(leftBy, STEP).forEach(leave));

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { expiry, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { retryAfterMs } from "../../runtime/retry-after.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
@@ -218,8 +219,7 @@ export class ApiClient {
 
   // Apps limit by token, so only this person waits.
   #pause(person: string, { status, headers }: Answer): void {
-    const asked = headers.get("retry-after") ?? "";
-    const askedMs = Number(asked) * SECOND || Date.parse(asked) - this.clock.now() || 0;
+    const askedMs = retryAfterMs(headers.get("retry-after"), this.clock.now()) ?? 0;
     const ms = Math.max(askedMs, status === 429 ? SECOND : 0);
     this.#pauses.set(person, { until: this.clock.elapsed() + Math.min(ms, this.limits.maxPauseMs), status });
   }

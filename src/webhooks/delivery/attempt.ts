@@ -2,6 +2,7 @@ import { createHmac } from "node:crypto";
 import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
 import { type LoggedEvent, toOccurrence } from "../../feed/event.ts";
 import { HOUR, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { retryAfterMs } from "../../runtime/retry-after.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Failure, Outcome } from "../../store/delivery-states.ts";
 import type { ReceiverAnswer } from "../http/exchange.ts";
@@ -83,7 +84,8 @@ export function verdictOn(
   if (!failure) return { outcome: "delivered" };
   if (status === 410 || status === 413) return { outcome: "declined" };
   const askedMs = status === 429 || status === 503 ? retryAfterMs(retryAfter, now) : undefined;
-  if (askedMs !== undefined) return { outcome: "throttled", waitMs: askedMs };
+  if (askedMs !== undefined)
+    return { outcome: "throttled", waitMs: Math.min(Math.max(askedMs, SECOND), MAX_RETRY_AFTER_MS) };
   if (status === 429)
     return { outcome: "throttled", waitMs: spread(Math.min(SECOND * 2 ** throttledInARow, MAX_BACKOFF_MS)) };
   if (retrySeconds === undefined) return { outcome: "gave_up" };
@@ -103,16 +105,6 @@ export function statusAfter(before: Status, results: AttemptResult[]): Status {
     if ((outcome === "gave_up" || outcome === "expired") && message.kind !== "test") missedAt = at;
   }
   return { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil };
-}
-
-/** `Retry-After` is a number of seconds or an HTTP date, which is in GMT also in the one form that does not say so. */
-function retryAfterMs(header: string | undefined, now: number): number | undefined {
-  const text = header?.trim() ?? "";
-  let ms = Number.NaN;
-  if (/^\d+(\.\d+)?$/.test(text)) ms = Number(text) * SECOND;
-  else if (/^[A-Z][a-z]+,? .* \d\d:\d\d:\d\d /.test(text))
-    ms = Date.parse(`${text.replace(/ GMT$/, "")} GMT`) - now;
-  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, SECOND), MAX_RETRY_AFTER_MS);
 }
 
 function spread(ms: number): number {

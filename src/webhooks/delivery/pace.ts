@@ -1,5 +1,6 @@
 import { Alarm } from "../../runtime/alarm.ts";
 import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { TokenBucket } from "../../runtime/token-bucket.ts";
 
 const MIN_PER_SECOND = 10;
 const FIRST_GROWTH = 0.1;
@@ -20,11 +21,10 @@ export class Pace<Sender> {
   readonly #waiting = new Set<Sender>();
   readonly #permitted = new Set<Sender>();
   readonly #tick: Alarm;
+  readonly #bucket: TokenBucket;
   #second = { startedAt: Number.NEGATIVE_INFINITY, accepted: 0, acceptedBefore: 0, refused: 0 };
   #perSecond = MIN_PER_SECOND;
   #growth = FIRST_GROWTH;
-  #tokens = 0;
-  #filledAt = Number.NEGATIVE_INFINITY;
   #forgetAt = 0;
 
   constructor(
@@ -32,6 +32,10 @@ export class Pace<Sender> {
     private readonly onPermit: (sender: Sender) => void,
   ) {
     this.#tick = new Alarm(clock, () => this.#permitWaiting());
+    this.#bucket = new TokenBucket(clock, () => ({
+      burst: Math.max(MIN_PER_SECOND, this.#perSecond / 10),
+      perSecond: this.#perSecond,
+    }));
   }
 
   /** Whether the sender may POST now. If not, it is put in line, and `onPermit` tells when. */
@@ -88,16 +92,10 @@ export class Pace<Sender> {
 
   #takeToken(): boolean {
     this.#roll();
-    const now = this.clock.elapsed();
-    const burst = Math.max(MIN_PER_SECOND, this.#perSecond / 10);
-    this.#tokens = Math.min(burst, this.#tokens + ((now - this.#filledAt) / SECOND) * this.#perSecond);
-    this.#filledAt = now;
-    if (this.#tokens < 1) return false;
-    this.#tokens--;
-    return true;
+    return this.#bucket.take();
   }
 
-  /** Draws the lesson of a second that is over. */
+  /** Once a second is over, sets the rate by how that second went. */
   #roll(): void {
     const now = this.clock.elapsed();
     const { startedAt, accepted, acceptedBefore, refused } = this.#second;

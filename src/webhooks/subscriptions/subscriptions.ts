@@ -1,10 +1,10 @@
 import { type Caller, ownerOf } from "../../feed/caller.ts";
 import { CLIENT_PROFILES, refusalOnWire } from "../../feed/client-profiles.ts";
 import { watchStopped } from "../../feed/watch-list.ts";
-import type { Clock } from "../../runtime/clock.ts";
+import type { MonotonicClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { RateLimit } from "../../runtime/rate-limit.ts";
+import { TokenBucket } from "../../runtime/token-bucket.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
@@ -72,12 +72,14 @@ export class Subscriptions {
   readonly #byOwner = new Groups<Subscription>();
   #onEnd: (id: string) => void = () => {};
   #cursorOf: (subscription: Subscription) => string | null = () => null;
-  readonly #outageNotes: RateLimit;
+  readonly #outageNotes: TokenBucket;
 
-  constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
+  constructor(
+    private readonly parts: { store: Store; outbox: Outbox; clock: MonotonicClock; logger: Logger },
+  ) {
     this.#sql = statements(parts.store);
     this.#table = parts.store.table("subscriptions");
-    this.#outageNotes = new RateLimit({ burst: 10, perSecond: 1 }, parts.clock);
+    this.#outageNotes = new TokenBucket(parts.clock, () => ({ burst: 10, perSecond: 1 }));
   }
 
   get count(): number {
@@ -101,7 +103,7 @@ export class Subscriptions {
    */
   noteOutage(): void {
     const { store, clock, logger } = this.parts;
-    if (!this.#outageNotes.take("")) return;
+    if (!this.#outageNotes.take()) return;
     const now = clock.now();
     const note = (): void => {
       for (const { id } of this.#sql.noteOutage.all({ now }))

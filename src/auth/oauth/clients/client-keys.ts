@@ -1,6 +1,6 @@
 import { compactVerify, createLocalJWKSet } from "jose";
 import { LRUCache } from "lru-cache";
-import { type Clock, MINUTE } from "../../../runtime/clock.ts";
+import { expiry, MINUTE, type MonotonicClock } from "../../../runtime/clock.ts";
 import { RateLimit } from "../../../runtime/rate-limit.ts";
 import { OAuthError } from "../errors.ts";
 import { type KeySet, keySetSchema } from "./client-metadata.ts";
@@ -16,11 +16,11 @@ const REFETCHES = { burst: 5, perSecond: 1 };
  * for a minute, and trusts a withdrawn one until some signature fails.
  */
 export class ClientKeys {
-  readonly #known = new LRUCache<string, { at: number; keys: KeySet }>({ max: MAX_CACHED });
+  readonly #known = new LRUCache<string, { keys: KeySet; isOld(): boolean }>({ max: MAX_CACHED });
   readonly #refetches: RateLimit;
 
   constructor(
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
     private readonly fetchDocument: FetchDocument,
   ) {
     this.#refetches = new RateLimit(REFETCHES, clock);
@@ -30,12 +30,12 @@ export class ClientKeys {
   async find(clientId: string, url: string, assertion: string): Promise<KeySet> {
     const known = this.#known.get(url);
     const fits = known !== undefined && (await isSignedBy(known.keys, assertion));
-    if (fits && Math.abs(this.clock.now() - known.at) < FRESH_MS) return known.keys;
+    if (fits && !known.isOld()) return known.keys;
     if (known && !fits && !this.#refetches.take(url)) return known.keys;
     try {
       const keys = keySetSchema.safeParse(await this.fetchDocument(clientId, url)).data;
       if (!keys) throw new OAuthError(400, "invalid_client", `${url} is not a key set`);
-      this.#known.set(url, { at: this.clock.now(), keys });
+      this.#known.set(url, { keys, isOld: expiry(this.clock, FRESH_MS) });
       return keys;
     } catch (error) {
       if (fits && error instanceof OAuthError && error.status === 503) return known.keys;

@@ -1,5 +1,5 @@
 import type { ClientMetadata } from "oidc-provider";
-import { type Clock, DAY } from "../../../runtime/clock.ts";
+import { DAY, type MonotonicClock } from "../../../runtime/clock.ts";
 import type { Store } from "../../../store/store.ts";
 import { ClientKeys } from "./client-keys.ts";
 import type { ClientDescription } from "./client-metadata.ts";
@@ -18,7 +18,7 @@ export class Clients {
   readonly #store: ClientStore;
   readonly #keys: ClientKeys;
 
-  constructor(store: Store, clock: Clock, guard: Guard, registrationKey: string) {
+  constructor(store: Store, clock: MonotonicClock, guard: Guard, registrationKey: string) {
     this.#store = createClientStore(store, clock);
     this.registered = new RegisteredClients(this.#store, clock, registrationKey);
     const fetchDocument = createDocumentFetcher(guard, this.#store.hasGrant);

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { ClientMetadata } from "oidc-provider";
-import { type Clock, MINUTE } from "../../../runtime/clock.ts";
+import { expiry, MINUTE, type MonotonicClock } from "../../../runtime/clock.ts";
 import { OAuthError } from "../errors.ts";
 import { type ClientDescription, parseClient, providerMetadata } from "./client-metadata.ts";
 import type { ClientStore } from "./client-store.ts";
@@ -19,26 +19,26 @@ export function isDocumentUrl(clientId: string): boolean {
  * it cannot reach one it answers `invalid_client`, on which clients discard their tokens.
  */
 export class DocumentClients {
-  readonly #recent = new LRUCache<string, { at: number; client: Promise<ClientDescription> }>({
+  readonly #recent = new LRUCache<string, { client: Promise<ClientDescription>; isOld(): boolean }>({
     max: MAX_CACHED,
   });
 
   constructor(
     private readonly clients: ClientStore,
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
     private readonly fetchDocument: FetchDocument,
   ) {}
 
   find(url: string): Promise<ClientDescription> {
     const recent = this.#recent.get(url);
-    if (recent && Math.abs(this.clock.now() - recent.at) < FRESH_MS) return recent.client;
+    if (recent && !recent.isOld()) return recent.client;
     const client = this.#fetch(url).catch((error) => {
       const lastGood = error.status === 503 && this.clients.find(url);
       if (lastGood) return lastGood;
       this.#recent.delete(url);
       throw error;
     });
-    this.#recent.set(url, { at: this.clock.now(), client });
+    this.#recent.set(url, { client, isOld: expiry(this.clock, FRESH_MS) });
     return client;
   }
 

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import type { ClientMetadata } from "oidc-provider";
-import { type Clock, DAY } from "../../../runtime/clock.ts";
-import { RateLimit } from "../../../runtime/rate-limit.ts";
+import { DAY, type MonotonicClock } from "../../../runtime/clock.ts";
+import { TokenBucket } from "../../../runtime/token-bucket.ts";
 import { digest, randomToken } from "../../../runtime/tokens.ts";
 import { type ClientDescription, providerMetadata } from "./client-metadata.ts";
 import type { ClientStore } from "./client-store.ts";
@@ -15,20 +15,20 @@ const STORED_REGISTRATIONS = { burst: 100, perSecond: 1 / 60 };
  * it travels inside its own, longer, client id.
  */
 export class RegisteredClients {
-  readonly #stored: RateLimit;
+  readonly #stored: TokenBucket;
 
   constructor(
     private readonly clients: ClientStore,
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
     private readonly key: string,
   ) {
-    this.#stored = new RateLimit(STORED_REGISTRATIONS, clock);
+    this.#stored = new TokenBucket(clock, () => STORED_REGISTRATIONS);
   }
 
   /** Returns the new client's id. */
   async register(client: ClientDescription): Promise<string> {
     const id = `client_${randomToken()}`;
-    if (this.#stored.take("everyone")) {
+    if (this.#stored.take()) {
       await this.clients.save(id, client, KEEP_UNUSED_MS);
       return id;
     }
