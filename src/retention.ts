@@ -1,29 +1,31 @@
-import type { Core } from "./core.ts";
-import { AFTER_RELEASE_MS } from "./feed/pauses.ts";
+import type { Settings } from "./config/settings.ts";
+import type { EventLog } from "./feed/log.ts";
+import { AFTER_RELEASE_MS, type Pauses } from "./feed/pauses.ts";
 import { DAY } from "./runtime/clock.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
 import type { Params } from "./store/statement.ts";
+import type { Store } from "./store/store.ts";
 
-/** How long people can look back at tool calls, invalid rows and ended subscriptions. */
+/** How long people can look back at tool calls, rejected rows and ended subscriptions. */
 const RECORDS_MS = 30 * DAY;
 /** Readers outlast their cursors by this much, so that one who is back from a holiday gets the events still kept. */
 const ABSENCE_MS = 21 * DAY;
 /** The delivery log is the largest table, so it is bounded in rows as well as in time. */
 const MAX_ATTEMPTS = 1_000_000;
 
+/** The parts that know themselves how long their rows are kept. */
+type SelfCleaning = "writes" | "approvals" | "connections" | "watchList" | "readers" | "sweeper";
+
+interface Parts extends Record<SelfCleaning, { cleaners: Cleaner[] }> {
+  settings: Settings;
+  store: Store;
+  log: EventLog;
+  pauses: Pauses;
+}
+
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
-export function cleanersOf({
-  store,
-  settings,
-  log,
-  pauses,
-  connections,
-  approvals,
-  writes,
-  readers,
-  watchList,
-  sweeper,
-}: Core): Cleaner[] {
+export function cleanersOf(parts: Parts): Cleaner[] {
+  const { settings, store, log, pauses, writes, approvals, connections, watchList, readers, sweeper } = parts;
   const eventsMs = settings.retentionDays * DAY;
   /** For the log, and for what its events cannot be read without. */
   const unlessPaused =
@@ -55,7 +57,7 @@ export function cleanersOf({
 }
 
 // Looks only at the oldest rows, which spares the busiest table an index on time.
-function expireAttempts(store: Core["store"], keepMs: number): Cleaner {
+function expireAttempts(store: Store, keepMs: number): Cleaner {
   const remove = store.prepare((db, p: Params<{ before: number }>) => {
     const oldest = db.selectFrom("attempts").select("id").orderBy("id").limit(CLEAN_STEP);
     const lastSurplus = db

@@ -7,8 +7,8 @@ import { checkOptions } from "./instance.ts";
 import { createExtension } from "./mcp/extension.ts";
 import { SECOND } from "./runtime/clock.ts";
 import { UsageError } from "./runtime/errors.ts";
-import { Server } from "./server.ts";
 import { openStore } from "./store/open.ts";
+import { Supervisor } from "./supervisor.ts";
 import { createNodeHandler } from "./web/node-handler.ts";
 
 /**
@@ -20,15 +20,15 @@ export function createWakeline<const Events extends EventTypes>(
 ): Wakeline<Events> {
   const { waitForLockSeconds = 300, ...rest } = options;
   if (!(waitForLockSeconds >= 0)) throw new UsageError("waitForLockSeconds: must be a number from 0");
-  const server = new Server(checkOptions(rest), waitForLockSeconds * SECOND);
-  const fetch = (request: Request): Promise<Response> => server.fetch(request);
+  const supervisor = new Supervisor(checkOptions(rest), waitForLockSeconds * SECOND);
+  const fetch = (request: Request): Promise<Response> => supervisor.fetch(request);
 
   /** These cannot wait for the lock, so until it is ours they work beside its holder, as a command does. */
   function withCore<Result>(work: (core: Core) => Result): Result {
-    if (server.instance) return work(server.instance.core);
-    const store = openStore(server.setup.settings.dataDir);
+    if (supervisor.instance) return work(supervisor.instance.core);
+    const store = openStore(supervisor.setup.settings.dataDir);
     try {
-      return work(createCore({ ...server.setup, store }));
+      return work(createCore({ ...supervisor.setup, store }));
     } finally {
       store.close();
     }
@@ -37,17 +37,17 @@ export function createWakeline<const Events extends EventTypes>(
   return {
     fetch,
     nodeHandler: createNodeHandler(fetch),
-    extension: (identify) => createExtension(() => server.instance?.core, identify),
-    start: () => server.start(),
-    stop: () => server.stop(),
+    extension: (identify) => createExtension(() => supervisor.instance?.core, identify),
+    start: () => supervisor.start(),
+    stop: () => supervisor.stop(),
 
     async emit(name, data, { id } = {}) {
-      server.refuseIfStopped();
-      const { core } = server.instance ?? (await server.ready());
+      supervisor.refuseIfStopped();
+      const { core } = supervisor.instance ?? (await supervisor.ready());
       await core.pusher.emit({ name, id, data });
     },
     async sweep() {
-      const { core } = await server.ready();
+      const { core } = await supervisor.ready();
       await core.sweeper.sweepNow();
       await core.questions.settle();
     },
@@ -73,13 +73,13 @@ export function createWakeline<const Events extends EventTypes>(
         const subject = String(id);
         const { connections } = core;
         if (client === undefined)
-          return void offboard(core, server.instance?.auth ?? createAuth(core), subject);
+          return void offboard(core, supervisor.instance?.auth ?? createAuth(core), subject);
         for (const connection of connections.ofSubject(subject)) {
           if (connection.clientId === client) connections.revoke(connection.id);
         }
       }),
     async resume(id) {
-      const { members } = (await server.ready()).core;
+      const { members } = (await supervisor.ready()).core;
       const subject = String(id);
       const member = await members.find(subject);
       return member !== undefined && members.resume(subject, member);

@@ -57,8 +57,10 @@ export interface Auth {
   /** Our authorization server. */
   server: (() => Promise<OAuthServer>) | undefined;
   openid: OpenIdProvider | undefined;
-  /** Who an access token stands for, ours or the outside issuer's. */
-  useToken(token: string): Promise<Caller | undefined>;
+  /** Who an access token of our authorization server stands for. */
+  useOwnToken: ((token: string) => Caller | undefined) | undefined;
+  /** The same for the outside issuer, which takes the place of our server. */
+  useOutsideToken: ((token: string) => Promise<Caller | undefined>) | undefined;
   cleaners: Cleaner[];
 }
 
@@ -112,7 +114,8 @@ export function createAuth(parts: Parts): Auth {
     tokenCheck: new TokenCheck(accounts, clock),
     server: own ? lazy(openServer) : undefined,
     openid: settings.auth.openid?.clientId ? openIdProvider(settings.auth.openid) : undefined,
-    useToken: async (token) => (own ? callerOf(tokens.use(token)) : (await outside?.())?.use(token)),
+    useOwnToken: own ? (token) => callerOf(tokens.use(token)) : undefined,
+    useOutsideToken: outside && (async (token) => (await outside()).use(token)),
     cleaners: [
       ...invites.cleaners,
       ...signIns.cleaners,

@@ -1,6 +1,7 @@
 import type { Settings } from "../config/settings.ts";
 import type { Identify } from "../embedding.ts";
 import type { Caller } from "../feed/caller.ts";
+import type { Awaitable } from "../source/contract.ts";
 import type { Auth } from "./auth.ts";
 import { callerOf } from "./connections.ts";
 import { type HostCallerParts, hostCaller } from "./host-identity.ts";
@@ -15,16 +16,25 @@ export interface Authenticator {
   challenge(request: Request): string;
 }
 
-/** Tries what we issued, then an embedding host's own check, then an outside issuer's tokens. */
+/** Who a request is from, or nothing to let the next way try. */
+type WayIn = (request: Request) => Awaitable<Caller | undefined>;
+
 export function createAuthenticator(
   parts: HostCallerParts & { settings: Settings },
   auth: Auth,
   askHost?: Identify<Request>,
 ): Authenticator {
-  const { settings, connections, members, access, clock } = parts;
+  const { settings, connections } = parts;
+  // What we issued comes first, so that a live key or token is not shown to the host.
+  const waysIn = [
+    byToken((key) => callerOf(useKey(connections, key))),
+    auth.useOwnToken && byToken(auth.useOwnToken),
+    askHost && ((request: Request) => hostCaller(parts, () => askHost(request))),
+    auth.useOutsideToken && byToken(auth.useOutsideToken),
+  ].filter((way) => way !== undefined);
   const ownOrigin = new URL(settings.publicUrl).origin;
 
-  /** Another site's page proves nothing by the cookies, or the network, of the browser that shows it. */
+  /** Of a request from another site's page, only the bearer token counts: the cookies and the network are the browser's. */
   function credentialsOf(request: Request): Request | undefined {
     if ((request.headers.get("origin") ?? ownOrigin) === ownOrigin) return request;
     const token = bearerToken(request);
@@ -39,15 +49,20 @@ export function createAuthenticator(
     async authenticate(received) {
       const request = credentialsOf(received);
       if (!request) return undefined;
-      const token = bearerToken(request);
-      return (
-        callerOf(useKey(connections, token ?? "")) ??
-        (token && auth.server ? await auth.useToken(token) : undefined) ??
-        (askHost && (await hostCaller({ connections, members, access, clock }, () => askHost(request)))) ??
-        (token && !auth.server ? auth.useToken(token) : undefined)
-      );
+      for (const way of waysIn) {
+        const caller = await way(request);
+        if (caller) return caller;
+      }
+      return undefined;
     },
     // RFC 6750 §3.1: no error code where no credential was sent.
     challenge: (request) => challenge(settings, bearerToken(request) ? "invalid_token" : undefined),
+  };
+}
+
+function byToken(use: (token: string) => ReturnType<WayIn>): WayIn {
+  return (request) => {
+    const token = bearerToken(request);
+    return token ? use(token) : undefined;
   };
 }

@@ -1,11 +1,12 @@
 import { text } from "node:stream/consumers";
 import { Command } from "commander";
-import type { Account } from "../auth/accounts/accounts.ts";
-import type { Core } from "../core.ts";
+import type { Account, Accounts } from "../auth/accounts/accounts.ts";
+import type { Members } from "../feed/access/members.ts";
 import { HostUnavailable } from "../feed/refusal.ts";
 import { counted } from "../operator/finding.ts";
-import { isoTime } from "../runtime/clock.ts";
+import { isoTime, isoTimeOrNull } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
+import type { ApiClient } from "../source/api/client.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
 import { advise, inert, print, printJson, printTable } from "./common/output.ts";
 
@@ -19,27 +20,29 @@ const STATES: Record<Account["state"], string> = {
 export function accountsCommand(): Command {
   const link = configuredCommand("link")
     .description("read a person's token for the app from standard input, keep it, and print whose it is")
-    .action((options: ConfigOptions) => withCore(options, (core) => linkOne(core).catch(explain)));
+    .action((options: ConfigOptions) =>
+      withCore(options, ({ api, accounts, members }) => linkOne(api, accounts, members).catch(explain)),
+    );
 
   const list = configuredCommand("list")
     .description("list who has linked a token")
     .option("--json", "print JSON")
     .action((options: ConfigOptions & { json?: true }) =>
-      withCore(options, (core) => listAll(core, options.json)),
+      withCore(options, ({ accounts }) => listAll(accounts, options.json)),
     );
 
   const unlink = configuredCommand("unlink")
     .description("forget a person's token; the events that need it wait")
     .requiredOption("--subject <id>", "the person, by the host app's user id")
     .action((options: ConfigOptions & { subject: string }) =>
-      withCore(options, (core) => unlinkOne(core, options.subject)),
+      withCore(options, ({ accounts }) => unlinkOne(accounts, options.subject)),
     );
 
   const move = configuredCommand("move")
     .description("send the linked tokens to source.api.url from now on, because the app has moved there")
     .option("--from <url>", "only the tokens that were linked at this address")
     .action((options: ConfigOptions & { from?: string }) =>
-      withCore(options, (core) => moveAll(core, options.from)),
+      withCore(options, ({ api, accounts }) => moveAll(accounts, options.from, api?.settings.url)),
     );
 
   return new Command("accounts")
@@ -50,7 +53,7 @@ export function accountsCommand(): Command {
     .addCommand(unlink);
 }
 
-async function linkOne({ api, accounts, members }: Core): Promise<void> {
+async function linkOne(api: ApiClient | undefined, accounts: Accounts, members: Members): Promise<void> {
   if (!api?.needsToken)
     throw new UsageError(
       "This config takes nobody's token. That needs source.api, with {token} in its headers or a login.",
@@ -80,16 +83,15 @@ async function linkOne({ api, accounts, members }: Core): Promise<void> {
   advise(`Linked the token of ${inert(identity.name ?? member.name ?? "subject")} (${subject}).`);
 }
 
-function listAll({ accounts }: Core, json = false): void {
-  const time = (ms: number | null): string | null => (ms === null ? null : isoTime(ms));
+function listAll(accounts: Accounts, json = false): void {
   const all = accounts.list().map(({ subject, name, state, url, linkedAt, refusedAt, suspendedAt }) => ({
     subject,
     name,
     state,
     url,
     linkedAt: isoTime(linkedAt),
-    refusedAt: time(refusedAt),
-    suspendedAt: time(suspendedAt),
+    refusedAt: isoTimeOrNull(refusedAt),
+    suspendedAt: isoTimeOrNull(suspendedAt),
   }));
   if (json) printJson(all);
   else if (all.length === 0) advise("Nobody has linked a token yet. People do that when they sign in.");
@@ -106,7 +108,7 @@ function listAll({ accounts }: Core, json = false): void {
   }
 }
 
-function moveAll({ api, accounts }: Core, from: string | undefined): void {
+function moveAll(accounts: Accounts, from: string | undefined, to: string | undefined): void {
   const urls = [
     ...new Set(accounts.list().flatMap(({ state, url }) => (state === "elsewhere" && url) || [])),
   ];
@@ -118,11 +120,11 @@ function moveAll({ api, accounts }: Core, from: string | undefined): void {
       `Tokens were linked at ${urls.join(" and at ")}. Say with --from which app has moved.`,
     );
   advise(
-    `Moved ${counted(accounts.move(url), "token")} from ${url} to ${api?.settings.url}. What waited is now asked about.`,
+    `Moved ${counted(accounts.move(url), "token")} from ${url} to ${to}. What waited is now asked about.`,
   );
 }
 
-function unlinkOne({ accounts }: Core, subject: string): void {
+function unlinkOne(accounts: Accounts, subject: string): void {
   if (!accounts.unlink(subject))
     throw new UsageError('That subject has no token. "wakeline accounts list" shows who has.');
   advise(`Forgot the token of "${subject}". It stays valid in the app until it is deleted there.`);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
-import { type Approval, argumentsInWords } from "../auth/approvals.ts";
-import type { Core } from "../core.ts";
+import { type Approval, type Approvals, argumentsInWords } from "../auth/approvals.ts";
+import type { Connections } from "../auth/connections.ts";
 import { counted, when } from "../operator/finding.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
@@ -19,12 +19,16 @@ export function approvalsCommand(): Command {
     .description("show the writes that wait, with their full text")
     .option("--subject <id>", "only this person's")
     .option("--json", "print JSON")
-    .action((options: Options) => withCore(options, (core) => listAll(core, options)));
+    .action((options: Options) =>
+      withCore(options, ({ approvals, connections }) => listAll(approvals, connections, options)),
+    );
 
   const approve = configuredCommand("approve")
     .description("have the server make one write, as its person")
     .argument("<id>", 'an id from "approvals list"')
-    .action((id: string, options: Options) => withCore(options, (core) => approveOne(core, id)));
+    .action((id: string, options: Options) =>
+      withCore(options, ({ approvals, settings }) => approveOne(approvals, settings.dataDir, id)),
+    );
 
   const decline = configuredCommand("decline")
     .description("drop one write, or all")
@@ -32,7 +36,7 @@ export function approvalsCommand(): Command {
     .option("--all", "all that wait")
     .option("--subject <id>", "with --all: only this person's")
     .action((id: string | undefined, options: Options) =>
-      withCore(options, (core) => declineSome(core, id, options)),
+      withCore(options, ({ approvals }) => declineSome(approvals, id, options)),
     );
 
   return new Command("approvals")
@@ -42,42 +46,27 @@ export function approvalsCommand(): Command {
     .addCommand(decline);
 }
 
-function waitingOf({ approvals }: Core, { subject }: Options): Approval[] {
+function waitingOf(approvals: Approvals, { subject }: Options): Approval[] {
   return approvals.waiting().filter((one) => subject === undefined || one.subject === subject);
 }
 
-function listAll(core: Core, options: Options): void {
-  const waiting = waitingOf(core, options);
+function listAll(approvals: Approvals, connections: Connections, options: Options): void {
+  const waiting = waitingOf(approvals, options);
   const labelOf = ({ connectionId }: Approval): string | null =>
-    core.connections.find(connectionId)?.label ?? null;
+    connections.find(connectionId)?.label ?? null;
   if (options.json) {
     const describe = (one: Approval): object => {
-      const { id, subject, connectionId, tool, item, link, why, turn, approvedAt } = one;
-      const times = {
-        calledAt: isoTime(one.calledAt),
-        expiresAt: isoTime(one.expiresAt),
-        isApproved: approvedAt !== null,
-      };
-      return {
-        id,
-        subject,
-        connectionId,
-        label: labelOf(one),
-        tool,
-        item,
-        link,
-        why,
-        turn,
-        ...times,
-        arguments: JSON.parse(one.arguments),
-      };
+      const { id, subject, connectionId, tool, item, link, why, turn } = one;
+      const call = { id, subject, connectionId, label: labelOf(one), tool, item, link, why, turn };
+      const times = { calledAt: isoTime(one.calledAt), expiresAt: isoTime(one.expiresAt) };
+      return { ...call, ...times, isApproved: one.approvedAt !== null, arguments: JSON.parse(one.arguments) };
     };
     return void printJson(waiting.map(describe));
   }
   if (waiting.length === 0) advise("Nothing waits for approval.");
   for (const one of waiting) {
     const lines = [
-      `${labelOf(one) ?? one.connectionId}, as subject ${one.subject}, ${when(one.calledAt, core.clock.now())}`,
+      `${labelOf(one) ?? one.connectionId}, as subject ${one.subject}, ${when(one.calledAt, Date.now())}`,
       [one.item, one.link].filter(Boolean).join("  "),
       one.why === "turns" && `A loop was stopped: this is turn ${one.turn} between agents.`,
       one.approvedAt !== null && `Approved, and not yet through. ${one.reason ?? ""}`,
@@ -93,7 +82,7 @@ function listAll(core: Core, options: Options): void {
   }
 }
 
-function waitingCall({ approvals }: Core, id: string): Approval {
+function waitingCall(approvals: Approvals, id: string): Approval {
   const approval = approvals.find(id);
   if (!approval) throw new UsageError('There is no such call. "wakeline approvals list" shows their ids.');
   if (approval.outcome !== "waiting")
@@ -101,30 +90,28 @@ function waitingCall({ approvals }: Core, id: string): Approval {
   return approval;
 }
 
-async function approveOne(core: Core, id: string): Promise<void> {
-  const { approvals, settings } = core;
-  let approval = waitingCall(core, id);
+async function approveOne(approvals: Approvals, dataDir: string, id: string): Promise<void> {
+  let approval = waitingCall(approvals, id);
   approvals.approve(id);
-  if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
+  if (!isServing(dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
 
   const isUnderway = ({ outcome, reason }: Approval): boolean =>
     outcome === "sending" || (outcome === "waiting" && reason === null);
-  for (
-    let waitedMs = 0;
-    waitedMs === 0 || (waitedMs < PATIENCE_MS && isUnderway(approval));
-    waitedMs += 100
-  ) {
+  const giveUpAt = performance.now() + PATIENCE_MS;
+  do {
     await sleep(100);
     approval = approvals.find(id) as Approval;
-  }
+  } while (isUnderway(approval) && performance.now() < giveUpAt);
   const outcome = `Approved ${id}: ${outcomeInWords(approval)}`;
   if (!["ok", "waiting", "sending"].includes(approval.outcome)) throw new UsageError(outcome);
   advise(outcome);
 }
 
-function declineSome(core: Core, id: string | undefined, options: Options): void {
+function declineSome(approvals: Approvals, id: string | undefined, options: Options): void {
   if ((id === undefined) === (options.all === undefined)) throw new UsageError("Pass either an id or --all.");
-  const count = core.approvals.decline(id === undefined ? waitingOf(core, options) : [waitingCall(core, id)]);
+  const count = approvals.decline(
+    id === undefined ? waitingOf(approvals, options) : [waitingCall(approvals, id)],
+  );
   advise(`Declined ${counted(count, "call")}.`);
 }
 

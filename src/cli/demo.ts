@@ -9,8 +9,8 @@ import { silentLogger } from "../runtime/logger.ts";
 import { withCore } from "./common/options.ts";
 import { paint, print } from "./common/output.ts";
 import { Agent } from "./demo/agent.ts";
-import { openSample, openSampleTicket, writeSample } from "./init/sample.ts";
 import { addReply, type SampleUser, startSampleApp } from "./sample/app.ts";
+import { openSample, openSampleTicket, writeSample } from "./sample/desk.ts";
 import { sampleConfigFor } from "./sample.ts";
 import { openServer, type RunningServer } from "./serve/server.ts";
 

@@ -9,13 +9,12 @@ import { type Database, readDatabase } from "./init/database.ts";
 import { refuseTaken } from "./init/files.ts";
 import { writeDraft } from "./init/from.ts";
 import { type PresetChoices, writePreset } from "./init/preset.ts";
-import { openSampleTicket, writeSample } from "./init/sample.ts";
+import { writeSample } from "./sample/desk.ts";
 
 interface InitOptions extends PresetChoices {
   from?: string;
   preset?: string;
   tables?: string;
-  ticket?: string;
 }
 
 const WHICH_DATABASE =
@@ -38,22 +37,15 @@ export function initCommand(): Command {
         "tablePrefix",
       ]),
     )
-    .addOption(
-      new Option("--ticket <title>", "open a ticket in the sample app, to make an event").conflicts([
-        "from",
-        "preset",
-      ]),
-    )
     .action(async (options: InitOptions) => print((await init(options)).join("\n")));
 }
 
 /** Does the work, and returns what to tell. */
 async function init(options: InitOptions): Promise<string[]> {
-  const { config, from, preset, ticket, tables, url, tablePrefix } = options;
+  const { config, from, preset, tables, url, tablePrefix } = options;
   const run: Run = (command) =>
     `  wakeline ${command}${config === "config.json" ? "" : ` --config "${config}"`}`;
 
-  if (ticket !== undefined) return [`Opened ticket ${openSampleTicket(dirname(config), ticket)} in team 1.`];
   // Before anybody is asked anything.
   refuseTaken([config]);
   if (preset !== undefined) {
@@ -74,7 +66,7 @@ async function init(options: InitOptions): Promise<string[]> {
     "In a second terminal, wait for that user's events:",
     run("watch ticket.created --key THE_KEY"),
     "In a third, open a ticket:",
-    run('init --ticket "The printer is on fire"'),
+    run('sample --ticket "The printer is on fire"'),
     "",
     "An agent connects to http://127.0.0.1:8787/mcp with the same key.",
   ];

@@ -1,8 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { INVITE_HOURS, Invites } from "../auth/sign-in/invites.ts";
 import { SignIns } from "../auth/sign-in/sign-ins.ts";
-import type { Core } from "../core.ts";
 import { invite } from "../operator/admin/actions.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Store } from "../store/store.ts";
 import { CONNECTIONS_PATH } from "../web/page/paths.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
 import { advise, print } from "./common/output.ts";
@@ -19,19 +20,22 @@ export function inviteCommand(): Command {
     .addOption(
       new Option("--cancel", "instead cancel their unused codes and sign them out").conflicts("hours"),
     )
-    .action((options: InviteOptions) =>
-      withCore(options, (core) => (options.cancel ? cancel : makeCode)(core, options)),
+    .action(({ subject, hours, ...options }: InviteOptions) =>
+      withCore(options, async (core) => {
+        if (options.cancel) cancel(core.store, core.clock, subject);
+        else showCode(await invite(core, subject, hours), core.settings.publicUrl, subject, hours);
+      }),
     );
 }
 
-async function makeCode(core: Core, { subject, hours }: InviteOptions): Promise<void> {
-  print(await invite(core, subject, hours));
+function showCode(code: string, publicUrl: string, subject: string, hours: number): void {
+  print(code);
   advise(
-    `Send it with ${core.settings.publicUrl}${CONNECTIONS_PATH}. Whoever types it there within ${hours} h is signed in as "${subject}". It works once.`,
+    `Send it with ${publicUrl}${CONNECTIONS_PATH}. Whoever types it there within ${hours} h is signed in as "${subject}". It works once.`,
   );
 }
 
-function cancel({ store, clock }: Core, { subject }: InviteOptions): void {
+function cancel(store: Store, clock: Clock, subject: string): void {
   const codes = new Invites(store, clock).cancel(subject);
   const browsers = new SignIns(store, clock).endAll(subject);
   advise(

@@ -1,26 +1,34 @@
 import { Command, Option } from "commander";
-import type { Connection, Rights } from "../auth/connections.ts";
+import type { Accounts } from "../auth/accounts/accounts.ts";
+import type { Connection, Connections, Rights } from "../auth/connections.ts";
 import { createKey, type NewKey } from "../auth/keys.ts";
-import type { Core } from "../core.ts";
-import { isoTime } from "../runtime/clock.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Members } from "../feed/access/members.ts";
+import { isoTime, isoTimeOrNull } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
+import type { Catalog } from "../source/catalog.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
 import { advise, print, printJson, printTable } from "./common/output.ts";
 
 const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 
-type CreateOptions = ConfigOptions & {
+type Flag = Exclude<(typeof ROLES)[number], "subject"> | "act" | "ask";
+type CreateOptions = ConfigOptions & { [Name in Flag]?: true } & {
   subject?: string;
-  workspace?: true;
-  ingest?: true;
-  metrics?: true;
-  admin?: true;
   tools?: string;
-  act?: true;
-  ask?: true;
   label?: string;
 };
+
+interface Parts {
+  settings: Settings;
+  catalog: Catalog;
+  connections: Connections;
+  members: Members;
+  accounts: Accounts;
+  api?: { needsToken: boolean };
+  upstream?: object;
+}
 
 export function keysCommand(): Command {
   const create = configuredCommand("create")
@@ -46,13 +54,15 @@ export function keysCommand(): Command {
     .description("list the keys")
     .option("--json", "print JSON")
     .action((options: ConfigOptions & { json?: true }) =>
-      withCore(options, (core) => listAll(core, options.json)),
+      withCore(options, ({ connections }) => listAll(connections, options.json)),
     );
 
   const revoke = configuredCommand("revoke")
     .description("end a key, and every subscription that it made")
     .argument("<id>", 'an id from "keys list", or the key itself')
-    .action((id: string, options: ConfigOptions) => withCore(options, (core) => revokeOne(core, id)));
+    .action((id: string, options: ConfigOptions) =>
+      withCore(options, ({ connections }) => revokeOne(connections, id)),
+    );
 
   return new Command("keys")
     .description("create, list and revoke API keys")
@@ -61,15 +71,15 @@ export function keysCommand(): Command {
     .addCommand(revoke);
 }
 
-async function createOne(core: Core, options: CreateOptions): Promise<void> {
-  const { connections, members, accounts, api, settings } = core;
+async function createOne(parts: Parts, options: CreateOptions): Promise<void> {
+  const { connections, members, accounts, api, settings } = parts;
   const [role, second] = ROLES.filter((name) => options[name] !== undefined);
   if (!role || second)
     throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest, --metrics and --admin.");
   const subject = options.subject ?? null;
   if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
 
-  const rights = rightsOf(core, options);
+  const rights = rightsOf(parts, options);
   const since = subject === null ? "" : await members.sinceOf(subject);
   const details: NewKey = { role, subject, since, ...rights, label: options.label };
   const { key, connection } = createKey(connections, details);
@@ -83,7 +93,7 @@ async function createOne(core: Core, options: CreateOptions): Promise<void> {
     );
 }
 
-function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act, ask }: CreateOptions): Rights {
+function rightsOf({ catalog, upstream }: Parts, { subject, tools: list, act, ask }: CreateOptions): Rights {
   const noAccount = new UsageError("Only a key with --subject can write, since it does so as that person.");
   if ((act || ask) && subject === undefined) throw noAccount;
   const asks = ask ? "all" : [];
@@ -105,7 +115,7 @@ function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act, ask 
   return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named, asks };
 }
 
-function listAll({ connections }: Core, json = false): void {
+function listAll(connections: Connections, json = false): void {
   const keys = connections.ofKind("key").map(describe);
   if (json) printJson(keys);
   else if (keys.length === 0)
@@ -128,20 +138,8 @@ function listAll({ connections }: Core, json = false): void {
   }
 }
 
-function describe({
-  id,
-  role,
-  subject,
-  tools,
-  acts,
-  asks,
-  label,
-  createdAt,
-  lastUsedAt,
-  suspendedAt,
-  revokedAt,
-}: Connection) {
-  const time = (ms: number | null): string | null => (ms === null ? null : isoTime(ms));
+function describe(key: Connection) {
+  const { id, role, subject, tools, acts, asks, label, createdAt, lastUsedAt, suspendedAt, revokedAt } = key;
   return {
     id,
     role,
@@ -150,14 +148,14 @@ function describe({
     acts,
     asks,
     label,
-    createdAt: time(createdAt),
-    lastUsedAt: time(lastUsedAt),
-    suspendedAt: time(suspendedAt),
-    revokedAt: time(revokedAt),
+    createdAt: isoTime(createdAt),
+    lastUsedAt: isoTimeOrNull(lastUsedAt),
+    suspendedAt: isoTimeOrNull(suspendedAt),
+    revokedAt: isoTimeOrNull(revokedAt),
   };
 }
 
-function revokeOne({ connections }: Core, idOrKey: string): void {
+function revokeOne(connections: Connections, idOrKey: string): void {
   const connection = connections.find(idOrKey) ?? connections.findByKeyHash(digest(idOrKey));
   // The argument is not repeated, since it may be a mistyped key.
   if (!connection) throw new UsageError('There is no such key. "wakeline keys list" shows their ids.');

@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
-import { Command } from "commander";
+import { dirname } from "node:path";
+import { Command, Option } from "commander";
+import { UsageError } from "../runtime/errors.ts";
 import { parsePort } from "./common/options.ts";
 import { inert, print } from "./common/output.ts";
-import { openSample, writeSample } from "./init/sample.ts";
 import { startSampleApp } from "./sample/app.ts";
 import sampleConfig from "./sample/config.json" with { type: "json" };
+import { openSample, openSampleTicket, writeSample } from "./sample/desk.ts";
 
 /** The sample's config, for its API at `url`. It holds no permissions: the app is asked. */
 export function sampleConfigFor(url: string): typeof sampleConfig {
@@ -16,10 +18,17 @@ export function sampleCommand(): Command {
   return new Command("sample")
     .description("run a sample help desk with an API of its own, and write a config for it in this folder")
     .option("-p, --port <number>", "the port of its API", parsePort, 8788)
-    .action(run);
+    .addOption(new Option("--ticket <title>", "only open a ticket in it, to make an event").conflicts("port"))
+    .option("-c, --config <file>", "with --ticket: the sample's config file, if it is in another folder")
+    .action(({ port, ticket, config }: { port: number; ticket?: string; config?: string }) => {
+      if (ticket !== undefined)
+        return print(`Opened ticket ${openSampleTicket(dirname(config ?? ""), ticket)} in team 1.`);
+      if (config !== undefined) throw new UsageError("--config needs --ticket.");
+      return run(port);
+    });
 }
 
-async function run({ port }: { port: number }): Promise<void> {
+async function run(port: number): Promise<void> {
   if (!existsSync(sampleConfig.source.path))
     writeSample(".", "config.json", sampleConfigFor(`http://127.0.0.1:${port}`));
   const { url, users } = await startSampleApp(openSample("."), port, (name, ticketId, text) =>

@@ -9,10 +9,10 @@ import {
 } from "@modelcontextprotocol/server";
 import { type H3Event, HTTPError, HTTPResponse } from "h3";
 import type { Authenticator } from "../auth/authenticate.ts";
-import type { Core } from "../core.ts";
 import { type Caller, ownerOf } from "../feed/caller.ts";
 import type { WireError } from "../feed/client-profiles.ts";
-import { LARGE_ANSWERS_AT_ONCE, type Permit, tooMany } from "../runtime/admission.ts";
+import { type Admission, LARGE_ANSWERS_AT_ONCE, type Permit, tooMany } from "../runtime/admission.ts";
+import type { Clock } from "../runtime/clock.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
@@ -22,6 +22,7 @@ import { type Call, EVENT_METHODS } from "./events.ts";
 import { headerProblem, REVISION } from "./headers.ts";
 import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
 import { tidyParams } from "./params.ts";
+import type { EventParts, ToolParts } from "./parts.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
 import { openStream, STREAM_METHOD } from "./stream.ts";
@@ -33,22 +34,23 @@ const SUBJECT_SHARES = 2;
 const MAX_BATCH = LARGE_ANSWERS_AT_ONCE;
 const WAIT_ANSWER_BYTES = 1024 * 1024;
 
+type Parts = EventParts & ToolParts & { admission: Admission; clock: Clock };
 type Answer = Response | HTTPResponse;
 
-/** `POST /mcp`. Events methods are dispatched here, without the SDK's server per request. It serves the rest. */
+/** `POST /mcp`. Events methods are dispatched here, to spare them the server that the SDK makes per request. The SDK serves the rest. */
 export class Endpoint {
   readonly #sdk: McpHttpHandler;
   readonly #requests: RateLimit;
   readonly #subjectRequests: RateLimit;
 
   constructor(
-    private readonly core: Core,
+    private readonly parts: Parts,
     private readonly authenticator: Authenticator,
     private readonly listChanges: ListChanges,
   ) {
-    const perSecond = core.settings.limits.requestsPerSecond;
-    this.#sdk = createSdkHandler(core);
-    const limitOf = (rate: number) => new RateLimit({ burst: 4 * rate, perSecond: rate }, core.clock);
+    const perSecond = parts.settings.limits.requestsPerSecond;
+    this.#sdk = createSdkHandler(parts);
+    const limitOf = (rate: number) => new RateLimit({ burst: 4 * rate, perSecond: rate }, parts.clock);
     this.#requests = limitOf(perSecond);
     this.#subjectRequests = limitOf(SUBJECT_SHARES * perSecond);
   }
@@ -57,7 +59,7 @@ export class Endpoint {
     let permit: Permit | undefined;
     try {
       const caller = await this.#admit(event.req);
-      permit = this.core.admission.admit(ownerOf(caller), event);
+      permit = this.parts.admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, permit);
       const messages = [body].flat();
       for (const message of messages) tidyParams((message as JSONRPCRequest | null)?.params);
@@ -65,7 +67,7 @@ export class Endpoint {
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
-        return failure(503, null, errorOnWire(error, "other", this.core.logger), { "retry-after": "5" });
+        return failure(503, null, errorOnWire(error, "other", this.parts.logger), { "retry-after": "5" });
       const code = error.status === 400 ? PARSE_ERROR : INVALID_REQUEST;
       return failure(
         error.status,
@@ -83,10 +85,10 @@ export class Endpoint {
   }
 
   async #admit(request: Request): Promise<Caller> {
-    const caller = await notingOutage(this.core, this.authenticator.authenticate(request));
+    const caller = await notingOutage(this.parts.subscriptions, this.authenticator.authenticate(request));
     if (!caller) {
       const challenge = this.authenticator.challenge(request);
-      this.core.admission.noteStranger(request, challenge);
+      this.parts.admission.noteStranger(request, challenge);
       throw refuse(401, "Sign in, or send a key as a bearer token", { "www-authenticate": challenge });
     }
     this.#count(caller);
@@ -135,10 +137,10 @@ export class Endpoint {
       if (!method) return await this.#stream(request, message, call);
       return answer(200, {
         id: message.id,
-        result: { resultType: "complete", ...(await method(this.core, call)) },
+        result: { resultType: "complete", ...(await method(this.parts, call)) },
       });
     } catch (error) {
-      return failure(200, message.id, errorOnWire(error, client, this.core.logger));
+      return failure(200, message.id, errorOnWire(error, client, this.parts.logger));
     }
   }
 
@@ -147,9 +149,9 @@ export class Endpoint {
     signal.addEventListener("abort", () => over.abort());
     if (signal.aborted) over.abort();
     if (method === STREAM_METHOD)
-      return sseResponse(id, await openStream(this.core, call, id, over.signal), over);
+      return sseResponse(id, await openStream(this.parts, call, id, over.signal), over);
     const changes = this.listChanges.listen(call.caller, call.params, id, over.signal);
-    this.core.followers.reserve(call.caller, over.signal);
+    this.parts.followers.reserve(call.caller, over.signal);
     return sseResponse(id, changes, over);
   }
 }

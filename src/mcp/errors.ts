@@ -1,9 +1,9 @@
 import { INTERNAL_ERROR, ProtocolError } from "@modelcontextprotocol/server";
-import type { Core } from "../core.ts";
 import { type ClientKind, refusalOnWire, type WireError } from "../feed/client-profiles.ts";
 import { HostUnavailable, Refusal } from "../feed/refusal.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
+import type { Subscriptions } from "../webhooks/subscriptions/subscriptions.ts";
 
 /** What a client is told of an error. The cause of a failure may quote the host's SQL, so only the log gets it. */
 export function errorOnWire(error: unknown, client: ClientKind, logger: Logger): WireError {
@@ -23,11 +23,8 @@ export function errorOnWire(error: unknown, client: ClientKind, logger: Logger):
   };
 }
 
-/** Finding out who calls. If nobody can say, a subscription may just have missed its refresh. */
-export function notingOutage<Who>(
-  { subscriptions }: Pick<Core, "subscriptions">,
-  finding: Promise<Who>,
-): Promise<Who> {
+/** Waits to learn who calls. If the host cannot say, the request may have been a refresh, so the outage is noted. */
+export function notingOutage<Who>(subscriptions: Subscriptions, finding: Promise<Who>): Promise<Who> {
   return finding.catch((error) => {
     if (error instanceof HostUnavailable) subscriptions.noteOutage();
     throw error;

@@ -6,7 +6,6 @@ import {
   UnsubscribeEventsRequestParamsSchema,
 } from "@modelcontextprotocol/core/ext/events";
 import { z } from "zod";
-import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
@@ -14,9 +13,10 @@ import type { ReadPage } from "../feed/feed.ts";
 import { gather, PATIENCE_MS } from "../feed/gather.ts";
 import { invalidParams, type NotLinked, parseParams, Refusal } from "../feed/refusal.ts";
 import { argumentsSchema } from "../feed/watch.ts";
-import { isoTime, SECOND } from "../runtime/clock.ts";
+import { isoTime, isoTimeOrNull, SECOND } from "../runtime/clock.ts";
 import { payloadSchemaOf } from "../source/catalog.ts";
 import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
+import type { EventParts } from "./parts.ts";
 
 export const DEFAULT_POLL_EVENTS = 100;
 const MAX_POLL_EVENTS = 1000;
@@ -28,7 +28,7 @@ export interface Call {
   params: unknown;
 }
 
-type Method = (core: Core, call: Call) => Promise<Record<string, unknown>>;
+type Method = (parts: EventParts, call: Call) => Promise<Record<string, unknown>>;
 
 /** The events methods that have one answer. `events/stream` is in stream.ts. */
 export const EVENT_METHODS = new Map<string, Method>([
@@ -42,7 +42,7 @@ export const EVENT_METHODS = new Map<string, Method>([
 const SubscribeParamsSchema = SubscribeEventsRequestParamsSchema.extend({ ttlMs: z.number().nullish() });
 const OtherModeSchema = z.object({ delivery: z.object({ mode: z.enum(["push", "poll"]) }) });
 
-async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method> {
+async function list({ feed }: EventParts, { caller, params }: Call): ReturnType<Method> {
   if (parseParams(ListEventsRequestParamsSchema, params).cursor)
     throw invalidParams("cursor", "the list has one page");
   const { events } = await feed.offer(caller);
@@ -60,15 +60,15 @@ async function list({ feed }: Core, { caller, params }: Call): ReturnType<Method
   };
 }
 
-async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
-  const { feed, access, history, watchList, followers, settings } = core;
+async function poll(parts: EventParts, { caller, params }: Call): ReturnType<Method> {
+  const { feed, access, history, watchList, followers, settings } = parts;
   const request = parseParams(PollEventsRequestParamsSchema, params);
   const check = access.newCheck();
   const watch = await feed.open(check, caller, request, { starting: request.cursor == null });
   const { after, truncated, at } = feed.startOf(caller, watch, request);
   watchList.note(caller, watch, "poll", after);
   const limit = Math.min(request.maxEvents ?? DEFAULT_POLL_EVENTS, MAX_POLL_EVENTS);
-  const [page] = await gather(core, {
+  const [page] = await gather(parts, {
     check,
     caller,
     places: [{ watch, after }],
@@ -88,21 +88,16 @@ async function poll(core: Core, { caller, params }: Call): ReturnType<Method> {
   };
 }
 
-async function subscribe(
-  { registrar, accounts }: Core,
-  { caller, client, params }: Call,
-): ReturnType<Method> {
+async function subscribe(parts: EventParts, { caller, client, params }: Call): ReturnType<Method> {
+  const { registrar, accounts } = parts;
   const mode = OtherModeSchema.safeParse(params).data?.delivery.mode;
   if (mode) {
     const message = `events/subscribe is for webhooks. For "${mode}", call events/${mode === "push" ? "stream" : mode}.`;
     throw new Refusal("unsupported", message, { feature: "deliveryMode", value: mode });
   }
   const request = parseParams(SubscribeParamsSchema, params);
-  const { subscription, cursor, truncated, isRefresh, throttledMs } = await registrar.subscribe(
-    caller,
-    client,
-    request,
-  );
+  const subscribed = await registrar.subscribe(caller, client, request);
+  const { subscription, cursor, truncated, isRefresh, throttledMs } = subscribed;
   const unlinked =
     subscription.watch.kind.confirmedBy &&
     accounts.problemOf(caller.subject as string, { since: caller.since ?? undefined });
@@ -115,7 +110,7 @@ async function subscribe(
   };
 }
 
-async function unsubscribe({ registrar }: Core, { caller, client, params }: Call): ReturnType<Method> {
+async function unsubscribe({ registrar }: EventParts, { caller, client, params }: Call): ReturnType<Method> {
   const existed = registrar.unsubscribe(caller, parseParams(UnsubscribeEventsRequestParamsSchema, params));
   if (!existed && CLIENT_PROFILES[client].strictUnsubscribe) {
     throw new Refusal("notFound", "There is no such subscription", { kind: "subscription" });
@@ -132,7 +127,7 @@ function deliveryStatusOf(
     // A failing receiver suspends nothing, since each event keeps its own schedule. Only a missing token does.
     active: !unlinked,
     ...(unlinked && { reason: unlinked.reason, message: unlinked.message }),
-    lastDeliveryAt: lastDeliveryAt === null ? null : isoTime(lastDeliveryAt),
+    lastDeliveryAt: isoTimeOrNull(lastDeliveryAt),
     lastError,
     ...(failedSince !== null && { failedSince: isoTime(failedSince) }),
     ...(throttledMs > 0 && { throttled: true, retryAfterMs: Math.ceil(throttledMs) }),

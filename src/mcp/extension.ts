@@ -7,8 +7,7 @@ import {
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { hostCaller } from "../auth/host-identity.ts";
-import type { Core } from "../core.ts";
+import { type HostCallerParts, hostCaller } from "../auth/host-identity.ts";
 import type { EventsExtension, Identify } from "../embedding.ts";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { Refusal } from "../feed/refusal.ts";
@@ -17,6 +16,7 @@ import { notingOutage, protocolError } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
 import { encodeHeader } from "./headers.ts";
 import { tidyParams } from "./params.ts";
+import type { EventParts } from "./parts.ts";
 import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
 
 /**
@@ -25,32 +25,32 @@ import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
  */
 const STREAM_CHARACTERS = 1_000_000;
 
-/** `currentCore` gives nothing while another server has the data folder. */
+type Parts = EventParts & HostCallerParts;
+
+/** `currentParts` gives nothing while another server has the data folder. */
 export function createExtension(
-  currentCore: () => Core | undefined,
+  currentParts: () => Parts | undefined,
   identify: Identify<ServerContext>,
 ): EventsExtension {
   const schemas = { params: z.looseObject({}).optional() };
 
   const handler =
-    (method: (core: Core, call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
+    (method: (parts: Parts, call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
     async (params: unknown, context: ServerContext): Promise<Record<string, unknown>> => {
       const client = clientKindOf(
         context.mcpReq.envelope as Envelope,
         context.http?.req?.headers.get("user-agent"),
       );
-      const core = currentCore();
-      if (!core) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
+      const parts = currentParts();
+      if (!parts) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
       try {
-        const caller = await notingOutage(
-          core,
-          hostCaller(core, () => identify(context)),
-        );
+        const finding = hostCaller(parts, () => identify(context));
+        const caller = await notingOutage(parts.subscriptions, finding);
         if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
         tidyParams(params);
-        return await method(core, { caller, client, params: params ?? {} }, context);
+        return await method(parts, { caller, client, params: params ?? {} }, context);
       } catch (error) {
-        throw protocolError(error, client, core.logger);
+        throw protocolError(error, client, parts.logger);
       }
     };
 
@@ -66,16 +66,12 @@ export function createExtension(
   };
 }
 
-async function stream(core: Core, call: Call, { mcpReq }: ServerContext): Promise<Record<string, unknown>> {
+async function stream(parts: Parts, call: Call, { mcpReq }: ServerContext): Promise<Record<string, unknown>> {
   const over = new AbortController();
+  const signal = AbortSignal.any([mcpReq.signal, over.signal]);
   let characters = 0;
   try {
-    for await (const notifications of await openStream(
-      core,
-      call,
-      mcpReq.id,
-      AbortSignal.any([mcpReq.signal, over.signal]),
-    )) {
+    for await (const notifications of await openStream(parts, call, mcpReq.id, signal)) {
       for (const notification of notifications) await mcpReq.notify(notification);
       characters += JSON.stringify(notifications).length;
       if (characters > STREAM_CHARACTERS) break;

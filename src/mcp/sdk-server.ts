@@ -6,7 +6,6 @@ import {
   Server,
   type ServerCapabilities,
 } from "@modelcontextprotocol/server";
-import type { Core } from "../core.ts";
 import { type Caller, mayAct } from "../feed/caller.ts";
 import { ifUnanswered } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
@@ -14,6 +13,7 @@ import { within } from "../runtime/deadline.ts";
 import { VERSION } from "../runtime/version.ts";
 import { protocolError } from "./errors.ts";
 import type { Call } from "./events.ts";
+import type { ToolParts } from "./parts.ts";
 import { callTool, listTools } from "./tools.ts";
 
 const INSTRUCTIONS = [
@@ -23,7 +23,7 @@ const INSTRUCTIONS = [
   "Events can arrive twice or out of order, so read the current state before you rely on one.",
 ];
 
-async function instructionsFor({ settings, members, accounts }: Core, caller: Caller): Promise<string> {
+async function instructionsFor({ settings, members, accounts }: ToolParts, caller: Caller): Promise<string> {
   const { subject } = caller;
   if (subject === null) return ["You act as nobody, and can only read.", ...INSTRUCTIONS].join(" ");
   const member = await within(SECOND, members.confirm({ ...caller, subject }).catch(ifUnanswered(undefined)));
@@ -49,25 +49,25 @@ function capabilitiesIn(era: "modern" | "legacy"): ServerCapabilities {
 }
 
 /** Discovery, tools and the 2025 handshake, served by the official SDK. `authInfo.extra` is the Call and its method. */
-export function createSdkHandler(core: Core): McpHttpHandler {
+export function createSdkHandler(parts: ToolParts): McpHttpHandler {
   return createMcpHandler(async ({ authInfo, era }) => {
     const { caller, client, method } = (authInfo as AuthInfo).extra as unknown as Call & { method: unknown };
     const isGreeting = method === "initialize" || method === "server/discover";
     const onWire = (error: unknown): never => {
-      throw protocolError(error, client, core.logger);
+      throw protocolError(error, client, parts.logger);
     };
     const server = new Server(
-      { name: core.settings.name, version: VERSION },
+      { name: parts.settings.name, version: VERSION },
       {
         capabilities: capabilitiesIn(era),
-        instructions: isGreeting ? await instructionsFor(core, caller) : undefined,
+        instructions: isGreeting ? await instructionsFor(parts, caller) : undefined,
       },
     );
     server.setRequestHandler("tools/list", async () => ({
-      tools: await listTools(core, caller).catch(onWire),
+      tools: await listTools(parts, caller).catch(onWire),
     }));
     server.setRequestHandler("tools/call", ({ params }, { mcpReq }) =>
-      callTool(core, caller, params, mcpReq.signal).catch(onWire),
+      callTool(parts, caller, params, mcpReq.signal).catch(onWire),
     );
     return server;
   });

@@ -1,12 +1,12 @@
 import { StreamEventsRequestParamsSchema } from "@modelcontextprotocol/core/ext/events";
 import { type RequestId, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
-import type { Core } from "../core.ts";
 import { type LoggedEvent, type Occurrence, toOccurrence } from "../feed/event.ts";
 import type { Update } from "../feed/followers.ts";
 import { parseParams, Refusal } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { errorOnWire } from "./errors.ts";
 import type { Call } from "./events.ts";
+import type { ReadParts } from "./parts.ts";
 
 export const STREAM_METHOD = "events/stream";
 
@@ -33,12 +33,12 @@ export function streamMeta(id: RequestId): object {
  * connection's places until `signal` aborts, which the caller must see to however the stream ends.
  */
 export async function openStream(
-  core: Core,
+  parts: ReadParts,
   call: Call,
   id: RequestId,
   signal: AbortSignal,
 ): Promise<AsyncGenerator<Notification[]>> {
-  const { feed, access, history, watchList, followers, logger } = core;
+  const { feed, access, history, watchList, followers, logger } = parts;
   const { caller, client } = call;
   const request = parseParams(StreamEventsRequestParamsSchema, call.params);
   const watch = await feed.open(access.newCheck(), caller, request, { starting: request.cursor == null });

@@ -1,21 +1,21 @@
 import type { CallToolResult, Tool as ToolListing } from "@modelcontextprotocol/server";
 import type { Approval } from "../auth/approvals.ts";
 import { securitySchemes } from "../auth/oauth/metadata.ts";
-import type { Core } from "../core.ts";
 import { type Caller, mayCall } from "../feed/caller.ts";
 import { invalidParams, notAMember } from "../feed/refusal.ts";
 import { APPROVAL_TOOL, WAIT_TOOL } from "../source/catalog.ts";
 import { APPROVAL_TOOL_DESCRIPTION, approvalInputSchema, statusOf } from "../tools/approval-tool.ts";
 import { success } from "../tools/result.ts";
 import { describeTool, parseArguments } from "../tools/toolbox.ts";
+import type { ToolParts } from "./parts.ts";
 import { describeWaitTool, runWaitTool, waitInputSchema, waitResultSchema } from "./wait-tool.ts";
 
 const LATEST_APPROVALS = 20;
 
-export async function listTools(core: Core, caller: Caller): Promise<ToolListing[]> {
-  const { toolbox, feed, settings } = core;
+export async function listTools(parts: ToolParts, caller: Caller): Promise<ToolListing[]> {
+  const { toolbox, feed, settings } = parts;
   const [tools, { events }] = await Promise.all([toolbox.offer(caller), feed.offer(caller)]);
-  const hasApprovals = hasApprovalTool(core, caller);
+  const hasApprovals = hasApprovalTool(parts, caller);
   const listings = tools
     .map(({ listing }) => listing)
     .filter(({ name }) => !hasApprovals || name !== APPROVAL_TOOL);
@@ -30,29 +30,29 @@ export async function listTools(core: Core, caller: Caller): Promise<ToolListing
 }
 
 export function callTool(
-  core: Core,
+  parts: ToolParts,
   caller: Caller,
   { name, arguments: args = {} }: { name: string; arguments?: unknown },
   signal: AbortSignal,
 ): Promise<CallToolResult> {
   const builtIn = (run: () => Promise<unknown>): Promise<CallToolResult> =>
-    core.toolbox.record(caller, name, async () => ({ run: () => run().then(success) }));
+    parts.toolbox.record(caller, name, async () => ({ run: () => run().then(success) }));
   if (name === WAIT_TOOL)
-    return builtIn(async () => runWaitTool(core, caller, parseArguments(waitInputSchema, args), signal));
-  if (name === APPROVAL_TOOL && hasApprovalTool(core, caller))
-    return builtIn(() => tellApprovals(core, caller, args));
-  return core.toolbox.call(caller, name, args, signal);
+    return builtIn(async () => runWaitTool(parts, caller, parseArguments(waitInputSchema, args), signal));
+  if (name === APPROVAL_TOOL && hasApprovalTool(parts, caller))
+    return builtIn(() => tellApprovals(parts, caller, args));
+  return parts.toolbox.call(caller, name, args, signal);
 }
 
 /** Only a connection that can have a use for it pays for its listing. */
-function hasApprovalTool({ catalog, approvals }: Core, { connectionId, asks }: Caller): boolean {
+function hasApprovalTool({ catalog, approvals }: ToolParts, { connectionId, asks }: Caller): boolean {
   return (
     !catalog.tools.has(APPROVAL_TOOL) && (asks.length > 0 || approvals.latestOf(connectionId, 1).length > 0)
   );
 }
 
 async function tellApprovals(
-  { feed, access, approvals }: Core,
+  { feed, access, approvals }: ToolParts,
   caller: Caller,
   args: unknown,
 ): Promise<object> {

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { Core } from "../core.ts";
 import type { Caller } from "../feed/caller.ts";
 import type { Start } from "../feed/cursor.ts";
 import { cursorOf, joinCursors } from "../feed/cursor-list.ts";
@@ -12,6 +11,7 @@ import { SECOND } from "../runtime/clock.ts";
 import { isRecord, parseJson } from "../runtime/json.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { DEFAULT_POLL_EVENTS } from "./events.ts";
+import type { ReadParts } from "./parts.ts";
 
 /** Clients commonly give up on a tool call after a minute. */
 const MAX_WAIT_SECONDS = 50;
@@ -53,20 +53,20 @@ export function describeWaitTool(kinds: EventKind[]): string {
 
 /** A poll of one or more event types that, finding nothing, follows them until there is something or the wait is over. */
 export async function runWaitTool(
-  core: Core,
+  parts: ReadParts,
   caller: Caller,
   request: Request,
   cancelled: AbortSignal,
 ): Promise<z.output<typeof waitResultSchema>> {
-  const { feed, access, history, watchList, followers } = core;
-  const starts = (await openWatches(core, caller, request)).map((watch) => {
+  const { feed, access, history, watchList, followers } = parts;
+  const starts = (await openWatches(parts, caller, request)).map((watch) => {
     const cursor = request.cursor && cursorOf(request.cursor, watch.kind.name);
     return { watch, start: feed.startOf(caller, watch, { cursor }) };
   });
   for (const { watch, start } of starts) watchList.note(caller, watch, "wait", start.after);
   const hasGap = starts.some(({ start }) => start.truncated);
   const quietMs = hasGap ? 0 : Math.min(request.waitSeconds, MAX_WAIT_SECONDS) * SECOND;
-  const { watch: woken, update } = await firstUpdate(core, caller, starts, quietMs, cancelled);
+  const { watch: woken, update } = await firstUpdate(parts, caller, starts, quietMs, cancelled);
 
   // A discard may have come during the wait, and the other types have not been told of it.
   const places = starts.map(({ watch, start }) => ({
@@ -75,7 +75,7 @@ export async function runWaitTool(
   }));
   const patienceMs = update?.type === "events" ? PATIENCE_MS : update ? PATIENCE_MS - quietMs : 0;
   const limit = Math.ceil(DEFAULT_POLL_EVENTS / places.length);
-  const pages = await gather(core, { check: access.newCheck(), caller, places, limit, patienceMs });
+  const pages = await gather(parts, { check: access.newCheck(), caller, places, limit, patienceMs });
   const reads = places.map(({ watch }, i) => ({ watch, ...(pages[i] as ReadPage) }));
   for (const { watch } of reads) followers.confirm(caller, watch);
   for (const { watch, events } of reads) watchList.noteSent(caller, watch, events);
@@ -94,7 +94,7 @@ export async function runWaitTool(
   };
 }
 
-async function openWatches({ feed, access }: Core, caller: Caller, request: Request): Promise<Watch[]> {
+async function openWatches({ feed, access }: ReadParts, caller: Caller, request: Request): Promise<Watch[]> {
   const check = access.newCheck();
   // Every name comes before any argument, so that no error tells of a type that is not offered.
   const kinds: EventKind[] = [];
@@ -129,7 +129,7 @@ function argumentsFor(kind: EventKind, kinds: EventKind[], given: Arguments): Ar
 
 /** Follows every watch, in one of the connection's places, until one has something to say. */
 async function firstUpdate(
-  { followers }: Core,
+  { followers }: ReadParts,
   caller: Caller,
   starts: { watch: Watch; start: Start }[],
   quietMs: number,

@@ -85,3 +85,7 @@ export function isWithin(clock: Clock, at: number, ms: number): boolean {
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();
 }
+
+export function isoTimeOrNull(ms: number | null): string | null {
+  return ms === null ? null : isoTime(ms);
+}

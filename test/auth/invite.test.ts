@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { writeSample } from "../../src/cli/init/sample.ts";
+import { writeSample } from "../../src/cli/sample/desk.ts";
 import { tempFolder } from "../support/folder.ts";
 import { runCli, startServer } from "../support/server.ts";
 import { createVisitor } from "../support/visitor.ts";

@@ -13,12 +13,12 @@ const read = (...path) => readFileSync(join(...path), "utf8");
 
 test("the sample makes a first event with no other program", async (t) => {
   const cwd = tempFolder();
-  assert.match((await runCli(["init"], { cwd })).stdout, /wakeline init --ticket/);
+  assert.match((await runCli(["init"], { cwd })).stdout, /wakeline sample --ticket/);
   assert.deepEqual(JSON.parse(read(cwd, "config.json")), JSON.parse(read("config.example.json")));
   const server = await startServer(t, cwd);
   const seen = await follow(mcpClient(server.endpoint, await server.key("--subject", "1")), "ticket.created");
   const title = "Robert'); DROP TABLE tickets;--";
-  await server.cli("init", "--ticket", title);
+  await server.cli("sample", "--ticket", title);
   assert.equal((await until(async () => (await seen())[0])).title, title);
 });
 
@@ -36,7 +36,7 @@ for (const [taken, ...flags] of [["config.json"], ["app.db"], ["config.json", "-
 test("--ticket does not write to a real app's database", async () => {
   const cwd = tempFolder();
   const db = new Database(join(cwd, "app.db")).exec("CREATE TABLE tickets (team_id, title)");
-  assert.match((await runCli(["init", "--ticket", "Hello"], { cwd })).stderr, /is not the sample/);
+  assert.match((await runCli(["sample", "--ticket", "Hello"], { cwd })).stderr, /is not the sample/);
   assert.deepEqual(db.prepare("SELECT * FROM tickets").all(), []);
   db.close();
 });

@@ -21,7 +21,7 @@ const APP = `
     await wakeline.start();
     const ada = mcpClient("http://127.0.0.1:8787/mcp", wakeline.createKey("1"), { fetch: wakeline.fetch });
     const { cursor } = await ada.poll("ticket.created");
-    execFileSync(process.execPath, [process.env.BIN, "init", "--ticket", "Bundled"]);
+    execFileSync(process.execPath, [process.env.BIN, "sample", "--ticket", "Bundled"]);
     await wakeline.sweep();
     const { events } = await ada.poll("ticket.created", cursor);
     const registered = await wakeline.fetch(new Request("http://127.0.0.1:8787/oauth/register", {

@@ -10,7 +10,7 @@ import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@model
 import { EventsClientExtension } from "@modelcontextprotocol/client/ext/events";
 import { H3, toNodeHandler } from "h3/node";
 import sampleConfig from "../../config.example.json" with { type: "json" };
-import { openSampleTicket, writeSample } from "../../src/cli/init/sample.ts";
+import { openSampleTicket, writeSample } from "../../src/cli/sample/desk.ts";
 import { openPage, withoutBrowser } from "../support/browser.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";

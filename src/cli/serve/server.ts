@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type Server as HttpServer } from "node:http";
+import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Config } from "../../config/load.ts";
 import { listenUrl } from "../../config/settings.ts";
@@ -8,8 +8,8 @@ import { checkOptions } from "../../instance.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { Server } from "../../server.ts";
 import { lockDataDir } from "../../store/lock.ts";
+import { Supervisor } from "../../supervisor.ts";
 import { createNodeHandler } from "../../web/node-handler.ts";
 import { GatheringRequest, serveOnBoundedSockets } from "./sockets.ts";
 
@@ -45,31 +45,31 @@ export async function openServer(
   const setup = await blamingConfig(async () =>
     checkOptions({ ...settings, listen: listening, source, logger }),
   );
-  const server = new Server(setup, 0);
+  const supervisor = new Supervisor(setup, 0);
   serveOnBoundedSockets(
     http,
-    createNodeHandler((request) => server.fetch(request)),
+    createNodeHandler((request) => supervisor.fetch(request)),
   );
 
   async function swap(next: Config): Promise<void> {
     const opened = await openSource(next.source, { logger });
     try {
-      await server.swap(checkOptions({ ...next.settings, listen: listening, source: opened, logger }));
+      await supervisor.swap(checkOptions({ ...next.settings, listen: listening, source: opened, logger }));
     } catch (error) {
-      if (opened !== server.setup.source) await opened.close?.();
+      if (opened !== supervisor.setup.source) await opened.close?.();
       throw error;
     }
   }
 
   async function stop(): Promise<void> {
     const closed = once(http.close(), "close");
-    await server.stop();
+    await supervisor.stop();
     http.closeIdleConnections();
     const cutOff = setTimeout(() => http.closeAllConnections(), LAST_ANSWERS_MS);
     await closed;
     clearTimeout(cutOff);
   }
-  return { url: listenUrl(listening), start: () => server.start(), swap, stop };
+  return { url: listenUrl(listening), start: () => supervisor.start(), swap, stop };
 }
 
 /** Marks the mistakes that `work` finds as the config's. */
@@ -81,7 +81,7 @@ export function blamingConfig<Result>(work: () => Promise<Result>): Promise<Resu
   });
 }
 
-async function listen({ host, port }: Config["settings"]["listen"]): Promise<HttpServer> {
+async function listen({ host, port }: Config["settings"]["listen"]): Promise<Server> {
   const http = createServer({ ...HTTP_LIMITS, IncomingMessage: GatheringRequest }).listen(port, host);
   await once(http, "listening").catch((error) => {
     throw new UsageError(

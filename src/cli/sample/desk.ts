@@ -4,7 +4,7 @@ import Database from "better-sqlite3";
 import sampleConfig from "../../../config.example.json" with { type: "json" };
 import { UsageError } from "../../runtime/errors.ts";
 import { addonPath } from "../../store/addon.ts";
-import { type Files, writeNewFiles } from "./files.ts";
+import { type Files, writeNewFiles } from "../init/files.ts";
 
 // "Desk" in ASCII. It tells the sample from a real app's file, to which Wakeline never writes.
 const SAMPLE_APPLICATION_ID = 0x4465736b;

@@ -17,7 +17,7 @@ const TRY_LOCK_MS = 100;
 /** How long a swap waits for the requests under way. It is longer than a write to the app takes. */
 const DRAIN_MS = 30 * SECOND;
 
-export class Server {
+export class Supervisor {
   /** Undefined until the lock is ours, and while a swap that failed cannot open the store again. */
   instance: Instance | undefined;
   /** Resolves when there is an instance, and rejects when the wait for one is over. */
