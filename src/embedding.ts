@@ -42,7 +42,7 @@ export interface Wakeline<Events extends EventTypes = EventTypes> {
    * data folder past `waitForLockSeconds`, it rejects with the `code` "WAKELINE_DATA_DIR_IN_USE".
    */
   start(): Promise<void>;
-  /** Finishes or shelves the work under way and closes everything. It cannot be started again. */
+  /** Finishes the work under way, or saves it for the next start, and closes everything. It cannot be started again. */
   stop(): Promise<void>;
 
   /** Records an event, and resolves once it is on disk. Only declared fields are taken from `data`. A repeated `id` is ignored. */

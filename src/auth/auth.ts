@@ -65,8 +65,7 @@ export interface Auth {
 }
 
 export function createAuth(parts: Parts): Auth {
-  const { settings, store, source, api, access, members, connections, accounts, clock, resolver, logger } =
-    parts;
+  const { settings, store, source, api, access, connections, accounts, clock } = parts;
   const invites = new Invites(store, clock);
   const signIns = new SignIns(store, clock);
   const tokens = new Tokens(store, clock, connections, resourceOf(settings));
@@ -75,14 +74,14 @@ export function createAuth(parts: Parts): Auth {
 
   async function openServer(): Promise<OAuthServer> {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ settings, store, connections, tokens, members, clock, resolver, logger });
+    return OAuthServer.open({ ...parts, tokens });
   }
 
   function outsideIssuer(issuer: OutsideSettings): () => Promise<OutsideIssuer> {
     const mapSubject = subjectMapper("auth.outside", issuer, source, access.ask);
     return lazy(async () => {
       const { OutsideIssuer } = await import("./outside.ts");
-      return new OutsideIssuer(issuer, { settings, connections, members, mapSubject, clock, logger });
+      return new OutsideIssuer(issuer, { ...parts, mapSubject });
     });
   }
 

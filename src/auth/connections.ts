@@ -78,7 +78,7 @@ export class Connections {
     this.#table.update({ id, since: is(null) }, { since: "" });
   }
 
-  /** Notes a use that someone else vouches for. A narrow token takes nothing from what a broad one started. */
+  /** Notes a use that the host or an issuer vouches for. Rights only grow, so a narrow token ends no watch of a broad one. */
   markVouched(connection: Connection, used: Omit<Rights, "asks">): void {
     const { id, tools, acts, asks } = connection;
     const both = (a: readonly string[], b: readonly string[]): string[] => [...new Set([...a, ...b])].sort();
@@ -158,7 +158,7 @@ export class Connections {
   }
 }
 
-/** Who a connection acts as at the MCP endpoint. Revoked connections, and keys for other routes, are nobody. */
+/** Who a connection acts as at the MCP endpoint. Revoked connections, and keys for other routes, give undefined. */
 export function callerOf(connection: Connection | undefined): Caller | undefined {
   if (!connection || connection.revokedAt !== null) return undefined;
   if (connection.role !== "subject" && connection.role !== "workspace") return undefined;

@@ -28,7 +28,7 @@ import { vouchedConnection } from "./vouched.ts";
 const REFETCH_KEYS_MS = SECOND;
 // The issuer's clock may be ahead of ours. This counts for `nbf` and for offboarding, never for `exp`.
 const CLOCK_SKEW_SECONDS = 30;
-// Offboarding refuses a token without `iat` for this long. For good would shut the user id out for good.
+// Offboarding refuses a token without `iat` for this long. With no end, the user id could never be used again.
 const UNDATED_MS = 30 * DAY;
 
 interface Parts {

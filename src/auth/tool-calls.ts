@@ -14,31 +14,26 @@ export type CallState = Pick<ToolCall, "outcome"> & Partial<Pick<ToolCall, "deta
 export type NewCall = CallState &
   Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
 
-function statements(store: Store) {
-  return {
-    recent: store.prepare((db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
-      db
-        .selectFrom("toolCalls")
-        .selectAll()
-        .where("connectionId", "=", p.connectionId)
-        .where("writes", "=", p.writes)
-        .where("tool", "!=", WAIT_TOOL)
-        .where("outcome", "!=", "waiting")
-        .orderBy("id", "desc")
-        .limit(p.limit),
-    ),
-  };
-}
-
 /** Who called which tool through which connection, when, and how it went. Change it inside a transaction. */
 export class ToolCalls {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #recent;
 
   constructor(
     private readonly store: Store,
     private readonly clock: Clock,
   ) {
-    this.#sql = statements(store);
+    this.#recent = store.prepare(
+      (db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
+        db
+          .selectFrom("toolCalls")
+          .selectAll()
+          .where("connectionId", "=", p.connectionId)
+          .where("writes", "=", p.writes)
+          .where("tool", "!=", WAIT_TOOL)
+          .where("outcome", "!=", "waiting")
+          .orderBy("id", "desc")
+          .limit(p.limit),
+    );
   }
 
   /** Returns the call's id. */
@@ -59,6 +54,6 @@ export class ToolCalls {
    * writes that wait for approval, are in neither list.
    */
   recent(connectionId: string, { writes, limit }: { writes: boolean; limit: number }): ToolCall[] {
-    return this.#sql.recent.all({ connectionId, writes: writes ? 1 : 0, limit });
+    return this.#recent.all({ connectionId, writes: writes ? 1 : 0, limit });
   }
 }

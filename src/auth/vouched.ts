@@ -16,7 +16,7 @@ export async function vouchedConnection<Created extends Connection | undefined>(
   if (!last) return create();
   if (last.suspendedAt === null) return last;
 
-  // Where the same person is back, this revives theirs.
+  // If the same person is back, this lifts the suspension of their connections.
   for (const connection of live()) await members.confirm(connection as Credential);
   const isHeld = await members.find(last.subject as string);
   return active() ?? (isHeld ? create() : last);

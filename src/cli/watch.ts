@@ -19,7 +19,7 @@ import { EventServer } from "./watch/server.ts";
 import { State } from "./watch/state.ts";
 
 const BATCH = { live: 100, round: 1000, max: 10_000 };
-/** About six seconds of trying to reach the server, for what has to end by itself. */
+/** About six seconds of trying to reach the server, for `--once` and `--headers`, which must end. */
 const FEW_FAILURES = 5;
 
 interface WatchOptions extends ConfigOptions {

@@ -1,14 +1,14 @@
 // A pacer runs one job, one run at a time. The run counts the time of its steps against the job's shares
-// (time-share.ts), and rests while one of them is used up. What it took beyond the two runs before it is given back,
-// so that an import, or a wait for the host's lock, does not delay the next event.
+// (time-share.ts), and rests while one of them is used up. If a run takes longer than either of the two before
+// it, the excess is given back, so that an import, or a wait for the host's lock, does not delay the next event.
 import type { Cancel, Clock } from "../runtime/clock.ts";
 import type { TimeAccount } from "./time-share.ts";
 
 /** How many of the job's shares a run keeps to, beginning with the largest. */
-export const Haste = { now: 0, prompt: 1, background: 2 } as const;
-export type Haste = (typeof Haste)[keyof typeof Haste];
+export const Urgency = { now: 0, prompt: 1, background: 2 } as const;
+export type Urgency = (typeof Urgency)[keyof typeof Urgency];
 
-/** Only a job that usually takes longer is charged more than this for one step. */
+/** The most that one step is charged, unless the job's whole run usually takes longer. */
 const LONGEST_STEP_MS = 250;
 
 /** A run's stopwatch. A step is the time since the last call of any of these. */
@@ -20,7 +20,7 @@ export interface Pace {
 }
 
 interface Request {
-  haste: Haste;
+  urgency: Urgency;
   done: Promise<void>;
 }
 
@@ -46,13 +46,13 @@ export class Pacer {
     return this.#endRest !== undefined;
   }
 
-  /** Resolves after a run that began after this call. A run that is under way takes on the haste too. */
-  request(haste: Haste): Promise<void> {
+  /** Resolves after a run that began after this call. A run that is under way becomes as urgent. */
+  request(urgency: Urgency): Promise<void> {
     // Begun a moment later, so that a source which reports a change while it is read finds a run under way.
-    this.#waiting ??= { haste, done: Promise.resolve(this.#running?.done).then(() => this.#run()) };
+    this.#waiting ??= { urgency, done: Promise.resolve(this.#running?.done).then(() => this.#run()) };
     for (const request of [this.#running, this.#waiting]) {
-      if (!request || haste >= request.haste) continue;
-      request.haste = haste;
+      if (!request || urgency >= request.urgency) continue;
+      request.urgency = urgency;
       this.#endRest?.();
     }
     return this.#waiting.done;
@@ -60,8 +60,8 @@ export class Pacer {
 
   /** Holds the run that is under way to its share of time from here on. */
   slowDown(): void {
-    if (this.#running?.haste === Haste.now && this.#waiting?.haste !== Haste.now)
-      this.#running.haste = Haste.prompt;
+    if (this.#running?.urgency === Urgency.now && this.#waiting?.urgency !== Urgency.now)
+      this.#running.urgency = Urgency.prompt;
   }
 
   async stop(): Promise<void> {
@@ -81,7 +81,7 @@ export class Pacer {
       const took = lap();
       const ms = Math.min(took, Math.max(LONGEST_STEP_MS, usual));
       cost += took;
-      for (const [at, share] of this.shares.slice(0, request.haste).entries())
+      for (const [at, share] of this.shares.slice(0, request.urgency).entries())
         charged[at] = (charged[at] ?? 0) + share.charge(ms);
     };
     if (!this.#isStopped) await this.job({ count, skip: lap, rest: () => this.#rest(request, true) });
@@ -93,7 +93,10 @@ export class Pacer {
 
   async #rest(request: Request, isUnderWay: boolean): Promise<void> {
     while (!this.#isStopped) {
-      const ms = Math.max(0, ...this.shares.slice(0, request.haste).map((share) => share.waitMs(isUnderWay)));
+      const ms = Math.max(
+        0,
+        ...this.shares.slice(0, request.urgency).map((share) => share.waitMs(isUnderWay)),
+      );
       if (ms === 0) return;
       await new Promise<void>((resolve) => {
         const cancel = this.clock.after(ms, resolve);
@@ -107,7 +110,7 @@ export class Pacer {
   }
 }
 
-// A wall clock can jump, and the other one runs on while an embedder's clock stands still.
+// The lesser of two readings: the wall clock can jump, and `performance` runs on while an embedder's clock stands still.
 function stopwatch(clock: Clock): () => number {
   let [wall, steady] = [clock.now(), performance.now()];
   return () => {

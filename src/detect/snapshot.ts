@@ -73,7 +73,7 @@ function statements(store: Store) {
     remove: store.prepare((db, p: Params<{ id: number }>) =>
       db.deleteFrom("seenRows").where("id", "=", p.id),
     ),
-    rest: store.prepare((db, p: Params<Typed & { key: string; now: number }>) =>
+    settle: store.prepare((db, p: Params<Typed & { key: string; now: number }>) =>
       db
         .insertInto("restingRows")
         .values({ typeId: p.typeId, key: p.key, since: p.now })
@@ -157,8 +157,8 @@ export class Snapshot {
     this.#ranges.update({ id }, { digest, rows, isBaseline: 0 });
   }
 
-  /** Notes that a range's rows are about to differ from its digest. */
-  doubtRange(id: number): void {
+  /** For a range whose rows are about to change. Without its digest, it is read at the next comparison. */
+  dropDigest(id: number): void {
     this.#ranges.update({ id }, { digest: null });
   }
 
@@ -213,19 +213,19 @@ export class Snapshot {
   }
 
   /** Notes that a changed row is left to settle, and returns since when it has been. */
-  rest(key: string, now: number): number {
-    return this.#sql.rest.get({ typeId: this.#typeId, key, now })?.since ?? now;
+  settle(key: string, now: number): number {
+    return this.#sql.settle.get({ typeId: this.#typeId, key, now })?.since ?? now;
   }
 
-  endRest(key: string): void {
+  endSettling(key: string): void {
     this.store.table("restingRows").remove({ typeId: this.#typeId, key });
   }
 
-  hasRestsFrom(before: number): boolean {
+  hasSettlingBefore(before: number): boolean {
     return this.store.table("restingRows").find({ typeId: this.#typeId, since: below(before) }) !== undefined;
   }
 
-  endRestsFrom(before: number): void {
+  endSettlingBefore(before: number): void {
     this.store.table("restingRows").remove({ typeId: this.#typeId, since: below(before) });
   }
 
@@ -237,7 +237,7 @@ export class Snapshot {
     for (const { id } of rows) this.remove(id);
     if (rows.length === limit) return false;
     this.#ranges.remove({ typeId: this.#typeId });
-    this.endRestsFrom(Number.MAX_SAFE_INTEGER);
+    this.endSettlingBefore(Number.MAX_SAFE_INTEGER);
     this.store.table("checkpoints").remove({ name: this.name });
     return true;
   }

@@ -14,7 +14,7 @@ const PROGRESS_EVERY = 5 * SECOND;
 
 /** Finds one event type's events. */
 export interface Detector {
-  /** Finds all that is due. A thorough sweep also looks for rows that can only be the operator's concern. */
+  /** Finds all that is due. A thorough sweep also looks for rows without a key, to show them to the operator. */
   sweep(sweep: Sweep, isThorough: boolean): Promise<void>;
   /** Whether `look` can be called at present, and how likely it is to find what a commit added. */
   shortcut?(): "none" | "doubtful" | "good";

@@ -9,9 +9,9 @@ import { expireGoneRows } from "./snapshot.ts";
 import { TimeShare } from "./time-share.ts";
 import { TypeWatcher, type WatcherParts } from "./watcher.ts";
 
-/** The part of the time that all event types' sweeps may take. With hearing of commits and collecting garbage, it stays under a sixth. */
+/** The part of the time that all event types' sweeps may take. With change notices and garbage collection, it stays under a sixth. */
 const SHARE = 1 / 10;
-/** The part of it for comparisons that nobody is known to wait for. */
+/** The part of the time for comparisons that nobody is known to wait for. */
 const BACKGROUND_SHARE = 1 / 30;
 /** A row that returns unchanged within this time is not new. */
 const KEEP_GONE_ROWS = 30 * DAY;

@@ -7,7 +7,7 @@ import { type Detection, isList } from "../source/detection.ts";
 import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
-import { Haste, type Pace, Pacer } from "./pacer.ts";
+import { type Pace, Pacer, Urgency } from "./pacer.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
 import { beginSweep, type Detector, type SweepParts } from "./sweep.ts";
@@ -23,7 +23,7 @@ export interface WatcherParts
   shares: { all: TimeShare; background: TimeShare };
 }
 
-/** A sweep or a look, as it comes round again and again. */
+/** The recurring sweeps, or the recurring looks, of one event type. */
 interface Job {
   pacer: Pacer;
   /** Whatever happened before this time has been found. */
@@ -39,7 +39,7 @@ export class TypeWatcher {
   readonly #detector: Detector;
   readonly #sweeps: Job;
   readonly #looks: Job | undefined;
-  readonly #scheduledHaste: Haste;
+  readonly #scheduledUrgency: Urgency;
   readonly #again: Alarm;
   #onWatching = (): void => {};
   #logged: string | null = null;
@@ -59,13 +59,13 @@ export class TypeWatcher {
     const table = detection.mode === "custom" ? undefined : detection.table;
     this.#snapshot = snapshot;
     this.#detector = detector;
-    this.#scheduledHaste = table ? Haste.background : isList(detection) ? Haste.prompt : Haste.now;
+    this.#scheduledUrgency = table ? Urgency.background : isList(detection) ? Urgency.prompt : Urgency.now;
     const accounts = [shares.all.join(), ...(table ? [shares.background.join()] : [])];
     this.#sweeps = this.#job(accounts, (sweep, isThorough) => detector.sweep(sweep, isThorough));
     this.#looks = table?.cursor && this.#job([shares.all.join()], async (sweep) => detector.look?.(sweep));
     this.#again = new Alarm(clock, () => {
       this.onChange();
-      void this.#sweeps.pacer.request(Haste.prompt);
+      void this.#sweeps.pacer.request(Urgency.prompt);
     });
   }
 
@@ -88,32 +88,32 @@ export class TypeWatcher {
 
   /** Resolves after a sweep that began after this call, whatever that costs the host. */
   sweepNow(): Promise<void> {
-    return this.#request(this.#sweeps, Haste.now);
+    return this.#request(this.#sweeps, Urgency.now);
   }
 
   /** A source in code is swept as often as the config says. The share of time overrides that for a database or a list. */
   onSchedule(): Promise<void> {
-    return this.#request(this.#sweeps, this.#scheduledHaste);
+    return this.#request(this.#sweeps, this.#scheduledUrgency);
   }
 
   /** While a sweep waits for its share of time: looks for new rows, and shows that this type has not stalled. */
   async keepAlive(): Promise<void> {
     if (!this.#sweeps.pacer.isResting) return;
-    if (this.#looks && this.#shortcut() !== "none") await this.#request(this.#looks, Haste.prompt);
+    if (this.#looks && this.#shortcut() !== "none") await this.#request(this.#looks, Urgency.prompt);
     else await this.#save(false);
   }
 
   onChange(): void {
     const shortcut = this.#shortcut();
-    const wanted: [Job | undefined, Haste][] = [
-      [shortcut === "none" ? undefined : this.#looks, Haste.prompt],
-      [this.#sweeps, shortcut === "good" ? Haste.background : Haste.prompt],
+    const wanted: [Job | undefined, Urgency][] = [
+      [shortcut === "none" ? undefined : this.#looks, Urgency.prompt],
+      [this.#sweeps, shortcut === "good" ? Urgency.background : Urgency.prompt],
     ];
-    for (const [job, haste] of wanted) {
+    for (const [job, urgency] of wanted) {
       // The host has been quiet since the last run.
       if (job?.pacer.isIdle && job.coveredUntil !== undefined && job.error === null)
         job.coveredUntil = this.parts.clock.now();
-      void job?.pacer.request(haste);
+      void job?.pacer.request(urgency);
     }
   }
 
@@ -127,9 +127,9 @@ export class TypeWatcher {
     return this.#looks?.error ? "none" : (this.#detector.shortcut?.() ?? "none");
   }
 
-  #request(job: Job, haste: Haste): Promise<void> {
+  #request(job: Job, urgency: Urgency): Promise<void> {
     job.isThorough = true;
-    return job.pacer.request(haste);
+    return job.pacer.request(urgency);
   }
 
   #job(accounts: TimeAccount[], detect: Detector["sweep"]): Job {

@@ -105,7 +105,7 @@ export class Endpoint {
     for (const [i, message] of messages.entries()) {
       const { method, params } = (message ?? {}) as JSONRPCRequest;
       if (i > 0) this.#count(caller);
-      // The waiting tool would keep a turn for as long as it waits, so it pays for its answer in advance.
+      // The waiting tool would keep a turn for as long as it waits, so it takes none, and its answer's memory is counted in advance.
       if (method === "tools/call" && params?.name === WAIT_TOOL) permit.charge(WAIT_ANSWER_BYTES);
       else if (method === "tools/call" || method === "events/poll") turns++;
     }

@@ -44,7 +44,7 @@ export function callTool(
   return parts.toolbox.call(caller, name, args, signal);
 }
 
-/** Only a connection that can have a use for it pays for its listing. */
+/** The tool is listed only to a connection that can use it, since each listing takes room in a model's context. */
 function hasApprovalTool({ catalog, approvals }: ToolParts, { connectionId, asks }: Caller): boolean {
   return (
     !catalog.tools.has(APPROVAL_TOOL) && (asks.length > 0 || approvals.latestOf(connectionId, 1).length > 0)

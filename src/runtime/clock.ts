@@ -70,7 +70,7 @@ export function monotonic(clock: Clock): MonotonicClock {
 
 /**
  * Returns a test of whether more than `ms` have passed, for what must never be used late. It asks both clocks,
- * since the wall clock can be set back and the other stands still while the machine sleeps.
+ * since `now` can be set back and `elapsed` stands still while the machine sleeps.
  */
 export function expiry(clock: MonotonicClock, ms: number): (moreMs?: number) => boolean {
   const [wallEnd, elapsedEnd] = [clock.now() + ms, clock.elapsed() + ms];

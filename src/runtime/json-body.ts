@@ -12,22 +12,22 @@ export interface BodyLimits {
 }
 
 /** Reads a request's JSON. Throws an HTTPError: 413 for its size, 400 for its syntax or nesting. */
-export async function readJson(event: H3Event, limits: BodyLimits, ticket: Permit): Promise<unknown> {
-  return parseBody(await readBytes(event, limits, ticket), limits, ticket);
+export async function readJson(event: H3Event, limits: BodyLimits, permit: Permit): Promise<unknown> {
+  return parseBody(await readBytes(event, limits, permit), limits, permit);
 }
 
-export async function readBytes(event: H3Event, { bytes }: BodyLimits, ticket: Permit): Promise<Buffer> {
+export async function readBytes(event: H3Event, { bytes }: BodyLimits, permit: Permit): Promise<Buffer> {
   try {
     // A declared length within the limit needs no counting, which would cost a web stream per request.
     const declared = Number(event.req.headers.get("content-length") ?? Number.NaN);
     if (declared <= bytes) {
-      ticket.charge(declared);
+      permit.charge(declared);
       return Buffer.from(await event.req.arrayBuffer());
     }
     assertBodySize(event, bytes);
     const chunks: Uint8Array[] = [];
     for await (const chunk of event.req.body?.values({ preventCancel: true }) ?? []) {
-      ticket.charge(chunk.length + BYTES_PER_VALUE);
+      permit.charge(chunk.length + BYTES_PER_VALUE);
       chunks.push(chunk);
     }
     return Buffer.concat(chunks);
@@ -40,7 +40,7 @@ export async function readBytes(event: H3Event, { bytes }: BodyLimits, ticket: P
 export function parseBody(
   bytes: Buffer,
   limits: BodyLimits,
-  ticket: Permit,
+  permit: Permit,
   parse: (text: string) => unknown = JSON.parse,
 ): unknown {
   try {
@@ -48,7 +48,7 @@ export function parseBody(
     const values = countValues(text);
     if (values > limits.values)
       throw new HTTPError({ status: 413, message: `The body holds more than ${limits.values} values` });
-    ticket.charge(values * BYTES_PER_VALUE);
+    permit.charge(values * BYTES_PER_VALUE);
     const json = parse(text);
     if (json === undefined) throw new SyntaxError();
     return json;

@@ -40,46 +40,21 @@ interface Parts {
 
 /** Wires `http/`, then `subscriptions/`, then `delivery/`, whose algorithm is told in `delivery/sender.ts`. */
 export function createWebhooks(parts: Parts) {
-  const { settings, store, source, catalog, clock, resolver, logger } = parts;
-  const { log, history, pauses, access, feed, watchList, findCaller } = parts;
+  const { settings, store } = parts;
   const { trustedOrigins, proxy, timeoutSeconds, retrySeconds } = settings.webhooks;
 
-  const client = new WebhookClient({ clock, resolver, logger, trustedOrigins, proxy, timeoutSeconds });
+  const client = new WebhookClient({ ...parts, trustedOrigins, proxy, timeoutSeconds });
   const outbox = new Outbox(store);
-  const subscriptions = new Subscriptions({ store, outbox, clock, logger });
-  const checkpoint = new SendProgress({ store, logger });
+  const subscriptions = new Subscriptions({ ...parts, outbox });
+  const common = { ...parts, client, outbox, subscriptions };
+  const checkpoint = new SendProgress(common);
   const sender = new Sender({
-    store,
-    catalog,
-    log,
-    history,
-    pauses,
-    subscriptions,
-    outbox,
+    ...common,
     checkpoint,
-    deliveryCheck: new DeliveryCheck({ feed, access, subscriptions, findCaller }),
-    client,
+    deliveryCheck: new DeliveryCheck(common),
     retrySeconds,
-    clock,
-    logger,
   });
   subscriptions.cursorsBy((subscription) => sender.placeToKeep(subscription));
-  const registrar = new Registrar({
-    settings,
-    store,
-    source,
-    log,
-    history,
-    pauses,
-    access,
-    feed,
-    watchList,
-    findCaller,
-    subscriptions,
-    outbox,
-    verifier: new Verifier({ store, client, clock }),
-    deliveries: sender,
-    clock,
-  });
+  const registrar = new Registrar({ ...common, verifier: new Verifier(common), deliveries: sender });
   return { outbox, subscriptions, checkpoint, sender, registrar };
 }

@@ -43,7 +43,7 @@ export function createAdapters(storage: Storage): AdapterFactory {
       find: (id) =>
         storage.clients.find(id, Provider.ctx?.oidc.params?.client_assertion as string | undefined),
     },
-    // Strangers can make these two, so they stay off the disk.
+    // Anyone can cause these two to be made, so they stay off the disk.
     Interaction: memoryAdapter(),
     ReplayDetection: memoryAdapter(),
   };

@@ -4,7 +4,7 @@
 // Each consent also begins a grant: a code and the tokens that descend from it. A grant has no rights of its own.
 // It only lets one install of the client in, and can be signed out without the others.
 //
-// Example: Ada connects Helper on her laptop with tickets and invoices, then on her phone with tickets alone.
+// Example: Ada connects one client on her laptop with tickets and invoices, then on her phone with tickets alone.
 // Both stay signed in and her watch on tickets goes on. Her watch on invoices ends, whichever of them made it.
 import { type Credential, isSamePerson } from "../../feed/access/members.ts";
 import { randomToken } from "../../runtime/tokens.ts";

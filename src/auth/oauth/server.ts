@@ -51,26 +51,18 @@ export class OAuthServer {
   readonly #exchange: CallProvider;
 
   static async open(parts: Parts): Promise<OAuthServer> {
-    const { settings, store, connections, tokens, members, clock, resolver, logger } = parts;
+    const { settings, store, clock, resolver } = parts;
     const keys = await loadServerKeys(store);
     const { trustedOrigins, proxy } = settings.webhooks;
     const guard = { resolver, trustedOrigins, proxy };
     const clients = new Clients(store, clock, guard, keys.registration);
-    const provider = createProvider({
-      issuer: settings.publicUrl,
-      resource: resourceOf(settings),
-      signingKey: keys.signing,
-      connections,
-      tokens,
-      clients,
-      members,
-      clock,
-    });
-    return new OAuthServer({ settings, store, connections, tokens, clock, logger }, clients, provider);
+    const [issuer, resource] = [settings.publicUrl, resourceOf(settings)];
+    const provider = createProvider({ ...parts, issuer, resource, signingKey: keys.signing, clients });
+    return new OAuthServer(parts, clients, provider);
   }
 
   private constructor(
-    private readonly parts: Omit<Parts, "members" | "resolver">,
+    private readonly parts: Parts,
     private readonly clients: Clients,
     private readonly provider: Provider,
   ) {

@@ -64,7 +64,7 @@ export class OpenId {
     if (isApp) return { claims, appSecret: this.#secretOf(tokens) };
     const needed = claim === "email" ? [claim, "email_verified"] : [claim];
     if (needed.every((name) => name in claims)) return { claims };
-    // An address is verified only by the answer that gives it last.
+    // User info may give another address, so the ID token's `email_verified` must not vouch for it.
     const userInfo = await client.fetchUserInfo(provider, tokens.access_token, claims.sub);
     return { claims: { ...claims, email_verified: undefined, ...userInfo } };
   }
@@ -92,7 +92,7 @@ export class OpenId {
     if (code === "access_denied") return { kind: "cancelled", reason };
     const isUnreachable = error instanceof TypeError || kind === "OAUTH_TIMEOUT";
     const isFailing = code === "server_error" || code === "temporarily_unavailable" || (status ?? 0) >= 500;
-    // A provider refuses in JSON, or with a 401. Any other page stands in its place, as one does in maintenance.
+    // A provider refuses in JSON, or with a 401. Any other answer comes from something in front of it, such as a maintenance page.
     const isOtherPage =
       cause instanceof Response && status !== 401 && !cause.headers.get("content-type")?.includes("json");
     return { kind: isUnreachable || isFailing || isOtherPage || status === 429 ? "down" : "refused", reason };

@@ -122,8 +122,8 @@ export class Reloader {
 }
 
 /**
- * A fault that the running config has too is no reason to refuse: this edit may be mending another. Nor are tokens
- * that it cannot use, since people can only link new ones once it runs. Those problems are returned.
+ * A fault that the running config has too is no reason to refuse: this edit may be mending another. Nor are linked
+ * tokens that the new config cannot use, since people can link new ones only once it runs. Those are returned as warnings.
  */
 async function refuseNewProblems(config: Config, running: Config): Promise<string[]> {
   const problems = await problemsOf(config);

@@ -48,7 +48,7 @@ export async function awaitRedirect(
     response.writeHead(200, { "content-type": "text/plain", connection: "close" }).end(await words);
   });
   await words;
-  // Until then it keeps the process alive, which `--once` would end at once.
+  // The timer keeps the process alive for a second click. With `--once` it would otherwise exit first.
   const closing = sleep(SECOND_CLICK_MS).then(() => server.close().closeAllConnections());
   await signingIn.catch((error) => closing.then(() => Promise.reject(error)));
 }

@@ -24,9 +24,9 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { STEP } from "../step.ts";
 
-/** Up to this many rows are never taken for an upheaval. */
+/** Up to this many rows are never taken for a reload, a migration or a restore. */
 export const FEW_ROWS = 24;
-/** The same, for rows that an app may well bring up together, such as old ones. */
+/** The same, for rows that an app may well change together, as when it publishes old drafts. */
 export const MANY_ROWS = 100;
 
 type Batch = Selectable<Tables["heldBatches"]>;
@@ -319,7 +319,7 @@ export class Holds {
     for (let batch = this.#sql.nextToEmpty.get(); batch && room > 0; batch = this.#sql.nextToEmpty.get()) {
       const { id, name, state, count } = batch;
       const kind = state === "released" ? catalog.events.get(name) : undefined;
-      // Its type has left the config since the release. Only a discard drops events.
+      // Its type has left the config since the release. It is held again, since only a discard may drop events.
       if (state === "released" && !kind) {
         this.#hold(batch);
         continue;

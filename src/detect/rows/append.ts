@@ -15,7 +15,7 @@ export function appendJudge(kind: EventKind, detection: AppendDetection, snapsho
   const { cursor, since = "" } = detection;
   const scopeColumns = scopeEntries(kind.scope).map(([, column]) => column);
   const hasOwnCursor = cursor !== undefined && !keyColumns(detection).includes(cursor);
-  // Marked with the column, so that what was kept of another is no past.
+  // Tagged with the column, so that a value kept from an earlier `since` column is ignored.
   const sinceMark = `\n${digest(since).slice(0, 3)}`;
   const sinceIn = (value: string): unknown => meaningOf(detection, since, value.split(sinceMark)[1] || null);
   const scopeIn = (value: string): unknown => value.slice(DIGEST_LENGTH).split("\n")[0];

@@ -4,7 +4,7 @@ import type { Doubt } from "../record/holds.ts";
 
 export type RowDetection = AppendDetection | DiffDetection;
 
-/** What a checkpoint is good for. When this changes, the rows that were seen mean something else. */
+/** The detection that a checkpoint was made for. When this changes, the rows that were seen mean something else. */
 export interface Definition {
   version?: string;
   key: readonly string[];
@@ -29,9 +29,9 @@ export interface Checkpoint extends Transition, Partial<Shape>, Window {
   followed: string[];
   /** When a row last came back of those that wait to be removed. */
   returnedAt?: number;
-  /** They were taken for a reload, and so are those that follow. */
+  /** The rows that came back were taken for a reload of the table, and so are those that follow. */
   isReloading?: true;
-  /** How many sweeps in a row have found new rows only at the cursor's end. It is negative for only behind that. */
+  /** How many sweeps in a row have found new rows only at the cursor's end. It is negative if they found them only behind it. */
   streak?: number;
   marks?: Marks;
   /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */

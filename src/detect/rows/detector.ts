@@ -19,7 +19,7 @@ import { tableReader } from "./table-reader.ts";
 import { respellKeys, upgrade } from "./upgrade.ts";
 import { windowReader } from "./window-reader.ts";
 
-/** After this many sweeps in a row, a cursor of text has earned belief, and one of numbers or times has lost it. */
+/** After this many sweeps in a row, a cursor of text that fits the new rows is trusted, and any other that misses them is not. */
 const STREAK = 5;
 /** A table of up to this many rows is compared so quickly that `holdOver` can count all that a commit did. */
 const SMALL_TABLE = 20_000;
@@ -113,9 +113,10 @@ export class RowDetector implements Detector {
     await this.#update(sweep, { ...ended, ...returns, ...advanced });
     [this.#witnesses, this.#rows] = [[], snapshot.countRows()];
     await this.#noteStreak(parts);
-    // A row that was due by then and is still resting has left, or is as it was again.
+    // A row that was due by then and is still settling has left, or has changed back.
     const dueBefore = began - (kind.settleSeconds ?? 0) * SECOND;
-    if (snapshot.hasRestsFrom(dueBefore)) await sweep.commit(() => snapshot.endRestsFrom(dueBefore));
+    if (snapshot.hasSettlingBefore(dueBefore))
+      await sweep.commit(() => snapshot.endSettlingBefore(dueBefore));
 
     if (parts.checkpoint.baseline) logger.info({ event: kind.name, rows: this.#rows }, "baseline recorded");
     if (advanced?.baseline) await this.#compare(sweep, finder, false);
@@ -159,7 +160,7 @@ export class RowDetector implements Detector {
     const hasSameCursor = saved?.definition.cursor === definition.cursor;
     // A list and a query neither spell their rows alike, nor can one run the other's earlier version.
     const isSameWay = saved?.definition.isList === definition.isList;
-    // A source in code has no witness, and only a cursor tells what has happened since its last sweep.
+    // A source in code has no earlier query to ask, and only a cursor tells what has happened since its last sweep.
     const keepsRows =
       isSameWay &&
       isDeepStrictEqual(saved?.definition.key, definition.key) &&

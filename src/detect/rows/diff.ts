@@ -64,14 +64,14 @@ export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
         Row,
         ...Row[],
       ];
-      // A column that the snapshot did not follow until now has no past to differ from.
+      // A column that the snapshot did not follow until now has no earlier value to differ from.
       const differsIn = (row: Row, column: string): boolean =>
         column in before && meant(before, column) !== meant(row, column);
       const differs = (column: string): boolean => [after, ...views].every((row) => differsIn(row, column));
       const events = eventsWhere(
         (rule) => typeof rule !== "string" && differs(rule.field) && isMatch(rule, before, after),
       );
-      // Without `since`, a row that came back is another if no rule explains how it differs.
+      // Without `since`, a row that came back counts as a new one if it differs in a way that no rule explains.
       const replaces =
         since && (before[since] ?? null) !== null && after[since] !== null
           ? differs(since)

@@ -1,4 +1,4 @@
-import { rowRefOf } from "../../feed/event.ts";
+import { type RowRef, rowRefOf } from "../../feed/event.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
 import { digest } from "../../runtime/tokens.ts";
@@ -79,14 +79,14 @@ export class Intake {
       if (start > 0) await sweep.nextTurn();
       const indexes = unknown.slice(start, start + STEP);
       const sightings = sweep.store.read(() => indexes.map((index) => this.#sight(page, index)));
-      // Those that are as they were go first, so that of two rows with one key, the one that had it keeps it.
+      // Unchanged rows go first, so that of two rows with one key, the one that had it keeps it.
       const differing = sightings.filter((one) => !this.#meet(one));
       const taken = this.#isLook ? this.#forLook(differing) : page.fingerprints ? sightings : differing;
       if (taken.length === 0) continue;
       tally.returned += taken.filter(({ seen }) => seen?.rangeId === RowState.waiting).length;
       await this.#askWitnesses(taken);
       await sweep.commit(() => {
-        sweep.snapshot.doubtRange(this.rangeId);
+        sweep.snapshot.dropDigest(this.rangeId);
         for (const sighting of taken) {
           if (cut && page.cuts?.has(sighting.index)) {
             [this.rangeId, this.isUnsettled] = [cut(sighting.index), false];
@@ -115,7 +115,7 @@ export class Intake {
     });
   }
 
-  /** Returns the indexes of the rows that their fingerprints do not show to be as they were. A cut moves them all. */
+  /** Returns the indexes of the rows that their fingerprints do not show to be as they were. With a cut, that is all of them. */
   #meetKnown({ rows, fingerprints = [], cuts }: RowPage): number[] {
     const short = fingerprints.map(shortened);
     if (cuts?.size || new Set(short).size < rows.length) return [...rows.keys()];
@@ -146,7 +146,7 @@ export class Intake {
     return isSame;
   }
 
-  // A look sees only the end of the table, so whatever may be part of an upheaval is left to a comparison.
+  // A look sees only the end of the table, so whatever may be part of a reload or a migration is left to a comparison.
   #forLook(sightings: Sighting[]): Sighting[] {
     const { doubt } = this.parts.checkpoint;
     const differing = sightings.filter(
@@ -202,9 +202,8 @@ export class Intake {
     }
 
     const verdict = this.#judge(sighting, seen);
-    if (verdict.hasMoved)
-      sweep.recorder.moved(sweep.kind, detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key));
-    if (verdict.events.length > 0 && this.#mustRest(identity)) {
+    if (verdict.hasMoved) sweep.recorder.moved(sweep.kind, ...forRecorder(detection, row, key));
+    if (verdict.events.length > 0 && this.#mustSettle(identity)) {
       if (seen?.leftAt === null) this.#remember(seen, { identity, value: seen.value });
       return;
     }
@@ -222,13 +221,10 @@ export class Intake {
     if (!verdict.replaces) tally[isOld ? "old" : "recent"]++;
     // A look sees only the newest of the old rows that surface, so they are counted with the comparison's.
     const finder = doubt === "surfaced" && this.#isLook ? "comparison" : this.parts.finder;
-    const [typed, ref] = [detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key as RowKey)];
+    const [typed, ref] = forRecorder(detection, row, key as RowKey);
+    const origin = { finder, doubt, foundAt: this.#readAt };
     for (const fields of verdict.events)
-      sweep.recorder.record(sweep.kind, { ...typed, ...fields }, ref, {
-        finder,
-        doubt,
-        foundAt: this.#readAt,
-      });
+      sweep.recorder.record(sweep.kind, { ...typed, ...fields }, ref, origin);
   }
 
   #remember(seen: SeenRow | undefined, { identity, value, fingerprint }: Kept): void {
@@ -241,7 +237,7 @@ export class Intake {
   // Otherwise the other intake could put back what it read earlier, and report that as a change.
   #overtake(identity: string, seen: SeenRow | undefined): void {
     const other = this.parts.underWay[this.#isLook ? "comparison" : "look"];
-    if (seen && this.#isLook) this.parts.sweep.snapshot.doubtRange(seen.rangeId);
+    if (seen && this.#isLook) this.parts.sweep.snapshot.dropDigest(seen.rangeId);
     if (!other) return;
     other.#overtaken.add(identity);
     other.isUnsettled ||= this.#isLook && seen?.rangeId === other.rangeId;
@@ -255,14 +251,14 @@ export class Intake {
   }
 
   // The snapshot stays as it was, so a later sweep finds the same difference, with the row as it is by then.
-  #mustRest(identity: string): boolean {
+  #mustSettle(identity: string): boolean {
     const { sweep, detection, checkpoint } = this.parts;
     const { settleSeconds, detect } = sweep.kind;
     // The query from before an edit gets no later sweep, and a doubt does not last until then.
     if (!settleSeconds || detect !== detection || checkpoint.doubt) return false;
     const now = sweep.clock.now();
-    const dueAt = sweep.snapshot.rest(identity, now) + settleSeconds * SECOND;
-    if (dueAt <= now) sweep.snapshot.endRest(identity);
+    const dueAt = sweep.snapshot.settle(identity, now) + settleSeconds * SECOND;
+    if (dueAt <= now) sweep.snapshot.endSettling(identity);
     else {
       this.isUnsettled = true;
       sweep.againAt(dueAt);
@@ -271,7 +267,7 @@ export class Intake {
   }
 }
 
-/** Whether waiting rows that come back never left. Without `since`, a few alone are more likely to have taken the ids. */
+/** Whether waiting rows that come back never left. Without `since`, a few are taken for new rows that reuse the ids. */
 export function isReloading({ detection, tally, checkpoint }: IntakeParts): boolean {
   return !!detection.since || tally.returned > FEW_ROWS || checkpoint.isReloading === true;
 }
@@ -284,6 +280,11 @@ function invalidRowIdentity(row: Row): string {
   return `!${digest(toJson(row))}`;
 }
 
+/** A row with its values in their declared types, and the reference that its events carry. */
+function forRecorder(detection: RowDetection, row: Row, key: RowKey): [Row, RowRef] {
+  return [detection.convert?.(row) ?? row, rowRefOf(keyColumns(detection), key)];
+}
+
 /** A diff's row's key, as the database spelled it. */
 export function storedKey(detection: RowDetection, { key, value }: SeenRow): RowKey {
   return rowKeyOf(detection, JSON.parse(value)) ?? JSON.parse(key);
@@ -292,11 +293,9 @@ export function storedKey(detection: RowDetection, { key, value }: SeenRow): Row
 /** Notes the scope that a diff's row was last seen in, which goes on governing its earlier events. */
 export function noteLastScope({ sweep, detection }: IntakeParts, seen: SeenRow): void {
   if (sweep.kind.scope === "everyone") return;
-  const stored = JSON.parse(seen.value);
   sweep.recorder.moved(
     sweep.kind,
-    detection.convert?.(stored) ?? stored,
-    rowRefOf(keyColumns(detection), storedKey(detection, seen)),
+    ...forRecorder(detection, JSON.parse(seen.value), storedKey(detection, seen)),
   );
 }
 
@@ -307,9 +306,7 @@ export function recordRemoval(
   doubt?: Doubt,
 ): void {
   if (judge.onRemoval.length === 0) return;
-  const stored = JSON.parse(seen.value);
-  const row = detection.convert?.(stored) ?? stored;
-  const ref = rowRefOf(keyColumns(detection), storedKey(detection, seen));
+  const [row, ref] = forRecorder(detection, JSON.parse(seen.value), storedKey(detection, seen));
   const origin = { finder, doubt, foundAt: seen.leftAt ?? sweep.coveredUntil };
   for (const fields of judge.onRemoval) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
 }

@@ -93,7 +93,7 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
       const isUnfounded = next && !isTimeCursor(next.floor) && isAfter(next.floor, proposal);
       if (next && (isUnfounded || next.since > began)) next = undefined;
       const dueAt = (next?.since ?? 0) + lateMs;
-      if (next && began >= dueAt && !snapshot.hasRestsFrom(dueAt + 1))
+      if (next && began >= dueAt && !snapshot.hasSettlingBefore(dueAt + 1))
         [floor, floorAt, next] = [next.floor, next.since, undefined];
       if (!next && proposal !== undefined && isAfter(proposal, floor))
         next = { floor: proposal, since: clock.now() };

@@ -25,7 +25,7 @@ type Attempt = Omit<Selectable<Tables["attempts"]>, "id">;
 
 /**
  * Writes down how far sending has come: the fan-out's place in the log, every queue that has changed, and the
- * delivery log. It is one transaction, so the store always holds a moment that really was, to start again from.
+ * delivery log. It is one transaction, so the store always holds one consistent state to start again from.
  */
 export class SendProgress {
   readonly #logAttempt;

@@ -6,7 +6,7 @@ export type Priority = "prompt" | "behind" | "troubled";
 
 export const PRIORITIES: Priority[] = ["prompt", "behind", "troubled"];
 
-/** How many more turns than at the start of a window may be under way. Few, since each may cost a TLS handshake. */
+/** How many turns may be added to those under way in one window. Few, since each may cost a TLS handshake. */
 const GROWTH = { prompt: 24, behind: 24, troubled: 12 };
 const WINDOW_MS = 50;
 /** POSTs under way in all. Each priority stops short of the one above, which so always finds room. */

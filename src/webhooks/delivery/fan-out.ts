@@ -49,7 +49,7 @@ export class FanOut {
     while (checkpoint.through < log.head) this.#step();
   }
 
-  // It works for as long as it had to wait. One step to a turn of a busy event loop would leave new events unoffered.
+  // It takes steps for as long as it last waited for the event loop. With one step a turn, it would fall behind a busy server.
   #run(waitedMs = 0): void {
     const { log, checkpoint, logger } = this.parts;
     this.#isScheduled = this.#running && checkpoint.through < log.head;

@@ -73,7 +73,7 @@ export class Receiver {
     return Math.max(this.#throttledInARow > 0 ? this.#rest.leftMs : 0, this.origin.pace.delayMs(this));
   }
 
-  /** Is sent nothing for a while. */
+  /** Sends it nothing for a while. */
   rest(ms: number): void {
     this.#rest.extend(ms);
   }

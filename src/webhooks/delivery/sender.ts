@@ -96,7 +96,7 @@ export class Sender implements Deliveries {
   /** Looks at every subscription that has retries. Alarms do this on time, unless the wall clock was set. */
   sweep(): void {
     const { outbox, clock, retrySeconds } = this.parts;
-    // Nobody tells of an event that expires while its person's questions are held up.
+    // An event can expire while it waits for the app, and nothing announces that.
     for (const { queue } of this.#receivers.values())
       if (queue.subscription.watch?.kind.confirmedBy) queue.noteNews();
     for (const id of outbox.owners()) this.#lookAtOutbox(id);

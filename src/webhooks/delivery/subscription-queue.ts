@@ -52,12 +52,13 @@ export class SubscriptionQueue {
   readonly #backlog: Backlog;
   /** Messages that are checked or on the wire, and those whose result the outbox does not show yet. */
   readonly #open = new Map<string | number, Message>();
-  /** Events that wait for the app. Those that it fails on, and retries, are open meanwhile. News of one brings it back. */
+  /** Events that wait for the app's answer. `noteNews` returns one to the backlog. */
   readonly #undecided = new Backlog([]);
+  /** The same for retries, and for events that the app failed to answer for. These stay in `#open` meanwhile. */
   readonly #stuck = new Map<number, Message>();
-  /** The events that there has been news of since the last access check began. */
+  /** The events that the app has answered for since the last access check began. */
   readonly #news = new Set<number>();
-  /** Set while its person has all the confirmations under way that they may. */
+  /** Set while its person is at the limit of confirmations under way. */
   #isDeferred = false;
   #isAsking = false;
   readonly #batchSize: BatchSize;
@@ -164,7 +165,7 @@ export class SubscriptionQueue {
     this.#backlogRest.clear();
   }
 
-  /** With the next checkpoint, makes this many retries due, of those that have not yet been early. */
+  /** With the next checkpoint, makes this many retries due, of those that have never been brought forward. */
   retryEarly(count: number): void {
     this.#earlyRetries = Math.max(this.#earlyRetries, count);
     this.parts.checkpoint.include(this);

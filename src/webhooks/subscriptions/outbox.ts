@@ -150,7 +150,7 @@ export class Outbox {
     this.#sql.postpone.run(retry);
   }
 
-  /** Makes up to `count` retries due now, of those that have not had this once already. */
+  /** Makes up to `count` retries due now, of those that have never been brought forward. */
   retryEarly(subscriptionId: string, count: number): void {
     this.#sql.retryEarly.run({ subscriptionId, count });
   }
@@ -198,7 +198,7 @@ export class Outbox {
     return this.#sql.eventsFrom.get({ subscriptionId, seq })?.seq === seq;
   }
 
-  /** The first two. */
+  /** The `seq` of its two oldest events. */
   oldestEvents(subscriptionId: string): number[] {
     return this.#sql.eventsFrom.all({ subscriptionId, seq: 0 }).map(({ seq }) => seq);
   }

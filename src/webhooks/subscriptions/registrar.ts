@@ -65,7 +65,7 @@ export class Registrar {
   async subscribe(caller: Caller, client: ClientKind, request: SubscribeRequest): Promise<Subscribed> {
     const { feed, access, history, subscriptions, verifier, settings } = this.parts;
     checkCallback(request.delivery, settings.webhooks.trustedOrigins);
-    // For its refusal: an unreadable cursor must not cost a verification.
+    // Called only because it throws: an unreadable cursor must not cost a verification.
     history.startOf(request.cursor);
     const key = keyOf(caller, request);
     this.parts.watchList.refuseIfStopped(key.id);
@@ -83,7 +83,7 @@ export class Registrar {
       await checkHoldings(this.parts, caller, watch.kind);
       await verifier.verify(caller, { ...request.delivery, subscriptionId: key.id, name: key.name });
     }
-    // The same request may have come in twice and won meanwhile.
+    // A copy of this request may have made the subscription meanwhile.
     const twin = this.#live(caller, key);
     if (twin) return this.#refresh(twin, caller, request);
     return this.#create({ ...key, client, watch }, caller, request);
@@ -111,7 +111,7 @@ export class Registrar {
 
   #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
     const { store, log, feed, access, subscriptions, outbox, deliveries, clock } = this.parts;
-    // The person may have acted while the host or the receiver was asked.
+    // The person may have revoked the connection, or stopped the watch, while we waited for an answer.
     const current = this.parts.findCaller(caller.connectionId);
     if (!current) throw connectionEnded();
     if (!mayCall(current, draft.watch.kind.tool)) throw noSuchEvent(draft.name);

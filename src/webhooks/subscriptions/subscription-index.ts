@@ -22,39 +22,39 @@ export class Groups<Item> {
 
 /** Finds the subscriptions that might want an event, without looking at the others. */
 export class SubscriptionIndex {
-  readonly #shelves = new Groups<Subscription>();
+  readonly #buckets = new Groups<Subscription>();
 
   /** Files a subscription under the values of one of its filters: the one that is least crowded so far. */
   add(subscription: Subscription): void {
     const crowd = (keys: string[]): number =>
-      keys.slice(1).reduce((sum, key) => sum + this.#shelves.get(key).size, 0);
-    const [best = []] = shelfChoices(subscription).sort((a, b) => crowd(a) - crowd(b));
-    for (const key of best) this.#shelves.add(key, subscription);
+      keys.slice(1).reduce((sum, key) => sum + this.#buckets.get(key).size, 0);
+    const [best = []] = bucketChoices(subscription).sort((a, b) => crowd(a) - crowd(b));
+    for (const key of best) this.#buckets.add(key, subscription);
   }
 
   delete(subscription: Subscription): void {
-    for (const key of shelfChoices(subscription).flat()) this.#shelves.delete(key, subscription);
+    for (const key of bucketChoices(subscription).flat()) this.#buckets.delete(key, subscription);
   }
 
   *candidates(event: LoggedEvent, filters: readonly string[]): Iterable<Subscription> {
-    yield* this.#shelves.get(event.name);
+    yield* this.#buckets.get(event.name);
     for (const field of filters) {
       const value = idText(event.data[field]);
-      if (event.leftOut?.includes(field)) yield* this.#shelves.get(shelf(event.name, field));
-      else if (value !== undefined) yield* this.#shelves.get(shelf(event.name, field, value));
+      if (event.leftOut?.includes(field)) yield* this.#buckets.get(bucketOf(event.name, field));
+      else if (value !== undefined) yield* this.#buckets.get(bucketOf(event.name, field, value));
     }
   }
 }
 
-/** For each filter: the shelf for events that leave its field out, and then one for each of its values. */
-function shelfChoices({ name, watch }: Subscription): string[][] {
+/** For each filter: the bucket for events that leave its field out, and then one for each of its values. */
+function bucketChoices({ name, watch }: Subscription): string[][] {
   if (watch.filters.size === 0) return [[name]];
   return Array.from(watch.filters, ([field, values]) => [
-    shelf(name, field),
-    ...Array.from(values, (value) => shelf(name, field, value)),
+    bucketOf(name, field),
+    ...Array.from(values, (value) => bucketOf(name, field, value)),
   ]);
 }
 
-function shelf(...parts: [name: string, field: string, value?: string]): string {
+function bucketOf(...parts: [name: string, field: string, value?: string]): string {
   return parts.join("\0");
 }

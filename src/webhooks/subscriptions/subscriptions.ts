@@ -129,7 +129,7 @@ export class Subscriptions {
     return this.#table.find({ id });
   }
 
-  /** The same subscription's earlier life, or else its connection's last for the same events at another address. */
+  /** An ended subscription with the same id, or else its connection's last for the same events at another address. */
   before(key: SubscriptionKey): SubscriptionRecord | undefined {
     return this.record(key.id) ?? this.#sql.lastAlike.get(key);
   }
@@ -149,7 +149,7 @@ export class Subscriptions {
     const { store, outbox } = this.parts;
     const { watch: _, ...record } = subscription;
     store.transaction(() => {
-      // An earlier life under this id may have left its `terminated` unsent.
+      // An ended subscription with this id may have left its `terminated` unsent.
       outbox.clear(subscription.id);
       this.#table.insert(record, "replace");
       store.afterCommit(() => this.resume(subscription));

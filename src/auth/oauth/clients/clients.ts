@@ -2,7 +2,6 @@ import type { ClientMetadata } from "oidc-provider";
 import { DAY, type MonotonicClock } from "../../../runtime/clock.ts";
 import type { Store } from "../../../store/store.ts";
 import { ClientKeys } from "./client-keys.ts";
-import type { ClientDescription } from "./client-metadata.ts";
 import { type ClientStore, createClientStore } from "./client-store.ts";
 import { DocumentClients, isDocumentUrl } from "./document-clients.ts";
 import { createDocumentFetcher, type Guard } from "./fetch-document.ts";
@@ -28,7 +27,7 @@ export class Clients {
 
   /** `assertion` is the signed JWT with which this request authenticates, if it has one. */
   async find(id: string, assertion: string | undefined): Promise<ClientMetadata | undefined> {
-    const client = await this.#describe(id);
+    const client = await this.#kindOf(id).find(id);
     const metadata = client && this.#kindOf(id).metadata(id, client, assertion !== undefined);
     if (!assertion || !metadata?.jwks_uri || metadata.token_endpoint_auth_method !== "private_key_jwt")
       return metadata;
@@ -41,12 +40,8 @@ export class Clients {
 
   /** Called whenever a client is given a code or a refresh token. */
   async keep(id: string): Promise<void> {
-    const client = await this.#describe(id);
+    const client = await this.#kindOf(id).find(id);
     if (client) await this.#store.save(id, client, KEEP_USED_MS);
-  }
-
-  async #describe(id: string): Promise<ClientDescription | undefined> {
-    return this.#kindOf(id).find(id);
   }
 
   #kindOf(id: string): RegisteredClients | DocumentClients {
