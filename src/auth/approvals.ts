@@ -21,7 +21,7 @@ type ApprovalRow = Selectable<Tables["approvals"]>;
 export type Approval = ApprovalRow &
   Omit<ToolCall, "id" | "writes" | "outcome"> & { outcome: ToolCall["outcome"] | "sending" };
 
-export type NewApproval = Omit<ApprovalRow, "id" | "expiresAt" | "approvedAt" | "result">;
+type NewApproval = Omit<ApprovalRow, "id" | "expiresAt" | "approvedAt" | "result">;
 
 /** Long enough for a weekend. */
 const APPROVAL_MS = 3 * DAY;

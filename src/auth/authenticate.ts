@@ -34,7 +34,7 @@ export function createAuthenticator(
   ].filter((way) => way !== undefined);
   const ownOrigin = new URL(settings.publicUrl).origin;
 
-  /** Of a request from another site's page, only the bearer token counts: the cookies and the network are the browser's. */
+  /** From another site's page only a bearer token counts, since the cookies and the network are the browser's. */
   function credentialsOf(request: Request): Request | undefined {
     if ((request.headers.get("origin") ?? ownOrigin) === ownOrigin) return request;
     const token = bearerToken(request);

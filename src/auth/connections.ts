@@ -78,7 +78,7 @@ export class Connections {
     this.#table.update({ id, since: is(null) }, { since: "" });
   }
 
-  /** Notes a use that the host or an issuer vouches for. Rights only grow, so a narrow token ends no watch of a broad one. */
+  /** Notes a use that someone else vouches for. Rights only grow, so a narrow token ends no watch of a broad one. */
   markVouched(connection: Connection, used: Omit<Rights, "asks">): void {
     const { id, tools, acts, asks } = connection;
     const both = (a: readonly string[], b: readonly string[]): string[] => [...new Set([...a, ...b])].sort();

@@ -11,8 +11,7 @@ export type ToolCall = Selectable<Tables["toolCalls"]>;
 /** How a call has gone. `detail` is for the operator, and `reason` for its person. */
 export type CallState = Pick<ToolCall, "outcome"> & Partial<Pick<ToolCall, "detail" | "reason">>;
 
-export type NewCall = CallState &
-  Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
+type NewCall = CallState & Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
 
 /** Who called which tool through which connection, when, and how it went. Change it inside a transaction. */
 export class ToolCalls {

@@ -110,7 +110,7 @@ export class Pacer {
   }
 }
 
-// The lesser of two readings: the wall clock can jump, and `performance` runs on while an embedder's clock stands still.
+// Takes the lesser time: the wall clock can jump, and `performance` runs on while an embedder's clock stands still.
 function stopwatch(clock: Clock): () => number {
   let [wall, steady] = [clock.now(), performance.now()];
   return () => {

@@ -9,7 +9,7 @@ import { expireGoneRows } from "./snapshot.ts";
 import { TimeShare } from "./time-share.ts";
 import { TypeWatcher, type WatcherParts } from "./watcher.ts";
 
-/** The part of the time that all event types' sweeps may take. With change notices and garbage collection, it stays under a sixth. */
+/** The part of the time that all sweeps may take. With change notices and garbage collection, it is under a sixth. */
 const SHARE = 1 / 10;
 /** The part of the time for comparisons that nobody is known to wait for. */
 const BACKGROUND_SHARE = 1 / 30;

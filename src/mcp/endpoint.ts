@@ -37,7 +37,7 @@ const WAIT_ANSWER_BYTES = 1024 * 1024;
 type Parts = EventParts & ToolParts & { admission: Admission; clock: Clock };
 type Answer = Response | HTTPResponse;
 
-/** `POST /mcp`. Events methods are dispatched here, to spare them the server that the SDK makes per request. The SDK serves the rest. */
+/** `POST /mcp`. Events methods are dispatched here, since the SDK makes a server per request. The SDK serves the rest. */
 export class Endpoint {
   readonly #sdk: McpHttpHandler;
   readonly #requests: RateLimit;
@@ -105,7 +105,7 @@ export class Endpoint {
     for (const [i, message] of messages.entries()) {
       const { method, params } = (message ?? {}) as JSONRPCRequest;
       if (i > 0) this.#count(caller);
-      // The waiting tool would keep a turn for as long as it waits, so it takes none, and its answer's memory is counted in advance.
+      // The wait tool would hold a turn while it waits. It takes none, and its answer's memory is counted now.
       if (method === "tools/call" && params?.name === WAIT_TOOL) permit.charge(WAIT_ANSWER_BYTES);
       else if (method === "tools/call" || method === "events/poll") turns++;
     }

@@ -6,7 +6,7 @@ const MAX_DEPTH = 32;
 /** About what a parsed value costs, however short its text. */
 const BYTES_PER_VALUE = 64;
 
-export interface BodyLimits {
+interface BodyLimits {
   bytes: number;
   values: number;
 }

@@ -62,7 +62,7 @@ test("it works mounted under a prefix in Express", async (t) => {
 test("the OAuth libraries are not among what is loaded at start", async () => {
   const options = { bundle: true, packages: "external", format: "esm", write: false, metafile: true };
   const { inputs } = (await build({ ...options, entryPoints: ["src/cli/main.ts"] })).metafile;
-  const loaded = new Set(["src/cli/main.ts"]);
+  const loaded = new Set(["src/cli/main.ts", "src/cli/serve.ts"]);
   for (const file of loaded) {
     for (const { path, kind } of inputs[file]?.imports ?? []) if (kind !== "dynamic-import") loaded.add(path);
   }

@@ -5,7 +5,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { OAuthError } from "./errors.ts";
 
-export interface ProviderRequest {
+interface ProviderRequest {
   /** Under `publicUrl`, with any query. */
   path: string;
   headers?: Record<string, string>;

@@ -10,10 +10,10 @@ import { connectionIdOf } from "./grants.ts";
 import { ASSERTION_ALGORITHMS, CLIENT_AUTH_METHODS, OAUTH_PATHS } from "./metadata.ts";
 import { LIFETIME_MS } from "./tokens.ts";
 
-// Per grant, so only the grant's holder can reach the limit. It bounds the tokens that one grant can leave in the store.
+// Per grant, so only its holder can reach the limit. It bounds the tokens that one grant can leave in the store.
 const REFRESHES = { burst: 300, perSecond: 1 / 10 };
 
-export interface ProviderOptions extends Storage {
+interface ProviderOptions extends Storage {
   issuer: string;
   signingKey: JWK;
   clock: Clock;

@@ -3,7 +3,7 @@ import { promisify } from "node:util";
 import { randomToken } from "../../runtime/tokens.ts";
 import type { Store } from "../../store/store.ts";
 
-export interface ServerKeys {
+interface ServerKeys {
   /** Signs ID tokens, for the clients that ask for one. */
   signing: JsonWebKey;
   /** Derives client secrets, and seals registrations that are not stored. */

@@ -11,7 +11,7 @@ const OFFLINE = "offline_access";
 /** A token is renewed when this much of its life has passed, or after a day. */
 const RENEW_AT_SHARE = 0.75;
 
-export interface OpenIdFailure {
+interface OpenIdFailure {
   /** The person said no, the provider gave no answer, or it turned down our request. */
   kind: "cancelled" | "down" | "refused";
   /** For the log. */
@@ -92,7 +92,7 @@ export class OpenId {
     if (code === "access_denied") return { kind: "cancelled", reason };
     const isUnreachable = error instanceof TypeError || kind === "OAUTH_TIMEOUT";
     const isFailing = code === "server_error" || code === "temporarily_unavailable" || (status ?? 0) >= 500;
-    // A provider refuses in JSON, or with a 401. Any other answer comes from something in front of it, such as a maintenance page.
+    // A provider refuses in JSON, or with a 401. Any other answer is a proxy's, such as a maintenance page.
     const isOtherPage =
       cause instanceof Response && status !== 401 && !cause.headers.get("content-type")?.includes("json");
     return { kind: isUnreachable || isFailing || isOtherPage || status === 429 ? "down" : "refused", reason };
@@ -125,7 +125,7 @@ export interface SignedIn {
 }
 
 /** One trip to the provider and back. */
-export interface SignInAttempt {
+interface SignInAttempt {
   secret: string;
   state: string;
 }

@@ -11,7 +11,7 @@ export const SIGN_IN_MS = 30 * DAY;
 const MAX_BROWSERS_PER_SUBJECT = 20;
 const MAX_NAME_LENGTH = 100;
 
-export interface SignIn extends Credential {
+interface SignIn extends Credential {
   /** What the way of signing in called them. */
   name: string | null;
 }

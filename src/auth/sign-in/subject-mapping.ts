@@ -26,7 +26,7 @@ export function subjectMapper(
   };
 }
 
-/** Many providers let people type in any address, somebody else's included. Some send `email_verified` as the text "true". */
+/** Many providers let people type in any address, somebody else's included. Some send "true" as text. */
 export function isUnverified(claim: string, { email_verified }: Record<string, unknown>): boolean {
   return claim === "email" && email_verified !== true && email_verified !== "true";
 }

@@ -13,7 +13,7 @@ export interface SampleUser {
   token: string;
 }
 
-export interface SampleApp {
+interface SampleApp {
   url: string;
   users: SampleUser[];
   close(): void;

@@ -18,7 +18,7 @@ import { databaseAt } from "../../source/sql/detect/database.ts";
 const LOOK_MS = 250;
 
 /** A config, and the files that it was read from. */
-export interface ReadConfig {
+interface ReadConfig {
   config: Config;
   files: RunningConfig["files"];
 }
@@ -123,7 +123,7 @@ export class Reloader {
 
 /**
  * A fault that the running config has too is no reason to refuse: this edit may be mending another. Nor are linked
- * tokens that the new config cannot use, since people can link new ones only once it runs. Those are returned as warnings.
+ * tokens that the new config cannot use, since people can link new ones only once it runs. Those are returned.
  */
 async function refuseNewProblems(config: Config, running: Config): Promise<string[]> {
   const problems = await problemsOf(config);

@@ -37,7 +37,7 @@ export class SavedSignIn implements WatchCredential {
 
   constructor(
     private readonly endpoint: string,
-    /** False once the sign-in has worked: later the screen may be unattended, and a revocation is meant to end the watch. */
+    /** False once the sign-in has worked: later the screen may be unattended, and a revocation must end the watch. */
     private mayUseBrowser: boolean,
   ) {
     const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "wakeline");

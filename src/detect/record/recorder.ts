@@ -20,7 +20,7 @@ export class Recorder {
     try {
       const event = shapeEvent(kind, row, ref);
       this.parts.holds.add(kind, event, row, origin);
-      // A row that once moved has its scope brought up to date. A custom detector reports no moves, so each event counts as one.
+      // Keeps a moved row's scope up to date. A custom detector reports no moves, so each event counts as one.
       if (ref && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, ref)))
         this.moved(kind, row, ref);
     } catch (error) {

@@ -13,7 +13,7 @@ export interface Definition {
 }
 
 /** What holds until the next comparison is complete. Rows that the cursor shows to be newer are exempt from it. */
-export interface Transition {
+interface Transition {
   /** Rows are taken in without events. */
   baseline?: true;
   /** The queries from before an edit, which tell what it did from what the app did (edit.ts). */
@@ -31,7 +31,7 @@ export interface Checkpoint extends Transition, Partial<Shape>, Window {
   returnedAt?: number;
   /** The rows that came back were taken for a reload of the table, and so are those that follow. */
   isReloading?: true;
-  /** How many sweeps in a row have found new rows only at the cursor's end. It is negative if they found them only behind it. */
+  /** How many sweeps in a row have found new rows only at the cursor's end. Negative: only behind its end. */
   streak?: number;
   marks?: Marks;
   /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */

@@ -19,7 +19,7 @@ import { tableReader } from "./table-reader.ts";
 import { respellKeys, upgrade } from "./upgrade.ts";
 import { windowReader } from "./window-reader.ts";
 
-/** After this many sweeps in a row, a cursor of text that fits the new rows is trusted, and any other that misses them is not. */
+/** A text cursor is trusted after this many hits in a row. Any other is trusted until this many misses in a row. */
 const STREAK = 5;
 /** A table of up to this many rows is compared so quickly that `holdOver` can count all that a commit did. */
 const SMALL_TABLE = 20_000;

@@ -115,7 +115,7 @@ export class Intake {
     });
   }
 
-  /** Returns the indexes of the rows that their fingerprints do not show to be as they were. With a cut, that is all of them. */
+  /** Returns the indexes of the rows whose fingerprints are unknown, or of all rows if the page cuts the range. */
   #meetKnown({ rows, fingerprints = [], cuts }: RowPage): number[] {
     const short = fingerprints.map(shortened);
     if (cuts?.size || new Set(short).size < rows.length) return [...rows.keys()];

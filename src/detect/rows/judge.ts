@@ -5,7 +5,7 @@ import { idText } from "../../source/ids.ts";
 import { definitionOf, identityColumns, type RowDetection } from "./checkpoint.ts";
 
 /** A row that the snapshot does not have as it is now. */
-export interface Difference {
+interface Difference {
   identity: string;
   value: string;
   /** What the snapshot has under the same identity. */

@@ -10,7 +10,7 @@ const MANY_RANGES = 64;
 const MAX_RANGES = 256;
 
 /** Some events of a backlog, and the ranges that they were read from. */
-export interface BacklogSlice {
+interface BacklogSlice {
   events: LoggedEvent[];
   ranges: Range[];
 }

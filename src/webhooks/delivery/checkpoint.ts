@@ -16,7 +16,7 @@ const DELAY_PER_WRITE = 40;
 const MAX_UNWRITTEN = 10_000;
 
 /** Something whose progress is part of the checkpoint. */
-export interface Saveable {
+interface Saveable {
   /** Called inside the transaction, with its results since the last one. */
   save(results: AttemptResult[]): void;
 }

@@ -49,7 +49,7 @@ export class FanOut {
     while (checkpoint.through < log.head) this.#step();
   }
 
-  // It takes steps for as long as it last waited for the event loop. With one step a turn, it would fall behind a busy server.
+  // It runs for as long as it last waited for the event loop. At one step a turn, it would fall behind under load.
   #run(waitedMs = 0): void {
     const { log, checkpoint, logger } = this.parts;
     this.#isScheduled = this.#running && checkpoint.through < log.head;

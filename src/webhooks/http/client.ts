@@ -12,7 +12,7 @@ import { sign } from "./signature.ts";
 /** Parsing a URL for every delivery took a fortieth of the sender's time. */
 const PARSED_URLS = 500;
 
-export interface SignedMessage {
+interface SignedMessage {
   subscriptionId: string;
   url: string;
   /** Each one signs. There are two while a secret is being rotated. */

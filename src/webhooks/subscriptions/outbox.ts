@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { type Selectable, sql } from "kysely";
+import { type Kysely, type Selectable, sql } from "kysely";
 import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
 import type { Occurrence } from "../../feed/event.ts";
 import { randomToken } from "../../runtime/tokens.ts";
@@ -15,6 +15,11 @@ export type Pending = Selectable<Tables["outbox"]>;
 type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
 type Retry = Key & Pick<Pending, "attempts" | "dueAt">;
 type Owner = Pick<Pending, "subscriptionId">;
+
+const hasKey = ({ subscriptionId, kind, seq, messageId }: Params<Key>) =>
+  sql<boolean>`subscriptionId = ${subscriptionId} AND kind = ${kind} AND seq = ${seq} AND messageId IS ${messageId}`;
+const rowsOf = (db: Kysely<Tables>, p: Params<Owner>) =>
+  db.selectFrom("outbox").where("subscriptionId", "=", p.subscriptionId);
 
 function statements(store: Store) {
   return {
@@ -47,13 +52,7 @@ function statements(store: Store) {
         )`.compile(db),
     })),
     postpone: store.prepare((db, p: Params<Retry>) =>
-      db
-        .updateTable("outbox")
-        .set({ attempts: p.attempts, dueAt: p.dueAt })
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq)
-        .where("messageId", "is", p.messageId),
+      db.updateTable("outbox").set({ attempts: p.attempts, dueAt: p.dueAt }).where(hasKey(p)),
     ),
     limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
       // One that has had no attempt is waiting for the app's answer, and counts as a first retry.
@@ -64,14 +63,7 @@ function statements(store: Store) {
         .where("dueAt", ">", latest)
         .returning("subscriptionId");
     }),
-    remove: store.prepare((db, p: Params<Key>) =>
-      db
-        .deleteFrom("outbox")
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq)
-        .where("messageId", "is", p.messageId),
-    ),
+    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("outbox").where(hasKey(p))),
     handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
       compile: () =>
         sql`UPDATE OR IGNORE outbox SET subscriptionId = ${p.to} WHERE subscriptionId = ${p.from}`.compile(
@@ -79,28 +71,15 @@ function statements(store: Store) {
         ),
     })),
     inDueOrder: store.prepare((db, p: Params<Owner>) =>
-      db
-        .selectFrom("outbox")
-        .selectAll()
-        .where("subscriptionId", "=", p.subscriptionId)
-        .orderBy("dueAt")
-        .orderBy("seq"),
+      rowsOf(db, p).selectAll().orderBy("dueAt").orderBy("seq"),
     ),
     nonEvents: store.prepare((db, p: Params<Owner>) =>
-      db
-        .selectFrom("outbox")
-        .selectAll()
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "in", ["gap", "terminated", "test"]),
+      rowsOf(db, p).selectAll().where("kind", "in", ["gap", "terminated", "test"]),
     ),
-    any: store.prepare((db, p: Params<Owner>) =>
-      db.selectFrom("outbox").select("seq").where("subscriptionId", "=", p.subscriptionId).limit(1),
-    ),
+    any: store.prepare((db, p: Params<Owner>) => rowsOf(db, p).select("seq").limit(1)),
     eventsFrom: store.prepare((db, p: Params<Owner & { seq: number }>) =>
-      db
-        .selectFrom("outbox")
+      rowsOf(db, p)
         .select("seq")
-        .where("subscriptionId", "=", p.subscriptionId)
         .where("kind", "=", "event")
         .where("seq", ">=", p.seq)
         .orderBy("seq")

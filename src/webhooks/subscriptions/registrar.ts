@@ -24,7 +24,7 @@ const REFRESH_PATIENCE_MS = SECOND;
 
 type Draft = SubscriptionKey & Pick<Subscription, "client" | "watch">;
 
-export interface Subscribed {
+interface Subscribed {
   subscription: Subscription;
   cursor: string;
   truncated: boolean;

@@ -24,19 +24,11 @@ function statements(store: Store) {
     saveBacklog: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "backlog">>) =>
       db.updateTable("subscriptions").set({ backlog: p.backlog }).where("id", "=", p.id),
     ),
-    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) =>
-      db
-        .updateTable("subscriptions")
-        .set({
-          lastDeliveryAt: p.lastDeliveryAt,
-          lastError: p.lastError,
-          failedSince: p.failedSince,
-          missedAt: p.missedAt,
-          throttledAt: p.throttledAt,
-          throttledUntil: p.throttledUntil,
-        })
-        .where("id", "=", p.id),
-    ),
+    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) => {
+      const { id, lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil } = p;
+      const status = { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil };
+      return db.updateTable("subscriptions").set(status).where("id", "=", id);
+    }),
     noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
       db
         .updateTable("subscriptions")

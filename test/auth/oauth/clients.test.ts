@@ -158,7 +158,7 @@ test("a client's new key works at once, a withdrawn one soon stops, and bad sign
   assert.equal(await refreshWith(second), 200);
 
   await publishChatGptLike(publisher);
-  await site.pass(HOUR / 12);
+  await site.pass(HOUR / 12 + 1);
   const before = publisher.requests.length;
   for (let n = 0; n < 20; n++) assert.equal(await refreshWith(second), 401);
   assert.ok(publisher.requests.length - before < 10);
