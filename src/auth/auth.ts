@@ -3,7 +3,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Access } from "../feed/access/access.ts";
 import type { Members } from "../feed/access/members.ts";
 import type { Caller } from "../feed/caller.ts";
-import type { Clock } from "../runtime/clock.ts";
+import type { MonotonicClock } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Resolver } from "../runtime/resolver.ts";
@@ -35,7 +35,7 @@ interface Parts {
   members: Members;
   connections: Connections;
   accounts: Accounts;
-  clock: Clock;
+  clock: MonotonicClock;
   resolver: Resolver;
   logger: Logger;
 }
@@ -57,14 +57,15 @@ export interface Auth {
   /** Our authorization server. */
   server: (() => Promise<OAuthServer>) | undefined;
   openid: OpenIdProvider | undefined;
-  /** Who an access token stands for, ours or the outside issuer's. */
-  useToken(token: string): Promise<Caller | undefined>;
+  /** Who an access token of our authorization server stands for. */
+  useOwnToken: ((token: string) => Caller | undefined) | undefined;
+  /** The same for the outside issuer, which takes the place of our server. */
+  useOutsideToken: ((token: string) => Promise<Caller | undefined>) | undefined;
   cleaners: Cleaner[];
 }
 
 export function createAuth(parts: Parts): Auth {
-  const { settings, store, source, api, access, members, connections, accounts, clock, resolver, logger } =
-    parts;
+  const { settings, store, source, api, access, connections, accounts, clock } = parts;
   const invites = new Invites(store, clock);
   const signIns = new SignIns(store, clock);
   const tokens = new Tokens(store, clock, connections, resourceOf(settings));
@@ -73,14 +74,14 @@ export function createAuth(parts: Parts): Auth {
 
   async function openServer(): Promise<OAuthServer> {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ settings, store, connections, tokens, members, clock, resolver, logger });
+    return OAuthServer.open({ ...parts, tokens });
   }
 
   function outsideIssuer(issuer: OutsideSettings): () => Promise<OutsideIssuer> {
     const mapSubject = subjectMapper("auth.outside", issuer, source, access.ask);
     return lazy(async () => {
       const { OutsideIssuer } = await import("./outside.ts");
-      return new OutsideIssuer(issuer, { settings, connections, members, mapSubject, clock, logger });
+      return new OutsideIssuer(issuer, { ...parts, mapSubject });
     });
   }
 
@@ -112,7 +113,8 @@ export function createAuth(parts: Parts): Auth {
     tokenCheck: new TokenCheck(accounts, clock),
     server: own ? lazy(openServer) : undefined,
     openid: settings.auth.openid?.clientId ? openIdProvider(settings.auth.openid) : undefined,
-    useToken: async (token) => (own ? callerOf(tokens.use(token)) : (await outside?.())?.use(token)),
+    useOwnToken: own ? (token) => callerOf(tokens.use(token)) : undefined,
+    useOutsideToken: outside && (async (token) => (await outside()).use(token)),
     cleaners: [
       ...invites.cleaners,
       ...signIns.cleaners,

@@ -11,55 +11,28 @@ export type ToolCall = Selectable<Tables["toolCalls"]>;
 /** How a call has gone. `detail` is for the operator, and `reason` for its person. */
 export type CallState = Pick<ToolCall, "outcome"> & Partial<Pick<ToolCall, "detail" | "reason">>;
 
-export type NewCall = CallState &
-  Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
-
-function statements(store: Store) {
-  return {
-    insert: store.prepare((db, p: Params<Omit<ToolCall, "id">>) =>
-      db.insertInto("toolCalls").values({
-        connectionId: p.connectionId,
-        subject: p.subject,
-        tool: p.tool,
-        calledAt: p.calledAt,
-        outcome: p.outcome,
-        writes: p.writes,
-        detail: p.detail,
-        item: p.item,
-        link: p.link,
-        reason: p.reason,
-      }),
-    ),
-    move: store.prepare((db, p: Params<Required<CallState> & { id: number; from: ToolCall["outcome"] }>) =>
-      db
-        .updateTable("toolCalls")
-        .set({ outcome: p.outcome, detail: p.detail, reason: p.reason })
-        .where("id", "=", p.id)
-        .where("outcome", "=", p.from),
-    ),
-    recent: store.prepare((db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
-      db
-        .selectFrom("toolCalls")
-        .selectAll()
-        .where("connectionId", "=", p.connectionId)
-        .where("writes", "=", p.writes)
-        .where("tool", "!=", WAIT_TOOL)
-        .where("outcome", "!=", "waiting")
-        .orderBy("id", "desc")
-        .limit(p.limit),
-    ),
-  };
-}
+type NewCall = CallState & Partial<Pick<ToolCall, "item" | "link">> & { tool: string; writes: boolean };
 
 /** Who called which tool through which connection, when, and how it went. Change it inside a transaction. */
 export class ToolCalls {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #recent;
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     private readonly clock: Clock,
   ) {
-    this.#sql = statements(store);
+    this.#recent = store.prepare(
+      (db, p: Params<Pick<ToolCall, "connectionId" | "writes"> & { limit: number }>) =>
+        db
+          .selectFrom("toolCalls")
+          .selectAll()
+          .where("connectionId", "=", p.connectionId)
+          .where("writes", "=", p.writes)
+          .where("tool", "!=", WAIT_TOOL)
+          .where("outcome", "!=", "waiting")
+          .orderBy("id", "desc")
+          .limit(p.limit),
+    );
   }
 
   /** Returns the call's id. */
@@ -67,16 +40,19 @@ export class ToolCalls {
     const { tool, writes, outcome, detail = null, reason = null, item = null, link = null } = call;
     const who = { connectionId, subject, tool: tool.slice(0, 128), calledAt: this.clock.now() };
     const what = { outcome, detail, reason, item, link, writes: writes ? 1 : 0 } as const;
-    return Number(this.#sql.insert.run({ ...who, ...what }).lastInsertRowid);
+    return Number(this.store.table("toolCalls").insert({ ...who, ...what }).lastInsertRowid);
   }
 
   /** Returns false if the call's outcome is no longer `from`, as when another request or process was first. */
   move(id: number, from: ToolCall["outcome"], { outcome, detail = null, reason = null }: CallState): boolean {
-    return this.#sql.move.run({ id, from, outcome, detail, reason }).changes > 0;
+    return this.store.table("toolCalls").update({ id, outcome: from }, { outcome, detail, reason }) > 0;
   }
 
-  /** Newest first. Writes are listed apart, so that no number of reads can hide one. Waits are in neither list. */
+  /**
+   * Newest first. Writes are listed apart, so that no number of reads can hide one. Calls of the wait tool, and
+   * writes that wait for approval, are in neither list.
+   */
   recent(connectionId: string, { writes, limit }: { writes: boolean; limit: number }): ToolCall[] {
-    return this.#sql.recent.all({ connectionId, writes: writes ? 1 : 0, limit });
+    return this.#recent.all({ connectionId, writes: writes ? 1 : 0, limit });
   }
 }

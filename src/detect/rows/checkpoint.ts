@@ -4,7 +4,7 @@ import type { Doubt } from "../record/holds.ts";
 
 export type RowDetection = AppendDetection | DiffDetection;
 
-/** What a checkpoint is good for. When this changes, the rows that were seen mean something else. */
+/** The detection that a checkpoint was made for. When this changes, the rows that were seen mean something else. */
 export interface Definition {
   version?: string;
   key: readonly string[];
@@ -13,7 +13,7 @@ export interface Definition {
 }
 
 /** What holds until the next comparison is complete. Rows that the cursor shows to be newer are exempt from it. */
-export interface Transition {
+interface Transition {
   /** Rows are taken in without events. */
   baseline?: true;
   /** The queries from before an edit, which tell what it did from what the app did (edit.ts). */
@@ -29,9 +29,9 @@ export interface Checkpoint extends Transition, Partial<Shape>, Window {
   followed: string[];
   /** When a row last came back of those that wait to be removed. */
   returnedAt?: number;
-  /** They were taken for a reload, and so are those that follow. */
+  /** The rows that came back were taken for a reload of the table, and so are those that follow. */
   isReloading?: true;
-  /** How many sweeps in a row have found new rows only at the cursor's end. It is negative for only behind that. */
+  /** How many sweeps in a row have found new rows only at the cursor's end. Negative: only behind its end. */
   streak?: number;
   marks?: Marks;
   /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */

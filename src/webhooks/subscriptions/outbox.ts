@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { type Selectable, sql } from "kysely";
+import { type Kysely, type Selectable, sql } from "kysely";
 import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
 import type { Occurrence } from "../../feed/event.ts";
 import { randomToken } from "../../runtime/tokens.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { atMost } from "../../store/table.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 
 /** A message that waits to be acknowledged. */
@@ -15,41 +16,32 @@ type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
 type Retry = Key & Pick<Pending, "attempts" | "dueAt">;
 type Owner = Pick<Pending, "subscriptionId">;
 
+const hasKey = ({ subscriptionId, kind, seq, messageId }: Params<Key>) =>
+  sql<boolean>`subscriptionId = ${subscriptionId} AND kind = ${kind} AND seq = ${seq} AND messageId IS ${messageId}`;
+const rowsOf = (db: Kysely<Tables>, p: Params<Owner>) =>
+  db.selectFrom("outbox").where("subscriptionId", "=", p.subscriptionId);
+
 function statements(store: Store) {
   return {
-    add: store.prepare((db, p: Params<Omit<Pending, "attempts" | "dueAt" | "wasEarly">>) =>
-      db
-        .insertInto("outbox")
-        .values({
-          subscriptionId: p.subscriptionId,
-          kind: p.kind,
-          seq: p.seq,
-          messageId: p.messageId,
-          body: p.body,
-          attempts: 0,
-          dueAt: 0,
-        })
-        // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
-        // first under a new one, so that the first one's acknowledgement does not settle it.
-        .onConflict((conflict) =>
-          conflict.doUpdateSet({
-            dueAt: 0,
-            messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
-            body: sql`excluded.body`,
-          }),
-        ),
+    add: store.prepare(
+      (db, { subscriptionId, kind, seq, messageId, body }: Params<Key & Pick<Pending, "body">>) =>
+        db
+          .insertInto("outbox")
+          .values({ subscriptionId, kind, seq, messageId, body, attempts: 0, dueAt: 0 })
+          // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
+          // first under a new one, so that the first one's acknowledgement does not settle it.
+          .onConflict((conflict) =>
+            conflict.doUpdateSet({
+              dueAt: 0,
+              messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
+              body: sql`excluded.body`,
+            }),
+          ),
     ),
-    addRetry: store.prepare((db, p: Params<Retry>) =>
+    addRetry: store.prepare((db, { subscriptionId, kind, seq, messageId, attempts, dueAt }: Params<Retry>) =>
       db
         .insertInto("outbox")
-        .values({
-          subscriptionId: p.subscriptionId,
-          kind: p.kind,
-          seq: p.seq,
-          messageId: p.messageId,
-          attempts: p.attempts,
-          dueAt: p.dueAt,
-        })
+        .values({ subscriptionId, kind, seq, messageId, attempts, dueAt })
         .onConflict((conflict) => conflict.doNothing()),
     ),
     retryEarly: store.prepare((db, p: Params<Owner & { count: number }>) => ({
@@ -60,13 +52,7 @@ function statements(store: Store) {
         )`.compile(db),
     })),
     postpone: store.prepare((db, p: Params<Retry>) =>
-      db
-        .updateTable("outbox")
-        .set({ attempts: p.attempts, dueAt: p.dueAt })
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq)
-        .where("messageId", "is", p.messageId),
+      db.updateTable("outbox").set({ attempts: p.attempts, dueAt: p.dueAt }).where(hasKey(p)),
     ),
     limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
       // One that has had no attempt is waiting for the app's answer, and counts as a first retry.
@@ -77,53 +63,23 @@ function statements(store: Store) {
         .where("dueAt", ">", latest)
         .returning("subscriptionId");
     }),
-    remove: store.prepare((db, p: Params<Key>) =>
-      db
-        .deleteFrom("outbox")
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", p.kind)
-        .where("seq", "=", p.seq)
-        .where("messageId", "is", p.messageId),
-    ),
+    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("outbox").where(hasKey(p))),
     handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
       compile: () =>
         sql`UPDATE OR IGNORE outbox SET subscriptionId = ${p.to} WHERE subscriptionId = ${p.from}`.compile(
           db,
         ),
     })),
-    clear: store.prepare((db, p: Params<Owner>) =>
-      db.deleteFrom("outbox").where("subscriptionId", "=", p.subscriptionId),
-    ),
-    removeEvents: store.prepare((db, p: Params<Owner & { through: number }>) =>
-      db
-        .deleteFrom("outbox")
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "=", "event")
-        .where("seq", "<=", p.through),
-    ),
     inDueOrder: store.prepare((db, p: Params<Owner>) =>
-      db
-        .selectFrom("outbox")
-        .selectAll()
-        .where("subscriptionId", "=", p.subscriptionId)
-        .orderBy("dueAt")
-        .orderBy("seq"),
+      rowsOf(db, p).selectAll().orderBy("dueAt").orderBy("seq"),
     ),
     nonEvents: store.prepare((db, p: Params<Owner>) =>
-      db
-        .selectFrom("outbox")
-        .selectAll()
-        .where("subscriptionId", "=", p.subscriptionId)
-        .where("kind", "in", ["gap", "terminated", "test"]),
+      rowsOf(db, p).selectAll().where("kind", "in", ["gap", "terminated", "test"]),
     ),
-    any: store.prepare((db, p: Params<Owner>) =>
-      db.selectFrom("outbox").select("seq").where("subscriptionId", "=", p.subscriptionId).limit(1),
-    ),
+    any: store.prepare((db, p: Params<Owner>) => rowsOf(db, p).select("seq").limit(1)),
     eventsFrom: store.prepare((db, p: Params<Owner & { seq: number }>) =>
-      db
-        .selectFrom("outbox")
+      rowsOf(db, p)
         .select("seq")
-        .where("subscriptionId", "=", p.subscriptionId)
         .where("kind", "=", "event")
         .where("seq", ">=", p.seq)
         .orderBy("seq")
@@ -173,7 +129,7 @@ export class Outbox {
     this.#sql.postpone.run(retry);
   }
 
-  /** Makes up to `count` retries due now, of those that have not had this once already. */
+  /** Makes up to `count` retries due now, of those that have never been brought forward. */
   retryEarly(subscriptionId: string, count: number): void {
     this.#sql.retryEarly.run({ subscriptionId, count });
   }
@@ -192,7 +148,7 @@ export class Outbox {
   }
 
   removeEvents(subscriptionId: string, through: number): void {
-    this.#sql.removeEvents.run({ subscriptionId, through });
+    this.store.table("outbox").remove({ subscriptionId, kind: "event", seq: atMost(through) });
   }
 
   /** Gives what one subscription has pending to the one that replaces it. */
@@ -201,7 +157,7 @@ export class Outbox {
   }
 
   clear(subscriptionId: string): void {
-    this.#sql.clear.run({ subscriptionId });
+    this.store.table("outbox").remove({ subscriptionId });
   }
 
   inDueOrder(subscriptionId: string, { withEvents }: { withEvents: boolean }): Iterable<Pending> {
@@ -221,7 +177,7 @@ export class Outbox {
     return this.#sql.eventsFrom.get({ subscriptionId, seq })?.seq === seq;
   }
 
-  /** The first two. */
+  /** The `seq` of its two oldest events. */
   oldestEvents(subscriptionId: string): number[] {
     return this.#sql.eventsFrom.all({ subscriptionId, seq: 0 }).map(({ seq }) => seq);
   }

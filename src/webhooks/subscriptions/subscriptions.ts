@@ -1,13 +1,14 @@
 import { type Caller, ownerOf } from "../../feed/caller.ts";
 import { CLIENT_PROFILES, refusalOnWire } from "../../feed/client-profiles.ts";
 import { watchStopped } from "../../feed/watch-list.ts";
-import type { Clock } from "../../runtime/clock.ts";
+import type { MonotonicClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import { RateLimit } from "../../runtime/rate-limit.ts";
+import { TokenBucket } from "../../runtime/token-bucket.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { is } from "../../store/table.ts";
 import type { Outbox } from "./outbox.ts";
 import {
   type Status,
@@ -18,66 +19,16 @@ import {
 } from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
-type Lease = Pick<SubscriptionRecord, "id" | "secret" | "oldSecret" | "rotatedAt" | "expiresAt">;
-
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<SubscriptionRecord>) =>
-      db.replaceInto("subscriptions").values({
-        id: p.id,
-        connectionId: p.connectionId,
-        subject: p.subject,
-        name: p.name,
-        arguments: p.arguments,
-        url: p.url,
-        client: p.client,
-        secret: p.secret,
-        createdAt: p.createdAt,
-        expiresAt: p.expiresAt,
-        startedAfter: p.startedAfter,
-        liveAfter: p.liveAfter,
-        backlog: p.backlog,
-        messageKey: p.messageKey,
-      }),
-    ),
-    renew: store.prepare((db, p: Params<Lease>) =>
-      db
-        .updateTable("subscriptions")
-        .set({
-          secret: p.secret,
-          oldSecret: p.oldSecret,
-          rotatedAt: p.rotatedAt,
-          expiresAt: p.expiresAt,
-          missedAt: null,
-          outageAt: null,
-        })
-        .where("id", "=", p.id),
-    ),
     saveBacklog: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "backlog">>) =>
       db.updateTable("subscriptions").set({ backlog: p.backlog }).where("id", "=", p.id),
     ),
-    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) =>
-      db
-        .updateTable("subscriptions")
-        .set({
-          lastDeliveryAt: p.lastDeliveryAt,
-          lastError: p.lastError,
-          failedSince: p.failedSince,
-          missedAt: p.missedAt,
-          throttledAt: p.throttledAt,
-          throttledUntil: p.throttledUntil,
-        })
-        .where("id", "=", p.id),
-    ),
-    setMissed: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "missedAt">>) =>
-      db.updateTable("subscriptions").set({ missedAt: p.missedAt }).where("id", "=", p.id),
-    ),
-    end: store.prepare((db, p: Params<{ id: string; endedAt: number; endReason: EndReason }>) =>
-      db
-        .updateTable("subscriptions")
-        .set({ endedAt: p.endedAt, endReason: p.endReason })
-        .where("id", "=", p.id),
-    ),
+    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) => {
+      const { id, lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil } = p;
+      const status = { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil };
+      return db.updateTable("subscriptions").set(status).where("id", "=", id);
+    }),
     noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
       db
         .updateTable("subscriptions")
@@ -91,12 +42,6 @@ function statements(store: Store) {
         )
         .returning("id"),
     ),
-    keepPlace: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "resumeCursor">>) =>
-      db.updateTable("subscriptions").set({ resumeCursor: p.resumeCursor }).where("id", "=", p.id),
-    ),
-    byId: store.prepare((db, p: Params<{ id: string }>) =>
-      db.selectFrom("subscriptions").selectAll().where("id", "=", p.id),
-    ),
     lastAlike: store.prepare((db, p: Params<SubscriptionKey>) =>
       db
         .selectFrom("subscriptions")
@@ -107,7 +52,6 @@ function statements(store: Store) {
         .orderBy("createdAt", "desc")
         .limit(1),
     ),
-    notEnded: store.prepare((db) => db.selectFrom("subscriptions").selectAll().where("endedAt", "is", null)),
   };
 }
 
@@ -115,15 +59,19 @@ function statements(store: Store) {
 export class Subscriptions {
   readonly index = new SubscriptionIndex();
   readonly #sql: ReturnType<typeof statements>;
+  readonly #table;
   readonly #live = new Map<string, Subscription>();
   readonly #byOwner = new Groups<Subscription>();
   #onEnd: (id: string) => void = () => {};
   #cursorOf: (subscription: Subscription) => string | null = () => null;
-  readonly #outageNotes: RateLimit;
+  readonly #outageNotes: TokenBucket;
 
-  constructor(private readonly parts: { store: Store; outbox: Outbox; clock: Clock; logger: Logger }) {
+  constructor(
+    private readonly parts: { store: Store; outbox: Outbox; clock: MonotonicClock; logger: Logger },
+  ) {
     this.#sql = statements(parts.store);
-    this.#outageNotes = new RateLimit({ burst: 10, perSecond: 1 }, parts.clock);
+    this.#table = parts.store.table("subscriptions");
+    this.#outageNotes = new TokenBucket(parts.clock, () => ({ burst: 10, perSecond: 1 }));
   }
 
   get count(): number {
@@ -147,7 +95,7 @@ export class Subscriptions {
    */
   noteOutage(): void {
     const { store, clock, logger } = this.parts;
-    if (!this.#outageNotes.take("")) return;
+    if (!this.#outageNotes.take()) return;
     const now = clock.now();
     const note = (): void => {
       for (const { id } of this.#sql.noteOutage.all({ now }))
@@ -170,17 +118,17 @@ export class Subscriptions {
 
   /** From the store, live or ended. */
   record(id: string): SubscriptionRecord | undefined {
-    return this.#sql.byId.get({ id });
+    return this.#table.find({ id });
   }
 
-  /** The same subscription's earlier life, or else its connection's last for the same events at another address. */
+  /** An ended subscription with the same id, or else its connection's last for the same events at another address. */
   before(key: SubscriptionKey): SubscriptionRecord | undefined {
     return this.record(key.id) ?? this.#sql.lastAlike.get(key);
   }
 
   /** What was live when the server last stopped. Each is then either resumed or ended. */
   unfinished(): SubscriptionRecord[] {
-    return this.#sql.notEnded.all();
+    return this.#table.all({ endedAt: is(null) });
   }
 
   resume(subscription: Subscription): void {
@@ -191,10 +139,11 @@ export class Subscriptions {
 
   create(subscription: Subscription): void {
     const { store, outbox } = this.parts;
+    const { watch: _, ...record } = subscription;
     store.transaction(() => {
-      // An earlier life under this id may have left its `terminated` unsent.
+      // An ended subscription with this id may have left its `terminated` unsent.
       outbox.clear(subscription.id);
-      this.#sql.insert.run(subscription);
+      this.#table.insert(record, "replace");
       store.afterCommit(() => this.resume(subscription));
     });
   }
@@ -204,8 +153,9 @@ export class Subscriptions {
       secret === subscription.secret
         ? {}
         : { secret, oldSecret: subscription.secret, rotatedAt: this.parts.clock.now() };
-    this.#sql.renew.run({ ...subscription, ...rotation, expiresAt });
-    Object.assign(subscription, rotation, { expiresAt, missedAt: null, outageAt: null });
+    const lease = { ...rotation, expiresAt, missedAt: null, outageAt: null };
+    this.#table.update({ id: subscription.id }, lease);
+    Object.assign(subscription, lease);
   }
 
   /** Inside a transaction. */
@@ -228,7 +178,7 @@ export class Subscriptions {
     const { store, outbox, clock } = this.parts;
     const missedAt = CLIENT_PROFILES[subscription.client].takesControlBodies ? null : clock.now();
     outbox.addControl(subscription, "gap");
-    this.#sql.setMissed.run({ id: subscription.id, missedAt });
+    this.#table.update({ id: subscription.id }, { missedAt });
     store.afterCommit(() => Object.assign(subscription, { missedAt }));
   }
 
@@ -243,10 +193,10 @@ export class Subscriptions {
         const live = this.#live.get(subscription.id);
         if (endReason === "lapsed" && live) {
           const { id } = live;
-          this.#sql.keepPlace.run({ id, resumeCursor: this.#cursorOf(live) });
-          if (outbox.hasGap(id)) this.#sql.setMissed.run({ id, missedAt: end.endedAt });
+          this.#table.update({ id }, { resumeCursor: this.#cursorOf(live) });
+          if (outbox.hasGap(id)) this.#table.update({ id }, { missedAt: end.endedAt });
         }
-        this.#sql.end.run({ id: subscription.id, ...end });
+        this.#table.update({ id: subscription.id }, end);
         outbox.clear(subscription.id);
         const refusal = terminationOf(endReason, subscription.name, changedSchema);
         if (refusal)
