@@ -2,7 +2,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { packChunks } from "./chunks.ts";
+import { importNatively, packChunks } from "./chunks.ts";
 import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 import { chooseSqlite } from "./sqlite.ts";
@@ -30,6 +30,7 @@ export async function buildOneFile(): Promise<void> {
     define: { EMBEDDED_ADDONS: JSON.stringify(addons) },
     plugins: [
       embedAddon,
+      importNatively,
       embedPresets(),
       embedJsonata(),
       embedWorker(await bundleWorker([], alias), "process.execPath"),

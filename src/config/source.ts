@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { messageOf, UsageError } from "../runtime/errors.ts";
+import { importFile } from "../runtime/import-file.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { childOf } from "../runtime/outline.ts";
 import type { Source } from "../source/contract.ts";
@@ -40,6 +40,6 @@ function loadModule(path: string): unknown {
     return createRequire(path)(path);
   } catch (error) {
     if (childOf(error, "code") !== "ERR_REQUIRE_ASYNC_MODULE") throw error;
-    return import(pathToFileURL(path).href);
+    return importFile(path);
   }
 }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { Clock } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { Store } from "../store/store.ts";
+import { is } from "../store/table.ts";
 import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf, type Start } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
@@ -26,11 +27,9 @@ export class History {
 
   beginEpoch(): void {
     const { store, log, clock } = this.parts;
-    const epochs = store.table("epochs");
     store.transaction(() => {
-      for (const { id, lastSeq } of epochs.all())
-        if (lastSeq === null) epochs.update({ id }, { lastSeq: log.head, endedAt: clock.now() });
-      epochs.insert({ id: this.#seal.epoch, cursorKey: this.#seal.key });
+      store.table("epochs").update({ lastSeq: is(null) }, { lastSeq: log.head, endedAt: clock.now() });
+      store.table("epochs").insert({ id: this.#seal.epoch, cursorKey: this.#seal.key });
     });
   }
 

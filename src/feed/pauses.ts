@@ -9,6 +9,7 @@ import { type Clock, DAY } from "../runtime/clock.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { is } from "../store/table.ts";
 import type { Start } from "./cursor.ts";
 import type { EventLog } from "./log.ts";
 
@@ -74,8 +75,7 @@ export class Pauses {
   /** Returns false if it was not paused. */
   release(name: string): boolean {
     const { store, clock } = this.parts;
-    const release = (): number => store.table("pauses").update({ name }, { releasedAt: clock.now() });
-    return store.transaction(() => this.isPaused(name) && release() > 0);
+    return store.table("pauses").update({ name, releasedAt: is(null) }, { releasedAt: clock.now() }) > 0;
   }
 
   discard(name: string, { hadHeld }: { hadHeld: boolean }): void {
@@ -90,8 +90,7 @@ export class Pauses {
 
   /** When the type was paused, if it is. */
   pausedAt(name: string): number | undefined {
-    const pause = this.parts.store.table("pauses").find({ name });
-    return pause?.releasedAt === null ? pause.pausedAt : undefined;
+    return this.parts.store.table("pauses").find({ name, releasedAt: is(null) })?.pausedAt;
   }
 
   isPaused(name: string): boolean {

@@ -11,8 +11,8 @@
 import { type Clock, isWithin, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Identity } from "../../source/api/client.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above, is, type Table } from "../../store/table.ts";
 import { HostUnavailable, ifUnanswered } from "../refusal.ts";
 import type { Access } from "./access.ts";
 import { type Member, NULL_SINCE } from "./check.ts";
@@ -55,45 +55,24 @@ function tellsApart(since: string | null): boolean {
   return Boolean(since) && since !== NULL_SINCE;
 }
 
-function statements(store: Store) {
-  const tables = TABLES.map((table) => ({
-    ofSubject: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.selectFrom(table).select(["since", "suspendedAt"]).distinct().where("subject", "=", p.subject),
-    ),
-    rebind: store.prepare((db, p: Params<Credential & { newSince: string | null; newAt: number | null }>) =>
-      db
-        .updateTable(table)
-        .set({ since: p.newSince, suspendedAt: p.newAt })
-        .where("subject", "=", p.subject)
-        .where("since", "is", p.since)
-        .where("suspendedAt", "is", p.suspendedAt),
-    ),
-  }));
-  return {
-    tables,
-    live: store.prepare((db) =>
-      db
-        .selectFrom("connections")
-        .select(["subject", "since", "suspendedAt"])
-        .where("revokedAt", "is", null)
-        .where("subject", "is not", null)
-        .union(
-          TABLES.slice(1).map((table) => db.selectFrom(table).select(["subject", "since", "suspendedAt"])),
-        )
-        .$castTo<Credential>(),
-    ),
-  };
-}
-
 /** Says whether a credential's person is still a member, and keeps every credential's binding up to date. */
 export class Members {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #live;
   readonly #suspendListeners: (() => void)[] = [];
   /** The host's stamp at the last review in which everyone was answered for. */
   #reviewed: { stamp: string; at: number } | undefined;
 
   constructor(private readonly parts: { store: Store; access: Access; clock: Clock; logger: Logger }) {
-    this.#sql = statements(parts.store);
+    const columns = ["subject", "since", "suspendedAt"] as const;
+    this.#live = parts.store.prepare((db) =>
+      db
+        .selectFrom("connections")
+        .select(columns)
+        .where("revokedAt", "is", null)
+        .where("subject", "is not", null)
+        .union(TABLES.slice(1).map((table) => db.selectFrom(table).select(columns)))
+        .$castTo<Credential>(),
+    );
   }
 
   /** Whoever holds this id now. Throws HostUnavailable while an absence may only be the users table being reloaded. */
@@ -145,7 +124,7 @@ export class Members {
     const last = reload ? undefined : this.#reviewed;
     const isQuiet = last && last.stamp === stamp && isWithin(clock, last.at, QUIET_REVIEW_MS);
     // A stamp can miss a commit, as to a MyISAM table. Only `since` makes it harmless to miss a departure.
-    const credentials = this.#sql.live.all().filter(({ since }) => !(isQuiet && tellsApart(since)));
+    const credentials = this.#live.all().filter(({ since }) => !(isQuiet && tellsApart(since)));
     let isAnswered = true;
     for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
       const check = access.newCheck();
@@ -166,18 +145,16 @@ export class Members {
    * A credential with another `since` stays suspended, unless `rebind` says that the host's value changed meaning.
    */
   resume(subject: string, member: Member, { rebind = false } = {}): boolean {
-    const suspended = this.#sql.tables
-      .flatMap(({ ofSubject }) => ofSubject.all({ subject }))
-      .filter(
-        ({ since, suspendedAt }) =>
-          suspendedAt !== null && (rebind || belongsTo({ since, suspendedAt: null }, member)),
-      );
+    const suspended = TABLES.flatMap((table): Binding[] =>
+      this.parts.store.table(table).all({ subject }),
+    ).filter(
+      ({ since, suspendedAt }) =>
+        suspendedAt !== null && (rebind || belongsTo({ since, suspendedAt: null }, member)),
+    );
     if (suspended.length === 0) return false;
     const last = Math.max(...suspended.map(({ suspendedAt }) => suspendedAt ?? 0));
     // Nobody asked what they could see meanwhile, so their cursors must come back as truncated.
-    const readers = this.parts.store.table("readers");
-    for (const { name, suspendedAt } of readers.all({ subject }))
-      if (suspendedAt !== null) readers.remove({ subject, name });
+    this.parts.store.table("readers").remove({ subject, suspendedAt: above(0) });
     this.#rebind(subject, (binding) =>
       binding.suspendedAt === last ? { since: member.since ?? "", suspendedAt: null } : binding,
     );
@@ -197,11 +174,11 @@ export class Members {
     const { store, logger } = this.parts;
     store.transaction(() => {
       let hasSuspended = false;
-      for (const { ofSubject, rebind } of this.#sql.tables) {
-        for (const binding of ofSubject.all({ subject })) {
-          const after = next(binding);
-          if (areEqual(binding, after)) continue;
-          rebind.run({ ...binding, subject, newSince: after.since, newAt: after.suspendedAt });
+      for (const table of TABLES.map((name) => store.table(name) as Table<Credential>)) {
+        for (const { since, suspendedAt } of table.all({ subject })) {
+          const after = next({ since, suspendedAt });
+          if (areEqual({ since, suspendedAt }, after)) continue;
+          table.update({ subject, since: is(since), suspendedAt: is(suspendedAt) }, after);
           hasSuspended ||= after.suspendedAt !== null;
         }
       }
@@ -223,12 +200,11 @@ export class Members {
   }
 
   async #isEveryoneGone(): Promise<boolean> {
+    const live = { role: "subject", revokedAt: is(null), suspendedAt: is(null) } as const;
     const connected = this.parts.store
       .table("connections")
-      .all({ role: "subject" })
-      .filter(
-        ({ revokedAt, suspendedAt, since }) => revokedAt === null && suspendedAt === null && since !== null,
-      );
+      .all(live)
+      .filter(({ since }) => since !== null);
     const subjects = new Set(connected.map(({ subject }) => subject as string));
     if (subjects.size < RELOAD_MIN_SUBJECTS) return false;
     // One at a time, since nearly always the first or the second is there.
