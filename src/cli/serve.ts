@@ -53,6 +53,8 @@ export function serveCommand(): Command {
 async function serve(options: ServeOptions): Promise<void> {
   // On a large machine V8 lets the heap grow fourfold between collections. A sidecar should stay small.
   setFlagsFromString("--heap-growing-percent=50");
+  // The HTTP client's parser is WebAssembly, and V8 takes some 50 MiB for a moment to optimise it.
+  setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
   const read = (): Config => {
     const config = readConfig(options);
     config.settings.listen.port = options.port ?? config.settings.listen.port;
