@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { check } from "../operator/check/check.ts";
-import { counted, problemsIn, type Section } from "../operator/finding.ts";
+import { counted, findingsIn, type Section } from "../operator/finding.ts";
 import { configDrift } from "../operator/running-config.ts";
 import { printSection } from "./common/findings.ts";
 import { type ConfigOptions, configuredCommand, readConfig } from "./common/options.ts";
@@ -27,13 +27,9 @@ async function run(options: CheckOptions): Promise<void> {
   for await (const section of check(config, options.subject)) show(section);
   const drift = configDrift(config.settings.dataDir, options.config);
   if (drift.length > 0) show({ title: "The running server", findings: drift });
-  const problems = problemsIn(sections).length;
+  const problems = findingsIn(sections, "problem").length;
   if (options.json) printJson({ problems, sections });
-  else
-    print(
-      problems > 0
-        ? paint("red", `Found ${counted(problems, "problem")}.`)
-        : paint("green", "Found no problems."),
-    );
+  else if (problems > 0) print(paint("red", `Found ${counted(problems, "problem")}.`));
+  else print(paint("green", "Found no problems."));
   process.exitCode = problems > 0 ? 1 : 0;
 }

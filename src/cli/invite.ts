@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { INVITE_HOURS, Invites } from "../auth/sign-in/invites.ts";
 import { SignIns } from "../auth/sign-in/sign-ins.ts";
 import type { Core } from "../core.ts";
-import { invite } from "../operator/admin/actions.ts";
+import { invite } from "../operator/admin/people.ts";
 import { CONNECTIONS_PATH } from "../web/page/paths.ts";
 import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
 import { advise, print } from "./common/output.ts";

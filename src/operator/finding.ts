@@ -5,7 +5,7 @@ import { DAY, HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { EventKind } from "../source/catalog.ts";
 
-/** One thing that `check` or `why` looked at. */
+/** One thing that `check`, `why` or the overview looked at. A hint is worth a look, and is no fault. */
 export interface Finding {
   step: string;
   status: "ok" | "hint" | "problem";
@@ -20,36 +20,24 @@ export interface Section {
 
 export const ok = (step: string, text: string): Finding => ({ step, status: "ok", text });
 
-export const hint = (step: string, text: string, remedy?: string): Finding => ({
-  step,
-  status: "hint",
-  text,
-  remedy,
-});
-
-export const problem = (step: string, text: string, remedy: string): Finding => ({
-  step,
-  status: "problem",
-  text,
-  remedy,
-});
-
-export function findingsIn(sections: Section[]): Finding[] {
-  return sections.flatMap(({ findings }) => findings);
+export function hint(step: string, text: string, remedy?: string): Finding {
+  return { step, status: "hint", text, remedy };
 }
 
-export function problemsIn(sections: Section[]): Finding[] {
-  return findingsIn(sections).filter(({ status }) => status === "problem");
+export function problem(step: string, text: string, remedy: string): Finding {
+  return { step, status: "problem", text, remedy };
 }
 
-/** A section whose problems are shown, but cannot be the cause, save those at the `kept` steps. */
-export function softened({ title, findings }: Section, kept: string[] = []): Section {
-  const soften = (finding: Finding): Finding =>
-    finding.status === "problem" && !kept.includes(finding.step) ? { ...finding, status: "hint" } : finding;
-  return { title, findings: findings.map(soften) };
+export function findingsIn(sections: Section[], status?: Finding["status"]): Finding[] {
+  return sections.flatMap(({ findings }) => findings).filter((one) => one.status === (status ?? one.status));
 }
 
-/** The host's own words, which clients are never shown and the operator needs. */
+/** The same finding, but no longer as a problem: it is still shown, and cannot be named as the cause. */
+export function softened(finding: Finding): Finding {
+  return finding.status === "problem" ? { ...finding, status: "hint" } : finding;
+}
+
+/** An error's message. For a host that failed it is the host's own, which clients are never shown. */
 export function reasonOf(error: unknown): string {
   return error instanceof HostUnavailable ? reasonOf(error.cause) : messageOf(error);
 }

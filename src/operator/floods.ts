@@ -1,28 +1,30 @@
-// One set of controls over both things that keep events back: the operator's pause, and a burst that was held.
+// Pause, release and discard. They act on both things that keep events back: the operator's pause, and a held burst.
 // Each works from any process, and returns what it did in words.
 import type { Core } from "../core.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
 import { webhookTotals } from "./subscriptions.ts";
 
-export function pause(core: Core, name: string): string {
-  const isNew = change(core, name, () => core.pauses.pause(name));
+type Parts = Pick<Core, "store" | "catalog" | "pauses" | "holds" | "clock">;
+
+export function pause(parts: Parts, name: string): string {
+  const isNew = change(parts, name, () => parts.pauses.pause(name));
   return `${name} ${isNew ? "is paused" : "was paused already"}. Its events are kept, and reach nobody until it is released.`;
 }
 
-export function release(core: Core, name: string): string {
-  const { pauses, holds } = core;
-  const [wasPaused, held] = change(core, name, () => [pauses.release(name), holds.release(name)] as const);
+export function release(parts: Parts, name: string): string {
+  const { pauses, holds } = parts;
+  const [wasPaused, held] = change(parts, name, () => [pauses.release(name), holds.release(name)] as const);
   const done = [wasPaused && `${name} flows again.`, held > 0 && `Released ${counted(held, "held event")}.`];
   return done.filter(Boolean).join(" ") || `${name} is not paused, and nothing of it is held.`;
 }
 
-/** Drops a type's held events, and unless that is all that is asked, whatever anyone has yet to get of it. */
-export function discard(core: Core, name: string, { held: isHeldOnly = false } = {}): string {
-  const { pauses, holds } = core;
-  const queued = webhookTotals(core.store, core.clock.now()).find((one) => one.name === name);
-  const unsent = isHeldOnly ? "" : ` and ${unsentInWords(name, queued?.waiting)}`;
-  const held = change(core, name, () => {
+/** Drops whatever anyone has yet to get of a type. With `held`, it drops only the held events. */
+export function discard(parts: Parts, name: string, { held: isHeldOnly = false } = {}): string {
+  const { store, pauses, holds, clock } = parts;
+  const { waiting } = webhookTotals(store, clock.now(), name);
+  const unsent = isHeldOnly ? "" : ` and ${unsentInWords(name, waiting)}`;
+  const held = change(parts, name, () => {
     const count = isHeldOnly ? holds.discardHeld(name) : holds.discard(name);
     if (!isHeldOnly) pauses.discard(name, { hadHeld: count > 0 });
     else if (count > 0) pauses.discardHeld(name);
@@ -34,11 +36,11 @@ export function discard(core: Core, name: string, { held: isHeldOnly = false } =
 }
 
 /** What a discard takes besides the held events. */
-export function unsentInWords(name: string, waiting = 0): string {
+export function unsentInWords(name: string, waiting: number): string {
   return `all else of ${name} that anyone has yet to get, with up to ${counted(waiting, "queued webhook")}`;
 }
 
-function change<Result>({ store, catalog, holds, pauses }: Core, name: string, work: () => Result): Result {
+function change<Result>({ store, catalog, holds, pauses }: Parts, name: string, work: () => Result): Result {
   // A type that has left the config can still be paused, or have events held.
   const isKnown =
     catalog.events.has(name) || pauses.isPaused(name) || holds.list().some((hold) => hold.name === name);

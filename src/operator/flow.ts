@@ -1,44 +1,41 @@
+// Whether a type's changes become events, and whether those are let through. `why` and the overview both say this.
 import { HOLD_CAUSES } from "../detect/record/holds.ts";
 import { counted, type Finding, hint, ok, problem, when } from "./finding.ts";
 import type { EventHealth } from "./health.ts";
 import { hookFindings } from "./hook-calls.ts";
-import { MEND_ROW } from "./remedies.ts";
+import { floodRemedy, MEND_ROW } from "./remedies.ts";
 
-/** Whether a type's changes become events, and those are let through. `why` and the overview say it alike. */
-export function* flowFindings(event: EventHealth, now: number): Iterable<Finding> {
-  const { name, mode, state, error, sweptAt, lastEventAt, invalidRows, invalidAt, pausedAt, hold } = event;
-  const worked = sweptAt === null ? "It has never worked." : `It last worked ${when(sweptAt, now)}.`;
-  const sweeps = {
-    ok: ok("sweep", `Sweeps work. ${worked}`),
-    failing: problem("sweep", `Looking for ${name} fails: ${error}. ${worked}`, 'Run "wakeline check".'),
-    stalled: problem(
-      "sweep",
-      `Looking for ${name} has stalled. ${worked}`,
-      "The app's database may hang, or the query be very slow.",
-    ),
-    starting: problem(
-      "sweep",
-      `The first look for ${name} has not finished.`,
-      "Wait for it. It notes the rows that exist, and sends nothing.",
-    ),
-  };
-  if (mode !== "pushed") yield sweeps[state];
-  if (event.hook) yield* hookFindings(event.hook, now);
-  if (invalidAt !== null) {
-    const text = `${counted(invalidRows, "row")} could not become ${name}, and went to nobody: ${event.invalidReason}.`;
+export function* flowFindings(health: EventHealth, now: number): Iterable<Finding> {
+  const { name, sweep, hook, lastEventAt, rejected, pausedAt, hold } = health;
+  if (sweep) yield sweepFinding(name, sweep, now);
+  if (hook) yield* hookFindings(hook, now);
+  if (rejected) {
+    const text = `${counted(rejected.count, "row")} could not become ${name}, and went to nobody: ${rejected.reason}.`;
     // Once a later row has become an event, the type as a whole works.
-    yield (invalidAt >= (lastEventAt ?? 0) ? problem : hint)("row", text, MEND_ROW);
+    yield (rejected.foundAt >= (lastEventAt ?? 0) ? problem : hint)("row", text, MEND_ROW);
   }
-  const choice = (flag: string): string =>
-    `"wakeline release ${name}" sends them, and "wakeline discard ${flag}${name}" drops them.`;
-  if (pausedAt !== undefined)
-    yield problem(
-      "paused",
-      `${name} was paused ${when(pausedAt, now)}. Its events reach nobody.`,
-      choice(""),
-    );
+  if (pausedAt !== undefined) {
+    const text = `${name} was paused ${when(pausedAt, now)}. Its events reach nobody.`;
+    yield problem("paused", text, floodRemedy(name));
+  }
   if (hold) {
     const text = `${name} has ${counted(hold.count, "event")} held, the first ${when(hold.since, now)}: ${HOLD_CAUSES[hold.reason]}.`;
-    yield problem("held", text, choice("--held "));
+    yield problem("held", text, floodRemedy(name, "--held "));
   }
+}
+
+function sweepFinding(name: string, sweep: NonNullable<EventHealth["sweep"]>, now: number): Finding {
+  const { state, error, succeededAt } = sweep;
+  const worked = succeededAt === null ? "It has never worked." : `It last worked ${when(succeededAt, now)}.`;
+  if (state === "ok") return ok("sweep", `Sweeps work. ${worked}`);
+  const faults = {
+    failing: [`fails: ${error}. ${worked}`, 'Run "wakeline check".'],
+    stalled: [`has stalled. ${worked}`, "The app's database may hang, or the query be very slow."],
+    starting: [
+      "has not finished once.",
+      "Wait for the first sweep. It notes the rows that exist, and sends nothing.",
+    ],
+  } as const;
+  const [text, remedy] = faults[state];
+  return problem("sweep", `Looking for ${name} ${text}`, remedy);
 }

@@ -20,34 +20,27 @@ const REFUSED: Partial<Record<HookOutcome, [why: string, remedy: string]>> = {
   over_limit: ["was too large, or one of too many at once", "Have the app send less."],
 };
 
-export interface HookHealth {
-  name: string;
-  /** When a call was last taken. */
-  calledAt: number | null;
-  calls: HookCalls[];
-}
-
-/** `all` has the latest first. */
-export function hookHealth(name: string, all: HookCalls[]): HookHealth {
+/** `all` has the latest first. `calledAt` is when a call was last taken. */
+export function hookHealth(name: string, all: HookCalls[]) {
   const calls = all.filter(({ hook }) => hook === name);
   return { name, calls, calledAt: calls.find(({ outcome }) => outcome in TAKEN)?.lastAt ?? null };
 }
 
+type HookHealth = ReturnType<typeof hookHealth>;
+
 /** When a hook last called, and what was refused. */
 export function* hookFindings({ name, calledAt, calls }: HookHealth, now: number): Iterable<Finding> {
   const taken = calls.flatMap(({ outcome, count }) => (TAKEN[outcome] ? `${count} ${TAKEN[outcome]}` : []));
+  const tally = `Of its calls, ${taken.join(", ")}. ${MISSED}`;
   yield calledAt === null
     ? hint("hook", `No call of the hook ${name} has been taken yet.`, `Have the app post to /hooks/${name}.`)
-    : ok(
-        "hook",
-        `The hook ${name} last called ${when(calledAt, now)}. Of its calls, ${taken.join(", ")}. ${MISSED}`,
-      );
+    : ok("hook", `The hook ${name} last called ${when(calledAt, now)}. ${tally}`);
   for (const { outcome, count, lastAt } of calls) {
     const [why, remedy] = REFUSED[outcome] ?? [];
     if (!why) continue;
     const text = `The hook ${name} refused ${counted(count, "call")} that ${count > 1 ? why.replace("was", "were") : why}, the last ${when(lastAt, now)}.`;
     const isRecent = now - lastAt < DAY;
-    // Anybody can be refused, so it is a fault only while nothing has been taken since.
+    // A stranger's call is refused too, so a refusal is a fault only if no call has been taken since.
     if (calledAt === null || (isRecent && lastAt > calledAt))
       yield problem("hook", text, `${remedy} ${MISSED}`);
     else yield isRecent ? hint("hook", text, MISSED) : ok("hook", text);

@@ -1,110 +1,84 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/delivery-states.ts";
-import type { EventHealth, Health } from "./health.ts";
+import { checkAccessQuickly } from "./check/access.ts";
+import type { Finding } from "./finding.ts";
+import { backlogOf, type EventHealth, failedCalls, type HealthParts, healthOfAll } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
 const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
+const OUTCOMES: Outcome[] = ["delivered", "failed", "throttled", "gave_up", "declined", "refused", "expired"];
 
-interface Sample {
-  value: number;
-  labels: Record<string, string | number>;
-  metricName?: string;
-}
+type Sample = { value: number; labels: Record<string, string | number>; metricName?: string };
 
 /** The figures for a monitor. They are plain numbers until a scrape, so prom-client loads only where it is used. */
 export class Metrics {
-  readonly #outcomes: Record<Outcome, number> = {
-    delivered: 0,
-    failed: 0,
-    throttled: 0,
-    gave_up: 0,
-    declined: 0,
-    refused: 0,
-    expired: 0,
-  };
+  readonly #attempts = new Map(OUTCOMES.map((outcome) => [outcome, 0]));
   readonly #latency = { sum: 0, count: 0, buckets: LATENCY_BUCKETS.map((bound) => ({ bound, count: 0 })) };
   readonly #startedAt: number;
 
-  constructor(
-    private readonly core: Core,
-    private readonly health: Health,
-  ) {
-    this.#startedAt = core.clock.now();
-    core.checkpoint.onWritten((results) => {
+  constructor(private readonly parts: HealthParts & Pick<Core, "source" | "access" | "checkpoint">) {
+    this.#startedAt = parts.clock.now();
+    parts.checkpoint.onWritten((results) => {
       for (const { outcome, ageMs } of results) {
-        this.#outcomes[outcome]++;
+        this.#attempts.set(outcome, (this.#attempts.get(outcome) ?? 0) + 1);
         if (outcome === "delivered" && ageMs !== undefined) this.#observe(Math.max(0, ageMs) / SECOND);
       }
     });
   }
 
   async scrape(): Promise<{ contentType: string; text: string }> {
-    const [{ default: client }, access] = await Promise.all([
-      import("prom-client"),
-      this.health.accessErrors(),
-    ]);
+    const { default: client } = await import("prom-client");
+    const access = await checkAccessQuickly(this.parts, this.parts.store);
     // This builds a registry of its own from the figures, and touches no global one.
     const registry = client.AggregatorRegistry.aggregate([this.#families(access)]);
     return { contentType: registry.contentType, text: await registry.metrics() };
   }
 
-  #families(access: Map<string, string | null>): object[] {
-    const { clock, log, catalog, store } = this.core;
-    const events = this.health.events();
-    const swept = events.filter(({ mode }) => mode !== "pushed");
-    const backlog = this.health.backlog();
-    const failedCalls = this.health.failedCalls();
+  #families(access: Finding[]): object[] {
+    const { clock, log, catalog, store } = this.parts;
+    const events = healthOfAll(this.parts);
+    const { failing, throttled, waiting, oldestAt } = backlogOf(this.parts);
+    const failed = failedCalls(store, clock.now());
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
-    const perEvent = (list: EventHealth[], read: (event: EventHealth) => number): Sample[] =>
-      list.map((event) => ({ value: read(event), labels: { event: event.name } }));
-    const sweepAges = perEvent(swept, ({ sweptAt }) => age(sweptAt ?? this.#startedAt));
-    const sweepErrors = perEvent(swept, ({ state }) => Number(state === "failing"));
-    const invalidRows = perEvent(
-      events.filter(({ mode, hook }) => mode !== "pushed" || hook),
-      (event) => event.invalidRows,
+    const perEvent = (read: (event: EventHealth) => Value): Sample[] =>
+      by(
+        "event",
+        events.map((event) => [event.name, read(event)]),
+      );
+    const sweepAges = perEvent(({ sweep }) => sweep && age(sweep.succeededAt ?? this.#startedAt));
+    const sweepErrors = perEvent(({ sweep }) => sweep && sweep.state === "failing");
+    const rejected = perEvent(({ sweep, hook, rejected }) => (sweep ?? hook) && (rejected?.count ?? 0));
+    const subscriptions = perEvent(({ webhooks }) => webhooks.live);
+    const paused = perEvent(({ pausedAt }) => pausedAt !== undefined);
+    const held = perEvent(({ hold }) => hold?.count ?? 0);
+    const accessErrors = by(
+      "query",
+      access.map(({ step, status }) => [step, status === "problem"]),
     );
-    const subscriptions = perEvent(events, (event) => event.webhooks.live);
-    const paused = perEvent(events, ({ pausedAt }) => Number(pausedAt !== undefined));
-    const held = perEvent(events, ({ hold }) => hold?.count ?? 0);
-    const accessErrors = by("query", access.keys(), (key) => Number(access.get(key) !== null));
-    const toolErrors = by("tool", catalog.tools.keys(), (tool) => failedCalls.get(tool) ?? 0);
-    const outcomes = by("outcome", Object.keys(this.#outcomes), (name) => this.#outcomes[name as Outcome]);
+    const toolErrors = by(
+      "tool",
+      Array.from(catalog.tools.keys(), (tool) => [tool, failed.get(tool) ?? 0]),
+    );
+    const latency = this.#latencySamples();
     return [
       gauge("sweep_age_seconds", "Time since the last sweep that worked", sweepAges),
       gauge("sweep_failing", "1 while the last sweep ended in an error", sweepErrors),
-      gauge("misfit_rows", "Rows of the last day that could not become events", invalidRows),
+      gauge("rejected_rows", "Rows of the last day that could not become events", rejected),
       gauge("access_query_failing", "1 if the host cannot answer this question now", accessErrors),
       gauge("tool_calls_failed", "Calls of the last 15 minutes that the host could not answer", toolErrors),
       gauge("paused", "1 while the operator has paused the event type", paused),
       gauge("held_events", "Events of a burst that wait to be released or discarded", held),
       gauge("subscriptions", "Live webhook subscriptions", subscriptions),
-      gauge("subscriptions_failing", "Live subscriptions whose last attempt failed", one(backlog.failing)),
-      gauge(
-        "subscriptions_throttled",
-        "Live subscriptions whose receiver has asked for a pause",
-        one(backlog.throttled),
-      ),
-      gauge("backlog", "Deliveries that wait for a first attempt or a retry", one(backlog.waiting)),
-      gauge(
-        "oldest_waiting_seconds",
-        "Age of the oldest event that is still owed",
-        one(age(backlog.oldestAt)),
-      ),
-      gauge(
-        "store_bytes",
-        "Size of the store, without its WAL",
-        one(pragma("page_count") * pragma("page_size")),
-      ),
-      family("counter", "events_total", "Events recorded", one(log.head)),
-      family("counter", "attempts_total", "Delivery attempts", outcomes),
-      family(
-        "histogram",
-        "delivery_seconds",
-        "Time from recording an event to its receiver's 2xx",
-        this.#latencySamples(),
-      ),
+      gauge("subscriptions_failing", "Live subscriptions whose last attempt failed", failing),
+      gauge("subscriptions_throttled", "Live subscriptions whose receiver has asked for a pause", throttled),
+      gauge("backlog", "Deliveries that wait for a first attempt or a retry", waiting),
+      gauge("oldest_waiting_seconds", "Age of the oldest event that is still owed", age(oldestAt)),
+      gauge("store_bytes", "Size of the store, without its WAL", pragma("page_count") * pragma("page_size")),
+      counter("events_total", "Events recorded", log.head),
+      counter("attempts_total", "Delivery attempts", by("outcome", [...this.#attempts])),
+      histogram("delivery_seconds", "Time from recording an event to its receiver's 2xx", latency),
     ];
   }
 
@@ -123,7 +97,7 @@ export class Metrics {
     });
     return [
       ...buckets.map(({ bound, count }) =>
-        sample("bucket", count, { le: Number.isFinite(bound) ? bound : "+Inf" }),
+        sample("bucket", count, { le: bound < Infinity ? bound : "+Inf" }),
       ),
       sample("sum", sum),
       sample("count", count),
@@ -131,18 +105,19 @@ export class Metrics {
   }
 }
 
-function family(type: string, name: string, help: string, values: Sample[]): object {
+const familyOf = (type: string) => (name: string, help: string, value: number | Sample[]) => {
+  const values = typeof value === "number" ? [{ value, labels: {} }] : value;
   return { type, name: `wakeline_${name}`, help, values, aggregator: "first" };
-}
+};
+const gauge = familyOf("gauge");
+const counter = familyOf("counter");
+const histogram = familyOf("histogram");
 
-function gauge(name: string, help: string, values: Sample[]): object {
-  return family("gauge", name, help, values);
-}
+/** Undefined leaves the sample out. */
+type Value = number | boolean | undefined;
 
-function one(value: number): Sample[] {
-  return [{ value, labels: {} }];
-}
-
-function by(label: string, names: Iterable<string>, read: (name: string) => number): Sample[] {
-  return Array.from(names, (name) => ({ value: read(name), labels: { [label]: name } }));
+function by(label: string, values: [name: string, value: Value][]): Sample[] {
+  return values.flatMap(([name, value]) =>
+    value === undefined ? [] : { value: Number(value), labels: { [label]: name } },
+  );
 }

@@ -1,16 +1,19 @@
 // How each subscription stands. `why`, /admin, /connections and /metrics all read it here.
-import { type Kysely, sql } from "kysely";
+import { sql } from "kysely";
 import type { EndReason } from "../store/delivery-states.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import type { Store } from "../store/store.ts";
+import { type Finding, problem, when } from "./finding.ts";
+import { type Db, equal, type Filter, PAGE_ROWS, select } from "./query.ts";
+import { failureInWords, receiverRemedy, SUBSCRIBE_AGAIN } from "./remedies.ts";
 
 /** "throttled" is a receiver that has asked for a pause. */
 export type SubscriptionState = "live" | "failing" | "throttled" | "stopped" | EndReason;
 
 export type SubscriptionStanding = ReturnType<typeof subscriptionsOf>[number];
+export type FailedSubscribe = ReturnType<typeof failedSubscribes>[number];
 
-/** Every subscription, less its secrets. An end shows here also before the server has carried it out. */
-export function standings(db: Kysely<Tables>, now: number) {
+/** Every subscription, less its secrets. One whose lease or connection is over counts as ended, also before the server ends it. */
+export function standings(db: Db, now: number) {
   const cutOffAt = sql`coalesce(connections.revokedAt, connections.suspendedAt)`;
   const state = sql<SubscriptionState>`CASE
     WHEN endReason = 'unsubscribed' AND EXISTS (SELECT 1 FROM watches WHERE id = subscriptions.id) THEN 'stopped'
@@ -37,29 +40,46 @@ export function standings(db: Kysely<Tables>, now: number) {
     .select([state.as("state"), overAt.as("overAt"), waiting.as("waiting"), oldestOwed.as("oldestOwed")]);
 }
 
-/** For each event type that has had a webhook. */
-export function webhookTotals(store: Store, now: number) {
-  const total = (expression: string) => sql<number>`total(${sql.raw(expression)})`;
-  return store
-    .prepare((db) =>
-      db
-        .selectFrom(standings(db, now).as("standings"))
-        .select(["name", total("overAt IS NULL").as("live"), total("waiting").as("waiting")])
-        .select([total("state = 'failing'").as("failing"), total("state = 'throttled'").as("throttled")])
-        .select(sql<number | null>`min(oldestOwed)`.as("oldestOwed"))
-        .select(
-          sql<number | null>`max(iif(state = 'lapsed' AND revokedAt IS NULL, overAt, NULL))`.as("lapsedAt"),
-        )
-        .groupBy("name"),
-    )
-    .all();
+type Totals = Record<"live" | "waiting" | "failing" | "throttled", number> &
+  Record<"oldestOwed" | "lapsedAt", number | null>;
+
+/** Of one event type, or of all. `lapsedAt` is when the lease of a connection that still lives last ran out. */
+export function webhookTotals(store: Store, now: number, name?: string): Totals {
+  const [totals] = select(
+    store,
+    (db) =>
+      sql<Totals>`
+        SELECT total(overAt IS NULL) AS live, total(waiting) AS waiting, min(oldestOwed) AS oldestOwed,
+          total(state = 'failing') AS failing, total(state = 'throttled') AS throttled,
+          max(overAt) FILTER (WHERE state = 'lapsed' AND revokedAt IS NULL) AS lapsedAt
+        FROM ${standings(db, now).where(equal({ name }))}`,
+  );
+  return totals as Totals;
 }
 
 /** One connection's, oldest first. */
 export function subscriptionsOf(store: Store, connectionId: string, now: number) {
-  return store
-    .prepare((db) =>
-      standings(db, now).where("connectionId", "=", connectionId).orderBy("subscriptions.createdAt"),
-    )
-    .all();
+  return select(store, (db) =>
+    standings(db, now).where(equal({ connectionId })).orderBy("subscriptions.createdAt"),
+  );
+}
+
+/** Each live connection's last try to subscribe to a type, where the receiver did not confirm it. Newest first. */
+export function failedSubscribes(store: Store, { id, subject, event, since = 0 }: Filter) {
+  return select(store, (db) =>
+    db
+      .selectFrom("failedVerifications")
+      .innerJoin("connections", "connections.id", "connectionId")
+      .select(["subject", "name", "origin", "reason", "at"])
+      .where("revokedAt", "is", null)
+      .where("at", ">", since)
+      .where(equal({ id, subject, name: event }))
+      .orderBy("at", "desc")
+      .limit(PAGE_ROWS),
+  );
+}
+
+export function failedSubscribeFinding({ name, origin, reason, at }: FailedSubscribe, now: number): Finding {
+  const text = `A client could not subscribe to ${name} at ${origin}: ${failureInWords(reason)}, ${when(at, now)}.`;
+  return problem("verified", text, `${receiverRemedy(reason)} ${SUBSCRIBE_AGAIN}`);
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createWakeline } from "../../src/index.ts";
-import { PAGE_ROWS } from "../../src/operator/admin/scan.ts";
+import { PAGE_ROWS } from "../../src/operator/query.ts";
 import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { PAGES } from "../../src/web/admin/frame.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED } from "../support/desk.ts";
@@ -122,7 +122,7 @@ test("pages show no secret, keep text as text, and reach every row", async (t) =
     for (const secret of [key, desk.receiver.secret, "private-path", "undeclared", "<b>", ...hashes])
       assert.ok(!source.includes(secret), `${path} shows ${secret}`);
   }
-  assert.match((await open("/admin/misfits")).text, /id: 7/);
+  assert.match((await open("/admin/rejected")).text, /id: 7/);
   const newest = await open("/admin/events");
   const older = await newest.follow("Next page");
   assert.deepEqual(

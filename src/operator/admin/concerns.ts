@@ -1,43 +1,47 @@
+// What the overview's verdict rests on.
 import type { Core } from "../../core.ts";
 import { DAY, MINUTE } from "../../runtime/clock.ts";
-import { counted, type Finding, hint, problem, when } from "../finding.ts";
+import { countRedeliverable } from "../deliveries.ts";
+import { counted, type Finding, hint, problem, softened, when } from "../finding.ts";
 import { flowFindings } from "../flow.ts";
-import { type EventHealth, type Health, RECENT_CALLS } from "../health.ts";
-import { failureInWords, SUBSCRIBE_AGAIN } from "../remedies.ts";
+import { type Backlog, type EventHealth, failedCalls, RECENT_CALLS } from "../health.ts";
+import type { Filter } from "../query.ts";
+import { SUBSCRIBE_AGAIN } from "../remedies.ts";
 import { configDrift } from "../running-config.ts";
+import { failedSubscribeFinding, failedSubscribes } from "../subscriptions.ts";
 import { waitingWrites } from "../waiting-writes.ts";
-import { countRedeliverable } from "./deliveries.ts";
 import type { CheckResult } from "./live-check.ts";
-import { type Filter, findFailedSubscribes } from "./records.ts";
 
 /** A wait that is longer than this is more than the first retries. */
 const LONG_WAIT_MS = 15 * MINUTE;
 
-type List = "deliveries" | "subscriptions" | "events" | "misfits" | "calls" | "people";
+type List = "deliveries" | "subscriptions" | "events" | "rejected" | "calls" | "people";
+export type ConcernParts = Pick<Core, "settings" | "store" | "approvals" | "accounts">;
 
-/** One reason why not all is well, and the rows that it counts. A "hint" may heal, or was asked for. */
+/** One reason why not all is well, and the rows that it counts. A hint may heal by itself, or was the operator's wish. */
 export type Concern = Finding & { rows?: { list: List; filter: Filter } };
 
-/** Everything that the overview's verdict rests on, gravest first. None means that all is well. */
-export async function findConcerns(
-  core: Core,
-  health: Health,
-  { check, lost }: { check: CheckResult; lost: number },
-): Promise<Concern[]> {
-  const now = core.clock.now();
+/** What the overview has read for its other cards. */
+interface Readings {
+  check: CheckResult;
+  events: EventHealth[];
+  backlog: Backlog;
+  lostToday: number;
+}
+
+/** Problems come first. None means that all is well. */
+export async function findConcerns(parts: ConcernParts, readings: Readings, now: number): Promise<Concern[]> {
   const concerns = [
-    ...ofCheck(check),
-    ...health.events().flatMap((event) => [...ofEventType(event, now)]),
-    ...ofLosses(lost, await countRedeliverable(core.store, {}, now), now),
-    ...ofWebhooks(health, now),
-    ...(await findFailedSubscribes(core, { since: now - DAY })).items.slice(0, 1).map(ofFailedSubscribe),
-    ...ofAgents(core, health, now),
-    ...configDrift(core.settings.dataDir),
+    ...ofCheck(readings.check),
+    ...readings.events.flatMap((event) => [...ofEventType(event, now)]),
+    ...ofLosses(readings.lostToday, await countRedeliverable(parts.store, {}, now), now),
+    ...ofWebhooks(parts, readings.backlog, now),
+    ...ofAgents(parts, now),
+    ...configDrift(parts.settings.dataDir),
   ];
   // Event types that share a hook say the same of it.
-  return [...new Map(concerns.map((one) => [one.text, one])).values()].sort(
-    (a, b) => Number(b.status === "problem") - Number(a.status === "problem"),
-  );
+  const distinct = [...new Map(concerns.map((one) => [one.text, one])).values()];
+  return distinct.sort((a, b) => Number(b.status === "problem") - Number(a.status === "problem"));
 }
 
 function showing(list: List, filter: Filter, finding: Finding): Concern {
@@ -59,13 +63,12 @@ function* ofCheck({ sections, isRunning }: CheckResult): Iterable<Concern> {
 }
 
 function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
-  const { name: event, state, webhooks } = health;
+  const { name: event, sweep, webhooks } = health;
   for (const finding of flowFindings(health, now)) {
-    const { step, status, text } = finding;
-    if (step === "row") yield showing("misfits", { event, since: now - DAY }, finding);
-    else if (step === "held")
-      yield showing("events", { event, state: "held" }, hint(step, text, "Release or discard them."));
-    else if (step === "paused" || state === "starting") yield hint(step, text);
+    const { step, status } = finding;
+    if (step === "row") yield showing("rejected", { event, since: now - DAY }, finding);
+    else if (step === "held") yield showing("events", { event, state: "held" }, softened(finding));
+    else if (step === "paused" || sweep?.state === "starting") yield softened(finding);
     else if (status !== "ok") yield finding;
   }
   if (webhooks.live > 0 || webhooks.lapsedAt === null) return;
@@ -76,7 +79,7 @@ function* ofEventType(health: EventHealth, now: number): Iterable<Concern> {
 function* ofLosses(lostToday: number, redeliverable: number, now: number): Iterable<Concern> {
   if (redeliverable > 0) {
     const text = `${counted(redeliverable, "lost event")} can be redelivered.`;
-    // Nobody can dismiss a loss, and a verdict that stays red for a week hides the next fault.
+    // An older loss is only a hint: it cannot be dismissed, and a verdict that stays red would hide the next fault.
     const finding = (lostToday > 0 ? problem : hint)("lost", text, "They are not tried again until you do.");
     yield showing("deliveries", { state: "lost" }, finding);
   } else if (lostToday > 0) {
@@ -86,41 +89,30 @@ function* ofLosses(lostToday: number, redeliverable: number, now: number): Itera
   }
 }
 
-function* ofWebhooks(health: Health, now: number): Iterable<Concern> {
-  const { failing, throttled, waiting, oldestAt } = health.backlog();
-  const those = (state: string, text: string): Concern =>
-    showing("subscriptions", { state }, hint(state, text));
+function* ofWebhooks({ store }: ConcernParts, backlog: Backlog, now: number): Iterable<Concern> {
+  const { failing, throttled, waiting, oldestAt } = backlog;
+  const those = (state: string, text: string) => showing("subscriptions", { state }, hint(state, text));
   if (failing > 0) yield those("failing", `The last attempt failed for ${counted(failing, "subscription")}.`);
   if (throttled > 0)
     yield those("throttled", `The receiver has asked for a pause for ${counted(throttled, "subscription")}.`);
   if (waiting > 0 && oldestAt !== null && now - oldestAt > LONG_WAIT_MS)
-    yield those(
-      "waiting",
-      `An event that was recorded ${when(oldestAt, now)} is still waiting to be delivered.`,
-    );
+    yield those("waiting", `An event from ${when(oldestAt, now)} is still waiting to be delivered.`);
+  const [failed] = failedSubscribes(store, { since: now - DAY });
+  if (failed)
+    yield showing("subscriptions", { event: failed.name }, softened(failedSubscribeFinding(failed, now)));
 }
 
-function ofFailedSubscribe({ name, origin, reason }: Record<"name" | "origin" | "reason", string>): Concern {
-  const text = `A client could not subscribe to ${name} at ${origin}: ${failureInWords(reason)}.`;
-  return showing("subscriptions", { event: name }, hint("verified", text));
-}
-
-function* ofAgents({ approvals, accounts, settings }: Core, health: Health, now: number): Iterable<Concern> {
-  for (const [tool, count] of health.failedCalls()) {
+function* ofAgents({ store, approvals, accounts, settings }: ConcernParts, now: number): Iterable<Concern> {
+  for (const [tool, count] of failedCalls(store, now)) {
     const text = `${tool} failed in ${counted(count, "call")} of the last ${RECENT_CALLS.ms / MINUTE} minutes.`;
     yield showing("calls", { tool, state: "failed", since: now - RECENT_CALLS.ms }, hint("tool", text));
   }
-  // A write that asks first is its person's affair, and no concern.
+  // A write that waits because its tool asks first is for its person to decide, and is not listed.
   for (const finding of waitingWrites(approvals.waiting(), settings.publicUrl, now))
     if (finding.step === "loop") yield showing("calls", { state: "waiting" }, finding);
-  const dead = accounts
-    .list()
-    .filter(({ state, suspendedAt }) => state === "refused" && suspendedAt === null);
+  const dead = accounts.list().filter((one) => one.state === "refused" && one.suspendedAt === null);
+  if (dead.length === 0) return;
   const text = `The token of ${counted(dead.length, "linked account")} no longer works.`;
-  if (dead.length > 0)
-    yield showing(
-      "people",
-      { state: "linked" },
-      hint("account", text, "Their events wait until they link a new one."),
-    );
+  const remedy = "Their events wait until they link a new one.";
+  yield showing("people", { state: "linked" }, hint("account", text, remedy));
 }

@@ -4,10 +4,13 @@ import { Invites } from "../../auth/sign-in/invites.ts";
 import { SignIns } from "../../auth/sign-in/sign-ins.ts";
 import type { OutsideSettings } from "../../config/auth.ts";
 import type { Core } from "../../core.ts";
+import type { Member } from "../../feed/access/check.ts";
+import type { Members } from "../../feed/access/members.ts";
 import { UsageError } from "../../runtime/errors.ts";
-import { counted } from "../finding.ts";
-import type { Filter } from "./records.ts";
-import { type Listing, PAGE_ROWS } from "./scan.ts";
+import type { Store } from "../../store/store.ts";
+import { counted, reasonOf } from "../finding.ts";
+import { type Filter, type Listing, PAGE_ROWS, select } from "../query.ts";
+import { notAMember } from "../remedies.ts";
 
 /** Every way in that one user id has. */
 export interface PersonRecord {
@@ -25,10 +28,9 @@ export interface PersonRecord {
   lastUsedAt: number | null;
 }
 
-/** In the order of their ids. `before` is how many to pass over. */
-export function findPeople({ store, clock }: Core, filter: Filter, before = 0): Listing<PersonRecord> {
-  const { subject = null, state = null } = filter;
-  const now = clock.now();
+/** In the order of their ids. Here `filter.before` is how many people to skip. */
+export function findPeople(store: Store, filter: Filter, now: number): Listing<PersonRecord> {
+  const { subject = null, state = null, before = 0 } = filter;
   const query = sql<PersonRecord>`
     SELECT subject, max(name) AS name, max(lastUsedAt) AS lastUsedAt,
       total(what = 'connection') AS connections, total(what = 'subscription') AS subscriptions,
@@ -47,35 +49,58 @@ export function findPeople({ store, clock }: Core, filter: Filter, before = 0): 
     GROUP BY subject
     HAVING CASE ${state} WHEN 'suspended' THEN suspended WHEN 'linked' THEN accounts WHEN 'invited' THEN codes ELSE 1 END
     ORDER BY CAST(subject AS INTEGER), subject LIMIT ${PAGE_ROWS + 1} OFFSET ${before}`;
-  const rows = store.prepare((db) => ({ compile: () => query.compile(db) })).all();
+  const rows = select(store, () => query);
   return { items: rows.slice(0, PAGE_ROWS), older: rows.length > PAGE_ROWS ? before + PAGE_ROWS : undefined };
 }
 
 /** As in "2 connections, 1 signed-in browser and 1 unused code". It is empty for someone who has no way in. */
 export function accessInWords(person: PersonRecord | undefined, outside?: OutsideSettings): string {
-  const { connections = 0, subscriptions = 0, browsers = 0, codes = 0, accounts = 0 } = person ?? {};
   const counts = {
-    connection: connections,
-    subscription: subscriptions,
-    "signed-in browser": browsers,
-    "unused code": codes,
-    "linked account": accounts,
+    connection: person?.connections,
+    subscription: person?.subscriptions,
+    "signed-in browser": person?.browsers,
+    "unused code": person?.codes,
+    "linked account": person?.accounts,
   };
-  const parts = Object.entries(counts).flatMap(([noun, count]) => (count > 0 ? [counted(count, noun)] : []));
+  const parts = Object.entries(counts).flatMap(([noun, count]) => (count ? counted(count, noun) : []));
   // These cannot be counted: a token is unknown here until it is used.
   if (outside) parts.push(`any token that ${outside.issuer} has issued to them`);
   return new Intl.ListFormat("en-GB").format(parts);
 }
 
+/** For an action that needs a member. Unless the host confirms one, it throws a UsageError that begins with `undone`. */
+export async function requireMember(members: Members, subject: string, undone: string): Promise<Member> {
+  const member =
+    subject &&
+    (await members.find(subject).catch((error) => {
+      throw new UsageError(`${undone}, since the host cannot say who "${subject}" is: ${reasonOf(error)}`);
+    }));
+  if (member) return member;
+  const { text, remedy } = notAMember(subject);
+  throw new UsageError(`${undone}. ${text} ${remedy}`);
+}
+
+type Parts = Pick<Core, "settings" | "store" | "members" | "connections" | "accounts" | "clock">;
+
+/** Makes a one-time sign-in code. */
+export async function invite(
+  { store, members, clock }: Parts,
+  subject: string,
+  hours?: number,
+): Promise<string> {
+  const { since = "" } = await requireMember(members, subject, "No code was made");
+  return new Invites(store, clock).create(subject, { since, hours });
+}
+
 /** Ends everything that a person has, and says what that was. It does not need the host. */
-export function offboardPerson(core: Core, subject: string): string {
-  const { store, clock, settings } = core;
-  const [person] = findPeople(core, { subject }).items;
+export function offboardPerson(parts: Parts, subject: string): string {
+  const { store, clock, settings } = parts;
+  const [person] = findPeople(store, { subject }, clock.now()).items;
   const had = accessInWords(person, settings.auth.outside);
-  // Also with nothing to count, since a code that was just used may still be repeated.
-  offboard(core, { invites: new Invites(store, clock), signIns: new SignIns(store, clock) }, subject);
+  // Done even if they seem to have nothing: a code that was just used is not counted, and can still be sent again.
+  offboard(parts, { invites: new Invites(store, clock), signIns: new SignIns(store, clock) }, subject);
   if (!had) throw new UsageError(`"${subject}" has nothing to end. Is that their user id?`);
-  // Said always, since a command cannot see whether an embedding host signs people in.
+  // A command cannot see whether an embedding host signs people in, so it always warns of that.
   const caveat = `While they have an account in ${settings.name}, they can sign in again wherever that takes no code: with a token, an identity provider or ${settings.name}'s own sign-in.`;
   const doubt = person ? "" : " Nothing else is known here under that user id, so check it.";
   return `Offboarded "${subject}": ended ${had}.${doubt} ${caveat}`;

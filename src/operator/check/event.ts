@@ -1,10 +1,8 @@
 import { rowKeyOf } from "../../detect/rows/judge.ts";
-import { goesTo, type LoggedEvent, type NewEvent, rowRefOf, toOccurrence } from "../../feed/event.ts";
-import { Refusal } from "../../feed/refusal.ts";
+import { type NewEvent, rowRefOf } from "../../feed/event.ts";
 import { InvalidRow, shapeEvent } from "../../feed/shape.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { toJson } from "../../runtime/json.ts";
-import type { Login } from "../../source/api/contract.ts";
 import { type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { earliestNewTime, idBefore, isTime, toCursor } from "../../source/cursor-values.ts";
@@ -15,15 +13,27 @@ import {
   keyColumns,
   type RowKey,
 } from "../../source/detection.ts";
-import { clipped, counted, type Finding, hint, needsInWords, ok, problem, reasonOf } from "../finding.ts";
-import { visibleToday } from "../questions.ts";
-import { proofFindings } from "./proof.ts";
-import { type CheckRun, MAX_ROWS, type Reading, readSome, tried } from "./run.ts";
+import { keyColumnsOf } from "../events.ts";
+import { clipped, counted, type Finding, hint, ok, problem, softened } from "../finding.ts";
+import { MEND_ROW } from "../remedies.ts";
+import { type CheckRun, MAX_ROWS, probe, readSome } from "./probe.ts";
+import { checkSamples } from "./samples.ts";
 import { checkTable } from "./table.ts";
 
 const SAMPLES = 3;
 const ENOUGH_RECENT_ROWS = 100;
 const RANDOM_UUID = /^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/i;
+
+const NO_PLAN = {
+  step: "index",
+  fails: "The host would not show its plan",
+  remedy: "Events are still found.",
+};
+const NOT_LOCATED = {
+  step: "locate",
+  fails: "Finding a row by its key fails",
+  remedy: "Deliveries wait meanwhile.",
+};
 
 type Keyed = { row: Row; key?: RowKey };
 
@@ -31,55 +41,39 @@ type Keyed = { row: Row; key?: RowKey };
 export async function checkEvent(
   run: CheckRun,
   kind: EventKind,
-  login: Login | undefined,
-): Promise<{ findings: Finding[]; rows: Row[] }> {
-  const { core, sql } = run;
+): Promise<{ findings: Finding[]; rows?: Row[] }> {
+  const { settings, clock, sql } = run;
   const { detect } = kind;
   if (kind.hook) {
-    const text = `The app posts it to ${core.settings.publicUrl}/hooks/${kind.hook.from}. /admin shows when it last did.`;
-    return { findings: [ok("hook", text)], rows: [] };
+    const text = `The app posts it to ${settings.publicUrl}/hooks/${kind.hook.from}. /admin shows when it last did.`;
+    return { findings: [ok("hook", text)] };
   }
-  if (!detect) return { findings: [ok("query", "It is pushed, so there is no query to run.")], rows: [] };
+  if (!detect) return { findings: [ok("query", "It is pushed, so there is no query to run.")] };
   const step = isList(detect) ? "list" : "query";
-  const { value: read, took, error } = await tried(core, () => readKeyed(detect, core.clock.now()));
-  if (!read)
-    return {
-      findings: [problem(step, `It fails: ${error}`, "Until it runs, no such event is found.")],
-      rows: [],
-    };
+  const remedy = "Until it runs, no such event is found.";
+  const read = await probe(run, { step, remedy }, () => readKeyed(detect, clock.now()));
+  if (read.failed) return { findings: [read.failed] };
 
-  const { keyed, isComplete } = read;
-  const findings = [
-    ok(step, `Read ${isComplete ? "all " : "a sample of "}${counted(keyed.length, "row")} in ${took}.`),
-  ];
-  const configured = sql?.events[kind.name]?.detect;
+  const { keyed, isComplete } = read.value;
+  const amount = `${isComplete ? "all" : "a sample of"} ${counted(keyed.length, "row")}`;
+  const findings = [ok(step, `Read ${amount} in ${read.took}.`)];
+  const configured = sql?.config.events[kind.name]?.detect;
   if (sql && configured) {
-    const table = await tried(core, () => checkTable(sql, configured, keyed.length));
-    findings.push(...(table.value ?? [hint("index", `The host would not show its plan: ${table.error}`)]));
+    const table = await probe(run, NO_PLAN, () => checkTable(sql.host, configured, keyed.length));
+    findings.push(...(table.failed ? [softened(table.failed)] : table.value));
   }
-  if (detect.mode === "append") findings.push(...cursorFindings(detect, keyed, core.clock.now()));
-  const { events, invalidRows } = shapeAll(kind, detect, keyed);
-  findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...invalidRows);
+  if (detect.mode === "append") findings.push(...cursorFindings(detect, keyed, clock.now()));
+  const { events, rejections } = shapeAll(kind, detect, keyed);
+  findings.push(...columnFindings(kind, keyed), ...keyFindings(detect, keyed), ...rejections);
 
-  const samples = events.slice(-SAMPLES);
+  const samples = events
+    .slice(-SAMPLES)
+    .map((one) => ({ ...one, seq: 0, id: "sample", recordedAt: clock.now() }));
   const keys = samples.flatMap(({ rowKey }) => (rowKey ? [JSON.parse(rowKey)] : []));
-  const located = await tried(core, async () => keys.length > 0 && detect.locate?.(keys));
-  if (located.error)
-    findings.push(
-      problem(
-        "locate",
-        `Finding a row by its key fails: ${located.error}`,
-        "Until it works, deliveries wait.",
-      ),
-    );
-  const recordedAt = core.clock.now();
-  const logged = samples.map((sample) => ({ ...sample, seq: 0, id: "sample", recordedAt }));
-  for (const sample of logged) findings.push(await sampleFinding(run, kind, sample));
-  if (login && kind.confirmedBy) findings.push(...(await proofFindings(run, kind, logged, login)));
-  return {
-    findings,
-    rows: samples.map(({ data }, i) => ({ ...(located.value ? located.value[i] : {}), ...data })),
-  };
+  const located = await probe(run, NOT_LOCATED, async () => (keys.length > 0 ? detect.locate?.(keys) : []));
+  if (located.failed) findings.push(located.failed);
+  findings.push(...(await checkSamples(run, kind, samples)));
+  return { findings, rows: samples.map(({ data }, i) => ({ ...located.value?.[i], ...data })) };
 }
 
 async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed[]; isComplete: boolean }> {
@@ -100,16 +94,16 @@ async function readKeyed(detect: Detection, now: number): Promise<{ keyed: Keyed
 }
 
 // Of a large table, the newest rows say the most about those to come.
-async function readNewest(detect: AppendDetection, now: number): Promise<Reading> {
+async function readNewest(detect: AppendDetection, now: number) {
   const latest = toCursor(await detect.latest?.());
-  const readFrom = (ids: number): Promise<Reading> => {
+  const readFrom = (ids: number) => {
     if (latest === undefined) return readSome(detect.read(undefined));
     const isKey = keyColumns(detect).join() === detect.cursor;
     return readSome(
       detect.read(isTime(latest, isKey) ? earliestNewTime(latest, now, DAY) : idBefore(latest, ids)),
     );
   };
-  // No sweep reads all of such a list, which may have more pages than it is allowed.
+  // A list with a cursor may have more pages than one reading is allowed, and no sweep reads all of it either.
   if (detect.isList && latest !== undefined)
     return { ...(await readFrom(ENOUGH_RECENT_ROWS)), isComplete: false };
   const oldest = await readSome(detect.read(undefined));
@@ -118,19 +112,15 @@ async function readNewest(detect: AppendDetection, now: number): Promise<Reading
   return rows.length >= ENOUGH_RECENT_ROWS ? { rows, isComplete: false } : oldest;
 }
 
-function shapeAll(
-  kind: EventKind,
-  detect: Detection,
-  keyed: Keyed[],
-): { events: NewEvent[]; invalidRows: Finding[] } {
+/** Makes events of the rows. Rows that cannot become one give a finding for each field that is at fault. */
+function shapeAll(kind: EventKind, detect: Detection, keyed: Keyed[]) {
   const change = detect.mode === "diff" ? { change: Object.keys(detect.changes)[0] } : {};
-  const keyedBy = detect.mode === "custom" ? [] : keyColumns(detect);
   const events: NewEvent[] = [];
   const byField = new Map<string, { count: number; example: string }>();
   for (const { row, key } of keyed) {
     const typed = (detect.mode !== "custom" && detect.convert?.(row)) || row;
     try {
-      events.push(shapeEvent(kind, { ...typed, ...change }, key && rowRefOf(keyedBy, key)));
+      events.push(shapeEvent(kind, { ...typed, ...change }, key && rowRefOf(keyColumnsOf(kind), key)));
     } catch (error) {
       if (!(error instanceof InvalidRow)) throw error;
       const value =
@@ -139,14 +129,10 @@ function shapeAll(
       byField.set(error.field, { count: (byField.get(error.field)?.count ?? 0) + 1, example });
     }
   }
-  const invalidRows = Array.from(byField.values(), ({ count, example }) =>
-    problem(
-      "types",
-      `${counted(count, "row")} could not become an event. ${example}`,
-      "Change the field's type, or convert the column in the query.",
-    ),
+  const rejections = Array.from(byField.values(), ({ count, example }) =>
+    problem("types", `${counted(count, "row")} could not become an event. ${example}`, MEND_ROW),
   );
-  return { events, invalidRows };
+  return { events, rejections };
 }
 
 function* columnFindings(kind: EventKind, keyed: Keyed[]): Iterable<Finding> {
@@ -172,7 +158,7 @@ function* cursorFindings({ cursor, table }: AppendDetection, keyed: Keyed[], now
   if (cursor === undefined) return;
   const values = keyed.map(({ row }) => toCursor(row[cursor]));
   const remedy = "Choose a column that grows with each new row, or no cursor.";
-  // A comparison makes up for a database's cursor. Nothing does for that of a source in code.
+  // In a database, the periodic comparison finds the rows that the cursor missed. A source in code has none.
   const flaw = (text: string): Finding =>
     table
       ? hint("cursor", `${text} New rows behind it arrive later.`, remedy)
@@ -208,51 +194,5 @@ function* keyFindings(detect: Detection, keyed: Keyed[]): Iterable<Finding> {
   if (clashes.length > 0) {
     const text = `Duplicate key: different rows share ${columns} = ${clashes[0]?.key?.join(", ")} (${counted(clashes.length, "such row")}).`;
     yield problem("key", text, "Add a column to the key, or mend the join that multiplies rows.");
-  }
-}
-
-async function sampleFinding(
-  { core, subject }: CheckRun,
-  kind: EventKind,
-  sample: LoggedEvent,
-): Promise<Finding> {
-  const { feed, access, accounts } = core;
-  const asSent = (event: LoggedEvent): string => {
-    const { tool: _, ...sent } = toOccurrence(kind, event).data;
-    return clipped(JSON.stringify(sent), 300);
-  };
-  const data = asSent(sample);
-  if (subject === undefined) return ok("sample", data);
-  const check = access.newCheck();
-  const caller = {
-    connectionId: "check",
-    subject,
-    since: null,
-    suspendedAt: null,
-    tools: null,
-    acts: [],
-    asks: [],
-    clientId: null,
-  };
-  const named =
-    kind.addressee && sample.addressee !== null ? { [kind.addressee.field]: sample.addressee } : {};
-  try {
-    await feed.watchOf(check, caller, { name: kind.name, arguments: named }, { starting: false });
-    const login = async (): Promise<Login> => accounts.loginOf(subject, (await check.member(subject)) ?? {});
-    const [sent] = await visibleToday(core, check, { subject, login }, kind, [sample]);
-    if (sent) return ok("sample", `${subject} would get ${asSent(sent)}`);
-    if (kind.to && !goesTo(kind, subject, sample))
-      return hint("sample", `${subject} would not get ${data}, which goes only to the subject in ${kind.to}`);
-    const app = kind.confirmedBy ? [`the app to allow ${kind.tool}`] : [];
-    const needs = [...needsInWords(kind, sample), ...app].join(" and ");
-    return hint("sample", `${subject} would not get ${data}, which needs ${needs}`);
-  } catch (error) {
-    if (error instanceof Refusal)
-      return hint("sample", `${subject} is not offered this event, and would not get ${data}`);
-    return problem(
-      "sample",
-      `The host cannot say who gets ${data}: ${reasonOf(error)}`,
-      "Until it can, deliveries wait.",
-    );
   }
 }

@@ -1,9 +1,9 @@
 // What only the database can say about an event's query: its indexes, its NULL cursors, and whether it reuses ids.
 import { sql } from "kysely";
 import { keyColumns } from "../../source/detection.ts";
-import type { DetectConfig, SqlSourceConfig } from "../../source/sql/config.ts";
+import type { DetectConfig } from "../../source/sql/config.ts";
 import type { Column } from "../../source/sql/drivers/driver.ts";
-import { type Host, openHost } from "../../source/sql/host.ts";
+import type { Host } from "../../source/sql/host.ts";
 import type { Dialect } from "../../source/sql/parse.ts";
 import { Relation, ref } from "../../source/sql/relation.ts";
 import { type Finding, hint } from "../finding.ts";
@@ -30,43 +30,33 @@ export function isCreationTime(name: string): boolean {
   return CREATION.test(name);
 }
 
-export async function checkTable(
-  config: SqlSourceConfig,
-  detect: DetectConfig,
-  rowCount: number,
-): Promise<Finding[]> {
-  const host = openHost(config);
-  try {
-    const relation = new Relation(host, host.parse(detect.query), { declared: [], required: [] });
-    const cursor = detect.cursor === undefined ? undefined : await relation.column(detect.cursor, "tool");
-    const key: Column[] = [];
-    for (const name of keyColumns(detect)) key.push(await relation.column(name, "tool"));
-    const isLarge = rowCount >= TELLING_ROWS;
-    const findings: Finding[] = [];
+export async function checkTable(host: Host, detect: DetectConfig, rowCount: number): Promise<Finding[]> {
+  const relation = new Relation(host, host.parse(detect.query), { declared: [], required: [] });
+  const cursor = detect.cursor === undefined ? undefined : await relation.column(detect.cursor, "tool");
+  const key: Column[] = [];
+  for (const name of keyColumns(detect)) key.push(await relation.column(name, "tool"));
+  const isLarge = rowCount >= TELLING_ROWS;
+  const findings: Finding[] = [];
 
-    if (cursor && (isLarge || host.dialect === "sqlite") && (await lacksIndex(host, relation, cursor))) {
-      const text = "No index serves the cursor, so each commit makes Wakeline read every row.";
-      findings.push(hint("index", text, "Choose an indexed column, such as the id, or index this one."));
-    }
-    if (isLarge && (await lacksIndex(host, relation, key[0] as Column))) {
-      const text = "No index serves the key, so a comparison, and each delivery, runs the whole query.";
-      findings.push(hint("index", text, "Put an indexed column first in the key, or index this one."));
-    }
-    const nulls =
-      cursor &&
-      detect.mode === "append" &&
-      (await relation.select(sql`WHERE ${ref(cursor)} IS NULL LIMIT 1`, {}, host.runner("tool")));
-    if (nulls && nulls.rows.length > 0) {
-      const text = `The cursor ${cursor?.name} is NULL in some rows. Such a row arrives later, and again once it has a value.`;
-      findings.push(hint("cursor", text, "Choose a cursor that every row has, or none."));
-    }
-    const identity = [...key, ...(cursor && detect.mode === "append" ? [cursor] : [])];
-    if (!detect.since && identity.every(({ name }) => name === key[0]?.name))
-      findings.push(...(await sinceFindings(host, relation, key[0] as Column)));
-    return findings;
-  } finally {
-    await host.close();
+  if (cursor && (isLarge || host.dialect === "sqlite") && (await lacksIndex(host, relation, cursor))) {
+    const text = "No index serves the cursor, so each commit makes Wakeline read every row.";
+    findings.push(hint("index", text, "Choose an indexed column, such as the id, or index this one."));
   }
+  if (isLarge && (await lacksIndex(host, relation, key[0] as Column))) {
+    const text = "No index serves the key, so a comparison, and each delivery, runs the whole query.";
+    findings.push(hint("index", text, "Put an indexed column first in the key, or index this one."));
+  }
+  const identity = [...key];
+  if (cursor && detect.mode === "append") {
+    identity.push(cursor);
+    const nulls = await relation.select(sql`WHERE ${ref(cursor)} IS NULL LIMIT 1`, {}, host.runner("tool"));
+    const text = `The cursor ${cursor.name} is NULL in some rows. Such a row arrives later, and again once it has a value.`;
+    if (nulls.rows.length > 0)
+      findings.push(hint("cursor", text, "Choose a cursor that every row has, or none."));
+  }
+  if (!detect.since && identity.every(({ name }) => name === key[0]?.name))
+    findings.push(...(await sinceFindings(host, relation, key[0] as Column)));
+  return findings;
 }
 
 /** Whether the host's own plan for finding a column's greatest value goes without an index. */
@@ -82,7 +72,7 @@ async function lacksIndex(host: Host, relation: Relation, column: Column): Promi
   return unindexed.test(steps.map((row) => row.join(" ")).join("\n"));
 }
 
-// A restored database counts on from where its backup stood, and SQLite without AUTOINCREMENT from its greatest id.
+// Ids are given out again after a database is restored, and by SQLite without AUTOINCREMENT once the newest row is deleted.
 async function sinceFindings(host: Host, relation: Relation, id: Column): Promise<Finding[]> {
   const isCounted = host.dialect === "postgres" ? id.type === "integer" : !id.isText && !id.isBinary;
   if (!isCounted) return [];

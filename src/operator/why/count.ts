@@ -3,46 +3,35 @@ import { recordedNeeds } from "../../feed/access/check.ts";
 import type { Verdict } from "../../feed/access/verdicts.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { matches, namedIds, type Watch } from "../../feed/watch.ts";
+import { undelivered } from "../deliveries.ts";
 import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
-import { failureInWords, followsTheApp, remedyFor, SUBSCRIBE_AGAIN } from "../remedies.ts";
+import { select } from "../query.ts";
+import { followsTheApp, receiverFailure, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import type { Evidence } from "./evidence.ts";
 import { deliveryFate, FATES, type Fate, fateOf, hiddenFinding, verdictOn } from "./fate.ts";
 import type { WatchRecord } from "./watches.ts";
 
 /** The count ends at this many events, or at this many that had to be read whole. */
 const RECENT = { events: 10_000, read: 1000 };
-/** Fewer refusals in a row than this are what another team's work looks like. */
+/** Fewer refusals in a row than this get no hint, since another team's work causes that much. */
 const NOTABLE_RUN = 3;
+const RELOAD = `Reload the config. ${SUBSCRIBE_AGAIN}`;
 
 type Entry = Fate & { event: LoggedEvent; verdict: Verdict };
 
 /** `siblings` are all of their current watches. */
 export function watchFindings(evidence: Evidence, record: WatchRecord, siblings: WatchRecord[]): Finding[] {
-  const { now } = evidence;
-  const { watch, webhook, startedAt, activeAt } = record;
-  if (!watch)
-    return [
-      problem("filter", "Its arguments do not fit this config.", `Reload the config. ${SUBSCRIBE_AGAIN}`),
-    ];
+  const { watch } = record;
+  if (!watch) return [problem("filter", "Its arguments do not fit this config.", RELOAD)];
   const entries = [...latestOf(evidence, record, watch)];
   const withFate = (...fates: Fate["fate"][]): Entry[] => entries.filter(({ fate }) => fates.includes(fate));
   const about = (entry: Entry | undefined, step: string, status: Finding["status"]): Finding[] =>
     entry ? [{ step, status, text: `${nameOf(entry.event)}: ${entry.text}`, remedy: entry.remedy }] : [];
 
   const [latest] = withFate("withheld", "discarded", "skipped", "waiting", "retrying", "lost", "sent");
-  const [waiting, ...more] = withFate("waiting");
-  const state = webhook
-    ? ok(
-        "lease",
-        `It began ${when(startedAt, now)}, and runs out ${when(webhook.expiresAt, now)} unless refreshed.`,
-      )
-    : ok("asked", `The client last asked ${when(activeAt, now)}.`);
-  const owed = waiting && { ...waiting, text: `It is owed ${counted(more.length + 1, "event")}.` };
   return [
     countFinding(entries),
-    owed && !webhook
-      ? { ...state, status: owed.status, text: `${state.text} ${owed.text}`, remedy: owed.remedy }
-      : state,
+    ...stateFindings(record, withFate("waiting"), evidence.now),
     ...scopeFindings(watch, entries),
     ...filterFindings(evidence, record, entries, siblings),
     ...about(withFate("undecided").at(-1), "unasked", "hint"),
@@ -50,41 +39,58 @@ export function watchFindings(evidence: Evidence, record: WatchRecord, siblings:
     ...(latest?.fate === "discarded" ? about(latest, "discarded", "problem") : []),
     ...about(withFate("sent")[0], "delivered", "ok"),
     ...attemptFindings(evidence, record),
-    ...(owed && webhook ? [hint("retry", owed.text)] : []),
   ];
 }
 
-/** Newest first. */
+/** Newest first. An event that they may not see is judged without reading its payload. */
 function* latestOf(evidence: Evidence, record: WatchRecord, watch: Watch): Iterable<Entry> {
-  const { kind } = watch;
+  const rows = select(evidence.store, (db) =>
+    db
+      .selectFrom("events")
+      .select(["seq", "id", "name", "recordedAt", "scope", "rowKey", "keyedBy", "addressee", "actor"])
+      .where("name", "=", record.name)
+      .where("seq", ">", record.after)
+      .orderBy("seq", "desc")
+      .limit(RECENT.events),
+  );
   let read = 0;
-  for (const row of evidence.records.newestEvents.all({ ...record, limit: RECENT.events })) {
+  for (const row of rows) {
     const bare = { ...row, scope: JSON.parse(row.scope), data: {} };
     const verdict = verdictOn(evidence, bare);
-    const hidden = hiddenFinding(kind, bare, verdict);
-    const event = hidden ? bare : evidence.core.log.get(row.seq);
-    if (!event || (!hidden && read++ === RECENT.read)) return;
-    yield {
-      ...(hidden ? { ...hidden, fate: "hidden" } : fateOf(evidence, record, watch, event)),
-      event,
-      verdict,
-    };
+    const hidden = hiddenFinding(watch.kind, bare, verdict);
+    if (hidden) {
+      yield { ...hidden, fate: "hidden", event: bare, verdict };
+      continue;
+    }
+    const event = evidence.log.get(row.seq);
+    if (!event || read++ === RECENT.read) return;
+    yield { ...fateOf(evidence, record, watch, event), event, verdict };
   }
 }
 
-/** How many of the latest events they may not see. */
+/** A webhook's lease, or when the client last asked, and how many events wait for it. */
+function stateFindings({ webhook, startedAt, activeAt }: WatchRecord, waiting: Entry[], now: number) {
+  const [latest] = waiting;
+  const owed = `It is owed ${counted(waiting.length, "event")}.`;
+  if (webhook) {
+    const lease = `It began ${when(startedAt, now)}, and runs out ${when(webhook.expiresAt, now)} unless refreshed.`;
+    return latest ? [ok("lease", lease), hint("retry", owed)] : [ok("lease", lease)];
+  }
+  if (!latest) return [ok("asked", `The client last asked ${when(activeAt, now)}.`)];
+  return [{ step: "asked", status: latest.status, text: `${latest.text} ${owed}`, remedy: latest.remedy }];
+}
+
+/** How many events in a row, counting back from the latest, they may not see. */
 function runOf(entries: Entry[]): number {
   const end = entries.findIndex(({ fate }) => fate !== "hidden");
   return end < 0 ? entries.length : end;
 }
 
 function countFinding(entries: Entry[]): Finding {
-  if (entries.length === 0)
-    return hint(
-      "recorded",
-      "No event has been recorded since it began.",
-      "If one was expected, ask about that item by its key.",
-    );
+  if (entries.length === 0) {
+    const remedy = "If one was expected, ask about that item by its key.";
+    return hint("recorded", "No event has been recorded since it began.", remedy);
+  }
   const run = runOf(entries);
   const parts = Object.entries(FATES).flatMap(([fate, words]) => {
     const count = entries.filter((entry) => entry.fate === fate).length;
@@ -129,10 +135,11 @@ function scopeFindings(watch: Watch, entries: Entry[]): Finding[] {
 /** A filter is the cause only if it has never let an event through, and no other watch takes what it leaves. */
 function filterFindings(
   { subject }: Evidence,
-  { webhook, sent }: WatchRecord,
+  record: WatchRecord,
   entries: Entry[],
   siblings: WatchRecord[],
-): Finding[] {
+) {
+  const { webhook, sent } = record;
   const isTaken = ({ event }: Entry): boolean =>
     siblings.some(({ watch }) => watch && matches(watch, subject, event));
   const filtered = entries.filter(({ fate }) => fate === "filtered");
@@ -147,20 +154,17 @@ function filterFindings(
 function attemptFindings(evidence: Evidence, record: WatchRecord): Finding[] {
   const { webhook } = record;
   if (!webhook) return [];
-  const findings = evidence.records.undelivered.all(webhook).map((latest) => {
-    const { fate, text, remedy } = deliveryFate(evidence, record, latest);
-    const name = nameOf(evidence.core.log.get(latest.seq));
-    return problem(
-      "attempts",
-      `${counted(latest.count, "event")} ${FATES[fate]}. ${name}: ${text}`,
-      remedy as string,
-    );
+  const findings = undelivered(evidence.store, webhook.id).map((latest) => {
+    const { fate, text, ...finding } = deliveryFate(evidence, record, latest);
+    const example = `${nameOf(evidence.log.get(latest.seq))}: ${text}`;
+    return {
+      ...finding,
+      step: "attempts",
+      text: `${counted(latest.count, "event")} ${FATES[fate]}. ${example}`,
+    };
   });
-  const { lastError } = webhook;
-  if (findings.length > 0 || !lastError) return findings;
-  return [
-    problem("attempts", `The last attempt failed: ${failureInWords(lastError)}.`, remedyFor(lastError)),
-  ];
+  if (findings.length > 0 || !webhook.lastError) return findings;
+  return [receiverFailure("attempts", "The last attempt failed", webhook.lastError)];
 }
 
 /** As in "Item 41". Both names can be given to --key. */

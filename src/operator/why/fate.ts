@@ -7,13 +7,20 @@ import { hasValue, mayHoldWords } from "../../feed/filters.ts";
 import { matches, skipsAsOwn, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Range } from "../../webhooks/subscriptions/subscription.ts";
-import type { Delivery } from "../admin/deliveries.ts";
+import type { Delivery } from "../deliveries.ts";
 import { clipped, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
-import { failureInWords, followsTheApp, remedyFor, SUBSCRIBE_AGAIN } from "../remedies.ts";
+import {
+  failureInWords,
+  followsTheApp,
+  receiverFailure,
+  receiverRemedy,
+  SUBSCRIBE_AGAIN,
+} from "../remedies.ts";
+import type { SubscriptionStanding } from "../subscriptions.ts";
 import type { Evidence } from "./evidence.ts";
 import { endInWords, type WatchRecord } from "./watches.ts";
 
-/** In the order of the steps, each as it follows a count. */
+/** In the order of an event's steps. Each is worded to follow a number, as in "3 skipped". */
 export const FATES = {
   unwatched: "from while it did not watch",
   hidden: "they may not see",
@@ -31,14 +38,11 @@ export const FATES = {
   sent: "sent",
 };
 
-/** Where an event has got to, as a finding of that step. A problem is a final answer, and a hint only waits. */
+/** Where an event has got to, as a finding of that step. It is a hint while the event only waits. */
 export type Fate = Finding & { fate: keyof typeof FATES };
 
-const REFUSALS = {
-  left: "they were no member",
-  not_offered: 'an "offeredIf" said no',
-  unknown: "an earlier version kept no reason",
-};
+const as = (fate: Fate["fate"], finding: Finding): Fate => ({ fate, ...finding });
+
 const SKIPS = {
   not_reading: "It was recorded before they began to read.",
   filtered: "None of their watches wanted it when it was recorded, so the app was not asked.",
@@ -49,21 +53,24 @@ const SKIPS = {
 };
 const ASK_AGAIN = "Events wait until the client asks. See that it is running, or have it use a webhook.";
 
-export function verdictOn({ core, subject, member, isNamed }: Evidence, { name, seq }: LoggedEvent): Verdict {
+export function verdictOn(evidence: Evidence, { name, seq }: LoggedEvent): Verdict {
+  const { readers, verdicts, subject, member, account } = evidence;
   if (subject === null) return YES;
-  const reader = core.readers.find({ name, subject });
+  const reader = readers.find({ name, subject });
   if (!reader || !belongsTo(reader, member ?? {})) return { answer: "skipped", reason: "not_reading" };
-  const verdict = core.verdicts.of(reader, seq);
-  return isNamed && verdict.answer === "open" && verdict.reason === "refused"
-    ? { answer: "no", reason: "app" }
-    : verdict;
+  const verdict = verdicts.of(reader, seq);
+  // A refusal stays open until the server has seen that their token works. `why` has just tried it.
+  const isRefused = verdict.answer === "open" && verdict.reason === "refused" && account?.status === "ok";
+  return isRefused ? { answer: "no", reason: "app" } : verdict;
 }
 
 /** Why they could not see an event, if the verdict is that. It needs no payload. */
 export function hiddenFinding(kind: EventKind, event: LoggedEvent, verdict: Verdict): Finding | undefined {
   if (verdict.answer !== "no") return undefined;
   const reasons = {
-    ...REFUSALS,
+    left: "they were no member",
+    not_offered: 'an "offeredIf" said no',
+    unknown: "an earlier version kept no reason",
     to: `by its type's "to", it goes only to the subject in ${kind.to}`,
     scope: `it needs ${needsInWords(kind, event).join(" and ")}`,
     app: `the app refused them ${kind.tool}`,
@@ -73,13 +80,12 @@ export function hiddenFinding(kind: EventKind, event: LoggedEvent, verdict: Verd
 }
 
 export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, event: LoggedEvent): Fate {
-  const { core, records, subject, now } = evidence;
+  const { pauses, withheld, findDelivery, subject, now } = evidence;
   const { webhook, end } = record;
   const { kind } = watch;
   const { seq, recordedAt } = event;
-  const as = (fate: Fate["fate"], finding: Finding): Fate => ({ fate, ...finding });
 
-  const delivery = webhook && records.delivery.get({ id: webhook.id, seq });
+  const delivery = webhook && findDelivery.get({ id: webhook.id, seq });
   if (record.sent?.has(seq))
     return as("sent", ok("sent", "Their client fetched it. The rest is on its side."));
   if (delivery && delivery.state !== "cancelled" && delivery.state !== "refused")
@@ -95,39 +101,29 @@ export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, ev
   if (hidden) return as("hidden", hidden);
   if (!matches(watch, subject, event)) {
     const remedy = "If they want these, have the client watch with other arguments, or with none.";
-    return as(
-      skipsAsOwn(watch, subject, event) ? "own" : "filtered",
-      problem("matched", mismatchOf(watch, event), remedy),
-    );
+    const fate = skipsAsOwn(watch, subject, event) ? "own" : "filtered";
+    return as(fate, problem("matched", mismatchOf(watch, event), remedy));
   }
   if (verdict.answer === "skipped")
     return as("skipped", problem("allowed", SKIPS[verdict.reason], "They are told of a gap."));
-  const withheldAt =
-    core.withheld.at(record.connectionId, seq) ?? (delivery?.state === "refused" && delivery.at);
+  const withheldAt = withheld.at(record.connectionId, seq) ?? (delivery?.state === "refused" && delivery.at);
   if (withheldAt) {
     const text = `They could see it when it was recorded, and no longer could at its turn, ${when(withheldAt, now)}.`;
     return as("withheld", problem("allowed", text, followsTheApp(kind)));
   }
-  if (seq <= (core.pauses.lastDiscard(kind.name)?.throughSeq ?? 0))
+  if (seq <= (pauses.lastDiscard(kind.name)?.throughSeq ?? 0))
     return as("discarded", problem("sent", SKIPS.discarded, "The next event will be sent."));
   if (verdict.answer === "open")
     return as("undecided", hint("allowed", "It is not known yet whether they may see it."));
   if (end)
-    return as(
-      "cancelled",
-      problem("sent", `The watch did not last. ${endInWords(end, now)}`, SUBSCRIBE_AGAIN),
-    );
+    return as("cancelled", problem("sent", `The watch is over. ${endInWords(end, now)}`, SUBSCRIBE_AGAIN));
   if (webhook ? !isOwed : [...(record.sent ?? [])].some((later) => later > seq))
     return as("unrecorded", hint("sent", "There is no record that it was sent, and it is not waiting."));
   return as("waiting", waitingFinding(record, now));
 }
 
 /** Whether an event has yet to have its first turn. */
-function isQueued(
-  { queuedThrough }: Evidence,
-  webhook: NonNullable<WatchRecord["webhook"]>,
-  seq: number,
-): boolean {
+function isQueued({ queuedThrough }: Evidence, webhook: SubscriptionStanding, seq: number): boolean {
   const backlog: Range[] = JSON.parse(webhook.backlog);
   const isUnoffered = webhook.overAt === null && seq > Math.max(queuedThrough, webhook.liveAfter);
   return isUnoffered || backlog.some(({ after, through }) => seq > after && seq <= through);
@@ -136,40 +132,33 @@ function isQueued(
 function waitingFinding({ webhook, isIdle, activeAt }: WatchRecord, now: number): Finding {
   if (!webhook)
     return (isIdle ? problem : hint)("sent", `The client last asked ${when(activeAt, now)}.`, ASK_AGAIN);
-  const { lastError } = webhook;
-  if (!lastError) return hint("sent", "It is waiting to be sent.");
-  return problem(
-    "sent",
-    `It waits behind others that fail: ${failureInWords(lastError)}.`,
-    remedyFor(lastError),
-  );
+  if (!webhook.lastError) return hint("sent", "It is waiting to be sent.");
+  return receiverFailure("sent", "It waits behind others that fail", webhook.lastError);
 }
 
 /** For a delivery that was made, is being retried, or was lost. */
-export function deliveryFate({ records, now }: Evidence, { webhook }: WatchRecord, delivery: Delivery): Fate {
-  const { subscriptionId: id, seq, state, outcome, status, error, at } = delivery;
+export function deliveryFate({ store, now }: Evidence, { webhook }: WatchRecord, delivery: Delivery): Fate {
+  const { subscriptionId, seq, state, outcome, status, error, at } = delivery;
   const answer = `${status ? `HTTP ${status}` : failureInWords(error ?? "no answer")}, ${when(at, now)}`;
   const step = outcome === "expired" ? "sent" : "acknowledged";
   if (state === "delivered")
-    return {
-      fate: "sent",
-      ...ok(step, `The receiver answered ${answer}. The rest is on the client's side.`),
-    };
+    return as("sent", ok(step, `The receiver answered ${answer}. The rest is on the client's side.`));
   if (state === "lost") {
     const text =
       outcome === "expired"
         ? "It passed retentionDays unsent, or the app could not be asked about it."
         : `It was given up: ${answer}.`;
-    const remedy = `${error ? remedyFor(error) : "The client is told of a gap."} /admin/deliveries can send it again.`;
-    return { fate: "lost", ...problem(step, text, remedy) };
+    const remedy = `${error ? receiverRemedy(error) : "The client is told of a gap."} /admin/deliveries can send it again.`;
+    return as("lost", problem(step, text, remedy));
   }
-  const dueAt = Math.max(records.retry.get({ id, seq })?.dueAt ?? 0, webhook?.throttledUntil ?? 0);
+  const retry = store.table("outbox").find({ subscriptionId, kind: "event", seq });
+  const dueAt = Math.max(retry?.dueAt ?? 0, webhook?.throttledUntil ?? 0);
   const next = `The next attempt is ${dueAt > now ? when(dueAt, now) : "due"}.`;
   const remedy =
     outcome === "throttled"
       ? "The receiver asked for a pause. Nothing is lost. If it goes on, look at its rate limit."
-      : remedyFor(error);
-  return { fate: "retrying", ...problem(step, `Last answer: ${answer}. ${next}`, remedy) };
+      : receiverRemedy(error);
+  return as("retrying", problem(step, `Last answer: ${answer}. ${next}`, remedy));
 }
 
 /** Why an event does not match, as a sentence. It names only the values that the watch filters by. */

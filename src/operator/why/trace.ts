@@ -1,21 +1,11 @@
 // The trace of one item: seen and recorded (item.ts), and then its fate at each watch. Only its latest change decides.
 import type { LoggedEvent } from "../../feed/event.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import {
-  type Finding,
-  findingsIn,
-  hint,
-  ok,
-  problem,
-  problemsIn,
-  type Section,
-  softened,
-  when,
-} from "../finding.ts";
+import { type Finding, findingsIn, hint, ok, problem, type Section, softened, when } from "../finding.ts";
 import type { Evidence } from "./evidence.ts";
 import { fateOf, hiddenFinding, verdictOn } from "./fate.ts";
 import { findItem } from "./item.ts";
-import { endInWords, titleOf, type WatchRecord } from "./watches.ts";
+import { endInWords, titleOf, UNRECORDED, type WatchRecord } from "./watches.ts";
 
 const PASSED = [
   ok("allowed", "They could see it when it was recorded."),
@@ -23,69 +13,39 @@ const PASSED = [
   ok("sent", "It was posted to the receiver."),
 ];
 
-export interface Trace {
-  sections: Section[];
-  verdict: Finding;
-  /** Whether it has arrived or stopped for good. What is wrong today is then not the cause. */
-  isSettled: boolean;
-  /** Whether a change can have been made that Wakeline has yet to find. */
-  mayBeUnknown: boolean;
-}
-
-export async function traceItem(
-  evidence: Evidence,
-  kind: EventKind,
-  key: string,
-  watches: WatchRecord[],
-): Promise<Trace> {
-  const { findings, events, hasNewer } = await findItem(evidence, kind, key);
-  const latest = hasNewer ? undefined : events[0];
-  const own = [
-    { title: `Item ${key}`, findings },
-    ...(latest ? eventSections(evidence, kind, latest, watches) : []),
-  ];
-  const earlier = events
-    .filter((event) => event !== latest)
-    .map((event) => {
-      const title = `Earlier: ${event.id}, ${when(event.recordedAt, evidence.now)}`;
-      return softened({
-        title,
-        findings: eventSections(evidence, kind, event, watches).flatMap((one) => one.findings.slice(-1)),
-      });
-    });
-
-  const [stop] = problemsIn(own);
-  const arrival = own
-    .slice(1)
-    .map((one) => one.findings.at(-1))
-    .find((last) => last?.status === "ok");
-  const waiting = findingsIn(own).find(({ step, status }) => status === "hint" && step !== "matched");
-  let verdict = hint(
-    waiting?.step ?? "all",
-    `Nothing is broken. ${waiting?.text ?? ""}`.trim(),
-    waiting?.remedy,
-  );
-  if (arrival) verdict = { ...arrival, text: `It arrived. ${arrival.text}` };
-  if (stop)
-    verdict = {
-      ...stop,
-      text: `${arrival ? "One watch got it, and for another it was not" : "Not"} ${stop.step}. ${stop.text}`,
-    };
+/** The verdict is ok if the item arrived, a problem if it stopped, and a hint while it waits. */
+export async function traceItem(evidence: Evidence, kind: EventKind, key: string, watches: WatchRecord[]) {
+  const { findings, latest, earlier } = await findItem(evidence, kind, key);
+  const atWatches = latest ? eventSections(evidence, kind, latest, watches) : [];
+  const own = [{ title: `Item ${key}`, findings }, ...atWatches];
+  const history = earlier.map((event) => ({
+    title: `Earlier: ${event.id}, ${when(event.recordedAt, evidence.now)}`,
+    findings: lastSteps(eventSections(evidence, kind, event, watches)).map(softened),
+  }));
+  const arrival = lastSteps(atWatches).find(({ status }) => status === "ok");
+  // Whether the item can have a change that Wakeline has yet to find.
   const mayBeUnknown = kind.detect ? kind.detect.mode === "diff" : !latest;
-  return { sections: [...own, ...earlier], verdict, isSettled: Boolean(stop ?? arrival), mayBeUnknown };
+  return { sections: [...own, ...history], verdict: verdictOf(own, arrival), mayBeUnknown };
 }
 
-function eventSections(
-  evidence: Evidence,
-  kind: EventKind,
-  event: LoggedEvent,
-  watches: WatchRecord[],
-): Section[] {
+function lastSteps(sections: Section[]): Finding[] {
+  return sections.flatMap(({ findings }) => findings.slice(-1));
+}
+
+function verdictOf(sections: Section[], arrival: Finding | undefined): Finding {
+  const [stop] = findingsIn(sections, "problem");
+  const not = arrival ? "One watch got it, and for another it was not" : "Not";
+  if (stop) return { ...stop, text: `${not} ${stop.step}. ${stop.text}` };
+  if (arrival) return { ...arrival, text: `It arrived. ${arrival.text}` };
+  const waiting = findingsIn(sections, "hint").find(({ step }) => step !== "matched");
+  return hint(waiting?.step ?? "all", `Nothing is broken. ${waiting?.text ?? ""}`.trim(), waiting?.remedy);
+}
+
+function eventSections(evidence: Evidence, kind: EventKind, event: LoggedEvent, watches: WatchRecord[]) {
   const fates = watches
     .flatMap((record) => (record.watch ? { record, ...fateOf(evidence, record, record.watch, event) } : []))
-    .filter(
-      ({ fate, record }) => fate !== "unwatched" && (fate === "sent" || record.end?.reason !== "replaced"),
-    );
+    .filter(({ fate }) => fate !== "unwatched")
+    .filter(({ fate, record }) => fate === "sent" || record.end?.reason !== "replaced");
   if (fates.length === 0) {
     const hidden = hiddenFinding(kind, event, verdictOn(evidence, event));
     return [{ title: event.id, findings: [hidden ?? unwatchedFinding(evidence, event, watches)] }];
@@ -93,21 +53,15 @@ function eventSections(
   const isWanted = fates.some(({ step }) => step !== "matched");
   return fates.map(({ record, fate, ...last }) => {
     const reached = PASSED.findIndex(({ step }) => step === last.step);
-    // A filter spares the app its question, so a watch that does not match may have no verdict.
+    // The app is not asked about an event that no filter wants, so "allowed" cannot be claimed for one.
     const passed = last.step === "matched" ? [] : PASSED.slice(0, reached < 0 ? undefined : reached);
-    const section = { title: titleOf(record), findings: [...passed, last] };
     const isAside = last.step === "matched" ? isWanted : fates.length > 1 && record.isLeftBehind;
-    return isAside ? softened(section) : section;
+    return { title: titleOf(record), findings: [...passed, isAside ? softened(last) : last] };
   });
 }
 
-function unwatchedFinding(
-  { subject, now }: Evidence,
-  { recordedAt }: LoggedEvent,
-  watches: WatchRecord[],
-): Finding {
-  if (subject === null && watches.length === 0)
-    return hint("sent", "There is no webhook for it. A workspace key's polls and streams are not recorded.");
+function unwatchedFinding({ subject, now }: Evidence, { recordedAt }: LoggedEvent, watches: WatchRecord[]) {
+  if (subject === null && watches.length === 0) return hint("sent", `It has no webhook. ${UNRECORDED}`);
   const [last] = watches
     .flatMap(({ end }) => (end && end.at < recordedAt ? end : []))
     .sort((a, b) => b.at - a.at);

@@ -24,6 +24,7 @@ export interface WatchRecord {
   /** Its client has to ask for events, and has stopped. */
   isIdle?: boolean;
   end?: End;
+  /** They have gone on without it, so its faults are not named as the cause. */
   isLeftBehind?: boolean;
   webhook?: SubscriptionStanding;
   /** The events that a poll, stream or wait was handed. */
@@ -44,28 +45,30 @@ const ENDS: Record<End["reason"], string> = {
   schema_changed: "the event's payload or filters changed",
 };
 
+export const UNRECORDED = "A workspace key's polls and streams are not recorded.";
+
 /** Current or ended. Given a type's `name`, only its own. */
-export function watchesOf(
-  evidence: Evidence,
-  connections: Connection[],
-  name: string | undefined,
-): WatchRecord[] {
+export function watchesOf(evidence: Evidence, connections: Connection[], name?: string): WatchRecord[] {
+  const { usable } = evidence;
   const all = connections
+    // A suspended connection's watches say nothing of the person who now uses another.
+    .filter((one) => usable.length === 0 || usable.includes(one) || one.revokedAt !== null)
     .flatMap((connection) => [...ofConnection(evidence, connection)])
     .filter((record) => record.name === (name ?? record.name));
   return all.map((record) => ({ ...record, isLeftBehind: isLeftBehind(record, all) }));
 }
 
-function* ofConnection({ core, now }: Evidence, connection: Connection): Iterable<WatchRecord> {
+function* ofConnection(evidence: Evidence, connection: Connection): Iterable<WatchRecord> {
+  const { store, catalog, watchList, now } = evidence;
   const { id: connectionId, label, revokedAt } = connection;
   const withEnd = (record: WatchRecord): WatchRecord => {
-    const kind = core.catalog.events.get(record.name);
+    const kind = catalog.events.get(record.name);
     if (record.end || (kind && mayCall(connection, kind.tool))) return record;
     return { ...record, end: { at: record.activeAt, reason: kind ? "tool_removed" : "event_removed" } };
   };
-  for (const webhook of subscriptionsOf(core.store, connectionId, now)) {
+  for (const webhook of subscriptionsOf(store, connectionId, now)) {
     const { id, name, url, createdAt, overAt, state } = webhook;
-    const kind = core.catalog.events.get(name);
+    const kind = catalog.events.get(name);
     yield withEnd({
       name,
       how: `webhook to ${new URL(url).origin} (${id})`,
@@ -78,9 +81,9 @@ function* ofConnection({ core, now }: Evidence, connection: Connection): Iterabl
       webhook,
     });
   }
-  for (const listed of revokedAt === null ? core.watchList.ofConnection(connectionId) : []) {
+  for (const listed of revokedAt === null ? watchList.ofConnection(connectionId) : []) {
     const { name, mode, startedAt, askedAt, stoppedAt } = listed;
-    const kind = core.catalog.events.get(name);
+    const kind = catalog.events.get(name);
     if (!kind || mode === "webhook") continue;
     yield withEnd({
       name,
@@ -96,25 +99,22 @@ function* ofConnection({ core, now }: Evidence, connection: Connection): Iterabl
   }
 }
 
-/** The event type and its arguments. Two watches that ask for the same have the same. */
-function wishOf({ name, watch }: WatchRecord): string {
+/** The event type and its arguments, as text by which two watches can be compared. */
+function requestOf({ name, watch }: WatchRecord): string {
   const given = watch ? argumentsOf(watch) : [];
   const args = given.map(([field, values]) => [field, values.length > 1 ? values : (values[0] ?? true)]);
   return args.length > 0 ? `${name} ${JSON.stringify(Object.fromEntries(args))}` : name;
 }
 
 export function titleOf(record: WatchRecord): string {
-  return `${clipped(wishOf(record), record.name.length + 100)}, ${record.how}`;
+  return `${clipped(requestOf(record), record.name.length + 100)}, ${record.how}`;
 }
 
 export function endInWords({ at, reason }: End, now: number): string {
   return `It ended ${when(at, now)}: ${ENDS[reason]}.`;
 }
 
-/**
- * Whether a watch explains nothing, since they have gone on without it: their client has asked for the same again, or
- * they ended or left it and kept another, or they have begun another since it ended.
- */
+/** Whether they ended or abandoned a watch and kept another, began another after it ended, or asked for the same again. */
 function isLeftBehind(old: WatchRecord, all: WatchRecord[]): boolean {
   const { end } = old;
   const overAt = ({ end, isIdle, activeAt }: WatchRecord): number =>
@@ -125,8 +125,9 @@ function isLeftBehind(old: WatchRecord, all: WatchRecord[]): boolean {
   return all.some((other) => {
     if (other === old || overAt(other) < overAt(old)) return false;
     if (wasChosen) return overAt(other) > overAt(old);
-    if (end) return other.startedAt >= end.at || (wishOf(other) === wishOf(old) && overAt(other) > end.at);
+    if (end)
+      return other.startedAt >= end.at || (requestOf(other) === requestOf(old) && overAt(other) > end.at);
     const isMoved = old.webhook && other.webhook && other.connectionId === old.connectionId;
-    return isMoved && wishOf(other) === wishOf(old) && other.startedAt > old.activeAt;
+    return isMoved && requestOf(other) === requestOf(old) && other.startedAt > old.activeAt;
   });
 }

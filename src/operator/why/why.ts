@@ -6,22 +6,23 @@
 //
 // Example: Bob is in team 1, and the last hundred tickets are team 2's. His summary counts a hundred that he may not
 // see, and names no cause. Asked about one of those tickets, it says that he could not see it.
-
 import type { Connection } from "../../auth/connections.ts";
-import type { Core } from "../../core.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import { type Finding, findingsIn, problem, problemsIn, type Section, softened } from "../finding.ts";
+import { scopesOf, tryScopes } from "../check/access.ts";
+import { prepareFindDelivery } from "../deliveries.ts";
+import { type Finding, findingsIn, problem, type Section, softened } from "../finding.ts";
+import { queuedThrough } from "../health.ts";
 import { waitingWrites } from "../waiting-writes.ts";
-import { refusalOf, tryScopes, typeFindings } from "./event-type.ts";
-import { Evidence } from "./evidence.ts";
-import { accountFindings, personFindings } from "./person.ts";
+import { refusalOf, typeFindings } from "./event-type.ts";
+import { HostAnswers, type Parts } from "./evidence.ts";
+import { examinePerson } from "./person.ts";
 import { diskFindings, serverFindings } from "./server.ts";
 import { kindsOfInterest, soundVerdict, summarize } from "./summary.ts";
 import { traceItem } from "./trace.ts";
 import { watchesOf } from "./watches.ts";
 
-/** What stops everything is the cause before all else. After that, the latest step of an event's way comes first. */
+/** Of several problems, the first in this list is named: what stops everything, then an event's steps from last to first. */
 const CAUSES = [
   ...["disk", "server", "host", "member", "suspended", "connection", "token", "account", "paused"],
   ...["attempts", "discarded", "asked", "filter", "scope", "verified", "lease", "stopped", "subscribed"],
@@ -53,89 +54,77 @@ export interface Diagnosis {
   verdict: Finding;
 }
 
-export async function why(core: Core, question: Question, isServing: boolean): Promise<Diagnosis> {
+export async function why(parts: Parts, question: Question, isServing: boolean): Promise<Diagnosis> {
+  const { settings, store, access, approvals, clock } = parts;
   const { subject = null, key } = question;
-  const named = kindOf(core, question);
-  const connections = connectionsOf(core, question);
-  const evidence = new Evidence(core, subject);
-  const { findings: personal, usable } = await personFindings(evidence, connections);
-  // A suspended connection's watches say nothing of the person who now uses another.
-  const theirs = connections.filter(
-    (one) => usable.length === 0 || usable.includes(one) || one.revokedAt !== null,
-  );
-  const watches = watchesOf(evidence, theirs, named?.name);
-  const kinds = usable.length === 0 ? [] : named ? [named] : await kindsOfInterest(evidence, usable, watches);
-  personal.push(...(await accountFindings(evidence, kinds)));
-  const waiting = usable.flatMap(({ id }) => core.approvals.waiting(id));
-  personal.push(...waitingWrites(waiting, core.settings.publicUrl, evidence.now));
-  for (const kind of kinds) await tryScopes(evidence, kind);
-  // Made last, since it says whether the host has answered.
+  const named = kindOf(parts, question);
+  const connections = connectionsOf(parts, question);
+  const host = new HostAnswers(access.newCheck());
+  const inquiry = { ...parts, subject, now: clock.now(), host, queuedThrough: queuedThrough(store) };
+  const { findings, ...person } = await examinePerson(inquiry, connections);
+  const evidence = { ...inquiry, ...person, findDelivery: prepareFindDelivery(store) };
+  const { usable, account, now } = evidence;
+  const isShutOut = usable.length === 0;
+  const watches = watchesOf(evidence, connections, named?.name);
+  const kinds = isShutOut ? [] : named ? [named] : await kindsOfInterest(evidence, watches);
+
+  if (account) findings.push(kinds.some(({ confirmedBy }) => confirmedBy) ? account : softened(account));
+  const waiting = usable.flatMap(({ id }) => approvals.waiting(id));
+  findings.push(...waitingWrites(waiting, settings.publicUrl, now));
+  // A broken scope query then shows, also where no event has had to ask it.
+  await host.ask((check) => tryScopes(check, subject, kinds.flatMap(scopesOf)));
+  // Called after the last question to the host, since it says whether all were answered.
   const context = (): Section => ({
     title: subject === null ? "Workspace keys" : `Subject ${subject}`,
     findings: [
-      ...serverFindings(core.settings.dataDir, isServing, question.config),
-      ...hostFindings(evidence),
-      ...personal,
+      ...serverFindings(settings.dataDir, isServing, question.config),
+      ...hostFindings(host),
+      ...findings,
     ],
   });
 
   if (!named || key === undefined) {
-    const sections = [
-      ...(usable.length > 0 ? await summarize(evidence, kinds, usable, watches) : []),
-      context(),
-    ];
-    return diagnosisOf(
-      subject,
-      sections,
-      sections,
-      soundVerdict(
-        sections,
-        watches.some(({ end }) => !end),
-      ),
-    );
+    const sections = [...(isShutOut ? [] : await summarize(evidence, kinds, watches)), context()];
+    return diagnosisOf(subject, sections, soundVerdict(sections, watches));
   }
-  const trace = await traceItem(evidence, named, key, watches);
-  const refusal = usable.length > 0 ? await refusalOf(evidence, named, usable) : undefined;
-  const flow = (await typeFindings(evidence, named)).filter(({ step }) =>
-    ["sweep", "hook", "paused"].includes(step),
-  );
-  // Someone who is shut out altogether was refused for that, whatever the item needs.
-  const isSettled = trace.verdict.status === "ok" || (trace.isSettled && usable.length > 0 && !refusal);
-  const today = [context(), { title: named.name, findings: refusal ? [refusal, ...flow] : flow }].map(
-    (section) => (isSettled ? softened(section, trace.mayBeUnknown ? INTAKE : []) : section),
-  );
-  return diagnosisOf(subject, [...today, ...trace.sections], today, trace.verdict);
+  const { sections, verdict, mayBeUnknown } = await traceItem(evidence, named, key, watches);
+  const refusal = isShutOut ? undefined : await refusalOf(evidence, named);
+  // Whether this item is held or rejected, its trace says.
+  const flow = (await typeFindings(evidence, named)).filter(({ step }) => step !== "held" && step !== "row");
+  // Once an item has arrived or stopped, today's faults are not why, unless they shut the person out altogether.
+  const isSettled = verdict.status === "ok" || (verdict.status === "problem" && !isShutOut && !refusal);
+  const weigh = (one: Finding) =>
+    !isSettled || (mayBeUnknown && INTAKE.includes(one.step)) ? one : softened(one);
+  const today = [context(), { title: named.name, findings: refusal ? [refusal, ...flow] : flow }];
+  const weighed = today.map(({ title, findings }) => ({ title, findings: findings.map(weigh) }));
+  return diagnosisOf(subject, weighed, verdict, sections);
 }
 
-/** The verdict is the cause that is among the `suspects`, or else `otherwise`. */
-function diagnosisOf(
-  subject: string | null,
-  sections: Section[],
-  suspects: Section[],
-  otherwise: Finding,
-): Diagnosis {
-  const [cause] = problemsIn(suspects).sort((a, b) => CAUSES.indexOf(a.step) - CAUSES.indexOf(b.step));
-  const findings = findingsIn(sections);
+/** The verdict names the first cause in `sections`, or else is `otherwise`. An item's `trace` follows them. */
+function diagnosisOf(subject: string | null, sections: Section[], otherwise: Finding, trace: Section[] = []) {
+  const [cause] = findingsIn(sections, "problem").sort(
+    (a, b) => CAUSES.indexOf(a.step) - CAUSES.indexOf(b.step),
+  );
+  const hints = findingsIn(sections, "hint");
+  const verdict = cause ? { ...cause, text: `Cause: ${cause.step}. ${cause.text}` } : otherwise;
+  const drift = hints.find(({ step }) => step === "config");
   return {
     subject,
-    sections: sections.filter((section) => section.findings.length > 0),
-    broken: cause ?? problemsIn(sections)[0] ?? null,
-    suspect: findings.find(({ step, status }) => step === "subscribed" && status === "hint") ?? null,
-    verdict: withDrift(
-      cause ? { ...cause, text: `Cause: ${cause.step}. ${cause.text}` } : otherwise,
-      findings,
-    ),
+    sections: [...sections, ...trace].filter(({ findings }) => findings.length > 0),
+    broken: cause ?? findingsIn(trace, "problem")[0] ?? null,
+    suspect: hints.find(({ step }) => step === "subscribed") ?? null,
+    verdict: drift ? withDrift(verdict, drift) : verdict,
   };
 }
 
 /** On a full disk, a store that no server has open cannot even be read. Undefined if the disk has room. */
 export function whyUnopened(dataDir: string, { subject }: Question): Diagnosis | undefined {
   const sections = [{ title: "The server", findings: diskFindings(dataDir) }];
-  const [full] = problemsIn(sections);
-  return full && diagnosisOf(subject ?? null, sections, sections, full);
+  const [full] = findingsIn(sections, "problem");
+  return full && diagnosisOf(subject ?? null, sections, full);
 }
 
-function kindOf({ catalog: { events } }: Core, { event, key }: Question): EventKind | undefined {
+function kindOf({ catalog: { events } }: Parts, { event, key }: Question): EventKind | undefined {
   const names = `The events are: ${[...events.keys()].join(", ")}`;
   if (event === undefined && key !== undefined) throw new UsageError(`A key needs its event. ${names}`);
   if (event !== undefined && !events.has(event))
@@ -143,7 +132,7 @@ function kindOf({ catalog: { events } }: Core, { event, key }: Question): EventK
   return event === undefined ? undefined : events.get(event);
 }
 
-function connectionsOf({ connections }: Core, { subject, workspace }: Question): Connection[] {
+function connectionsOf({ connections }: Parts, { subject, workspace }: Question): Connection[] {
   if ((subject === undefined) === (workspace === undefined))
     throw new UsageError("Ask about either a subject or the workspace keys.");
   if (subject !== undefined) return connections.ofSubject(subject);
@@ -156,21 +145,14 @@ function connectionsOf({ connections }: Core, { subject, workspace }: Question):
   return keys;
 }
 
-function hostFindings({ hostError }: Evidence): Finding[] {
-  if (hostError === undefined) return [];
+function hostFindings({ error }: HostAnswers): Finding[] {
+  if (error === undefined) return [];
   const remedy = 'Deliveries wait, and nothing is lost. Run "wakeline check" to see which query fails.';
-  return [problem("host", `The host cannot say who may see what: ${hostError}`, remedy)];
+  return [problem("host", `The host cannot say who may see what: ${error}`, remedy)];
 }
 
-/** Under a config that the server does not run, any answer may be of the wrong rules. */
-function withDrift(verdict: Finding, findings: Finding[]): Finding {
-  const drift = findings.find(({ step }) => step === "config");
-  if (!drift) return verdict;
-  const status = verdict.status === "ok" ? "hint" : verdict.status;
-  return {
-    ...verdict,
-    status,
-    text: `${verdict.text} ${drift.text}`,
-    remedy: verdict.remedy ?? drift.remedy,
-  };
+/** `why` has read a config that the server does not run, so its verdict may follow the wrong rules. */
+function withDrift({ step, status, text, remedy }: Finding, drift: Finding): Finding {
+  const doubted = status === "ok" ? "hint" : status;
+  return { step, status: doubted, text: `${text} ${drift.text}`, remedy: remedy ?? drift.remedy };
 }

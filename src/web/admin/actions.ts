@@ -1,8 +1,8 @@
 import { INVITE_HOURS } from "../../auth/sign-in/invites.ts";
 import type { Core } from "../../core.ts";
-import { invite, redeliver, redeliverLost, revoke, sendTest } from "../../operator/admin/actions.ts";
 import type { LiveCheck } from "../../operator/admin/live-check.ts";
-import { offboardPerson } from "../../operator/admin/people.ts";
+import { invite, offboardPerson } from "../../operator/admin/people.ts";
+import { redeliver, redeliverLost, sendTest } from "../../operator/admin/send.ts";
 import { counted } from "../../operator/finding.ts";
 import { discard, pause, release } from "../../operator/floods.ts";
 import { UsageError } from "../../runtime/errors.ts";
@@ -56,7 +56,8 @@ export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> 
         throw new UsageError(
           "That is the admin key that you are using. To revoke it all the same, add own=yes.",
         );
-      revoke(core, field("connection"));
+      if (!core.connections.revoke(field("connection")))
+        throw new UsageError("That connection has already ended.");
       return isOwn ? {} : done("The connection was ended, with everything that it watched.");
     },
     offboard: ({ field }) => done(offboardPerson(core, field("subject"))),

@@ -3,8 +3,6 @@ import { bearerToken, useKey } from "../../auth/keys.ts";
 import type { Core } from "../../core.ts";
 import { HOUR } from "../../runtime/clock.ts";
 import { digest, randomToken } from "../../runtime/tokens.ts";
-import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
 import { html } from "../page/html.ts";
 import { card, notice } from "../page/layout.ts";
 import type { Visit } from "../page/visit.ts";
@@ -21,41 +19,13 @@ export interface Admin {
   isScript: boolean;
 }
 
-function statements(store: Store) {
-  type Token = { tokenHash: string };
-  return {
-    insert: store.prepare((db, p: Params<Token & { connectionId: string; expiresAt: number }>) =>
-      db
-        .insertInto("adminSignIns")
-        .values({ tokenHash: p.tokenHash, connectionId: p.connectionId, expiresAt: p.expiresAt }),
-    ),
-    findLive: store.prepare((db, p: Params<Token & { now: number }>) =>
-      db
-        .selectFrom("adminSignIns")
-        .innerJoin("connections", "connections.id", "connectionId")
-        .select("connectionId")
-        .where("tokenHash", "=", p.tokenHash)
-        .where("expiresAt", ">", p.now)
-        .where("revokedAt", "is", null),
-    ),
-    remove: store.prepare((db, p: Params<Token>) =>
-      db.deleteFrom("adminSignIns").where("tokenHash", "=", p.tokenHash),
-    ),
-  };
-}
-
 /** Who may use /admin: the bearer of an admin key, or a browser that was signed in with one that is still live. */
 export class AdminAuth {
-  readonly #sql: ReturnType<typeof statements>;
-
-  constructor(private readonly core: Core) {
-    this.#sql = statements(core.store);
-  }
+  constructor(private readonly parts: Pick<Core, "store" | "connections" | "clock">) {}
 
   identify(visit: Visit): Admin | undefined {
     const bearer = this.#adminOf(bearerToken(visit.event.req));
-    const connectionId =
-      bearer ?? this.#sql.findLive.get({ ...tokenOf(visit), now: this.core.clock.now() })?.connectionId;
+    const connectionId = bearer ?? this.#signedIn(visit);
     return connectionId === undefined ? undefined : { connectionId, isScript: bearer !== undefined };
   }
 
@@ -88,24 +58,28 @@ export class AdminAuth {
     const connectionId = this.#adminOf(form.get("key")?.trim());
     if (!connectionId) return this.ask(visit, next, "That is not an admin key, or it has been revoked.");
     const token = randomToken(32);
-    this.#sql.insert.run({
-      tokenHash: digest(token),
-      connectionId,
-      expiresAt: this.core.clock.now() + SIGN_IN_MS,
-    });
+    const expiresAt = this.parts.clock.now() + SIGN_IN_MS;
+    this.parts.store.table("adminSignIns").insert({ tokenHash: digest(token), connectionId, expiresAt });
     visit.setCookie(COOKIE, token, SIGN_IN_MS);
     return visit.redirect(visit.url(formatAddress(next)));
   }
 
   async signOut(visit: Visit): Promise<Response> {
     await visit.readForm();
-    this.#sql.remove.run(tokenOf(visit));
+    this.parts.store.table("adminSignIns").remove(tokenOf(visit));
     visit.setCookie(COOKIE, "", 0);
     return visit.redirect(visit.url("/admin"));
   }
 
+  #signedIn(visit: Visit): string | undefined {
+    const { store, connections, clock } = this.parts;
+    const signIn = store.table("adminSignIns").find(tokenOf(visit));
+    if (!signIn || signIn.expiresAt <= clock.now()) return undefined;
+    return connections.find(signIn.connectionId)?.revokedAt === null ? signIn.connectionId : undefined;
+  }
+
   #adminOf(key = ""): string | undefined {
-    const connection = useKey(this.core.connections, key);
+    const connection = useKey(this.parts.connections, key);
     return connection?.role === "admin" ? connection.id : undefined;
   }
 }

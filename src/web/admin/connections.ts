@@ -1,10 +1,10 @@
-import type { Core } from "../../core.ts";
-import { findConnections, findFailedSubscribes, findSubscriptions } from "../../operator/admin/records.ts";
+import { findConnections, findSubscriptions } from "../../operator/admin/records.ts";
 import { clipped } from "../../operator/finding.ts";
 import { failureInWords } from "../../operator/remedies.ts";
-import { type Content, type Html, html } from "../page/html.ts";
+import { failedSubscribes } from "../../operator/subscriptions.ts";
+import { type Content, html } from "../page/html.ts";
 import { badge, card, table } from "../page/layout.ts";
-import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
+import { aside, code, controls, type Frame, type Records, titled, unspaced } from "./frame.ts";
 
 type Connection = Awaited<ReturnType<typeof findConnections>>["items"][number];
 type Subscription = Awaited<ReturnType<typeof findSubscriptions>>["items"][number];
@@ -14,8 +14,8 @@ const KINDS = { key: "Key", grant: "OAuth client", outside: "Outside token", hos
 export const CONNECTION_COLUMNS = ["Connection", "For", "Tools", "Last used", "State", "Actions"];
 export const SUBSCRIPTION_COLUMNS = ["Event", "For", "State", "Last delivered", "Actions"];
 
-export async function connectionsPage(frame: Frame, core: Core): Promise<Content> {
-  const connections = await findConnections(core, frame.filter, frame.before);
+export async function connectionsPage(frame: Frame, { store }: Records): Promise<Content> {
+  const connections = await findConnections(store, frame.filter);
   return titled("Connections", "Keys and connected clients. To end all that a person has, open their page.", [
     frame.filters({
       state: ["State", ["active", "suspended", "ended"]],
@@ -55,11 +55,15 @@ export function connectionCells(frame: Frame, connection: Connection): Content[]
 }
 
 function toolsOf({ tools, acts, asks }: Connection): Content {
-  const names = (list: string[]): Html => code(clipped(list.join(", ")));
+  // Each is stored as JSON: a list of names, or something else for all tools.
+  const names = (json: string | null): Content => {
+    const list = JSON.parse(json ?? "null");
+    return Array.isArray(list) ? list.length > 0 && code(clipped(list.join(", "))) : "all";
+  };
   return [
-    tools ? html`Reads with ${tools.length > 0 ? names(tools) : "none"}` : "Reads with all",
-    acts.length > 0 && html`<div class="warn">Writes with ${acts === "all" ? "all" : names(acts)}</div>`,
-    asks.length > 0 && html`<div>Asks first for ${asks === "all" ? "all" : names(asks)}</div>`,
+    html`Reads with ${names(tools) || "none"}`,
+    names(acts) && html`<div class="warn">Writes with ${names(acts)}</div>`,
+    names(asks) && html`<div>Asks first for ${names(asks)}</div>`,
   ];
 }
 
@@ -70,21 +74,21 @@ function warningOf({ subject }: Connection, isOwn: boolean): Content {
   return `It ends, with all that it watches. ${subject === null ? "" : "The person stays signed in, and can connect again."}`;
 }
 
-export async function subscriptionsPage(frame: Frame, core: Core): Promise<Content> {
-  const subscriptions = await findSubscriptions(core, frame.filter, frame.before);
+export async function subscriptionsPage(frame: Frame, { store, catalog }: Records): Promise<Content> {
+  const subscriptions = await findSubscriptions(store, frame.filter, frame.now);
   return [
     titled("Subscriptions", "Webhooks only. For a person who polls or streams, ask Why.", [
       frame.filters({
         state: ["State", ["live", "failing", "throttled", "waiting", "ended", "lapsed"]],
         subject: ["User id"],
-        event: ["Event", core.catalog.events.keys()],
+        event: ["Event", catalog.events.keys()],
         id: ["Subscription id"],
       }),
       frame.paged(subscriptions, SUBSCRIPTION_COLUMNS, (subscription) =>
         subscriptionCells(frame, subscription),
       ),
     ]),
-    await failedSubscribesCard(frame, core),
+    failedSubscribesCard(frame, store),
   ];
 }
 
@@ -116,14 +120,15 @@ export function subscriptionCells(frame: Frame, subscription: Subscription): Con
   ];
 }
 
-export async function failedSubscribesCard(frame: Frame, core: Core): Promise<Content> {
-  const { items } = await findFailedSubscribes(core, frame.filter);
-  const rows = items.map(({ at, name, subject, origin, reason }) => [
-    frame.when(at),
-    code(name),
-    [frame.who(subject), aside(unspaced(origin))],
-    failureInWords(reason),
-  ]);
+export function failedSubscribesCard(frame: Frame, store: Records["store"]): Content {
+  const rows = failedSubscribes(store, { ...frame.filter, id: undefined }).map(
+    ({ at, name, subject, origin, reason }) => [
+      frame.when(at),
+      code(name),
+      [frame.who(subject), aside(unspaced(origin))],
+      failureInWords(reason),
+    ],
+  );
   return (
     rows.length > 0 &&
     card(html`<h2>Could not subscribe</h2>${table(["When", "Event", "For", "Reason"], rows, "")}`)

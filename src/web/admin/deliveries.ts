@@ -1,15 +1,15 @@
 import type { Core } from "../../core.ts";
-import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/admin/deliveries.ts";
+import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
 import { failureInWords } from "../../operator/remedies.ts";
 import type { Outcome } from "../../store/delivery-states.ts";
 import { type Content, html } from "../page/html.ts";
 import { badge, type Tone } from "../page/layout.ts";
-import { addressOf, aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
+import { addressOf, aside, code, controls, type Frame, type Records, titled, unspaced } from "./frame.ts";
 
 type Attempt = Awaited<ReturnType<typeof findAttempts>>["items"][number];
 
-const TONES: Record<DeliveryState, Tone> = {
+const STATES: Record<DeliveryState, Tone> = {
   delivered: "good",
   retrying: "warn",
   lost: "bad",
@@ -32,11 +32,14 @@ const MESSAGES = {
   test: "Test",
 };
 
-export async function deliveriesPage(frame: Frame, core: Core): Promise<Content> {
+export async function deliveriesPage(
+  frame: Frame,
+  parts: Records & Pick<Core, "subscriptions">,
+): Promise<Content> {
+  const { store, catalog, subscriptions } = parts;
   const { filter } = frame;
-  const attempts = await findAttempts(core.store, filter, frame.before);
-  const lost =
-    (filter.state ?? "lost") === "lost" ? await countRedeliverable(core.store, filter, frame.now) : 0;
+  const attempts = await findAttempts(store, filter);
+  const lost = (filter.state ?? "lost") === "lost" ? await countRedeliverable(store, filter, frame.now) : 0;
   const rows = frame.paged(attempts, ["When", "Item", "For", "Outcome", "Actions"], (attempt) => {
     const { subscriptionId, seq, eventId, name, item, origin } = attempt;
     return [
@@ -56,16 +59,16 @@ export async function deliveriesPage(frame: Frame, core: Core): Promise<Content>
           frame.more("/admin/deliveries", { id: eventId, subject: attempt.subject ?? undefined }, "Attempts"),
         eventId &&
           attempt.state &&
-          core.subscriptions.live(subscriptionId) &&
+          subscriptions.live(subscriptionId) &&
           frame.action("redeliver", { subscription: subscriptionId, seq: String(seq) }, "Redeliver"),
       ),
     ];
   });
   return titled("Deliveries", "Every webhook attempt. Choose an outcome to see each event once.", [
     frame.filters({
-      state: ["Outcome", Object.keys(TONES)],
+      state: ["Outcome", Object.keys(STATES)],
       subject: ["User id"],
-      event: ["Event", core.catalog.events.keys()],
+      event: ["Event", catalog.events.keys()],
       id: ["Item or event id"],
     }),
     lost > 0 &&
@@ -87,7 +90,7 @@ function outcomeOf({ kind, state, outcome, isSettled, status, error, number }: A
     number > 1 && `attempt ${number}`,
   ];
   const label = (): Content => {
-    if (state) return badge(TONES[state], state);
+    if (state) return badge(STATES[state], state);
     if (outcome === "delivered") return badge("good", kind === "event" ? "delivered again" : "delivered");
     if (kind !== "event") return badge("warn", "failed");
     return badge("muted", isSettled ? "failed, now settled" : "failed, tried again");

@@ -1,8 +1,10 @@
-import type { Item } from "../../operator/admin/items.ts";
-import type { Filter } from "../../operator/admin/records.ts";
-import type { Listing } from "../../operator/admin/scan.ts";
+import type { Item } from "../../operator/events.ts";
+import type { Finding } from "../../operator/finding.ts";
+import type { Filter, Listing } from "../../operator/query.ts";
+import type { Catalog } from "../../source/catalog.ts";
+import type { Store } from "../../store/store.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { card, relativeTime, table } from "../page/layout.ts";
+import { card, relativeTime, type Tone, table } from "../page/layout.ts";
 import type { Visit } from "../page/visit.ts";
 
 /** Path → title, in the order of the menu. */
@@ -15,13 +17,21 @@ export const PAGES = {
   "/admin/events": "Events",
   "/admin/deliveries": "Deliveries",
   "/admin/calls": "Tool calls",
-  "/admin/misfits": "Invalid rows",
+  "/admin/rejected": "Rejected rows",
 };
 
 /** One person's page, which the menu shows under People. */
 export const PERSON_PAGE = "/admin/person";
 
 export type PagePath = keyof typeof PAGES | typeof PERSON_PAGE;
+
+/** What a list is read from. */
+export interface Records {
+  store: Store;
+  catalog: Catalog;
+}
+
+export const TONES: Record<Finding["status"], Tone> = { ok: "good", hint: "warn", problem: "bad" };
 
 /** One of our pages, and its parameters. */
 export interface Address {
@@ -39,7 +49,7 @@ export function addressOf(path: PagePath, query: Query = {}): Address {
   };
 }
 
-/** Where a form says that it leads: only ever to one of our own pages. */
+/** Reads an address that a form gave. Anything but one of our own pages becomes the overview. */
 export function parseAddress(text: string | null): Address {
   const [, path = "", query] = text?.match(/^([^?]*)\??(.*)$/) ?? [];
   const isOurs = Object.hasOwn(PAGES, path) || path === PERSON_PAGE;
@@ -54,12 +64,9 @@ export function formatAddress({ path, params }: Address): string {
 export function filterOf(params: URLSearchParams): Filter {
   const text = (name: string): string | undefined => params.get(name)?.trim() || undefined;
   const [state, subject, event, tool] = ["state", "subject", "event", "tool"].map(text);
+  const number = (name: string) => (/^\d{1,15}$/.test(text(name) ?? "") ? Number(text(name)) : undefined);
   const id = text("id") ?? text("subscription");
-  return { state, subject, event, tool, id, since: wholeNumber(text("since")) };
-}
-
-function wholeNumber(text: string | undefined): number | undefined {
-  return /^\d{1,15}$/.test(text ?? "") ? Number(text) : undefined;
+  return { state, subject, event, tool, id, since: number("since"), before: number("before") };
 }
 
 /** A long name, such as an event's, breaks after its dots and underscores. */
@@ -91,14 +98,6 @@ export class Frame {
     readonly typed = new URLSearchParams(),
   ) {
     this.filter = filterOf(address.params);
-  }
-
-  param(name: string): string | undefined {
-    return this.address.params.get(name) || undefined;
-  }
-
-  get before(): number | undefined {
-    return wholeNumber(this.param("before"));
   }
 
   url(path: PagePath, query: Query = {}): string {
@@ -157,16 +156,16 @@ export class Frame {
     });
     const since = filter.since !== undefined && [
       html`<input type="hidden" name="since" value="${filter.since}">`,
-      html`<p class="muted">Since ${this.when(filter.since)}. ${this.more(address.path, { ...filter, since: undefined }, "Show older too")}</p>`,
+      html`<p class="muted">Since ${this.when(filter.since)}. ${this.more(address.path, { ...filter, since: undefined, before: undefined }, "Show older too")}</p>`,
     ];
     return html`<form class="stack tight" role="search" action="${this.url(address.path)}">
       <div class="fields">${inputs}<button>Find</button></div>${since}</form>`;
   }
 
   paged<Row>({ items, older }: Listing<Row>, columns: string[], cells: (row: Row) => Content[]): Html {
-    const { filter, address } = this;
-    const first = this.before !== undefined && this.more(address.path, filter, "First page");
-    const next = older && this.more(address.path, { ...filter, before: older }, "Next page");
+    const { before, ...filter } = this.filter;
+    const first = before !== undefined && this.more(this.address.path, filter, "First page");
+    const next = older && this.more(this.address.path, { ...filter, before: older }, "Next page");
     const empty = Object.values(filter).some(Boolean) ? "Nothing matches." : "There are none.";
     return html`${table(columns, items.map(cells), empty)}
       ${(first || next) && html`<p class="row"><span>${first}</span>${next}</p>`}`;

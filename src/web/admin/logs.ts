@@ -1,16 +1,13 @@
-// The lists that are only read: events, tool calls and invalid rows.
+// The lists that are only read: events, tool calls and rejected rows.
 import type { ToolCall } from "../../auth/tool-calls.ts";
-import type { Core } from "../../core.ts";
-import { findEvents, findHeldEvents, findInvalidRows, findToolCalls } from "../../operator/admin/records.ts";
-import type { Listing } from "../../operator/admin/scan.ts";
-import { clipped } from "../../operator/finding.ts";
+import { findEvents, findRejectedRows, findToolCalls } from "../../operator/admin/records.ts";
+import { itemOf } from "../../operator/events.ts";
+import { clipped, needsInWords } from "../../operator/finding.ts";
 import { type Content, html } from "../page/html.ts";
 import { badge, type Tone } from "../page/layout.ts";
-import { aside, code, controls, type Frame, titled, unspaced } from "./frame.ts";
+import { aside, code, controls, type Frame, type Records, titled, unspaced } from "./frame.ts";
 
-type Event = Awaited<ReturnType<typeof findEvents | typeof findHeldEvents>>["items"][number];
-
-/** With the reason to give where none was recorded. */
+/** Each outcome's colour, and the reason to give where none was recorded. */
 const CALL_OUTCOMES: Record<ToolCall["outcome"], [Tone, string?]> = {
   ok: ["good"],
   failed: ["bad", "An error in Wakeline, which its log has."],
@@ -22,34 +19,35 @@ const CALL_OUTCOMES: Record<ToolCall["outcome"], [Tone, string?]> = {
   expired: ["muted"],
 };
 
-export async function eventsPage(frame: Frame, core: Core): Promise<Content> {
+export async function eventsPage(frame: Frame, { store, catalog }: Records): Promise<Content> {
   const isHeld = frame.filter.state === "held";
-  const events: Listing<Event> = await (isHeld ? findHeldEvents : findEvents)(
-    core,
-    frame.filter,
-    frame.before,
-  );
+  const events = await findEvents(store, frame.filter);
   const about = isHeld
     ? "Events of a burst. They reach nobody until they are released on the overview."
     : "Everything that was recorded, whoever may see it.";
   return titled(isHeld ? "Held events" : "Events", about, [
     frame.filters({
       ...(isHeld && { state: ["State", ["held"]] }),
-      event: ["Event", core.catalog.events.keys()],
+      event: ["Event", catalog.events.keys()],
       id: ["Item or event id"],
     }),
-    frame.paged(events, ["When", "Item", "Needs", "Data", "Actions"], ({ id, name, ...event }) => [
-      frame.when(event.recordedAt),
-      [frame.item(event.item), aside(code(name))],
-      event.needs.map((need) => html`<div class="need"><bdi>${clipped(need, 24)}</bdi></div>`),
-      [code(event.data), aside(id && unspaced(id))],
-      controls(id && frame.more("/admin/deliveries", { id }, "Deliveries")),
-    ]),
+    frame.paged(events, ["When", "Item", "Needs", "Data", "Actions"], (event) => {
+      const { id, name, rowKey, scope, addressee, data } = event;
+      const kind = catalog.events.get(name);
+      const needs = kind ? needsInWords(kind, { scope: JSON.parse(scope), addressee }) : [];
+      return [
+        frame.when(event.recordedAt),
+        [frame.item(itemOf(rowKey, JSON.parse(data))), aside(code(name))],
+        needs.map((need) => html`<div class="need"><bdi>${clipped(need, 24)}</bdi></div>`),
+        [code(clipped(data, 400)), aside(id && unspaced(id))],
+        controls(id && frame.more("/admin/deliveries", { id }, "Deliveries")),
+      ];
+    }),
   ]);
 }
 
-export async function callsPage(frame: Frame, core: Core): Promise<Content> {
-  const calls = await findToolCalls(core, frame.filter, frame.before);
+export async function callsPage(frame: Frame, { store, catalog }: Records): Promise<Content> {
+  const calls = await findToolCalls(store, frame.filter);
   return titled(
     "Tool calls",
     "A write's item and path are kept. Only of one that had to ask are the text and the result kept too, for ten days.",
@@ -57,7 +55,7 @@ export async function callsPage(frame: Frame, core: Core): Promise<Content> {
       frame.filters({
         state: ["Outcome", [...Object.keys(CALL_OUTCOMES), "writes"]],
         subject: ["User id"],
-        tool: ["Tool", core.catalog.tools.keys()],
+        tool: ["Tool", catalog.tools.keys()],
         id: ["Connection id"],
       }),
       frame.paged(calls, ["When", "Tool", "By", "Connection", "Outcome"], (call) => {
@@ -78,15 +76,17 @@ export async function callsPage(frame: Frame, core: Core): Promise<Content> {
   );
 }
 
-export async function invalidRowsPage(frame: Frame, core: Core): Promise<Content> {
-  const rows = await findInvalidRows(core, frame.filter, frame.before);
-  return titled("Invalid rows", "Rows that could not become events. Nobody was sent them.", [
-    frame.filters({ event: ["Event", core.catalog.events.keys()] }),
+export async function rejectedRowsPage(frame: Frame, { store, catalog }: Records): Promise<Content> {
+  const rows = await findRejectedRows(store, catalog, frame.filter);
+  return titled("Rejected rows", "Rows that could not become events. Nobody was sent them.", [
+    frame.filters({ event: ["Event", catalog.events.keys()] }),
     frame.paged(rows, ["When", "Event", "Problem", "Row"], ({ foundAt, name, reason, row }) => [
       frame.when(foundAt),
       code(name),
       html`<bdi>${clipped(reason)}</bdi>`,
-      row.map(([column, json]) => html`<div>${code(`${column}: ${json}`)}</div>`),
+      row.map(
+        ([column, value]) => html`<div>${code(`${column}: ${clipped(JSON.stringify(value), 100)}`)}</div>`,
+      ),
     ]),
   ]);
 }

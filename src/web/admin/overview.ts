@@ -1,17 +1,15 @@
-import type { Core } from "../../core.ts";
-import { type Concern, findConcerns } from "../../operator/admin/concerns.ts";
-import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/admin/deliveries.ts";
+import { type Concern, type ConcernParts, findConcerns } from "../../operator/admin/concerns.ts";
 import type { CheckResult, LiveCheck } from "../../operator/admin/live-check.ts";
-import type { Filter } from "../../operator/admin/records.ts";
-import { counted } from "../../operator/finding.ts";
+import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
+import { counted, findingsIn } from "../../operator/finding.ts";
 import { unsentInWords } from "../../operator/floods.ts";
-import type { EventHealth, Health } from "../../operator/health.ts";
+import { backlogOf, type EventHealth, type HealthParts, healthOfAll } from "../../operator/health.ts";
+import type { Filter } from "../../operator/query.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { badge, card, type Tone, table } from "../page/layout.ts";
-import { code, controls, type Frame, type PagePath } from "./frame.ts";
+import { code, controls, type Frame, type PagePath, TONES } from "./frame.ts";
 
-const TONES = { problem: "bad", hint: "warn", ok: "good" } as const;
 /** The states that the chart stacks, from the bottom up. */
 const CHARTED = [
   ["delivered", "good"],
@@ -19,33 +17,27 @@ const CHARTED = [
   ["lost", "bad"],
 ] as const;
 
-export async function overviewPage(
-  frame: Frame,
-  core: Core,
-  health: Health,
-  check: LiveCheck,
-): Promise<Content> {
-  const [checked, hours] = await Promise.all([check.result(), lastDay(core.store, frame.now)]);
-  const concerns = await findConcerns(core, health, { check: checked, lost: totalOf(hours, "lost") });
+export async function overviewPage(frame: Frame, parts: HealthParts & ConcernParts, live: LiveCheck) {
+  const [check, hours] = await Promise.all([live.result(), lastDay(parts.store, frame.now)]);
+  const readings = {
+    check,
+    events: healthOfAll(parts),
+    backlog: backlogOf(parts),
+    lostToday: totalOf(hours, "lost"),
+  };
+  const columns = ["Event", "State", "Last read", "Last event", "Webhooks", "Actions"];
+  const rows = readings.events.map((event) => [
+    code(event.name),
+    stateOf(frame, event, check),
+    lastRead(frame, event),
+    frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
+    frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.webhooks.live),
+    controlsOf(frame, event),
+  ]);
   return [
-    verdictCard(frame, concerns, checked),
-    deliveriesCard(frame, hours, health.backlog().waiting),
-    card(
-      html`<h2>Event types</h2>${table(
-        ["Event", "State", "Last read", "Last event", "Webhooks", "Actions"],
-        health
-          .events()
-          .map((event) => [
-            code(event.name),
-            stateOf(frame, event, checked),
-            lastRead(frame, event),
-            frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
-            frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.webhooks.live),
-            controlsOf(frame, event),
-          ]),
-        "The config declares none.",
-      )}`,
-    ),
+    verdictCard(frame, await findConcerns(parts, readings, parts.clock.now()), check),
+    deliveriesCard(frame, hours, readings.backlog.waiting),
+    card(html`<h2>Event types</h2>${table(columns, rows, "The config declares none.")}`),
   ];
 }
 
@@ -76,9 +68,9 @@ function deliveriesCard(frame: Frame, hours: Hour[], waiting: number): Html {
     <div class="stack tight">${chart(hours)}<p class="row muted"><span>${HOURS} hours ago</span><span>now</span></p></div>`);
 }
 
-function lastRead(frame: Frame, { mode, hook, sweptAt }: EventHealth): Content {
+function lastRead(frame: Frame, { sweep, hook }: EventHealth): Content {
   if (hook) return html`<span class="muted">hook ${hook.name}:</span> ${frame.when(hook.calledAt)}`;
-  return mode === "pushed" ? html`<span class="muted">pushed</span>` : frame.when(sweptAt);
+  return sweep ? frame.when(sweep.succeededAt) : html`<span class="muted">pushed</span>`;
 }
 
 function totalOf(hours: Hour[], state: DeliveryState): number {
@@ -86,28 +78,18 @@ function totalOf(hours: Hour[], state: DeliveryState): number {
 }
 
 function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): Content {
-  const { name: event, state, invalidRows, pausedAt, hold } = health;
-  const failsCheck = sections.some(
-    ({ title, findings }) =>
-      title === `Event ${event}` && findings.some(({ status }) => status === "problem"),
-  );
+  const { name: event, sweep, rejected, pausedAt, hold } = health;
+  const state = sweep?.state ?? "ok";
+  const checked = sections.filter(({ title }) => title === `Event ${event}`);
+  const rejectedBadge = rejected && badge("bad", counted(rejected.count, "rejected row"));
+  const heldBadge = hold && badge("warn", `${hold.count.toLocaleString("en")} held`);
   const marks = [
     state === "ok"
-      ? failsCheck && badge("bad", "fails the check")
+      ? findingsIn(checked, "problem").length > 0 && badge("bad", "fails the check")
       : badge(state === "starting" ? "warn" : "bad", state),
-    invalidRows > 0 &&
-      frame.link(
-        "/admin/misfits",
-        { event, since: frame.now - DAY },
-        badge("bad", counted(invalidRows, "invalid row")),
-      ),
+    rejectedBadge && frame.link("/admin/rejected", { event, since: frame.now - DAY }, rejectedBadge),
     pausedAt !== undefined && badge("warn", "paused"),
-    hold &&
-      frame.link(
-        "/admin/events",
-        { event, state: "held" },
-        badge("warn", `${hold.count.toLocaleString("en")} held`),
-      ),
+    heldBadge && frame.link("/admin/events", { event, state: "held" }, heldBadge),
   ].filter(Boolean);
   return marks.length > 0 ? marks.map((mark) => [mark, " "]) : badge("good", "ok");
 }

@@ -3,6 +3,7 @@ import type { Core } from "../../core.ts";
 import { accessInWords, findPeople, type PersonRecord } from "../../operator/admin/people.ts";
 import { findConnections, findSubscriptions } from "../../operator/admin/records.ts";
 import { counted, reasonOf } from "../../operator/finding.ts";
+import type { Listing } from "../../operator/query.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { type Content, type Html, html } from "../page/html.ts";
@@ -14,18 +15,21 @@ import {
   SUBSCRIPTION_COLUMNS,
   subscriptionCells,
 } from "./connections.ts";
-import { code, controls, type Frame, titled } from "./frame.ts";
+import { code, controls, type Frame, type PagePath, titled } from "./frame.ts";
 
 /** Someone can be offboarded while the host hangs, so their page does not wait long for it. */
 const HOST_WAIT_MS = 2 * SECOND;
 
-export async function peoplePage(frame: Frame, core: Core): Promise<Content> {
+type Cells<Row> = (frame: Frame, row: Row) => Content[];
+type Parts = Pick<Core, "settings" | "store" | "members" | "accounts">;
+
+export async function peoplePage(frame: Frame, parts: Parts): Promise<Content> {
   const invite = html`<div class="fields">
-    <label>User id in ${core.settings.name}<input type="text" name="subject" value="${frame.typed.get("subject")}" required></label>
+    <label>User id in ${parts.settings.name}<input type="text" name="subject" value="${frame.typed.get("subject")}" required></label>
     <button class="primary">Make a sign-in code</button></div>`;
-  const people = findPeople(core, frame.filter, frame.before);
+  const people = findPeople(parts.store, frame.filter, frame.now);
   const answers = await askHost(
-    core,
+    parts,
     people.items.map(({ subject }) => subject),
   );
   return [
@@ -42,7 +46,7 @@ export async function peoplePage(frame: Frame, core: Core): Promise<Content> {
             " ",
             person.suspended > 0 && badge("warn", "suspended"),
           ],
-          accountBadge(core.accounts.find(person.subject)),
+          accountBadge(parts.accounts.find(person.subject)),
           frame.when(person.lastUsedAt),
         ]),
       ],
@@ -50,21 +54,30 @@ export async function peoplePage(frame: Frame, core: Core): Promise<Content> {
   ];
 }
 
-export async function personPage(frame: Frame, core: Core): Promise<Content> {
+export async function personPage(frame: Frame, parts: Parts): Promise<Content> {
   const { subject } = frame.filter;
-  if (subject === undefined) return peoplePage(frame, core);
+  if (subject === undefined) return peoplePage(frame, parts);
   const [answers, connections, subscriptions] = await Promise.all([
-    askHost(core, [subject]),
-    findConnections(core, { subject }),
-    findSubscriptions(core, { subject, state: "live" }),
+    askHost(parts, [subject]),
+    findConnections(parts.store, { subject }),
+    findSubscriptions(parts.store, { subject, state: "live" }, frame.now),
   ]);
-  const { name, standing = `${core.settings.name} did not answer in time.` } = answers.get(subject) ?? {};
-  const [person] = findPeople(core, { subject }).items;
+  const { name, standing = `${parts.settings.name} did not answer in time.` } = answers.get(subject) ?? {};
+  const [person] = findPeople(parts.store, { subject }, frame.now).items;
   const has = accessInWords(person);
-  const toEnd = accessInWords(person, core.settings.auth.outside);
-  const account = core.accounts.find(subject);
-  const rest = (path: "/admin/connections" | "/admin/subscriptions", older: number | undefined): Content =>
-    older && frame.more(path, { subject }, "Show all");
+  const toEnd = accessInWords(person, parts.settings.auth.outside);
+  const account = parts.accounts.find(subject);
+  const listed = <Row>(
+    title: string,
+    path: PagePath,
+    list: Listing<Row>,
+    columns: string[],
+    cells: Cells<Row>,
+  ) => {
+    const rows = list.items.map((row) => cells(frame, row));
+    const all = list.older && frame.more(path, { subject }, "Show all");
+    return card(html`<h2>${title}</h2>${table(columns, rows, "There are none.")}${all}`);
+  };
   return [
     titled(
       html`<bdi>${name ?? person?.name ?? subject}</bdi>`,
@@ -87,30 +100,20 @@ export async function personPage(frame: Frame, core: Core): Promise<Content> {
         ),
       ],
     ),
-    card([
-      html`<h2>Connections</h2>`,
-      table(
-        CONNECTION_COLUMNS,
-        connections.items.map((one) => connectionCells(frame, one)),
-        "There are none.",
-      ),
-      rest("/admin/connections", connections.older),
-    ]),
-    card([
-      html`<h2>Live subscriptions</h2>`,
-      table(
-        SUBSCRIPTION_COLUMNS,
-        subscriptions.items.map((one) => subscriptionCells(frame, one)),
-        "There are none.",
-      ),
-      rest("/admin/subscriptions", subscriptions.older),
-    ]),
-    await failedSubscribesCard(frame, core),
+    listed("Connections", "/admin/connections", connections, CONNECTION_COLUMNS, connectionCells),
+    listed(
+      "Live subscriptions",
+      "/admin/subscriptions",
+      subscriptions,
+      SUBSCRIPTION_COLUMNS,
+      subscriptionCells,
+    ),
+    failedSubscribesCard(frame, parts.store),
   ];
 }
 
 /** Who the app says that they are. It is asked about one at a time, until it fails or the page has waited enough. */
-async function askHost({ members, settings }: Core, subjects: string[]) {
+async function askHost({ members, settings }: Parts, subjects: string[]) {
   const answers = new Map<string, { name?: string; standing: string }>();
   const late = AbortSignal.timeout(HOST_WAIT_MS);
   async function askEach(): Promise<void> {

@@ -5,7 +5,6 @@ import type { Core } from "../../core.ts";
 import { HostUnavailable } from "../../feed/refusal.ts";
 import { LiveCheck } from "../../operator/admin/live-check.ts";
 import { reasonOf } from "../../operator/finding.ts";
-import { Health } from "../../operator/health.ts";
 import { Metrics } from "../../operator/metrics.ts";
 import { MINUTE } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
@@ -20,7 +19,7 @@ import { type Admin, AdminAuth } from "./admin-auth.ts";
 import { connectionsPage, subscriptionsPage } from "./connections.ts";
 import { deliveriesPage } from "./deliveries.ts";
 import { type Address, addressOf, Frame, formatAddress, type PagePath, parseAddress } from "./frame.ts";
-import { callsPage, eventsPage, invalidRowsPage } from "./logs.ts";
+import { callsPage, eventsPage, rejectedRowsPage } from "./logs.ts";
 import { overviewPage } from "./overview.ts";
 import { peoplePage, personPage } from "./people.ts";
 import { whyPage } from "./why.ts";
@@ -28,16 +27,22 @@ import { whyPage } from "./why.ts";
 /** The fields of a form that go into the log. */
 const LOGGED_FIELDS = ["event", "held", "subscription", "seq", "connection", "subject"];
 
+/** An admin's request, and the page that it is for. */
+interface Call {
+  visit: Visit;
+  admin: Admin;
+  address: Address;
+}
+
 /** Returns what adds /admin and /metrics to an app, under the path `base`. */
 export function adminRoutes(core: Core): (app: H3, base: string) => void {
   const { clock, logger } = core;
   const auth = new AdminAuth(core);
-  const health = new Health(core);
-  const metrics = new Metrics(core, health);
-  const check = new LiveCheck(core, health);
+  const metrics = new Metrics(core);
+  const check = new LiveCheck(core);
   const actions = actionsOf(core, check);
   const pages: Record<PagePath, (frame: Frame, core: Core) => Awaitable<Content>> = {
-    "/admin": (frame) => overviewPage(frame, core, health, check),
+    "/admin": (frame) => overviewPage(frame, core, check),
     "/admin/why": whyPage,
     "/admin/people": peoplePage,
     "/admin/person": personPage,
@@ -46,24 +51,34 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     "/admin/events": eventsPage,
     "/admin/deliveries": deliveriesPage,
     "/admin/calls": callsPage,
-    "/admin/misfits": invalidRowsPage,
+    "/admin/rejected": rejectedRowsPage,
   };
   // Browser → what its last action has to say. The next page takes it, so no reload or bookmark says it again, and a
   // sign-in code is never in an address.
   const notices = new LRUCache<string, { says: Content }>({ max: 100, ttl: MINUTE });
 
-  async function show(visit: Visit, admin: Admin, address: Address): Promise<Response> {
+  const frameOf = ({ visit, admin, address }: Call, typed?: URLSearchParams): Frame =>
+    new Frame(visit, address, clock.now(), admin.connectionId, typed);
+
+  async function guarded(visit: Visit, address: Address, answer: (call: Call) => Promise<Response>) {
+    const admin = auth.identify(visit);
+    return admin ? answer({ visit, admin, address }) : auth.ask(visit, address);
+  }
+
+  async function show(call: Call): Promise<Response> {
+    const { visit, address } = call;
     const says = notices.get(visit.browser)?.says;
     notices.delete(visit.browser);
-    const frame = new Frame(visit, address, clock.now(), admin.connectionId);
+    const frame = frameOf(call);
     try {
       return frame.show([says, await pages[address.path](frame, core)]);
     } catch (error) {
-      return showError(visit, admin, addressOf(address.path), error);
+      return showError({ ...call, address: addressOf(address.path) }, error);
     }
   }
 
-  async function act(visit: Visit, admin: Admin, name: string, action: Action): Promise<Response> {
+  async function act(call: Call, name: string, action: Action): Promise<Response> {
+    const { visit, admin } = call;
     let form = new URLSearchParams();
     try {
       form = await auth.readForm(visit, admin);
@@ -72,50 +87,28 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
       if (!auth.identify(visit)) return auth.ask(visit, from);
       const field = (key: string): string => form.get(key)?.trim() ?? "";
       const { says, on = from } = await action({ field, form, adminId: admin.connectionId });
-      const logged = LOGGED_FIELDS.filter(field).map((key) => [key, field(key)]);
-      logger.info(
-        { action: name, admin: admin.connectionId, ...Object.fromEntries(logged) },
-        "an admin acted",
-      );
+      const logged = Object.fromEntries(LOGGED_FIELDS.filter(field).map((key) => [key, field(key)]));
+      logger.info({ action: name, admin: admin.connectionId, ...logged }, "an admin acted");
       // A script keeps no cookies, and so would never see the notice.
-      if (admin.isScript) return new Frame(visit, on, clock.now(), admin.connectionId).show(says);
+      if (admin.isScript) return frameOf({ ...call, address: on }).show(says);
       notices.set(visit.browser, { says });
       return visit.redirect(visit.url(formatAddress(on)));
     } catch (error) {
-      return showError(
-        visit,
-        admin,
-        form.has("from") ? parseAddress(form.get("from")) : referrerOf(visit),
-        error,
-        form,
-      );
+      const address = form.has("from") ? parseAddress(form.get("from")) : call.address;
+      return showError({ ...call, address }, error, form);
     }
   }
 
   /** Says what went wrong above the page on which it can be tried again. */
-  async function showError(
-    visit: Visit,
-    admin: Admin,
-    address: Address,
-    error: unknown,
-    typed?: URLSearchParams,
-  ): Promise<Response> {
+  async function showError(call: Call, error: unknown, typed?: URLSearchParams): Promise<Response> {
     const [status, text] = explain(error);
     if (status === 500) logger.error({ error: messageOf(error) }, "a page failed");
-    const frame = new Frame(visit, address, clock.now(), admin.connectionId, typed);
-    const render = async (): Promise<Content> => !admin.isScript && pages[address.path](frame, core);
+    const frame = frameOf(call, typed);
+    const render = async (): Promise<Content> =>
+      !call.admin.isScript && pages[call.address.path](frame, core);
     // The page may fail for the same reason, which has then been said.
     return frame.show([notice("bad", text), await render().catch(() => undefined)], status);
   }
-
-  const guarded = (
-    addressIn: (visit: Visit) => Address,
-    answer: (visit: Visit, admin: Admin, address: Address) => Promise<Response>,
-  ) =>
-    pageHandler(core, async (visit) => {
-      const [admin, address] = [auth.identify(visit), addressIn(visit)];
-      return admin ? answer(visit, admin, address) : auth.ask(visit, address);
-    });
 
   return (app, base) => {
     app.get(`${base}/metrics`, async (event) => {
@@ -123,31 +116,19 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
       const { contentType, text } = await metrics.scrape();
       return new Response(text, { headers: { "content-type": contentType, "cache-control": "no-store" } });
     });
-    app.post(
-      `${base}/admin/sign-in`,
-      pageHandler(core, (visit) => auth.signIn(visit)),
-    );
-    app.post(
-      `${base}/admin/sign-out`,
-      pageHandler(core, (visit) => auth.signOut(visit)),
-    );
+    const page = (method: "GET" | "POST", path: string, answer: (visit: Visit) => Promise<Response>): H3 =>
+      app.on(method, base + path, pageHandler(core, answer));
+    page("POST", "/admin/sign-in", (visit) => auth.signIn(visit));
+    page("POST", "/admin/sign-out", (visit) => auth.signOut(visit));
     for (const path of Object.keys(pages) as PagePath[])
-      app.get(
-        base + path,
-        guarded((visit) => ({ path, params: visit.event.url.searchParams }), show),
-      );
+      page("GET", path, (visit) => guarded(visit, { path, params: visit.event.url.searchParams }, show));
     for (const [name, action] of Object.entries(actions))
-      app.post(
-        `${base}/admin/${name}`,
-        guarded(referrerOf, (visit, admin) => act(visit, admin, name, action)),
+      page("POST", `/admin/${name}`, (visit) =>
+        guarded(visit, referrerOf(visit), (call) => act(call, name, action)),
       );
     const missing = new Problem(404, "There is no such page", "This is the overview.");
-    app.get(
-      `${base}/admin/**`,
-      guarded(
-        () => addressOf("/admin"),
-        (visit, admin, address) => showError(visit, admin, address, missing),
-      ),
+    page("GET", "/admin/**", (visit) =>
+      guarded(visit, addressOf("/admin"), (call) => showError(call, missing)),
     );
   };
 }

@@ -1,27 +1,25 @@
-import type { Core } from "../../core.ts";
-import type { Finding, Section } from "../../operator/finding.ts";
+import type { Section } from "../../operator/finding.ts";
+import type { Parts } from "../../operator/why/evidence.ts";
 import { why } from "../../operator/why/why.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { badge, card, notice, type Tone } from "../page/layout.ts";
-import type { Frame } from "./frame.ts";
+import { badge, card, notice } from "../page/layout.ts";
+import { type Frame, TONES } from "./frame.ts";
 
-const TONES: Record<Finding["status"], Tone> = { ok: "good", hint: "warn", problem: "bad" };
-
-export async function whyPage(frame: Frame, core: Core): Promise<Content> {
+export async function whyPage(frame: Frame, parts: Parts): Promise<Content> {
   const [subject, workspace, event, key] = ["subject", "workspace", "event", "key"].map(
-    (name) => frame.param(name)?.trim() || undefined,
+    (name) => frame.address.params.get(name)?.trim() || undefined,
   );
   const form = card(html`<h1>Why did nothing arrive?</h1>
     <form class="stack" action="${frame.visit.url("/admin/why")}">
       <div class="stack tight">
-        <label for="subject">User id in ${core.settings.name}</label>
+        <label for="subject">User id in ${parts.settings.name}</label>
         <input type="text" id="subject" name="subject" value="${subject}">
       </div>
       <div class="stack tight">
         <label for="event">Event <span class="muted">(optional)</span></label>
         <input type="text" id="event" name="event" value="${event}" list="events">
-        <datalist id="events">${Array.from(core.catalog.events.keys(), (name) => html`<option value="${name}">`)}</datalist>
+        <datalist id="events">${Array.from(parts.catalog.events.keys(), (name) => html`<option value="${name}">`)}</datalist>
       </div>
       <div class="stack tight">
         <label for="key">One item <span class="muted">(optional: its key, such as 41, or an evt_ id)</span></label>
@@ -36,7 +34,7 @@ export async function whyPage(frame: Frame, core: Core): Promise<Content> {
 
   const who = workspace ? { workspace: workspace === "all" || workspace } : { subject };
   try {
-    const { verdict, sections } = await why(core, { ...who, event, key }, true);
+    const { verdict, sections } = await why(parts, { ...who, event, key }, true);
     const answer = notice(TONES[verdict.status], html`<strong>${verdict.text}</strong> ${verdict.remedy}`);
     return [answer, sections.map(sectionCard), form];
   } catch (error) {

@@ -128,7 +128,7 @@ test("why names a receiver's bad certificate, at the challenge and at a delivery
 
   present(unknown);
   await assert.rejects(subscribe());
-  const refused = (await whenItSays(/tls_error/)).broken;
+  const refused = (await whenItSays(/verified: .*bad certificate/)).broken;
   present(trusted);
   await until(() => subscribe().catch(() => false));
   present(unknown);

@@ -81,7 +81,7 @@ const BREAKS = [
   [
     "verified",
     "the challenge is not echoed",
-    /challenge_failed/,
+    /challenge failed/,
     (desk) => {
       desk.receiver.verify = () => 200;
       return assert.rejects(watch(desk));

@@ -4,27 +4,17 @@
 //
 // Example: an event fails twice, is given up, and is then redelivered. Of its four rows the last is "delivered". The
 // others have no state, and are marked as settled. Before the redelivery, the third was "lost".
-import { type Expression, type InferResult, type Kysely, type SqlBool, sql } from "kysely";
-import { HOUR } from "../../runtime/clock.ts";
-import type { Tables } from "../../store/migrations/index.ts";
-import type { Store } from "../../store/store.ts";
-import { eventHasId, itemOf } from "./items.ts";
-import { equalsIfGiven, findPage, scan } from "./scan.ts";
+import { type InferResult, type SqlBool, sql } from "kysely";
+import { HOUR } from "../runtime/clock.ts";
+import type { Params } from "../store/statement.ts";
+import type { Store } from "../store/store.ts";
+import { eventHasId, itemOf } from "./events.ts";
+import { type Db, equal, type Filter, findPage, scan, select } from "./query.ts";
 
 export const HOURS = 24;
 
-/** "refused" is the access check's no. "cancelled" is a retry whose subscription ended, or that was discarded. */
+/** "refused" means that the access check failed. "cancelled" is a retry whose subscription ended, or that was discarded. */
 export type DeliveryState = "delivered" | "retrying" | "lost" | "refused" | "cancelled";
-
-export interface DeliveryFilter {
-  state?: string;
-  subject?: string;
-  event?: string;
-  /** Of an event, a test, an item or a subscription. */
-  id?: string;
-  /** Only attempts after this time. */
-  since?: number;
-}
 
 export type Hour = { startsAt: number } & Record<DeliveryState, number>;
 
@@ -45,60 +35,73 @@ const state = sql<DeliveryState | null>`CASE
   WHEN attempts.outcome IN ('failed', 'throttled') THEN 'cancelled'
   ELSE 'lost' END`;
 
-function matching(db: Kysely<Tables>, filter: DeliveryFilter) {
+/** `filter.id` is that of an event, a test, an item or a subscription. */
+function matching(db: Db, filter: Filter) {
   const { id, since = 0 } = filter;
   let query = db
     .selectFrom("attempts")
     .leftJoin("subscriptions", "subscriptions.id", "attempts.subscriptionId")
     .leftJoin("events", "events.seq", "attempts.seq")
     .where("attempts.at", ">", since)
-    .where(equalsIfGiven("subscriptions.subject", filter.subject))
-    .where(equalsIfGiven("subscriptions.name", filter.event));
+    .where(equal({ "subscriptions.subject": filter.subject, "subscriptions.name": filter.event }));
   if (id)
     query = query.where(
       sql<SqlBool>`(${id} IN (attempts.subscriptionId, attempts.testId) OR ${eventHasId(id)})`,
     );
   if (filter.state === undefined) return query;
-  // Nearly every row is a success, and the first test passes over those without a look at their other attempts.
+  // Nearly every row is a success. Testing the outcome first skips those without looking up their other attempts.
   return query
     .where("attempts.outcome", filter.state === "delivered" ? "=" : "!=", "delivered")
     .where(sql<SqlBool>`${state} = ${filter.state}`);
 }
 
-export type Delivery = InferResult<ReturnType<typeof deliveriesOf>>[number];
-
-/** One subscription's deliveries: the attempt that stands for each. */
-export function deliveriesOf(db: Kysely<Tables>, subscriptionId: Expression<string>) {
-  return db
-    .selectFrom("attempts")
-    .selectAll()
-    .select(state.$notNull().as("state"))
-    .where("subscriptionId", "=", subscriptionId)
-    .where(sql<SqlBool>`state IS NOT NULL`);
+/** The attempts that stand for deliveries. */
+function deliveries(db: Db) {
+  return db.selectFrom("attempts").selectAll().select(state.$notNull().as("state"));
 }
 
-/** A callback's path is a secret, so only its origin is given. */
-export function findAttempts(store: Store, filter: DeliveryFilter, before?: number) {
-  return findPage(
-    store,
-    "attempts",
-    before,
-    (db) =>
-      matching(db, filter)
-        .selectAll("attempts")
-        .select(["subscriptions.subject", "subscriptions.name", "subscriptions.url"])
-        .select(["events.id as eventId", "events.rowKey", "events.data", state.as("state")])
-        .select(sql<number>`attempts.kind = 'event' AND ${wasEverDelivered}`.as("isSettled")),
-    ({ url, rowKey, data, ...attempt }) => ({
-      ...attempt,
-      origin: url && new URL(url).origin,
-      item: data === null ? undefined : itemOf(rowKey, JSON.parse(data)),
-    }),
+export type Delivery = InferResult<ReturnType<typeof deliveries>>[number];
+export type FindDelivery = ReturnType<typeof prepareFindDelivery>;
+
+/** The statement that finds one event's delivery to one subscription. */
+export function prepareFindDelivery(store: Store) {
+  return store.prepare((db, p: Params<{ id: string; seq: number }>) =>
+    deliveries(db).where(sql<SqlBool>`subscriptionId = ${p.id} AND seq = ${p.seq} AND state IS NOT NULL`),
   );
 }
 
+/** A subscription's latest delivery that is being retried, and its latest that was lost, each with how many there are. */
+export function undelivered(store: Store, id: string) {
+  return select(store, (db) =>
+    deliveries(db)
+      .select([db.fn.countAll<number>().as("count"), db.fn.max("id").as("id")])
+      .where(
+        sql<SqlBool>`subscriptionId = ${id} AND outcome != 'delivered' AND state IN ('retrying', 'lost')`,
+      )
+      .groupBy("state")
+      .orderBy("state", "desc"),
+  );
+}
+
+/** A callback's path is a secret, so only its origin is given. */
+export async function findAttempts(store: Store, filter: Filter) {
+  const { items, older } = await findPage(store, "attempts", filter, (db) =>
+    matching(db, filter)
+      .selectAll("attempts")
+      .select(["subscriptions.subject", "subscriptions.name", "subscriptions.url"])
+      .select(["events.id as eventId", "events.rowKey", "events.data", state.as("state")])
+      .select(sql<number>`attempts.kind = 'event' AND ${wasEverDelivered}`.as("isSettled")),
+  );
+  const attempts = items.map(({ url, rowKey, data, ...attempt }) => ({
+    ...attempt,
+    origin: url && new URL(url).origin,
+    item: data === null ? undefined : itemOf(rowKey, JSON.parse(data)),
+  }));
+  return { items: attempts, older };
+}
+
 /** The lost deliveries that can still be made: their event is in the log, and their subscription is live. */
-export function findRedeliverable(store: Store, filter: DeliveryFilter, now: number) {
+export function findRedeliverable(store: Store, filter: Filter, now: number) {
   return scan(store, "attempts", (db) =>
     matching(db, { ...filter, state: "lost" })
       .select(["attempts.subscriptionId", "attempts.seq"])
@@ -108,7 +111,7 @@ export function findRedeliverable(store: Store, filter: DeliveryFilter, now: num
   );
 }
 
-export async function countRedeliverable(store: Store, filter: DeliveryFilter, now: number): Promise<number> {
+export async function countRedeliverable(store: Store, filter: Filter, now: number): Promise<number> {
   let count = 0;
   for await (const found of findRedeliverable(store, filter, now)) count += found.length;
   return count;

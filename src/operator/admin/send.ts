@@ -1,26 +1,28 @@
-import { Invites } from "../../auth/sign-in/invites.ts";
+// What an operator can have sent to a subscription: an event again, or a test.
 import type { Core } from "../../core.ts";
 import { isoTime } from "../../runtime/clock.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import { randomToken } from "../../runtime/tokens.ts";
 import type { JsonSchema } from "../../source/catalog.ts";
 import type { Subscription } from "../../webhooks/subscriptions/subscription.ts";
-import { reasonOf } from "../finding.ts";
-import { type DeliveryFilter, findRedeliverable } from "./deliveries.ts";
+import { findRedeliverable } from "../deliveries.ts";
+import type { Filter } from "../query.ts";
 
 const TEST_NOTE = "This is a test from the operator. Nothing has happened in the app, so take no action.";
 
+type Parts = Pick<Core, "store" | "log" | "subscriptions" | "outbox" | "clock">;
+
 /** Queues an event for a subscription again. Like any delivery, it is sent only if the access check passes then. */
-export function redeliver(core: Core, subscriptionId: string, seq: number): void {
-  const subscription = liveSubscription(core, subscriptionId);
-  if (core.log.get(seq)?.name !== subscription.name)
+export function redeliver(parts: Parts, subscriptionId: string, seq: number): void {
+  const subscription = liveSubscription(parts, subscriptionId);
+  if (parts.log.get(seq)?.name !== subscription.name)
     throw new UsageError("That event is no longer in the log.");
-  core.store.transaction(() => core.outbox.addRedelivery(subscription, seq));
+  parts.store.transaction(() => parts.outbox.addRedelivery(subscription, seq));
 }
 
 /** Queues every lost delivery that matches and can still be made, and returns how many. */
-export async function redeliverLost(core: Core, filter: DeliveryFilter): Promise<number> {
-  const { store, clock, subscriptions, outbox } = core;
+export async function redeliverLost(parts: Parts, filter: Filter): Promise<number> {
+  const { store, clock, subscriptions, outbox } = parts;
   let count = 0;
   for await (const lost of findRedeliverable(store, filter, clock.now())) {
     if (lost.length === 0) continue;
@@ -37,42 +39,17 @@ export async function redeliverLost(core: Core, filter: DeliveryFilter): Promise
 }
 
 /** Sends one subscription an event of its type in which every value is made up. */
-export function sendTest(core: Core, subscriptionId: string): void {
-  const subscription = liveSubscription(core, subscriptionId);
+export function sendTest(parts: Parts, subscriptionId: string): void {
+  const subscription = liveSubscription(parts, subscriptionId);
   const { name, fields, tool } = subscription.watch.kind;
-  const timestamp = isoTime(core.clock.now());
+  const timestamp = isoTime(parts.clock.now());
   const values = Object.entries(fields).map(([field, schema]) => [field, madeUp(schema, timestamp)]);
   const data = { ...Object.fromEntries(values), tool, wakelineTest: TEST_NOTE };
   const occurrence = { eventId: `evt_test_${randomToken()}`, name, timestamp, data };
-  core.store.transaction(() => core.outbox.addTest(subscription, occurrence));
+  parts.store.transaction(() => parts.outbox.addTest(subscription, occurrence));
 }
 
-export function revoke({ connections }: Core, connectionId: string): void {
-  if (!connections.revoke(connectionId)) throw new UsageError("That connection has already ended.");
-}
-
-/** Makes a one-time sign-in code for a member. */
-export async function invite(
-  { store, clock, members }: Core,
-  subject: string,
-  hours?: number,
-): Promise<string> {
-  const member =
-    subject !== "" &&
-    (await members.find(subject).catch((error) => {
-      throw new UsageError(
-        `No code was made, since the host cannot say who "${subject}" is: ${reasonOf(error)}`,
-      );
-    }));
-  if (!member) {
-    throw new UsageError(
-      `The host says that "${subject}" is not a member. Pass the user's id, as "member" takes it.`,
-    );
-  }
-  return new Invites(store, clock).create(subject, { since: member.since ?? "", hours });
-}
-
-function liveSubscription({ subscriptions }: Core, id: string): Subscription {
+function liveSubscription({ subscriptions }: Parts, id: string): Subscription {
   const subscription = subscriptions.live(id);
   if (!subscription) throw new UsageError("That subscription has ended, so nothing can be sent to it.");
   return subscription;

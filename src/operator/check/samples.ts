@@ -1,0 +1,94 @@
+// What a person would get of some sample events, and what the app's answers prove of them. Nothing is sent or recorded.
+import { type AppAnswer, askApp } from "../../feed/access/ask-app.ts";
+import { keepVisible } from "../../feed/access/visibility.ts";
+import { goesTo, type LoggedEvent, toOccurrence } from "../../feed/event.ts";
+import { withOnly } from "../../feed/values.ts";
+import type { EventKind } from "../../source/catalog.ts";
+import { clipped, type Finding, hint, needsInWords, ok } from "../finding.ts";
+import { type CheckRun, failure, probe } from "./probe.ts";
+
+type Answers = Map<LoggedEvent, AppAnswer>;
+
+export async function checkSamples(
+  run: CheckRun,
+  kind: EventKind,
+  samples: LoggedEvent[],
+): Promise<Finding[]> {
+  const answers: Answers = new Map();
+  const failed = await askAbout(run, kind, samples, answers);
+  const findings: Finding[] = [];
+  for (const sample of samples) {
+    const fails = `The host cannot say who gets ${asSent(kind, sample)}`;
+    const wording = { step: "sample", fails, remedy: "Until it can, deliveries wait." };
+    const tried = await probe(run, wording, () => sampleFinding(run, kind, sample, answers.get(sample)));
+    findings.push(tried.failed ?? tried.value);
+  }
+  const proof = failed ?? proofFinding(run, kind, answers);
+  return proof ? [...findings, proof] : findings;
+}
+
+/** Fills `answers` by asking the app as the server would. It stops at the first failure, and returns that. */
+async function askAbout(run: CheckRun, kind: EventKind, samples: LoggedEvent[], answers: Answers) {
+  const { api, access, clock, login } = run;
+  if (!api || !login || !kind.confirmedBy) return undefined;
+  const fails = `${kind.tool} cannot confirm it`;
+  const wording = { step: "proof", fails, remedy: "Until it can, nobody gets it." };
+  for (const sample of samples) {
+    const answer = await probe(run, wording, () => askApp({ api, access, clock }, kind, sample, { login }));
+    if (answer.failed) return answer.failed;
+    if ("reason" in answer.value) return failure(wording, answer.value.reason);
+    answers.set(sample, answer.value);
+  }
+}
+
+async function sampleFinding(run: CheckRun, kind: EventKind, sample: LoggedEvent, answer?: AppAnswer) {
+  const { access, catalog, subject } = run;
+  const data = asSent(kind, sample);
+  if (subject === undefined) return ok("sample", data);
+  const withheld = (why: string): Finding => hint("sample", `${subject} would not get ${data}, which ${why}`);
+  const check = access.newCheck();
+  if (!(await check.member(subject)) || !(await check.isOffered(subject, catalog.tools.get(kind.tool), kind)))
+    return withheld("they are not offered");
+  if (!goesTo(kind, subject, sample)) return withheld(`goes only to the subject in ${kind.to}`);
+  const [visible] = (await keepVisible(access, check, subject, kind, [sample])).visible;
+  if (visible && kind.confirmedBy && !answer) return withheld("waits until the app can be asked as them");
+  if (!visible || (kind.confirmedBy && answer?.type !== "yes")) {
+    const app = kind.confirmedBy ? [`the app to allow ${kind.tool}`] : [];
+    return withheld(`needs ${[...needsInWords(kind, sample), ...app].join(" and ")}`);
+  }
+  const sent = answer?.type === "yes" ? withOnly(kind, visible, answer.shown) : visible;
+  return ok("sample", `${subject} would get ${asSent(kind, sent)}`);
+}
+
+function asSent(kind: EventKind, event: LoggedEvent): string {
+  const { tool: _, ...sent } = toOccurrence(kind, event).data;
+  return clipped(JSON.stringify(sent), 300);
+}
+
+/** Names the fields that the app's answers do not show. */
+function proofFinding({ login }: CheckRun, kind: EventKind, answers: Answers): Finding | undefined {
+  const { tool, fields, ids, filters } = kind;
+  const yeses = [...answers].flatMap(([{ data }, one]) => (one.type === "yes" ? { data, ...one } : []));
+  if (yeses.length === 0) {
+    const isRefusedBy2xx = [...answers.values()].some((one) => one.type === "refused" && one.status < 300);
+    const text = `The app answers ${tool} with a 2xx, but shows "${login?.subject}" none of the samples.`;
+    const remedy = 'If they can see those in the app, "found", "pick" or "api.error" is wrong.';
+    return isRefusedBy2xx ? hint("proof", text, remedy) : undefined;
+  }
+  const isUnshown = (field: string): boolean =>
+    yeses.some(
+      ({ data, shown }) => !shown.includes(field) && (data[field] != null || filters.includes(field)),
+    );
+  const unshown = Object.keys(fields)
+    .filter((field) => !ids.includes(field) && isUnshown(field))
+    .map((field) =>
+      yeses.some(({ shown }) => shown.includes(field)) ? `${field} (in some samples)` : field,
+    );
+  if (unshown.length === 0)
+    return ok("proof", `The answer to ${tool} shows the item and each of its fields.`);
+  return hint(
+    "proof",
+    `The answer to ${tool}, as "${login?.subject}", does not show ${unshown.join(", ")}. Events leave out such a value, and a filter on it lets them through.`,
+    'Where whoever may read the item may know the field, give it "withItem": true.',
+  );
+}
