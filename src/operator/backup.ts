@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
+import type { Selectable } from "kysely";
 import type { Rights } from "../auth/connections.ts";
 import type { Binding, Credential } from "../feed/access/members.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
@@ -21,6 +22,7 @@ import { addonPath } from "../store/addon.ts";
 import { lockDataDir } from "../store/lock.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { openStore, STORE_FILE } from "../store/open.ts";
+import { Store } from "../store/store.ts";
 
 const STANDING = "id, kind, role, subject, createdAt, revokedAt";
 
@@ -81,7 +83,7 @@ export function restore(dataDir: string, file: string): Restored {
     const path = join(dataDir, STORE_FILE);
     const latest = readLatest(path);
     const outcome = stage(file, staging, latest);
-    // The old file must do without its WAL from here on.
+    // The old store's WAL is moved away below, so the main file must first take in what that holds.
     if (latest.connections) withDatabase(path, (db) => db.pragma("wal_checkpoint(TRUNCATE)"));
     const replacedIn = keepAside(dataDir);
     renameSync(join(staging, STORE_FILE), path);
@@ -92,7 +94,7 @@ export function restore(dataDir: string, file: string): Restored {
   }
 }
 
-/** Checks a copy of the backup, and takes out of it the ways in that have been closed since. */
+/** Checks a copy of the backup, and ends in it all access that has been ended since. */
 function stage(file: string, staging: string, latest: Latest): Omit<Restored, "replacedIn"> {
   const copy = join(staging, STORE_FILE);
   try {
@@ -100,23 +102,8 @@ function stage(file: string, staging: string, latest: Latest): Omit<Restored, "r
     openStore(staging).close();
     const outcome = withDatabase(copy, (db) => {
       if (db.pragma("quick_check", { simple: true }) !== "ok") throw new Error("the file is damaged");
-      return db.transaction(() => {
-        // Asked first, since the steps below copy rows across.
-        const isSuccessor = sharesHistory(db, latest);
-        const closed = closeWaysIn(db, latest.connections);
-        narrowRights(db, latest);
-        // A call that was waiting then may have been made, or declined, since.
-        db.exec(`
-          UPDATE toolCalls SET outcome = 'unknown', reason = 'The server was restored from a backup. Look at the item.'
-          WHERE outcome = 'waiting'`);
-        endSignedOutGrants(db, latest);
-        carryOverStops(db, latest);
-        copyRows(db, "offboardings", latest.offboardings);
-        // Tokens that were unlinked since the backup must not come back. A new store says nothing of them.
-        if (latest.accounts && isSuccessor) db.exec("DELETE FROM accounts");
-        copyRows(db, "accounts", latest.accounts);
-        return closed;
-      })();
+      const store = new Store(db);
+      return store.transaction(() => carryOver(store, latest));
     });
     flush(copy);
     return outcome;
@@ -128,10 +115,27 @@ function stage(file: string, staging: string, latest: Latest): Omit<Restored, "r
   }
 }
 
+function carryOver(store: Store, latest: Latest): Omit<Restored, "replacedIn"> {
+  // Asked first, since the steps below copy rows across.
+  const isSuccessor = sharesHistory(store, latest);
+  const closed = closeWaysIn(store.db, latest.connections);
+  narrowRights(store, latest);
+  // A call that was waiting then may have been made, or declined, since.
+  const reason = "The server was restored from a backup. Look at the item.";
+  store.table("toolCalls").update({ outcome: "waiting" }, { outcome: "unknown", reason });
+  endSignedOutGrants(store.db, latest);
+  carryOverStops(store, latest);
+  for (const row of latest.offboardings ?? []) store.table("offboardings").insert(row, "replace");
+  // Tokens that were unlinked since the backup must not come back. A new store says nothing of them.
+  if (latest.accounts && isSuccessor) store.table("accounts").remove({});
+  for (const row of latest.accounts ?? []) store.table("accounts").insert(row, "replace");
+  return closed;
+}
+
 function closeWaysIn(db: Database.Database, known: Standing[] | undefined): Omit<Restored, "replacedIn"> {
   // A code may have been used since, and a browser signed out.
   db.exec("DELETE FROM invites; DELETE FROM signIns; DELETE FROM adminSignIns");
-  // Also one that the backup lacks: an outside issuer's token would otherwise make it again.
+  // A revoked connection that the backup lacks is added, or an outside issuer's token would make it anew.
   const revoke = db.prepare(`
     INSERT INTO connections (${STANDING}) VALUES (${STANDING.replace(/\w+/g, "@$&")})
     ON CONFLICT (id) DO UPDATE SET revokedAt = @revokedAt WHERE revokedAt IS NULL`);
@@ -166,23 +170,20 @@ function carryOverBindings(db: Database.Database, known: Standing[]): void {
 }
 
 /** A connection keeps only the tools that it has in both stores, and asks first where it does in either. */
-function narrowRights(db: Database.Database, { connections = [] }: Latest): void {
-  const find = db.prepare<Standing, Standing>("SELECT * FROM connections WHERE id = @id");
-  const update = db.prepare(
-    "UPDATE connections SET tools = @tools, acts = @acts, asks = @asks WHERE id = @id",
-  );
+function narrowRights(store: Store, { connections = [] }: Latest): void {
+  const restored = store.table("connections");
   for (const now of connections) {
-    const then = find.get(now);
+    const then = restored.find({ id: now.id });
     if (!then) continue;
     const tools = common(then.tools ?? "null", now.tools ?? "null");
-    const acts = common(then.acts ?? "[]", now.acts ?? "[]");
+    const acts = common(then.acts, now.acts ?? "[]");
     const asking = [then.asks, now.asks].map((list) => JSON.parse(list ?? "[]"));
     const asks = JSON.stringify(asking.includes("all") ? "all" : [...new Set(asking.flat())]);
-    update.run({ id: now.id, tools: tools === "null" ? null : tools, acts, asks });
+    restored.update({ id: now.id }, { tools: tools === "null" ? null : tools, acts, asks });
   }
 }
 
-/** Of two lists of tools as JSON. What is not a list stands for all of them. */
+/** The tools that two JSON lists share. JSON that is not a list stands for all tools. */
 function common(a: string, b: string): string {
   const [first, second]: Rights[keyof Rights][] = [JSON.parse(a), JSON.parse(b)];
   if (!Array.isArray(first)) return b;
@@ -198,28 +199,19 @@ function endSignedOutGrants(db: Database.Database, { connections, grants }: Late
   remove.run([connections, grants].map((rows) => JSON.stringify(rows.map(({ id }) => id))));
 }
 
-/** Only its person may start a watch again that they have stopped. A webhook's has the id of its subscription. */
-function carryOverStops(db: Database.Database, { stops }: Latest): void {
-  copyRows(db, "watches", stops);
-  db.exec(`
+/** Only its person may start a watch again that they have stopped. A stopped webhook's watch has its subscription's id. */
+function carryOverStops(store: Store, { stops = [] }: Latest): void {
+  for (const row of stops) store.table("watches").insert(row, "replace");
+  store.db.exec(`
     UPDATE subscriptions SET endedAt = stoppedAt, endReason = 'unsubscribed' FROM watches
     WHERE watches.id = subscriptions.id AND stoppedAt IS NOT NULL AND endedAt IS NULL;
     DELETE FROM outbox WHERE subscriptionId IN (SELECT id FROM watches WHERE stoppedAt IS NOT NULL)`);
 }
 
 /** Whether the old store went on from the backup, and is not a new one that was made after a loss. */
-function sharesHistory(db: Database.Database, latest: Latest): boolean {
-  return (["connections", "epochs"] as const).some((table) => {
-    const find = db.prepare(`SELECT 1 FROM ${table} WHERE id = ?`);
-    return latest[table]?.some(({ id }) => find.get(id));
-  });
-}
-
-function copyRows(db: Database.Database, table: keyof Tables, rows: object[] = []): void {
-  for (const row of rows) {
-    const columns = Object.keys(row);
-    db.prepare(`REPLACE INTO ${table} (${columns}) VALUES (${columns.map((name) => `@${name}`)})`).run(row);
-  }
+function sharesHistory(store: Store, latest: Latest): boolean {
+  const tables = ["connections", "epochs"] as const;
+  return tables.some((table) => latest[table]?.some(({ id }) => store.table(table).find({ id })));
 }
 
 function readLatest(path: string) {
@@ -227,9 +219,9 @@ function readLatest(path: string) {
     connections: rowsIn<Standing>(path, "SELECT * FROM connections"),
     epochs: rowsIn<{ id: string }>(path, "SELECT id FROM epochs"),
     grants: rowsIn<{ id: string }>(path, "SELECT DISTINCT grantId AS id FROM oauthTokens"),
-    stops: rowsIn<object>(path, "SELECT * FROM watches WHERE stoppedAt IS NOT NULL"),
-    accounts: rowsIn<object>(path, "SELECT * FROM accounts"),
-    offboardings: rowsIn<object>(path, "SELECT * FROM offboardings"),
+    stops: rowsIn<Selectable<Tables["watches"]>>(path, "SELECT * FROM watches WHERE stoppedAt IS NOT NULL"),
+    accounts: rowsIn<Selectable<Tables["accounts"]>>(path, "SELECT * FROM accounts"),
+    offboardings: rowsIn<Tables["offboardings"]>(path, "SELECT * FROM offboardings"),
   };
 }
 
@@ -242,7 +234,7 @@ function rowsIn<Row>(path: string, query: string): Row[] | undefined {
   }
 }
 
-/** Side files go, since SQLite would replay them into the new store. The main one stays until it is replaced. */
+/** Moves the WAL and journal away, since SQLite would replay them into the new store. The main file is only linked. */
 function keepAside(dataDir: string): string | null {
   const names = ["", "-wal", "-shm", "-journal"]
     .map((suffix) => STORE_FILE + suffix)

@@ -10,6 +10,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { eventHasId, itemOf } from "./events.ts";
 import { type Db, equal, type Filter, findPage, scan, select } from "./query.ts";
+import { standings } from "./subscriptions.ts";
 
 export const HOURS = 24;
 
@@ -106,8 +107,8 @@ export function findRedeliverable(store: Store, filter: Filter, now: number) {
     matching(db, { ...filter, state: "lost" })
       .select(["attempts.subscriptionId", "attempts.seq"])
       .whereRef("events.name", "=", "subscriptions.name")
-      .where("subscriptions.endedAt", "is", null)
-      .where("subscriptions.expiresAt", ">", now),
+      .where(sql<SqlBool>`EXISTS (SELECT 1 FROM ${standings(db, now)} AS own
+        WHERE own.id = attempts.subscriptionId AND overAt IS NULL)`),
   );
 }
 

@@ -5,14 +5,14 @@ import { UsageError } from "../runtime/errors.ts";
 import { counted } from "./finding.ts";
 import { webhookTotals } from "./subscriptions.ts";
 
-type Parts = Pick<Core, "store" | "catalog" | "pauses" | "holds" | "clock">;
+export type FloodParts = Pick<Core, "store" | "catalog" | "pauses" | "holds" | "clock">;
 
-export function pause(parts: Parts, name: string): string {
+export function pause(parts: FloodParts, name: string): string {
   const isNew = change(parts, name, () => parts.pauses.pause(name));
   return `${name} ${isNew ? "is paused" : "was paused already"}. Its events are kept, and reach nobody until it is released.`;
 }
 
-export function release(parts: Parts, name: string): string {
+export function release(parts: FloodParts, name: string): string {
   const { pauses, holds } = parts;
   const [wasPaused, held] = change(parts, name, () => [pauses.release(name), holds.release(name)] as const);
   const done = [wasPaused && `${name} flows again.`, held > 0 && `Released ${counted(held, "held event")}.`];
@@ -20,7 +20,7 @@ export function release(parts: Parts, name: string): string {
 }
 
 /** Drops whatever anyone has yet to get of a type. With `held`, it drops only the held events. */
-export function discard(parts: Parts, name: string, { held: isHeldOnly = false } = {}): string {
+export function discard(parts: FloodParts, name: string, { held: isHeldOnly = false } = {}): string {
   const { store, pauses, holds, clock } = parts;
   const { waiting } = webhookTotals(store, clock.now(), name);
   const unsent = isHeldOnly ? "" : ` and ${unsentInWords(name, waiting)}`;
@@ -40,7 +40,11 @@ export function unsentInWords(name: string, waiting: number): string {
   return `all else of ${name} that anyone has yet to get, with up to ${counted(waiting, "queued webhook")}`;
 }
 
-function change<Result>({ store, catalog, holds, pauses }: Parts, name: string, work: () => Result): Result {
+function change<Result>(
+  { store, catalog, holds, pauses }: FloodParts,
+  name: string,
+  work: () => Result,
+): Result {
   // A type that has left the config can still be paused, or have events held.
   const isKnown =
     catalog.events.has(name) || pauses.isPaused(name) || holds.list().some((hold) => hold.name === name);

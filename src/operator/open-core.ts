@@ -8,7 +8,7 @@ import { systemResolver as resolver } from "../runtime/resolver.ts";
 import { createCatalog } from "../source/catalog.ts";
 import type { Store } from "../store/store.ts";
 
-/** The real host and the real access check, for a command. Nothing is started. */
+/** Wires the parts for a command, on the real host. It starts no sweep and no delivery. */
 export async function openCore(
   config: Config,
   openStore: (dataDir: string) => Store,

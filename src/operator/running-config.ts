@@ -15,7 +15,7 @@ export interface RunningConfig {
   files: Record<string, string>;
   /** Keys that have been edited, and keep their old value until a restart. */
   needRestart: string[];
-  /** The last request for a reload that has been dealt with, and why it was refused or what to know of it. */
+  /** The last request for a reload that was handled, with why it was refused or its warnings. */
   answer?: { request: string; refusal?: string; warnings?: string[] };
 }
 

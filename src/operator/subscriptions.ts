@@ -27,7 +27,7 @@ export function standings(db: Db, now: number) {
     NULL, min(coalesce(endedAt, ${cutOffAt}, expiresAt), expiresAt))`;
   const backlog = sql`json_each(iif(endedAt IS NULL, backlog, '[]'))`;
   const outbox = sql`outbox WHERE subscriptionId = subscriptions.id`;
-  // A backlog has yet to pass the access check, so these two are for the operator's eyes only.
+  // These two count events that have yet to pass the access check, so only the operator may be shown them.
   const waiting = sql<number>`(SELECT count(*) FROM ${outbox}) + (SELECT total(value ->> 'count') FROM ${backlog})`;
   const oldestOwed = sql<number | null>`(SELECT min(seq) FROM (
     SELECT min(seq) AS seq FROM ${outbox} AND kind = 'event' UNION ALL SELECT (value ->> 'after') + 1 FROM ${backlog}))`;

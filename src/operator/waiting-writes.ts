@@ -1,7 +1,7 @@
 import type { Approval } from "../auth/approvals.ts";
 import { counted, type Finding, hint, when } from "./finding.ts";
 
-/** What `why` and the overview say of the writes that wait for approval. The operator is not shown their text there. */
+/** What `why` and the overview say of the writes that wait for approval. It never includes a write's text. */
 export function waitingWrites(waiting: Approval[], publicUrl: string, now: number): Finding[] {
   const remedy = `Each person decides at ${publicUrl}/connections, or you do with "wakeline approvals".`;
   const stopped = waiting.filter(({ why }) => why === "turns");

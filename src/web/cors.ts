@@ -2,7 +2,7 @@ import { type H3, type H3Event, HTTPError, type HTTPResponse, handleCors } from 
 import { isLoopback } from "../auth/oauth/clients/redirects.ts";
 
 const CORS = {
-  // A browser sends no cookie where the answer is for any origin.
+  // Browsers do not let a page read an answer to a request with cookies when the origin is `*`.
   origin: "*" as const,
   methods: ["GET", "POST", "DELETE"],
   exposeHeaders: ["www-authenticate", "retry-after", "mcp-protocol-version"],

@@ -19,17 +19,19 @@ const itemSchema = z.strictObject({
   data: z.record(z.string(), z.unknown()).default({}),
 });
 
+type Parts = Pick<Core, "connections" | "admission" | "pusher" | "logger">;
+
 /** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
-export async function ingest(core: Core, event: H3Event): Promise<Response> {
-  const permit = core.admission.admit(senderOf(core, event.req), event);
+export async function ingest(parts: Parts, event: H3Event): Promise<Response> {
+  const permit = parts.admission.admit(senderOf(parts, event.req), event);
   try {
-    return await store(core, [await readJson(event, BODY_LIMITS, permit)].flat());
+    return await store(parts, [await readJson(event, BODY_LIMITS, permit)].flat());
   } finally {
     permit.release();
   }
 }
 
-function senderOf({ connections, admission }: Core, request: Request): string {
+function senderOf({ connections, admission }: Parts, request: Request): string {
   try {
     return requireKey(connections, request, "ingest").id;
   } catch (error) {
@@ -38,20 +40,15 @@ function senderOf({ connections, admission }: Core, request: Request): string {
   }
 }
 
-async function store({ pusher, logger }: Core, items: unknown[]): Promise<Response> {
+async function store({ pusher, logger }: Parts, items: unknown[]): Promise<Response> {
   if (items.length > MAX_BATCH)
     throw new HTTPError({ status: 413, message: `A batch holds at most ${MAX_BATCH} events` });
   try {
     return Response.json(await pusher.push(items.map(parseItem)), { status: 202 });
   } catch (error) {
-    if (error instanceof InvalidEvent) {
-      throw new HTTPError({
-        status: 400,
-        message: error.message,
-        body: { index: error.index, field: error.field },
-      });
-    }
-    throw notStored(logger, error);
+    if (!(error instanceof InvalidEvent)) throw notStored(logger, error);
+    const { message, index, field } = error;
+    throw new HTTPError({ status: 400, message, body: { index, field } });
   }
 }
 

@@ -50,7 +50,7 @@ export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefine
     page("POST", "/sign-out", (visit) => signIn.signOut(visit));
     // A form that is turned down shows a page at its own address, which may be opened again.
     for (const path of [STOP_PATH, ALLOW_PATH, DECIDE_PATH, CONSENT_PATH, "/sign-in/token"])
-      page("GET", path, async (visit) => visit.redirect(visit.url(CONNECTIONS_PATH)));
+      page("GET", path, async (visit) => visit.goTo(CONNECTIONS_PATH));
     if (api && account) {
       page("POST", "/sign-in/token", (visit) => signIn.withToken(visit, api));
       page("GET", LINK_PATH, (visit) => account.show(visit));

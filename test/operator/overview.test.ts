@@ -78,7 +78,7 @@ eachDatabase(
       const { desk, open, checkAgain } = await openOverview(t, notesAt(db.address));
       assert.match((await open("/admin")).text, /Everything works/);
       await db.exec("ALTER TABLE notes RENAME COLUMN body TO content");
-      desk.clock.jump(MINUTE);
+      await desk.clock.advance(MINUTE);
       assert.match((await open("/admin")).text, /Something is wrong Tool get_note: It fails: .*body/);
       await db.exec("ALTER TABLE notes RENAME COLUMN content TO body");
       assert.match(await checkAgain(), /Everything works/);
@@ -131,7 +131,7 @@ test("reloads share one check, which takes no event from a detector in code", as
   await Promise.all(Array.from({ length: 10 }, () => open("/admin")));
   await open("/admin");
   assert.deepEqual([runs, desk.host.unswept.length], [1, 1]);
-  desk.clock.jump(10 * MINUTE);
+  await desk.clock.advance(10 * MINUTE);
   await open("/admin");
   assert.equal(runs, 2);
 });

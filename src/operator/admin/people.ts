@@ -9,8 +9,9 @@ import type { Members } from "../../feed/access/members.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { Store } from "../../store/store.ts";
 import { counted, reasonOf } from "../finding.ts";
-import { type Filter, type Listing, PAGE_ROWS, select } from "../query.ts";
+import { type Db, type Filter, type Listing, PAGE_ROWS, select } from "../query.ts";
 import { notAMember } from "../remedies.ts";
+import { standings } from "../subscriptions.ts";
 
 /** Every way in that one user id has. */
 export interface PersonRecord {
@@ -31,7 +32,7 @@ export interface PersonRecord {
 /** In the order of their ids. Here `filter.before` is how many people to skip. */
 export function findPeople(store: Store, filter: Filter, now: number): Listing<PersonRecord> {
   const { subject = null, state = null, before = 0 } = filter;
-  const query = sql<PersonRecord>`
+  const query = (db: Db) => sql<PersonRecord>`
     SELECT subject, max(name) AS name, max(lastUsedAt) AS lastUsedAt,
       total(what = 'connection') AS connections, total(what = 'subscription') AS subscriptions,
       total(what = 'browser') AS browsers, total(what = 'code') AS codes, total(what = 'account') AS accounts,
@@ -39,8 +40,7 @@ export function findPeople(store: Store, filter: Filter, now: number): Listing<P
     FROM (
       SELECT subject, iif(revokedAt IS NULL, 'connection', NULL) AS what, NULL AS name, lastUsedAt,
         iif(revokedAt IS NULL, suspendedAt, NULL) AS suspendedAt FROM connections
-      UNION ALL SELECT subject, 'subscription', NULL, NULL, NULL FROM subscriptions WHERE endedAt IS NULL AND expiresAt > ${now}
-        AND connectionId IN (SELECT id FROM connections WHERE revokedAt IS NULL)
+      UNION ALL SELECT subject, 'subscription', NULL, NULL, NULL FROM ${standings(db, now)} WHERE overAt IS NULL
       UNION ALL SELECT subject, 'browser', name, NULL, suspendedAt FROM signIns WHERE expiresAt > ${now}
       UNION ALL SELECT subject, 'code', NULL, NULL, suspendedAt FROM invites WHERE usedBy IS NULL AND expiresAt > ${now}
       UNION ALL SELECT subject, 'account', name, NULL, suspendedAt FROM accounts
@@ -49,7 +49,7 @@ export function findPeople(store: Store, filter: Filter, now: number): Listing<P
     GROUP BY subject
     HAVING CASE ${state} WHEN 'suspended' THEN suspended WHEN 'linked' THEN accounts WHEN 'invited' THEN codes ELSE 1 END
     ORDER BY CAST(subject AS INTEGER), subject LIMIT ${PAGE_ROWS + 1} OFFSET ${before}`;
-  const rows = select(store, () => query);
+  const rows = select(store, query);
   return { items: rows.slice(0, PAGE_ROWS), older: rows.length > PAGE_ROWS ? before + PAGE_ROWS : undefined };
 }
 
@@ -80,11 +80,11 @@ export async function requireMember(members: Members, subject: string, undone: s
   throw new UsageError(`${undone}. ${text} ${remedy}`);
 }
 
-type Parts = Pick<Core, "settings" | "store" | "members" | "connections" | "accounts" | "clock">;
+export type PeopleParts = Pick<Core, "settings" | "store" | "members" | "connections" | "accounts" | "clock">;
 
 /** Makes a one-time sign-in code. */
 export async function invite(
-  { store, members, clock }: Parts,
+  { store, members, clock }: PeopleParts,
   subject: string,
   hours?: number,
 ): Promise<string> {
@@ -93,7 +93,7 @@ export async function invite(
 }
 
 /** Ends everything that a person has, and says what that was. It does not need the host. */
-export function offboardPerson(parts: Parts, subject: string): string {
+export function offboardPerson(parts: PeopleParts, subject: string): string {
   const { store, clock, settings } = parts;
   const [person] = findPeople(store, { subject }, clock.now()).items;
   const had = accessInWords(person, settings.auth.outside);

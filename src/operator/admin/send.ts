@@ -10,10 +10,10 @@ import type { Filter } from "../query.ts";
 
 const TEST_NOTE = "This is a test from the operator. Nothing has happened in the app, so take no action.";
 
-type Parts = Pick<Core, "store" | "log" | "subscriptions" | "outbox" | "clock">;
+export type SendParts = Pick<Core, "store" | "log" | "subscriptions" | "outbox" | "clock">;
 
 /** Queues an event for a subscription again. Like any delivery, it is sent only if the access check passes then. */
-export function redeliver(parts: Parts, subscriptionId: string, seq: number): void {
+export function redeliver(parts: SendParts, subscriptionId: string, seq: number): void {
   const subscription = liveSubscription(parts, subscriptionId);
   if (parts.log.get(seq)?.name !== subscription.name)
     throw new UsageError("That event is no longer in the log.");
@@ -21,7 +21,7 @@ export function redeliver(parts: Parts, subscriptionId: string, seq: number): vo
 }
 
 /** Queues every lost delivery that matches and can still be made, and returns how many. */
-export async function redeliverLost(parts: Parts, filter: Filter): Promise<number> {
+export async function redeliverLost(parts: SendParts, filter: Filter): Promise<number> {
   const { store, clock, subscriptions, outbox } = parts;
   let count = 0;
   for await (const lost of findRedeliverable(store, filter, clock.now())) {
@@ -39,7 +39,7 @@ export async function redeliverLost(parts: Parts, filter: Filter): Promise<numbe
 }
 
 /** Sends one subscription an event of its type in which every value is made up. */
-export function sendTest(parts: Parts, subscriptionId: string): void {
+export function sendTest(parts: SendParts, subscriptionId: string): void {
   const subscription = liveSubscription(parts, subscriptionId);
   const { name, fields, tool } = subscription.watch.kind;
   const timestamp = isoTime(parts.clock.now());
@@ -49,7 +49,7 @@ export function sendTest(parts: Parts, subscriptionId: string): void {
   parts.store.transaction(() => parts.outbox.addTest(subscription, occurrence));
 }
 
-function liveSubscription({ subscriptions }: Parts, id: string): Subscription {
+function liveSubscription({ subscriptions }: SendParts, id: string): Subscription {
   const subscription = subscriptions.live(id);
   if (!subscription) throw new UsageError("That subscription has ended, so nothing can be sent to it.");
   return subscription;

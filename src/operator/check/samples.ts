@@ -9,13 +9,8 @@ import { type CheckRun, failure, probe } from "./probe.ts";
 
 type Answers = Map<LoggedEvent, AppAnswer>;
 
-export async function checkSamples(
-  run: CheckRun,
-  kind: EventKind,
-  samples: LoggedEvent[],
-): Promise<Finding[]> {
-  const answers: Answers = new Map();
-  const failed = await askAbout(run, kind, samples, answers);
+export async function checkSamples(run: CheckRun, kind: EventKind, samples: LoggedEvent[]) {
+  const { answers, failed } = await askAbout(run, kind, samples);
   const findings: Finding[] = [];
   for (const sample of samples) {
     const fails = `The host cannot say who gets ${asSent(kind, sample)}`;
@@ -23,22 +18,25 @@ export async function checkSamples(
     const tried = await probe(run, wording, () => sampleFinding(run, kind, sample, answers.get(sample)));
     findings.push(tried.failed ?? tried.value);
   }
-  const proof = failed ?? proofFinding(run, kind, answers);
-  return proof ? [...findings, proof] : findings;
+  return findings.concat(failed ?? proofFinding(run, kind, answers) ?? []);
 }
 
-/** Fills `answers` by asking the app as the server would. It stops at the first failure, and returns that. */
-async function askAbout(run: CheckRun, kind: EventKind, samples: LoggedEvent[], answers: Answers) {
+/** Asks the app about each sample as the server would, up to the first failure. */
+async function askAbout(run: CheckRun, kind: EventKind, samples: LoggedEvent[]) {
   const { api, access, clock, login } = run;
-  if (!api || !login || !kind.confirmedBy) return undefined;
+  const answers: Answers = new Map();
+  if (!api || !login || !kind.confirmedBy) return { answers };
   const fails = `${kind.tool} cannot confirm it`;
   const wording = { step: "proof", fails, remedy: "Until it can, nobody gets it." };
   for (const sample of samples) {
-    const answer = await probe(run, wording, () => askApp({ api, access, clock }, kind, sample, { login }));
-    if (answer.failed) return answer.failed;
-    if ("reason" in answer.value) return failure(wording, answer.value.reason);
-    answers.set(sample, answer.value);
+    const { value, failed } = await probe(run, wording, () =>
+      askApp({ api, access, clock }, kind, sample, { login }),
+    );
+    if (failed) return { answers, failed };
+    if ("reason" in value) return { answers, failed: failure(wording, value.reason) };
+    answers.set(sample, value);
   }
+  return { answers };
 }
 
 async function sampleFinding(run: CheckRun, kind: EventKind, sample: LoggedEvent, answer?: AppAnswer) {

@@ -13,6 +13,8 @@ const PASSED = [
   ok("sent", "It was posted to the receiver."),
 ];
 
+export type Trace = Awaited<ReturnType<typeof traceItem>>;
+
 /** The verdict is ok if the item arrived, a problem if it stopped, and a hint while it waits. */
 export async function traceItem(evidence: Evidence, kind: EventKind, key: string, watches: WatchRecord[]) {
   const { findings, latest, earlier } = await findItem(evidence, kind, key);

@@ -15,11 +15,11 @@ import { type Finding, findingsIn, problem, type Section, softened } from "../fi
 import { queuedThrough } from "../health.ts";
 import { waitingWrites } from "../waiting-writes.ts";
 import { refusalOf, typeFindings } from "./event-type.ts";
-import { HostAnswers, type Parts } from "./evidence.ts";
+import { type Evidence, HostAnswers, type Parts } from "./evidence.ts";
 import { examinePerson } from "./person.ts";
 import { diskFindings, serverFindings } from "./server.ts";
 import { kindsOfInterest, soundVerdict, summarize } from "./summary.ts";
-import { traceItem } from "./trace.ts";
+import { type Trace, traceItem } from "./trace.ts";
 import { watchesOf } from "./watches.ts";
 
 /** Of several problems, the first in this list is named: what stops everything, then an event's steps from last to first. */
@@ -28,7 +28,7 @@ const CAUSES = [
   ...["attempts", "discarded", "asked", "filter", "scope", "verified", "lease", "stopped", "subscribed"],
   ...["tool", "offered", "held", "row", "sweep", "hook"],
 ];
-/** While one of these fails, a change can have been made that Wakeline knows nothing of. */
+/** While one of these steps fails, the app can have a change that Wakeline has not found. */
 const INTAKE = ["disk", "server", "sweep", "hook"];
 
 export interface Question {
@@ -68,43 +68,50 @@ export async function why(parts: Parts, question: Question, isServing: boolean):
   const watches = watchesOf(evidence, connections, named?.name);
   const kinds = isShutOut ? [] : named ? [named] : await kindsOfInterest(evidence, watches);
 
+  // A login that fails is a fault only if one of their event types needs it.
   if (account) findings.push(kinds.some(({ confirmedBy }) => confirmedBy) ? account : softened(account));
   const waiting = usable.flatMap(({ id }) => approvals.waiting(id));
   findings.push(...waitingWrites(waiting, settings.publicUrl, now));
   // A broken scope query then shows, also where no event has had to ask it.
   await host.ask((check) => tryScopes(check, subject, kinds.flatMap(scopesOf)));
+  const server = serverFindings(settings.dataDir, isServing, question.config);
   // Called after the last question to the host, since it says whether all were answered.
   const context = (): Section => ({
     title: subject === null ? "Workspace keys" : `Subject ${subject}`,
-    findings: [
-      ...serverFindings(settings.dataDir, isServing, question.config),
-      ...hostFindings(host),
-      ...findings,
-    ],
+    findings: [...server, ...hostFindings(host), ...findings],
   });
 
   if (!named || key === undefined) {
     const sections = [...(isShutOut ? [] : await summarize(evidence, kinds, watches)), context()];
     return diagnosisOf(subject, sections, soundVerdict(sections, watches));
   }
-  const { sections, verdict, mayBeUnknown } = await traceItem(evidence, named, key, watches);
-  const refusal = isShutOut ? undefined : await refusalOf(evidence, named);
-  // Whether this item is held or rejected, its trace says.
-  const flow = (await typeFindings(evidence, named)).filter(({ step }) => step !== "held" && step !== "row");
-  // Once an item has arrived or stopped, today's faults are not why, unless they shut the person out altogether.
-  const isSettled = verdict.status === "ok" || (verdict.status === "problem" && !isShutOut && !refusal);
-  const weigh = (one: Finding) =>
-    !isSettled || (mayBeUnknown && INTAKE.includes(one.step)) ? one : softened(one);
-  const today = [context(), { title: named.name, findings: refusal ? [refusal, ...flow] : flow }];
-  const weighed = today.map(({ title, findings }) => ({ title, findings: findings.map(weigh) }));
-  return diagnosisOf(subject, weighed, verdict, sections);
+  const trace = await traceItem(evidence, named, key, watches);
+  return diagnosisOf(
+    subject,
+    await besideTrace(evidence, named, trace, context),
+    trace.verdict,
+    trace.sections,
+  );
+}
+
+/** How the server, the person and the type are doing today. Only what can explain the item stays a problem. */
+async function besideTrace(evidence: Evidence, kind: EventKind, trace: Trace, context: () => Section) {
+  const isConnected = evidence.usable.length > 0;
+  const refusal = isConnected ? await refusalOf(evidence, kind) : undefined;
+  // The trace itself says whether this item is held or rejected.
+  const flow = (await typeFindings(evidence, kind)).filter(({ step }) => step !== "held" && step !== "row");
+  const today = [context(), { title: kind.name, findings: refusal ? [refusal, ...flow] : flow }];
+  const { status } = trace.verdict;
+  // Any fault can explain an item that waits. For someone who is shut out, that also explains one that stopped.
+  if (status === "hint" || (status === "problem" && (!isConnected || refusal))) return today;
+  const weigh = (one: Finding) => (trace.mayBeUnknown && INTAKE.includes(one.step) ? one : softened(one));
+  return today.map(({ title, findings }) => ({ title, findings: findings.map(weigh) }));
 }
 
 /** The verdict names the first cause in `sections`, or else is `otherwise`. An item's `trace` follows them. */
 function diagnosisOf(subject: string | null, sections: Section[], otherwise: Finding, trace: Section[] = []) {
-  const [cause] = findingsIn(sections, "problem").sort(
-    (a, b) => CAUSES.indexOf(a.step) - CAUSES.indexOf(b.step),
-  );
+  const rankOf = ({ step }: Finding): number => CAUSES.indexOf(step);
+  const [cause] = findingsIn(sections, "problem").sort((a, b) => rankOf(a) - rankOf(b));
   const hints = findingsIn(sections, "hint");
   const verdict = cause ? { ...cause, text: `Cause: ${cause.step}. ${cause.text}` } : otherwise;
   const drift = hints.find(({ step }) => step === "config");

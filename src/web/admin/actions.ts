@@ -1,10 +1,9 @@
 import { INVITE_HOURS } from "../../auth/sign-in/invites.ts";
-import type { Core } from "../../core.ts";
 import type { LiveCheck } from "../../operator/admin/live-check.ts";
-import { invite, offboardPerson } from "../../operator/admin/people.ts";
-import { redeliver, redeliverLost, sendTest } from "../../operator/admin/send.ts";
+import { invite, offboardPerson, type PeopleParts } from "../../operator/admin/people.ts";
+import { redeliver, redeliverLost, type SendParts, sendTest } from "../../operator/admin/send.ts";
 import { counted } from "../../operator/finding.ts";
-import { discard, pause, release } from "../../operator/floods.ts";
+import { discard, type FloodParts, pause, release } from "../../operator/floods.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { Awaitable } from "../../source/contract.ts";
 import { type Content, html } from "../page/html.ts";
@@ -27,7 +26,10 @@ export interface Done {
 export type Action = (posted: Posted) => Awaitable<Done>;
 
 /** What each form does, by the last part of its path. A UsageError is shown on the form's page. */
-export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> {
+export function actionsOf(
+  parts: FloodParts & PeopleParts & SendParts,
+  check: LiveCheck,
+): Record<string, Action> {
   const done = (text: string, on?: Address): Done => ({ says: notice("good", text), on });
   const attemptsOf = (id: string): Address => addressOf("/admin/deliveries", { id });
   return {
@@ -35,19 +37,19 @@ export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> 
       check.start();
       return {};
     },
-    pause: ({ field }) => done(pause(core, field("event"))),
-    release: ({ field }) => done(release(core, field("event"))),
-    discard: ({ field }) => done(discard(core, field("event"), { held: field("held") === "yes" })),
+    pause: ({ field }) => done(pause(parts, field("event"))),
+    release: ({ field }) => done(release(parts, field("event"))),
+    discard: ({ field }) => done(discard(parts, field("event"), { held: field("held") === "yes" })),
     redeliver({ field }) {
-      redeliver(core, field("subscription"), Number(field("seq")));
+      redeliver(parts, field("subscription"), Number(field("seq")));
       return done("Queued. It is sent only if the subscriber may still see it.");
     },
     async "redeliver-all"({ form }) {
-      const count = await redeliverLost(core, filterOf(form));
+      const count = await redeliverLost(parts, filterOf(form));
       return done(`Queued ${counted(count, "event")}. Each is sent only if the subscriber may still see it.`);
     },
     test({ field }) {
-      sendTest(core, field("subscription"));
+      sendTest(parts, field("subscription"));
       return done("A test event was queued. Reload to see the attempt.", attemptsOf(field("subscription")));
     },
     revoke({ field, adminId }) {
@@ -56,16 +58,16 @@ export function actionsOf(core: Core, check: LiveCheck): Record<string, Action> 
         throw new UsageError(
           "That is the admin key that you are using. To revoke it all the same, add own=yes.",
         );
-      if (!core.connections.revoke(field("connection")))
+      if (!parts.connections.revoke(field("connection")))
         throw new UsageError("That connection has already ended.");
       return isOwn ? {} : done("The connection was ended, with everything that it watched.");
     },
-    offboard: ({ field }) => done(offboardPerson(core, field("subject"))),
+    offboard: ({ field }) => done(offboardPerson(parts, field("subject"))),
     async invite({ field }) {
       const subject = field("subject");
-      const code = await invite(core, subject);
+      const code = await invite(parts, subject);
       const says = card(html`<h2>Send them this</h2>
-        <p class="notice good address">Open <code>${core.settings.publicUrl}${CONNECTIONS_PATH}</code> and sign in with the code <code>${code}</code></p>
+        <p class="notice good address">Open <code>${parts.settings.publicUrl}${CONNECTIONS_PATH}</code> and sign in with the code <code>${code}</code></p>
         <p class="muted">Whoever types it within ${INVITE_HOURS} hours is signed in as <bdi>${subject}</bdi>. It works once, and is not shown again.</p>`);
       return { says, on: addressOf(PERSON_PAGE, { subject }) };
     },

@@ -61,14 +61,14 @@ export class AdminAuth {
     const expiresAt = this.parts.clock.now() + SIGN_IN_MS;
     this.parts.store.table("adminSignIns").insert({ tokenHash: digest(token), connectionId, expiresAt });
     visit.setCookie(COOKIE, token, SIGN_IN_MS);
-    return visit.redirect(visit.url(formatAddress(next)));
+    return visit.goTo(formatAddress(next));
   }
 
   async signOut(visit: Visit): Promise<Response> {
     await visit.readForm();
     this.parts.store.table("adminSignIns").remove(tokenOf(visit));
     visit.setCookie(COOKIE, "", 0);
-    return visit.redirect(visit.url("/admin"));
+    return visit.goTo("/admin");
   }
 
   #signedIn(visit: Visit): string | undefined {

@@ -53,7 +53,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     "/admin/calls": callsPage,
     "/admin/rejected": rejectedRowsPage,
   };
-  // Browser → what its last action has to say. The next page takes it, so no reload or bookmark says it again, and a
+  // Browser → the notice of its last action, which the next page shows once. So a reload does not repeat it, and a
   // sign-in code is never in an address.
   const notices = new LRUCache<string, { says: Content }>({ max: 100, ttl: MINUTE });
 
@@ -92,7 +92,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
       // A script keeps no cookies, and so would never see the notice.
       if (admin.isScript) return frameOf({ ...call, address: on }).show(says);
       notices.set(visit.browser, { says });
-      return visit.redirect(visit.url(formatAddress(on)));
+      return visit.goTo(formatAddress(on));
     } catch (error) {
       const address = form.has("from") ? parseAddress(form.get("from")) : call.address;
       return showError({ ...call, address }, error, form);
@@ -121,7 +121,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     page("POST", "/admin/sign-in", (visit) => auth.signIn(visit));
     page("POST", "/admin/sign-out", (visit) => auth.signOut(visit));
     for (const path of Object.keys(pages) as PagePath[])
-      page("GET", path, (visit) => guarded(visit, { path, params: visit.event.url.searchParams }, show));
+      page("GET", path, (visit) => guarded(visit, { path, params: visit.query }, show));
     for (const [name, action] of Object.entries(actions))
       page("POST", `/admin/${name}`, (visit) =>
         guarded(visit, referrerOf(visit), (call) => act(call, name, action)),

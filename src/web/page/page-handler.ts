@@ -5,7 +5,7 @@ import { HostUnavailable } from "../../feed/refusal.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { type Content, html } from "./html.ts";
-import { Problem, problemPage } from "./problem.ts";
+import { Problem, problemPage, TRY_LATER } from "./problem.ts";
 import { Visit } from "./visit.ts";
 
 /** An h3 handler for a page. Whatever `answer` throws becomes a page that says what to do next. */
@@ -15,23 +15,18 @@ export function pageHandler(
 ): (event: H3Event) => Promise<Response> {
   function explain(error: unknown): Problem {
     if (error instanceof Problem) return error;
-    if (error instanceof HostUnavailable) {
-      return new Problem(503, `${settings.name} is not answering`, "Wait a moment, then try again.");
-    }
-    if (HTTPError.isError(error) && error.status < 500) {
+    if (error instanceof HostUnavailable)
+      return new Problem(503, `${settings.name} is not answering`, TRY_LATER);
+    if (HTTPError.isError(error) && error.status < 500)
       return new Problem(
         error.status,
         "That request could not be read",
         "Go back and try again.",
         error.message,
       );
-    }
     logger.error({ error: messageOf(error) }, "a page failed");
-    return new Problem(
-      500,
-      "Something went wrong",
-      "Try again. If it keeps happening, tell whoever runs this server.",
-    );
+    const advice = "Try again. If it keeps happening, tell whoever runs this server.";
+    return new Problem(500, "Something went wrong", advice);
   }
 
   return async (event) => {
@@ -49,7 +44,7 @@ export function pageHandler(
 
 /**
  * Cookies and forms work at `publicUrl` only, so a browser at another name for this machine, such as localhost, is sent
- * there. No other address is: behind a proxy, the host that we see need not be the browser's.
+ * there. Other hosts are not redirected: behind a proxy, the host that we see need not be the browser's.
  */
 function properAddress({ req, url }: H3Event, publicUrl: string): string | undefined {
   const ours = new URL(publicUrl);
@@ -59,7 +54,7 @@ function properAddress({ req, url }: H3Event, publicUrl: string): string | undef
   return isBrowsing && isAlias ? ours.origin + url.pathname + url.search : undefined;
 }
 
-/** Back to the page of a form that failed, or to this one if it may work later. Always to the start. */
+/** A link to the start page, and one to the page of a form that failed, or to this page if it may work later. */
 function waysOn(visit: Visit, { status }: Problem): Content {
   const { req, url } = visit.event;
   const referrer = req.headers.get("referer");

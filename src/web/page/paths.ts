@@ -21,7 +21,7 @@ export function requestIn(path: string): string | undefined {
   return path.startsWith(AUTHORIZE) ? path.slice(AUTHORIZE.length) : undefined;
 }
 
-/** Where a form's `next` leads: only ever to one of our own two pages, whatever it says. */
+/** Where a form's `next` leads: to the consent page if it names that, and otherwise to /connections. */
 export function ownPage(path: string | null | undefined): string {
   const query = requestIn(path ?? "");
   return query === undefined ? CONNECTIONS_PATH : consentPage(query);

@@ -1,6 +1,13 @@
 import { type Content, html } from "./html.ts";
 import { card, type Page } from "./layout.ts";
 
+export const ASK_OPERATOR = "Ask whoever runs this server.";
+export const TRY_LATER = "Wait a moment, then try again.";
+
+export function notAnswering(who: string | undefined): string {
+  return `${who} is not answering. ${TRY_LATER}`;
+}
+
 /** Thrown by a page to show what went wrong and, in `message`, what to do next. */
 export class Problem extends Error {
   override name = "Problem";

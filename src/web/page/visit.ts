@@ -4,6 +4,7 @@ import { SECOND } from "../../runtime/clock.ts";
 import { digest, randomToken } from "../../runtime/tokens.ts";
 import { type Content, type Html, html } from "./html.ts";
 import { layout, PAGE_HEADERS, type Page } from "./layout.ts";
+import { withQuery } from "./paths.ts";
 import { Problem } from "./problem.ts";
 
 const MAX_FORM_BYTES = 64 * 1024;
@@ -23,13 +24,17 @@ export class Visit {
     this.#browser = this.cookie("browser");
   }
 
-  /** A random name for this browser. It proves nothing but that a form came from a page that we gave it. */
+  /** A random name for this browser. It ties a form to the browser that was given it, and signs nobody in. */
   get browser(): string {
     if (!this.#browser) {
       this.#browser = randomToken();
       this.setCookie("browser", this.#browser);
     }
     return this.#browser;
+  }
+
+  get query(): URLSearchParams {
+    return this.event.url.searchParams;
   }
 
   url(path: string): string {
@@ -84,11 +89,14 @@ export class Visit {
     return new Response(layout(this.site.name, page).text, { status: page.status ?? 200, headers });
   }
 
+  /** Sends the browser to one of our own pages. */
+  goTo(path: string, query?: Record<string, string>): Response {
+    return this.redirect(this.url(query ? withQuery(path, query) : path));
+  }
+
   redirect(location: string): Response {
-    return new Response(null, {
-      status: 303,
-      headers: this.#headers({ location, "cache-control": "no-store" }),
-    });
+    const headers = this.#headers({ location, "cache-control": "no-store" });
+    return new Response(null, { status: 303, headers });
   }
 
   #headers(fixed: Record<string, string>): Headers {

@@ -7,7 +7,8 @@ import { counted } from "../../operator/finding.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, notice, relativeTime } from "../page/layout.ts";
-import { CONNECTIONS_PATH, ownPage, requestIn, withQuery } from "../page/paths.ts";
+import { CONNECTIONS_PATH, ownPage, requestIn } from "../page/paths.ts";
+import { ASK_OPERATOR, notAnswering } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import { otherAccountForm, toSignIn } from "./sign-in-page.ts";
@@ -31,7 +32,7 @@ export class AccountPage {
     return this.people.accountOf(person)?.state === "linked";
   }
 
-  /** The card on /connections. It asks the app first, since a token that lies unused dies unnoticed. */
+  /** The card on /connections. It asks the app first, since nothing else notices that an unused token has expired. */
   async card(visit: Visit, person: SignedInPerson): Promise<Html> {
     const { settings, clock, accounts } = this.core;
     const isAnswered = !person.member || (await accounts.recheck(person.subject, person.member));
@@ -54,23 +55,16 @@ export class AccountPage {
 
   /** The page at LINK_PATH, for a reload of it, and for a provider that has sent back someone else. */
   async show(visit: Visit): Promise<Response> {
-    const { searchParams } = visit.event.url;
-    const next = ownPage(searchParams.get("next"));
+    const next = ownPage(visit.query.get("next"));
     const person = await this.people.at(visit);
-    if (!person) return visit.redirect(visit.url(next));
+    if (!person) return visit.goTo(next);
     const { openid } = this.auth;
-    if (!openid || searchParams.get("news") !== "otherAccount")
+    if (!openid || visit.query.get("news") !== "otherAccount")
       return this.ask(visit, person, next, wayBack(visit, next));
     const body = html`<h1>That was another account</h1>
       ${notice("bad", html`This browser is signed in to ${openid.label} as someone other than <bdi>${person.name}</bdi>. Nothing was linked.`)}
       ${otherAccountForm(visit, openid, next)}`;
-    const corner = whoCorner(visit, person, next);
-    return visit.show({
-      status: 403,
-      title: "Link your account",
-      corner,
-      body: [card(body), wayBack(visit, next)],
-    });
+    return linkPage(visit, person, next, [card(body), wayBack(visit, next)], 403);
   }
 
   /** A page of its own, which leads on to `next`. `more` stands under it. */
@@ -89,8 +83,7 @@ export class AccountPage {
         your assistant may see and do.</p>
       ${refusal && notice("bad", refusal[1])}
       ${this.#forms(visit, person, next, user)}`;
-    const corner = whoCorner(visit, person, next);
-    return visit.show({ status: refusal?.[0], title: "Link your account", corner, body: [card(body), more] });
+    return linkPage(visit, person, next, [card(body), more], refusal?.[0]);
   }
 
   async link(visit: Visit): Promise<Response> {
@@ -99,12 +92,8 @@ export class AccountPage {
     const person = await this.people.at(visit);
     if (!person) return toSignIn(visit, next, "notSaved");
     const typed = tokenIn(form, this.api);
-    const refusal = await this.#tryToken(person, typed).catch(
-      ifUnanswered<Refusal>([
-        503,
-        `${this.core.settings.name} is not answering. Wait a moment, then try again.`,
-      ]),
-    );
+    const appDown: Refusal = [503, notAnswering(this.core.settings.name)];
+    const refusal = await this.#tryToken(person, typed).catch(ifUnanswered(appDown));
     return refusal
       ? this.ask(visit, person, next, wayBack(visit, next), refusal, typed.user)
       : toLinked(visit, next);
@@ -115,14 +104,13 @@ export class AccountPage {
     const person = await this.people.at(visit);
     if (person?.subject !== form.get("subject")) return toSignIn(visit, CONNECTIONS_PATH, "notSaved");
     if (this.people.accountOf(person)) this.core.accounts.unlink(person.subject);
-    return visit.redirect(visit.url(CONNECTIONS_PATH));
+    return visit.goTo(CONNECTIONS_PATH);
   }
 
   async #tryToken(person: SignedInPerson, typed: ReturnType<typeof tokenIn>): Promise<Refusal | undefined> {
     const { settings, members, accounts } = this.core;
     const member = await members.confirm(person);
-    if (!member)
-      return [403, `Your account has no access to ${settings.name}. Ask whoever runs this server.`];
+    if (!member) return [403, `Your account has no access to ${settings.name}. ${ASK_OPERATOR}`];
     const identity = await this.auth.tokenCheck.identify(typed, { subject: person.subject });
     if (identity === "limited") return [429, TOO_MANY_TRIES];
     if (typeof identity === "string") return [400, wrongToken(settings.name, this.api, identity)];
@@ -137,25 +125,23 @@ export class AccountPage {
     const fields = tokenFields(this.core.settings.name, this.api, {
       user: user ?? this.people.accountOf(person)?.name ?? "",
     });
+    const viaApp = openid?.isApp && html`<button class="primary">Link with ${openid.label}</button>`;
     return [
-      openid?.isApp && [
-        visit.form(
-          "/sign-in/openid",
-          { next },
-          html`<button class="primary">Link with ${openid.label}</button>`,
-        ),
-        html`<p class="divider muted">or</p>`,
-      ],
+      viaApp && [visit.form("/sign-in/openid", { next }, viaApp), html`<p class="divider muted">or</p>`],
       visit.form(LINK_PATH, { next }, [
         fields,
-        html`<button class="${!openid?.isApp && "primary"}">Link token</button>`,
+        html`<button class="${!viaApp && "primary"}">Link token</button>`,
       ]),
     ];
   }
 }
 
 export function toLinked(visit: Visit, next: string): Response {
-  return visit.redirect(visit.url(requestIn(next) ? next : withQuery(next, { done: "linked" })));
+  return requestIn(next) ? visit.goTo(next) : visit.goTo(next, { done: "linked" });
+}
+
+function linkPage(visit: Visit, person: SignedInPerson, next: string, body: Content, status?: number) {
+  return visit.show({ status, title: "Link your account", corner: whoCorner(visit, person, next), body });
 }
 
 function wayBack(visit: Visit, next: string): Html {

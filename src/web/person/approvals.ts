@@ -6,7 +6,7 @@ import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, notice, relativeTime } from "../page/layout.ts";
-import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
+import { CONNECTIONS_PATH } from "../page/paths.ts";
 import { Problem } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import { distinctName, itemLink, RESULTS } from "./connection-card.ts";
@@ -33,7 +33,7 @@ export class ApprovalsSection {
     const through = String(Math.max(...waiting.map(({ callId }) => callId)));
     const declineAll = html`<button class="danger" name="decision" value="decline all">Decline all ${waiting.length}</button>`;
     return [
-      this.#news(person, visit.event.url.searchParams),
+      this.#news(person, visit.query),
       waiting.length > 0 &&
         html`<div class="row"><h2>Waiting for your approval</h2>${waiting.length > 1 && visit.form(DECIDE_PATH, { through }, declineAll)}</div>`,
       waiting.map((approval) => this.#card(visit, person, approval)),
@@ -46,12 +46,10 @@ export class ApprovalsSection {
     const person = await people.at(visit);
     if (!person || !people.isStillSignedIn(visit, person))
       return signIn.ask(visit, CONNECTIONS_PATH, "notSaved");
-    const back = (news: Record<string, string>) =>
-      visit.redirect(visit.url(withQuery(CONNECTIONS_PATH, news)));
     const decision = form.get("decision");
     if (decision === "decline all") {
       const shown = this.#waitingFor(person).filter(({ callId }) => callId <= Number(form.get("through")));
-      return back({ declined: String(core.approvals.decline(shown)) });
+      return visit.goTo(CONNECTIONS_PATH, { declined: String(core.approvals.decline(shown)) });
     }
 
     const approval = this.#find(person, form.get("call"));
@@ -61,7 +59,7 @@ export class ApprovalsSection {
       core.approvals.approve(approval.id);
       await within(PATIENCE_MS, core.approvedCalls.sendDue(approval.connectionId));
     }
-    return back({ call: approval.id });
+    return visit.goTo(CONNECTIONS_PATH, { call: approval.id });
   }
 
   #waitingFor(person: SignedInPerson): Approval[] {
@@ -103,7 +101,7 @@ export class ApprovalsSection {
       ${visit.form(DECIDE_PATH, { call: id }, buttons)}`);
   }
 
-  /** Says how things stand, however much later the page is reloaded. */
+  /** Gives the call's present outcome, since the page can be reloaded much later. */
   #news(person: SignedInPerson, query: URLSearchParams): Content {
     const declined = Number(query.get("declined"));
     if (Number.isInteger(declined) && declined > 0)

@@ -59,7 +59,7 @@ export const RESULTS: Record<Approval["outcome"], [Tone, string]> = {
   expired: ["muted", "Expired"],
 };
 
-/** Whether we hold its rights. Otherwise they come with each request, from whoever vouches for it. */
+/** Whether its rights are stored here. Those of any other come with each request, from an outside issuer or the host app. */
 export function isOurs({ kind }: Connection): boolean {
   return kind === "grant" || kind === "key";
 }
@@ -83,10 +83,12 @@ export function itemLink({ item, link }: Pick<ToolCall, "item" | "link">): Conte
     : item && html`<bdi>${item}</bdi>`;
 }
 
+export type CardParts = Pick<Core, "catalog" | "upstream" | "clock" | "store" | "watchList" | "toolCalls">;
+
 /** One connection on /connections, in words for someone who has never seen the config. */
 export class ConnectionCard {
   constructor(
-    private readonly core: Pick<Core, "catalog" | "upstream" | "clock" | "store" | "watchList" | "toolCalls">,
+    private readonly core: CardParts,
     private readonly visit: Visit,
     private readonly connection: Connection,
   ) {}
@@ -124,7 +126,7 @@ export class ConnectionCard {
   /** Someone who has just ended a misbehaving assistant needs to see what it did. */
   renderEnded(): Content {
     const { revokedAt } = this.connection;
-    const changes = this.#callRows(true, RECENT.changes);
+    const changes = revokedAt === null ? [] : this.#callRows(true, RECENT.changes);
     if (revokedAt === null || changes.length === 0) return undefined;
     return card(html`<div><h2><bdi>${nameOf(this.connection)}</bdi></h2><p class="muted">Ended ${this.#when(revokedAt)}</p></div>
       ${changesTable(changes)}`);
@@ -135,7 +137,7 @@ export class ConnectionCard {
     const list = (names: readonly string[] | "all"): string =>
       names === "all" ? "all that you can" : names.map((name) => this.#titleOf(name)).join(", ") || "nothing";
     const { catalog, upstream } = this.core;
-    // A key or token names a tool for either use, and only the upstream server knows which one its tools have.
+    // A key or token lists a tool without saying whether it reads or writes, which only an upstream server knows of its own.
     const mayWrite = (name: string): boolean =>
       catalog.tools.has(name) ? writes(name) : upstream !== undefined;
     const writes = (name: string): boolean => catalog.tools.get(name)?.writes === true;
@@ -151,9 +153,9 @@ export class ConnectionCard {
     </div>`;
   }
 
-  /** Says how things stand, however much later the page is reloaded. */
+  /** Says what was just done only if it still holds, since the page can be reloaded much later. */
   #news(listed: ListedWatch[]): Content {
-    const query = this.visit.event.url.searchParams;
+    const query = this.visit.query;
     if (query.get("connection") !== this.connection.id) return undefined;
     const isStopped = listed.some(({ id, stoppedAt }) => id === query.get("watch") && stoppedAt !== null);
     const done = query.get("done");
@@ -197,21 +199,13 @@ export class ConnectionCard {
     return listed.filter(isStillGiven).map((watch) => {
       const { id, name, summary, mode, host, askedAt, stoppedAt } = watch;
       const [going, gone] = HOW[mode];
-      const how = host
-        ? destination(id, host)
-        : stoppedAt !== null || isIdle(watch, clock.now())
-          ? gone
-          : going;
-      return [
-        this.#watched(name, JSON.parse(summary)),
-        how,
-        ...(stoppedAt === null
-          ? [["Asked ", this.#when(askedAt)], this.#button(STOP_PATH, id, "Stop")]
-          : [
-              [badge("muted", "Stopped by you"), " ", this.#when(stoppedAt)],
-              this.#button(ALLOW_PATH, id, "Allow again"),
-            ]),
-      ];
+      const isOver = stoppedAt !== null || isIdle(watch, clock.now());
+      const what = this.#watched(name, JSON.parse(summary));
+      const how = host ? destination(id, host) : isOver ? gone : going;
+      if (stoppedAt === null)
+        return [what, how, ["Asked ", this.#when(askedAt)], this.#button(STOP_PATH, id, "Stop")];
+      const stopped = [badge("muted", "Stopped by you"), " ", this.#when(stoppedAt)];
+      return [what, how, stopped, this.#button(ALLOW_PATH, id, "Allow again")];
     });
   }
 
@@ -240,11 +234,8 @@ export class ConnectionCard {
   }
 
   #button(path: string, watch: string, text: string): Html {
-    return this.visit.form(
-      path,
-      { connection: this.connection.id, watch },
-      html`<button class="link">${text}</button>`,
-    );
+    const button = html`<button class="link">${text}</button>`;
+    return this.visit.form(path, { connection: this.connection.id, watch }, button);
   }
 
   #when(at: number): Html {

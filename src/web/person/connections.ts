@@ -4,11 +4,19 @@ import { howToConnect } from "../home.ts";
 import { type Content, html } from "../page/html.ts";
 import { card, notice } from "../page/layout.ts";
 import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
-import { Problem } from "../page/problem.ts";
+import { ASK_OPERATOR, Problem } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import type { AccountPage } from "./account.ts";
 import type { ApprovalsSection } from "./approvals.ts";
-import { ConnectionCard, distinctName, END_PATH, isOurs, nameOf, RIGHTS_PATH } from "./connection-card.ts";
+import {
+  type CardParts,
+  ConnectionCard,
+  distinctName,
+  END_PATH,
+  isOurs,
+  nameOf,
+  RIGHTS_PATH,
+} from "./connection-card.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
 import {
   type Choice,
@@ -16,6 +24,7 @@ import {
   isEmpty,
   NOTHING_TICKED,
   noMoreThan,
+  type OfferParts,
   rightsFields,
   rightsIn,
   toolOfferFor,
@@ -24,7 +33,9 @@ import type { SignInPage } from "./sign-in-page.ts";
 import { keptNotice } from "./token-form.ts";
 
 interface Parts {
-  core: Core;
+  core: CardParts &
+    OfferParts &
+    Pick<Core, "settings" | "connections" | "members" | "subscriptions" | "followers">;
   people: People;
   signIn: SignInPage;
   approvals: ApprovalsSection;
@@ -53,6 +64,7 @@ export class ConnectionsPage {
     const cards = live
       .map((one) => new ConnectionCard(core, visit, one).render(distinctName(one.id, all)))
       .reverse();
+    const ended = all.map((one) => new ConnectionCard(core, visit, one).renderEnded()).reverse();
     const accountCard = await account?.card(visit, person);
     const isLinked = account?.isLinked(person);
 
@@ -61,18 +73,15 @@ export class ConnectionsPage {
       wide: true,
       corner: whoCorner(visit, person, CONNECTIONS_PATH),
       body: html`<h1>Your connections</h1>
-        ${!person.member && notice("bad", `Your account has no access to ${core.settings.name} now. Your assistants are sent nothing, and cannot read or change anything. Ask whoever runs this server.`)}
+        ${!person.member && notice("bad", `Your account has no access to ${core.settings.name} now. Your assistants are sent nothing, and cannot read or change anything. ${ASK_OPERATOR}`)}
         ${keptNotice(visit)}
-        ${isLinked && visit.event.url.searchParams.get("done") === "linked" && notice("good", "Your token is linked.")}
-        ${endedNotice(all, visit.event.url.searchParams.get("ended"))}
+        ${isLinked && visit.query.get("done") === "linked" && notice("good", "Your token is linked.")}
+        ${endedNotice(all, visit.query.get("ended"))}
         ${!isLinked && accountCard}
         ${approvals.render(visit, person)}
         ${live.length === 0 ? card([html`<p>Nothing is connected.</p>`, howToConnect(core.settings)]) : cards}
         ${isLinked && accountCard}
-        ${all
-          .filter((one) => !live.includes(one))
-          .map((one) => new ConnectionCard(core, visit, one).renderEnded())
-          .reverse()}`,
+        ${ended}`,
     });
   }
 
@@ -90,7 +99,7 @@ export class ConnectionsPage {
   end(visit: Visit): Promise<Response> {
     return this.#about(visit, async ({ connection }) => {
       this.parts.core.connections.revoke(connection.id);
-      return toList(visit, { ended: connection.id });
+      return visit.goTo(CONNECTIONS_PATH, { ended: connection.id });
     });
   }
 
@@ -141,12 +150,12 @@ export class ConnectionsPage {
   async #about(visit: Visit, answer: (chosen: Chosen) => Promise<Response>): Promise<Response> {
     const { people, signIn } = this.parts;
     const isForm = visit.event.req.method === "POST";
-    const fields = isForm ? await visit.readForm() : visit.event.url.searchParams;
+    const fields = isForm ? await visit.readForm() : visit.query;
     const person = await people.at(visit);
     if (!person) return signIn.ask(visit, CONNECTIONS_PATH, isForm ? "notSaved" : undefined);
     const connection = people.connectionsOf(person).find(({ id }) => id === fields.get("connection"));
     if (!connection) throw new Problem(404, "You have no such connection", "Go back and reload the list.");
-    if (connection.revokedAt !== null) return toList(visit, { ended: connection.id });
+    if (connection.revokedAt !== null) return visit.goTo(CONNECTIONS_PATH, { ended: connection.id });
     return answer({ visit, person, connection, fields });
   }
 
@@ -189,7 +198,7 @@ export class ConnectionsPage {
 const CAN_RETURN =
   "It does not sign in through this page, so it can connect again by itself. To stop it for good, also remove it where you signed it in.";
 
-/** Promises silence only where it holds, however much later the page is reloaded. */
+/** Says that no more events will be sent only if that is true now, since the page can be reloaded much later. */
 function endedNotice(all: Connection[], id: string | null): Content {
   const ended = all.find((one) => one.id === id && one.revokedAt !== null);
   if (!ended) return undefined;
@@ -205,13 +214,7 @@ function backLink(visit: Visit, text: string): Content {
   return html`<a class="button" href="${visit.url(CONNECTIONS_PATH)}">${text}</a>`;
 }
 
-function toList(visit: Visit, news: Record<string, string>): Response {
-  return visit.redirect(visit.url(withQuery(CONNECTIONS_PATH, news)));
-}
-
 /** Back to the connection that was changed, whose card says what was done. */
 function toCard(visit: Visit, { id }: Connection, news: Record<string, string>): Response {
-  return visit.redirect(
-    `${visit.url(withQuery(CONNECTIONS_PATH, { connection: id, ...news }))}#${encodeURIComponent(id)}`,
-  );
+  return visit.goTo(`${withQuery(CONNECTIONS_PATH, { connection: id, ...news })}#${encodeURIComponent(id)}`);
 }

@@ -9,11 +9,19 @@ import { portClash } from "../home.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, notice, relativeTime } from "../page/layout.ts";
 import { CONNECTIONS_PATH, CONSENT_PATH, consentPage } from "../page/paths.ts";
-import { Problem, problemPage } from "../page/problem.ts";
+import { ASK_OPERATOR, notAnswering, Problem, problemPage } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import type { AccountPage } from "./account.ts";
 import { type People, type SignedInPerson, whoCorner } from "./people.ts";
-import { choicesOf, isEmpty, NOTHING_TICKED, rightsFields, rightsIn, toolOfferFor } from "./rights-form.ts";
+import {
+  choicesOf,
+  isEmpty,
+  NOTHING_TICKED,
+  type OfferParts,
+  rightsFields,
+  rightsIn,
+  toolOfferFor,
+} from "./rights-form.ts";
 import { cancelForm, type SignInPage } from "./sign-in-page.ts";
 import { keptNotice } from "./token-form.ts";
 
@@ -22,7 +30,7 @@ const CONNECT_AGAIN =
   "Go back to the app and connect again. If you end up here again, remove this server from the app and add it afresh.";
 
 interface Parts {
-  core: Core;
+  core: OfferParts & Pick<Core, "settings" | "connections" | "members" | "clock">;
   server: NonNullable<Auth["server"]>;
   people: People;
   signIn: SignInPage;
@@ -30,12 +38,12 @@ interface Parts {
   account: AccountPage | undefined;
 }
 
-/** The authorization endpoint as a person meets it: sign in, link an account, choose. Every request is asked about. */
+/** The authorization endpoint as a person meets it: sign in, link an account, choose. Consent is asked every time. */
 export class ConsentPage {
   constructor(private readonly parts: Parts) {}
 
   show(visit: Visit): Promise<Response> {
-    return this.#answer(visit, visit.event.url.searchParams.toString());
+    return this.#answer(visit, visit.query.toString());
   }
 
   async decide(visit: Visit): Promise<Response> {
@@ -76,12 +84,8 @@ export class ConsentPage {
 
     const isSamePerson = form?.get("subject") === person.subject;
     const chosen = form && isSamePerson ? rightsIn(form, choices) : undefined;
-    if (form && chosen && !isEmpty(chosen))
-      return request.allow(
-        person,
-        chosen,
-        namesakes.filter(({ id }) => form.getAll("end").includes(id)),
-      );
+    const toEnd = namesakes.filter(({ id }) => form?.getAll("end").includes(id));
+    if (chosen && !isEmpty(chosen)) return request.allow(person, chosen, toEnd);
 
     const problem =
       form && (isSamePerson ? NOTHING_TICKED : "You are now signed in as someone else. Choose again.");
@@ -127,7 +131,7 @@ export class ConsentPage {
   }
 
   #nothingToGive(visit: Visit, request: Authorization, person: SignedInPerson): Response {
-    const problem = `Your account has access to nothing in ${this.parts.core.settings.name}. Ask whoever runs this server.`;
+    const problem = `Your account has access to nothing in ${this.parts.core.settings.name}. ${ASK_OPERATOR}`;
     const fields = [notice("bad", problem), html`<button name="decision" value="deny">Cancel</button>`];
     return this.#page(visit, request, person, 403, fields);
   }
@@ -170,7 +174,7 @@ function provenance({ publisher, returnsTo }: Authorization, ours: URL): Content
   ];
 }
 
-// Anyone can register an address, so a redirect would make our links lead anywhere (RFC 9700, section 4.11.2).
+// It does not redirect: anyone can register an address, so our links could then lead anywhere (RFC 9700, section 4.11.2).
 function showBad(visit: Visit, request: BadAuthorization): Response {
   const problem = new Problem(400, CANNOT_CONNECT, CONNECT_AGAIN, request.message);
   return visit.show(problemPage(problem, cancelForm(visit, request)));
@@ -184,9 +188,6 @@ function explain(error: unknown): BadAuthorization {
     const advice = `${error.publisher} refuses to tell this server about the app, so trying again is unlikely to help. Whoever runs this server can have apps register themselves instead. Then remove this server from the app, and add it afresh.`;
     throw new Problem(error.status, CANNOT_CONNECT, advice, `${detail}. Set auth.clientDocuments to false.`);
   }
-  const advice =
-    error.status >= 500
-      ? "The app's own site is not answering. Wait a moment, then try again."
-      : CONNECT_AGAIN;
+  const advice = error.status >= 500 ? notAnswering("The app's own site") : CONNECT_AGAIN;
   throw new Problem(error.status, CANNOT_CONNECT, advice, detail);
 }

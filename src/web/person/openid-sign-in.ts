@@ -7,7 +7,7 @@ import { HostUnavailable } from "../../feed/refusal.ts";
 import { DAY } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import { ownPage, withQuery } from "../page/paths.ts";
+import { ownPage } from "../page/paths.ts";
 import type { Visit } from "../page/visit.ts";
 import { LINK_PATH, toLinked } from "./account.ts";
 import type { People } from "./people.ts";
@@ -68,7 +68,7 @@ export class OpenIdSignIn {
 
   async #admit(visit: Visit, next: string, { claims, appSecret }: SignedIn): Promise<Response> {
     const { openid, members, accounts, people, logger } = this.parts;
-    // The app's own word on whose token this is makes any mapping of claims needless.
+    // Where the provider is the app, the app says whose token this is, and no claim is mapped.
     const identity = appSecret && (await accounts.identify(appSecret.token));
     if (identity === "nameless") return toSignIn(visit, next, "appDown");
     if (typeof identity === "string") {
@@ -81,7 +81,7 @@ export class OpenIdSignIn {
     // Someone who is signed in has come to link their account, and the provider's session may be another's.
     const linker = identity && (await people.at(visit));
     if (linker && linker.subject !== identity.subject)
-      return visit.redirect(visit.url(withQuery(LINK_PATH, { news: "otherAccount", next })));
+      return visit.goTo(LINK_PATH, { news: "otherAccount", next });
     const subject = identity ? identity.subject : await openid.mapSubject(claims);
     const member = subject && (await (identity ? members.ownerOf(identity) : members.find(subject)));
     if (!subject || !member) {
@@ -101,7 +101,7 @@ export class OpenIdSignIn {
       if (!(await accounts.linkUnlessWorking(identity, member, appSecret))) noteKept(visit);
     }
     people.signIn(visit, subject, member, identity?.name ?? name);
-    return visit.redirect(visit.url(next));
+    return visit.goTo(next);
   }
 
   async #failed(visit: Visit, next: string, error: unknown): Promise<Response> {

@@ -14,13 +14,13 @@ const COOKIE = "sign-in";
 
 export interface SignedInPerson extends Credential {
   name: string;
-  /** Undefined if the host says that they are none. */
+  /** Undefined if the host says that they are not a member. */
   member: Member | undefined;
-  /** Then it is not for us to sign them out. */
+  /** The host app's own session signed them in, so we cannot sign them out. */
   signedInByHost: boolean;
 }
 
-/** Who is at the browser, and what is theirs. Nothing of another holder of their id is. */
+/** Who is at the browser, and what is theirs. What an earlier or later holder of their id has is left out. */
 export class People {
   constructor(
     private readonly core: Pick<Core, "access" | "members" | "accounts" | "connections">,
@@ -33,7 +33,7 @@ export class People {
     const { members, access } = this.core;
     const subject = host && idText(await access.ask(() => host.user(visit.event.req)));
     if (subject) {
-      // This sign-in has no binding of its own, so without the host's answer it could be any holder's.
+      // The host's session gives only an id. Which holder of that id this is takes the host's answer, so a failure throws.
       const member = await members.find(subject);
       const credential = { subject, since: member ? (member.since ?? "") : null, suspendedAt: null };
       return { ...credential, member, name: this.#nameOf(credential, member?.name), signedInByHost: true };

@@ -36,15 +36,15 @@ export interface ToolOffer {
   lacksUpstream: boolean;
 }
 
-export async function toolOfferFor(
-  { toolbox, feed, catalog, upstream }: Pick<Core, "toolbox" | "feed" | "catalog" | "upstream">,
-  person: Credential,
-): Promise<ToolOffer> {
+export type OfferParts = Pick<Core, "toolbox" | "feed" | "catalog" | "upstream">;
+
+export async function toolOfferFor(parts: OfferParts, person: Credential): Promise<ToolOffer> {
+  const { toolbox, feed, catalog, upstream } = parts;
   const unlimited = { ...person, tools: null, acts: "all" as const };
   const [tools, { events }] = await Promise.all([toolbox.offer(unlimited), feed.offer(unlimited)]);
   const reading = tools.filter(({ writes }) => !writes);
   // An event's tool may be one that we know only by name, or an upstream's that counts as writing. Its events
-  // are a choice of reading all the same, so that watching never takes the right to act.
+  // are a choice of reading all the same, so that watching never requires the right to act.
   const names = new Set([...reading.map(({ name }) => name), ...events.map(({ tool }) => tool)]);
   const choices = [
     ...Array.from(names, (name) => ({
@@ -59,12 +59,9 @@ export async function toolOfferFor(
   return { choices, lacksUpstream };
 }
 
-/** A form takes away what it has no box for. So without the upstream's list, the tools that are `held` stand in for it. */
-export function choicesOf(
-  { choices, lacksUpstream }: ToolOffer,
-  held: Rights | undefined,
-  catalog: Catalog,
-): Choice[] {
+/** Saving removes any tool that the form does not show. So while the upstream lists none, its `held` ones are shown. */
+export function choicesOf(offer: ToolOffer, held: Rights | undefined, catalog: Catalog): Choice[] {
+  const { choices, lacksUpstream } = offer;
   if (!lacksUpstream || !held) return choices;
   const unlisted = (names: Rights[keyof Rights], writes: boolean): Choice[] =>
     (names === null || names === "all" ? [] : names)
@@ -82,7 +79,7 @@ export function noMoreThan(rights: Rights, choices: Choice[]): Choice[] {
   });
 }
 
-/** A tool counts only if the form has a field for it as it is now. So one that has begun to write since is not given. */
+/** Reads the form. A tool that was ticked as reading, and has since begun to write, is not given. */
 export function rightsIn(form: URLSearchParams, choices: Choice[]): Record<keyof Rights, string[]> {
   const chosen = ({ name, states = [...STATES] }: Choice): State => {
     const own = [...STATES, "as above" as const].find((state) =>
@@ -106,10 +103,8 @@ export function isEmpty({ tools, acts }: ReturnType<typeof rightsIn>): boolean {
 
 /** `held` is what the connection has until the form is sent. */
 export function rightsFields(product: string, choices: Choice[], shown: Rights, held = shown): Content {
-  const [reading, writing] = [
-    choices.filter(({ writes }) => !writes),
-    choices.filter(({ writes }) => writes),
-  ];
+  const reading = choices.filter(({ writes }) => !writes);
+  const writing = choices.filter(({ writes }) => writes);
   return [
     // Enter on a checkbox presses a form's first button. This one does nothing, since there is no dialog.
     html`<button formmethod="dialog" hidden></button>`,

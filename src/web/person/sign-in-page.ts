@@ -4,12 +4,11 @@ import type { Authorization } from "../../auth/oauth/server.ts";
 import type { Core } from "../../core.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, notice, type Tone } from "../page/layout.ts";
-import { CONSENT_PATH, requestIn, SIGN_IN_PATH, withQuery } from "../page/paths.ts";
+import { CONSENT_PATH, requestIn, SIGN_IN_PATH } from "../page/paths.ts";
+import { ASK_OPERATOR, notAnswering } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import type { People } from "./people.ts";
 import { TOO_MANY_TRIES, tokenFields } from "./token-form.ts";
-
-const ASK = "Ask whoever runs this server.";
 
 /** What the page can have to say, in terms of the app's name and the provider's. A URL names one by its key. */
 const NEWS = {
@@ -17,12 +16,12 @@ const NEWS = {
   notSaved: [200, () => "Nothing was changed, because you were signed out. Sign in and try again."],
   wrongCode: [400, () => "That code is wrong, has been used or has expired. Check it, or ask for a new one."],
   limited: [429, () => TOO_MANY_TRIES],
-  noAccess: [403, (app) => `That account has no access to ${app}. ${ASK}`],
-  appDown: [503, (app) => `${app} is not answering. Wait a moment, then try again.`],
+  noAccess: [403, (app) => `That account has no access to ${app}. ${ASK_OPERATOR}`],
+  appDown: [503, (app) => notAnswering(app)],
   stale: [400, () => "That sign-in took too long or began in another browser. Start again."],
   cancelled: [200, (_, provider) => `The sign-in was cancelled at ${provider}, or it did not let you in.`],
-  down: [503, (_, provider) => `${provider} is not answering. Wait a moment, then try again.`],
-  refused: [400, (_, provider) => `${provider} did not accept this server's request. ${ASK}`],
+  down: [503, (_, provider) => notAnswering(provider)],
+  refused: [400, (_, provider) => `${provider} did not accept this server's request. ${ASK_OPERATOR}`],
   unverified: [
     403,
     (_, provider) => `${provider} has not verified your email address. Do that there, then try again.`,
@@ -37,7 +36,7 @@ export function isSignInNews(text: string | null): text is SignInNews {
 
 /** Sends the browser to the sign-in page, at an address that can be reloaded. */
 export function toSignIn(visit: Visit, next: string, news: SignInNews): Response {
-  return visit.redirect(visit.url(withQuery(SIGN_IN_PATH, { news, next })));
+  return visit.goTo(SIGN_IN_PATH, { news, next });
 }
 
 /** What a form held when it was turned down. */
@@ -138,7 +137,7 @@ export function otherAccountForm(visit: Visit, { label, isApp, issuer }: OpenIdP
   return visit.form("/sign-in/openid", { next, anew: "yes" }, content);
 }
 
-/** Tells the client no. It names where that leads, since anyone can register a client. */
+/** Declines the client's request. The button names where that leads, since anyone can register a client. */
 export function cancelForm(
   visit: Visit,
   { query, returnsTo }: Pick<Authorization, "query" | "returnsTo">,

@@ -20,13 +20,10 @@ export class SignInForms {
   ) {}
 
   async show(visit: Visit): Promise<Response> {
-    const { searchParams } = visit.event.url;
-    const [next, news] = [ownPage(searchParams.get("next")), searchParams.get("news")];
+    const [next, news] = [ownPage(visit.query.get("next")), visit.query.get("news")];
     // Someone who is signed in comes here too, when linking through the provider fails, or by the Back button.
     const isOutdated = (news === "signedOut" || news === "stale") && (await this.people.at(visit));
-    return isSignInNews(news) && !isOutdated
-      ? this.page.tell(visit, next, news)
-      : visit.redirect(visit.url(next));
+    return isSignInNews(news) && !isOutdated ? this.page.tell(visit, next, news) : visit.goTo(next);
   }
 
   async withCode(visit: Visit): Promise<Response> {
@@ -34,7 +31,7 @@ export class SignInForms {
     const next = ownPage(form.get("next"));
     const code = form.get("code")?.slice(0, MAX_TYPED_LENGTH) ?? "";
     const news = await this.#tryCode(visit, code).catch(ifUnanswered("appDown" as const));
-    return news ? this.page.tell(visit, next, news, { code }) : visit.redirect(visit.url(next));
+    return news ? this.page.tell(visit, next, news, { code }) : visit.goTo(next);
   }
 
   async withToken(visit: Visit, api: ApiClient): Promise<Response> {
@@ -45,7 +42,7 @@ export class SignInForms {
     const kept = { user: typed.user?.slice(0, MAX_TYPED_LENGTH) };
     if (typeof news === "object")
       return this.page.refuse(visit, next, wrongToken(this.core.settings.name, api, news.wrong), kept);
-    return news ? this.page.tell(visit, next, news, kept) : visit.redirect(visit.url(next));
+    return news ? this.page.tell(visit, next, news, kept) : visit.goTo(next);
   }
 
   async signOut(visit: Visit): Promise<Response> {

@@ -34,20 +34,16 @@ export function tokenIn(form: URLSearchParams, { takesUser }: ApiClient): { toke
   return takesUser ? { user, token: `${user}:${token}` } : { token };
 }
 
-export function wrongToken(
-  product: string,
-  { takesUser }: ApiClient,
-  why: Exclude<Whoami, Identity>,
-): string {
+export function wrongToken(product: string, api: ApiClient, why: Exclude<Whoami, Identity>): string {
   if (why === "forbidden")
     return `${product} turns that token away. If it is copied right, it probably has too few permissions. Make a new one that may read your account and what your assistant is to watch.`;
   const doubt = why === "nameless" ? ` If it is right, ${product} may be in maintenance.` : "";
-  return `${product} does not accept that ${takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.${doubt}`;
+  return `${product} does not accept that ${api.takesUser ? "user name and token" : "token"}. Copy it again, or make a new one.${doubt}`;
 }
 
 export const TOO_MANY_TRIES = "Too many wrong tries. Wait a minute, then try again.";
 
-/** Has the next page say that signing in left the linked token as it was. A consent page's address has no room for it. */
+/** Has the next page say that signing in left the linked token as it was. A cookie carries that, since a consent page's query is the client's. */
 export function noteKept(visit: Visit): void {
   visit.setCookie(KEPT_COOKIE, "yes", MINUTE);
 }
