@@ -3,7 +3,7 @@ import { HOLD_CAUSES } from "../detect/record/holds.ts";
 import { counted, type Finding, hint, ok, problem, when } from "./finding.ts";
 import type { EventHealth } from "./health.ts";
 import { hookFindings } from "./hook-calls.ts";
-import { floodRemedy, MEND_ROW } from "./remedies.ts";
+import { floodRemedy, SEE_REJECTED } from "./remedies.ts";
 
 export function* flowFindings(health: EventHealth, now: number): Iterable<Finding> {
   const { name, sweep, hook, lastEventAt, rejected, pausedAt, hold } = health;
@@ -12,7 +12,7 @@ export function* flowFindings(health: EventHealth, now: number): Iterable<Findin
   if (rejected) {
     const text = `${counted(rejected.count, "row")} could not become ${name}, and went to nobody: ${rejected.reason}.`;
     // Once a later row has become an event, the type as a whole works.
-    yield (rejected.foundAt >= (lastEventAt ?? 0) ? problem : hint)("row", text, MEND_ROW);
+    yield (rejected.foundAt >= (lastEventAt ?? 0) ? problem : hint)("row", text, SEE_REJECTED);
   }
   if (pausedAt !== undefined) {
     const text = `${name} was paused ${when(pausedAt, now)}. Its events reach nobody.`;

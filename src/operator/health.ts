@@ -23,7 +23,7 @@ export function healthOf(parts: HealthParts, { name, detect, hook }: EventKind) 
   const [latest] = select(store, (db) =>
     db.selectFrom("events").select("recordedAt").where("name", "=", name).orderBy("seq", "desc").limit(1),
   );
-  // SQLite takes the other columns from the row that has the maximum.
+  // Asking for the maximum makes SQLite take the other columns from the latest row.
   const [rejected] = select(store, (db) =>
     rejectedRows(db, { event: name, since: now - DAY })
       .select([db.fn.countAll<number>().as("count"), db.fn.max("foundAt").as("lastAt")])

@@ -43,24 +43,16 @@ export class Metrics {
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
     const perEvent = (read: (event: EventHealth) => Value): Sample[] =>
-      by(
-        "event",
-        events.map((event) => [event.name, read(event)]),
-      );
+      events.flatMap((event) => sample(read(event), { event: event.name }));
     const sweepAges = perEvent(({ sweep }) => sweep && age(sweep.succeededAt ?? this.#startedAt));
     const sweepErrors = perEvent(({ sweep }) => sweep && sweep.state === "failing");
     const rejected = perEvent(({ sweep, hook, rejected }) => (sweep ?? hook) && (rejected?.count ?? 0));
     const subscriptions = perEvent(({ webhooks }) => webhooks.live);
     const paused = perEvent(({ pausedAt }) => pausedAt !== undefined);
     const held = perEvent(({ hold }) => hold?.count ?? 0);
-    const accessErrors = by(
-      "query",
-      access.map(({ step, status }) => [step, status === "problem"]),
-    );
-    const toolErrors = by(
-      "tool",
-      Array.from(catalog.tools.keys(), (tool) => [tool, failed.get(tool) ?? 0]),
-    );
+    const accessErrors = access.flatMap(({ step, status }) => sample(status === "problem", { query: step }));
+    const toolErrors = [...catalog.tools.keys()].flatMap((tool) => sample(failed.get(tool) ?? 0, { tool }));
+    const attempts = [...this.#attempts].flatMap(([outcome, count]) => sample(count, { outcome }));
     const latency = this.#latencySamples();
     return [
       gauge("sweep_age_seconds", "Time since the last sweep that worked", sweepAges),
@@ -77,7 +69,7 @@ export class Metrics {
       gauge("oldest_waiting_seconds", "Age of the oldest event that is still owed", age(oldestAt)),
       gauge("store_bytes", "Size of the store, without its WAL", pragma("page_count") * pragma("page_size")),
       counter("events_total", "Events recorded", log.head),
-      counter("attempts_total", "Delivery attempts", by("outcome", [...this.#attempts])),
+      counter("attempts_total", "Delivery attempts", attempts),
       histogram("delivery_seconds", "Time from recording an event to its receiver's 2xx", latency),
     ];
   }
@@ -90,34 +82,30 @@ export class Metrics {
 
   #latencySamples(): Sample[] {
     const { sum, count, buckets } = this.#latency;
-    const sample = (suffix: string, value: number, labels = {}): Sample => ({
+    const part = (suffix: string, value: number, labels = {}): Sample => ({
       metricName: `wakeline_delivery_seconds_${suffix}`,
       value,
       labels,
     });
     return [
-      ...buckets.map(({ bound, count }) =>
-        sample("bucket", count, { le: bound < Infinity ? bound : "+Inf" }),
-      ),
-      sample("sum", sum),
-      sample("count", count),
+      ...buckets.map(({ bound, count }) => part("bucket", count, { le: bound < Infinity ? bound : "+Inf" })),
+      part("sum", sum),
+      part("count", count),
     ];
   }
 }
 
 const familyOf = (type: string) => (name: string, help: string, value: number | Sample[]) => {
-  const values = typeof value === "number" ? [{ value, labels: {} }] : value;
+  const values = typeof value === "number" ? sample(value) : value;
   return { type, name: `wakeline_${name}`, help, values, aggregator: "first" };
 };
 const gauge = familyOf("gauge");
 const counter = familyOf("counter");
 const histogram = familyOf("histogram");
 
-/** Undefined leaves the sample out. */
 type Value = number | boolean | undefined;
 
-function by(label: string, values: [name: string, value: Value][]): Sample[] {
-  return values.flatMap(([name, value]) =>
-    value === undefined ? [] : { value: Number(value), labels: { [label]: name } },
-  );
+/** One sample, or none if there is no value. */
+function sample(value: Value, labels: Sample["labels"] = {}): Sample[] {
+  return value === undefined ? [] : [{ value: Number(value), labels }];
 }

@@ -4,6 +4,7 @@ import { type Finding, problem } from "./finding.ts";
 
 export const API_URL = "source.api.url";
 export const MEND_ROW = "Change the field's type, or convert the column in the query.";
+export const SEE_REJECTED = `${MEND_ROW} /admin/rejected shows the row.`;
 export const SUBSCRIBE_AGAIN = "Have the client subscribe again.";
 
 /** The reason that is recorded for a failed request to a receiver → that reason in words, and what mends it. */

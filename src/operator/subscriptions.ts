@@ -45,16 +45,12 @@ type Totals = Record<"live" | "waiting" | "failing" | "throttled", number> &
 
 /** Of one event type, or of all. `lapsedAt` is when the lease of a connection that still lives last ran out. */
 export function webhookTotals(store: Store, now: number, name?: string): Totals {
-  const [totals] = select(
-    store,
-    (db) =>
-      sql<Totals>`
-        SELECT total(overAt IS NULL) AS live, total(waiting) AS waiting, min(oldestOwed) AS oldestOwed,
-          total(state = 'failing') AS failing, total(state = 'throttled') AS throttled,
-          max(overAt) FILTER (WHERE state = 'lapsed' AND revokedAt IS NULL) AS lapsedAt
-        FROM ${standings(db, now).where(equal({ name }))}`,
-  );
-  return totals as Totals;
+  const totals = (db: Db) => sql<Totals>`
+    SELECT total(overAt IS NULL) AS live, total(waiting) AS waiting, min(oldestOwed) AS oldestOwed,
+      total(state = 'failing') AS failing, total(state = 'throttled') AS throttled,
+      max(overAt) FILTER (WHERE state = 'lapsed' AND revokedAt IS NULL) AS lapsedAt
+    FROM ${standings(db, now).where(equal({ name }))}`;
+  return select(store, totals)[0] as Totals;
 }
 
 /** One connection's, oldest first. */

@@ -16,7 +16,7 @@ import { type CheckRun, type Database, failure, NOBODY, probe } from "./probe.ts
 const PATIENCE_MS = 4 * SECOND;
 const WAITS = "Until it answers, whatever depends on it waits.";
 
-type Host = Pick<CheckRun, "source" | "catalog" | "access">;
+type Parts = Pick<CheckRun, "source" | "catalog" | "access">;
 
 /** The names of the scopes that an event or a tool needs. */
 export function scopesOf({ scope, addressee }: Guarded & Pick<Partial<EventKind>, "addressee">): string[] {
@@ -30,7 +30,7 @@ export function tryScopes(check: AccessCheck, subject: Subject, scopes: string[]
 
 /** Each question by its key in the config. */
 function questionsOf(
-  { source, catalog, sql }: Host & Pick<CheckRun, "sql">,
+  { source, catalog, sql }: Parts & Pick<CheckRun, "sql">,
   check: AccessCheck,
   subject: string,
 ) {
@@ -46,13 +46,13 @@ function questionsOf(
   return questions;
 }
 
-async function answer(host: Host, step: string, ask: () => Promise<unknown>): Promise<Finding> {
-  const asked = await probe(host, { step, remedy: WAITS }, ask);
+async function answer(parts: Parts, step: string, ask: () => Promise<unknown>): Promise<Finding> {
+  const asked = await probe(parts, { step, remedy: WAITS }, ask);
   return asked.failed ?? ok(step, `Answered in ${asked.took}.`);
 }
 
 /** For a running server: asks all at once, about the person who was last active. Each step is a config key. */
-export async function checkAccessQuickly(host: Host, store: Store): Promise<Finding[]> {
+export async function checkAccessQuickly(parts: Parts, store: Store): Promise<Finding[]> {
   const [lastActive] = select(store, (db) =>
     db
       .selectFrom("connections")
@@ -63,11 +63,11 @@ export async function checkAccessQuickly(host: Host, store: Store): Promise<Find
       .limit(1),
   );
   const subject = lastActive?.subject ?? NOBODY;
-  const check = host.access.newCheck();
-  const findings = Array.from(questionsOf(host, check, subject), async ([step, ask]) => {
+  const check = parts.access.newCheck();
+  const findings = Array.from(questionsOf(parts, check, subject), async ([step, ask]) => {
     // Any query takes any subject, but a source written in code expects to be asked about members only.
-    const askIfMember = async () => ("query" in host.source || (await check.member(subject))) && ask();
-    const finding = await within(PATIENCE_MS, answer(host, step, askIfMember));
+    const askIfMember = async () => ("query" in parts.source || (await check.member(subject))) && ask();
+    const finding = await within(PATIENCE_MS, answer(parts, step, askIfMember));
     return finding ?? failure({ step, remedy: WAITS }, "the host did not answer in time");
   });
   return Promise.all(findings);

@@ -83,7 +83,7 @@ function isRead(config: SqlSourceConfig, { table, column }: Missing): boolean {
 }
 
 async function checkNeed(api: ApiClient, need: KnownApp["needs"][number]): Promise<Finding> {
-  const fails = `${api.settings.url + need.get} does not answer`;
+  const fails = `${api.settings.url + need.get} gives no usable answer`;
   const wording = { step: "app", fails, remedy: `Check ${API_URL}.`, address: API_URL };
   const answer = await api.visit(need.get);
   if ("reason" in answer) return failure(wording, answer.reason);

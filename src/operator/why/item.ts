@@ -8,7 +8,7 @@ import type { RowKey } from "../../source/detection.ts";
 import { heldEvents, keyColumnsOf, rejectedRows } from "../events.ts";
 import { counted, type Finding, hint, ok, problem, when } from "../finding.ts";
 import { equal, select } from "../query.ts";
-import { floodRemedy, MEND_ROW } from "../remedies.ts";
+import { floodRemedy, SEE_REJECTED } from "../remedies.ts";
 import type { Evidence } from "./evidence.ts";
 
 const SHOWN_EVENTS = 3;
@@ -143,7 +143,7 @@ function rejectionOf({ store, now }: Evidence, { kind, key }: Item, since?: numb
       detect && detect.mode !== "custom" ? rowKeyOf(detect, row) : [`${row[itemField(kind) ?? ""]}`];
     if (JSON.stringify(own) !== JSON.stringify(key)) continue;
     const text = `Its row, found ${when(foundAt, now)}, could not become an event: ${reason}.`;
-    return problem("recorded", text, MEND_ROW);
+    return problem("recorded", text, SEE_REJECTED);
   }
 }
 

@@ -50,7 +50,7 @@ export async function callsPage(frame: Frame, { store, catalog }: Records): Prom
   const calls = await findToolCalls(store, frame.filter);
   return titled(
     "Tool calls",
-    "A write's item and path are kept. Only of one that had to ask are the text and the result kept too, for ten days.",
+    "A write's item and path are kept. If it needed approval, its text and result are kept too, for ten days.",
     [
       frame.filters({
         state: ["Outcome", [...Object.keys(CALL_OUTCOMES), "writes"]],

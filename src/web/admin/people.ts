@@ -85,7 +85,7 @@ export async function personPage(frame: Frame, parts: Parts): Promise<Content> {
       [
         html`<p>${has ? `They have ${has}.` : "They have no way in."}</p>`,
         account &&
-          html`<p>${accountBadge(account)} Account <bdi>${account.name}</bdi>, linked ${frame.when(account.linkedAt)}.</p>`,
+          html`<p>${accountBadge(account)} Account${account.name && html` <bdi>${account.name}</bdi>,`} linked ${frame.when(account.linkedAt)}.</p>`,
         person && suspensionOf(person),
         controls(
           frame.more("/admin/why", { subject }, "Why did nothing arrive?"),

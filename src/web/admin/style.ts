@@ -35,7 +35,7 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
 .admin td code, .admin td .id { display: inline-block; min-width: 8rem; vertical-align: top; }
 .admin td code { line-height: 1.35rem; }
 .admin td .id { min-width: 11.5rem; }
-.admin td .controls { flex-wrap: nowrap; }
+.admin td .controls:not(:has(> :nth-child(4))) { flex-wrap: nowrap; }
 .admin td .controls > :not(details[open]) { flex: none; }
 .admin td summary, .admin td .more, .admin .need { white-space: nowrap; }
 .admin td a:not(.more) { display: inline-block; min-width: 2.75rem; margin-block: -.65rem; padding-block: .7rem; }
@@ -47,7 +47,7 @@ body:has(.admin) header button, .admin button.link, .admin summary, .admin nav >
   .admin td::before { content: attr(data-label); color: var(--muted); }
   .admin td:has(> div:empty) { display: none; }
   .admin td code, .admin td .id { min-width: 0; }
-  .admin td .controls { flex-wrap: wrap; }
+  .admin td .controls:not(:has(> :nth-child(4))) { flex-wrap: wrap; }
   .admin .need { white-space: normal; }
 }
 `;
