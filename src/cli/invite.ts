@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { INVITE_HOURS, Invites } from "../auth/sign-in/invites.ts";
 import { SignIns } from "../auth/sign-in/sign-ins.ts";
-import { invite } from "../operator/admin/actions.ts";
+import { invite } from "../operator/admin/people.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Store } from "../store/store.ts";
 import { CONNECTIONS_PATH } from "../web/page/paths.ts";
