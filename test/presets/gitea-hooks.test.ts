@@ -1,9 +1,27 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ADMIN, startGitea, withoutGitea } from "../support/apps/gitea.ts";
+import { ADMIN, PASSWORD, startGitea, withoutGitea } from "../support/apps/gitea.ts";
 import { complaints, moveTo, serveByHook, servePreset } from "../support/apps/preset.ts";
 import { startReceiver } from "../support/receiver.ts";
 import { until } from "../support/wait.ts";
+
+/** As the admin's browser, for what the API cannot do. */
+async function postForm({ url }, path, fields) {
+  const cookies = new Map();
+  for (const [page, form] of [
+    ["/user/login", { user_name: ADMIN, password: PASSWORD }],
+    ["/"],
+    [path, fields],
+  ]) {
+    const response = await fetch(url + page, {
+      redirect: "manual",
+      headers: { cookie: Array.from(cookies, (pair) => pair.join("=")).join("; ") },
+      ...(form && { method: "POST", body: new URLSearchParams({ ...form, _csrf: cookies.get("_csrf") }) }),
+    });
+    for (const cookie of response.headers.getSetCookie()) cookies.set(...cookie.split(/[=;]/, 2));
+    assert.ok(response.status < 400, await response.text());
+  }
+}
 
 test("the Gitea preset, by a real Gitea's webhooks", { skip: withoutGitea }, async (t) => {
   const gitea = await startGitea();
@@ -73,6 +91,41 @@ test("the Gitea preset, by a real Gitea's webhooks", { skip: withoutGitea }, asy
       }
     }
     assert.deepEqual(await byHook.replay(ADMIN, "attention.requested"), []);
+  });
+
+  const linesOf = async (name, event, number) =>
+    (await byHook.replay(name, event, { number })).map(({ reason, kind }) => reason ?? kind);
+
+  await t.test("each assignee of a new pull request is told, once", async () => {
+    await repo(ADMIN, "POST", "/contents/c.txt", { content: btoa("c\n"), new_branch: "third" });
+    await repo(ADMIN, "POST", "/pulls", {
+      title: "Add c",
+      head: "third",
+      base: "main",
+      assignees: ["cat", "bob"],
+    });
+    await repo("cat", "PATCH", "/pulls/3", { assignees: ["cat", "bob", ADMIN] });
+    for (const name of ["cat", "bob", ADMIN])
+      await byHook.waitFor(name, "attention.requested", 1, { number: 3 });
+    await gitea.hooksSent();
+    for (const name of ["cat", "bob", ADMIN])
+      assert.deepEqual(await linesOf(name, "attention.requested", 3), ["assigned"]);
+  });
+
+  await t.test("a reply on a line, which Gitea sends as a plain comment, holds up no other", async () => {
+    const comments = [{ path: "c.txt", body: "Why?", new_position: 1 }];
+    const review = await repo("bob", "POST", "/pulls/3/reviews", { event: "COMMENT", body: "Hm", comments });
+    const reply = { origin: "timeline", side: "proposed", line: 1, path: "c.txt", single_review: true };
+    await postForm(gitea, "/admin/app/pulls/3/files/reviews/comments", {
+      ...reply,
+      reply: review.id,
+      content: "So",
+    });
+    await beside.waitFor("bob", "issue.commented", 2, { kind: "line" });
+    await gitea.hooksSent();
+    await repo("cat", "POST", "/issues/3/comments", { body: "Fine" });
+    await byHook.waitFor("bob", "issue.commented", 1, { number: 3 });
+    assert.deepEqual(await linesOf("bob", "issue.commented", 3), ["comment"]);
   });
 
   await t.test("an event outlives its title", async () => {

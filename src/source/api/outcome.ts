@@ -4,6 +4,7 @@
 //   2xx JSON                           ok             ok
 //     … that `api.error` explains,     refused        refused
 //       or in which `pick` finds nothing
+//   204, where there is a `pick`       refused        ok
 //   2xx text, or nothing               text           ok or text; but without a 201, markup or text in place of JSON says nothing
 //   401, 403, 404, 410                 refused        refused
 //   another 4xx but 408 and 429        unanswered     refused
@@ -18,6 +19,7 @@ import type { Hide } from "./secrets.ts";
 import type { Answer } from "./transport.ts";
 
 const MAX_WORDS_LENGTH = 500;
+const NO_CONTENT = 204;
 /** What a request for an item is refused with. */
 const REFUSALS = [401, 403, 404, 410];
 /** The connection was never made, so the app cannot have seen the request. */
@@ -118,6 +120,8 @@ export async function outcomeOf(
       : `its answer does not show that this was done: ${wordsIn(answer, hide)}`;
     return { ...refused(answer, reason), isByPick: true, otherwise: request.otherwise };
   }
+  if (request.reads && request.pick && status === NO_CONTENT)
+    return { ...refused(answer, "Not found"), isByPick: true, otherwise: request.otherwise };
   if (!request.reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 
   const lasting = (reason: string, words?: string) =>
