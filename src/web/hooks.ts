@@ -4,7 +4,7 @@ import type { HookOutcome } from "../detect/record/hooks.ts";
 import type { Permit } from "../runtime/admission.ts";
 import { parseJson } from "../runtime/json.ts";
 import { parseBody, readBytes } from "../runtime/json-body.ts";
-import type { Delivery, Distrust, Hook } from "../source/hooks/contract.ts";
+import type { Distrust } from "../source/hooks/contract.ts";
 import { BODY_LIMITS, notStored } from "./ingest.ts";
 
 const DISTRUST: Record<Distrust, string> = {
@@ -17,15 +17,24 @@ type Parts = Pick<Core, "source" | "hooks" | "admission" | "clock" | "logger">;
 
 /** `POST /hooks/NAME`: one of the app's own webhooks. 200 means that what it brought is on disk. */
 export async function takeHook(parts: Parts, event: H3Event): Promise<Response> {
-  const { source, hooks, admission, logger } = parts;
+  const { source, hooks, admission, clock, logger } = parts;
   const name = event.context.params?.name ?? "";
   const hook = source.hooks?.get(name);
   if (!hook) throw new HTTPError({ status: 404, message: "There is no such hook in source.hooks" });
   let permit: Permit | undefined;
   let refusal: HookOutcome | undefined;
   try {
-    permit = admission.admit(`hook ${name}`, event);
-    const delivery = await deliveryOf(parts, hook, event, permit);
+    const headers = Object.fromEntries(event.req.headers);
+    const upload = () => hooks.uploads.receive((unproven) => readBytes(event, BODY_LIMITS, unproven));
+    // Only a call whose signature is right counts against the app's own limits.
+    const parse = (bytes: Buffer): unknown => {
+      permit = admission.admit(`hook ${name}`, event);
+      permit.charge(bytes.length);
+      return parseBody(bytes, BODY_LIMITS, permit, parseJson);
+    };
+    const delivery = hook.isSigned(headers)
+      ? hook.open({ bytes: await upload(), headers, now: clock.now() }, parse)
+      : "unsigned";
     if (typeof delivery === "string") {
       refusal = delivery;
       admission.noteStranger(event.req, "Signature");
@@ -39,16 +48,4 @@ export async function takeHook(parts: Parts, event: H3Event): Promise<Response> 
   } finally {
     permit?.release();
   }
-}
-
-async function deliveryOf(
-  { clock }: Parts,
-  hook: Hook,
-  event: H3Event,
-  permit: Permit,
-): Promise<Delivery | Distrust> {
-  const headers = Object.fromEntries(event.req.headers);
-  if (!hook.isSigned(headers)) return "unsigned";
-  const call = { bytes: await readBytes(event, BODY_LIMITS, permit), headers, now: clock.now() };
-  return hook.open(call, (bytes) => parseBody(bytes, BODY_LIMITS, permit, parseJson));
 }

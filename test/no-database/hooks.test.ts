@@ -175,6 +175,27 @@ test("the limits of /ingest apply, and so does holdOver", async (t) => {
   assert.deepEqual([rig.recorded().length, rig.stored("SELECT 1 FROM heldEvents").length], [2, 2]);
 });
 
+test("strangers' uploads that never end keep no call of the app's out", async (t) => {
+  const rig = await openHooked(t);
+  for (const [count, length] of [
+    [3, 16 * 1024 * 1024],
+    [700, 1],
+  ]) {
+    const senders = [];
+    const answers = Array.from({ length: count }, () => {
+      const body = new ReadableStream({ start: (sender) => void senders.push(sender) });
+      const headers = { "x-hub-signature-256": "sha256=00", "content-length": String(length) };
+      return rig.wakeline.fetch(
+        new Request(`${HOME}/hooks/app`, { method: "POST", body, headers, duplex: "half" }),
+      );
+    });
+    assert.equal(await deliver(rig, made(count)), "recorded");
+    assert.equal((await Promise.race(answers)).status, 429);
+    for (const sender of senders) sender.close();
+    await Promise.all(answers);
+  }
+});
+
 test("/admin and why say when a hook last called, and what was refused", async (t) => {
   const rig = await openHooked(t);
   const { dataDir, clock, config } = rig;

@@ -6,6 +6,7 @@ import type { Timers } from "../../runtime/timers.ts";
 import { argumentsFrom } from "../../source/api/proof.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Delivery } from "../../source/hooks/contract.ts";
+import { Uploads } from "../../source/hooks/uploads.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
@@ -49,6 +50,7 @@ function statements(store: Store) {
 
 /** Turns the deliveries of the app's own webhooks into pushed events, and counts what came of each call. */
 export class Hooks {
+  readonly uploads = new Uploads();
   readonly #sql: ReturnType<typeof statements>;
   /** The refusals that wait to be counted. Set for a second after each write, so that strangers cannot keep the disk busy. */
   #refusals: Map<string, HookCalls> | undefined;
