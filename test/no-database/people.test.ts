@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { loadConfig } from "../../src/config/load.ts";
 import { MINUTE } from "../../src/runtime/clock.ts";
-import { callTool } from "../support/app-api.ts";
+import { callTool, reply } from "../support/app-api.ts";
+import { configFile } from "../support/config-file.ts";
 import { follow } from "../support/example.ts";
 import { until } from "../support/wait.ts";
 import { HOME, openRig } from "./rig.ts";
@@ -24,34 +26,35 @@ test("the reader's rows and values reach only those whom the app shows them", as
   assert.deepEqual(reads, ["/notes", "/me"]);
 });
 
-for (const [sign, whoami] of [
-  ["since", { get: "/me", subject: "id", since: "joined" }],
-  ["name", { get: "/me", subject: "id", name: "joined" }],
-]) {
-  test(`a key outlives a new token of its person's, and not an id that passes on, by whoami's ${sign}`, async (t) => {
-    const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api: { whoami } });
-    const { users } = rig.app;
-    const reads = async (client) => !(await callTool(client, "get_note", { id: 1 })).isError;
-    const [used, unused] = [rig.as(2), rig.as(2)];
-    const browser = await rig.signIn("token-of-bob");
-    users["second-of-bob"] = users["token-of-bob"];
-    delete users["token-of-bob"];
-    await rig.signIn("second-of-bob");
-    assert.ok(await reads(used));
+test("a key outlives a new token of its person's, under any name, and not an id that passes on", async (t) => {
+  const api = { whoami: { get: "/me", subject: "id", name: "name", since: "joined" } };
+  const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api });
+  const { users } = rig.app;
+  const reads = async (client) => !(await callTool(client, "get_note", { id: 1 })).isError;
+  const [used, unused] = [rig.as(2), rig.as(2)];
+  const browser = await rig.signIn("token-of-bob");
+  users["second-of-bob"] = { ...users["token-of-bob"], name: "Robert" };
+  delete users["token-of-bob"];
+  await rig.signIn("second-of-bob");
+  assert.ok(await reads(used));
 
-    delete users["second-of-bob"];
-    assert.ok(!(await reads(used)));
-    users["token-of-carol"] = { id: 2, joined: "Friday" };
-    await rig.signIn("token-of-carol");
-    for (const client of [used, unused]) await assert.rejects(reads(client), /no longer a member/);
-    assert.doesNotMatch((await browser.open(`${HOME}/connections`)).text, /Signed in/);
-    assert.ok(await reads(rig.as(2)));
+  delete users["second-of-bob"];
+  assert.ok(!(await reads(used)));
+  users["token-of-carol"] = { id: 2, joined: "Friday" };
+  await rig.signIn("token-of-carol");
+  for (const client of [used, unused]) await assert.rejects(reads(client), /no longer a member/);
+  assert.doesNotMatch((await browser.open(`${HOME}/connections`)).text, /Signed in/);
+  assert.ok(await reads(rig.as(2)));
+});
+
+const openBySubject = (t) =>
+  openRig(t, EVENT, {
+    notes: [{ id: 1, title: "Private", owner: 2 }],
+    api: { headers: { "X-User": "{subject}" }, readerToken: "9" },
   });
-}
 
 test("where the app is asked by {subject}, an id that passes on takes no key along", async (t) => {
-  const api = { headers: { "X-User": "{subject}" }, readerToken: "9" };
-  const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api });
+  const rig = await openBySubject(t);
   const bob = rig.as(2);
   const read = () => callTool(bob, "get_note", { id: 1 });
   assert.equal((await read()).structuredContent.title, "Private");
@@ -60,4 +63,43 @@ test("where the app is asked by {subject}, an id that passes on takes no key alo
   rig.clock.jump(2 * MINUTE);
   await assert.rejects(read(), /Try again/);
   await assert.rejects(read(), /no longer a member/);
+});
+
+test("by {subject}, someone whom the app no longer names has left", async (t) => {
+  const rig = await openBySubject(t);
+  const [ada, bob] = [rig.as(1), rig.as(2)];
+  for (const client of [ada, bob]) await callTool(client, "get_me", {});
+  delete rig.app.users["token-of-bob"];
+  rig.clock.jump(2 * MINUTE);
+  await assert.rejects(callTool(bob, "get_me", {}), /Try again/);
+  await assert.rejects(bob.eventNames(), /no longer a member/);
+  assert.deepEqual(await ada.eventNames(), ["note"]);
+});
+
+test("by {subject}, nobody has left while the app refuses the operator's own headers", async (t) => {
+  const rig = await openBySubject(t);
+  const bob = rig.as(2);
+  const events = await follow(bob, "note");
+  rig.app.intercept = (_, response) => reply(response, {}, 401);
+  await rig.restart();
+  await assert.rejects(events(), /Try again/);
+
+  rig.app.intercept = () => undefined;
+  rig.app.notes.push({ id: 2, title: "Meanwhile" });
+  await rig.clock.advance(11 * MINUTE).then(rig.sweep);
+  assert.deepEqual(await someOf(events), [{ id: 2, title: "Meanwhile", tool: "get_note" }]);
+});
+
+test("a config says in one way what tells two holders of an id apart", () => {
+  const api = (whoami) => ({
+    url: "https://app.example",
+    headers: { "X-Token": "{token}" },
+    whoami: { get: "/me", subject: "login", ...whoami },
+  });
+  const load = (source) => () => loadConfig(configFile({ source }));
+  assert.throws(load({ type: "api", api: api({ name: "login" }) }), /whoami\.since: is missing/);
+  assert.throws(
+    load({ type: "sqlite", path: "app.db", member: "SELECT :subject", api: api({ since: "joined" }) }),
+    /whoami\.since: .*source\.member/,
+  );
 });

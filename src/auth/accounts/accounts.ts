@@ -4,7 +4,7 @@ import type { Member } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
 import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
-import { MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
@@ -13,8 +13,8 @@ import type { Login } from "../../source/api/contract.ts";
 import { AppBusy, type Rank } from "../../source/api/queue.ts";
 import type { MemberDetails } from "../../source/contract.ts";
 import type { Tables } from "../../store/migrations/index.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import type { Table } from "../../store/table.ts";
 import { AppHealth } from "./app-health.ts";
 import { ifReplaced, LoginReplaced, Sessions } from "./sessions.ts";
 import type { TokenCipher } from "./token-cipher.ts";
@@ -50,41 +50,6 @@ const RENEWALS = { burst: 3, perSecond: 1 / 10 };
 const RECHECKS = { burst: 10, perSecond: 1 / 10 };
 const RECHECK_PATIENCE_MS = 2 * SECOND;
 
-function statements(store: Store) {
-  type Key = { subject: string };
-  return {
-    find: store.prepare((db, p: Params<Key>) =>
-      db.selectFrom("accounts").selectAll().where("subject", "=", p.subject),
-    ),
-    all: store.prepare((db) => db.selectFrom("accounts").selectAll().orderBy("linkedAt")),
-    save: store.prepare((db, p: Params<Omit<AccountRow, "refusedAt" | "suspendedAt">>) =>
-      db.replaceInto("accounts").values({
-        subject: p.subject,
-        name: p.name,
-        sealed: p.sealed,
-        linkedAt: p.linkedAt,
-        since: p.since,
-        url: p.url,
-      }),
-    ),
-    move: store.prepare((db, p: Params<{ from: string | null; to: string }>) =>
-      db.updateTable("accounts").set({ url: p.to }).where("url", "is", p.from),
-    ),
-    setRefused: store.prepare((db, p: Params<Key & Pick<AccountRow, "refusedAt">>) =>
-      db.updateTable("accounts").set({ refusedAt: p.refusedAt }).where("subject", "=", p.subject),
-    ),
-    // Only if they have not linked another, or unlinked, since `old` was read.
-    reseal: store.prepare((db, p: Params<Key & Pick<AccountRow, "sealed"> & { old: Buffer }>) =>
-      db
-        .updateTable("accounts")
-        .set({ sealed: p.sealed, refusedAt: null })
-        .where("subject", "=", p.subject)
-        .where("sealed", "=", p.old),
-    ),
-    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("accounts").where("subject", "=", p.subject)),
-  };
-}
-
 interface Parts {
   store: Store;
   api: ApiClient | undefined;
@@ -98,10 +63,10 @@ interface Parts {
 /** Each person's own token for the app. It leaves here only as a Login, for the address that it was linked at. */
 export class Accounts implements Logins {
   readonly health: AppHealth;
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #table: Table<Tables["accounts"]>;
   readonly #verifying = new Map<string, Promise<unknown>>();
-  readonly #verifiedAt = new LRUCache<string, number>({ max: 10_000 });
-  readonly #named = new LRUCache<string, Identity>({ max: 10_000 });
+  /** Where the app is asked by `{subject}`: whom it last named by each, and whether that is too long ago to send more. */
+  readonly #named = new LRUCache<string, Identity & { isOld(): boolean }>({ max: 10_000 });
   readonly #renewing = new Map<string, Promise<boolean>>();
   readonly #renewals: RateLimit;
   readonly #rechecks: RateLimit;
@@ -109,7 +74,7 @@ export class Accounts implements Logins {
   #renew: Renew | undefined;
 
   constructor(private readonly parts: Parts) {
-    this.#sql = statements(parts.store);
+    this.#table = parts.store.table("accounts");
     this.health = new AppHealth(parts.clock);
     this.#sessions = new Sessions(parts.clock);
     this.#renewals = new RateLimit(RENEWALS, parts.clock);
@@ -183,15 +148,27 @@ export class Accounts implements Logins {
   /** Membership where there is only `whoami`: whoever linked a token last holds the id, or whom the app last named by it. */
   async memberOf(subject: string): Promise<boolean | MemberDetails> {
     if (this.parts.api?.needsToken) {
-      const { since, name, suspendedAt = null } = this.#sql.find.get({ subject }) ?? {};
+      const { since, name, suspendedAt = null } = this.#table.find({ subject }) ?? {};
       return suspendedAt === null && (!since || { since, name });
     }
-    if (!this.#named.has(subject)) {
-      const { whoami } = await this.#logInAndAsk({ subject });
-      if (typeof whoami === "string" || whoami.subject !== subject) return false;
-      this.#named.set(subject, whoami);
-    }
-    return this.#named.get(subject) as Identity;
+    const identity = this.#named.get(subject) ?? (await this.#askWhoHolds(subject));
+    if (identity) return identity;
+    if (await this.#namesAnother(subject)) return false;
+    throw new HostUnavailable(headersRefused(subject));
+  }
+
+  async #askWhoHolds(subject: string): Promise<Identity | undefined> {
+    const { whoami } = await this.#logInAndAsk({ subject });
+    if (typeof whoami === "string" || whoami.subject !== subject) return undefined;
+    // Only `#verify` clears a login for use, since it keeps the app's health.
+    this.#named.set(subject, { ...whoami, isOld: () => true });
+    return whoami;
+  }
+
+  /** A `{subject}` that is refused has left only if the operator's headers still work, which someone else must show. */
+  async #namesAnother(subject: string): Promise<boolean> {
+    const other = this.#named.find((identity) => identity.subject !== subject);
+    return other !== undefined && (await this.#askWhoHolds(other.subject)) !== undefined;
   }
 
   /** Keeps a token that `identify` named, for a subject who is a member, in place of any earlier one. */
@@ -199,14 +176,8 @@ export class Accounts implements Logins {
     const { api, cipher, clock } = this.parts;
     const sealed = cipher.seal(subject, JSON.stringify(secret));
     const url = api?.settings.url ?? null;
-    this.#sql.save.run({
-      subject,
-      name: name ?? null,
-      sealed,
-      linkedAt: clock.now(),
-      since: since ?? "",
-      url,
-    });
+    const row = { subject, name: name ?? null, sealed, linkedAt: clock.now(), since: since ?? "", url };
+    this.#table.insert(row, "replace");
   }
 
   /**
@@ -249,23 +220,25 @@ export class Accounts implements Logins {
   /** The operator's word that the app at `from` is now at `api.url`. Returns how many tokens follow it. */
   move(from: string | null): number {
     const to = this.parts.api?.settings.url;
-    return to ? this.#sql.move.run({ from, to }).changes : 0;
+    const moved = to ? this.#table.all().filter(({ url }) => url === from) : [];
+    for (const { subject, sealed } of moved) this.#table.update({ subject, sealed }, { url: to });
+    return moved.length;
   }
 
   /** Returns false if there was none. */
   unlink(subject: string): boolean {
     this.#sessions.end(subject);
-    return this.#sql.remove.run({ subject }).changes > 0;
+    return this.#table.remove({ subject }) > 0;
   }
 
   /** The account under an id. It may be an earlier holder's: compare its binding before showing it to anyone. */
   find(subject: string): Account | undefined {
-    const row = this.#sql.find.get({ subject });
+    const row = this.#table.find({ subject });
     return row && this.#describe(row);
   }
 
   list(): Account[] {
-    return this.#sql.all.all().map((row) => this.#describe(row));
+    return this.#table.all({}, "linkedAt").map((row) => this.#describe(row));
   }
 
   /** Why a person's events wait for them to link a token, if they do. It asks nobody. */
@@ -277,19 +250,24 @@ export class Accounts implements Logins {
   }
 
   async loginOf(subject: string, member: Member): Promise<Login> {
-    const { api, clock } = this.parts;
+    const login = await this.#provenLogin(subject, member);
+    const { since = member.since } = this.#named.get(subject) ?? {};
+    if (since !== member.since) throw new HostUnavailable("this id has just passed to someone else");
+    return login;
+  }
+
+  async #provenLogin(subject: string, member: Member): Promise<Login> {
+    const { api } = this.parts;
     const linked = await this.#linkedLogin(subject, member);
     const isUnproven = api?.needsToken
-      ? this.#sql.find.get({ subject })?.refusedAt !== null
-      : Math.abs(clock.now() - (this.#verifiedAt.get(subject) ?? 0)) > TRUST_SUBJECT_MS;
+      ? this.#table.find({ subject })?.refusedAt !== null
+      : (this.#named.get(subject)?.isOld() ?? true);
     // Only a new link, which another process may have made, takes the mark off a token that was refused.
     if (api?.needsToken && !isUnproven && this.health.errorFor(linked) instanceof NotLinked)
       this.health.forget(subject);
     if (api?.isPaused(subject)) throw new HostUnavailable(new AppBusy("the app has asked for a pause"));
     if (!api?.settings.login) {
       await this.health.admit(linked, () => this.verify(linked), { isUnproven });
-      const { since = member.since } = this.#named.get(subject) ?? {};
-      if (since !== member.since) throw new HostUnavailable("this id has just passed to someone else");
       return linked;
     }
 
@@ -333,7 +311,7 @@ export class Accounts implements Logins {
   async #linkedLogin(subject: string, member: Member): Promise<Login> {
     if (!this.parts.api?.needsToken) return { subject };
     const read = (): AccountSecret & AccountRow => {
-      const row = this.#sql.find.get({ subject });
+      const row = this.#table.find({ subject });
       const secret = row && belongsTo(row, member) && this.#secretOf(row);
       if (!row || !secret) throw this.problemOf(subject, member);
       return { ...row, ...secret };
@@ -361,8 +339,8 @@ export class Accounts implements Logins {
     });
     if (typeof whoami !== "string" && whoami.subject === subject) {
       this.health.noteNamed(login, askedAt);
-      this.#verifiedAt.set(subject, clock.now());
-      if (token === undefined) this.#named.set(subject, whoami);
+      if (token === undefined)
+        this.#named.set(subject, { ...whoami, isOld: expiry(clock, TRUST_SUBJECT_MS) });
       this.#noteVerdict(login, true);
       return asked;
     }
@@ -373,15 +351,16 @@ export class Accounts implements Logins {
       throw new LoginReplaced();
     }
 
-    this.#verifiedAt.delete(subject);
     const isOwnWord = whoami !== "nameless" || this.health.strikesOf(login) >= NAMELESS_STRIKES;
     let error = new HostUnavailable(
       token === undefined
-        ? `the app does not take source.api.headers for the subject "${subject}"`
+        ? headersRefused(subject)
         : `whoami does not name the subject "${subject}", nor refuse their token`,
     );
     if (token !== undefined && isOwnWord) error = new NotLinked("refused", linkUrl);
     this.health.noteFailure(login, error, { isOwnWord, isCostly: isOwnWord || asked.session !== undefined });
+    // `memberOf` then asks again.
+    if (this.#named.get(subject)?.since && (await this.#namesAnother(subject))) this.#named.delete(subject);
     if (!(error instanceof NotLinked)) throw error;
     // One from a provider can die early, and its successor is what counts.
     if (await this.#renewNow(subject)) throw new LoginReplaced();
@@ -414,7 +393,7 @@ export class Accounts implements Logins {
 
   async #exchange(subject: string): Promise<boolean> {
     const { cipher } = this.parts;
-    const row = this.#sql.find.get({ subject });
+    const row = this.#table.find({ subject });
     const secret = row && this.#secretOf(row);
     if (!row || !secret?.renewal) return false;
     if (!this.#renew)
@@ -424,22 +403,24 @@ export class Accounts implements Logins {
     const renewed = await this.#renew(secret.renewal.refreshToken);
     // A refused one is kept: the fault may be in our own client secret, and be mended.
     if (!renewed) return false;
-    this.#sql.reseal.run({ subject, sealed: cipher.seal(subject, JSON.stringify(renewed)), old: row.sealed });
+    const sealed = cipher.seal(subject, JSON.stringify(renewed));
+    // Only if they have not linked another, or unlinked, meanwhile.
+    this.#table.update({ subject, sealed: row.sealed }, { sealed, refusedAt: null });
     return true;
   }
 
   /** Records whether the app takes a token, unless another has been linked or renewed meanwhile. */
   #noteVerdict({ subject, token }: Login, works: boolean): void {
     const { clock, logger } = this.parts;
-    const row = this.#sql.find.get({ subject });
+    const row = this.#table.find({ subject });
     if (!row || this.#secretOf(row)?.token !== token || (works && row.refusedAt === null)) return;
-    this.#sql.setRefused.run({ subject, refusedAt: works ? null : clock.now() });
+    this.#table.update({ subject }, { refusedAt: works ? null : clock.now() });
     if (row.refusedAt === null)
       logger.warn({ subject }, "the app refuses a linked token; that person's events wait");
   }
 
   #secretFor(subject: string): AccountSecret | undefined {
-    const row = this.#sql.find.get({ subject });
+    const row = this.#table.find({ subject });
     return row && this.#secretOf(row);
   }
 
@@ -466,4 +447,8 @@ export class Accounts implements Logins {
     if (!this.#secretOf(row)) return { ...shown, state: this.#isElsewhere(row) ? "elsewhere" : "unreadable" };
     return { ...shown, state: row.refusedAt === null ? "linked" : "refused" };
   }
+}
+
+function headersRefused(subject: string): string {
+  return `the app does not take source.api.headers for the subject "${subject}"`;
 }

@@ -1,6 +1,6 @@
 import { type Clock, type MonotonicClock, monotonic, systemClock } from "../../runtime/clock.ts";
 import { type ConfigProblem, InvalidConfig, problemAt } from "../../runtime/explain.ts";
-import { type ApiSettings, METHODS } from "../api/contract.ts";
+import { METHODS } from "../api/contract.ts";
 import { placeholdersIn } from "../api/template.ts";
 import type { Source } from "../contract.ts";
 import { isAfter } from "../cursor-values.ts";
@@ -18,15 +18,9 @@ import { ListReader } from "./reader.ts";
 export function createApiSource(config: ApiSourceConfig, options: { clock?: Clock } = {}): Source {
   const problems = [...problemsOf(config)];
   if (problems.length > 0) throw new InvalidConfig(problems);
-  const { readerToken = "", whoami, ...rest } = config.api;
-  // With no other sign of it, an id under a new name has passed to someone else.
-  const api = { ...rest, whoami: { ...whoami, since: whoami.since ?? whoami.name ?? whoami.subject } };
+  const { readerToken = "", ...api } = config.api;
   const clock = monotonic(options.clock ?? systemClock);
-  const forReader: ApiSettings = {
-    ...apiOf({ ...rest, whoami: { ...whoami, since: undefined } }),
-    tools: {},
-  };
-  const reader = new ListReader(forReader, readerToken, clock);
+  const reader = new ListReader({ ...apiOf(api), tools: {} }, readerToken, clock);
   return {
     ...declaredSource(
       { ...config, api },
@@ -51,7 +45,7 @@ function listDetection(
     cursor,
     isList: true as const,
     convert: parts.convert,
-    version: JSON.stringify({ get, rows, next: config.next ?? "", key, cursor }),
+    version: JSON.stringify({ get, rows, next: config.next, key, cursor }),
     async *read(from?: Cursor) {
       for (const list of lists) yield* list.read(from);
     },
@@ -81,6 +75,12 @@ function* problemsOf(config: ApiSourceConfig): Iterable<ConfigProblem> {
       `is missing. With no database, a tool is a request with one of ${METHODS.join(", ")}`,
     );
   yield* declarationProblems(config, { scopes: [], hostTools: false });
+  if (!api.whoami.since)
+    yield problemAt(
+      ["source", "api", "whoami", "since"],
+      "is missing. Name what the next holder of an id would not have, such as the account's creation time. " +
+        "If the app never gives an id to anyone else, repeat the subject",
+    );
   if (!api.readerToken && Object.values(events).some(({ detect }) => detect))
     yield problemAt(
       ["source", "api", "readerToken"],
@@ -92,7 +92,7 @@ function* problemsOf(config: ApiSourceConfig): Iterable<ConfigProblem> {
       yield problemAt([...at, "tool"], "only the app can say who may see this, so name one of source.tools");
     if (!detect) continue;
     const { mode, cursor, next } = detect;
-    const known = [next && next !== "link" && "page", mode === "append" && cursor && "cursor"];
+    const known = [next !== "link" && "page", mode === "append" && cursor && "cursor"];
     for (const get of [detect.get].flat()) {
       for (const unknown of placeholdersIn(get).filter((one) => !known.includes(one)))
         yield problemAt(

@@ -41,6 +41,11 @@ export function* sourceProblems(config: SqlSourceConfig, hostTools: boolean): It
       ["source", "member"],
       "a source with scopes needs it; write a query that returns a row while :subject is a member",
     );
+  if (config.member && config.api?.whoami.since)
+    yield problemAt(
+      ["source", "api", "whoami", "since"],
+      "would take the place of source.member, which is then never asked; remove it",
+    );
   yield* declarationProblems(config, { scopes: Object.keys(config.scopes), hostTools });
   for (const [name, query] of Object.entries(config.scopes))
     yield* sqlProblems(config, ["source", "scopes", name], query, ["subject"]);
