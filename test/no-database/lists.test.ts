@@ -161,3 +161,47 @@ test("an edited list announces what came meanwhile, and not what the edit lets i
   await rig.restart().then(rig.sweep);
   assert.deepEqual(idsOf(rig), [5]);
 });
+
+test("a Link header is followed unless the config says otherwise", async (t) => {
+  const rig = await openRig(t, append({ next: undefined, cursor: "id" }), { notes: notesUpTo(1) });
+  rig.app.notes = notesUpTo(6);
+  await rig.sweep();
+  assert.deepEqual(idsOf(rig), [6, 5, 4, 3, 2]);
+});
+
+test("a counted page whose rows are all left out, or doubled, does not end its list", async (t) => {
+  for (const [more, expected] of [
+    [{ rows: "notes[$not(isDraft = true)][]" }, [2, 3]],
+    [{ rows: "notes.([$, { 'id': id + 10 }])", total: "count" }, [1, 11, 2, 12, 3, 13]],
+  ]) {
+    const rig = await openRig(t, append({ get: "/notes?page={page}", next: "page", ...more }));
+    const pages = [];
+    rig.app.intercept = (url, response) =>
+      url !== "/me" && reply(response, { notes: pages[url.at(-1) - 1] ?? [], count: pages.length });
+    await rig.sweep();
+    pages.push([note(1, { isDraft: true })], [note(2)], [note(3)]);
+    await rig.sweep();
+    assert.deepEqual(idsOf(rig), expected);
+  }
+});
+
+test("a reader whom the app refuses is named as the fault, and piles up no failed logins", async (t) => {
+  const rig = await openRig(t, append());
+  const { users } = rig.app;
+  const reader = users["token-of-reader"];
+  let tries = 0;
+  delete users["token-of-reader"];
+  rig.app.intercept = (_, response) => reply(response, {}, 401);
+  for (let round = 0; round < 60; round++) {
+    rig.clock.jump(10_000);
+    tries += (await rig.sweep()).length;
+  }
+  assert.match(rig.sweepError(), /does not accept api.readerToken/);
+  assert.ok(tries < 10, `${tries} tries in ten minutes`);
+
+  users["token-of-reader"] = reader;
+  rig.app.intercept = () => undefined;
+  rig.app.notes.push(note(1));
+  await rig.clock.advance(11 * MINUTE).then(rig.sweep);
+  assert.deepEqual(idsOf(rig), [1]);
+});

@@ -50,9 +50,15 @@ function isListOfNothing(expression: string, answer: unknown): boolean {
     ({ type }) => String(type) === "filter",
   );
   const asksForList = childOf(path, "keepSingletonArray") === true;
+  const list = path.steps && listAt(expression, answer);
+  return list !== undefined && (asksForList || (!filters && list.length === 0));
+}
+
+/** The first list on an expression's path through an answer, before any filter. */
+export function listAt(expression: string, answer: unknown): unknown[] | undefined {
   let part = answer;
-  for (const { type, value } of path.steps ?? []) {
+  for (const { type, value } of syntaxOf(expression).steps ?? []) {
     if (type === "name" && !Array.isArray(part)) part = childOf(part, value);
   }
-  return path.steps !== undefined && Array.isArray(part) && (asksForList || (!filters && part.length === 0));
+  return Array.isArray(part) ? part : undefined;
 }

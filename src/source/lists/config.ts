@@ -8,7 +8,7 @@ const list = {
     .describe("A list under api.url, with {page} and {cursor}. Or several lists, which share their keys"),
   rows: pickExpression.default("$").describe("JSONata that maps a page to its rows"),
   next: pickExpression
-    .optional()
+    .default("link")
     .describe(
       '"link" for the Link header, "page" to count from 1, or JSONata for the next {page} or address',
     ),

@@ -1,5 +1,5 @@
 import { isRecord } from "../../runtime/json.ts";
-import { isEmptyList, pick, pickOrEmptyList } from "../api/pick.ts";
+import { listAt, pick, pickOrEmptyList } from "../api/pick.ts";
 import { pathToShow } from "../api/secrets.ts";
 import { type Cursor, keyColumns } from "../detection.ts";
 import type { Row } from "../guarded.ts";
@@ -40,16 +40,17 @@ export async function* pagesOf(
     if (!rows.every(isRecord)) throw failure('"rows" finds no list of objects in the answer');
     if (rows.length > 0 && !rows.some(hasKey))
       throw failure(`no row has ${keyColumns(config).join(" and ")}`);
-    count += rows.length;
+    // As the app counts them, since "rows" may leave some out or make several of one.
+    const items = listAt(config.rows, answer) ?? rows;
+    count += items.length;
     const length = Number(config.total && (await pick(config.total, answer, variables)));
     const total = Number.isInteger(length) ? length : undefined;
 
     let following: unknown;
     if (next === "link") following = NEXT_LINK.exec(String(headers.link))?.[1];
-    else if (next === "page") {
-      const isEmpty = isEmptyList(Array.isArray(answer) ? answer : rows);
-      following = isEmpty || count >= (total ?? Number.POSITIVE_INFINITY) ? undefined : number + 1;
-    } else if (next) following = await pick(next, answer, variables);
+    else if (next === "page")
+      following = items.length > 0 && count < (total ?? Infinity) ? number + 1 : undefined;
+    else following = await pick(next, answer, variables);
     const isLast = !idText(following);
     yield { rows, total, isLast };
     if (isLast) return;

@@ -1,4 +1,4 @@
-import { DAY, type MonotonicClock } from "../../runtime/clock.ts";
+import { DAY, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { ApiClient } from "../api/client.ts";
 import type { ApiSettings, Login } from "../api/contract.ts";
 import { whyNoJson } from "../api/outcome.ts";
@@ -6,39 +6,60 @@ import { pathToShow } from "../api/secrets.ts";
 import type { Row } from "../guarded.ts";
 import { markUnreachable } from "../unreachable.ts";
 
+/** Apps lock out an address that keeps failing to log in, and all people's requests come from ours. */
+const PAUSE_AFTER_REFUSAL_MS = { first: 10 * SECOND, longest: 10 * MINUTE };
+const REFUSED = "the app does not accept api.readerToken: whoami names nobody";
+
 /** Asks the app with `api.readerToken`, one request at a time. It is no person's login, so no question of access can use it. */
 export class ListReader {
   readonly #client: ApiClient;
   readonly #given: Login;
+  /** Unset until `whoami` has named it, and again once a list is refused. */
   #login: Login | undefined;
+  #verifying: Promise<Login> | undefined;
+  #pause = { ms: 0, until: 0 };
 
-  constructor(settings: ApiSettings, token: string, clock: MonotonicClock) {
+  constructor(
+    settings: ApiSettings,
+    token: string,
+    private readonly clock: MonotonicClock,
+  ) {
     this.#client = new ApiClient({ ...settings, concurrency: 1 }, clock, { maxPauseMs: DAY });
     this.#given = this.#client.needsToken ? { subject: "", token } : { subject: token };
-    if (!settings.login) this.#login = this.#given;
   }
 
   async get(path: string, args: Row): Promise<{ answer: unknown; headers: Row }> {
     const request = { method: "get", reads: true, path } as const;
     const outcome = await this.#client.send(this.#login ?? (await this.verify()), request, args);
     if (outcome.type === "ok") return { answer: outcome.value, headers: outcome.headers };
-    const isDown = outcome.type === "unanswered" && !outcome.isLasting;
-    if (!isDown && this.#login?.session) this.#login = undefined;
-    const hint = !isDown ? ". See that api.readerToken may read it" : "";
-    const error = new Error(`${pathToShow(request)}: ${whyNoJson(outcome)}${hint}`);
-    throw isDown ? markUnreachable(error) : error;
+    const problem = `${pathToShow(request)}: ${whyNoJson(outcome)}`;
+    if (outcome.type === "unanswered" && !outcome.isLasting) throw markUnreachable(new Error(problem));
+    this.#login = undefined;
+    throw new Error(`${problem}. See that api.readerToken may read it`);
   }
 
   /** Many apps take a dead token for a visitor, whose list lacks rows without saying so. */
-  async verify(): Promise<Login> {
-    const { login, whoami } = await this.#client.logInAndAsk(this.#login ?? this.#given);
-    const isNamed = typeof whoami !== "string";
-    if (login.session) this.#login = isNamed ? login : undefined;
-    if (!isNamed) throw new Error("the app does not accept api.readerToken: whoami names nobody");
-    return login;
+  verify(): Promise<Login> {
+    this.#verifying ??= this.#askWhoami().finally(() => {
+      this.#verifying = undefined;
+    });
+    return this.#verifying;
   }
 
   close(): void {
     this.#client.close();
+  }
+
+  async #askWhoami(): Promise<Login> {
+    if (this.clock.elapsed() < this.#pause.until) throw new Error(REFUSED);
+    const { login, whoami } = await this.#client
+      .logInAndAsk(this.#login ?? this.#given)
+      .catch((error) => Promise.reject(markUnreachable(error)));
+    this.#login = typeof whoami === "string" ? undefined : login;
+    const { first, longest } = PAUSE_AFTER_REFUSAL_MS;
+    const ms = this.#login ? 0 : Math.min(2 * this.#pause.ms || first, longest);
+    this.#pause = { ms, until: this.clock.elapsed() + ms };
+    if (!this.#login) throw new Error(REFUSED);
+    return login;
   }
 }
