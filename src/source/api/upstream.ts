@@ -6,7 +6,7 @@ import type {
 } from "@modelcontextprotocol/client";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
-import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
+import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { digest } from "../../runtime/tokens.ts";
 import { VERSION } from "../../runtime/version.ts";
@@ -75,11 +75,11 @@ export class Upstream {
     max: MAX_SESSIONS,
     dispose: (session) => void hangUp(session),
   });
-  readonly #lists = new LRUCache<string, Listing & { at: number }>({ max: 10 * MAX_SESSIONS });
+  readonly #lists = new LRUCache<string, Listing & { isOld(): boolean }>({ max: 10 * MAX_SESSIONS });
 
   constructor(
     readonly settings: AppServer,
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
   ) {}
 
   get needs(): ReturnType<typeof needsOf> {
@@ -95,7 +95,7 @@ export class Upstream {
   async tools(login: Login, { afresh = false } = {}): Promise<Listing> {
     const key = keyOf(login);
     const known = this.#lists.get(key);
-    if (known && !afresh && Math.abs(this.clock.now() - known.at) < LIST_FRESH_MS) return known;
+    if (known && !afresh && !known.isOld()) return known;
     const list = async () => readListing(await this.#ask(login, listedBy));
     const hadSession = this.#sessions.has(key);
     const listing = await list().catch((error) => {
@@ -103,7 +103,7 @@ export class Upstream {
       this.#sessions.delete(key);
       return list();
     });
-    this.#lists.set(key, { ...listing, at: this.clock.now() });
+    this.#lists.set(key, { ...listing, isOld: expiry(this.clock, LIST_FRESH_MS) });
     return listing;
   }
 

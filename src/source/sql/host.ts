@@ -7,7 +7,7 @@ import {
   SqliteQueryCompiler,
   sql,
 } from "kysely";
-import { type Clock, systemClock } from "../../runtime/clock.ts";
+import { type Clock, type MonotonicClock, monotonic, systemClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { Row } from "../contract.ts";
@@ -47,7 +47,7 @@ export function openHost(
   logger: Logger = silentLogger,
   clock: Clock = systemClock,
 ): Host {
-  return new Host(address, logger, clock);
+  return new Host(address, logger, monotonic(clock));
 }
 
 export class Host {
@@ -61,7 +61,7 @@ export class Host {
   constructor(
     readonly address: HostAddress,
     private readonly logger: Logger,
-    private readonly clock: Clock,
+    private readonly clock: MonotonicClock,
   ) {
     this.#shared = new Shared(address.type, address);
     this.dialect = address.type;

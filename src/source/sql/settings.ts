@@ -3,7 +3,7 @@
 // same the probe does not matter, and otherwise the query has no answer either. So with `owner = :subject OR :open`,
 // owners go on getting their events while the app is down, and only those of visitors are held.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Clock, SECOND } from "../../runtime/clock.ts";
+import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Awaitable } from "../contract.ts";
@@ -19,13 +19,13 @@ const RETRY_PATIENCE_MS = 250;
 const TOO_MANY_REQUESTS = 429;
 
 interface Parts {
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
 }
 
 /** It stands in a statement's values until the statement is run. */
 export class Setting {
-  #settledAt = Number.NEGATIVE_INFINITY;
+  #isOld = (): boolean => true;
   #answer: boolean | undefined;
   #isFailing = false;
   #asking: Promise<boolean | undefined> | undefined;
@@ -38,8 +38,7 @@ export class Setting {
   /** `undefined` for a probe without an answer. A probe is asked only when needed, so nothing runs in between. */
   value(parts: Parts): Awaitable<string | number | boolean | undefined> {
     if (this.config.type !== "probe") return this.config.value;
-    const age = Math.abs(parts.clock.now() - this.#settledAt);
-    if (age < (this.#isFailing ? PROBE_RETRY_MS : PROBE_EVERY_MS)) return this.#answer;
+    if (!this.#isOld()) return this.#answer;
     if (!this.#asking) {
       const asked = this.#ask(this.config.url, parts);
       this.#asking = this.#isFailing ? Promise.race([asked, sleep(RETRY_PATIENCE_MS, undefined)]) : asked;
@@ -54,7 +53,7 @@ export class Setting {
       return undefined;
     });
     this.#isFailing = this.#answer === undefined;
-    this.#settledAt = clock.now();
+    this.#isOld = expiry(clock, this.#isFailing ? PROBE_RETRY_MS : PROBE_EVERY_MS);
     this.#asking = undefined;
     return this.#answer;
   }
