@@ -12,7 +12,9 @@ const examples = readdirSync("examples", { recursive: true }).filter((path) =>
 );
 
 test("the published schema is up to date", () => {
-  const stale = JSON.stringify(published) !== JSON.stringify(publishedSchema());
+  const { definitions, ...root } = published;
+  const inline = (_, part) => (part?.$ref ? definitions[part.$ref.split("/").at(-1)] : part);
+  const stale = JSON.stringify(root, inline) !== JSON.stringify(publishedSchema());
   assert.ok(!stale, "docs/config.schema.json is stale. Run: npx tsx scripts/schema.ts");
 });
 
