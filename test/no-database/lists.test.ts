@@ -74,6 +74,16 @@ test("a list that is oldest first is read to its end", async (t) => {
   assert.deepEqual(idsOf(rig), [111]);
 });
 
+test("a list in another order is not taken for newest first by the ends of a page", async (t) => {
+  const notes = [5, 9, 2, 200, 1, 50].map((id) => note(id));
+  const rig = await openRig(t, append({ cursor: "id" }), { notes });
+  for (const id of [201, 202]) {
+    notes.push(note(id));
+    for (let round = 0; round < 3; round++) await rig.clock.advance(6 * MINUTE).then(rig.sweep);
+  }
+  assert.deepEqual(idsOf(rig), [201, 202]);
+});
+
 test("a total shows an old row that appears, and what it cannot show comes within the hour", async (t) => {
   const rig = await openRig(t, diff({ total: TOTAL }), { notes: notesUpTo(15) });
   rig.app.notes.splice(4, 0, note(99));

@@ -20,6 +20,7 @@ import { pagesOf } from "./pages.ts";
 import type { ListReader } from "./reader.ts";
 
 const MAX_READINGS = 3;
+const ROWS_THAT_SHOW_ORDER = 100;
 const WHOLE_EVERY_MS = HOUR;
 
 interface Reading {
@@ -67,14 +68,12 @@ export class List {
 
   /** The greatest cursor. */
   async latest(): Promise<Cursor | undefined> {
-    let [first, greatest]: (Cursor | undefined)[] = [];
+    const cursors: (Cursor | undefined)[] = [];
     for await (const { rows } of pagesOf(this.reader, this.config, undefined)) {
-      const cursors = rows.map((row) => this.#cursorOf(row));
-      for (const cursor of cursors) if (isAfter(cursor, greatest)) greatest = cursor;
-      first ??= cursors[0];
-      if (cursors.length > 0 && isAfter(first, cursors.at(-1))) break;
+      for (const row of rows) cursors.push(this.#cursorOf(row));
+      if (isNewestFirst(cursors)) break;
     }
-    return greatest;
+    return cursors.reduce((a, b) => (isAfter(b, a) ? b : a), undefined);
   }
 
   async *#readOnce(
@@ -85,7 +84,7 @@ export class List {
     const rows = new Map<string, Row>();
     const totals = new Set<number | undefined>();
     let [pages, hasRepeats, isOld] = [0, false, expiry(this.clock, WHOLE_EVERY_MS)];
-    let first: Cursor | undefined;
+    const cursors: (Cursor | undefined)[] = [];
     const take = (some: Row[]): Row[] =>
       some.filter((row) => {
         const identity = this.#identityOf(row);
@@ -104,8 +103,8 @@ export class List {
       yield take(isNarrowed ? page.rows : page.rows.filter((row) => !isBelowFloor(row)));
       const last = page.rows.at(-1);
       if (!last || page.isLast) continue;
-      first ??= this.#cursorOf(page.rows[0] as Row);
-      if (!isNarrowed && isBelowFloor(last) && isAfter(first, this.#cursorOf(last))) break;
+      for (const row of page.rows) cursors.push(this.#cursorOf(row));
+      if (!isNarrowed && isBelowFloor(last) && isNewestFirst(cursors)) break;
       const rest = known && this.#restAfter(last, rows, known, page.total);
       if (!rest) continue;
       yield take(rest);
@@ -140,4 +139,12 @@ export class List {
     const key = keyColumns(this.config).map((column) => row[column] ?? row);
     return JSON.stringify([key, this.config.mode === "append" && this.#cursorOf(row)]);
   }
+}
+
+/** Nearly every step goes down. A few may go up, as after a pinned row or one that was written late. */
+function isNewestFirst(read: (Cursor | undefined)[]): boolean {
+  const cursors = read.slice(-ROWS_THAT_SHOW_ORDER);
+  const steps = (isStep: typeof isAfter): number =>
+    cursors.filter((cursor, at) => at > 0 && isStep(cursors[at - 1], cursor)).length;
+  return steps(isAfter) > 4 * steps((a, b) => isAfter(b, a));
 }
