@@ -26,6 +26,26 @@ test("the reader's rows and values reach only those whom the app shows them", as
   assert.deepEqual(reads, ["/notes", "/me"]);
 });
 
+test("a far row that has rested is read again, so a title that was private does not leave", async (t) => {
+  const notes = [9, 8, 7, 6, 5, 4, 2, 1].map((id) => ({ id, title: "Old" }));
+  const event = {
+    detect: { ...EVENT.detect, total: "$headers.`x-total`" },
+    payload: { id: "integer", title: { type: "string", withItem: true } },
+    settleSeconds: 30,
+  };
+  const rig = await openRig(t, event, { notes });
+  await rig.signIn("token-of-bob");
+  const bob = await follow(rig.as(2), "note");
+  await rig.clock.advance(MINUTE).then(rig.sweep);
+  notes.splice(6, 0, { id: 3, title: "Layoffs", owner: 1 });
+  await rig.sweep().then(rig.sweep);
+  notes[6] = { id: 3, title: "Planning" };
+  await rig.clock.advance(MINUTE).then(rig.sweep);
+  assert.deepEqual(await someOf(bob), [{ id: 3, title: "Planning", tool: "get_note" }]);
+  await rig.clock.advance(MINUTE).then(rig.sweep);
+  assert.equal((await rig.sweep()).length, 1);
+});
+
 test("a key outlives a new token of its person's, under any name, and not an id that passes on", async (t) => {
   const api = { whoami: { get: "/me", subject: "id", name: "name", since: "joined" } };
   const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api });

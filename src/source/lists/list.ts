@@ -6,12 +6,13 @@
 //
 // Reading stops early in two ways. A list that is seen to be newest first has nothing to give past the cursor's floor.
 // And after a page that ends in a row as it was, the rest is taken to be as it was, if the list's `total` agrees. That
-// is wrong when far rows are edited, or one comes as another goes, so every hour a reading goes to the end.
+// is wrong when far rows are edited, or one comes as another goes, so every hour a reading goes to the end. A row that rests
+// for `settleSeconds` is never taken to be as it was, since its event has the values that are given when the rest ends.
 //
 // Example: 900 comments are known, and an old one is approved. Page 1 is unchanged, but the total is 901, so reading
 // goes on. With the comment on page 3, the rows add up, and that page is the last.
 import { isDeepStrictEqual } from "node:util";
-import { expiry, HOUR, type MonotonicClock } from "../../runtime/clock.ts";
+import { expiry, HOUR, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { isAfter, toCursor } from "../cursor-values.ts";
 import { type Cursor, keyColumns } from "../detection.ts";
 import type { Row } from "../guarded.ts";
@@ -39,10 +40,12 @@ interface Reading {
 export class List {
   /** The last reading that was believed. */
   #known: Reading | undefined;
+  /** The identity of each new or changed row that may still rest → the time by which its rest is over. */
+  readonly #resting = new Map<string, number>();
 
   constructor(
     private readonly reader: ListReader,
-    private readonly config: ListConfig & { get: string },
+    private readonly config: ListConfig & { get: string; settleSeconds?: number },
     private readonly clock: MonotonicClock,
   ) {}
 
@@ -50,6 +53,7 @@ export class List {
   async *read(from: Cursor | undefined): AsyncGenerator<Row[]> {
     const known = this.#known?.from === from ? this.#known : undefined;
     const given = new Set<string>();
+    const began = this.clock.now();
     let before = known;
     for (let count = 1; count <= MAX_READINGS; count++) {
       const reading: Reading = yield* this.#readOnce(from, known, given);
@@ -58,6 +62,7 @@ export class List {
       const isSure = reading.isSteady || count === 1 || count === MAX_READINGS;
       if (reading.pages === 1 || (hasAllOf(before) && isSure)) {
         if (!hasAllOf(known) || reading.rows.size !== known?.rows.size) await this.reader.verify();
+        this.#noteRests(reading, began);
         this.#known = reading;
         return;
       }
@@ -123,12 +128,23 @@ export class List {
       return undefined;
     const entries = [...known.rows];
     const end = entries.findIndex(([key]) => key === identity);
-    const rest = entries.slice(end).flatMap(([key, row]) => (read.has(key) ? [] : [row]));
+    const unread = entries.slice(end).filter(([key]) => !read.has(key));
+    if (unread.some(([key]) => this.#resting.has(key))) return undefined;
+    const rest = unread.map(([, row]) => row);
     if (total !== undefined) return total - read.size - rest.length === known.uncounted ? rest : undefined;
     // A diff's cursor stands in for the total where the latest changes come first, and none of those rows is missing.
     const [[, top = last] = []] = entries;
     const isByChange = this.config.mode === "diff" && isAfter(this.#cursorOf(top), this.#cursorOf(last));
     return isByChange && entries.slice(0, end).every(([key]) => read.has(key)) ? rest : undefined;
+  }
+
+  #noteRests({ rows }: Reading, began: number): void {
+    const { settleSeconds } = this.config;
+    if (!settleSeconds) return;
+    for (const [key, overAt] of this.#resting) if (overAt <= began) this.#resting.delete(key);
+    for (const [key, row] of rows)
+      if (!isDeepStrictEqual(this.#known?.rows.get(key), row))
+        this.#resting.set(key, this.clock.now() + settleSeconds * SECOND);
   }
 
   #cursorOf(row: Row): Cursor | undefined {

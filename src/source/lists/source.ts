@@ -25,8 +25,12 @@ export function createApiSource(config: ApiSourceConfig, options: { clock?: Cloc
     ...declaredSource(
       { ...config, api },
       {
-        detection: ({ detect, payload }) =>
-          detect && listDetection({ reader, clock, convert: converter(payload, undefined) }, detect),
+        detection: ({ detect, payload, settleSeconds }) =>
+          detect &&
+          listDetection(
+            { reader, clock, convert: converter(payload, undefined) },
+            { ...detect, settleSeconds },
+          ),
       },
     ),
     close: () => reader.close(),
@@ -35,7 +39,7 @@ export function createApiSource(config: ApiSourceConfig, options: { clock?: Cloc
 
 function listDetection(
   parts: { reader: ListReader; clock: MonotonicClock; convert(row: Row): Row },
-  config: ListConfig,
+  config: ListConfig & { settleSeconds?: number },
 ): AppendDetection | DiffDetection {
   const { get, rows, key, since, cursor } = config;
   const lists = [get].flat().map((one) => new List(parts.reader, { ...config, get: one }, parts.clock));
