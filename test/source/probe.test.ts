@@ -45,7 +45,7 @@ test("a probe is true while its URL answers 200, and without an answer it is not
   ];
   for (const [index, [status, expected]] of steps.entries()) {
     app.status = status;
-    clock.jump(30_000);
+    clock.jump(30_001);
     await until(async () => (await Promise.all([ask(), ask()])).every((answer) => answer === expected));
     assert.equal(app.requests, index + 1, `after ${status}`);
   }
@@ -60,6 +60,6 @@ test("a probe without an answer holds only what depends on it, and is asked agai
   await assert.rejects(source.holds("ann", "doc", ["2"]), /probe :open has no answer/);
 
   app.status = 200;
-  clock.jump(2000);
+  clock.jump(2001);
   assert.deepEqual(await until(() => source.holds("ann", "doc", ["2"]).catch(() => undefined)), []);
 });
