@@ -41,7 +41,7 @@ export function cleanersOf(parts: Parts): Cleaner[] {
     unlessPaused(expireRows(store, "movedRows", "seenAt", eventsMs + DAY)),
     expireAttempts(store, eventsMs),
     expireRows(store, "withheld", "at", eventsMs),
-    expireRows(store, "misfits", "foundAt", RECORDS_MS),
+    expireRows(store, "rejectedRows", "foundAt", RECORDS_MS),
     expireRows(store, "toolCalls", "calledAt", RECORDS_MS),
     expireRows(store, "subscriptions", "endedAt", RECORDS_MS),
     expireRows(store, "failedVerifications", "at", RECORDS_MS),

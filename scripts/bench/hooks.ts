@@ -25,7 +25,7 @@ async function withHook(stage: Stage) {
       path: undefined,
       member: undefined,
       scopes: undefined,
-      api: { url, headers: { "X-Token": "{token}" }, whoami: { get: "/me", subject: "id" } },
+      api: { url, headers: { "X-Token": "{token}" }, whoami: { get: "/me", subject: "id", since: "id" } },
       hooks: { app: { verify: "github", secret: SECRET } },
       tools: { get_ticket: { description: "A ticket", input: { ticketId: "string" }, get: "/{ticketId}" } },
       events: { pushed, hooked: { ...pushed, hook: { from: "app", when: "action = 'opened'", row } } },

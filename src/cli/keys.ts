@@ -80,6 +80,7 @@ async function createOne(parts: Parts, options: CreateOptions): Promise<void> {
   if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
 
   const rights = rightsOf(parts, options);
+  if (subject !== null) accounts.requireKnownHolder(subject);
   const since = subject === null ? "" : await members.sinceOf(subject);
   const details: NewKey = { role, subject, since, ...rights, label: options.label };
   const { key, connection } = createKey(connections, details);

@@ -37,7 +37,10 @@ export const settingsSchema = z.strictObject({
     })
     .prefault({}),
   dataDir: z.string().min(1).default("data").describe("The folder for Wakeline's own SQLite file"),
-  sweepSeconds: count.max(86_400).default(30).describe("The longest time between two looks at the host"),
+  sweepSeconds: count
+    .max(86_400)
+    .default(30)
+    .describe("How often the host is looked at, besides at its commits"),
   retentionDays: z.number().positive().max(3650).default(7).describe("How long events can be replayed"),
   webhooks: z
     .strictObject({

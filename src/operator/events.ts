@@ -56,7 +56,7 @@ export function heldEvents(db: Db) {
 /** Rows that could not become events. */
 export function rejectedRows(db: Db, { event, since = 0 }: Filter) {
   return db
-    .selectFrom("misfits")
+    .selectFrom("rejectedRows")
     .selectAll()
     .where(equal({ name: event }))
     .where("foundAt", ">", since);

@@ -9,7 +9,7 @@ const TAKEN: Partial<Record<HookOutcome, string>> = {
   recorded: "made events",
   repeated: "came again",
   unmatched: "matched no event type",
-  misfit: "did not fit",
+  rejected: "did not fit",
 };
 
 const REFUSED: Partial<Record<HookOutcome, [why: string, remedy: string]>> = {

@@ -49,7 +49,7 @@ export function createRig(t, firstSource, dataDir = tempFolder()) {
       return events.map(({ data }) => data);
     },
     errors: () => store.db.prepare("SELECT error FROM sweeps WHERE error NOTNULL").pluck().all(),
-    invalidRows: () => store.db.prepare("SELECT reason FROM misfits").pluck().all(),
+    invalidRows: () => store.db.prepare("SELECT reason FROM rejectedRows").pluck().all(),
     /** Sweeps, which must succeed, and returns what is new. */
     async sweep() {
       await rig.sweeper.sweepNow();

@@ -356,7 +356,7 @@ export function appendSuite({ type, create }: Engine) {
     await db.exec(`INSERT INTO items VALUES (1, '${fits}'), (2, '${tooLong}'), (3, 't')`);
     assert.deepEqual(ids(await rig.settle()), [1, 3]);
     assert.match(rig.invalidRows().join(), /^data: \d+ bytes is over the limit of \d+$/);
-    const kept = rig.store.db.prepare("SELECT row FROM misfits").pluck().get();
+    const kept = rig.store.db.prepare("SELECT row FROM rejectedRows").pluck().get();
     assert.deepEqual(JSON.parse(kept), { id: 2, title: tooLong });
   });
 

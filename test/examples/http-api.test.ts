@@ -44,12 +44,20 @@ test("the HTTP API example", async (t) => {
     await until(async () => (await ofSite()).length === 0);
   });
 
+  await t.test("no key or code is made for an id under which nobody has linked a token", async () => {
+    for (const command of [["keys", "create"], ["invite"]]) {
+      const { code, stdout, stderr } = await server.cli(...command, "--subject", "7");
+      assert.deepEqual([code, stdout], [1, ""]);
+      assert.match(stderr, /only a linked token shows who "7" is/);
+    }
+  });
+
   await t.test("check says if the list cannot be read, and nothing shows the reader's token", async () => {
     assert.match((await server.cli("check")).stdout, /list: Read/);
     const wrong = { ...env, TASKS_TOKEN: "token-of-nobody" };
     const { code, stdout } = await runCli(["check"], { cwd: folder, env: wrong });
     assert.equal(code, 1);
-    assert.match(stdout, /HTTP 401\. See that api\.readerToken may read it/);
+    assert.match(stdout, /does not accept api\.readerToken/);
     assert.doesNotMatch(stdout + server.log(), /token-of-/);
   });
 });

@@ -150,15 +150,15 @@ test("a body can be several events, told from a repeat by hook.id, with exact id
   assert.equal(await deliver(rig, body("")), "unmatched");
   assert.equal(await deliver(rig, body(""), { "x-kind": "notes" }), "recorded");
   assert.equal(await deliver(rig, body(',"try":2'), { "x-kind": "notes" }), "repeated");
-  assert.equal(await deliver(rig, { notes: [{ id: 3 }] }, { "x-kind": "notes" }), "misfit");
+  assert.equal(await deliver(rig, { notes: [{ id: 3 }] }, { "x-kind": "notes" }), "rejected");
   assert.deepEqual(rig.recorded(), [{ id: 1, account: "9007199254740993" }, { id: 2 }]);
 });
 
 test("what does not fit is kept once, and is taken when it comes again under a mended config", async (t) => {
   const rig = await openHooked(t);
   const bodies = [made("seven"), made("seven"), made(undefined), { action: "made", memo: { id: 1 } }];
-  for (const body of bodies) assert.equal(await deliver(rig, body), "misfit");
-  const kept = rig.stored("SELECT reason || row AS line FROM misfits").map(({ line }) => line);
+  for (const body of bodies) assert.equal(await deliver(rig, body), "rejected");
+  const kept = rig.stored("SELECT reason || row AS line FROM rejectedRows").map(({ line }) => line);
   assert.equal(kept.length, 3);
   assert.match(kept.join("\n"), /^id: .*seven.*\nid: .*\nhook.row: gives no object.*memo/);
   rig.config.events.note.hook.row = "memo";
@@ -230,7 +230,7 @@ test("beside a database, a hook's event goes by its scope, and is not acknowledg
   assert.equal(await deliver(desk, { id: 1, team: 1 }), 503);
   lock.close();
   assert.equal(await deliver(desk, { id: 1, team: 1 }), "recorded");
-  assert.equal(await deliver(desk, { id: 2 }), "misfit");
+  assert.equal(await deliver(desk, { id: 2 }), "rejected");
   assert.deepEqual([await ada(), await bob()], [[{ id: 1, tool: "get_ticket" }], []]);
 });
 

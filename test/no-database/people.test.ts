@@ -80,7 +80,7 @@ test("where the app is asked by {subject}, an id that passes on takes no key alo
   assert.equal((await read()).structuredContent.title, "Private");
   await assert.rejects(rig.as(7).poll("note"), /member/);
   rig.app.users["token-of-bob"].joined = "Friday";
-  rig.clock.jump(2 * MINUTE);
+  rig.clock.jump(2000);
   await assert.rejects(read(), /Try again/);
   await assert.rejects(read(), /no longer a member/);
 });

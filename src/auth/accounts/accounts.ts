@@ -6,6 +6,7 @@ import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
 import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
+import { UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { type ApiClient, type Identity, LoginUnclear, type Whoami } from "../../source/api/client.ts";
@@ -43,6 +44,8 @@ export type Renew = (refreshToken: string) => Promise<AccountSecret | undefined>
 const NAMELESS_STRIKES = 5;
 /** How long the app's word stands that it takes `{subject}` for that person, and not for the operator. */
 const TRUST_SUBJECT_MS = MINUTE;
+/** The same where only that word shows that the id has not passed to someone else. */
+const TRUST_HOLDER_MS = SECOND;
 const MAX_TOKEN_LENGTH = 4096;
 /** Per person, so that a provider in trouble is not asked at every event. */
 const RENEWALS = { burst: 3, perSecond: 1 / 10 };
@@ -155,6 +158,16 @@ export class Accounts implements Logins {
     if (identity) return identity;
     if (await this.#namesAnother(subject)) return false;
     throw new HostUnavailable(headersRefused(subject));
+  }
+
+  /** Refuses to make a credential for an id whose holder only a linked token can show. It would go to whoever links first. */
+  requireKnownHolder(subject: string): void {
+    const { api, linkUrl } = this.parts;
+    if (!api?.needsToken || !api.settings.whoami.since || this.#table.find({ subject })) return;
+    throw new UsageError(
+      `Nothing was made. With no database, only a linked token shows who "${subject}" is. ` +
+        `Have them sign in with theirs at ${linkUrl}, or run: wakeline accounts link`,
+    );
   }
 
   async #askWhoHolds(subject: string): Promise<Identity | undefined> {
@@ -339,8 +352,8 @@ export class Accounts implements Logins {
     });
     if (typeof whoami !== "string" && whoami.subject === subject) {
       this.health.noteNamed(login, askedAt);
-      if (token === undefined)
-        this.#named.set(subject, { ...whoami, isOld: expiry(clock, TRUST_SUBJECT_MS) });
+      const trustMs = (whoami.since ?? subject) === subject ? TRUST_SUBJECT_MS : TRUST_HOLDER_MS;
+      if (token === undefined) this.#named.set(subject, { ...whoami, isOld: expiry(clock, trustMs) });
       this.#noteVerdict(login, true);
       return asked;
     }

@@ -19,7 +19,7 @@ export type HookOutcome = HookCalls["outcome"];
 /** Of a body that gives no row, this much is kept for the operator. */
 const KEPT_CHARACTERS = 16_000;
 
-interface Misfit {
+interface RejectedRow {
   kind: EventKind;
   id: string;
   row: Record<string, unknown>;
@@ -67,17 +67,17 @@ export class Hooks {
   /** Resolves once its events, and its rows that fit no event, are on disk. */
   async take(hook: string, delivery: Delivery): Promise<HookOutcome> {
     const { store, catalog, pusher, recorder, clock } = this.parts;
-    const found: (CheckedEvent | Misfit)[] = [];
+    const found: (CheckedEvent | RejectedRow)[] = [];
     for (const kind of catalog.events.values())
       if (kind.hook?.from === hook) found.push(...(await eventsIn(delivery, kind)));
-    const misfits = found.filter((one) => "reason" in one);
+    const rejected = found.filter((one) => "reason" in one);
     return store.commit(() => {
       const { accepted } = pusher.record(found.filter((one) => "event" in one));
       // Under an id of its own, so that sending it again works once the config is mended.
-      const kept = misfits.filter(({ kind, id }) => pusher.claim(kind.name, `misfit ${id}`));
+      const kept = rejected.filter(({ kind, id }) => pusher.claim(kind.name, `rejected ${id}`));
       for (const { kind, row, reason } of kept) recorder.keepInvalidRow(kind, row, reason);
       const unused = found.length > 0 ? "repeated" : "unmatched";
-      const outcome = misfits.length > 0 ? "misfit" : accepted > 0 ? "recorded" : unused;
+      const outcome = rejected.length > 0 ? "rejected" : accepted > 0 ? "recorded" : unused;
       this.#sql.count.run({ hook, outcome, count: 1, lastAt: clock.now() });
       return outcome;
     });
@@ -103,7 +103,7 @@ export class Hooks {
   }
 }
 
-async function eventsIn(delivery: Delivery, kind: EventKind): Promise<(CheckedEvent | Misfit)[]> {
+async function eventsIn(delivery: Delivery, kind: EventKind): Promise<(CheckedEvent | RejectedRow)[]> {
   try {
     return ((await kind.hook?.rowsIn(delivery)) ?? []).map(({ id, row }) => {
       try {

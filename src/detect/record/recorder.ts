@@ -31,7 +31,7 @@ export class Recorder {
 
   keepInvalidRow(kind: EventKind, row: Row, reason: string): void {
     const { store, clock, logger } = this.parts;
-    store.table("misfits").insert({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
+    store.table("rejectedRows").insert({ name: kind.name, foundAt: clock.now(), reason, row: toJson(row) });
     store.afterCommit(() =>
       logger.warn({ event: kind.name, reason }, "a row could not become an event; see /admin"),
     );

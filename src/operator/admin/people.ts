@@ -84,10 +84,11 @@ export type PeopleParts = Pick<Core, "settings" | "store" | "members" | "connect
 
 /** Makes a one-time sign-in code. */
 export async function invite(
-  { store, members, clock }: PeopleParts,
+  { store, members, accounts, clock }: PeopleParts,
   subject: string,
   hours?: number,
 ): Promise<string> {
+  accounts.requireKnownHolder(subject);
   const { since = "" } = await requireMember(members, subject, "No code was made");
   return new Invites(store, clock).create(subject, { since, hours });
 }

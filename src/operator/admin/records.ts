@@ -64,7 +64,7 @@ export async function findSubscriptions(store: Store, filter: Filter, now: numbe
 }
 
 export async function findRejectedRows(store: Store, { events }: Catalog, filter: Filter) {
-  const { items, older } = await findPage(store, "misfits", filter, (db) => rejectedRows(db, filter));
+  const { items, older } = await findPage(store, "rejectedRows", filter, (db) => rejectedRows(db, filter));
   const safe = items.map((one) => ({ ...one, row: declaredPart(events.get(one.name), JSON.parse(one.row)) }));
   return { items: safe, older };
 }

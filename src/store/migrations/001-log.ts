@@ -73,6 +73,4 @@ export interface Tables {
   pushedIds: { name: string; id: string; pushedAt: number };
   /** Open coalescing windows. `pending` is the latest folded event as JSON. */
   folds: { name: string; groupKey: string; endsAt: number; pending: string | null };
-  /** Detected rows that could not be turned into events, kept for the operator. */
-  misfits: { id: Generated<number>; name: string; foundAt: number; reason: string; row: string };
 }

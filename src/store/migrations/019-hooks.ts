@@ -8,7 +8,7 @@ export const up = `
   ) STRICT, WITHOUT ROWID;
 `;
 
-type Taken = "recorded" | "repeated" | "unmatched" | "misfit";
+type Taken = "recorded" | "repeated" | "unmatched" | "rejected";
 type Refused = "unsigned" | "wrong_signature" | "stale" | "unreadable" | "over_limit";
 
 export interface Tables {

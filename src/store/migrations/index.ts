@@ -17,6 +17,7 @@ import * as agents from "./016-agents.ts";
 import * as fingerprints from "./017-fingerprints.ts";
 import * as watches from "./018-watches.ts";
 import * as hooks from "./019-hooks.ts";
+import * as rejectedRows from "./020-rejected-rows.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -39,6 +40,7 @@ export const migrations: string[] = [
   fingerprints.up,
   watches.up,
   hooks.up,
+  rejectedRows.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -59,4 +61,5 @@ export type Tables = log.Tables &
   agents.Tables &
   fingerprints.Tables &
   watches.Tables &
-  hooks.Tables;
+  hooks.Tables &
+  rejectedRows.Tables;
