@@ -61,6 +61,8 @@ export class Causes {
   readonly #untraced: Table<Tables["untracedEvents"]>;
   /** Event type → when its last complete look for new rows, and its last complete sweep, began. */
   readonly #swept = new Map<string, { look: number; sweep: number }>();
+  /** Event type → when an earlier server last swept it. */
+  readonly #sweptEarlier: Map<string, number | null>;
   #isRunning = false;
   #hasUntraced: boolean;
   #isDue = false;
@@ -69,6 +71,8 @@ export class Causes {
   constructor(private readonly parts: Parts) {
     this.#untraced = parts.store.table("untracedEvents");
     this.#hasUntraced = this.#untraced.find({}) !== undefined;
+    const sweeps = parts.store.table("sweeps").all();
+    this.#sweptEarlier = new Map(sweeps.map(({ name, succeededAt }) => [name, succeededAt]));
     parts.writes.onEnd(() => this.#trace());
   }
 
@@ -121,7 +125,7 @@ export class Causes {
     return this.#sweptOf(kind.name)[isLook ? "look" : "sweep"] - settleMsOf(kind);
   }
 
-  // What an earlier server had swept is not known, so the events of its last writes count as late.
+  // How far an earlier server had swept is known only roughly, so the events of its last writes count as late.
   #sweptOf(name: string): { look: number; sweep: number } {
     const { startedAt } = this.parts.writes;
     return this.#swept.get(name) ?? { look: startedAt, sweep: startedAt };
@@ -131,7 +135,8 @@ export class Causes {
     const { writes, catalog } = this.parts;
     const { span, actor } = event;
     if (!span) return [];
-    return writes.during(span.from - LATE_MS, span.to).flatMap((write) => {
+    const earlier = span.from <= writes.startedAt ? this.#sweptEarlier.get(kind.name) : undefined;
+    return writes.during(Math.min(span.from, earlier ?? span.from) - LATE_MS, span.to).flatMap((write) => {
       const isTheirs = actor === null || actor === write.subject;
       const likeness = isTheirs && likenessOf(kind, event, write.asked, write.answered ?? []);
       if (!likeness) return [];

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { z } from "zod";
+import { MINUTE, systemClock } from "../../src/runtime/clock.ts";
 import { callTool, reply } from "../support/app-api.ts";
 import { OPENED, openDesk } from "../support/desk.ts";
 import { follow, MODES } from "../support/follow.ts";
@@ -196,6 +197,22 @@ test("a write whose event is first seen after a restart is still its own", async
   await ada.say(1, "Hidden");
   await forum.restart(() => {
     forum.db.exec("UPDATE comments SET text = 'Shown'");
+  });
+  assert.deepEqual(await seenBy(forum, hers), []);
+});
+
+test("all the writes of a time without sweeps are their own, also after a restart", async (t) => {
+  let ahead = 0;
+  const clock = { ...systemClock, now: () => Date.now() + ahead, elapsed: () => performance.now() + ahead };
+  const forum = await openForum(t, { clock });
+  const ada = forum.connect(1);
+  const hers = await watching(t, forum, ada);
+  forum.db.exec("ALTER TABLE comments RENAME author TO writer");
+  await ada.say(1, "First");
+  ahead += MINUTE;
+  await ada.say(2, "Second");
+  await forum.restart(() => {
+    forum.db.exec("ALTER TABLE comments RENAME writer TO author");
   });
   assert.deepEqual(await seenBy(forum, hers), []);
 });
