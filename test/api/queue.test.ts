@@ -51,6 +51,16 @@ test("a call goes before the questions that wait, whoever's they are", async () 
   assert.deepEqual(people(), ["agent", "confirming"]);
 });
 
+test("confirmations and first questions take turns, so neither can keep the other waiting", async () => {
+  const { ask, finish, people } = manual(new RequestQueue(1));
+  for (let i = 0; i < 4; i++) ask("confirming", "soon");
+  for (let i = 0; i < 2; i++) ask("first");
+  await nextTurn();
+  const order = [];
+  for (; people().length > 0; await finish()) order.push(...people());
+  assert.deepEqual(order, ["confirming", "first", "confirming", "first", "confirming", "confirming"]);
+});
+
 test("while questions hang in every place, two people's calls get a spare one each, and no more", async (t) => {
   t.mock.timers.enable({ apis: ["setTimeout"] });
   const { ask, finish, people } = manual(new RequestQueue(4));

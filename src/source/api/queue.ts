@@ -18,9 +18,11 @@ const SPARE_AFTER_MS = 250;
 /** Two, since a call may be about the very item that hangs. */
 const SPARE_PLACES = 2;
 
-/** In the order in which they go: what an agent or a page waits for, what a delivery waits for, and the rest. */
-const RANKS = ["call", "soon", "background"] as const;
-export type Rank = (typeof RANKS)[number];
+/**
+ * What an agent or a page waits for, what a delivery waits for, and the rest. Calls go first. The other two take turns, or
+ * a stream of confirmations would put off the first question about an event until its answer no longer told of that time.
+ */
+export type Rank = "call" | "soon" | "background";
 
 interface Asker {
   person: string;
@@ -47,6 +49,7 @@ export class RequestQueue {
     background: new Map(),
   };
   readonly #running = new Set<Turn>();
+  #isBackgroundsTurn = false;
   #recentMs = 0;
   #usualMs: number | undefined;
 
@@ -103,21 +106,25 @@ export class RequestQueue {
   }
 
   #begin(): void {
-    const limit = this.#limit;
-    for (const rank of RANKS) {
+    for (let next = this.#next(); next; next = this.#next()) {
+      const { person, rank } = next;
       const waiting = this.#waiting[rank];
-      // Someone who is put at the back comes up again in this same loop.
-      for (const [person, turns] of waiting) {
-        if (rank !== "call" && this.#running.size >= limit) return;
-        const [next] = turns;
-        if (!next || !this.#hasPlace(next, limit)) continue;
-        turns.delete(next);
-        waiting.delete(person);
-        if (turns.size > 0) waiting.set(person, turns);
-        this.#running.add(next);
-        next.begin();
-      }
+      const turns = waiting.get(person) as Set<Turn>;
+      turns.delete(next);
+      waiting.delete(person);
+      if (turns.size > 0) waiting.set(person, turns);
+      if (rank !== "call") this.#isBackgroundsTurn = rank === "soon";
+      this.#running.add(next);
+      next.begin();
     }
+  }
+
+  #next(): Turn | undefined {
+    const limit = this.#limit;
+    const questions: Rank[] = this.#isBackgroundsTurn ? ["background", "soon"] : ["soon", "background"];
+    for (const rank of ["call" as const, ...(this.#running.size < limit ? questions : [])])
+      for (const [next] of this.#waiting[rank].values()) if (next && this.#hasPlace(next, limit)) return next;
+    return undefined;
   }
 
   #hasPlace({ person, isOverdue }: Turn, limit: number): boolean {
