@@ -3,7 +3,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
 import { eventually } from "../support/apps/app-process.ts";
-import { assertAgreement, assertConfirmsNothing, complaints, servePreset } from "../support/apps/preset.ts";
+import {
+  assertAgreement,
+  assertConfirmsNothing,
+  complaints,
+  servePreset,
+  untilAskedAgain,
+} from "../support/apps/preset.ts";
 import { startRecipe } from "../support/apps/recipe.ts";
 import { startRedmine, withoutRedmine } from "../support/apps/redmine.ts";
 import { assertUpgrade } from "../support/apps/upgrade.ts";
@@ -163,6 +169,7 @@ eachDatabase(({ type, create }) => {
       };
       assert.deepEqual(await overdue("2020-01-01"), [["Late", "2020-01-01"]]);
       await edit("manager", late, { due_date: "2020-02-02" });
+      await untilAskedAgain();
       assert.deepEqual(await overdue("2020-02-02"), [["Late", "2020-02-02"]]);
     });
 

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createKey } from "../../../src/auth/keys.ts";
 import { loadConfig } from "../../../src/config/load.ts";
+import { ANSWER_LIFE_MS } from "../../../src/feed/access/access.ts";
 import { openCore } from "../../../src/operator/open-core.ts";
 import { openStore } from "../../../src/store/open.ts";
 import { mcpClient } from "../client.ts";
@@ -125,6 +127,7 @@ export async function moveTo({ folder, server }, source) {
 
 /** Compares what each person gets from Wakeline with what the app shows them. */
 export async function assertAgreement(names, fromWakeline, fromApp) {
+  await untilAskedAgain();
   const [actual, expected] = [{}, {}];
   // One at a time, since these apps serve one request at a time, and a request that waits too long is no answer.
   for (const name of names) {
@@ -160,3 +163,6 @@ export async function assertConfirmsNothing(folder, subject, secret: RegExp) {
   assert.ok(samples.length > 0, "check has tried such an event");
   for (const { text } of samples) assert.match(text, /would not get/);
 }
+
+/** For a moment after a change in the app, an event may still leave on the yes that came before it. */
+export const untilAskedAgain = () => sleep(ANSWER_LIFE_MS + 50);
