@@ -2,7 +2,7 @@ import type { Source } from "../../contract.ts";
 import type { SqlSourceConfig } from "../config.ts";
 import type { Host } from "../host.ts";
 
-const IDLE_MS = 300;
+const IDLE_MS = 200;
 /** Commits come in runs, so for a while after one the server is asked more often. */
 const BUSY_MS = 40;
 const BUSY_ROUNDS = 50;
