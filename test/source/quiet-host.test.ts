@@ -24,6 +24,8 @@ eachDatabase(
       const wakeline = createWakeline({ source, clock, dataDir: tempFolder() });
       t.after(() => wakeline.stop());
       await wakeline.start();
+      // The review at the start finds nobody, and is over before the keys are made.
+      await clock.advance(0);
       async function askedAfter(ms) {
         mock.resetCalls();
         await clock.advance(ms);
@@ -34,9 +36,10 @@ eachDatabase(
       // Binding each key takes two questions, which must not fall into a later sweep.
       await until(() => mock.callCount() >= 4);
       await Promise.all(mock.calls.map(({ result }) => result));
-      assert.deepEqual(await askedAfter(30 * SECOND), ["1", "2"]);
+      await clock.advance(0);
       assert.deepEqual(await askedAfter(30 * SECOND), ["2"]);
       assert.deepEqual(await askedAfter(5 * MINUTE), ["1", "2"]);
+      assert.deepEqual(await askedAfter(30 * SECOND), ["2"]);
       await db.exec("DELETE FROM users WHERE id = 1");
       stamp = await stampNow();
       assert.deepEqual(await askedAfter(30 * SECOND), ["1", "2"]);
