@@ -1,22 +1,34 @@
 // Runs the *.test.ts files under test/: the quick ones, or with --slow the *.slow.test.ts, or all whose paths begin with
 // an argument. Node 20's runner does not expand globs.
 import { spawnSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join, normalize } from "node:path";
 import { parseArgs } from "node:util";
+import { bundleTests } from "./build/tests.ts";
 
 const { values, positionals } = parseArgs({
-  options: { slow: { type: "boolean", default: false } },
+  options: { slow: { type: "boolean", default: false }, name: { type: "string" } },
   allowPositionals: true,
 });
+const isSlow = (file: string): boolean => file.endsWith(".slow.test.ts");
 const isWanted = (file: string): boolean =>
   positionals.length > 0
     ? positionals.some((start) => file.startsWith(normalize(start)))
-    : file.endsWith(".slow.test.ts") === values.slow;
+    : isSlow(file) === values.slow;
 const files = readdirSync("test", { recursive: true, encoding: "utf8" })
   .map((file) => join("test", file))
   .filter((file) => file.endsWith(".test.ts") && isWanted(file));
 if (files.length === 0) throw new Error(`No test file begins with ${positionals.join(" or ")}`);
 
-const flags = ["--import", "tsx", "--test", "--test-concurrency=2", "--test-reporter=spec"];
-process.exitCode = spawnSync(process.execPath, [...flags, ...files], { stdio: "inherit" }).status ?? 1;
+// A quick test waits about half of its time, and a slow one keeps a real app busy.
+const atOnce = availableParallelism() * (files.some(isSlow) ? 1 : 2);
+const flags = ["--test", `--test-concurrency=${atOnce}`, "--test-reporter=spec"];
+if (values.name) flags.push(`--test-name-pattern=${values.name}`);
+const folder = mkdtempSync(join("dist", "tests-"));
+try {
+  const bundled = await bundleTests(files, folder);
+  process.exitCode = spawnSync(process.execPath, [...flags, ...bundled], { stdio: "inherit" }).status ?? 1;
+} finally {
+  rmSync(folder, { recursive: true });
+}

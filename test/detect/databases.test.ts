@@ -4,7 +4,6 @@ import { eachDatabase } from "../support/databases.ts";
 import { appendSuite } from "./suite-append.ts";
 import { comparisonSuite } from "./suite-comparison.ts";
 import { diffSuite } from "./suite-diff.ts";
-import { modelSuite } from "./suite-model.ts";
 import { upgradeSuite } from "./suite-upgrade.ts";
 import { upheavalSuite } from "./suite-upheaval.ts";
 
@@ -14,5 +13,4 @@ eachDatabase((engine) => {
   describe("comparison", () => comparisonSuite(engine));
   describe("upheaval", () => upheavalSuite(engine));
   describe("upgrade", () => upgradeSuite(engine));
-  describe("model", () => modelSuite(engine));
 });

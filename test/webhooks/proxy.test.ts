@@ -59,7 +59,7 @@ if (folder) {
     const files = "-addext subjectAltName=DNS:agent.test -keyout key.pem -out cert.pem";
     execFileSync("openssl", `${request} ${files}`.split(" "), { cwd: made, stdio: "ignore" });
     const env = { WAKELINE_TEST_CERTIFICATE: made, NODE_EXTRA_CA_CERTS: join(made, "cert.pem") };
-    const args = ["--import", "tsx", "--test-reporter=tap", import.meta.filename];
+    const args = ["--test-reporter=tap", import.meta.filename];
     assert.match((await promisify(execFile)(process.execPath, args, { env })).stdout, /^# pass 1$/m);
   });
 

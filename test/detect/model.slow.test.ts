@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { createSqlSource } from "../../src/source/sql/source.ts";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { createRig } from "./rig.ts";
 
 const step = fc.oneof(
@@ -89,7 +89,7 @@ class Model {
   }
 }
 
-export function modelSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   async function follow(steps, run) {
     const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, mark NUMERIC(8,1), closed INTEGER, made INTEGER, note INTEGER, touched INTEGER);
       CREATE INDEX byTouch ON items (touched, mark, id);
@@ -207,4 +207,4 @@ export function modelSuite({ type, create }: Engine) {
       },
     );
   });
-}
+});
