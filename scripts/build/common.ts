@@ -1,4 +1,5 @@
-import type { BuildOptions, Plugin } from "esbuild";
+import { readFileSync } from "node:fs";
+import { type BuildOptions, type Plugin, transform } from "esbuild";
 import { presetFiles } from "../../src/config/preset-files.ts";
 import { jsonataText } from "../../src/source/api/jsonata-text.ts";
 
@@ -13,9 +14,19 @@ export const FOR_NODE = {
 export const WITH_PACKAGES = {
   mainFields: ["module", "main"],
   minify: true,
-  // oidc-provider finds its models by class name. Without this, revocation silently does nothing.
-  keepNames: true,
 } satisfies BuildOptions;
+
+/**
+ * oidc-provider finds its models by class name, and without this, revocation silently does nothing. Keeping every
+ * name would cost a call and a dictionary for each function that is made.
+ */
+export const keepModelNames: Plugin = {
+  name: "keep-model-names",
+  setup: (bundle) =>
+    bundle.onLoad({ filter: /[\\/]oidc-provider[\\/]lib[\\/].*\.js$/ }, async ({ path }) => ({
+      contents: (await transform(readFileSync(path), { keepNames: true })).code,
+    })),
+};
 
 /** Puts the finished SQLite worker in place of the module that bundles it. `requireFrom` is an expression. */
 export function embedWorker(code: string, requireFrom: string): Plugin {

@@ -3,11 +3,23 @@ import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
 import { importNatively, packChunks } from "./chunks.ts";
-import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
+import {
+  embedJsonata,
+  embedPresets,
+  embedWorker,
+  FOR_NODE,
+  keepModelNames,
+  WITH_PACKAGES,
+} from "./common.ts";
 import { licencesOf } from "./licences.ts";
 import { chooseSqlite } from "./sqlite.ts";
 
 export const ONE_FILE = "dist/wakeline.cjs";
+
+/** The SDK loads a JSON Schema validator for elicitation, which Wakeline does not use. That for browsers is a tenth of the size. */
+const SMALL_VALIDATOR = {
+  "@modelcontextprotocol/server/_shims": "./node_modules/@modelcontextprotocol/server/dist/shimsBrowser.mjs",
+};
 
 const embedAddon: Plugin = {
   name: "embed-addon",
@@ -26,10 +38,10 @@ export async function buildOneFile(): Promise<void> {
     format: "esm",
     splitting: true,
     outdir: "dist",
-    alias,
-    define: { EMBEDDED_ADDONS: JSON.stringify(addons) },
+    alias: { ...alias, ...SMALL_VALIDATOR },
     plugins: [
       embedAddon,
+      keepModelNames,
       importNatively,
       embedPresets(),
       embedJsonata(),
@@ -41,9 +53,13 @@ export async function buildOneFile(): Promise<void> {
 
   // Written aside and then renamed, so that nobody ever runs half a file.
   const draft = `${ONE_FILE}.${process.pid}`;
-  writeFileSync(draft, `#!/usr/bin/env node\n${nodeCheck}\n${await packChunks(outputFiles, "main.js")}`, {
-    mode: 0o755,
-  });
+  writeFileSync(
+    draft,
+    `#!/usr/bin/env node\n${nodeCheck}\n${await packChunks(outputFiles, "main.js", addons)}`,
+    {
+      mode: 0o755,
+    },
+  );
   renameSync(draft, ONE_FILE);
   writeFileSync("dist/THIRD_PARTY_LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 }

@@ -4,7 +4,14 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedJsonata, embedPresets, embedWorker, FOR_NODE, WITH_PACKAGES } from "./common.ts";
+import {
+  embedJsonata,
+  embedPresets,
+  embedWorker,
+  FOR_NODE,
+  keepModelNames,
+  WITH_PACKAGES,
+} from "./common.ts";
 import { licencesOf } from "./licences.ts";
 
 const FOLDER = "dist/lib";
@@ -49,7 +56,7 @@ async function buildForBundlers(plugins: Plugin[]): Promise<void> {
     banner: {
       js: `import { createRequire } from "node:module"; const require = createRequire(${OWN_PATH});`,
     },
-    plugins: [...plugins, requireSqlite],
+    plugins: [...plugins, keepModelNames, requireSqlite],
     metafile: true,
   });
   writeFileSync(`${FOLDER}/THIRD_PARTY_LICENSES.txt`, licencesOf(Object.keys(metafile.inputs)));

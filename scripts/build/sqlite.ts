@@ -4,8 +4,6 @@ import { hash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { gzipSync } from "node:zlib";
-import type { Addon } from "../../src/store/addon-embedded.ts";
 
 const PORTABLE = "better-sqlite3-portable";
 const NODE_API = 10;
@@ -13,7 +11,8 @@ const NODE_API = 10;
 const require = createRequire(import.meta.url);
 
 interface Sqlite {
-  addons: Record<string, Addon>;
+  /** By the name of its file once it is unpacked, which begins with its platform. */
+  addons: Map<string, Buffer>;
   alias: Record<string, string>;
   /** Code that refuses a Node on which the addons would not load. It is in old syntax, so that it runs there. */
   nodeCheck: string;
@@ -25,12 +24,10 @@ export function chooseSqlite(): Sqlite {
 
 function prebuilt(): Sqlite | undefined {
   const folder = join(dirname(require.resolve(`${PORTABLE}/package.json`)), "prebuilds");
-  const addons = Object.fromEntries(
-    readdirSync(folder).map((file) => [basename(file, ".node"), pack(join(folder, file))]),
-  );
-  if (!(`${process.platform}-${process.arch}` in addons)) return undefined;
+  const files = readdirSync(folder);
+  if (!files.includes(`${process.platform}-${process.arch}.node`)) return undefined;
   return {
-    addons,
+    addons: new Map(files.map((file) => named(basename(file, ".node"), join(folder, file)))),
     alias: { "better-sqlite3": PORTABLE },
     nodeCheck: refuseIf(`process.versions.napi < ${NODE_API}`, "Node 22.14 or later"),
   };
@@ -43,15 +40,15 @@ function installed(): Sqlite {
   const { platform, arch, versions } = process;
   const differs = `[process.platform, process.arch, process.versions.modules].join() !== "${[platform, arch, versions.modules]}"`;
   return {
-    addons: { [`${platform}-${arch}`]: pack(path) },
+    addons: new Map([named(`${platform}-${arch}`, path)]),
     alias: {},
     nodeCheck: refuseIf(differs, `Node ${versions.node.split(".")[0]} on ${platform}-${arch}`),
   };
 }
 
-function pack(path: string): Addon {
+function named(platform: string, path: string): [string, Buffer] {
   const bytes = readFileSync(path);
-  return { hash: hash("sha256", bytes).slice(0, 16), code: gzipSync(bytes).toString("base64") };
+  return [`sqlite-${platform}-${hash("sha256", bytes).slice(0, 16)}.node`, bytes];
 }
 
 function refuseIf(condition: string, builtFor: string): string {

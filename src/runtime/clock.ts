@@ -1,5 +1,3 @@
-import { Cron } from "croner";
-
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
@@ -31,23 +29,14 @@ export const systemClock: MonotonicClock = {
   },
 
   every(seconds, task) {
-    const schedule = (): Cron =>
-      new Cron("* * * * * *", { interval: seconds, protect: true, utcOffset: 0 }, task);
-    let job = schedule();
-    let lastSeen = Date.now();
-    // croner waits for a wall-clock time, so a clock set back an hour would silence it for an hour.
-    const watchdog = setInterval(() => {
-      if (Date.now() < lastSeen && job.isBusy()) return;
-      if (Date.now() < lastSeen) {
-        job.stop();
-        job = schedule();
-      }
-      lastSeen = Date.now();
-    }, SECOND);
-    return () => {
-      clearInterval(watchdog);
-      job.stop();
-    };
+    let isRunning = false;
+    const timer = setInterval(async () => {
+      if (isRunning) return;
+      isRunning = true;
+      await task();
+      isRunning = false;
+    }, seconds * SECOND);
+    return () => clearInterval(timer);
   },
 };
 

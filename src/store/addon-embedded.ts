@@ -6,14 +6,8 @@ import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 
-// Filled in by scripts/build/one-file.ts, by platform, as in "linuxmusl-arm64".
-declare const EMBEDDED_ADDONS: Record<string, Addon>;
-
-export interface Addon {
-  hash: string;
-  /** Gzipped, in base64. */
-  code: string;
-}
+/** The gzipped parts of the one file. Its addons have names such as "sqlite-linuxmusl-arm64-HASH.node". */
+declare const PACKED: Map<string, Buffer>;
 
 const WRITABLE_BY_OTHERS = 0o022;
 const STICKY = 0o1000;
@@ -26,7 +20,7 @@ const FOLDERS = [
   throwawayFolder,
 ];
 
-let chosen: { folder: string; addon: Addon } | undefined;
+let chosen: { folder: string; addon: string } | undefined;
 
 /** Unpacks the addon into the first folder that only this user can write to, and that code can be run from. */
 export function addonPath(): string {
@@ -34,8 +28,9 @@ export function addonPath(): string {
   if (chosen) return unpack(chosen.folder, chosen.addon);
   const { platform, arch } = process;
   // Linux has one for each C library, and only the right one loads.
-  const addons = [`${platform}-${arch}`, `${platform}musl-${arch}`].flatMap(
-    (name) => EMBEDDED_ADDONS[name] ?? [],
+  const all = [...PACKED.keys()].filter((name) => name.endsWith(".node"));
+  const addons = [platform, `${platform}musl`].flatMap((system) =>
+    all.filter((name) => name.startsWith(`sqlite-${system}-${arch}-`)),
   );
   if (addons.length === 0)
     throw new UsageError(`This wakeline.cjs has no SQLite for ${platform}-${arch}. Build it here.`);
@@ -46,6 +41,7 @@ export function addonPath(): string {
         const path = unpack(folder(), addon);
         createRequire(path)(path);
         chosen = { folder: dirname(path), addon };
+        for (const other of all) if (other !== addon) PACKED.delete(other);
         return path;
       } catch (error) {
         failures.push(`  ${messageOf(error)}`);
@@ -57,13 +53,13 @@ export function addonPath(): string {
   );
 }
 
-function unpack(folder: string, { hash, code }: Addon): string {
+function unpack(folder: string, addon: string): string {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const path = join(realpathSync(folder), `sqlite-${hash}.node`);
+  const path = join(realpathSync(folder), addon);
   requireOurs(dirname(path));
   if (!existsSync(path)) {
     const draft = `${path}.${randomUUID()}`;
-    writeFileSync(draft, gunzipSync(Buffer.from(code, "base64")), { mode: 0o500, flush: true });
+    writeFileSync(draft, gunzipSync(PACKED.get(addon) as Buffer), { mode: 0o500, flush: true });
     renameSync(draft, path);
   }
   requireOurs(path);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { MINUTE, SECOND } from "../../../runtime/clock.ts";
+import { SECOND } from "../../../runtime/clock.ts";
 import { type HostStatement, type Purpose, STATEMENT_TIMEOUT } from "../drivers/driver.ts";
 import type { ConnectionOptions } from "./connection.ts";
 import type { HostFile } from "./file.ts";
@@ -10,7 +10,8 @@ import { workerScript } from "./worker-script.ts";
 const MOST_THREADS = 2;
 /** A second thread costs memory, so it starts only once a query has held up another for this long. */
 const PATIENCE_MS = 50;
-const IDLE_THREAD_MS = MINUTE;
+/** A thread holds 8 MiB and starts in some 30 ms, so beside a quiet app there is none between two sweeps. */
+const IDLE_THREAD_MS = 3 * SECOND;
 
 interface Job {
   statement: HostStatement;
