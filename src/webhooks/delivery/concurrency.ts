@@ -33,11 +33,12 @@ export class Concurrency {
   /** Counts a turn until the returned function is called, or the window ends. */
   begin(priority: Priority): () => void {
     const window = this.#window ?? this.#openWindow();
-    const began = performance.now();
+    const idleBefore = performance.nodeTiming.idleTime;
     window[priority]++;
     return () => {
-      // A slow turn hands its connection on. A quick one that straddled two windows must not, or they would pile up.
-      const wasSlow = performance.now() - began > 2 * WINDOW_MS;
+      // A slow turn hands its connection on. One that only waited for our own work must not: more connections would
+      // make each turn slower still, and they would pile up.
+      const wasSlow = performance.nodeTiming.idleTime - idleBefore > WINDOW_MS;
       (wasSlow ? (this.#window ?? this.#openWindow()) : window)[priority]--;
     };
   }
