@@ -5,7 +5,6 @@ import { type Clock, DAY, isWithin, MINUTE } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
-import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { below, is } from "../store/table.ts";
 
@@ -24,31 +23,9 @@ const KEEP_REVOKED_MS = 30 * DAY;
 // An identity that someone else vouches for needs no record between uses: its next request makes one again.
 const KEEP_IDLE_OUTSIDE_MS = 30 * DAY;
 
-function statements(store: Store) {
-  return {
-    byId: store.prepare((db, p: Params<{ id: string }>) =>
-      db.selectFrom("connections").selectAll().where("id", "=", p.id),
-    ),
-    byKeyHash: store.prepare((db, p: Params<{ keyHash: string }>) =>
-      db.selectFrom("connections").selectAll().where("keyHash", "=", p.keyHash),
-    ),
-    bySubject: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.selectFrom("connections").selectAll().where("subject", "=", p.subject).orderBy("createdAt"),
-    ),
-    forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
-      db
-        .deleteFrom("connections")
-        .where("kind", "in", ["outside", "host"])
-        .where("revokedAt", "is", null)
-        .where("lastUsedAt", "<", p.before),
-    ),
-  };
-}
-
 /** Reads go to the store every time, so a revocation by another process counts at once. */
 export class Connections {
   readonly cleaners: Cleaner[];
-  readonly #sql: ReturnType<typeof statements>;
   readonly #table;
   readonly #changeListeners: ((id: string) => void)[] = [];
   readonly #revokeListeners: ((id: string) => void)[] = [];
@@ -57,11 +34,14 @@ export class Connections {
     private readonly store: Store,
     private readonly clock: Clock,
   ) {
-    this.#sql = statements(store);
     this.#table = store.table("connections");
     this.cleaners = [
       expireRows(store, "connections", "revokedAt", KEEP_REVOKED_MS),
-      (now) => this.#sql.forgetIdle.run({ before: now - KEEP_IDLE_OUTSIDE_MS }).changes,
+      ...(["outside", "host"] as const).map(
+        (kind): Cleaner =>
+          (now) =>
+            this.#table.remove({ kind, revokedAt: is(null), lastUsedAt: below(now - KEEP_IDLE_OUTSIDE_MS) }),
+      ),
     ];
   }
 
@@ -99,17 +79,17 @@ export class Connections {
   }
 
   find(id: string): Connection | undefined {
-    const row = this.#sql.byId.get({ id });
+    const row = this.#table.find({ id });
     return row && fromRow(row);
   }
 
   findByKeyHash(keyHash: string): Connection | undefined {
-    const row = this.#sql.byKeyHash.get({ keyHash });
+    const row = this.#table.find({ keyHash });
     return row && fromRow(row);
   }
 
   ofSubject(subject: string): Connection[] {
-    return this.#sql.bySubject.all({ subject }).map(fromRow);
+    return this.#table.all({ subject }, "createdAt").map(fromRow);
   }
 
   ofKind(kind: Connection["kind"]): Connection[] {

@@ -6,6 +6,7 @@ import type { Tables } from "../store/migrations/index.ts";
 import { CLEAN_STEP } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { atMost } from "../store/table.ts";
 import type { LoggedEvent, NewEvent } from "./event.ts";
 
 type EventRow = Selectable<Tables["events"]>;
@@ -18,30 +19,12 @@ const CACHED_CHARACTERS = 4_000_000;
 /** A page is looked for among those until it has passed over this many of other names, which an index does better. */
 const MAX_PASSED_OVER = 512;
 
+/** The last event, for a statement that must agree with the log as it runs. The counter outlasts every event. */
+export const STORED_HEAD = sql<number>`coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)`;
+
 function statements(store: Store) {
   return {
-    insert: store.prepare((db, p: Params<Omit<EventRow, "seq">>) =>
-      db.insertInto("events").values({
-        id: p.id,
-        name: p.name,
-        recordedAt: p.recordedAt,
-        data: p.data,
-        scope: p.scope,
-        rowKey: p.rowKey,
-        keyedBy: p.keyedBy,
-        addressee: p.addressee,
-        actor: p.actor,
-        foundAt: p.foundAt,
-        cause: p.cause,
-      }),
-    ),
-    // AUTOINCREMENT's counter survives the expiry of every event.
-    head: store.prepare((db) => ({
-      compile: () => sql<{ seq: number }>`SELECT seq FROM sqlite_sequence WHERE name = 'events'`.compile(db),
-    })),
-    bySeq: store.prepare((db, p: Params<{ seq: number }>) =>
-      db.selectFrom("events").selectAll().where("seq", "=", p.seq),
-    ),
+    head: store.prepare((db) => db.selectNoFrom(STORED_HEAD.as("seq"))),
     after: store.prepare((db, p: Params<{ after: number }>) =>
       db.selectFrom("events").selectAll().where("seq", ">", p.after).orderBy("seq"),
     ),
@@ -75,12 +58,8 @@ function statements(store: Store) {
     timeOf: store.prepare((db, p: Params<{ seq: number }>) =>
       db.selectFrom("events").select("recordedAt").where("seq", "=", p.seq),
     ),
-    oldest: store.prepare((db) => db.selectFrom("events").select("seq").orderBy("seq").limit(1)),
     oldestTimes: store.prepare((db) =>
       db.selectFrom("events").select(["seq", "recordedAt"]).orderBy("seq").limit(CLEAN_STEP),
-    ),
-    removeThrough: store.prepare((db, p: Params<{ seq: number }>) =>
-      db.deleteFrom("events").where("seq", "<=", p.seq),
     ),
   };
 }
@@ -144,16 +123,19 @@ export class EventLog {
   }
 
   /** Adds an event to the transaction in progress, and returns its number. */
-  append(event: NewEvent): number {
-    const { lastInsertRowid } = this.#sql.insert.run({
-      ...event,
+  append({ name, data, scope, rowKey, keyedBy, addressee, actor, foundAt, cause }: NewEvent): number {
+    const { lastInsertRowid } = this.store.table("events").insert({
       id: `evt_${randomUUID().replaceAll("-", "")}`,
+      name,
       recordedAt: this.clock.now(),
-      keyedBy: event.keyedBy,
-      foundAt: event.foundAt ?? null,
-      cause: event.cause ? JSON.stringify(event.cause) : null,
-      data: JSON.stringify(event.data),
-      scope: JSON.stringify(event.scope),
+      data: JSON.stringify(data),
+      scope: JSON.stringify(scope),
+      rowKey,
+      keyedBy,
+      addressee,
+      actor,
+      foundAt,
+      cause: cause && JSON.stringify(cause),
     });
     this.store.afterCommit(() => this.#advance(Number(lastInsertRowid)));
     return Number(lastInsertRowid);
@@ -168,7 +150,7 @@ export class EventLog {
   get(seq: number): LoggedEvent | undefined {
     const cached = this.#cache.get(seq);
     if (cached) return cached.event;
-    const row = this.#sql.bySeq.get({ seq });
+    const row = this.store.table("events").find({ seq });
     return row && this.#parse(row).event;
   }
 
@@ -220,7 +202,7 @@ export class EventLog {
       if (event.recordedAt >= time) break;
       seq = event.seq;
     }
-    const { changes } = this.#sql.removeThrough.run({ seq });
+    const changes = this.store.table("events").remove({ seq: atMost(seq) });
     this.store.afterCommit(() => {
       this.#tail = this.#storedTail();
       if (changes > 0) this.#cache.clear();
@@ -229,7 +211,7 @@ export class EventLog {
   }
 
   #storedTail(): number {
-    return (this.#sql.oldest.get()?.seq ?? this.#head + 1) - 1;
+    return (this.store.table("events").all({}, "seq", 1)[0]?.seq ?? this.#head + 1) - 1;
   }
 
   /** From the cache for as long as it has every event, and then from the store. */

@@ -11,7 +11,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { is } from "../store/table.ts";
 import type { Start } from "./cursor.ts";
-import type { EventLog } from "./log.ts";
+import { type EventLog, STORED_HEAD } from "./log.ts";
 
 /** How long readers have to fetch what a pause kept beyond the retention. */
 export const AFTER_RELEASE_MS = DAY;
@@ -35,7 +35,7 @@ function statements(store: Store) {
         .insertInto("discards")
         .values({
           name: p.name,
-          throughSeq: sql`coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)`,
+          throughSeq: STORED_HEAD,
           heldDroppedAt: p.heldDroppedAt,
           hadHeld: p.hadHeld,
           isApplied: 0,

@@ -6,6 +6,7 @@ import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { above } from "../store/table.ts";
 import type { Caller } from "./caller.ts";
 import type { LoggedEvent } from "./event.ts";
 import { Refusal } from "./refusal.ts";
@@ -76,7 +77,6 @@ function statements(store: Store) {
         .orderBy("name")
         .orderBy("id"),
     ),
-    stopped: store.prepare((db) => db.selectFrom("watches").select("id").where("stoppedAt", "is not", null)),
     forget: store.prepare((db, p: Params<{ before: number }>) =>
       db
         .deleteFrom("watches")
@@ -111,7 +111,12 @@ export class WatchList {
 
   constructor(private readonly parts: { store: Store; clock: Clock; connectionsUrl: string }) {
     this.#sql = statements(parts.store);
-    this.#stopped = new Set(this.#sql.stopped.all().map(({ id }) => id));
+    this.#stopped = new Set(
+      parts.store
+        .table("watches")
+        .all({ stoppedAt: above(0) })
+        .map(({ id }) => id),
+    );
     this.cleaners = [(now) => this.#sql.forget.run({ before: now - KEEP_IDLE_MS }).changes];
   }
 

@@ -1,5 +1,4 @@
 import {
-  classifyInboundRequest,
   INVALID_REQUEST,
   isJsonContentType,
   type JSONRPCRequest,
@@ -19,7 +18,7 @@ import { WAIT_TOOL } from "../source/catalog.ts";
 import { clientKindOf, type Envelope } from "./client-kind.ts";
 import { errorOnWire, notingOutage } from "./errors.ts";
 import { type Call, EVENT_METHODS } from "./events.ts";
-import { headerProblem, REVISION } from "./headers.ts";
+import { eraOf, headerProblem } from "./headers.ts";
 import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
 import { tidyParams } from "./params.ts";
 import type { EventParts, ToolParts } from "./parts.ts";
@@ -160,17 +159,6 @@ function isOurs({ id, method }: JSONRPCRequest): boolean {
   return (
     id !== undefined && (EVENT_METHODS.has(method) || method === STREAM_METHOD || method === LISTEN_METHOD)
   );
-}
-
-function eraOf(headers: Headers, body: unknown): "modern" | "legacy" | undefined {
-  const route = classifyInboundRequest({
-    httpMethod: "POST",
-    protocolVersionHeader: headers.get("mcp-protocol-version") ?? undefined,
-    mcpMethodHeader: headers.get("mcp-method") ?? undefined,
-    body,
-  });
-  if (route.kind === "legacy") return "legacy";
-  return route.kind === "modern" && route.classification.revision === REVISION ? "modern" : undefined;
 }
 
 function refuse(status: number, message: string, headers?: Record<string, string>): HTTPError {

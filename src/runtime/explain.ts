@@ -35,8 +35,6 @@ const TYPE_NAMES: Record<string, string> = {
   object: "an object in { }",
 };
 
-const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
-
 /** Parses `input`, or throws a UsageError with a line for each mistake. */
 export function parseOrExplain<Schema extends z.ZodType>(
   schema: Schema,
@@ -134,7 +132,8 @@ function allowedValues(outline: Outline): string {
       choicesOf(option)?.map((choice) => JSON.stringify(choice)) ??
       [option.type ?? []].flat().flatMap((type) => TYPE_NAMES[type] ?? []),
   );
-  return either.format(new Set(words));
+  // Made here, since the first use of Intl takes 6 MiB.
+  return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(new Set(words));
 }
 
 function suggestKey(key: string, outline: Outline, parent: unknown): string {

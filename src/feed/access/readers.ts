@@ -7,6 +7,7 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
 import { passesFilters } from "../filters.ts";
+import { STORED_HEAD } from "../log.ts";
 import { withSureValues } from "../values.ts";
 import { argumentsOf, type Watch, watchFrom } from "../watch.ts";
 import type { Member } from "./check.ts";
@@ -35,7 +36,7 @@ function statements(store: Store) {
         subject: p.subject,
         since: p.since,
         readAt: p.now,
-        afterSeq: sql`coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)`,
+        afterSeq: STORED_HEAD,
         slot: sql`(SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT slot + 1 FROM readers WHERE name = ${p.name})
           WHERE NOT EXISTS (SELECT 1 FROM readers WHERE name = ${p.name} AND slot = free))`,
       }),

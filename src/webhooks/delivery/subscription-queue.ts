@@ -218,8 +218,7 @@ export class SubscriptionQueue {
     const write = (message: Message, next?: { attempts: number; dueAt: number }): void => {
       if (this.#open.get(messageKeyOf(message)) !== message) return;
       settled.add(message);
-      if (next)
-        outbox[message.isStored ? "postpone" : "addRetry"]({ ...message, subscriptionId: id, ...next });
+      if (next) outbox.retry({ ...message, subscriptionId: id }, next);
       else if (message.isStored) outbox.remove({ ...message, subscriptionId: id });
     };
     for (const { message, outcome, at, waitMs = 0 } of results) {

@@ -6,18 +6,21 @@ import { randomToken } from "../../runtime/tokens.ts";
 import type { Tables } from "../../store/migrations/index.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import { atMost } from "../../store/table.ts";
+import { atMost, is } from "../../store/table.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 
 /** A message that waits to be acknowledged. */
 export type Pending = Selectable<Tables["outbox"]>;
 
 type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
-type Retry = Key & Pick<Pending, "attempts" | "dueAt">;
 type Owner = Pick<Pending, "subscriptionId">;
 
-const hasKey = ({ subscriptionId, kind, seq, messageId }: Params<Key>) =>
-  sql<boolean>`subscriptionId = ${subscriptionId} AND kind = ${kind} AND seq = ${seq} AND messageId IS ${messageId}`;
+const rowOf = ({ subscriptionId, kind, seq, messageId }: Key) => ({
+  subscriptionId,
+  kind,
+  seq,
+  messageId: is(messageId),
+});
 const rowsOf = (db: Kysely<Tables>, p: Params<Owner>) =>
   db.selectFrom("outbox").where("subscriptionId", "=", p.subscriptionId);
 
@@ -38,12 +41,6 @@ function statements(store: Store) {
             }),
           ),
     ),
-    addRetry: store.prepare((db, { subscriptionId, kind, seq, messageId, attempts, dueAt }: Params<Retry>) =>
-      db
-        .insertInto("outbox")
-        .values({ subscriptionId, kind, seq, messageId, attempts, dueAt })
-        .onConflict((conflict) => conflict.doNothing()),
-    ),
     retryEarly: store.prepare((db, p: Params<Owner & { count: number }>) => ({
       compile: () =>
         sql`UPDATE outbox SET dueAt = 0, wasEarly = 1 WHERE subscriptionId = ${p.subscriptionId} AND (kind, seq) IN (
@@ -51,9 +48,6 @@ function statements(store: Store) {
           ORDER BY kind, seq LIMIT ${p.count}
         )`.compile(db),
     })),
-    postpone: store.prepare((db, p: Params<Retry>) =>
-      db.updateTable("outbox").set({ attempts: p.attempts, dueAt: p.dueAt }).where(hasKey(p)),
-    ),
     limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
       // One that has had no attempt is waiting for the app's answer, and counts as a first retry.
       const latest = sql<number>`${p.latest} ->> max(attempts - 1, 0)`;
@@ -63,7 +57,6 @@ function statements(store: Store) {
         .where("dueAt", ">", latest)
         .returning("subscriptionId");
     }),
-    remove: store.prepare((db, p: Params<Key>) => db.deleteFrom("outbox").where(hasKey(p))),
     handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
       compile: () =>
         sql`UPDATE OR IGNORE outbox SET subscriptionId = ${p.to} WHERE subscriptionId = ${p.from}`.compile(
@@ -76,15 +69,6 @@ function statements(store: Store) {
     nonEvents: store.prepare((db, p: Params<Owner>) =>
       rowsOf(db, p).selectAll().where("kind", "in", ["gap", "terminated", "test"]),
     ),
-    any: store.prepare((db, p: Params<Owner>) => rowsOf(db, p).select("seq").limit(1)),
-    eventsFrom: store.prepare((db, p: Params<Owner & { seq: number }>) =>
-      rowsOf(db, p)
-        .select("seq")
-        .where("kind", "=", "event")
-        .where("seq", ">=", p.seq)
-        .orderBy("seq")
-        .limit(2),
-    ),
     owners: store.prepare((db) => db.selectFrom("outbox").select("subscriptionId").distinct()),
   };
 }
@@ -92,10 +76,12 @@ function statements(store: Store) {
 /** The messages that are stored one by one: retries, redeliveries and bodies that are not events. */
 export class Outbox {
   readonly #sql: ReturnType<typeof statements>;
+  readonly #rows;
   #onAdd: (subscriptionId: string) => void = () => {};
 
   constructor(private readonly store: Store) {
     this.#sql = statements(store);
+    this.#rows = store.table("outbox");
   }
 
   /** The sender's way of hearing, after the commit, that a subscription has something new. */
@@ -120,13 +106,11 @@ export class Outbox {
     this.#addBody(id, "test", occurrence.eventId, occurrence);
   }
 
-  /** An event out of the backlog that has to wait. */
-  addRetry(retry: Retry): void {
-    this.#sql.addRetry.run(retry);
-  }
-
-  postpone(retry: Retry): void {
-    this.#sql.postpone.run(retry);
+  /** For a message that has failed: a row of the outbox, or an event out of the backlog that now becomes one. */
+  retry(message: Key & { isStored: boolean }, next: Pick<Pending, "attempts" | "dueAt">): void {
+    const { subscriptionId, kind, seq, messageId } = message;
+    if (message.isStored) this.#rows.update(rowOf(message), next);
+    else this.#rows.insert({ subscriptionId, kind, seq, messageId, ...next }, "ignore");
   }
 
   /** Makes up to `count` retries due now, of those that have never been brought forward. */
@@ -144,11 +128,11 @@ export class Outbox {
   }
 
   remove(key: Key): void {
-    this.#sql.remove.run(key);
+    this.#rows.remove(rowOf(key));
   }
 
   removeEvents(subscriptionId: string, through: number): void {
-    this.store.table("outbox").remove({ subscriptionId, kind: "event", seq: atMost(through) });
+    this.#rows.remove({ subscriptionId, kind: "event", seq: atMost(through) });
   }
 
   /** Gives what one subscription has pending to the one that replaces it. */
@@ -157,7 +141,7 @@ export class Outbox {
   }
 
   clear(subscriptionId: string): void {
-    this.store.table("outbox").remove({ subscriptionId });
+    this.#rows.remove({ subscriptionId });
   }
 
   inDueOrder(subscriptionId: string, { withEvents }: { withEvents: boolean }): Iterable<Pending> {
@@ -166,20 +150,20 @@ export class Outbox {
   }
 
   hasAny(subscriptionId: string): boolean {
-    return this.#sql.any.get({ subscriptionId }) !== undefined;
+    return this.#rows.find({ subscriptionId }) !== undefined;
   }
 
   hasGap(subscriptionId: string): boolean {
-    return this.#sql.nonEvents.all({ subscriptionId }).some(({ kind }) => kind === "gap");
+    return this.#rows.find({ subscriptionId, kind: "gap" }) !== undefined;
   }
 
   hasEvent(subscriptionId: string, seq: number): boolean {
-    return this.#sql.eventsFrom.get({ subscriptionId, seq })?.seq === seq;
+    return this.#rows.find({ subscriptionId, kind: "event", seq }) !== undefined;
   }
 
   /** The `seq` of its two oldest events. */
   oldestEvents(subscriptionId: string): number[] {
-    return this.#sql.eventsFrom.all({ subscriptionId, seq: 0 }).map(({ seq }) => seq);
+    return this.#rows.all({ subscriptionId, kind: "event" }, "seq", 2).map(({ seq }) => seq);
   }
 
   /** The ids of the subscriptions that have anything pending. */

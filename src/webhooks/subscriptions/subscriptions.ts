@@ -21,14 +21,6 @@ import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
 function statements(store: Store) {
   return {
-    saveBacklog: store.prepare((db, p: Params<Pick<SubscriptionRecord, "id" | "backlog">>) =>
-      db.updateTable("subscriptions").set({ backlog: p.backlog }).where("id", "=", p.id),
-    ),
-    saveStatus: store.prepare((db, p: Params<Status & { id: string }>) => {
-      const { id, lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil } = p;
-      const status = { lastDeliveryAt, lastError, failedSince, missedAt, throttledAt, throttledUntil };
-      return db.updateTable("subscriptions").set(status).where("id", "=", id);
-    }),
     noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
       db
         .updateTable("subscriptions")
@@ -160,26 +152,22 @@ export class Subscriptions {
 
   /** Inside a transaction. */
   saveBacklog(subscription: SubscriptionRecord, backlog: string): void {
-    if (backlog === subscription.backlog) return;
-    this.#sql.saveBacklog.run({ id: subscription.id, backlog });
-    this.parts.store.afterCommit(() => Object.assign(subscription, { backlog }));
+    if (backlog !== subscription.backlog) this.#save(subscription, { backlog });
   }
 
   /** Inside a transaction. */
   saveStatus(subscription: SubscriptionRecord, status: Status): void {
-    this.#sql.saveStatus.run({ id: subscription.id, ...status });
-    this.parts.store.afterCommit(() => Object.assign(subscription, status));
+    this.#save(subscription, status);
     // The news of a missed event waits until the receiver answers again, or it would be given up as well.
     if (status.missedAt !== null && status.lastError === null) this.announceGap(subscription);
   }
 
   /** Inside a transaction: tells of skipped events, by a `gap` body where the client takes one, or else at its next refresh. */
   announceGap(subscription: SubscriptionRecord): void {
-    const { store, outbox, clock } = this.parts;
+    const { outbox, clock } = this.parts;
     const missedAt = CLIENT_PROFILES[subscription.client].takesControlBodies ? null : clock.now();
     outbox.addControl(subscription, "gap");
-    this.#table.update({ id: subscription.id }, { missedAt });
-    store.afterCommit(() => Object.assign(subscription, { missedAt }));
+    this.#save(subscription, { missedAt });
   }
 
   /** Ends subscriptions, drops what they had pending, and tells their receivers where that is due. */
@@ -222,6 +210,11 @@ export class Subscriptions {
       subscriptions.filter(({ expiresAt }) => expiresAt <= now),
       "lapsed",
     );
+  }
+
+  #save(subscription: SubscriptionRecord, fields: Partial<SubscriptionRecord>): void {
+    this.#table.update({ id: subscription.id }, fields);
+    this.parts.store.afterCommit(() => Object.assign(subscription, fields));
   }
 
   #forget({ id, name, endReason }: SubscriptionRecord): void {
