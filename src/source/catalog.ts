@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { type ConfigProblem, InvalidConfig, problemAt, under } from "../runtime/explain.ts";
 import { type JsonSchema, toJsonSchema } from "../runtime/json-schema.ts";
 import type { RequestTool } from "./api/contract.ts";
 import type { EventType, Guarded, ScopeRule, Source, Tool } from "./contract.ts";
 import { type DiffDetection, isList, keyColumns } from "./detection.ts";
 import { linkColumns } from "./link.ts";
+import { type Report, refuseMistakes, under } from "./report.ts";
 
 export type { JsonSchema };
 
@@ -50,32 +50,18 @@ const RESERVED_FIELDS = ["tool", "url"];
 /** Checks a source, and throws a UsageError that lists every mistake by its key. */
 export function createCatalog(source: Source): Catalog {
   const events = Object.entries(source.events ?? {});
-  const tools = Object.entries<AnyTool>({ ...source.tools, ...source.api?.tools });
-  const problems = [
-    ...events.flatMap(([name, type]) =>
-      under(
-        ["source", "events", name],
-        [...guardProblems(name, type, source), ...eventProblems(type, source)],
-      ),
-    ),
-    ...tools.flatMap(([name, tool]) =>
-      under(
-        ["source", "tools", name],
-        [...guardProblems(name, tool, source), ...toolProblems(tool), ...noteProblems(tool)],
-      ),
-    ),
-  ];
-  if (tools.some(([name]) => name === WAIT_TOOL))
-    problems.push(problemAt(["source", "tools", WAIT_TOOL], "this tool is built in; choose another name"));
-  if (source.isMember && source.api?.whoami.since)
-    problems.push(
-      problemAt(["source", "api", "whoami", "since"], '"member" says who holds an id; remove one of the two'),
-    );
-  if (problems.length > 0) throw new InvalidConfig(problems);
+  const tools = new Map(Object.entries<AnyTool>({ ...source.tools, ...source.api?.tools }));
+  refuseMistakes((report) => {
+    for (const [name, type] of events) checkEvent(under(report, "events", name), name, type, source);
+    for (const [name, tool] of tools) checkTool(under(report, "tools", name), name, tool, source);
+    if (source.isMember && source.api?.whoami.since)
+      report(["api", "whoami", "since"], "would take the place of source.member; remove one of the two");
+  });
+  const mayBeByAgent = source.upstream !== undefined || [...tools.values()].some(({ writes }) => writes);
   return {
-    events: new Map(events.map(([name, type]) => [name, toKind(name, type, source)])),
-    tools: new Map(tools),
-    itemShapes: itemShapesOf(tools.map(([, tool]) => tool)),
+    events: new Map(events.map(([name, type]) => [name, { ...toKind(type, source), name, mayBeByAgent }])),
+    tools,
+    itemShapes: itemShapesOf([...tools.values()]),
   };
 }
 
@@ -104,29 +90,31 @@ export function scopeEntries(rule: ScopeRule = "everyone"): [scope: string, colu
   return rule === "everyone" ? [] : Object.entries(rule);
 }
 
-/** The columns that an event needs besides its payload. Only the link's leave, inside the link. */
-export function routingColumns(type: Partial<Omit<EventType, "payload" | "detect" | "hook">>): string[] {
-  return [
-    ...scopeEntries(type.scope).map(([, column]) => column),
-    ...(type.addressee ? [type.addressee.field] : []),
-    ...(type.to ? [type.to] : []),
-    ...(type.actor ? [type.actor] : []),
-    ...(type.coalesce?.by ?? []),
-    ...linkColumns(type.link ?? ""),
-  ];
+type Routed = Partial<Pick<EventType, "scope" | "addressee" | "to" | "actor" | "coalesce" | "link">>;
+
+/** The columns that an event needs besides its payload. None of them is sent, except inside the link. */
+export function routingColumns(type: Routed): string[] {
+  const { actor, coalesce, link = "" } = type;
+  return [...accessColumns(type), ...(actor ? [actor] : []), ...(coalesce?.by ?? []), ...linkColumns(link)];
 }
 
-function toKind(name: string, type: EventType, { api, tools, upstream }: Source): EventKind {
+/** The columns that decide who gets an event. */
+function accessColumns({ scope, addressee, to }: Routed): string[] {
+  return [...scopeEntries(scope).map(([, column]) => column), addressee?.field, to].flatMap(
+    (one) => one || [],
+  );
+}
+
+function toKind(type: EventType, { api, tools }: Source): Omit<EventKind, "name" | "mayBeByAgent"> {
   const payload = payloadOf(type);
-  const { properties = {} } = toJsonSchema(payload);
-  const fields = properties as EventKind["fields"];
+  const fields = (toJsonSchema(payload).properties ?? {}) as EventKind["fields"];
   const itemColumns = requiredIn(tools?.[type.tool]);
   const confirmedBy = api?.tools[type.tool];
   const { detect } = type;
   const asked = Object.keys(confirmedBy?.input.shape ?? {}).map((argument) => argument.toLowerCase());
+  const columns = [...Object.keys(fields), ...routingColumns(type)];
   return {
     ...type,
-    name,
     payload,
     filters: type.filters ?? [],
     withItem: type.withItem ?? [],
@@ -135,19 +123,12 @@ function toKind(name: string, type: EventType, { api, tools, upstream }: Source)
     ids: [
       ...(detect && detect.mode !== "custom" ? keyColumns(detect) : []),
       ...(detect?.mode === "diff" ? ["change"] : []),
-      ...scopeEntries(type.scope).map(([, column]) => column),
-      ...(type.addressee ? [type.addressee.field] : []),
-      ...(type.to ? [type.to] : []),
+      ...accessColumns(type),
       ...itemColumns,
       ...(type.fixed ?? []),
-      ...[...Object.keys(properties), ...routingColumns(type)].filter((column) =>
-        asked.includes(column.toLowerCase()),
-      ),
+      ...columns.filter((column) => asked.includes(column.toLowerCase())),
     ],
     itemColumns,
-    mayBeByAgent:
-      upstream !== undefined ||
-      Object.values<AnyTool>({ ...tools, ...api?.tools }).some(({ writes }) => writes),
     confirmedBy,
   };
 }
@@ -167,95 +148,85 @@ function payloadOf({ payload, detect }: EventType): z.ZodObject {
   return payload.extend({ change: z.enum(Object.keys(detect.changes)) });
 }
 
-function* guardProblems(name: string, { scope }: Guarded, source: Source): Iterable<ConfigProblem> {
-  if (!NAME.test(name))
-    yield problemAt([], "a name has at most 128 letters, digits, dots, dashes and underscores");
+function checkGuarded(report: Report, name: string, { scope }: Guarded, source: Source): void {
+  if (!NAME.test(name)) report([], "a name has at most 128 letters, digits, dots, dashes and underscores");
   if (scope === "everyone") return;
-  if (typeof scope !== "object" || Object.keys(scope ?? {}).length === 0) {
-    yield problemAt(
-      ["scope"],
+  if (typeof scope !== "object" || Object.keys(scope ?? {}).length === 0)
+    report(
+      "scope",
       'say who may see it, as { "scope name": "column" }, or open it to all members with "everyone"',
     );
-  } else if (!source.holds || !source.isMember) {
-    yield problemAt(["scope"], "a source with scopes needs both isMember() and holds()");
-  }
+  else if (!source.holds || !source.isMember)
+    report("scope", "a source with scopes needs both isMember() and holds()");
 }
 
-// A row's scope is checked after a read. Before a write or a request, there is only the input to go by.
-function* toolProblems(tool: AnyTool): Iterable<ConfigProblem> {
-  const isRequest = "request" in tool;
-  if (!isRequest && (!tool.writes || tool.target)) return;
-  for (const [, column] of scopeEntries(tool.scope)) {
-    if (!tool.input?.shape[column])
-      yield problemAt(
-        ["scope"],
-        `"${column}" is checked before the tool runs, so it must be in its input${isRequest ? "" : ", or in the row that target() returns"}`,
-      );
-  }
-}
-
-function* noteProblems({ link = "", input }: AnyTool): Iterable<ConfigProblem> {
-  if (link && !/^https?:\/\//i.test(link)) yield problemAt(["link"], "must start with https:// or http://");
+function checkTool(report: Report, name: string, tool: AnyTool, source: Source): void {
+  const { link = "", input } = tool;
+  checkGuarded(report, name, tool, source);
+  if (name === WAIT_TOOL) report([], "this tool is built in; choose another name");
+  if (link && !/^https?:\/\//i.test(link)) report("link", "must start with https:// or http://");
   for (const name of linkColumns(link).filter((name) => !input?.shape[name]))
-    yield problemAt(["link"], `{${name}} is not one of its arguments`);
+    report("link", `{${name}} is not one of its arguments`);
+
+  // A row's scope is checked after a read. Before a write or a request, there is only the input to go by.
+  if (!("request" in tool) && (!tool.writes || tool.target)) return;
+  const orTarget = "request" in tool ? "" : ", or in the row that target() returns";
+  for (const [, column] of scopeEntries(tool.scope).filter(([, column]) => !input?.shape[column]))
+    report("scope", `"${column}" is checked before the tool runs, so it must be in its input${orTarget}`);
 }
 
-function* confirmationProblems(type: EventType, source: Source): Iterable<ConfigProblem> {
-  const { tool: name, detect, payload } = type;
-  const request = source.api?.tools[name];
-  if ((request ?? source.tools?.[name])?.writes)
-    yield problemAt(["tool"], `"${name}" writes; name the tool that reads the detail`);
-  if (!request || request.writes) return;
-  if (detect?.mode === "diff") yield* removalProblems(type, detect, requiredIn(request));
+function checkEvent(report: Report, name: string, type: EventType, source: Source): void {
+  const { detect, holdOver } = type;
+  checkGuarded(report, name, type, source);
+  if (!type.tool) report("tool", "name the tool that reads this event's detail");
+  if (!type.payload?.shape)
+    return void report("payload", "declare the fields that leave, with z.object({ … })");
+  const request = source.api?.tools[type.tool];
+  if ((request ?? source.tools?.[type.tool])?.writes)
+    report("tool", `"${type.tool}" writes; name the tool that reads the detail`);
+  else if (request) checkConfirmation(report, type, requiredIn(request));
+
+  const fields = Object.keys(payloadOf(type).shape);
+  const reserved = detect?.mode === "diff" ? [...RESERVED_FIELDS, "change"] : RESERVED_FIELDS;
+  for (const field of reserved.filter((field) => field in type.payload.shape))
+    report(["payload", field], "Wakeline fills in this field; choose another name");
+  for (const key of ["filters", "withItem"] as const) {
+    for (const field of type[key]?.filter((field) => !fields.includes(field)) ?? [])
+      report(key, `"${field}" is not a payload field (${fields.join(", ")})`);
+  }
+  if (type.filters?.includes(SKIP_OWN_ARGUMENT))
+    report("filters", `"${SKIP_OWN_ARGUMENT}" is a built-in argument; rename the field`);
+  if (type.hook && detect) report("hook", 'an event has "hook" or "detect", not both');
+  if (type.settleSeconds && (detect?.mode ?? "custom") === "custom")
+    report("settleSeconds", "only an append or a diff can read a row again; take it out");
+  if (holdOver !== undefined && !(Number.isInteger(holdOver) && holdOver >= 1))
+    report("holdOver", "give a whole number of events per minute, such as 100");
+  if (type.addressee && !(source.holds && source.isMember))
+    report("addressee", "a source with addressees needs both isMember() and holds()");
+}
+
+/** Checks that the app can be asked about each event, by a request that takes the `needed` arguments. */
+function checkConfirmation(report: Report, type: EventType, needed: string[]): void {
+  const { tool, detect, payload } = type;
+  if (detect?.mode === "diff") checkRemoval(report, type, detect, needed);
   if (detect && !detect.locate && !isList(detect))
-    yield problemAt(["detect"], `"${name}" is asked about the row as it is now, so this needs locate()`);
-  for (const field of detect ? [] : requiredIn(request).filter((field) => !payload.shape[field]))
-    yield problemAt(["payload"], `"${name}" needs ${field} to confirm this event, so add it`);
+    report("detect", `"${tool}" is asked about the row as it is now, so this needs locate()`);
+  for (const field of detect ? [] : needed.filter((field) => !payload.shape[field]))
+    report("payload", `"${tool}" needs ${field} to confirm this event, so add it`);
 }
 
 /** The app can only be asked about what outlives a removed row, and by the columns of it that were kept. */
-function* removalProblems(type: EventType, detect: DiffDetection, needed: string[]): Iterable<ConfigProblem> {
+function checkRemoval(report: Report, type: EventType, detect: DiffDetection, needed: string[]): void {
   const rules = Object.entries(detect.changes);
   const [change] = rules.find(([, rule]) => rule === "removed") ?? [];
   if (change === undefined) return;
   const key = keyColumns(detect);
   if (rules.some(([, rule]) => rule !== "removed") || key.every((column) => needed.includes(column)))
-    return yield problemAt(
+    return void report(
       ["detect", "changes", change],
       `a deleted item can be confirmed for nobody, since "${type.tool}" would not find it. Make the removal an event of its own, whose tool reads the item's parent, or is a query with a scope`,
     );
   const kept = [...key, ...Object.keys(type.payload.shape), ...routingColumns(type)];
   for (const column of needed.filter((column) => !kept.includes(column)))
-    yield problemAt(["payload"], `"${type.tool}" needs ${column} to confirm a removal, so add it`);
-}
-
-function* eventProblems(type: EventType, source: Source): Iterable<ConfigProblem> {
-  if (!type.tool) yield problemAt(["tool"], "name the tool that reads this event's detail");
-  if (!type.payload?.shape) {
-    yield problemAt(["payload"], "declare the fields that leave, with z.object({ … })");
-    return;
-  }
-  yield* confirmationProblems(type, source);
-  const fields = Object.keys(payloadOf(type).shape);
-  const reserved = type.detect?.mode === "diff" ? [...RESERVED_FIELDS, "change"] : RESERVED_FIELDS;
-  for (const field of reserved) {
-    if (field in type.payload.shape)
-      yield problemAt(["payload", field], "Wakeline fills in this field; choose another name");
-  }
-  for (const filter of type.filters ?? []) {
-    if (!fields.includes(filter))
-      yield problemAt(["filters"], `"${filter}" is not a payload field (${fields.join(", ")})`);
-    if (filter === SKIP_OWN_ARGUMENT)
-      yield problemAt(["filters"], `"${filter}" is a built-in argument; rename the field`);
-  }
-  for (const field of (type.withItem ?? []).filter((field) => !fields.includes(field)))
-    yield problemAt(["withItem"], `"${field}" is not a payload field (${fields.join(", ")})`);
-  if (type.hook && type.detect) yield problemAt(["hook"], 'an event has "hook" or "detect", not both');
-  if (type.settleSeconds && (type.detect?.mode ?? "custom") === "custom")
-    yield problemAt(["settleSeconds"], "only an append or a diff can read a row again; take it out");
-  if (type.holdOver !== undefined && !(Number.isInteger(type.holdOver) && type.holdOver >= 1))
-    yield problemAt(["holdOver"], "give a whole number of events per minute, such as 100");
-  if (type.addressee && !(source.holds && source.isMember)) {
-    yield problemAt(["addressee"], "a source with addressees needs both isMember() and holds()");
-  }
+    report("payload", `"${type.tool}" needs ${column} to confirm a removal, so add it`);
 }

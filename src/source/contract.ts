@@ -1,5 +1,6 @@
 import type { z } from "zod";
-import type { ApiSettings, AppServer } from "./api/contract.ts";
+import type { AppServer } from "./api/config.ts";
+import type { ApiSettings } from "./api/contract.ts";
 import type { Detection } from "./detection.ts";
 import type { Awaitable, Guarded, Row, Subject, ToolNotes } from "./guarded.ts";
 import type { EventHook, Hook } from "./hooks/contract.ts";

@@ -1,4 +1,4 @@
-// The order of the cursors of a source in code. A database orders its own.
+// The order of cursors in a list of the app's API, or in a source in code. A database orders its own.
 import { HOUR, SECOND } from "../runtime/clock.ts";
 import type { Cursor } from "./detection.ts";
 
@@ -26,10 +26,14 @@ export function isAfter(a: Cursor | undefined, b: Cursor | undefined): boolean {
   const [x, y] = [spaced(a), spaced(b)];
   if (INTEGER.test(x) && INTEGER.test(y)) return BigInt(x) > BigInt(y);
   if (NUMBER.test(x) && NUMBER.test(y)) return Number(x) > Number(y);
-  // A stray "n/a", "infinity" or "999-old" among numbers or times must not become the floor.
+  // A stray "n/a", "infinity" or "999-old" among numbers or times must not be taken for the greatest.
   if (isOrdinal(a) !== isOrdinal(b)) return isOrdinal(a);
   const isOneOdd = !isOrdinal(a) && NUMBER.test(x) !== NUMBER.test(y) && !areSameWidthIds(x, y);
   return isOneOdd ? NUMBER.test(x) : x > y;
+}
+
+export function greatestOf(cursors: (Cursor | undefined)[]): Cursor | undefined {
+  return cursors.reduce((a, b) => (isAfter(b, a) ? b : a), undefined);
 }
 
 /** Whether a cursor is a number or a time, rather than text of some other kind. */

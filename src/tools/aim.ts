@@ -35,8 +35,8 @@ export function aimOf(catalog: Catalog, tool: AnyTool | undefined, input: Row): 
 }
 
 function ownLink(tool: AnyTool, input: Row): string | undefined {
-  const segments = "request" in tool ? tool.request.segments : undefined;
-  const paths = Object.keys(segments ?? {}).filter((name) => segments?.[name] !== "escaped");
+  const spellings = Object.entries(("request" in tool && tool.request.spellings) || {});
+  const paths = spellings.flatMap(([name, { segments }]) => (segments && segments !== "escaped" ? name : []));
   return fillLink(tool.link ?? "", input, paths);
 }
 

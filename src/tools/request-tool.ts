@@ -2,11 +2,18 @@ import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
 import { parseJson } from "../runtime/json.ts";
 import type { ApiClient } from "../source/api/client.ts";
+import { pathOf } from "../source/api/config.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
 import type { ApiOutcome, Refused } from "../source/api/outcome.ts";
 import { isEmptyList } from "../source/api/pick.ts";
 import { pathToShow } from "../source/api/secrets.ts";
-import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
+import {
+  BadArgument,
+  type FilledRequest,
+  fillRequest,
+  placeholdersIn,
+  stepsOf,
+} from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
 import {
   type CallResult,
@@ -32,18 +39,16 @@ export function describeRequest(
   input: Row,
   subject: string | null,
 ): string {
-  const pathOf = (one: RequestTemplate): string => {
+  const fill = (one: RequestTemplate): FilledRequest => {
     // What a session or a `before` fills in is a secret.
-    const others = placeholdersIn(one.path).filter((name) => !Object.hasOwn(shape, name));
-    return fillRequest(one, {
-      ...Object.fromEntries(others.map((name) => [name, "hidden"])),
-      ...input,
-      subject,
-    }).path;
+    const others = placeholdersIn(pathOf(one)).filter((name) => !Object.hasOwn(shape, name));
+    const hidden = Object.fromEntries(others.map((name) => [name, "hidden"]));
+    return fillRequest(one, { ...hidden, ...input, subject });
   };
   try {
-    for (const other of Object.values(request.before ?? {})) pathOf(other);
-    return `${request.method.toUpperCase()} ${pathToShow(request, pathOf(request))}`.slice(0, 200);
+    Object.values(stepsOf(request)).forEach(fill);
+    const { method, path } = fill(request);
+    return `${method.toUpperCase()} ${pathToShow(request, path)}`.slice(0, 200);
   } catch (error) {
     throw error instanceof BadArgument ? invalidParams(`arguments.${error.field}`, error.problem) : error;
   }

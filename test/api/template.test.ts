@@ -4,8 +4,8 @@ import fc from "fast-check";
 import { BadArgument, fillBody, fillPath } from "../../src/source/api/template.ts";
 
 const issues = {
-  path: "/repos/{repository}/issues/{name}.json?q={text}&state=open",
-  segments: { repository: 2 },
+  get: "/repos/{repository}/issues/{name}.json?q={text}&state=open",
+  spellings: { repository: { segments: 2 } },
 };
 
 test("arguments are escaped, put in once, and left out of the query when absent", () => {
@@ -31,7 +31,7 @@ test("no argument leaves its segment, also in a query value that the app routes 
     "a/\n",
   ])
     assert.throws(() => fillPath(issues, { repository, name: "x" }), BadArgument, repository);
-  const routed = { path: "/?rest_route=/posts/{id}", segments: {} };
+  const routed = { get: "/?rest_route=/posts/{id}" };
   assert.throws(() => fillPath(routed, { id: "1/revisions" }), BadArgument);
   assert.equal(fillPath(routed, { id: "1&_method=DELETE" }), "/?rest_route=/posts/1%26_method%3DDELETE");
 });
@@ -41,7 +41,7 @@ test("whatever is accepted comes back from the parsed URL as it was given", () =
   const property = fc.property(text, text, (name, query) => {
     let url: URL;
     try {
-      url = new URL(fillPath({ path: "/a/{name}/b?q={query}", segments: {} }, { name, query }), "http://app");
+      url = new URL(fillPath({ get: "/a/{name}/b?q={query}" }, { name, query }), "http://app");
     } catch (error) {
       return void assert.ok(error instanceof BadArgument);
     }
@@ -70,7 +70,7 @@ test("a body keeps each argument's type, and drops what is absent", () => {
 
 test("an argument chooses the path, and the first stands in for an absent one", () => {
   const path = { kind: { plain: "/comments/{id}", line: "/reviews/{review}/comments" } };
-  const fill = (args) => fillPath({ path, segments: {} }, args);
+  const fill = (args) => fillPath({ get: path }, args);
   assert.equal(fill({ id: 1 }), "/comments/1");
   assert.equal(fill({ kind: "line", review: 2 }), "/reviews/2/comments");
   assert.throws(() => fill({ kind: "line" }), /review: is needed/);

@@ -31,7 +31,7 @@ async function checkStranger(run: CheckRun, api: ApiClient): Promise<Finding> {
   if (typeof value === "object")
     return problem(
       "api",
-      `${url}${pathToShow(whoami.request)} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${value.subject}.`,
+      `${url}${pathToShow(whoami)} takes a made-up ${api.needsToken ? "token" : "subject"} for user ${value.subject}.`,
       "The app must tell people apart by source.api.headers. Look for a header there that signs everyone in.",
     );
   // An app may well answer 404 when it is asked to act as a user whom it does not have.

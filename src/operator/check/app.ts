@@ -106,7 +106,7 @@ export async function checkSameApp({ sql, app, login }: CheckRun, api: ApiClient
     const asker = text.includes(":subject") ? login : VISITOR;
     const [row] = asker ? await sql.host.query(text, { subject: asker.subject }).catch(() => []) : [];
     if (!asker || !row) continue;
-    const outcome = await api.send(asker, { method: "get", reads: true, path: get, pick: expect }, row);
+    const outcome = await api.send(asker, { get, pick: expect }, row);
     isShown ||= outcome.type === "ok";
     if (outcome.type !== "refused" || !(outcome.isByPick || outcome.status === 404)) continue;
     const mismatch = `The ${app.name} at ${api.settings.url} belongs to another database: it does not show ${JSON.stringify(row)}.`;

@@ -4,14 +4,22 @@ import { retryAfterMs } from "../../runtime/retry-after.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
-import type { ApiSettings, Login, RequestTemplate, Session, Steps } from "./contract.ts";
+import { isRead } from "./config.ts";
+import type { ApiSettings, Login, RequestTemplate } from "./contract.ts";
 import { credentialsOf, needsOf, takesUser } from "./credentials.ts";
-import { type ApiOutcome, failureOf, type Unanswered, unanswered, whyNoJson } from "./outcome.ts";
+import {
+  type ApiOutcome,
+  failureOf,
+  type Refused,
+  type Unanswered,
+  unanswered,
+  whyNoJson,
+} from "./outcome.ts";
 import { pick } from "./pick.ts";
 import { AppBusy, type Rank, RequestQueue } from "./queue.ts";
 import { Run, VISITOR } from "./run.ts";
 import { pathToShow } from "./secrets.ts";
-import { newSession } from "./session.ts";
+import { newSession, type Session } from "./session.ts";
 import { type Answer, Transport } from "./transport.ts";
 
 const MAX_PAUSE_MS = 5 * MINUTE;
@@ -21,15 +29,17 @@ const LOOK_FOR_CACHE_MS = HOUR;
 export interface Identity {
   subject: string;
   name?: string;
-  /** Only where membership is `whoami`. */
+  /** What tells two holders of this id apart, where the config has `whoami.since`. */
   since?: string;
 }
 
 /**
- * Whom `whoami` names. "refused" is the app's own word that a login is nobody's, and "forbidden" that a token may not
- * even ask. "nameless" may be either, or a firewall's page or a notice of maintenance.
+ * Why `whoami` names nobody. "refused" is the app's own word that the login is not valid, and "forbidden" that the token
+ * may not even ask. "nameless" may be either of those, or a firewall's page, or a notice of maintenance.
  */
-export type Whoami = Identity | "refused" | "forbidden" | "nameless";
+type Nobody = "refused" | "forbidden" | "nameless";
+
+export type Whoami = Identity | Nobody;
 
 /** The app has been sent a person's secret, and has not said whether it takes it. */
 export class LoginUnclear extends Error {
@@ -78,7 +88,7 @@ export class ApiClient {
 
   /**
    * Who the app takes a login for. Throws if it does not say: an AppBusy, if that is only for its rate limit.
-   * A page cache that ignores the login need not mark its answers. It shows by giving a visitor the same name.
+   * A page cache that ignores the login need not mark its answers. It is found out by giving a visitor the same name.
    */
   async whoami(login: Login, rank: Rank = "call"): Promise<Whoami> {
     const wasBehindCache = this.#transport.isBehindCache;
@@ -97,17 +107,15 @@ export class ApiClient {
     }
     // Some apps give every visitor an id, such as 0, and so a login that they have forgotten gets it too.
     if (login.session && named.subject !== login.subject) return "nameless";
-    throw new Error(
-      `${pathToShow(this.settings.whoami.request)} names user ${named.subject} even to a visitor`,
-    );
+    throw new Error(`${pathToShow(this.settings.whoami)} names user ${named.subject} even to a visitor`);
   }
 
   /** `whoami`, and the login that it was asked with: this one, with a new session if `api.login` needs one. */
   async logInAndAsk(given: Login, rank: Rank = "call"): Promise<{ login: Login; whoami: Whoami }> {
-    const steps = this.settings.login;
-    if (!steps || given.session) return { login: given, whoami: await this.whoami(given, rank) };
+    if (!this.settings.login || given.session)
+      return { login: given, whoami: await this.whoami(given, rank) };
     const login = { ...given, session: await newSession() };
-    const refusal = await this.#logIn(login, steps, rank);
+    const refusal = await this.#logIn(login, rank);
     if (refusal) return { login, whoami: refusal };
     // Many a form answers a wrong password as it does a right one. The session that it leaves is then nobody's.
     const whoami = await this.whoami(login, rank).catch((error: Error) =>
@@ -118,10 +126,10 @@ export class ApiClient {
 
   /** Whether a login is allowed all that `whoami.alsoGet` names. Throws if the app does not say. */
   async hasEnoughRights(login: Login): Promise<boolean> {
-    for (const request of this.settings.whoami.alsoGet) {
-      const outcome = await this.send(login, request, {});
+    for (const get of this.settings.whoami.alsoGet ?? []) {
+      const outcome = await this.send(login, { get }, {});
       if (outcome.type === "refused") return false;
-      if (outcome.type !== "ok") throw noAnswer(pathToShow(request), outcome);
+      if (outcome.type !== "ok") throw noAnswer(pathToShow({ get }), outcome);
     }
     return true;
   }
@@ -129,17 +137,15 @@ export class ApiClient {
   /** Makes one request. Throws only for its arguments: a BadArgument, or what working them out threw. */
   send(login: Login, request: RequestTemplate, args: Arguments, rank: Rank = "call"): Promise<ApiOutcome> {
     const workOut = async (): Promise<Row> => (typeof args === "function" ? args() : args);
-    // Steps take time, so a write asks once more whether it is still wanted.
+    // Working out the arguments also checks that the call is still allowed, so a write repeats that after its steps.
     return this.#inTurn(login, rank, async (runWith) =>
-      runWith(await workOut()).request(request, request.reads ? undefined : workOut),
+      runWith(await workOut()).request(request, isRead(request) ? undefined : workOut),
     );
   }
 
   /** What a visitor gets at a path, whatever its status. */
   visit(path: string): Promise<Answer | Unanswered> {
-    return this.#inTurn(VISITOR, "call", (runWith) =>
-      runWith({}).answer({ method: "get", reads: true, path }),
-    );
+    return this.#inTurn(VISITOR, "call", (runWith) => runWith({}).answer({ get: path }));
   }
 
   /** Gives up on the requests that are under way. */
@@ -174,13 +180,9 @@ export class ApiClient {
   }
 
   /** Fills a new session, and returns nothing unless the secret is turned away. Throws as `whoami` does. */
-  async #logIn(
-    login: Login & { session: Session },
-    steps: Steps,
-    rank: Rank,
-  ): Promise<Exclude<Whoami, Identity> | undefined> {
+  async #logIn(login: Login & { session: Session }, rank: Rank): Promise<Nobody | undefined> {
     let hasSentSecret = false;
-    for (const [name, step] of Object.entries(steps)) {
+    for (const [name, step] of Object.entries(this.settings.login ?? {})) {
       const outcome = await this.#inTurn(login, rank, (runWith) => runWith(credentialsOf(login)).step(step));
       hasSentSecret ||= needsOf({ headers: this.settings.headers, login: { step } }) !== "nothing";
       if (outcome.type === "unanswered") throw noAnswer(`login.${name}`, outcome);
@@ -197,7 +199,7 @@ export class ApiClient {
   }
 
   async #whoami(login: Login, rank: Rank): Promise<Whoami> {
-    const { request, subject, name, since } = this.settings.whoami;
+    const { subject, name, since, ...request } = this.settings.whoami;
     const outcome = await this.send(login, request, {}, rank);
     if (outcome.type === "ok") {
       const id = idText(await pick(subject, outcome.answer));
@@ -226,7 +228,7 @@ export class ApiClient {
 }
 
 /** A 403 that is a web page may be a firewall's. */
-function refusalIn({ isPage, status }: Extract<ApiOutcome, { type: "refused" }>): Exclude<Whoami, Identity> {
+function refusalIn({ isPage, status }: Refused): Nobody {
   return isPage && status === 403 ? "nameless" : "refused";
 }
 

@@ -1,6 +1,9 @@
+// A request is run in the shape in which the config writes it, so these schemas are also its types.
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
-import { pickProblem } from "./pick.ts";
+import { syntaxOf } from "./expression.ts";
+
+export const METHODS = ["get", "post", "put", "patch", "delete"] as const;
 
 const serverUrl = webUrl.refine(
   (url) => !/[?#]|^[^/]*\/\/[^/]*@/.test(url),
@@ -22,8 +25,11 @@ const pathChoice = z
   );
 
 export const pickExpression = z.string().superRefine((expression, context) => {
-  const message = pickProblem(expression);
-  if (message) context.addIssue({ code: "custom", message });
+  try {
+    syntaxOf(expression);
+  } catch (error) {
+    context.addIssue(`is not a JSONata expression: ${(error as Error).message}`);
+  }
 });
 
 const path = z
@@ -52,7 +58,7 @@ const oneRequest = z.strictObject({
 const placeholder = z.string().regex(/^[A-Za-z_]\w*$/);
 const picking = { pick: pickExpression.describe("JSONata for what is taken from the answer") };
 
-/** The one schema of a request, whatever it is for. */
+/** Every request is one of these: a tool's, `whoami`, a `readBack`, a step of `before` or `api.login`, and a list's. */
 export const requestSchema = oneRequest.extend({
   before: z
     .record(placeholder, oneRequest.extend(picking))
@@ -102,3 +108,25 @@ export const upstreamSchema = z.strictObject({
 
 export type RequestConfig = z.output<typeof requestSchema>;
 export type ApiConfig = z.output<typeof apiSchema>;
+/** A server of the app's that is called as one person. */
+export type AppServer = z.output<typeof upstreamSchema>;
+export type Method = (typeof METHODS)[number];
+
+/** The methods under which it has a path. A checked request has one, and a tool that is a query has none. */
+export function methodsOf(request: RequestConfig | undefined): Method[] {
+  return METHODS.filter((method) => request?.[method] !== undefined);
+}
+
+export function isRequest(tool: RequestConfig | undefined): boolean {
+  return methodsOf(tool).length > 0;
+}
+
+/** A path with its query and placeholders, or an argument's choice of such paths. */
+export function pathOf(request: RequestConfig): NonNullable<RequestConfig[Method]> {
+  return request[methodsOf(request)[0] ?? "get"] ?? "/";
+}
+
+/** Whether a request changes nothing, so that it may be repeated. */
+export function isRead({ reads, get }: RequestConfig): boolean {
+  return reads ?? get !== undefined;
+}

@@ -11,6 +11,7 @@
 //   anything else                      unanswered     unanswered
 import { messageOf } from "../../runtime/errors.ts";
 import type { Row } from "../contract.ts";
+import { isRead } from "./config.ts";
 import type { RequestTemplate } from "./contract.ts";
 import { ExpressionFailure } from "./expression.ts";
 import { pick, pickOrEmptyList } from "./pick.ts";
@@ -34,13 +35,13 @@ interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
   type: "ok";
   /** What `pick` makes of the answer. No secret is in it. */
   value: unknown;
-  /** The whole answer, to judge by. It may hold a session's secrets, so it goes nowhere. */
+  /** The whole answer, to judge by. It may hold a session's secrets, so it must not be passed on or logged. */
   answer: unknown;
-  /** With no token in them. */
+  /** The answer's headers, with secrets hidden. */
   headers: Row;
   /** Hides this request's secrets in what a later one brings. */
   hide: Hide;
-  /** As it was written, where the app calls it plain text and there is no `pick`. */
+  /** The body as it was written, where the app calls it plain text and there is no `pick`. */
   text?: string;
 }
 
@@ -48,17 +49,17 @@ interface Text extends Pick<Answer, "status" | "text" | "isCut">, Pick<Json, "hi
   type: "text";
 }
 
-/** A dead token gets one too, as a visitor would. */
+/** The app said no. That may be only because the token is dead, so that it took the person for a visitor. */
 export interface Refused {
   type: "refused";
   status: number;
   /** In the app's own words, where it has any. */
   reason: string;
-  /** Marks words that are not JSON, as a proxy's are. */
+  /** The answer has a body that is not JSON, so it may be a proxy's or a firewall's. */
   isPage: boolean;
   /** The app gave its JSON, and `pick` found nothing in it. */
   isByPick?: boolean;
-  /** The config's own words for that. */
+  /** The config's `otherwise`, where `pick` found nothing. */
   otherwise?: string;
 }
 
@@ -70,7 +71,7 @@ export interface Unanswered {
   words?: string;
   /** A write may have been carried out. */
   wasSent: boolean;
-  /** Marks a rate limit, the app's or our own. */
+  /** The cause is a rate limit, the app's or our own. */
   isBusy: boolean;
   /** Asking again would bring the same. */
   isLasting: boolean;
@@ -83,11 +84,11 @@ export interface Reading {
   headers: Row;
   variables: Row;
   hide: Hide;
-  /** Hides only what the app has handed out. That comes last, since a cookie may hold the id that shows an item. */
+  /** Hides only the session's secrets. It is applied after `pick`, since a cookie may hold the id that shows an item. */
   hideSession: Hide;
 }
 
-/** No token is left in the JSON of `answer`. */
+/** Reads an answer by the table above. The caller has already hidden tokens in `answer.json`. */
 export async function outcomeOf(
   request: RequestTemplate,
   answer: Answer,
@@ -96,13 +97,14 @@ export async function outcomeOf(
   const { status, text, isCut, hasStrayOutput } = answer;
   const { variables, hide, hideSession } = reading;
   const type = answer.headers.get("content-type") ?? "";
-  const isPlain = request.reads && !request.pick && /^text\/(?!html)/i.test(type);
-  // A tool that asks for text is reading a file, whose content is no word of the app's.
+  const reads = isRead(request);
+  const isPlain = reads && !request.pick && /^text\/(?!html)/i.test(type);
+  // A tool that asks for text is reading a file, whose content must not be taken for an error of the app's.
   const wantsText = Object.entries(request.headers ?? {}).some((pair) =>
     /^accept,text\//i.test(String(pair)),
   );
   const json = isPlain && wantsText ? undefined : answer.json;
-  const failure = await failureIn({ ...answer, json }, reading, request.reads);
+  const failure = await failureIn({ ...answer, json }, reading, reads);
   if (failure?.type === "unanswered" && request.followsRedirects === false && status >= 300 && status < 400)
     return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
   if (failure) return failure;
@@ -110,19 +112,18 @@ export async function outcomeOf(
   const ok = { type: "ok", status, headers: hideSession(reading.headers), hasStrayOutput, hide } as const;
   if (json !== undefined) {
     // An empty list is a read's answer. It does not show that a write was done.
-    const value = request.pick
-      ? await (request.reads ? pickOrEmptyList : pick)(request.pick, json, variables)
-      : json;
+    const value = request.pick ? await (reads ? pickOrEmptyList : pick)(request.pick, json, variables) : json;
     if (value !== undefined)
       return { ...ok, value: hideSession(value), answer: json, text: isPlain ? hide(text) : undefined };
-    const reason = request.reads
-      ? "Not found"
-      : `its answer does not show that this was done: ${wordsIn(answer, hide)}`;
-    return { ...refused(answer, reason), isByPick: true, otherwise: request.otherwise };
+    if (reads) return nothingPicked(request, answer);
+    return nothingPicked(
+      request,
+      answer,
+      `its answer does not show that this was done: ${wordsIn(answer, hide)}`,
+    );
   }
-  if (request.reads && request.pick && status === NO_CONTENT)
-    return { ...refused(answer, "Not found"), isByPick: true, otherwise: request.otherwise };
-  if (!request.reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
+  if (reads && request.pick && status === NO_CONTENT) return nothingPicked(request, answer);
+  if (!reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 
   const lasting = (reason: string, words?: string) =>
     unanswered(`HTTP ${status}, ${reason}`, { wasSent: true, isLasting: true, words });
@@ -132,7 +133,7 @@ export async function outcomeOf(
   // A page in the app's place, such as one to sign in on or one that tells of a crash, comes with a 2xx too.
   const isOdd =
     request.pick || /json/i.test(type) || /<\/?[a-z][^>]*>|fatal error/i.test(text.slice(0, 2000));
-  if (request.reads ? request.pick : status !== 201 && isOdd)
+  if (reads ? request.pick : status !== 201 && isOdd)
     return lasting("with an answer that is not JSON", wordsIn(answer, hide));
   return { type: "text", status, text: hide(text), isCut, hide };
 }
@@ -144,7 +145,7 @@ export async function stepOutcomeOf(
   reading: Reading,
 ): Promise<{ type: "value"; value: unknown } | Refused | Unanswered> {
   // A form that signs someone in answers with a redirect.
-  const isSentOn = !request.reads && [302, 303].includes(answer.status);
+  const isSentOn = !isRead(request) && [302, 303].includes(answer.status);
   const failure = !isSentOn && (await failureIn(answer, reading, false));
   if (failure) return failure;
   if (!request.pick) return { type: "value", value: undefined };
@@ -225,6 +226,10 @@ async function failureIn(
 
 function refused({ status, json, text }: Answer, reason: string): Refused {
   return { type: "refused", status, reason, isPage: json === undefined && text.trim() !== "" };
+}
+
+function nothingPicked({ otherwise }: RequestTemplate, answer: Answer, reason = "Not found"): Refused {
+  return { ...refused(answer, reason), isByPick: true, otherwise };
 }
 
 function wordsIn({ json, text }: Answer, hide: Hide): string {

@@ -2,16 +2,6 @@ import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 import { evaluate, nodesOf, syntaxOf } from "./expression.ts";
 
-/** What is wrong with a JSONata expression, if anything. */
-export function pickProblem(expression: string): string | undefined {
-  try {
-    syntaxOf(expression);
-    return undefined;
-  } catch (error) {
-    return `is not a JSONata expression: ${(error as Error).message}`;
-  }
-}
-
 /** The variables that an expression expects to be given: those that it neither calls nor binds itself. */
 export function variablesIn(expression: string): string[] {
   const code = expression.replace(/'[^']*'|"[^"]*"/g, "");

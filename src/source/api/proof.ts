@@ -11,7 +11,7 @@ import { idText } from "../ids.ts";
 import type { RequestTemplate, RequestTool } from "./contract.ts";
 import type { ApiOutcome } from "./outcome.ts";
 import { isEmptyList, pick, variablesIn } from "./pick.ts";
-import { BadArgument, choosePath, placeholdersIn } from "./template.ts";
+import { BadArgument, choosePath, placeholdersIn, placeholdersOf } from "./template.ts";
 
 /** Values that any answer may hold by chance. One counts only under a key like its field's name. */
 const COMMON = /^(true|false|-?\d{0,4}(\.\d*)?)$/;
@@ -31,8 +31,8 @@ export function columnsAskedBy({ input, found }: RequestTool): string[] {
 }
 
 /**
- * A tool's arguments from a row's columns of the same names. Nothing where one that it needs is NULL, which is
- * held by nobody. Throws a BadArgument where the row does not fit the tool.
+ * A tool's arguments from a row's columns of the same names. Undefined if one that it needs is NULL: such a row names
+ * no item, so nobody may see it. Throws a BadArgument where the row does not fit the tool.
  */
 export function argumentsFrom({ input }: RequestTool, row: Row): Row | undefined {
   const given = Object.keys(input.shape).map((name) => [name, columnOf(row, name)] as const);
@@ -51,8 +51,8 @@ export function argumentsFrom({ input }: RequestTool, row: Row): Row | undefined
 export function questionOf({ request, input, found = "" }: RequestTool): RequestTemplate {
   const compared = variablesIn(found).filter((name) => name !== "subject");
   const hasOwnColumn = compared.some((name) => !Object.hasOwn(input.shape, name));
-  const hasWholeAddress =
-    compared.length > 0 && argumentsIn(request, input).every((name) => compared.includes(name));
+  const sent = placeholdersOf(request).filter((name) => Object.hasOwn(input.shape, name));
+  const hasWholeAddress = compared.length > 0 && sent.every((name) => compared.includes(name));
   return { ...request, followsRedirects: hasOwnColumn || hasWholeAddress };
 }
 
@@ -77,9 +77,8 @@ export async function showsItem(
       throw new Error(`"found" uses $${unknown}, which is not a column of the event's row`);
     return false;
   }
-  const last = argumentsIn({ ...request, path: choosePath(request.path, row) }, input).findLast(
-    (name) => idText(row[name]) !== undefined,
-  );
+  const sent = placeholdersIn([request.headers, choosePath(request, row), request.body, request.form]);
+  const last = sent.findLast((name) => Object.hasOwn(input.shape, name) && idText(row[name]) !== undefined);
   if (last && leavesOf(withoutEnvelope(answer)).some((leaf) => idText(leaf.value) === idText(row[last])))
     return true;
   throw new Error(
@@ -104,14 +103,6 @@ export function valuesIn(answer: unknown, fields: string[]): (field: string, val
     const words = wordsOf(field).filter((word, _, all) => all.length === 1 || !FILLER_WORDS.includes(word));
     return alike.some(({ key, parent }) => words.every((word) => wordsOf(`${parent} ${key}`).includes(word)));
   };
-}
-
-/** The arguments in a request, in the order in which it sends them. What `before` or a session fills in is none. */
-function argumentsIn(
-  { headers, path, body, form }: RequestTemplate,
-  { shape }: RequestTool["input"],
-): string[] {
-  return placeholdersIn([headers, path, body, form]).filter((name) => Object.hasOwn(shape, name));
 }
 
 /** GraphQL's errors count lines and columns, and JSON-RPC echoes the call's own id. Either may equal an item's. */

@@ -5,8 +5,8 @@
 // Example: an edit has "before": { "csrf": … }. That read picks "ab12+\", the edit's form gets it for {csrf}, and if
 // the answer repeats it, the agent reads "[hidden]".
 import type { Row } from "../contract.ts";
-import type { ApiSettings, Login, RequestTemplate, Session } from "./contract.ts";
-import { credentialsOf, withBasic } from "./credentials.ts";
+import type { ApiSettings, Login, RequestTemplate } from "./contract.ts";
+import { credentialsOf, headersFor, withBasic } from "./credentials.ts";
 import { evaluate } from "./expression.ts";
 import {
   type ApiOutcome,
@@ -20,8 +20,8 @@ import {
   unanswered,
 } from "./outcome.ts";
 import { type Hide, hiding, sessionSecrets, tokenSecrets, writtenSecrets } from "./secrets.ts";
-import { newSession } from "./session.ts";
-import { BadArgument, fillHeaders, fillRequest, placeholdersIn } from "./template.ts";
+import { newSession, type Session } from "./session.ts";
+import { BadArgument, fillRequest, placeholdersOf, stepsOf } from "./template.ts";
 import type { Answer, Transport } from "./transport.ts";
 
 /** Nobody: the app gets none of `api.headers`. */
@@ -74,29 +74,25 @@ export class Run {
     return this.#exchange(request, async (answer) => answer);
   }
 
+  /** Makes the steps of `before`, and returns nothing unless one fails. */
   async #fetchBefore(
-    { before }: RequestTemplate,
+    request: RequestTemplate,
     { isAboutItem = false } = {},
   ): Promise<Refused | Unanswered | undefined> {
-    if (!before) return undefined;
-    // A CSRF token often counts only beside the cookie that came with it.
-    this.#session ??= await newSession();
-    for (const [name, step] of Object.entries(before)) {
+    for (const [name, step] of Object.entries(stepsOf(request))) {
+      // A CSRF token often counts only beside the cookie that came with it.
+      this.#session ??= await newSession();
       const outcome = await this.step(step);
       const reason = `the request for {${name}}, which comes first,`;
-      if (outcome.type === "value") this.#fetched[name] = outcome.value;
-      else if (outcome.type === "refused" && outcome.otherwise) return outcome;
-      // A step that looks the item up is refused where the item is.
-      else if (
-        outcome.type === "refused" &&
-        isAboutItem &&
-        refusesItem(outcome) &&
-        placeholdersIn({ ...step, pick: "" }).some((used) => used in this.args)
-      )
-        return outcome;
-      else if (outcome.type === "refused")
+      if (outcome.type === "unanswered")
+        return { ...outcome, reason: `${reason} failed: ${outcome.reason}`, wasSent: false };
+      if (outcome.type === "refused") {
+        // The refusal of a step that looks the item up is a refusal of the item.
+        const namesItem = isAboutItem && placeholdersOf(step).some((used) => used in this.args);
+        if (outcome.otherwise || (namesItem && refusesItem(outcome))) return outcome;
         return unanswered(`${reason} was refused`, { words: outcome.reason, isLasting: true });
-      else return { ...outcome, reason: `${reason} failed: ${outcome.reason}`, wasSent: false };
+      }
+      this.#fetched[name] = outcome.value;
     }
     return undefined;
   }
@@ -120,38 +116,35 @@ export class Run {
     try {
       const toSend = { ...variables, ...(await converted(request, args)) };
       const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, toSend);
-      const shared =
-        login === VISITOR ? {} : fillHeaders(withBasic(settings.headers, login), credentialsOf(login));
+      const shared = login === VISITOR ? {} : headersFor(settings, login);
+      const outgoing = { ...own, headers: { ...shared, ...own.headers } };
       const answer = await transport.send(
-        { ...request, ...own, headers: { ...shared, ...own.headers } },
+        { ...outgoing, followsRedirects: request.followsRedirects },
         this.#session,
       );
       onAnswer(answer);
       const headers = hideToken(Object.fromEntries(answer.headers));
       return await read(
         { ...answer, json: hideToken(answer.json) },
-        {
-          error: settings.error,
-          headers,
-          variables: { headers, ...variables },
-          hide,
-          hideSession,
-        },
+        { error: settings.error, headers, variables: { headers, ...variables }, hide, hideSession },
       );
     } catch (error) {
       if (!(error instanceof BadArgument)) return failureOf(error, hide);
-      // Only an argument is the caller's to mend.
+      // The caller can mend an argument, but not a credential or a value that a step picked.
       if (error.field in args || !(error.field in { ...credentialsOf(login), ...this.#fetched })) throw error;
       return unanswered(`{${error.field}} ${error.problem}`, { isLasting: true });
     }
   }
 }
 
-async function converted({ conversions = {} }: RequestTemplate, args: Row): Promise<Row> {
+/** The arguments that have a `send`, as it converts them. */
+async function converted({ spellings = {} }: RequestTemplate, args: Row): Promise<Row> {
   const values: Row = {};
-  for (const [name, expression] of Object.entries(conversions).filter(([name]) => args[name] !== undefined))
-    values[name] = await evaluate(expression, args[name]).catch((error: Error) =>
-      Promise.reject(new BadArgument(name, error.message)),
-    );
+  for (const [name, { send }] of Object.entries(spellings)) {
+    if (!send || args[name] === undefined) continue;
+    values[name] = await evaluate(send, args[name]).catch((error) => {
+      throw new BadArgument(name, error.message);
+    });
+  }
   return values;
 }

@@ -1,5 +1,7 @@
 // An app may well echo a secret, and whatever it answers can reach an agent, a log or a page.
 import { unescape as percentDecoded } from "node:querystring";
+import { textsIn } from "../walk.ts";
+import { pathOf } from "./config.ts";
 import type { Login, RequestTemplate } from "./contract.ts";
 import { credentialsOf } from "./credentials.ts";
 import { placeholdersIn } from "./template.ts";
@@ -23,8 +25,9 @@ export function tokenSecrets(headers: Record<string, string>, { token = "" }: Lo
 }
 
 /** The operator's secrets that are written into a request's query, form or body, as in "?api_key=${KEY}". */
-export function writtenSecrets({ path, form, body }: RequestTemplate): string[] {
-  const parameters = textsIn(path).flatMap((one) => [...new URLSearchParams(one.split("?")[1])]);
+export function writtenSecrets(request: RequestTemplate): string[] {
+  const { form, body } = request;
+  const parameters = textsIn(pathOf(request)).flatMap((one) => [...new URLSearchParams(one.split("?")[1])]);
   const fields = [form, body].flatMap((part) => (part instanceof Object ? Object.entries(part) : []));
   return [...parameters, ...fields]
     .filter(([name, value]) => SECRET_PARAMETER.test(name) && placeholdersIn(value).length === 0)
@@ -32,11 +35,11 @@ export function writtenSecrets({ path, form, body }: RequestTemplate): string[] 
 }
 
 /** A request's path, filled or not, for a message or a record. */
-export function pathToShow(request: RequestTemplate, path = String(request.path)): string {
+export function pathToShow(request: RequestTemplate, path = String(pathOf(request))): string {
   return hiding(writtenSecrets(request))(path);
 }
 
-/** What the app has handed out: a session's cookies and values, and `fetched`. The person's own name and id are none. */
+/** What the app has handed out: a session's cookies and values, and `fetched`. The person's name and id are no secret. */
 export function sessionSecrets(login: Login, fetched: unknown): string[] {
   const cookies = Object.values(login.session?.cookies() ?? {})
     .filter(({ length }) => length >= MIN_COOKIE_LENGTH)
@@ -69,9 +72,4 @@ export function hiding(secrets: string[]): Hide {
     return Object.fromEntries(Object.entries(value).map(([key, child]) => [inText(key), hide(child)]));
   }
   return longestFirst.length > 0 ? (hide as Hide) : (value) => value;
-}
-
-function textsIn(value: unknown): string[] {
-  if (value instanceof Object) return Object.values(value).flatMap(textsIn);
-  return typeof value === "string" ? [value] : [];
 }

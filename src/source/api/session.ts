@@ -1,21 +1,23 @@
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Session } from "./contract.ts";
 
-/** An empty session. It lives in memory only. */
-export async function newSession(): Promise<Session> {
+/** What `api.login` left: cookies, and the values that its steps picked. It lives in memory only. */
+export type Session = Awaited<ReturnType<typeof newSession>>;
+
+export async function newSession() {
   // Loaded late, since most apps need no cookies and its list of public suffixes is large.
   const { CookieJar } = await import("tough-cookie");
   const jar = new CookieJar();
   const id = randomToken();
-  const session: Session & { toJSON(): string } = {
-    values: {},
-    cookieHeader: (url) => jar.getCookieStringSync(url),
-    keepCookies(url, headers) {
+  return {
+    values: {} as Record<string, unknown>,
+    cookieHeader: (url: string): string => jar.getCookieStringSync(url),
+    keepCookies(url: string, headers: Headers): void {
       for (const cookie of headers.getSetCookie()) jar.setCookieSync(cookie, url, { ignoreError: true });
     },
-    cookies: () =>
+    /** Name → value. */
+    cookies: (): Record<string, string> =>
       Object.fromEntries(jar.serializeSync()?.cookies.map(({ key, value = "" }) => [key, value]) ?? []),
-    toJSON: () => id,
+    /** As JSON a session is only an id, so two logins are equal just when they share one. */
+    toJSON: (): string => id,
   };
-  return session;
 }

@@ -3,12 +3,16 @@
 //
 // Example: "/repos/{repository}/issues?q={text}", where repository spans two segments, with "a/b" and "x&y={z}",
 // gives "/repos/a/b/issues?q=x%26y%3D%7Bz%7D". The repositories "a/..", "a" and "a/b/c" are refused.
+import { isRecord } from "../../runtime/json.ts";
 import type { Row } from "../contract.ts";
-import type { RequestTemplate, Segments } from "./contract.ts";
+import { escapeForUrl } from "../link.ts";
+import { mapValues, textsIn } from "../walk.ts";
+import { isRead, type Method, methodsOf, pathOf } from "./config.ts";
+import type { RequestTemplate, Spelling } from "./contract.ts";
 
 const PLACEHOLDER = /\{(\w+)\}/g;
 
-/** An argument that cannot stand where its placeholder does. No item has such a name. */
+/** An argument that cannot stand where its placeholder does, and so cannot name an item of the app. */
 export class BadArgument extends Error {
   override name = "BadArgument";
 
@@ -22,13 +26,23 @@ export class BadArgument extends Error {
 
 /** The names of the placeholders in a text, or anywhere among the values of a JSON body. */
 export function placeholdersIn(template: unknown): string[] {
-  if (typeof template === "string")
-    return Array.from(template.matchAll(PLACEHOLDER), ([, name = ""]) => name);
-  return template instanceof Object ? Object.values(template).flatMap(placeholdersIn) : [];
+  return textsIn(template).flatMap((text) => Array.from(text.matchAll(PLACEHOLDER), ([, name = ""]) => name));
+}
+
+/** The placeholders in a request, in the order in which it sends them. Those of its steps are not among them. */
+export function placeholdersOf(request: RequestTemplate): string[] {
+  return placeholdersIn([request.headers, pathOf(request), request.body, request.form]);
+}
+
+/** The steps of a request's `before`, by name. */
+export function stepsOf({ before = {}, spellings }: RequestTemplate): Record<string, RequestTemplate> {
+  return mapValues(before, (step) => ({ ...step, spellings }));
 }
 
 /** A request as it is sent. */
 export interface FilledRequest {
+  method: Method;
+  reads: boolean;
   path: string;
   headers: Record<string, string>;
   body: string | undefined;
@@ -36,7 +50,8 @@ export interface FilledRequest {
 
 /** Throws a BadArgument for a value that cannot stand where it should. */
 export function fillRequest(request: RequestTemplate, given: Row): FilledRequest {
-  const args = withListsJoined(given, request.separators);
+  const args = withListsJoined(given, request.spellings);
+  const [method = "get"] = methodsOf(request);
   const [type, body] = request.form
     ? ["application/x-www-form-urlencoded", fillForm(request.form, args)]
     : ["application/json", JSON.stringify(fillBody(request.body, args))];
@@ -44,7 +59,7 @@ export function fillRequest(request: RequestTemplate, given: Row): FilledRequest
     ...(body !== undefined && { "content-type": type }),
     ...fillHeaders(request.headers ?? {}, args),
   };
-  return { path: fillPath(request, args), headers, body };
+  return { method, reads: isRead(request), path: fillPath(request, args), headers, body };
 }
 
 /** A header whose argument is absent is left out. Errors do not quote the value, as fetch's would. */
@@ -65,18 +80,18 @@ export function fillHeaders(headers: Record<string, string>, args: Row): Record<
 }
 
 /** A query parameter whose argument is absent is left out, and one whose argument is a list is repeated. */
-export function fillPath({ path, segments }: Pick<RequestTemplate, "path" | "segments">, args: Row): string {
-  const asSegments = (name: string): string => pathSegments(name, args[name], segments?.[name] ?? 1);
+export function fillPath(request: RequestTemplate, args: Row): string {
+  const asSegments = (name: string): string => pathSegments(name, args[name], request.spellings?.[name]);
   const fillParameter = (parameter: string): string[] => {
     // A value such as "rest_route=/posts/{id}" is a path to the app, whatever it is to HTTP.
     if (parameter.includes("=/")) return [fillText(parameter, asSegments)];
     const list = placeholdersIn(parameter).find((name) => Array.isArray(args[name]));
     const each = list ? (args[list] as unknown[]).map((item) => ({ ...args, [list]: item })) : [args];
     return each.map((values) =>
-      fillText(parameter, (name, isQuoted) => escaped(textOf(values[name], isQuoted))),
+      fillText(parameter, (name, isQuoted) => escapeForUrl(textOf(values[name], isQuoted))),
     );
   };
-  const [route = "", ...query] = choosePath(path, args).split("?");
+  const [route = "", ...query] = choosePath(request, args).split("?");
   const parameters = query
     .join("?")
     .split("&")
@@ -96,11 +111,12 @@ export function fillBody(template: unknown, args: Row): unknown {
   }
   if (Array.isArray(template))
     return template.map((item) => fillBody(item, args)).filter((item) => item !== undefined);
-  if (!(template instanceof Object)) return template;
-  return Object.fromEntries(Object.entries(template).map(([key, value]) => [key, fillBody(value, args)]));
+  return isRecord(template) ? mapValues(template, (value) => fillBody(value, args)) : template;
 }
 
-export function choosePath(path: RequestTemplate["path"], args: Row): string {
+/** Of several paths, the first stands in for an absent argument, and "*" for any other value. */
+export function choosePath(request: RequestTemplate, args: Row): string {
+  const path = pathOf(request);
   if (typeof path === "string") return path;
   const [argument = "", paths = {}] = Object.entries(path)[0] ?? [];
   const value = String(args[argument] ?? Object.keys(paths)[0]);
@@ -117,11 +133,11 @@ function fillForm(form: Row, args: Row): string {
   return String(new URLSearchParams(fields));
 }
 
-function withListsJoined(args: Row, separators: Record<string, string> = {}): Row {
+function withListsJoined(args: Row, spellings: Record<string, Spelling> = {}): Row {
   const joined = { ...args };
-  for (const [name, separator] of Object.entries(separators)) {
+  for (const [name, { separator }] of Object.entries(spellings)) {
     const items = args[name];
-    if (!Array.isArray(items)) continue;
+    if (!separator || !Array.isArray(items)) continue;
     if (items.some((item) => String(item).includes(separator)))
       throw new BadArgument(name, `no item may hold "${separator}"`);
     joined[name] = items.join(separator);
@@ -147,7 +163,7 @@ function isComplete(template: string, args: Row): boolean {
 }
 
 // Escaping is not enough: many servers decode %2F and resolve dots before they route, and Tomcat reads "..;" as "..".
-function pathSegments(name: string, value: unknown, count: Segments): string {
+function pathSegments(name: string, value: unknown, { segments: count = 1 }: Spelling = {}): string {
   if (value === undefined || value === null) throw new BadArgument(name, "is needed for this kind of item");
   const parts = String(value).split("/");
   if (typeof count === "number" && parts.length !== count)
@@ -160,10 +176,5 @@ function pathSegments(name: string, value: unknown, count: Segments): string {
       name,
       "must be a name: not empty, not dots, and with no backslash, control character or escape",
     );
-  return parts.map(escaped).join(count === "escaped" ? "%2F" : "/");
-}
-
-// The round trip through UTF-8 replaces lone surrogates, on which encodeURIComponent throws.
-function escaped(text: string): string {
-  return encodeURIComponent(Buffer.from(text).toString());
+  return parts.map(escapeForUrl).join(count === "escaped" ? "%2F" : "/");
 }

@@ -6,7 +6,7 @@ import { unescape as percentDecoded } from "node:querystring";
 import { SECOND } from "../../runtime/clock.ts";
 import { randomToken } from "../../runtime/tokens.ts";
 import { type Body, readBody } from "./answer.ts";
-import type { RequestTemplate, Session } from "./contract.ts";
+import type { Session } from "./session.ts";
 import type { FilledRequest } from "./template.ts";
 
 const TIMEOUT_MS = 10 * SECOND;
@@ -23,7 +23,7 @@ export interface Answer extends Body {
   headers: Headers;
 }
 
-type Outgoing = FilledRequest & Pick<RequestTemplate, "method" | "reads" | "followsRedirects">;
+type Outgoing = FilledRequest & { followsRedirects?: boolean };
 
 export class Transport {
   isBehindCache = false;

@@ -11,36 +11,24 @@ export async function upstreamFetch(url: string | URL, init?: RequestInit): Prom
   if (init?.method === "GET") return new Response(null, { status: 405 });
   const response = await fetch(url, { ...init, redirect: "manual" });
   if (!response.body) return response;
-  // In a listing, such an integer is a schema's bound, and must stay a number.
+  // In a listing, a large integer is a schema's bound, and must stay a number.
   const isCall = typeof init?.body === "string" && JSON.parse(init.body).method === "tools/call";
-  const body = response.body.pipeThrough(bounded());
-  return new Response(
-    isCall ? body.pipeThrough(new TextDecoderStream()).pipeThrough(exact()) : body,
-    response,
-  );
-}
-
-function bounded(): TransformStream<Uint8Array, Uint8Array> {
-  let bytes = 0;
-  return new TransformStream({
-    transform(chunk, controller) {
-      bytes += chunk.length;
-      if (bytes > MAX_ANSWER_BYTES) controller.error(new AnswerTooLarge());
-      else controller.enqueue(chunk);
-    },
-  });
+  const edit = isCall ? quoteLargeIntegers : String;
+  return new Response(response.body.pipeThrough(new TextDecoderStream()).pipeThrough(byLine(edit)), response);
 }
 
 // No string or number of JSON spans two lines, in a plain answer or in a stream of events.
-function exact(): TransformStream<string, Uint8Array> {
+function byLine(edit: (line: string) => string): TransformStream<string, Uint8Array> {
+  let bytes = 0;
   let rest = "";
   return new TransformStream({
     transform(chunk, controller) {
+      bytes += Buffer.byteLength(chunk);
+      if (bytes > MAX_ANSWER_BYTES) throw new AnswerTooLarge();
       const end = chunk.lastIndexOf("\n") + 1;
-      if (end > 0)
-        controller.enqueue(Buffer.from((rest + chunk.slice(0, end)).replace(/[^\n]+/g, quoteLargeIntegers)));
+      if (end > 0) controller.enqueue(Buffer.from((rest + chunk.slice(0, end)).replace(/[^\n]+/g, edit)));
       rest = end > 0 ? chunk.slice(end) : rest + chunk;
     },
-    flush: (controller) => controller.enqueue(Buffer.from(quoteLargeIntegers(rest))),
+    flush: (controller) => controller.enqueue(Buffer.from(edit(rest))),
   });
 }

@@ -1,10 +1,9 @@
-// Reads an upstream's tools one by one. Clients drop a whole listing for one flaw in it, and ours would go too. So a
-// tool is mended where that is safe, and otherwise left out. The upstream checks each call against its own schema.
+// Reads an upstream's tools one by one. A client drops a whole listing for one flaw in it, and would lose our own tools
+// too. So a tool is mended where that is safe, and otherwise left out. The upstream checks each call by its own schema.
 //
 // Example: an input schema is `{ "anyOf": [ { id }, { name } ] }`. It is listed as one object with both, neither required.
 import { isDeepStrictEqual } from "node:util";
-import type { Tool } from "@modelcontextprotocol/client";
-import { specTypeSchemas } from "@modelcontextprotocol/server";
+import { specTypeSchemas, type Tool } from "@modelcontextprotocol/client";
 import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 
@@ -29,7 +28,7 @@ export function readListing(listed: unknown[]): Listing {
       );
     else {
       flaws.push(`the tool "${name}" is listed twice, and the first is shown`);
-      // Which of them a call runs is not known.
+      // A call may run either, so the tool is read-only only if both say so.
       if (childOf(childOf(one, "annotations"), "readOnlyHint") !== true) delete known.annotations;
     }
   }

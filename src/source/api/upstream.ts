@@ -10,13 +10,13 @@ import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock
 import { within } from "../../runtime/deadline.ts";
 import { digest } from "../../runtime/tokens.ts";
 import { VERSION } from "../../runtime/version.ts";
-import type { AppServer, Login } from "./contract.ts";
-import { credentialsOf, needsOf, withBasic } from "./credentials.ts";
+import type { AppServer } from "./config.ts";
+import type { Login } from "./contract.ts";
+import { headersFor, needsOf } from "./credentials.ts";
 import { connectionProblem, isLastingStatus } from "./outcome.ts";
 import { hiding, tokenSecrets } from "./secrets.ts";
-import { fillHeaders } from "./template.ts";
 import { AnswerTooLarge, upstreamFetch } from "./upstream-fetch.ts";
-import { type Listing, readListing } from "./upstream-listing.ts";
+import type { Listing } from "./upstream-listing.ts";
 
 export type UpstreamTool = Tool;
 
@@ -31,7 +31,7 @@ const MAX_PAGES = 64;
  */
 const MAX_REQUESTS = 200;
 
-/** Its tools are judged one by one, since the SDK would refuse them all for one flaw. */
+/** A page of a listing. Its tools are checked one by one later, since the SDK would refuse them all for one flaw. */
 const pageSchema = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
 interface Session {
@@ -96,6 +96,8 @@ export class Upstream {
     const key = keyOf(login);
     const known = this.#lists.get(key);
     if (known && !afresh && !known.isOld()) return known;
+    // Loaded late, with the SDK's client, since few configs have an upstream.
+    const { readListing } = await import("./upstream-listing.ts");
     const list = async () => readListing(await this.#ask(login, listedBy));
     const hadSession = this.#sessions.has(key);
     const listing = await list().catch((error) => {
@@ -152,10 +154,7 @@ export class Upstream {
       { versionNegotiation: { mode: "auto" } },
     );
     const transport = new StreamableHTTPClientTransport(new URL(this.settings.url), {
-      requestInit: {
-        headers: fillHeaders(withBasic(this.settings.headers, login), credentialsOf(login)),
-        redirect: "manual",
-      },
+      requestInit: { headers: headersFor(this.settings, login), redirect: "manual" },
       fetch: upstreamFetch,
     });
     try {

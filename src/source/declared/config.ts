@@ -156,6 +156,7 @@ export type FieldType = z.output<typeof fieldType>;
 export interface Declarations<Event = DeclaredEvent, Tool = DeclaredTool>
   extends z.output<z.ZodObject<typeof appKeys>> {
   timeZone?: string;
+  scopes?: Record<string, string>;
   events: Record<string, Event>;
   tools: Record<string, Tool>;
 }

@@ -3,6 +3,7 @@ import { unescapeHtml } from "../../runtime/html-text.ts";
 import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 import { integerOf } from "../ids.ts";
+import { mapValues } from "../walk.ts";
 import type { FieldConfig, FieldType } from "./config.ts";
 import { isNoTime, NUMBER, toIsoTime } from "./time.ts";
 
@@ -42,7 +43,7 @@ const CONVERTERS: Record<FieldType, (value: unknown, notation: Notation) => unkn
   boolean: (value) => BOOLEANS.get(String(value).toLowerCase()) ?? value,
   datetime(value, { timeZone }) {
     const time = toIsoTime(value, timeZone) ?? value;
-    // Its zone can put 9999-12-31 in the year 10000.
+    // Checked after the conversion, since a time zone can move 9999-12-31 into the year 10000.
     return isNoTime(time) ? null : time;
   },
 };
@@ -84,7 +85,7 @@ export function converter(
   timeZone: string | undefined,
   moneyScaleOf?: MoneyScaleOf,
 ): (row: Row) => Row {
-  const types = Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const);
+  const types = typesOf(fields);
   const escaped = Object.keys(fields).filter((name) => childOf(fields[name], "escaped"));
   return (row) => {
     const converted = { ...row };
@@ -106,9 +107,7 @@ export function resultConverter(
   idColumns: string[],
   timeZone: string | undefined,
 ): (row: Row, moneyScaleOf?: MoneyScaleOf) => Row {
-  const declared = payloads.flatMap((fields) =>
-    Object.entries(fields).map(([name, field]) => [name, detailOf(field).type] as const),
-  );
+  const declared = payloads.flatMap(typesOf);
   const agreed = new Map(
     declared.filter(([name, type]) => declared.every(([other, its]) => other !== name || its === type)),
   );
@@ -126,6 +125,10 @@ export function resultConverter(
   };
 }
 
+function typesOf(fields: Fields): [name: string, type: FieldType][] {
+  return Object.entries(fields).map(([name, field]) => [name, detailOf(field).type]);
+}
+
 function significantDigits(value: unknown): number {
   return String(value)
     .replace(/\D/g, "")
@@ -136,13 +139,11 @@ function shapeOf(
   fields: Fields,
   finish: (schema: z.ZodType, detail: Detail) => z.ZodType,
 ): Record<string, z.ZodType> {
-  return Object.fromEntries(
-    Object.entries(fields).map(([name, field]) => {
-      const detail = detailOf(field);
-      const schema = finish(valueSchema(detail), detail);
-      return [name, detail.description ? schema.describe(detail.description) : schema];
-    }),
-  );
+  return mapValues(fields, (field) => {
+    const detail = detailOf(field);
+    const schema = finish(valueSchema(detail), detail);
+    return detail.description ? schema.describe(detail.description) : schema;
+  });
 }
 
 function valueSchema({ type, enum: values }: Detail): z.ZodType {

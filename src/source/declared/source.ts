@@ -1,69 +1,54 @@
 import { childOf } from "../../runtime/outline.ts";
-import type { EventType, Guarded, Source, Tool } from "../contract.ts";
+import { isRead, isRequest } from "../api/config.ts";
+import type { RequestTool } from "../api/contract.ts";
+import type { EventType, Guarded, Source } from "../contract.ts";
 import { eventHookOf } from "../hooks/rows.ts";
 import { hookOf } from "../hooks/signature.ts";
+import { filterValues, mapValues } from "../walk.ts";
 import type { Declarations, DeclaredEvent, DeclaredTool } from "./config.ts";
-import { converter, payloadSchema } from "./fields.ts";
-import { apiOf, isRequest, requestTool } from "./requests.ts";
+import { converter, detailOf, inputSchema, payloadSchema } from "./fields.ts";
 
 /** What one kind of source makes of the keys that it has added to events and tools. */
-export interface RowFinder<Event, OwnTool> {
-  offeredIf?(declared: Event | OwnTool): Guarded["offeredIf"];
+interface OwnKeys<Event, Tool> {
+  offeredIf?(declared: Event | Tool): Guarded["offeredIf"];
   detection(event: Event): EventType["detect"];
-  /** Nothing for a tool that is a request. `events` are those whose detail the tool reads. */
-  rowTool?(tool: OwnTool, events: Event[]): Pick<Tool, "input" | "run"> | undefined;
 }
 
-/** The part of a Source that a config declares: its events and tools, and the app's servers. */
-export function declaredSource<Event extends DeclaredEvent, OwnTool extends DeclaredTool>(
-  { events, tools, api, upstream, hooks, timeZone }: Declarations<Event, OwnTool>,
-  finder: RowFinder<Event, OwnTool>,
-): Pick<Source, "events" | "tools" | "api" | "upstream" | "hooks"> {
-  const guarded = (declared: Event | OwnTool): Guarded => ({
-    description: declared.description,
-    scope: declared.scope ?? "everyone",
-    offeredIf: finder.offeredIf?.(declared),
+/** The part of a Source that any config declares: its events, the app's servers, and the tools that are requests. */
+export function declaredSource<Event extends DeclaredEvent, Tool extends DeclaredTool>(
+  { events, tools, api, upstream, hooks, timeZone }: Declarations<Event, Tool>,
+  own: OwnKeys<Event, Tool>,
+): Source {
+  const eventType = (event: Event): EventType => ({
+    ...event,
+    scope: event.scope ?? "everyone",
+    offeredIf: own.offeredIf?.(event),
+    payload: payloadSchema(event.payload),
+    withItem: fieldsWith(event, true),
+    fixed: fieldsWith(event, "always"),
+    hook: event.hook && eventHookOf(event.hook, converter(event.payload, timeZone)),
+    detect: own.detection(event),
   });
+  const requestTool = (tool: Tool): RequestTool => {
+    const spellings = mapValues(tool.input, detailOf);
+    return {
+      ...tool,
+      scope: tool.scope ?? "everyone",
+      offeredIf: own.offeredIf?.(tool),
+      input: inputSchema(tool.input),
+      writes: !isRead(tool),
+      request: { ...tool, spellings },
+      readBack: tool.readBack && { ...tool.readBack, spellings },
+    };
+  };
   return {
-    events: pickValues(
-      events,
-      (event): EventType => ({
-        ...event,
-        ...guarded(event),
-        payload: payloadSchema(event.payload),
-        withItem: fieldsWith(event, true),
-        fixed: fieldsWith(event, "always"),
-        hook: event.hook && eventHookOf(event.hook, converter(event.payload, timeZone)),
-        detect: finder.detection(event),
-      }),
-    ),
-    tools: pickValues(tools, (tool, name): Tool | undefined => {
-      const rows = finder.rowTool?.(
-        tool,
-        Object.values(events).filter((event) => event.tool === name),
-      );
-      return rows && { ...guarded(tool), title: tool.title, ...rows };
-    }),
-    api: api && {
-      ...apiOf(api),
-      tools: pickValues(tools, (tool) =>
-        isRequest(tool) ? { ...guarded(tool), title: tool.title, ...requestTool(tool) } : undefined,
-      ),
-    },
+    events: mapValues(events, eventType),
+    api: api && { ...api, tools: mapValues(filterValues(tools, isRequest), requestTool) },
     upstream,
-    hooks: new Map(Object.entries(hooks).map(([name, hook]) => [name, hookOf(hook)])),
+    hooks: new Map(Object.entries(mapValues(hooks, hookOf))),
   };
 }
 
 function fieldsWith({ payload }: DeclaredEvent, withItem: true | "always"): string[] {
   return Object.keys(payload).filter((name) => childOf(payload[name], "withItem") === withItem);
-}
-
-/** Maps a record's values, and leaves out those that map to nothing. */
-function pickValues<From, To>(
-  record: Record<string, From>,
-  map: (value: From, name: string) => To | undefined,
-): Record<string, To> {
-  const mapped = Object.entries(record).map(([name, value]) => [name, map(value, name)]);
-  return Object.fromEntries(mapped.filter(([, value]) => value !== undefined));
 }

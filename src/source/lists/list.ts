@@ -1,19 +1,19 @@
-// Gives the detector all of a list's rows, though an app gives them in pages that move, and though few are to be asked for.
+// Gives the detector all of a list's rows with few requests, though the app gives them in pages that shift.
 //
 // Pages shift: when a row of page 1 is deleted before page 2 is read, another is on neither. So a reading of several
 // pages is believed only if it has every row of the one before. If it has not, the list is read again, and a row is
 // missing only when all the readings lack it.
 //
-// Reading stops early in two ways. A list that is seen to be newest first has nothing to give past the cursor's floor.
-// And after a page that ends in a row as it was, the rest is taken to be as it was, if the list's `total` agrees. That
-// is wrong when far rows are edited, or one comes as another goes, so every hour a reading goes to the end. A row that rests
-// for `settleSeconds` is never taken to be as it was, since its event has the values that are given when the rest ends.
+// Reading stops early in two ways. A list that is seen to be newest first ends at the first row before `from`. And after
+// a page whose last row is unchanged, the rest is taken to be unchanged too, if the list's `total` agrees. That is wrong
+// when far rows are edited, or one comes as another goes, so every hour a reading goes to the end. A row that is waiting
+// out `settleSeconds` is always read, since its event has the values that it has when the wait ends.
 //
 // Example: 900 comments are known, and an old one is approved. Page 1 is unchanged, but the total is 901, so reading
 // goes on. With the comment on page 3, the rows add up, and that page is the last.
 import { isDeepStrictEqual } from "node:util";
 import { expiry, HOUR, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
-import { isAfter, toCursor } from "../cursor-values.ts";
+import { greatestOf, isAfter, toCursor } from "../cursor-values.ts";
 import { type Cursor, keyColumns } from "../detection.ts";
 import type { Row } from "../guarded.ts";
 import type { ListConfig } from "./config.ts";
@@ -31,7 +31,7 @@ interface Reading {
   pages: number;
   /** No row came twice, and the total stayed the same. */
   isSteady: boolean;
-  /** How many the total counts besides, such as those that `rows` leaves out. */
+  /** By how many the list's total exceeds `rows`, as it does where the config leaves some out. */
   uncounted: number | undefined;
   /** Whether it is time to read to the end. */
   isOld(): boolean;
@@ -40,8 +40,8 @@ interface Reading {
 export class List {
   /** The last reading that was believed. */
   #known: Reading | undefined;
-  /** The identity of each new or changed row that may still rest → the time by which its rest is over. */
-  readonly #resting = new Map<string, number>();
+  /** The identity of each new or changed row → the time at which its `settleSeconds` are over. */
+  readonly #settling = new Map<string, number>();
 
   constructor(
     private readonly reader: ListReader,
@@ -62,7 +62,7 @@ export class List {
       const isSure = reading.isSteady || count === 1 || count === MAX_READINGS;
       if (reading.pages === 1 || (hasAllOf(before) && isSure)) {
         if (!hasAllOf(known) || reading.rows.size !== known?.rows.size) await this.reader.verify();
-        this.#noteRests(reading, began);
+        this.#noteSettling(reading, began);
         this.#known = reading;
         return;
       }
@@ -78,7 +78,7 @@ export class List {
       for (const row of rows) cursors.push(this.#cursorOf(row));
       if (isNewestFirst(cursors)) break;
     }
-    return cursors.reduce((a, b) => (isAfter(b, a) ? b : a), undefined);
+    return greatestOf(cursors);
   }
 
   async *#readOnce(
@@ -97,19 +97,19 @@ export class List {
         rows.set(identity, row);
         return !given.has(identity) && given.add(identity);
       });
-    const isBelowFloor = (row: Row): boolean =>
+    const isBeforeStart = (row: Row): boolean =>
       this.#cursorOf(row) !== undefined && isAfter(from, this.#cursorOf(row));
-    // Given the floor, the app has chosen the rows itself, and its total counts them all.
+    // With {cursor} in the request, the app has chosen the rows itself, and its total counts them all.
     const isNarrowed = this.config.get.includes("{cursor}");
 
     for await (const page of pagesOf(this.reader, this.config, from)) {
       pages++;
       totals.add(page.total);
-      yield take(isNarrowed ? page.rows : page.rows.filter((row) => !isBelowFloor(row)));
+      yield take(isNarrowed ? page.rows : page.rows.filter((row) => !isBeforeStart(row)));
       const last = page.rows.at(-1);
       if (!last || page.isLast) continue;
       for (const row of page.rows) cursors.push(this.#cursorOf(row));
-      if (!isNarrowed && isBelowFloor(last) && isNewestFirst(cursors)) break;
+      if (!isNarrowed && isBeforeStart(last) && isNewestFirst(cursors)) break;
       const rest = known && this.#restAfter(last, rows, known, page.total);
       if (!rest) continue;
       yield take(rest);
@@ -129,7 +129,7 @@ export class List {
     const entries = [...known.rows];
     const end = entries.findIndex(([key]) => key === identity);
     const unread = entries.slice(end).filter(([key]) => !read.has(key));
-    if (unread.some(([key]) => this.#resting.has(key))) return undefined;
+    if (unread.some(([key]) => this.#settling.has(key))) return undefined;
     const rest = unread.map(([, row]) => row);
     if (total !== undefined) return total - read.size - rest.length === known.uncounted ? rest : undefined;
     // A diff's cursor stands in for the total where the latest changes come first, and none of those rows is missing.
@@ -138,13 +138,13 @@ export class List {
     return isByChange && entries.slice(0, end).every(([key]) => read.has(key)) ? rest : undefined;
   }
 
-  #noteRests({ rows }: Reading, began: number): void {
+  #noteSettling({ rows }: Reading, began: number): void {
     const { settleSeconds } = this.config;
     if (!settleSeconds) return;
-    for (const [key, overAt] of this.#resting) if (overAt <= began) this.#resting.delete(key);
+    for (const [key, overAt] of this.#settling) if (overAt <= began) this.#settling.delete(key);
     for (const [key, row] of rows)
       if (!isDeepStrictEqual(this.#known?.rows.get(key), row))
-        this.#resting.set(key, this.clock.now() + settleSeconds * SECOND);
+        this.#settling.set(key, this.clock.now() + settleSeconds * SECOND);
   }
 
   #cursorOf(row: Row): Cursor | undefined {
@@ -157,7 +157,7 @@ export class List {
   }
 }
 
-/** Nearly every step goes down. A few may go up, as after a pinned row or one that was written late. */
+/** Whether nearly every cursor is before the one above it. A few may not be, as after a pinned row or one that was written late. */
 function isNewestFirst(read: (Cursor | undefined)[]): boolean {
   const cursors = read.slice(-ROWS_THAT_SHOW_ORDER);
   const steps = (isStep: typeof isAfter): number =>

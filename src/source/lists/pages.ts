@@ -23,9 +23,8 @@ export async function* pagesOf(
   from: Cursor | undefined,
 ): AsyncGenerator<Page> {
   const { get, next, maxPages } = config;
-  const failure = (problem: string): Error =>
-    new Error(`${pathToShow({ method: "get", reads: true, path: get })}: ${problem}`);
-  // An app may give only the rows after an id, and not the one that has it.
+  const failure = (problem: string): Error => new Error(`${pathToShow({ get })}: ${problem}`);
+  // One less than an id, since an app may give only the rows after it.
   const id = integerOf(String(from));
   const cursor = id ? String(id - 1n) : from;
   let [path, page, count]: [string, unknown, number] = [get, next === "page" ? 1 : undefined, 0];

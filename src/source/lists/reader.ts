@@ -28,17 +28,16 @@ export class ListReader {
     this.#given = this.#client.needsToken ? { subject: "", token } : { subject: token };
   }
 
-  async get(path: string, args: Row): Promise<{ answer: unknown; headers: Row }> {
-    const request = { method: "get", reads: true, path } as const;
-    const outcome = await this.#client.send(this.#login ?? (await this.verify()), request, args);
+  async get(get: string, args: Row): Promise<{ answer: unknown; headers: Row }> {
+    const outcome = await this.#client.send(this.#login ?? (await this.verify()), { get }, args);
     if (outcome.type === "ok") return { answer: outcome.value, headers: outcome.headers };
-    const problem = `${pathToShow(request)}: ${whyNoJson(outcome)}`;
+    const problem = `${pathToShow({ get })}: ${whyNoJson(outcome)}`;
     if (outcome.type === "unanswered" && !outcome.isLasting) throw markUnreachable(new Error(problem));
     this.#login = undefined;
     throw new Error(`${problem}. See that api.readerToken may read it`);
   }
 
-  /** Many apps take a dead token for a visitor, whose list lacks rows without saying so. */
+  /** Asks `whoami`, and throws unless it names the reader. Many apps take a dead token for a visitor, whose list lacks rows without saying so. */
   verify(): Promise<Login> {
     this.#verifying ??= this.#askWhoami().finally(() => {
       this.#verifying = undefined;

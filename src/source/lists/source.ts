@@ -1,40 +1,28 @@
 import { type Clock, type MonotonicClock, monotonic, systemClock } from "../../runtime/clock.ts";
-import { type ConfigProblem, InvalidConfig, problemAt } from "../../runtime/explain.ts";
-import { METHODS } from "../api/contract.ts";
+import { isRequest, METHODS } from "../api/config.ts";
 import { placeholdersIn } from "../api/template.ts";
 import type { Source } from "../contract.ts";
-import { isAfter } from "../cursor-values.ts";
+import { greatestOf } from "../cursor-values.ts";
 import { converter } from "../declared/fields.ts";
-import { declarationProblems } from "../declared/problems.ts";
-import { apiOf, isRequest } from "../declared/requests.ts";
+import { checkDeclarations } from "../declared/problems.ts";
 import { declaredSource } from "../declared/source.ts";
 import type { AppendDetection, Cursor, DiffDetection } from "../detection.ts";
 import type { Row } from "../guarded.ts";
+import { type Report, refuseMistakes, under } from "../report.ts";
 import type { ApiSourceConfig, ListConfig } from "./config.ts";
 import { List } from "./list.ts";
 import { ListReader } from "./reader.ts";
 
 /** A Source that has only the app's API and its hooks. Throws a UsageError for a wrong config. */
 export function createApiSource(config: ApiSourceConfig, options: { clock?: Clock } = {}): Source {
-  const problems = [...problemsOf(config)];
-  if (problems.length > 0) throw new InvalidConfig(problems);
+  refuseMistakes((report) => checkApiSource(report, config));
   const { readerToken = "", ...api } = config.api;
   const clock = monotonic(options.clock ?? systemClock);
-  const reader = new ListReader({ ...apiOf(api), tools: {} }, readerToken, clock);
-  return {
-    ...declaredSource(
-      { ...config, api },
-      {
-        detection: ({ detect, payload, settleSeconds }) =>
-          detect &&
-          listDetection(
-            { reader, clock, convert: converter(payload, undefined) },
-            { ...detect, settleSeconds },
-          ),
-      },
-    ),
-    close: () => reader.close(),
-  };
+  const reader = new ListReader({ ...api, tools: {} }, readerToken, clock);
+  const detection = ({ detect, payload, settleSeconds }: ApiSourceConfig["events"][string]) =>
+    detect &&
+    listDetection({ reader, clock, convert: converter(payload, undefined) }, { ...detect, settleSeconds });
+  return { ...declaredSource({ ...config, api }, { detection }), close: () => reader.close() };
 }
 
 function listDetection(
@@ -57,54 +45,41 @@ function listDetection(
   const earlier = <Detection>(version: string) =>
     listDetection(parts, { ...config, cursor: undefined, ...JSON.parse(version) }) as Detection;
   if (config.mode === "diff") return { ...common, mode: "diff", changes: config.changes, earlier };
-
-  async function latest(): Promise<Cursor | undefined> {
-    const all = await Promise.all(lists.map((list) => list.latest()));
-    return all.reduce((a, b) => (isAfter(b, a) ? b : a));
-  }
-  return {
-    ...common,
-    mode: "append",
-    lateSeconds: config.lateSeconds,
-    latest: cursor ? latest : undefined,
-    earlier,
-  };
+  const latest = async () => greatestOf(await Promise.all(lists.map((list) => list.latest())));
+  const { lateSeconds } = config;
+  return { ...common, mode: "append", lateSeconds, latest: cursor ? latest : undefined, earlier };
 }
 
-function* problemsOf(config: ApiSourceConfig): Iterable<ConfigProblem> {
+function checkApiSource(report: Report, config: ApiSourceConfig): void {
   const { api, tools, events } = config;
-  for (const name of Object.keys(tools).filter((name) => !isRequest(tools[name])))
-    return yield problemAt(
-      ["source", "tools", name, "get"],
-      `is missing. With no database, a tool is a request with one of ${METHODS.join(", ")}`,
-    );
-  yield* declarationProblems(config, { scopes: [], hostTools: false });
+  const bare = Object.keys(tools).find((name) => !isRequest(tools[name]));
+  const noMethod = `is missing. With no database, a tool is a request with one of ${METHODS.join(", ")}`;
+  if (bare) return void report(["tools", bare, "get"], noMethod);
+  checkDeclarations(report, config);
   if (!api.whoami.since)
-    yield problemAt(
-      ["source", "api", "whoami", "since"],
+    report(
+      ["api", "whoami", "since"],
       "is missing. Name what the next holder of an id would not have, such as the account's creation time. " +
         "If the app never gives an id to anyone else, repeat the subject",
     );
   if (!api.readerToken && Object.values(events).some(({ detect }) => detect))
-    yield problemAt(
-      ["source", "api", "readerToken"],
+    report(
+      ["api", "readerToken"],
       "is missing. Lists are read with it, so give the token of an account that sees every row",
     );
   for (const [name, { tool, detect }] of Object.entries(events)) {
-    const at = ["source", "events", name];
+    const inEvent = under(report, "events", name);
     if (config.upstream && !tools[tool])
-      yield problemAt([...at, "tool"], "only the app can say who may see this, so name one of source.tools");
-    if (!detect) continue;
-    const { mode, cursor, next } = detect;
-    const known = [next !== "link" && "page", mode === "append" && cursor && "cursor"];
-    for (const get of [detect.get].flat()) {
-      for (const unknown of placeholdersIn(get).filter((one) => !known.includes(one)))
-        yield problemAt(
-          [...at, "detect", "get"],
-          `nothing fills {${unknown}}. A list has {page} from "next", and an append has {cursor} from "cursor"`,
-        );
-      if (next === "page" && !get.includes("{page}"))
-        yield problemAt([...at, "detect", "get"], 'needs {page}, since "next" counts pages');
-    }
+      inEvent("tool", "only the app can say who may see this, so name one of source.tools");
+    if (detect) checkList(under(inEvent, "detect"), detect);
   }
+}
+
+function checkList(report: Report, { get, mode, cursor, next }: ListConfig): void {
+  const known = [next !== "link" && "page", mode === "append" && cursor && "cursor"];
+  const filled = 'A list has {page} from "next", and an append has {cursor} from "cursor"';
+  for (const unknown of placeholdersIn(get).filter((name) => !known.includes(name)))
+    report("get", `nothing fills {${unknown}}. ${filled}`);
+  if (next === "page" && ![get].flat().every((path) => path.includes("{page}")))
+    report("get", 'needs {page}, since "next" counts pages');
 }

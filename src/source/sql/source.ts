@@ -1,20 +1,24 @@
 import { z } from "zod";
 import type { Clock } from "../../runtime/clock.ts";
-import { InvalidConfig, parseOrExplain } from "../../runtime/explain.ts";
+import { parseOrExplain } from "../../runtime/explain.ts";
 import type { Logger } from "../../runtime/logger.ts";
-import type { Row, Source } from "../contract.ts";
+import { isRequest } from "../api/config.ts";
+import type { Guarded, Row, Source, Tool } from "../contract.ts";
 import { declaredSource } from "../declared/source.ts";
+import { refuseMistakes } from "../report.ts";
+import { filterValues, mapValues } from "../walk.ts";
 import {
-  type SqlSourceConfig,
+  type EventConfig,
   type SqlSourceInput,
   serverSourceSchema,
   sqliteSourceSchema,
+  type ToolConfig,
 } from "./config.ts";
 import { commitSignals } from "./detect/commits.ts";
 import { sqlDetection } from "./detect/detection.ts";
 import { openHost } from "./host.ts";
 import { membership, subjectTest } from "./membership.ts";
-import { sourceProblems } from "./problems.ts";
+import { checkSqlSource } from "./problems.ts";
 import { Relation } from "./relation.ts";
 import { sqlTool } from "./tools/tool.ts";
 
@@ -41,27 +45,33 @@ const inputSchema = z.object({
 
 /** Builds a Source from queries. Throws a UsageError for a wrong config. Opens nothing until it is used. */
 export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions = {}): SqlSource {
-  const config = checked(input, options.hostTools === true);
+  const { source: config } = parseOrExplain(inputSchema, { source: input });
+  refuseMistakes((report) => checkSqlSource(report, config, options.hostTools));
+  const { timeZone, events } = config;
   const host = openHost(config, options.logger, options.clock);
   const names = { declared: ["id"], required: ["id"] };
-  const scopes = new Map(
-    Object.entries(config.scopes).map(([name, text]) => [name, new Relation(host, host.parse(text), names)]),
-  );
+  const scopes = mapValues(config.scopes, (text) => new Relation(host, host.parse(text), names));
   const scopeNamed = (name: string): Relation => {
-    const scope = scopes.get(name);
-    if (!scope) throw new Error(`"${name}" is not in source.scopes`);
-    return scope;
+    if (!Object.hasOwn(scopes, name)) throw new Error(`"${name}" is not in source.scopes`);
+    return scopes[name] as Relation;
+  };
+  const offeredIf = ({ offeredIf: text }: EventConfig | ToolConfig): Guarded["offeredIf"] =>
+    text ? subjectTest(host, host.parse(text)) : undefined;
+  const queryTool = (tool: ToolConfig, name: string): Tool => {
+    const readBy = Object.values(events).filter((event) => event.tool === name);
+    return { ...sqlTool({ host, events: readBy, timeZone }, tool), offeredIf: offeredIf(tool) };
   };
 
   return {
     ...declaredSource(config, {
-      offeredIf: ({ offeredIf }) => (offeredIf ? subjectTest(host, host.parse(offeredIf)) : undefined),
-      detection: (event) =>
-        event.detect && sqlDetection({ host, event, timeZone: config.timeZone }, event.detect),
-      rowTool: ({ query, ...tool }, events) =>
-        query ? sqlTool({ host, events, timeZone: config.timeZone }, { ...tool, query }) : undefined,
+      offeredIf,
+      detection: (event) => event.detect && sqlDetection({ host, event, timeZone }, event.detect),
     }),
-    isMember: config.member ? membership(host, host.parse(config.member), config.timeZone) : undefined,
+    tools: mapValues(
+      filterValues(config.tools, (tool) => !isRequest(tool)),
+      queryTool,
+    ),
+    isMember: config.member ? membership(host, host.parse(config.member), timeZone) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
       const rows = await scopeNamed(scope).find(["id"], keys, { subject }, "access");
@@ -74,11 +84,4 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
       (await membership(host, host.parse(text))(claim)) ? host.query(text, { claim }) : [],
     close: () => host.close(),
   };
-}
-
-function checked(input: SqlSourceInput, hostTools: boolean): SqlSourceConfig {
-  const { source } = parseOrExplain(inputSchema, { source: input });
-  const problems = [...sourceProblems(source, hostTools)];
-  if (problems.length > 0) throw new InvalidConfig(problems);
-  return source;
 }

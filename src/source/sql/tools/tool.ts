@@ -17,13 +17,11 @@ interface Context {
   timeZone: string | undefined;
 }
 
-/** A tool's input and reading. Each page is its own short read, so nothing is open while access is checked. */
-export function sqlTool(
-  { host, events, timeZone }: Context,
-  config: ToolConfig & { query: string },
-): Pick<Tool, "input" | "run"> {
-  const query = host.parse(config.query);
-  const scopeColumns = scopeEntries(config.scope).map(([, column]) => column);
+/** A tool that is a query. Each page is its own short read, so nothing is open while access is checked. */
+export function sqlTool({ host, events, timeZone }: Context, config: ToolConfig): Tool {
+  const { title, description, scope = "everyone" } = config;
+  const query = host.parse(config.query ?? "");
+  const scopeColumns = scopeEntries(scope).map(([, column]) => column);
   const toolArguments = new ToolArguments(host, query, config.input, timeZone);
   const payloads = events.map(({ payload }) => payload);
   const convert = resultConverter(payloads, scopeColumns, timeZone);
@@ -35,6 +33,9 @@ export function sqlTool(
   }
 
   return {
+    title,
+    description,
+    scope,
     input: inputSchema(config.input),
     async *run(input, { subject }) {
       const bound = await toolArguments.bind({ ...input, subject });
