@@ -5,7 +5,10 @@ const PACKAGE_FOLDER = /^.*node_modules\/(@[^/]+\/)?[^/]+/;
 
 /** The name, version and licence text of each package that one of `files` belongs to. */
 export function licencesOf(files: string[]): string {
-  const folders = new Set(files.flatMap((file) => PACKAGE_FOLDER.exec(file)?.[0] ?? []));
+  // JSONata is embedded as text, so it is not among the files.
+  const folders = new Set(
+    [...files, "node_modules/jsonata"].flatMap((file) => PACKAGE_FOLDER.exec(file)?.[0] ?? []),
+  );
   const notices = [...folders].sort().map((folder) => {
     const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
     const texts = readdirSync(folder)

@@ -1,37 +1,35 @@
 import { resolve } from "node:path";
 import { UsageError } from "../runtime/errors.ts";
 import { type ConfigProblem, InvalidConfig, type Locate } from "../runtime/explain.ts";
-import { allowsType, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
+import { allowsType, childOf, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
+import { mapTexts } from "../source/walk.ts";
 import { BACKSLASH_REMEDY } from "./jsonc.ts";
 import { readText } from "./text.ts";
 
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*)|(%\/))?\}/g;
+const SQL_FILE = /\.sql$/i;
 
 class UnsetVariable extends UsageError {}
 
 /** Fills in `${NAME}` and reads .sql files. It works on parsed values, so what it reads is never parsed as JSON. */
 export function expand(config: unknown, root: Outline, folder: string, locate: Locate): unknown {
   const problems: ConfigProblem[] = [];
-
-  function walk(value: unknown, outline: Outline, path: KeyPath): unknown {
-    const under = (child: unknown, key: string | number) =>
-      walk(child, outlineUnder(outline, value, key), [...path, key]);
-    if (Array.isArray(value)) return value.map(under);
-    if (typeof value === "object" && value !== null) {
-      return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, under(child, key)]));
-    }
+  const expanded = mapTexts(config, (written, path) => {
     try {
-      return typeof value === "string" ? expandText(value, outline, folder) : value;
+      const text = written.replace(VARIABLE, readVariable);
+      if (text === written && !SQL_FILE.test(text.trim())) return text;
+      const outline = outlineAt(root, config, path);
+      if (outline.some((option) => option.contentMediaType === "application/sql"))
+        return readSql(text, folder);
+      return text === written || allowsType(outline, "string") ? text : toScalar(text.trim(), outline);
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
       const { message } = error;
       const isRepeat = error instanceof UnsetVariable && problems.some((other) => other.message === message);
       if (!isRepeat) problems.push({ path, message });
-      return value;
+      return written;
     }
-  }
-
-  const expanded = walk(config, root, []);
+  });
   if (problems.length > 0) throw new InvalidConfig(problems, locate);
   return expanded;
 }
@@ -41,18 +39,19 @@ export function escapeVariables(text: string): string {
   return text.replace(VARIABLE, (match) => `$${match}`);
 }
 
-/** Why this cannot be the path of a file, if it cannot. */
-export function pathFault(path: string): string | undefined {
+/** The absolute path that a config means. Throws a UsageError for what cannot be the path of a file. */
+export function resolvePath(folder: string, path: string): string {
   // In "C:\temp\new.db" every backslash happens to start a valid escape.
-  if (/\p{Cc}/u.test(path)) return `a backslash in this path was read as an escape. ${BACKSLASH_REMEDY}`;
-  if (path.includes("://")) return "must be the path of a file, not a URL";
-  return undefined;
+  if (/\p{Cc}/u.test(path))
+    throw new UsageError(`a backslash in this path was read as an escape. ${BACKSLASH_REMEDY}`);
+  if (path.includes("://")) throw new UsageError("must be the path of a file, not a URL");
+  return resolve(folder, path.replaceAll("\\", "/"));
 }
 
-function expandText(written: string, outline: Outline, folder: string): unknown {
-  const text = written.replace(VARIABLE, readVariable);
-  if (outline.some((option) => option.contentMediaType === "application/sql")) return readSql(text, folder);
-  return text === written || allowsType(outline, "string") ? text : toScalar(text.trim(), outline);
+function outlineAt(outline: Outline, value: unknown, [key, ...rest]: KeyPath): Outline {
+  return key === undefined
+    ? outline
+    : outlineAt(outlineUnder(outline, value, key), childOf(value, key), rest);
 }
 
 function readVariable(
@@ -85,10 +84,8 @@ function toScalar(text: string, outline: Outline): unknown {
 
 function readSql(text: string, folder: string): string {
   const path = text.trim();
-  if (!/\.sql$/i.test(path) || /^(select|with)\s/i.test(path)) return text;
-  const fault = pathFault(path);
-  if (fault) throw new UsageError(fault);
-  const file = resolve(folder, path.replaceAll("\\", "/"));
+  if (!SQL_FILE.test(path) || /^(select|with)\s/i.test(path)) return text;
+  const file = resolvePath(folder, path);
   // A checkout on Windows must give the same query, or it would count as an edit and start a new baseline.
   const sql = readText(file).replace(/\r\n?/g, "\n").trim();
   if (sql === "") throw new UsageError(`${file} is empty`);

@@ -39,7 +39,7 @@ export function parseJsonc(text: string, file: string): { value: unknown; locate
   return { value: tree && getNodeValue(tree), locate };
 }
 
-/** Stops at the first mistake, since those after it are mostly its echoes. */
+/** Stops at the first mistake, since most of those after it only follow from it. */
 function checkSyntax(text: string, file: string): void {
   const open: Map<string, number>[] = [];
   const fail = (line: number, column: number, message: string): never => {

@@ -1,14 +1,16 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { z } from "zod";
-import { UsageError } from "../runtime/errors.ts";
+import { messageOf, UsageError } from "../runtime/errors.ts";
 import { InvalidConfig, parseOrExplain } from "../runtime/explain.ts";
 import { type KeyPath, outlineOf } from "../runtime/outline.ts";
-import { expand, pathFault } from "./expand.ts";
+import { createCatalog } from "../source/catalog.ts";
+import { createApiSource } from "../source/lists/source.ts";
+import { createSqlSource } from "../source/sql/source.ts";
+import { expand, resolvePath } from "./expand.ts";
 import { parseJsonc } from "./jsonc.ts";
 import { withPreset } from "./overlay.ts";
 import type { KnownApp } from "./preset.ts";
-import { checkReferences } from "./references.ts";
 import { configSchema } from "./schema.ts";
 import type { settingsSchema } from "./settings.ts";
 import { readText } from "./text.ts";
@@ -37,12 +39,20 @@ export function loadConfig(path: string): Loaded {
   const expanded = (config: unknown): unknown => expand(config, outline, folder, locate);
   const { value: written, app } = withPreset(value, expanded(value), locate);
   const { $schema: _, source, ...settings } = parseOrExplain(configSchema, expanded(written), locate);
-  if (source.type !== "module") checkReferences(source, locate);
+  try {
+    // Building the source finds what no schema can, such as a filter that is not in the payload. It opens nothing.
+    if (source.type !== "module")
+      createCatalog(source.type === "api" ? createApiSource(source) : createSqlSource(source));
+  } catch (error) {
+    throw error instanceof InvalidConfig ? new InvalidConfig(error.problems, locate) : error;
+  }
 
   function absolute(written: string, key: KeyPath): string {
-    const message = pathFault(written);
-    if (message) throw new InvalidConfig([{ path: key, message }], locate);
-    return resolve(folder, written.replaceAll("\\", "/"));
+    try {
+      return resolvePath(folder, written);
+    } catch (error) {
+      throw new InvalidConfig([{ path: key, message: messageOf(error) }], locate);
+    }
   }
 
   return {

@@ -10,7 +10,7 @@ import { isRecord } from "../runtime/json.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import type { Dialect } from "../source/sql/parse.ts";
-import { type KnownApp, knownApp, presetConfig, presetKeys } from "./preset.ts";
+import { type KnownApp, knownApp, namesIn, presetConfig, presetKeys } from "./preset.ts";
 
 /** What has to be known before a preset can be filled in. The whole config is checked afterwards. */
 const choiceSchema = z.object({
@@ -62,8 +62,9 @@ export function withPreset(
 function withoutDatabase(app: KnownApp, appUrl: string): unknown {
   const read = (file?: string): unknown => presetConfig(app, app.databases[0] as Dialect, appUrl, file);
   const config = read();
-  const names = Object.keys(Object(childOf(childOf(config, "source"), "events")));
-  const events = Object.fromEntries(names.map((name) => [name, { detect: null, scope: null }]));
+  const events = Object.fromEntries(
+    namesIn(config, "events").map((name) => [name, { detect: null, scope: null }]),
+  );
   const noSql = { source: { views: null, scopes: null, member: null, events } };
   return [noSql, read("api.jsonc")].reduce((base, own) => layOver(base, own, [], []), config);
 }

@@ -14,6 +14,7 @@ import { z } from "zod";
 import { childOf } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
 import type { Dialect } from "../source/sql/parse.ts";
+import { mapTexts } from "../source/walk.ts";
 import { escapeVariables } from "./expand.ts";
 import { parseJsonc } from "./jsonc.ts";
 import { presetFiles } from "./preset-files.ts";
@@ -107,20 +108,17 @@ export function presetConfig(
   appUrl: string,
   file = "config.jsonc",
 ): unknown {
-  function fill(value: unknown): unknown {
-    if (Array.isArray(value)) return value.map(fill);
-    if (typeof value === "object" && value !== null)
-      return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, fill(child)]));
-    if (typeof value !== "string") return value;
-    return presetText(app, dialect, value).replaceAll("{{appUrl}}", () => escapeVariables(appUrl));
-  }
-  return fill(parseJsonc(linesFor(dialect, fileOf(app.preset, file)), app.preset).value);
+  const { value } = parseJsonc(linesFor(dialect, fileOf(app.preset, file)), app.preset);
+  const url = (): string => escapeVariables(appUrl);
+  return mapTexts(value, (text) => presetText(app, dialect, text).replaceAll("{{appUrl}}", url));
 }
 
 export function toolsOf(app: KnownApp): string[] {
-  return Object.keys(
-    Object(childOf(childOf(presetConfig(app, app.databases[0] as Dialect, ""), "source"), "tools")),
-  );
+  return namesIn(presetConfig(app, app.databases[0] as Dialect, ""), "tools");
+}
+
+export function namesIn(config: unknown, list: "tools" | "events"): string[] {
+  return Object.keys(Object(childOf(childOf(config, "source"), list)));
 }
 
 /** A preset's text, or the SQL in the file that it names, with the prefixes filled in. */
@@ -138,7 +136,7 @@ function linesFor(dialect: Dialect, text: string): string {
   );
 }
 
-// Comments go, so that rewording one is no edit of the query, which would start a new baseline.
+// Comments are dropped, so that rewording one does not count as an edit of the query.
 function inDialect(sql: string, dialect: Dialect): string {
   const oneLine = linesFor(dialect, sql)
     .replace(/^\s*--.*$/gm, "")

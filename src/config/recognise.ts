@@ -7,7 +7,7 @@ import { type KnownApp, knownApp, PRESET_NAMES, type Prefixes, presetText } from
 /** Another version of an app may have moved a column or two. */
 const MAX_MISSING_COLUMNS = 2;
 
-/** Without a `column`, the whole table. */
+/** A missing column, or a missing table if `column` is left out. */
 export interface Missing {
   table: string;
   column?: string;
@@ -52,7 +52,7 @@ export async function installationAt(
       .replace(/^\w+:\/\/|\/+$/g, "")
       .toLowerCase();
   for (const app of apps) {
-    // The account may have been kept from that table.
+    // Wakeline's account may not be allowed to read that table.
     const rows =
       app.address && (await host.query(presetText(app, host.dialect, app.address)).catch(() => []));
     if (rows && plain(rows[0]?.address) === plain(url)) return app;
@@ -83,7 +83,7 @@ export function missingFrom(tables: HostTable[], app: KnownApp): Missing[] {
   });
 }
 
-/** It starts with a schema where PostgreSQL would not find the table without one. */
+/** A table's name without quotes. It starts with the schema where PostgreSQL would not find the table otherwise. */
 function nameInQuery({ sql }: HostTable): string {
   return sql.replace(/["`]/g, "");
 }

@@ -1,10 +1,11 @@
 // Makes a config fit to show. It is taken as written, so a secret that comes from the environment is only a name,
 // as in "${DATABASE_URL}". A secret that is written out is hidden, judged by where it stands and not by how it looks.
 import type { KeyPath } from "../runtime/outline.ts";
+import { mapTexts } from "../source/walk.ts";
 
 const HIDDEN = "[hidden]";
 
-/** The keys that can hold a secret, or anything at all. */
+/** The keys that hold a secret, and those whose content is unknown, as a module's `options` are. */
 const SECRET_PLACE =
   /^(auth\.openid\.clientSecret|webhooks\.proxy|source\.(url|api\.readerToken|hooks\.[^.]+\.secret|options(\..+)?|parameters\.[^.]+\.value))$/s;
 const SECRET_NAME = /auth(?!or\b|or[^i])|key|token|secret|passw|signature/i;
@@ -12,17 +13,14 @@ const QUERY_PARAMETER = /([?&])([\w.-]+)=([^&#\s]*)/g;
 const ADDRESS = /^(\/|https?:|\$\{)/;
 const USER_INFO = /^(https?:\/\/)[^/]*@/;
 
-/** Nothing but variables without a default and placeholders, after a word such as Bearer. */
+/** A value that holds only placeholders and variables without defaults, perhaps after a word such as Bearer. */
 const ONLY_NAMES = /^((Bearer|Basic|token) )?((\$\{\w+(:-|%\/)?\}|\{\w+\})[:/ ]?)*$/i;
 
-export function redact(value: unknown, path: KeyPath = []): unknown {
-  if (Array.isArray(value)) return value.map((item, at) => redact(item, [...path, at]));
-  if (typeof value === "object" && value !== null)
-    return Object.fromEntries(
-      Object.entries(value).map(([key, child]) => [key, redact(child, [...path, key])]),
-    );
-  if (typeof value !== "string") return value;
+export function redact(config: unknown): unknown {
+  return mapTexts(config, redactText);
+}
 
+function redactText(value: string, path: KeyPath): string {
   const [part, ...keys] = inRequest(path);
   const isHeader = part === "headers" && !/^(accept|user-agent)$/i.test(String(keys));
   if (SECRET_PLACE.test(path.join(".")) || isHeader || keys.some((key) => SECRET_NAME.test(key)))

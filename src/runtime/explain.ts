@@ -67,15 +67,6 @@ export class InvalidConfig extends UsageError {
   }
 }
 
-export function problemAt(path: KeyPath, message: string): ConfigProblem {
-  return { path, message };
-}
-
-/** Problems whose paths start at `parent`, with their paths from the top. */
-export function under(parent: KeyPath, problems: Iterable<ConfigProblem>): ConfigProblem[] {
-  return Array.from(problems, ({ path, message }) => ({ path: [...parent, ...path], message }));
-}
-
 function keyName(path: KeyPath): string {
   return path.map((key, at) => (typeof key === "number" ? `[${key}]` : at > 0 ? `.${key}` : key)).join("");
 }

@@ -34,13 +34,13 @@ interface RowDetection<Self> extends Locatable {
   since?: string;
   /** Turns a row as it was read into the payload's types. Keys, cursors and snapshots keep the row as read. */
   convert?(row: Row): Row;
-  /** Change it when `read` comes to mean other rows or values, so that the difference is not taken for news. */
+  /** Change it when `read` comes to mean other rows or values, so that the difference makes no events. */
   version?: string;
   /** The detection as it was at an earlier version. With it, an edit loses nothing. */
   earlier?(version: string): Self;
   /** The SQL source's way to have the database do the comparing. Sweeps then use it in place of `read`. */
   table?: Table;
-  /** A list in the app's API. It keeps to a share of time, as a table does, and no row can be found by its key. */
+  /** The rows are a list in the app's API. Its sweeps are paced as a table's are, and no row can be found by its key. */
   isList?: true;
 }
 

@@ -6,7 +6,7 @@ export type Cursor = string | number;
 /** A place in the order of a table's key or cursor. Only the table that made it can read it, or compare two. */
 export type Position = string;
 
-/** A look starts this many rows before the last one's end, for transactions that commit out of order. */
+/** A reading by the cursor starts this many rows before the end of the last, since transactions commit out of order. */
 export const TRAIL_ROWS = 100;
 
 /** The keys from `from` on that are before `below`. A bound that is left out is open. */
@@ -19,9 +19,9 @@ export interface KeyRange {
   digest?: bigint;
 }
 
-/** Places in the cursor's order, on whose either side the database is asked to put each row. */
+/** Places in the cursor's order. The database says of each row on which side of them it is. */
 export interface Marks {
-  /** Rows after this one are news to a baseline. Without it, all that have a cursor are. */
+  /** Rows after this one came after the baseline began. Without it, so did all that have a cursor. */
   newAfter?: Position;
   /** Rows before this one are old. */
   oldBefore?: Position;
@@ -40,7 +40,7 @@ export interface RowPage {
 export interface Shape {
   /** Differs from one database to the next. */
   database: string;
-  /** Positions, and what keys mean, are good for as long as this stays the same. */
+  /** The types of the key and the cursor. Positions are valid for as long as this stays the same. */
   layout: string;
 }
 
@@ -52,7 +52,7 @@ export interface Table {
   meaningOf(column: string, text: string): unknown;
   /** The most rows that are worth reading to find a change in one of them. */
   readonly rangeRows: number;
-  /** Those of these adjoining ranges that do not have their digest now. Each answer, maybe empty, is a statement's. */
+  /** Those of these adjoining ranges that do not have their digest now. It yields after each statement, maybe none. */
   moved<Range extends KeyRange>(ranges: Range[]): AsyncIterable<Range[]>;
   /** A range's rows in key order. No key is split between two pages. */
   read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage>;
@@ -65,7 +65,7 @@ export interface Table {
 
 /** A table in the order of its cursor. Rows whose cursor is NULL have no place in it. */
 export interface CursorOrder {
-  /** The last row's position, or that of the last one up to `through`. With `rows`, the first of up to so many. */
+  /** The last row's position, or that of the last one up to `through`. With `rows`, it goes up to so many rows back. */
   last(through?: Position, rows?: number): Promise<Position | undefined>;
   /** The rows from a position on. A page's `trail` is where its last `TRAIL_ROWS` begin, if more have been read. */
   since(from: Position | undefined, marks: Marks): AsyncIterable<RowPage & { trail?: Position }>;

@@ -1,4 +1,4 @@
-// What an agent is told of its calls that have had to ask. It can read, and decide nothing.
+// What an agent is told of its calls that wait for approval. It can read their state, and cannot approve them.
 import { z } from "zod";
 import type { Approval } from "../auth/approvals.ts";
 import { isoTime } from "../runtime/clock.ts";

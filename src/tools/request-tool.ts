@@ -1,5 +1,5 @@
 import type { Logins } from "../feed/logins.ts";
-import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
+import { invalidParams } from "../feed/refusal.ts";
 import { parseJson } from "../runtime/json.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import { pathOf } from "../source/api/config.ts";
@@ -15,16 +15,7 @@ import {
   stepsOf,
 } from "../source/api/template.ts";
 import type { Row } from "../source/contract.ts";
-import {
-  type CallResult,
-  cannotRead,
-  nothingDone,
-  outcomeUnknown,
-  refusal,
-  success,
-  textResult,
-  toolError,
-} from "./result.ts";
+import { type CallResult, noResult, refusal, success, textResult, toolError } from "./result.ts";
 
 const REFUSALS: Record<number, string> = {
   401: "The app did not accept your token.",
@@ -81,11 +72,7 @@ export async function runRequestTool(
       detail: `HTTP ${outcome.status}`,
       reason: refusalInWords(outcome),
     });
-  if (outcome.type === "unanswered") {
-    if (writes) return outcome.wasSent ? outcomeUnknown(outcome.reason, outcome.words) : nothingDone(outcome);
-    if (outcome.isLasting) return cannotRead(outcome);
-    throw new HostUnavailable(outcome.reason);
-  }
+  if (outcome.type === "unanswered") return noResult(outcome, writes);
   const confirmed = readBack && (await api.send(login, readBack, input).then(confirmedBy, () => undefined));
   if (confirmed) return { ...confirmed, result: outcome.hide(confirmed.result) };
   const done = { done: true, status: outcome.status };
@@ -100,7 +87,7 @@ export async function runRequestTool(
     : textResult(outcome.text, outcome.isCut);
 }
 
-/** For a write's person. Most apps put their own sentence under `message` or `error`. */
+/** A refusal for the person on whose behalf the call was made. Most apps put their own sentence under `message` or `error`. */
 function refusalInWords({ status, reason }: Refused): string {
   const { message, error } = Object(parseJson(reason.replace(/^HTTP \d+/, "")));
   const said = [message, error, status < 300 && reason].find((one) => typeof one === "string" && one !== "");
@@ -108,7 +95,7 @@ function refusalInWords({ status, reason }: Refused): string {
   return said ? `${gist} It said: ${said}` : gist;
 }
 
-/** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
+/** The result that `readBack` shows. Undefined if it cannot be read, as when the write hid the item from its writer. */
 function confirmedBy(readBack: ApiOutcome): CallResult | undefined {
   if (readBack.type === "ok" && !isEmptyList(readBack.value)) return success(readBack.value);
   if (readBack.type === "refused" && readBack.otherwise)

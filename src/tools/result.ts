@@ -12,7 +12,7 @@ const NO_ANSWER = "The app was not answering.";
 /** How a call went: what the agent is told, and what is recorded. `detail` holds nothing of the app's data. */
 export interface CallResult extends CallState {
   result: CallToolResult;
-  /** Nothing was done, and the cause may pass by itself. */
+  /** Nothing was done, and the same call may work later. */
   mayPass?: boolean;
   /** Where the agent is to get a protocol error in place of the result. */
   thrown?: unknown;
@@ -60,7 +60,7 @@ export function toolError(
   return { outcome, result: { content: [{ type: "text", text }], isError: true }, ...more };
 }
 
-/** For a no in words that a person can read too. */
+/** For a refusal whose text is fit for the agent's person too. */
 export function refusal(text: string, detail?: string): CallResult {
   return toolError("refused", text, { detail, reason: text.slice(0, MAX_REASON_LENGTH) });
 }
@@ -91,30 +91,21 @@ export function outcomeUnknown(detail: string, words?: string): CallResult {
   return toolError("unknown", text, { detail, reason: "The app gave no clear answer. Look at the item." });
 }
 
-/** For a write that the app cannot have carried out. Only what may pass by itself is worth another try. */
-export function nothingDone({ reason, words, isLasting }: Failure): CallResult {
+/** For a call that the app gave no result for. Throws HostUnavailable for a read that may work later. */
+export function noResult({ reason, words, wasSent, isLasting }: Unanswered, writes: boolean): CallResult {
+  if (writes && wasSent) return outcomeUnknown(reason, words);
+  if (!writes && !isLasting) throw new HostUnavailable(reason);
   const advice = isLasting ? "The same call would fail again." : "It is safe to try again later.";
-  return toolError("failed", `Nothing was done (${withWords(reason, words)}). ${advice}`, {
-    detail: reason,
-    reason: isLasting ? "The app could not take it." : NO_ANSWER,
-    mayPass: !isLasting,
-  });
-}
-
-/** For a read whose answer will not change by itself. */
-export function cannotRead({ reason, words }: Failure): CallResult {
-  return toolError(
-    "failed",
-    `This cannot be read (${withWords(reason, words)}). The same call would fail again.`,
-    { detail: reason },
-  );
+  const text = `${writes ? "Nothing was done" : "This cannot be read"} (${withWords(reason, words)}). ${advice}`;
+  const forPerson = isLasting ? "The app could not take it." : NO_ANSWER;
+  return toolError("failed", text, { detail: reason, reason: forPerson, mayPass: !isLasting });
 }
 
 export function textIn({ content }: CallToolResult): string {
   return content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
 }
 
-/** What a write was answered with, as values. Of a sentence, those are its words, and any with a digit may be an id. */
+/** The values in a write's result. Those of a sentence are its words, and any word with a digit may be an id. */
 export function answerIn(result: CallToolResult): unknown {
   const text = textIn(result);
   const json = parseJson(text) ?? result.structuredContent;
@@ -124,8 +115,6 @@ export function answerIn(result: CallToolResult): unknown {
   const words = answer.slice(0, 2000).match(/[\p{L}\p{N}]+([-./_][\p{L}\p{N}]+)*/gu) ?? [];
   return { id: words.filter((word) => /\d/.test(word)), words };
 }
-
-type Failure = Pick<Unanswered, "reason" | "words" | "isLasting">;
 
 function withWords(reason: string, words: string | undefined): string {
   return words ? `${reason}: ${words}` : reason;

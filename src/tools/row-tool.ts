@@ -10,7 +10,7 @@ import type { Awaitable, Row, Subject, Tool, ToolContext } from "../source/contr
 import { type CallResult, outcomeUnknown, refusal, success } from "./result.ts";
 
 export const ROW_LIMIT = 100;
-/** Rows of others that one call may pass over. A query that needs more should narrow by `:subject`. */
+/** The most rows that one call looks through for those that the caller may see. A query that needs more should narrow by `:subject`. */
 const SCAN_LIMIT = 100_000;
 const MAX_RESULT_CHARACTERS = 4_000_000;
 const WRITE_TIMEOUT_MS = 30 * SECOND;
@@ -33,13 +33,15 @@ export function contextOf(subject: Subject): ToolContext {
   };
 }
 
-/** Runs a tool that writes, once. Its scope has been checked. */
+/** Runs a tool that writes, once. Its scope has been checked, and `confirmRight` may throw. */
 export async function runWritingTool(
   logger: Logger,
   subject: Subject,
   tool: Tool,
   input: Row,
+  confirmRight: () => void,
 ): Promise<CallResult> {
+  confirmRight();
   const write = async (): Promise<Row[]> => {
     const rows: Row[] = [];
     for await (const page of pagesOf(async () => (await tool.run(input, contextOf(subject))) ?? []))

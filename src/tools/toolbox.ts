@@ -37,6 +37,9 @@ export interface OfferedTool {
 /** A call that has passed every check. */
 type ReadyCall = ReadyWrite | Pick<ReadyWrite, "run">;
 
+/** What each kind of tool makes of a call. `request` is the method and path of one that goes to the app's API. */
+type Prepared = Pick<ReadyWrite, "run" | "args" | "input"> & { request?: string };
+
 interface Parts {
   store: Store;
   writer: Writer;
@@ -70,14 +73,13 @@ export class Toolbox {
       ),
       upstream?.list(person.subject, member),
     ]);
-    return [...ours.flat(), ...theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)))].map(
-      (listing) => ({
-        name: listing.name,
-        title: titleOf({ ...listing, ...catalog.tools.get(listing.name) }),
-        writes: upstreamWrites(listing),
-        listing,
-      }),
-    );
+    const allowed = theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)));
+    return [...ours.flat(), ...allowed].map((listing) => ({
+      name: listing.name,
+      title: titleOf({ ...listing, ...catalog.tools.get(listing.name) }),
+      writes: upstreamWrites(listing),
+      listing,
+    }));
   }
 
   call(caller: Caller, name: string, args: unknown, signal: AbortSignal): Promise<CallToolResult> {
@@ -123,74 +125,52 @@ export class Toolbox {
     const check = access.newCheck();
     const member = await this.#memberOf(check, caller);
     const tool = catalog.tools.get(name);
-    if (tool && (await this.#isOffered(check, caller, name, tool)))
-      return this.#prepareOwn(caller, member, name, tool, args);
-
     const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
     const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
     const writes = found ? upstreamWrites(found.tool) : (tool?.writes ?? false);
-    if (found && mayCall(caller, name, writes)) {
+    let call: Prepared;
+    if (tool && (await this.#isOffered(check, caller, name, tool)))
+      call = await this.#prepareOwn(caller, member, tool, args);
+    else if (found && mayCall(caller, name, writes)) {
       const input = upstreamInput(found.tool, args);
-      const run: ReadyCall["run"] = (confirmRight) => found.call({ input, signal, confirmRight });
-      if (!writes) return { run };
-      return {
-        run,
-        tool: name,
-        title: titleOf(found.tool),
-        args: input,
-        input,
-        aim: aimOf(catalog, undefined, input),
-      };
+      call = { args: input, input, run: (confirmRight) => found.call({ input, signal, confirmRight }) };
+    } else {
+      const mayNotAct = writes && !mayCall(caller, name, true);
+      const why = mayNotAct ? " for this connection, which was not allowed to act with it" : "";
+      throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"${why}`);
     }
-    const remedy =
-      writes && !mayCall(caller, name, true)
-        ? " for this connection, which was not allowed to act with it"
-        : "";
-    throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"${remedy}`);
+    if (!writes) return call;
+    const aim = { ...aimOf(catalog, tool, call.input), request: call.request };
+    return { ...call, tool: name, title: titleOf(found?.tool ?? { ...tool, name }), aim };
   }
 
-  async #prepareOwn(
-    { subject }: Caller,
-    member: Member,
-    name: string,
-    tool: AnyTool,
-    args: unknown,
-  ): Promise<ReadyCall> {
-    const { catalog, access, api, logins, logger } = this.parts;
+  async #prepareOwn({ subject }: Caller, member: Member, tool: AnyTool, args: unknown): Promise<Prepared> {
+    const { access, api, logins, logger } = this.parts;
     const input = parseArguments(inputSchemaOf(tool), args);
     if (!("request" in tool) && !tool.writes)
-      return { run: () => runReadingTool(access, subject, tool, input) };
+      return { args, input, run: () => runReadingTool(access, subject, tool, input) };
 
     // Nothing can be taken back afterwards, so the scope is checked on what the call is aimed at.
     const target = "request" in tool || !tool.target ? input : await access.ask(() => tool.target?.(input));
     const held =
       target && (await access.newCheck().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
     if (!held?.length) throw new NoSuchItem();
-    const ready = (run: ReadyCall["run"], request?: string): ReadyCall =>
-      tool.writes
-        ? {
-            run,
-            tool: name,
-            title: titleOf({ ...tool, name }),
-            args,
-            input,
-            aim: { ...aimOf(catalog, tool, input), request },
-          }
-        : { run };
     if (!("request" in tool))
-      return ready(async (confirmRight) => {
-        confirmRight();
-        return runWritingTool(logger, subject, tool, input);
-      });
+      return {
+        args,
+        input,
+        run: (confirmRight) => runWritingTool(logger, subject, tool, input, confirmRight),
+      };
 
-    const described = describeRequest(tool, input, subject);
+    const request = describeRequest(tool, input, subject);
     const loginOf = () => logins.loginOf(subject as string, member);
     const login = await loginOf();
-    return ready((confirmRight) => {
+    const run: Prepared["run"] = (confirmRight) => {
       const runAs = (login: Login) =>
         runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight);
       return runAs(login).catch(ifReplaced(() => loginOf().then(runAs)));
-    }, described);
+    };
+    return { args, input, request, run };
   }
 
   async #memberOf(check: AccessCheck, person: Person): Promise<Member> {
@@ -237,13 +217,8 @@ function listingOf(name: string, tool: AnyTool): ToolListing {
     title: tool.title,
   };
   if (!tool.writes) return listing;
-  const annotations = {
-    readOnlyHint: false,
-    destructiveHint: tool.destructive ?? true,
-    idempotentHint: false,
-    openWorldHint: false,
-  };
-  return { ...listing, annotations };
+  const hints = { readOnlyHint: false, destructiveHint: tool.destructive ?? true, idempotentHint: false };
+  return { ...listing, annotations: { ...listing.annotations, ...hints } };
 }
 
 /** The listing of a tool that only reads. */

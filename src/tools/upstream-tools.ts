@@ -8,19 +8,12 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import type { Login } from "../source/api/contract.ts";
+import { unanswered } from "../source/api/outcome.ts";
 import { type Upstream, UpstreamFailure, type UpstreamTool, upstreamWrites } from "../source/api/upstream.ts";
 import { type Catalog, WAIT_TOOL } from "../source/catalog.ts";
 import type { Row, Subject } from "../source/contract.ts";
 import { respelled } from "./arguments.ts";
-import {
-  type CallResult,
-  cannotRead,
-  nothingDone,
-  outcomeUnknown,
-  refusal,
-  textIn,
-  UpstreamRefusal,
-} from "./result.ts";
+import { type CallResult, noResult, refusal, textIn, UpstreamRefusal } from "./result.ts";
 
 /** A listing waits this long for an upstream that hangs, and then shows our own tools and its last known ones. */
 const LIST_PATIENCE_MS = 3 * SECOND;
@@ -55,7 +48,7 @@ export class UpstreamTools {
     this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, parts.clock);
   }
 
-  /** Never fails: while the upstream is down, these are the ones that it had. */
+  /** Never fails: while the upstream is down, these are the tools that it listed last. */
   async list(subject: Subject, member: Member): Promise<UpstreamTool[]> {
     const { upstream } = this.parts;
     const login = await this.#loginOf(subject, member).catch(ifUnanswered(undefined));
@@ -91,14 +84,9 @@ export class UpstreamTools {
     } catch (error) {
       if (!(error instanceof UpstreamFailure)) throw error;
       const { wasRejected, isLasting, message: words } = error;
-      const failure = { reason: "the upstream server gave no result", words, isLasting };
       if (wasRejected && isLasting) return refusal(`The app refused: ${words}`);
-      if (writes)
-        return wasRejected
-          ? nothingDone(failure)
-          : outcomeUnknown(failure.reason, isLasting ? words : undefined);
-      if (isLasting) return cannotRead(failure);
-      throw new HostUnavailable(failure.reason);
+      const facts = { wasSent: !wasRejected, isLasting, words: wasRejected || isLasting ? words : undefined };
+      return noResult(unanswered("the upstream server gave no result", facts), writes);
     }
   }
 

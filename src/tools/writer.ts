@@ -1,10 +1,10 @@
 // The one way in which a write leaves, whatever kind of tool makes it.
 //
-//  1. It gets its turn (`feed/turns.ts`). If its tool asks first, or agents have answered each other for too long, it
+//  1. Its turn is counted (`feed/turns.ts`). If its tool asks first, or agents have answered each other for too long, it
 //     is kept for its person to approve, and the agent is told that nothing was done.
 //  2. Otherwise, or once approved, it is put on record as "unknown" and then sent. A crash leaves that true, and
 //     nothing sends it again.
-//  3. Its outcome is recorded, with the marks by which its event will be known (`agents/causes.ts`).
+//  3. Its outcome is recorded, with the ids by which its event will be recognised (`agents/causes.ts`).
 
 import type { Writes } from "../agents/writes.ts";
 import { type Approval, type Approvals, MAX_WAITING } from "../auth/approvals.ts";
@@ -31,8 +31,9 @@ const RECORD_AGAIN_MS = 100;
 export interface ReadyWrite {
   tool: string;
   title: string;
-  /** As the agent sent them, and as the tool takes them. */
+  /** The arguments as the agent sent them, which are kept for approval. */
   args: unknown;
+  /** The arguments as the tool takes them. */
   input: Row;
   aim: Aim;
   /** `confirmRight` is to be called just before it is sent, and may throw. */
@@ -82,7 +83,7 @@ export class Writer {
     const why = turn.turn > agentTurns ? "turns" : isAsking ? "asks" : undefined;
     const waiting = approvals.waiting(connectionId);
     const same = waiting.find((one) => one.digest === digestOf(write));
-    // A call that may go now takes its place with it, or approving that would do it a second time.
+    // A call that may go now replaces the same call that is waiting, or approving that one would make it a second time.
     if (!why) return this.#begin(caller, write, turn, same) as Begun;
     if (same) return waitsForApproval(same, connectionsUrl);
     if (waiting.length < MAX_WAITING)

@@ -16,7 +16,7 @@ export type Evaluated = { json: string | undefined } | { code?: string; message:
 const SCRIPT = `
   const { parentPort } = require("node:worker_threads");
   parentPort.on("message", ({ expression, input, variables }) =>
-    module.exports(expression).evaluate(input, { ...variables, unescapeHtml: ${unescapeHtml} })
+    jsonata(expression).evaluate(input, { ...variables, unescapeHtml: ${unescapeHtml} })
       .then((value) => ({ json: JSON.stringify(value) }))
       .catch(({ code, message }) => ({ code, message }))
       .then((reply) => parentPort.postMessage(reply)));
@@ -26,7 +26,12 @@ const oneAtATime = pLimit(1);
 let thread: Worker | undefined;
 let retirement: NodeJS.Timeout | undefined;
 
-/** Evaluates an expression where it holds up nothing else. Undefined if that takes too long, and the thread is ended. */
+/** JavaScript whose value is the `jsonata` function. */
+export function jsonataCode(): string {
+  return `(function (module, exports) {${jsonataText()}\n;return module.exports})({}, {})`;
+}
+
+/** Evaluates an expression on a thread of its own. If that takes too long, it ends the thread and returns undefined. */
 export function evaluateOnThread(
   expression: string,
   input: unknown,
@@ -48,8 +53,7 @@ export function evaluateOnThread(
 }
 
 async function start(): Promise<Worker> {
-  const code = `(function (module, exports) {${jsonataText()}\n;${SCRIPT}})({ exports: {} }, {})`;
-  const worker = new Worker(code, { eval: true, execArgv: [] });
+  const worker = new Worker(`const jsonata = ${jsonataCode()};${SCRIPT}`, { eval: true, execArgv: [] });
   // Whoever awaits a reply hears of an error. One that comes after the time limit concerns nobody.
   worker.on("error", () => {});
   await once(worker, "message");

@@ -1,17 +1,18 @@
 // Evaluates JSONata without holding up the server. JSONata's own `timeout` is looked at only between the steps of an
 // expression, and one step can take minutes: a regular expression, or a function such as $distinct. So an expression is
-// tried here only if each of its steps is quick, and only for a moment. Any other, and one for which the moment was
-// too short, goes to a thread, which is ended at the time limit.
+// tried on the main thread only if each of its steps is quick, and only for 20 ms. If it has a slow step, or runs out
+// of that time, it goes to another thread, which is ended at the time limit.
 //
-// Example: `issue.id = $id` takes microseconds, here. `$distinct(journals.user)` goes to the thread.
-import jsonata from "jsonata";
+// Example: `issue.id = $id` takes microseconds. `$distinct(journals.user)` goes to the thread.
+import { runInThisContext } from "node:vm";
+import type jsonata from "jsonata";
 import { LRUCache } from "lru-cache";
 import { SECOND } from "../../runtime/clock.ts";
 import { unescapeHtml } from "../../runtime/html-text.ts";
 import type { Row } from "../contract.ts";
-import { type Evaluated, evaluateOnThread, TIME_LIMIT_MS } from "./expression-thread.ts";
+import { type Evaluated, evaluateOnThread, jsonataCode, TIME_LIMIT_MS } from "./expression-thread.ts";
 
-const MOMENT_MS = 20;
+const MAIN_THREAD_MS = 20;
 const [TIMED_OUT, THROWN] = ["D1012", "D3137"];
 
 /** The steps, and the functions, whose time grows no faster than their input. */
@@ -39,10 +40,14 @@ export class ExpressionFailure extends Error {
   }
 }
 
+/** Loaded with the first expression, since a config without an API has none. */
+let parse: typeof jsonata | undefined;
+
 const compiled = new LRUCache<string, { parsed: jsonata.Expression; isQuick: boolean }>({
   max: 500,
   memoMethod(text) {
-    const parsed = jsonata(text, { timeout: MOMENT_MS });
+    parse ??= runInThisContext(jsonataCode()) as typeof jsonata;
+    const parsed = parse(text, { timeout: MAIN_THREAD_MS });
     return { parsed, isQuick: nodesOf(parsed.ast()).every(isQuick) };
   },
 });

@@ -32,8 +32,8 @@ export function isEmptyList(value: unknown): boolean {
   return Array.isArray(value) && value.length === 0;
 }
 
-// JSONata gives nothing for `hits.title` where there are no hits. A path that filters looks for an item, and
-// finds none, unless it asks for a list with [].
+// JSONata gives nothing for `hits.title` where there are no hits, and that means an empty list. A path with a filter,
+// such as `hits[id = 7]`, means that an item is missing, unless it asks for a list with [].
 function isListOfNothing(expression: string, answer: unknown): boolean {
   const path = syntaxOf(expression);
   const filters = nodesOf(path.steps?.map((step) => [step.stages, childOf(step, "predicate")])).some(

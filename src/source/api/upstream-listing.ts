@@ -3,7 +3,7 @@
 //
 // Example: an input schema is `{ "anyOf": [ { id }, { name } ] }`. It is listed as one object with both, neither required.
 import { isDeepStrictEqual } from "node:util";
-import { specTypeSchemas, type Tool } from "@modelcontextprotocol/client";
+import type { specTypeSchemas, Tool } from "@modelcontextprotocol/client";
 import { childOf } from "../../runtime/outline.ts";
 import type { Row } from "../contract.ts";
 
@@ -13,21 +13,19 @@ export interface Listing {
   flaws: string[];
 }
 
-export function readListing(listed: unknown[]): Listing {
+export async function readListing(listed: unknown[]): Promise<Listing> {
+  const { Tool: schema } = (await import("@modelcontextprotocol/client")).specTypeSchemas;
   const tools = new Map<string, Tool>();
   const flaws: string[] = [];
   for (const one of listed) {
     const name = childOf(one, "name");
     const known = typeof name === "string" ? tools.get(name) : undefined;
+    const note = (flaw: string): void => void flaws.push(`the tool "${name}" ${flaw}`);
     if (typeof name !== "string" || !/^\P{Cc}{1,128}$/u.test(name))
       flaws.push("a tool without a usable name is left out");
-    else if (!known)
-      tools.set(
-        name,
-        mended(one as Row, (flaw) => flaws.push(`the tool "${name}" ${flaw}`)),
-      );
+    else if (!known) tools.set(name, mended(one as Row, schema, note));
     else {
-      flaws.push(`the tool "${name}" is listed twice, and the first is shown`);
+      note("is listed twice, and the first is shown");
       // A call may run either, so the tool is read-only only if both say so.
       if (childOf(childOf(one, "annotations"), "readOnlyHint") !== true) delete known.annotations;
     }
@@ -35,12 +33,12 @@ export function readListing(listed: unknown[]): Listing {
   return { tools: [...tools.values()], flaws };
 }
 
-function mended(listed: Row, note: (flaw: string) => void): Tool {
+function mended(listed: Row, schema: typeof specTypeSchemas.Tool, note: (flaw: string) => void): Tool {
   const inputSchema = asOneObject(listed.inputSchema);
   if (inputSchema !== listed.inputSchema)
     note("has an inputSchema that is not one object, and is shown with one that is");
   const tool: Row = { ...listed, inputSchema };
-  const { issues = [] } = specTypeSchemas.Tool["~standard"].validate(tool);
+  const { issues = [] } = schema["~standard"].validate(tool);
   for (const key of new Set(issues.map(({ path }) => String(path?.[0])))) {
     if (tool[key] !== null) note(`has a faulty ${key}, and is shown without it`);
     delete tool[key];
@@ -66,13 +64,11 @@ function asOneObject(schema: unknown): unknown {
   );
 
   const properties = new Map<string, unknown[]>();
-  for (const [name, property] of [...all, ...choices].flatMap((part) =>
-    Object.entries(childOf(part, "properties") ?? {}),
-  ))
-    properties.set(name, [
-      ...(properties.get(name) ?? []).filter((other) => !isDeepStrictEqual(other, property)),
-      property,
-    ]);
+  const declared = [...all, ...choices].flatMap((part) => Object.entries(childOf(part, "properties") ?? {}));
+  for (const [name, property] of declared) {
+    const others = properties.get(name)?.filter((other) => !isDeepStrictEqual(other, property)) ?? [];
+    properties.set(name, [...others, property]);
+  }
   return {
     ...own,
     type: "object",

@@ -16,7 +16,7 @@ import { headersFor, needsOf } from "./credentials.ts";
 import { connectionProblem, isLastingStatus } from "./outcome.ts";
 import { hiding, tokenSecrets } from "./secrets.ts";
 import { AnswerTooLarge, upstreamFetch } from "./upstream-fetch.ts";
-import type { Listing } from "./upstream-listing.ts";
+import { type Listing, readListing } from "./upstream-listing.ts";
 
 export type UpstreamTool = Tool;
 
@@ -96,8 +96,6 @@ export class Upstream {
     const key = keyOf(login);
     const known = this.#lists.get(key);
     if (known && !afresh && !known.isOld()) return known;
-    // Loaded late, with the SDK's client, since few configs have an upstream.
-    const { readListing } = await import("./upstream-listing.ts");
     const list = async () => readListing(await this.#ask(login, listedBy));
     const hadSession = this.#sessions.has(key);
     const listing = await list().catch((error) => {
@@ -148,6 +146,7 @@ export class Upstream {
   }
 
   async #connect(login: Login): Promise<Session> {
+    // Loaded late, since few configs have an upstream.
     const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
     const client = new Client(
       { name: "wakeline", version: VERSION },

@@ -1,5 +1,5 @@
-// Apps store a time as a count of some unit from some epoch, and only its size tells which. Each way is believed
-// for the years in which it cannot be taken for another, and any other number is no time: 1772625600 is Unix
+// Apps store a time as a count of some unit from some epoch, and only its size tells which. Each way is accepted
+// for the years in which it cannot be taken for another, and any other number is refused: 1772625600 is Unix
 // seconds, 639082224000000000 is .NET ticks, and 794318400000000000 (Apple's nanoseconds) is refused.
 import { DAY } from "../../runtime/clock.ts";
 

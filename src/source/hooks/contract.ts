@@ -9,9 +9,9 @@ export type Distrust = "unsigned" | "wrong_signature" | "stale";
 /** A call whose signature was right. */
 export interface Delivery {
   body: unknown;
-  /** Without the one that holds the signature, which may be the secret itself. */
+  /** All but the header that holds the signature, which may be the secret itself. */
   headers: HookHeaders;
-  /** What a second sending of it has too. */
+  /** It is the same when the app sends the call again. */
   id: string;
 }
 
@@ -29,6 +29,6 @@ export interface Hook {
 /** How an event type is made from a hook's deliveries. */
 export interface EventHook {
   from: string;
-  /** None for a delivery that is about something else. Throws if it cannot tell, or finds no row. */
+  /** Empty for a delivery that is about something else. Throws if an expression fails, or gives no row or id. */
   rowsIn(delivery: Delivery): Promise<{ id: string; row: Row }[]>;
 }

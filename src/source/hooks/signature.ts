@@ -21,7 +21,7 @@ interface Scheme extends Partial<Hmac> {
   keyOf?(secret: string): Buffer;
   /** The body's field with the time of sending. */
   sentAtField?: string;
-  /** Where a delivery's own id is. Without one, the same bytes are the same delivery. */
+  /** The header or the body's field with a delivery's id. Without one, equal bytes are one delivery. */
   idHeader?: string;
   idField?: string;
 }
@@ -54,7 +54,7 @@ export function hookOf({ verify, secret }: HookConfig): Hook {
   // Literal text, and the name of a placeholder at each odd index.
   const parts = signed.split(/\{([\w-]+)\}/);
   const hasTime = timeHeader !== undefined || signed.includes("{timestamp}");
-  // There are several while a secret is being replaced.
+  // A header holds several signatures while a secret is being replaced.
   const signatures = new RegExp(`(?:^|[\\s,;])${prefix.replace(/\W/g, "\\$&")}([\\w+/=-]+)`, "g");
 
   function isGenuine(offered: string, bytes: Buffer, values: HookHeaders): boolean {
@@ -82,12 +82,12 @@ export function hookOf({ verify, secret }: HookConfig): Hook {
   };
 }
 
-/** Their digests are compared, so that not even the secret's length shows in the time. */
+/** Compares digests, so that the time it takes does not even give away the secret's length. */
 function areSame(a: string, b: string): boolean {
   return timingSafeEqual(hash("sha256", a, "buffer"), hash("sha256", b, "buffer"));
 }
 
-/** So is a time that is missing, or no number. */
+/** A time that is missing, or is not a number, counts as stale. */
 function isStale(sentAt: unknown, now: number): boolean {
   const time = Number(sentAt);
   return !(Math.abs((time > MAX_SECONDS ? time : time * SECOND) - now) <= TOLERANCE_MS);

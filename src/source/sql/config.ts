@@ -12,16 +12,10 @@ const cursor = name
 
 const { since, lateSeconds } = rowKeys;
 
+const rows = { query: sql, key, since, cursor };
 const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), query: sql, key, since, cursor, lateSeconds }),
-  z.strictObject({
-    mode: z.literal("diff"),
-    query: sql,
-    key,
-    since,
-    cursor,
-    changes: z.record(name, changeRule),
-  }),
+  z.strictObject({ mode: z.literal("append"), ...rows, lateSeconds }),
+  z.strictObject({ mode: z.literal("diff"), ...rows, changes: z.record(name, changeRule) }),
 ]);
 
 const offeredIf = sql.optional();

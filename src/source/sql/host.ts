@@ -19,12 +19,10 @@ import type { Dialect, ParsedSql } from "./parse.ts";
 import { runWithSettings, Setting } from "./settings.ts";
 import { Shared, type SharedConfig } from "./shared.ts";
 import { SqliteDriver } from "./sqlite/driver.ts";
-import { readUrl } from "./url/read.ts";
+import { readUrl, type ServerAddress } from "./url/read.ts";
 import { toRows } from "./values.ts";
 
-export type HostAddress = ({ type: "sqlite"; path: string } | { type: "postgres" | "mysql"; url: string }) & {
-  timeZone?: string;
-} & SharedConfig;
+export type HostAddress = ({ type: "sqlite"; path: string } | ServerAddress) & SharedConfig;
 
 export type Fragment = RawBuilder<unknown>;
 export type Values = Record<string, unknown>;
@@ -119,37 +117,26 @@ export class Host {
 
   /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
   send(statement: HostStatement, run: Runner): Promise<Result> {
-    // A setting of the wrong type is a mistake in the config, and must not read as a no.
-    const isBadValue = (error: unknown, filled: HostStatement): boolean => {
-      const places = this.driver.badValues?.(error, filled) ?? [];
-      return places.length > 0 && !places.some((place) => statement.parameters[place] instanceof Setting);
-    };
-    return runWithSettings(statement, { clock: this.clock, logger: this.logger }, (filled) =>
-      this.ask(
-        () => run(filled),
-        (error) => isBadValue(error, filled),
-      ),
-    );
+    return runWithSettings(statement, { clock: this.clock, logger: this.logger }, async (filled) => {
+      if (this.#isClosed) throw new Error("the source is closed");
+      try {
+        return await run(filled);
+      } catch (error) {
+        // A new Error with no cause, because a driver's own can hold the URL and the SQL.
+        const message = this.#secrets.reduce((text, one) => text.replaceAll(one, "***"), messageOf(error));
+        const blamed = this.driver.badValues?.(error, filled).map((at) => statement.parameters[at]) ?? [];
+        // A setting of the wrong type is a mistake in the config, and must not read as "no such row".
+        if (blamed.length > 0 && !blamed.some((value) => value instanceof Setting))
+          throw new BadValue(message);
+        const failure = Object.assign(new Error(message), { code: (error as { code?: string }).code });
+        throw isUnreachable(error) ? markUnreachable(failure) : failure;
+      }
+    });
   }
 
-  async ask<Answer>(
-    question: () => Promise<Answer>,
-    isBadValue?: (error: unknown) => boolean,
-  ): Promise<Answer> {
-    if (this.#isClosed) throw new Error("the source is closed");
-    try {
-      return await question();
-    } catch (error) {
-      // A new Error with no cause, because a driver's own can hold the URL and the SQL.
-      const message = this.#secrets.reduce(
-        (text, secret) => text.replaceAll(secret, "***"),
-        messageOf(error),
-      );
-      const { code } = error as { code?: string };
-      if (isBadValue?.(error)) throw new BadValue(message);
-      const failure = Object.assign(new Error(message), { code });
-      throw isUnreachable(error) ? markUnreachable(failure) : failure;
-    }
+  /** Undefined if the server does not say. A failure is left for the sweep to report. */
+  async commitStamp(): Promise<string | undefined> {
+    return this.#isClosed ? undefined : this.driver.commitStamp?.().catch(() => undefined);
   }
 
   async close(): Promise<void> {

@@ -60,7 +60,7 @@ function detailsIn(result: Result, timeZone: string | undefined): Row {
     const at = indexOfColumn(result, name);
     if (at < 0) continue;
     const value = readable(result.rows[0]?.[at]);
-    // Else setting source.timeZone would make everybody seem to be someone else.
+    // Otherwise a change of source.timeZone would change every member's `since`, as if each id had a new holder.
     details[name] = (result.columns[at]?.isZoned && toIsoTime(value, timeZone)) || value;
   }
   return details;
@@ -96,7 +96,8 @@ export function membership(host: Host, query: ParsedSql, timeZone?: string): Non
     if ((isMysql && subject.endsWith(" ")) || !(await isSpelledAlike(subject))) return false;
     const number = numberIn(subject, isMysql);
     if (number === undefined) return true;
-    // Only a numeric comparison takes this spelling, unless the query takes anybody at all.
+    // If the number with leading zeros matches too, the column is numeric and the subject is a misspelled id.
+    // That shows nothing where the query matches any subject at all.
     const respelled = number.replace(/^-?/, `$&${ZEROS}`);
     return !(await matches(respelled)) || (await matches(NOBODY));
   }

@@ -22,7 +22,7 @@ interface Scan {
  * Reads rows in order, each page its own short read. A page leaves the rows at its last position to the next,
  * which starts there, so a host that writes meanwhile cannot push a row between two pages.
  */
-export async function* readInOrder(scan: Scan): AsyncIterable<Result & { next?: Position }> {
+export async function* readInOrder(scan: Scan): AsyncIterable<Result> {
   let { from, firstLimit: limit } = scan;
   const starts = new Set([from]);
   for (;;) {
@@ -37,7 +37,7 @@ export async function* readInOrder(scan: Scan): AsyncIterable<Result & { next?: 
       limit *= 2;
       continue;
     }
-    yield { ...page, rows: page.rows.slice(0, end), next };
+    yield { ...page, rows: page.rows.slice(0, end) };
     starts.add(next);
     from = next;
     const wanted = page.ms > SLOW_PAGE_MS ? Math.min(4 * limit, LARGE_PAGE_ROWS) : PAGE_ROWS;

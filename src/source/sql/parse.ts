@@ -101,6 +101,11 @@ export function parameterNames({ parts }: ParsedSql): string[] {
   return [...new Set(parts.flatMap((part) => (typeof part === "string" || part.setting ? [] : [part.name])))];
 }
 
+/** Each of a query's `parts` as it is written. */
+export function textsOf({ parts }: ParsedSql): string[] {
+  return parts.map((part) => (typeof part === "string" ? part : `:${part.name}`));
+}
+
 export function settingsIn({ parts }: ParsedSql): Setting[] {
   return [...new Set(parts.flatMap((part) => (typeof part === "string" ? [] : (part.setting ?? []))))];
 }

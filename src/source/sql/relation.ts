@@ -9,7 +9,7 @@ import { asStored, bytesOf, indexOfColumn, moneyScalesIn, requireColumns, toRows
 
 const KEYS_PER_LOOKUP = 256;
 
-/** How keys are looked up where they name rows, and are not ids that give access. */
+/** For an event's keys, which are compared by meaning. Ids that give access never are. */
 interface Lookup {
   run?: Runner;
   meaningOf?(column: string, text: string): unknown;
@@ -17,7 +17,7 @@ interface Lookup {
 
 /** A configured query, used as a table. */
 export class Relation {
-  /** Kept through a failed read, since rows from before it may have yet to be converted. */
+  /** Unlike the columns, it is kept after a failed read, since earlier rows may have yet to be converted. */
   moneyScaleOf = moneyScalesIn({ columns: [] });
   #columns: Column[] | undefined;
 

@@ -23,7 +23,7 @@ interface Parts {
   logger: Logger;
 }
 
-/** It stands in a statement's values until the statement is run. */
+/** A compiled statement holds the Setting itself, which is replaced by its value each time that the statement is run. */
 export class Setting {
   #isOld = (): boolean => true;
   #answer: boolean | undefined;
@@ -35,7 +35,7 @@ export class Setting {
     readonly config: ParameterConfig,
   ) {}
 
-  /** `undefined` for a probe without an answer. A probe is asked only when needed, so nothing runs in between. */
+  /** `undefined` for a probe without an answer. A probe is asked only when a query needs it, and never on a timer. */
   value(parts: Parts): Awaitable<string | number | boolean | undefined> {
     if (this.config.type !== "probe") return this.config.value;
     if (!this.#isOld()) return this.#answer;
@@ -59,7 +59,7 @@ export class Setting {
   }
 }
 
-/** Runs a statement with the present value of each setting. Throws if its rows hang on a probe without an answer. */
+/** Runs a statement with the present value of each setting. Throws if its rows depend on a probe without an answer. */
 export async function runWithSettings(
   { sql, parameters }: HostStatement,
   parts: Parts,

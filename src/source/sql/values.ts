@@ -1,3 +1,4 @@
+import { quoteLargeIntegers } from "../../runtime/json.ts";
 import { indexOfName } from "../columns.ts";
 import type { Row } from "../contract.ts";
 import type { Column, Result } from "./drivers/driver.ts";
@@ -13,7 +14,17 @@ export function readable(value: unknown): unknown {
   return value.length === UUID_BYTES ? hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-") : hex;
 }
 
-/** A value that was read from a column, as the database will find it equal again. */
+/** A JSON column's value. An integer that a number cannot hold becomes text, as it does in a column of its own. */
+export function parseExactJson(text: string): unknown {
+  return JSON.parse(quoteLargeIntegers(text));
+}
+
+/** Replaces each value of one column that is not NULL. */
+export function parseColumn<Raw>(rows: unknown[][], index: number, parse: (value: Raw) => unknown): void {
+  for (const row of rows) if (row[index] !== null) row[index] = parse(row[index] as Raw);
+}
+
+/** A value that was read from a column, in the form in which the database finds it equal to the stored one. */
 export function asStored(value: unknown, column: Column | undefined): unknown {
   return column?.isFloat && typeof value === "number" ? Math.fround(value) : value;
 }

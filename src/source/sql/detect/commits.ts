@@ -14,12 +14,7 @@ type CommitSignals = Pick<Source, "onChange" | "commitStamp">;
 export function commitSignals(host: Host, config: SqlSourceConfig): CommitSignals {
   if (config.type === "sqlite") return { onChange: host.driver.onChange?.bind(host.driver) };
   if (!config.watchCommits) return {};
-  return { onChange: (wake) => watchCommits(host, wake), commitStamp: () => stampOf(host) };
-}
-
-// A failure is left for the sweep to report.
-function stampOf(host: Host): Promise<string | undefined> {
-  return host.ask(async () => host.driver.commitStamp?.()).catch(() => undefined);
+  return { onChange: (wake) => watchCommits(host, wake), commitStamp: () => host.commitStamp() };
 }
 
 /** Calls `wake` soon after each commit on a database server, until the returned function is called. */
@@ -30,11 +25,11 @@ function watchCommits(host: Host, wake: () => void): () => void {
   let quietRounds = BUSY_ROUNDS;
 
   async function ask(): Promise<void> {
-    const stamp = await stampOf(host);
+    const stamp = await host.commitStamp();
     if (isStopped) return;
     quietRounds = stamp === last ? quietRounds + 1 : 0;
     last = stamp;
-    // InnoDB's log moves a little before the commit can be seen, so there are more looks once it has stopped.
+    // InnoDB's log moves a little before the commit can be seen, so `wake` is called twice more once it has stopped.
     const looksAgain = host.dialect === "mysql" && (quietRounds === 1 || quietRounds === BUSY_ROUNDS / 2);
     if (stamp !== undefined && (quietRounds === 0 || looksAgain)) wake();
     const waitMs = quietRounds < BUSY_ROUNDS ? BUSY_MS : IDLE_MS;

@@ -21,14 +21,14 @@ import { allOf } from "./positions.ts";
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
 const MEASURING_MS = 400;
-/** A statement takes this many rows, and as many for each millisecond that it costs anyway. */
+/** A statement digests at least this many rows for each millisecond of its fixed cost. */
 const LEAST_ROWS = 4000;
 /** SQLite sorts the rows of a statement with several ranges, and a host with a rollback journal waits meanwhile. */
 const MOST_ROWS = { sqlite: 150_000, postgres: 2_000_000, mysql: 1_000_000 };
 const MOST_RANGES = 256;
 /** How many ranges a server digests one by one, in place of halving further. */
 const SERVER_RANGES = 64;
-/** Sums take twice as many rows each time, while one takes less than this besides twice the fixed cost. */
+/** The next sum covers twice as many rows if the last took less than this plus twice the fixed cost. */
 const QUICK_SUM_MS = 10;
 
 export class Digester {
@@ -122,7 +122,7 @@ export class Digester {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
     const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
-    // The quickest counts. A busy machine, or a cold cache, must not pass for a missing index.
+    // Only the quickest of several runs counts. A busy machine, or a cold cache, must not pass for a missing index.
     const times: number[] = [];
     do times.push((await this.#select(this.fingerprint.sum, where)).ms);
     while (
@@ -139,7 +139,7 @@ export class Digester {
   }
 }
 
-/** The neighbours from `at` on that one statement digests. A range without a digest stands alone. */
+/** The ranges from `at` on that one statement digests. A range without a digest is a group by itself. */
 function groupAt<Range extends KeyRange>(ranges: Range[], at: number, room: number, most: number): Range[] {
   const group: Range[] = [];
   for (const range of ranges.slice(at, at + most)) {

@@ -6,7 +6,7 @@ import { FIRST_PAGE_ROWS, readInOrder } from "../paging.ts";
 import { type Relation, ref } from "../relation.ts";
 import { asStored, indexOfColumn, requireColumns } from "../values.ts";
 import { allOf, compare, toPosition, valuesAt } from "./positions.ts";
-import { inSlice, type Slicer, slicerOf } from "./slices.ts";
+import { edgesOf, type FindEdge, inSlice, slicesDown, slicesUp } from "./slices.ts";
 
 /** The rows from `from` on that are before `below`. */
 export interface Span {
@@ -28,17 +28,14 @@ export class Order {
   static async of(query: Query, columns: Column[]): Promise<Order> {
     const first = ref(columns[0] as Column);
     const ranged = sql`WHERE ${inSlice(first, { from: 0, below: 0 })} ORDER BY ${first}`;
-    return new Order(
-      query,
-      columns,
-      await slicerOf(query.host, columns[0] as Column, query.relation.wrapped(ranged, {})),
-    );
+    const findEdge = await edgesOf(query.host, columns[0] as Column, query.relation.wrapped(ranged, {}));
+    return new Order(query, columns, findEdge);
   }
 
   private constructor(
     private readonly query: Query,
     readonly columns: Column[],
-    private readonly slicer: Slicer,
+    private readonly findEdge: FindEdge,
   ) {
     const refs = columns.map((column) => (column.isEnum ? sql`CAST(${ref(column)} AS CHAR)` : ref(column)));
     this.#refs = refs as [Fragment, ...Fragment[]];
@@ -57,10 +54,10 @@ export class Order {
     ]);
   }
 
-  /** A span in parts that one short read can pass over. */
+  /** A span in parts, each of which takes only a short read. */
   async *slices({ from, below }: Span): AsyncIterable<Span> {
     const [start, end] = [from, below].map((position) => position && valuesAt(position)[0]);
-    for await (const slice of this.slicer.up({ from: start, below: end })) {
+    for await (const slice of slicesUp(this.findEdge, { from: start, below: end })) {
       const edge = slice.below === end ? below : toPosition([slice.below]);
       yield { from, below: edge };
       from = edge;
@@ -79,10 +76,10 @@ export class Order {
     }
   }
 
-  /** The last row's position, or that of the last one up to `through`. With `rows`, the first of up to so many. */
+  /** The last row's position, or that of the last one up to `through`. With `rows`, it goes up to so many rows back. */
   async last(through?: Position, rows = 1): Promise<Position | undefined> {
     const descending = sql.join(this.#refs.map((column) => sql`${column} DESC`));
-    for await (const slice of this.slicer.down(through && valuesAt(through)[0])) {
+    for await (const slice of slicesDown(this.findEdge, through && valuesAt(through)[0])) {
       // The first slice ends at the value of `through`, which is wanted too.
       const end = through === undefined ? undefined : this.is("<=", through);
       const part = inSlice(this.#refs[0], end ? { from: slice.from } : slice);
@@ -96,7 +93,7 @@ export class Order {
     return undefined;
   }
 
-  /** Up to `limit` rows at a time of those that have no place in the order. */
+  /** The rows that have a NULL in one of the columns, with at most `limit` in each result. */
   async *unplaced(limit: number): AsyncIterable<Result> {
     const [first, ...others] = this.#refs;
     const select = (where: Fragment) => this.select([], sql`WHERE ${where} LIMIT ${sql.lit(limit)}`);
@@ -106,7 +103,7 @@ export class Order {
       others.map((column) => sql`${column} IS NULL`),
       sql` OR `,
     );
-    for await (const slice of this.slicer.up({}))
+    for await (const slice of slicesUp(this.findEdge, {}))
       yield select(sql`${inSlice(first, slice)} AND (${hasNull})`);
   }
 

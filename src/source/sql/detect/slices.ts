@@ -1,8 +1,10 @@
+// LIMIT bounds the rows that a read returns, not those that it passes over, and a SQLite host with a rollback journal
+// cannot commit meanwhile. So where a column comes from an index, the table behind it is read a slice at a time.
 import { sql } from "kysely";
 import type { Column } from "../drivers/driver.ts";
 import type { Fragment, Host } from "../host.ts";
 
-/** Where a read holds up no commit, a slice only keeps a statement short. */
+/** Slices are larger where a read holds up no commit, and they only have to keep a statement short. */
 const SLICE_ROWS = { blocking: 10_000, free: 50_000 };
 /** Row ids are whole and distinct, so up to this many slices of them are cut without counting. */
 const DENSE_SLICES = 16;
@@ -15,69 +17,51 @@ export interface Slice {
   below?: unknown;
 }
 
-export interface Slicer {
-  up(range: Slice): AsyncIterable<Slice>;
-  down(below: unknown): AsyncIterable<Slice>;
+/** The value at which the first slice of a range ends, going up or down. Undefined if the range is one slice. */
+export type FindEdge = (range: Slice, direction: "ASC" | "DESC") => Promise<unknown>;
+
+export async function* slicesUp(findEdge: FindEdge, { from, below: end }: Slice): AsyncIterable<Slice> {
+  do {
+    const below = await findEdge({ from, below: end }, "ASC");
+    yield { from, below: below ?? end };
+    from = below;
+  } while (from !== undefined);
 }
 
-/** For a query that is read in one piece. */
-const UNSLICED: Slicer = {
-  async *up(range) {
-    yield range;
-  },
-  async *down(below) {
-    yield { below };
-  },
-};
+export async function* slicesDown(findEdge: FindEdge, below: unknown): AsyncIterable<Slice> {
+  do {
+    const from = await findEdge({ below }, "DESC");
+    yield { from, below };
+    below = from;
+  } while (below !== undefined);
+}
 
-/**
- * LIMIT bounds the rows that a read returns, not those that it passes over, and a host with a rollback journal
- * cannot commit meanwhile. So where a column comes from an index, the table behind it is read a slice at a time.
- * `ranged` is the query, held between two values of that column.
- */
-export async function slicerOf(host: Host, { origin }: Column, ranged: Fragment): Promise<Slicer> {
-  if (!origin) return UNSLICED;
+/** `ranged` is the query, held between two values of the column. Where no index serves that, it is one slice. */
+export async function edgesOf(host: Host, { origin }: Column, ranged: Fragment): Promise<FindEdge> {
+  const noEdge: FindEdge = async () => undefined;
+  if (!origin) return noEdge;
   const [table, column] = [sql.id(origin.table), sql.id(origin.column)];
   const rowsOf = async (query: Fragment) => (await host.run(host.compile(query), "sweep")).rows;
-  const ownRange = sql`SELECT ${column} FROM ${table} WHERE ${column} >= ${0} AND ${column} < ${0}`;
   const searchOf = async (query: Fragment): Promise<string | undefined> =>
     (await rowsOf(sql`EXPLAIN QUERY PLAN ${query}`))
       .map((step) => String(step.at(-1)))
       .find((step) => RANGE_SEARCH.test(step));
-  const ownSearch = await searchOf(ownRange);
-  if (!ownSearch || !(await searchOf(ranged))) return UNSLICED;
+  const ownSearch = await searchOf(
+    sql`SELECT ${column} FROM ${table} WHERE ${inSlice(column, { from: 0, below: 0 })}`,
+  );
+  if (!ownSearch || !(await searchOf(ranged))) return noEdge;
   const isRowId = ownSearch.includes("USING INTEGER PRIMARY KEY");
 
-  // The value at which a slice ends. It is past `from`, so that many equal values cannot hold the reading up.
-  async function edge({ from, below }: Slice, direction: Fragment): Promise<unknown> {
+  return async ({ from, below }, direction) => {
     const rows = host.driver.blocksCommits?.() === false ? SLICE_ROWS.free : SLICE_ROWS.blocking;
-    if (
-      isRowId &&
-      typeof from === "bigint" &&
-      typeof below === "bigint" &&
-      below - from <= DENSE_SLICES * rows
-    )
+    const hasIds = isRowId && typeof from === "bigint" && typeof below === "bigint";
+    if (hasIds && below - from <= DENSE_SLICES * rows)
       return below - from > rows ? from + BigInt(rows) : undefined;
+    // The edge is past `from`, so that many equal values cannot hold the reading up.
     const start = from === undefined ? sql`${column} IS NOT NULL` : sql`${column} > ${from}`;
     const where = below === undefined ? start : sql`${start} AND ${column} < ${below}`;
-    const rest = sql`ORDER BY ${column} ${direction} LIMIT 1 OFFSET ${sql.lit(rows)}`;
+    const rest = sql`ORDER BY ${column} ${sql.raw(direction)} LIMIT 1 OFFSET ${sql.lit(rows)}`;
     return (await rowsOf(sql`SELECT ${column} FROM ${table} WHERE ${where} ${rest}`))[0]?.[0];
-  }
-  return {
-    async *up({ from, below: end }) {
-      do {
-        const below = await edge({ from, below: end }, sql`ASC`);
-        yield { from, below: below ?? end };
-        from = below;
-      } while (from !== undefined);
-    },
-    async *down(below) {
-      do {
-        const from = await edge({ below }, sql`DESC`);
-        yield { from, below };
-        below = from;
-      } while (below !== undefined);
-    },
   };
 }
 

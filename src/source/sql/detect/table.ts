@@ -24,7 +24,7 @@ import { meaningIn } from "./meaning.ts";
 import { Order, type Query } from "./order.ts";
 import { toPosition, valuesAt } from "./positions.ts";
 
-/** How large a range is cut. Where each statement runs the whole query, it is not worth reading so few rows. */
+/** The size that ranges are cut to. They are larger where each statement runs the whole query anyway. */
 const RANGE = { rows: 250, costlyRows: 4000, bytes: 4_000_000 };
 const UNKEYED_ROWS = 100;
 const TIME = /^\d{4}-\d\d-\d\d/;
@@ -79,13 +79,7 @@ export class SqlTable implements Table {
   async describe(): Promise<Shape> {
     const { byKey, byCursor } = await this.#refresh();
     const sorted = [...byKey.columns, ...(byCursor?.columns ?? [])];
-    const types = sorted.map(({ name, type, isText, isBinary, isEnum }) => [
-      name,
-      type,
-      isText,
-      isBinary,
-      isEnum,
-    ]);
+    const types = sorted.map((one) => [one.name, one.type, one.isText, one.isBinary, one.isEnum]);
     return { database: databaseAt(this.query.host.address), layout: JSON.stringify(types) };
   }
 
@@ -99,7 +93,7 @@ export class SqlTable implements Table {
 
   async *read(range: KeyRange, marks?: Marks): AsyncIterable<RowPage> {
     const plan = await this.#planned();
-    // In steps, so that a few distinct statements serve every range.
+    // The limit is rounded up in steps, so that a few distinct statements serve every range.
     const steps = Math.ceil(Math.log2(1 + Math.min(range.rows, LARGE_PAGE_ROWS) / FIRST_PAGE_ROWS));
     const extra = [...this.#sides(plan, marks), plan.fingerprint.ofRow];
     let filled = 0;
@@ -107,7 +101,7 @@ export class SqlTable implements Table {
       const { length } = result.rows;
       const rangeRows = Math.min(this.rangeRows, Math.ceil((RANGE.bytes * length) / (bytesIn(result) || 1)));
       const cuts = new Map<number, Position>();
-      // Not before a range has grown by half, so that one new row does not cut it.
+      // A range is not cut before it has grown by half, so that one new row does not cut it.
       for (let at = 0; at + rangeRows / 2 <= length && length > at; at++, filled++) {
         const position = filled >= rangeRows && plan.byKey.positionOf(result, at);
         if (!position || (at > 0 && position === plan.byKey.positionOf(result, at - 1))) continue;
@@ -164,7 +158,7 @@ export class SqlTable implements Table {
     }
   }
 
-  /** Two values for each row: whether it is news, and whether it is old. */
+  /** Two more columns: whether a row is after `marks.newAfter`, and whether it is before `marks.oldBefore`. */
   #sides({ byCursor }: Plan, marks: Marks | undefined): Fragment[] {
     if (!marks || !byCursor) return [];
     const { newAfter, oldBefore } = marks;
@@ -177,7 +171,7 @@ export class SqlTable implements Table {
 
   #toPage(result: Result, extra: number, marks?: Marks): RowPage {
     const width = result.columns.length - extra;
-    // Otherwise keys that a migration has just respelled would pass for new ones.
+    // Without this check, keys that a migration has just respelled would pass for new ones.
     for (const { name, type } of (this.#plan?.byCursor ?? this.#plan?.byKey)?.columns ?? [])
       if (result.columns[indexOfColumn(result, name)]?.type !== type)
         throw new Error(`the type of ${name} has just changed`);
@@ -222,8 +216,8 @@ export class SqlTable implements Table {
     const fingerprint = fingerprintOf(query.host.dialect, roles.watched ? named(roles.watched) : distinct);
     const digester = new Digester(query, byKey, fingerprint);
     const meanings = new Map(
-      [...query.relation.names.declared, ...roles.key].flatMap((name) =>
-        named([name]).map((column) => [name, meaningIn(query.host.dialect, column, roles.timeZone)] as const),
+      query.relation.names.declared.flatMap((name) =>
+        named([name]).map((column) => [name, meaningIn(column, roles.timeZone)] as const),
       ),
     );
     this.#plan = { columns, madeAt: performance.now(), byKey, byCursor, fingerprint, digester, meanings };

@@ -14,8 +14,10 @@ export type HostStatement = Pick<CompiledQuery, "sql" | "parameters">;
 
 export interface Column {
   name: string;
-  /** On a server: one of the first three, or else the server's own number for its type. */
+  /** On a server: its own number for the type. PostgreSQL's integers and timestamps go by name. */
   type?: "integer" | "timestamp" | "timestamptz" | number;
+  /** On a server: what its values are, where one value can have several spellings. A "wallClock" is a time with no zone. */
+  kind?: "number" | "json" | "moment" | "wallClock";
   isBinary?: boolean;
   /** It holds text, or on SQLite it may. */
   isText?: boolean;
@@ -23,8 +25,6 @@ export interface Column {
   paddedTo?: number;
   /** For PostgreSQL's `money`, which reads as "1.234,50 €": how many of its digits are the fraction. */
   moneyScale?: number;
-  /** A MySQL column of JSON. */
-  isJson?: boolean;
   /** A MySQL FLOAT, which reads as 0.7 and is compared as 0.699999988. */
   isFloat?: boolean;
   /** A MySQL TIMESTAMP: a moment, which reads as the clocks of the session's zone show it. */
@@ -46,7 +46,7 @@ export interface Result {
 /** A read-only way into one kind of database. It connects when first used, and again after a failure. */
 export interface Driver {
   run(statement: HostStatement, purpose: Purpose): Promise<Result>;
-  /** If a query failed only because a value cannot be of its column's type: the places of those it may be. */
+  /** If a query failed only because a value cannot be of its column's type: the indexes of the parameters that may be to blame. */
   badValues?(error: unknown, statement: HostStatement): number[];
   /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
   runInZone?(statement: HostStatement, timeZone: string | undefined): Promise<Result>;

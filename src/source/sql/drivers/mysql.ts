@@ -1,8 +1,9 @@
 import { connect, type Socket } from "node:net";
-import type { FieldPacket, Pool, PoolConnection, QueryError, SslOptions } from "mysql2/promise";
+import type { FieldPacket, PoolConnection, QueryError, SslOptions } from "mysql2/promise";
 import { SECOND } from "../../../runtime/clock.ts";
-import type { DatabaseUrl } from "../url/read.ts";
-import { type TlsAttempt, tlsAttempts } from "../url/tls.ts";
+import type { MysqlUrl } from "../url/mysql.ts";
+import type { TlsAttempt } from "../url/tls.ts";
+import { parseColumn, parseExactJson } from "../values.ts";
 import {
   CONNECT_TIMEOUT,
   type Column,
@@ -12,18 +13,13 @@ import {
   type Result,
   STATEMENT_TIMEOUT,
 } from "./driver.ts";
-import { parseExactJson } from "./json.ts";
-import { FallbackPool, Pools } from "./pools.ts";
+import { type Pool, Pools } from "./pools.ts";
 
-type MysqlUrl = Extract<DatabaseUrl, { type: "mysql" }>;
-
-const FLOAT = 4;
-const TIMESTAMP = 7;
-/** The fewest of these that still tell a FLOAT from its neighbours are shown. */
+// Column types, from the protocol.
+const [FLOAT, TIMESTAMP, BIT, JSON_TYPE, FIRST_STRING_TYPE] = [4, 7, 16, 245, 249];
+const NUMBER_TYPES = [0, 1, 2, 3, FLOAT, 5, 8, 9, 246];
+/** A FLOAT is shown with the fewest of these digits that still tell it from its neighbours. */
 const FLOAT_DIGITS = [6, 7, 8, 9];
-const BIT = 16;
-const JSON_TYPE = 245;
-const FIRST_STRING_TYPE = 249;
 const BINARY_CHARSET = 63;
 const ENUM_OR_SET = 0x100 | 0x800;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
@@ -39,16 +35,18 @@ const LOG_POSITION = `SHOW GLOBAL STATUS WHERE Variable_name IN
   ('Innodb_lsn_current', 'Innodb_redo_log_current_lsn', 'Innodb_log_write_requests')`;
 
 export class MysqlDriver implements Driver {
-  readonly #pools: Pools<FallbackPool<Pool>>;
+  readonly #pools: Pools<PoolConnection>;
   readonly #prepared = new WeakSet<object>();
 
   constructor(
     url: MysqlUrl,
     private readonly timeZone: string | undefined,
   ) {
-    this.#pools = new Pools(async (connectionLimit) => {
-      const pools = await Promise.all(tlsAttempts(url.tls).map((tls) => openPool(url, tls, connectionLimit)));
-      return new FallbackPool(pools, (error) => WRONG_WAY.test((error as QueryError).code));
+    this.#pools = new Pools({
+      tls: url.tls,
+      open: (tls, connections) => openPool(url, tls, connections),
+      isWrongWay: (error) => WRONG_WAY.test((error as QueryError).code),
+      hangUp,
     });
   }
 
@@ -65,7 +63,7 @@ export class MysqlDriver implements Driver {
     });
   }
 
-  // Text that the column's character set cannot hold.
+  // On MySQL, a value is impossible only as text that the column's character set cannot hold.
   badValues(error: unknown, { parameters }: HostStatement): number[] {
     const { errno = 0, message } = error as QueryError;
     const isAboutValue = errno !== 1267 || /COERCIBLE|EXPLICIT/.test(message);
@@ -82,17 +80,14 @@ export class MysqlDriver implements Driver {
   }
 
   #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
-    return this.#pools.use(purpose, async (pool, closed) => {
-      const connection = await pool.connect((way) => way.getConnection()).catch(withRemedy);
-      closed.addEventListener("abort", () => hangUp(connection));
+    return this.#pools.use(purpose, async (connection) => {
       try {
-        closed.throwIfAborted();
         await this.#prepare(connection);
         const result = await work(connection);
         connection.release();
         return result;
       } catch (error) {
-        // Never used again, so that a failed read cannot leave its zone to the next query.
+        // The connection is never used again, so that a failed read cannot leave its zone to the next query.
         hangUp(connection);
         throw error;
       }
@@ -118,12 +113,12 @@ async function openPool(
   { endpoint, options }: MysqlUrl,
   tls: TlsAttempt | false,
   connectionLimit: number,
-): Promise<Pool> {
+): Promise<Pool<PoolConnection>> {
   // In the built file, a CommonJS package that is loaded late has only its default export.
   const { default: mysql } = await import("mysql2/promise");
   const { host = "localhost", port = DEFAULT_PORT } = endpoint;
   const { socketPath, allowPublicKeyRetrieval } = options;
-  return mysql.createPool({
+  const pool = mysql.createPool({
     ...endpoint,
     ...options,
     ssl: (tls || undefined) as SslOptions | undefined,
@@ -143,6 +138,7 @@ async function openPool(
     jsonStrings: true,
     supportBigNumbers: true,
   });
+  return { connect: () => pool.getConnection().catch(withRemedy), end: () => pool.end() };
 }
 
 function withRemedy(error: QueryError): never {
@@ -164,18 +160,12 @@ async function execute(connection: PoolConnection, { sql, parameters }: HostStat
   const [result, fields = []] = await connection.execute(sql, parameters as string[]);
   const ms = performance.now() - began;
   const rows = Array.isArray(result) ? (result as unknown[][]) : [];
-  fields.forEach((field, index) => {
-    const parse = parserOf(field);
-    if (parse) for (const row of rows) if (row[index] !== null) row[index] = parse(row[index]);
-  });
-  return { columns: fields.map(toColumn), rows, ms };
-}
-
-function parserOf({ columnType, extendedFormat }: FieldPacket): ((value: unknown) => unknown) | undefined {
-  if (columnType === BIT || columnType === FLOAT) return plainNumber;
-  // MariaDB's JSON is text with a mark on it.
-  const isJson = columnType === JSON_TYPE || extendedFormat === "json";
-  return isJson ? (value) => parseExactJson(String(value)) : undefined;
+  const columns = fields.map(toColumn);
+  for (const [index, { type, kind }] of columns.entries()) {
+    if (kind === "json") parseColumn(rows, index, (value) => parseExactJson(String(value)));
+    else if (type === BIT || type === FLOAT) parseColumn(rows, index, plainNumber);
+  }
+  return { columns, rows, ms };
 }
 
 // BIT arrives as bytes, and a FLOAT of 1.1 as 1.100000023841858.
@@ -188,12 +178,14 @@ function plainNumber(value: unknown): unknown {
 
 function toColumn({ name, characterSet, columnType = 0, flags, extendedFormat }: FieldPacket): Column {
   const isString = columnType >= FIRST_STRING_TYPE;
+  // MariaDB's JSON is text with a mark on it.
+  const isJson = columnType === JSON_TYPE || extendedFormat === "json";
   return {
     name,
     type: columnType,
+    kind: isJson ? "json" : NUMBER_TYPES.includes(columnType) ? "number" : undefined,
     isBinary: isString && characterSet === BINARY_CHARSET,
     isText: isString && characterSet !== BINARY_CHARSET,
-    isJson: columnType === JSON_TYPE || extendedFormat === "json",
     isFloat: columnType === FLOAT,
     isZoned: columnType === TIMESTAMP,
     isEnum: (Number(flags) & ENUM_OR_SET) !== 0,

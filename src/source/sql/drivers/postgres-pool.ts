@@ -1,9 +1,7 @@
 import type { ClientConfig, CustomTypesConfig, Pool } from "pg";
-import type { DatabaseUrl } from "../url/read.ts";
+import type { PostgresUrl } from "../url/postgres.ts";
 import type { TlsAttempt } from "../url/tls.ts";
 import { CONNECT_TIMEOUT, STATEMENT_TIMEOUT } from "./driver.ts";
-
-export type PostgresUrl = Extract<DatabaseUrl, { type: "postgres" }>;
 
 const AS_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
 const UNBOUND = "the URL has channel_binding=require, and the server does not sign in that way";

@@ -1,46 +1,41 @@
 // PostgreSQL sends every value as text, with the id of its type. This turns that text into values.
 import type { FieldDef, PoolClient } from "pg";
 import { toIsoTime } from "../../declared/time.ts";
-import { readable } from "../values.ts";
+import { parseColumn, parseExactJson, readable } from "../values.ts";
 import type { Column, Result } from "./driver.ts";
-import { parseExactJson } from "./json.ts";
 import { MONEY, moneyScale } from "./postgres-money.ts";
 
 type Parser = (text: string) => unknown;
 type ArrayParser = { create(text: string, element: Parser): { parse(): unknown[] } };
 
 // Type ids, from pg_type.
-const [BOOL, BYTEA, INT8, INT2, INT4, TEXT, JSON_TEXT] = [16, 17, 20, 21, 23, 25, 114] as const;
-const [FLOAT4, FLOAT8, CHAR, VARCHAR, TIMESTAMPTZ, JSONB] = [700, 701, 1042, 1043, 1184, 3802] as const;
-const TIMESTAMP = 1114;
-const TYPE_NAMES: Record<number, Column["type"]> = {
-  [INT2]: "integer",
-  [INT4]: "integer",
-  [INT8]: "integer",
-  [TIMESTAMP]: "timestamp",
-  [TIMESTAMPTZ]: "timestamptz",
-};
-const TEXT_TYPES: number[] = [TEXT, CHAR, VARCHAR];
+const [BOOL, BYTEA, INT8, INT2, INT4, TEXT, JSON_TEXT, FLOAT4, FLOAT8] = [
+  16, 17, 20, 21, 23, 25, 114, 700, 701,
+];
+const [CHAR, VARCHAR, DATE, TIMESTAMP, TIMESTAMPTZ, NUMERIC, JSONB] = [
+  1042, 1043, 1082, 1114, 1184, 1700, 3802,
+];
 /** The modifier of `char(n)` is n plus this. */
 const LENGTH_HEADER = 4;
 
-const PARSERS: Record<number, Parser> = {
-  [BOOL]: (text) => text === "t",
-  [BYTEA]: (text) => Buffer.from(text.slice(2), "hex"),
-  [INT8]: BigInt,
-  [INT2]: Number,
-  [INT4]: Number,
-  [TEXT]: String,
-  [VARCHAR]: String,
+const TYPES: Record<number, { parse: Parser } & Omit<Column, "name">> = {
+  [BOOL]: { parse: (text) => text === "t" },
+  [BYTEA]: { parse: (text) => Buffer.from(text.slice(2), "hex"), isBinary: true },
+  [INT8]: { parse: BigInt, type: "integer", kind: "number" },
+  [INT2]: { parse: Number, type: "integer", kind: "number" },
+  [INT4]: { parse: Number, type: "integer", kind: "number" },
+  [FLOAT4]: { parse: Number, kind: "number" },
+  [FLOAT8]: { parse: Number, kind: "number" },
+  [NUMERIC]: { parse: String, kind: "number" },
+  [TEXT]: { parse: String, isText: true },
+  [VARCHAR]: { parse: String, isText: true },
   // The padding is no part of the value: PostgreSQL drops it too, when it compares or casts.
-  [CHAR]: (text) => text.replace(/(?<! ) +$/, ""),
-  [JSON_TEXT]: parseExactJson,
-  [JSONB]: parseExactJson,
-  [FLOAT4]: Number,
-  [FLOAT8]: Number,
-  // Always six digits of fraction, so that times sort as text.
-  [TIMESTAMPTZ]: (text) =>
-    toIsoTime(text)?.replace(/\d+Z$/, (end) => `${end.slice(0, -1).padEnd(6, "0")}Z`) ?? text,
+  [CHAR]: { parse: (text) => text.replace(/(?<! ) +$/, ""), isText: true },
+  [JSON_TEXT]: { parse: parseExactJson, kind: "json" },
+  [JSONB]: { parse: parseExactJson, kind: "json" },
+  [DATE]: { parse: String, kind: "wallClock" },
+  [TIMESTAMP]: { parse: String, type: "timestamp", kind: "wallClock" },
+  [TIMESTAMPTZ]: { parse: parseMoment, type: "timestamptz", kind: "moment" },
 };
 
 // The id of an extension's type, or of an array of enums, differs from one database to the next.
@@ -60,9 +55,8 @@ export async function parseResult(
   rows: unknown[][],
 ): Promise<Omit<Result, "ms">> {
   for (const [index, { dataTypeID }] of rows.length > 0 ? fields.entries() : []) {
-    const parse = PARSERS[dataTypeID] ?? (await learnParser(client, dataTypeID));
-    if (parse === String) continue;
-    for (const row of rows) if (row[index] !== null) row[index] = parse(row[index] as string);
+    const parse = await parserOf(client, dataTypeID);
+    if (parse !== String) parseColumn(rows, index, parse);
   }
   const columns = fields.map(toColumn);
   const amounts = columns.filter(({ type }) => type === MONEY);
@@ -71,10 +65,10 @@ export async function parseResult(
   return { columns, rows };
 }
 
-async function learnParser(client: PoolClient, type: number): Promise<Parser> {
+async function parserOf(client: PoolClient, type: number): Promise<Parser> {
   const parsers = learned.get(client) ?? new Map<number, Parser>();
   learned.set(client, parsers);
-  const parser = parsers.get(type) ?? (await describe(client, type));
+  const parser = TYPES[type]?.parse ?? parsers.get(type) ?? (await describe(client, type));
   parsers.set(type, parser);
   return parser;
 }
@@ -83,10 +77,15 @@ async function describe(client: PoolClient, type: number): Promise<Parser> {
   const { rows } = await client.query({ text: DESCRIBE_TYPE, values: [type], rowMode: "array" });
   const [name, elementType] = rows[0] ?? [];
   if (!elementType) return name === "hstore" ? parseHstore : String;
-  const element = PARSERS[elementType] ?? (await learnParser(client, Number(elementType)));
+  const element = await parserOf(client, Number(elementType));
   const { default: pg } = await import("pg");
   const arrays = pg.types.arrayParser as unknown as ArrayParser;
   return (text) => arrays.create(text, (item) => readable(element(item))).parse();
+}
+
+// Always six digits of fraction, so that times sort as text.
+function parseMoment(text: string): string {
+  return toIsoTime(text)?.replace(/\d+Z$/, (end) => `${end.slice(0, -1).padEnd(6, "0")}Z`) ?? text;
 }
 
 function parseHstore(text: string): Record<string, string | null> {
@@ -100,11 +99,7 @@ function parseHstore(text: string): Record<string, string | null> {
 }
 
 function toColumn({ name, dataTypeID, dataTypeModifier }: FieldDef): Column {
-  return {
-    name,
-    type: TYPE_NAMES[dataTypeID] ?? dataTypeID,
-    isBinary: dataTypeID === BYTEA,
-    isText: TEXT_TYPES.includes(dataTypeID),
-    paddedTo: dataTypeID === CHAR && dataTypeModifier > 0 ? dataTypeModifier - LENGTH_HEADER : undefined,
-  };
+  const { type = dataTypeID, kind, isBinary = false, isText = false } = TYPES[dataTypeID] ?? {};
+  const paddedTo = dataTypeID === CHAR && dataTypeModifier > 0 ? dataTypeModifier - LENGTH_HEADER : undefined;
+  return { name, type, kind, isBinary, isText, paddedTo };
 }

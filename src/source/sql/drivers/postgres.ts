@@ -1,6 +1,6 @@
-import type { DatabaseError, Pool, PoolClient, QueryArrayConfig, QueryArrayResult } from "pg";
+import type { DatabaseError, PoolClient, QueryArrayConfig } from "pg";
 import { messageOf } from "../../../runtime/errors.ts";
-import { tlsAttempts } from "../url/tls.ts";
+import type { PostgresUrl } from "../url/postgres.ts";
 import {
   CONNECT_TIMEOUT,
   type Driver,
@@ -9,9 +9,9 @@ import {
   type Result,
   STATEMENT_TIMEOUT,
 } from "./driver.ts";
-import { FallbackPool, Pools } from "./pools.ts";
+import { Pools } from "./pools.ts";
 import { spellMoney } from "./postgres-money.ts";
-import { openPostgresPool, type PostgresUrl } from "./postgres-pool.ts";
+import { openPostgresPool } from "./postgres-pool.ts";
 import { parseResult } from "./postgres-types.ts";
 
 // Under a stricter level, a read that waited for ALTER TABLE to rewrite a table would find that table empty.
@@ -31,7 +31,7 @@ const SNAPSHOT_AND_REPLAY = `SELECT concat(pg_current_snapshot(),
   CASE WHEN pg_is_in_recovery() THEN pg_last_xact_replay_timestamp() END) AS stamp`;
 
 export class PostgresDriver implements Driver {
-  readonly #pools: Pools<FallbackPool<Pool>>;
+  readonly #pools: Pools<PoolClient>;
   readonly #begin: string;
   #stampQuery = SNAPSHOT_AND_REPLAY;
 
@@ -40,31 +40,32 @@ export class PostgresDriver implements Driver {
       value ? `set_config('${name}', E'${value.replace(/['\\]/g, "$&$&")}', true)` : [],
     );
     this.#begin = `${BEGIN}; SELECT ${settings.join(", ")}`;
-    this.#pools = new Pools(async (max) => {
-      const pools = await Promise.all(tlsAttempts(url.tls).map((tls) => openPostgresPool(url, tls, max)));
-      return new FallbackPool(
-        pools,
-        (error) => (error as DatabaseError).code === NOT_ADMITTED || /SSL|TLS/.test(messageOf(error)),
-      );
+    this.#pools = new Pools({
+      tls: url.tls,
+      open: (tls, connections) => openPostgresPool(url, tls, connections),
+      isWrongWay: (error) =>
+        (error as DatabaseError).code === NOT_ADMITTED || /SSL|TLS/.test(messageOf(error)),
+      hangUp: (client) => void client.end(),
     });
   }
 
-  run(statement: HostStatement, purpose: Purpose): Promise<Result> {
-    return this.#pools.use(purpose, async (pool, closed) => {
-      const client = await pool.connect((way) => way.connect()).catch(withRemedy);
-      closed.addEventListener("abort", () => void client.end());
+  run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Result> {
+    const read = async (client: PoolClient): Promise<Result> => {
       try {
-        closed.throwIfAborted();
         const began = performance.now();
         await client.query(this.#begin);
-        const { fields, rows } = await execute(client, statement).catch(withRemedy);
+        const values = await spellMoney(client, sql, parameters);
+        // The extended protocol takes one statement only, whatever the text holds.
+        const query = { text: sql, values, rowMode: "array", queryMode: "extended" } as QueryArrayConfig;
+        const { fields, rows } = await client.query(query);
         const ms = performance.now() - began;
         return { ...(await parseResult(client, fields, rows)), ms };
       } finally {
         // The answer need not wait for this. A connection that cannot roll back is dropped.
         client.query("ROLLBACK").then(() => client.release(), client.release);
       }
-    });
+    };
+    return this.#pools.use(purpose, read).catch(withRemedy);
   }
 
   // Class 22 is a data exception. Its context names a parameter only if it arose while binding that.
@@ -74,11 +75,9 @@ export class PostgresDriver implements Driver {
     return code.startsWith("22") && number ? [Number(number) - 1] : [];
   }
 
-  // Outside a transaction of ours, since it is asked all day and those would triple its cost.
+  // Outside a transaction of ours, since it is asked all day, and BEGIN and ROLLBACK would triple its cost.
   commitStamp(): Promise<string> {
-    return this.#pools.use("access", async (pool, closed) => {
-      const client = await pool.connect((way) => way.connect());
-      closed.addEventListener("abort", () => void client.end());
+    return this.#pools.use("access", async (client) => {
       try {
         return (await client.query(this.#stampQuery)).rows[0].stamp;
       } catch (error) {
@@ -95,12 +94,6 @@ export class PostgresDriver implements Driver {
   close(): Promise<void> {
     return this.#pools.close();
   }
-}
-
-async function execute(client: PoolClient, { sql, parameters }: HostStatement): Promise<QueryArrayResult> {
-  const values = await spellMoney(client, sql, parameters);
-  // The extended protocol takes one statement only, whatever the text holds.
-  return client.query({ text: sql, values, rowMode: "array", queryMode: "extended" } as QueryArrayConfig);
 }
 
 function withRemedy(error: DatabaseError): never {

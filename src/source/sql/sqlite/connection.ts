@@ -57,7 +57,7 @@ export class SqliteConnection {
     }
   }
 
-  /** Changes when another connection commits. Asking does not keep the file open. */
+  /** Changes when another connection commits. Asking does not count as a use that keeps the file open. */
   dataVersion(): unknown {
     return this.#opened?.db.pragma("data_version", { simple: true });
   }

@@ -39,7 +39,7 @@ export class SqliteDriver implements Driver {
   }
 
   async run(statement: HostStatement, purpose: Purpose): Promise<Result> {
-    // An access check is trusted to be quick. A lookup in an event's query has to show that it is.
+    // An access check starts on this thread. A lookup in an event's query moves here once it has been quick.
     const slowRuns = this.#slowRuns.get(statement.sql) ?? (purpose === "access" ? 0 : 2);
     if (slowRuns < 2) return this.#runHere(statement, slowRuns);
     this.#file.check();
@@ -64,7 +64,7 @@ export class SqliteDriver implements Driver {
   /**
    * The file's times show that the host is writing, without our holding it open. A commit becomes visible a
    * little after its last write, so `PRAGMA data_version` is then watched until the connection closes. In case
-   * the host's disk flush outlasts that, there are two more looks once it has gone quiet.
+   * the host's disk flush outlasts that, `wake` is called twice more once the file has gone quiet.
    */
   onChange(wake: () => void): () => void {
     let stamp = this.#file.stamp();

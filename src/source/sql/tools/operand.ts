@@ -1,11 +1,11 @@
 // Finds what a parameter is compared with, from the words around it. In `FROM tickets t WHERE t.at >= :since` that
 // is the column `at`, most likely of `tickets`. Names stay as they were written, so the database can say the rest.
-import type { ParsedSql } from "../parse.ts";
+import { type ParsedSql, textsOf } from "../parse.ts";
 
 const NAME = '(?:[\\p{L}_][\\p{L}\\d_$]*|"[^"]+"|`[^`]+`|\\[[^\\]]+\\])';
 const COLUMN = `(?<![\\p{L}\\d_:.])(?:${NAME}\\.)??(?:(?<qualifier>${NAME})\\.)?(?<column>${NAME})`;
 const COMPARISON = "(?:<=>|<>|[<>!=]?=|[<>]|\\bIS (?:NOT )?(?:DISTINCT FROM )?|\\b(?:NOT )?BETWEEN )";
-/** These give one of their arguments as it is. */
+/** These functions give one of their arguments as it is. */
 const CHOICE = "\\b(?:coalesce|ifnull|min|max|least|greatest) ?\\( ?";
 const UP_TO_PARAMETER = ` ?(?:${COMPARISON}|\\b(?:NOT )?(?:BETWEEN \\S+ AND|IN ?\\((?: ?:\\S+ ?,)*)) ?(?:${CHOICE})?$`;
 
@@ -27,8 +27,8 @@ export interface Operand {
 }
 
 /** What the parameter at this index of `parts` is compared with. `undefined` if it is cast, or part of an expression. */
-export function operandOf({ parts }: ParsedSql, index: number): Operand | undefined {
-  const texts = parts.map((part) => (typeof part === "string" ? part : `:${part.name}`));
+export function operandOf(query: ParsedSql, index: number): Operand | undefined {
+  const texts = textsOf(query);
   const [before, after] = [texts.slice(0, index).join(""), texts.slice(index + 1).join("")];
   if (/^ ?(::|IS (NOT )?NULL\b)/i.test(after)) return undefined;
   const match = BEFORE.map((pattern) => pattern.exec(before)).find(Boolean) ?? AFTER.exec(after);
@@ -43,19 +43,16 @@ function tablesIn(text: string): { table: string; names: string[] }[] {
   const tables = [];
   for (const start of text.matchAll(TABLE_START)) {
     TABLE.lastIndex = start.index + start[0].length;
-    for (let match = TABLE.exec(text); match; match = NEXT_IN_LIST.test(text) ? nextTable(text) : null) {
+    for (let match = TABLE.exec(text); match; match = TABLE.exec(text)) {
       const { table = "", alias = "" } = match.groups ?? {};
       if (/^(SELECT|WITH|VALUES|LATERAL)$/i.test(table)) break;
       tables.push({ table, names: [bare(table.replace(/.*\./, "")), bare(alias)] });
       NEXT_IN_LIST.lastIndex = TABLE.lastIndex;
+      if (!NEXT_IN_LIST.test(text)) break;
+      TABLE.lastIndex = NEXT_IN_LIST.lastIndex;
     }
   }
   return tables;
-}
-
-function nextTable(text: string): RegExpExecArray | null {
-  TABLE.lastIndex = NEXT_IN_LIST.lastIndex;
-  return TABLE.exec(text);
 }
 
 function bare(name: string): string {

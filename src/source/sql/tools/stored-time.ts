@@ -17,7 +17,7 @@ export function asWallTime(
   return { shown: fraction ? `${shown}.${fraction}` : shown, offset };
 }
 
-/** As digits such as 20260304, or counted as `like` is. `undefined` if that cannot be told. */
+/** The time as the same kind of number as `like`: digits such as 20260304, or a count. `undefined` if that cannot be told. */
 export function asNumberLike(like: string, time: string, timeZone: string | undefined): string | undefined {
   const ms = Date.parse(time);
   const { shown } = wallClock(ms, timeZone);
@@ -33,7 +33,7 @@ export function asNumberLike(like: string, time: string, timeZone: string | unde
   return String(nanoseconds % unit === 0n ? nanoseconds / unit : Number(nanoseconds) / Number(unit));
 }
 
-/** As text that sorts among `samples` where the moment belongs. The last of them sets the layout. */
+/** The time as text that sorts among `samples` where the moment belongs. The last of them sets the layout. */
 export function asTextLike(samples: string[], time: string, timeZone: string | undefined): string {
   const layouts = samples.map((sample) => TEXT.exec(sample)?.groups ?? {});
   const { separator, zone = "" } = layouts.at(-1) ?? {};

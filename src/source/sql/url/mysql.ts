@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { BadUrl, meaningOf, SWITCH, type UrlParameters } from "./parameters.ts";
-import { readTls, TLS_MODES, type Tls, type TlsMode } from "./tls.ts";
+import { type Endpoint, meaningOf, SWITCH, type UrlParameters } from "./parameters.ts";
+import { readTls, TLS_MODES, TLS_SWITCH, type Tls, type TlsMode } from "./tls.ts";
 
 /** Pooling and timeouts, and how a client hands values to its own program. */
 const HARMLESS = `
@@ -17,14 +17,7 @@ const MODES: Record<string, TlsMode> = {
   ...TLS_MODES,
 };
 /** Go's `tls`, and `ssl` where it is a switch. */
-const SWITCHED: Record<string, TlsMode> = {
-  true: "verify-full",
-  1: "verify-full",
-  false: "disable",
-  0: "disable",
-  "skip-verify": "require",
-  preferred: "prefer",
-};
+const SWITCHED: Record<string, TlsMode> = { ...TLS_SWITCH, "skip-verify": "require", preferred: "prefer" };
 const UTC = /^(Z|UTC|[+ ]00:00)$/i;
 
 const pem = z.union([z.string(), z.array(z.string())]).optional();
@@ -41,7 +34,9 @@ const sslObject = z.strictObject({
   maxVersion: z.enum(["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"]).optional(),
 });
 
-export interface MysqlSettings {
+export interface MysqlUrl {
+  type: "mysql";
+  endpoint: Endpoint;
   tls: Tls;
   /** Under mysql2's names. */
   options: {
@@ -53,11 +48,11 @@ export interface MysqlSettings {
   };
 }
 
-export function readMysqlParameters(parameters: UrlParameters, timeZone: string | undefined): MysqlSettings {
-  parameters.ignore(HARMLESS.trim().split(/\s+/));
+export function readMysqlUrl(endpoint: Endpoint, parameters: UrlParameters, timeZone?: string): MysqlUrl {
+  parameters.ignore(HARMLESS);
   for (const name of ["timezone", "loc", "serverTimezone"]) {
     if (!UTC.test(parameters.take(name) ?? "UTC") && !timeZone)
-      throw new BadUrl(
+      throw new Error(
         `${name} says that the app stores local times; name their zone in source.timeZone instead`,
       );
   }
@@ -80,7 +75,7 @@ export function readMysqlParameters(parameters: UrlParameters, timeZone: string 
   };
   // A socket needs no TLS. A pinned key keeps the password from an impostor, to whom unchecked TLS would send it.
   const unasked = options.socketPath || options.serverPublicKey ? "disable" : "prefer";
-  return { tls: readTls(parameters, asked, unasked, ssl.options), options };
+  return { type: "mysql", endpoint, tls: readTls(parameters, asked, unasked, ssl.options), options };
 }
 
 function readSsl(text: string | undefined): Partial<Pick<Tls, "mode" | "options">> {
@@ -89,6 +84,6 @@ function readSsl(text: string | undefined): Partial<Pick<Tls, "mode" | "options"
     const { rejectUnauthorized, verifyIdentity, ...options } = sslObject.parse(JSON.parse(text));
     return { mode: !rejectUnauthorized ? "require" : verifyIdentity ? "verify-full" : "verify-ca", options };
   } catch {
-    throw new BadUrl(`ssl must be a JSON object with some of: ${Object.keys(sslObject.shape).join(", ")}`);
+    throw new Error(`ssl must be a JSON object with some of: ${Object.keys(sslObject.shape).join(", ")}`);
   }
 }

@@ -1,6 +1,13 @@
-/** What is wrong with a database URL. The message never holds a value from it. */
-export class BadUrl extends Error {
-  override name = "BadUrl";
+// No error about a database URL ever holds a value from it, since that may be a part of the password.
+
+/** What is before a URL's parameters. */
+export interface Endpoint {
+  /** A name, an address, or for PostgreSQL the folder of a socket. */
+  host: string | undefined;
+  port: number | undefined;
+  user: string | undefined;
+  password: string | undefined;
+  database: string | undefined;
 }
 
 /** Clients spell one parameter as ssl-mode, ssl_mode, sslMode and sslmode. */
@@ -27,7 +34,7 @@ export class UrlParameters {
   /** The value of the first of these synonyms that has one. */
   take(...names: string[]): string | undefined {
     const values = names.map((name) => this.#left.get(plain(name))?.value);
-    this.ignore(names);
+    for (const name of names) this.ignore(name);
     return values.find(Boolean);
   }
 
@@ -37,8 +44,9 @@ export class UrlParameters {
     return meaningOf(written, this.take(name), meanings);
   }
 
-  ignore(names: string[]): void {
-    for (const name of names) this.#left.delete(plain(name));
+  /** Takes one name, or several with white space between them. */
+  ignore(names: string): void {
+    for (const name of names.trim().split(/\s+/)) this.#left.delete(plain(name));
   }
 }
 
@@ -50,8 +58,13 @@ export function meaningOf<Meaning>(
   if (!value) return undefined;
   const known = Object.keys(meanings);
   const match = known.find((spelling) => plain(spelling) === plain(value));
-  if (match === undefined) throw new BadUrl(`${name} must be one of: ${known.join(", ")}`);
+  if (match === undefined) throw new Error(`${name} must be one of: ${known.join(", ")}`);
   return meanings[match];
+}
+
+/** The meanings of words that stand for themselves. */
+export function oneOf<const Word extends string>(...words: Word[]): Record<string, Word> {
+  return Object.fromEntries(words.map((word) => [word, word]));
 }
 
 export const SWITCH = { true: true, 1: true, false: false, 0: false };

@@ -1,5 +1,5 @@
-import { meaningOf, type UrlParameters } from "./parameters.ts";
-import { readTls, TLS_MODES, type Tls, type TlsMode } from "./tls.ts";
+import { type Endpoint, meaningOf, oneOf, type UrlParameters } from "./parameters.ts";
+import { readTls, TLS_MODES, TLS_SWITCH, type Tls, type TlsMode } from "./tls.ts";
 
 /** Pooling, timeouts and labels, and choices among hosts, of which there is one. */
 const HARMLESS = `
@@ -10,18 +10,13 @@ const HARMLESS = `
 
 /** node-postgres adds no-verify. */
 const MODES: Record<string, TlsMode> = { ...TLS_MODES, "no-verify": "require" };
-const SSL: Record<string, TlsMode> = {
-  true: "verify-full",
-  1: "verify-full",
-  false: "disable",
-  0: "disable",
-  require: "require",
-  "no-verify": "require",
-};
+const SSL: Record<string, TlsMode> = { ...TLS_SWITCH, require: "require", "no-verify": "require" };
 
 const ROW_SECURITY_ON = /(?:^|\s)(?:-c\s*|--)row[_-]security=(?:on|true|yes|1)(?=\s|$)/gi;
 
-export interface PostgresSettings {
+export interface PostgresUrl {
+  type: "postgres";
+  endpoint: Endpoint;
   tls: Tls;
   /** Sent when a connection is made. */
   startup: { application_name?: string; options?: string; sslnegotiation?: "postgres" | "direct" };
@@ -30,12 +25,9 @@ export interface PostgresSettings {
   channelBinding: "disable" | "prefer" | "require";
 }
 
-export function readPostgresParameters(
-  parameters: UrlParameters,
-  host: string | undefined,
-): PostgresSettings {
-  parameters.ignore(HARMLESS.trim().split(/\s+/));
-  parameters.choose("gssencmode", { disable: true, prefer: true });
+export function readPostgresUrl(endpoint: Endpoint, parameters: UrlParameters): PostgresUrl {
+  parameters.ignore(HARMLESS);
+  parameters.choose("gssencmode", oneOf("disable", "prefer"));
   const options = parameters.take("options") ?? "";
   // PgBouncer refuses `options` at start-up, and this one is set in each transaction anyway.
   const otherOptions = options.replace(ROW_SECURITY_ON, "");
@@ -43,7 +35,7 @@ export function readPostgresParameters(
   const startup = {
     application_name: parameters.take("application_name"),
     options: otherOptions.trim() || undefined,
-    sslnegotiation: parameters.choose("sslnegotiation", { postgres: "postgres", direct: "direct" } as const),
+    sslnegotiation: parameters.choose("sslnegotiation", oneOf("postgres", "direct")),
   };
   const [sslmode, ssl] = [parameters.choose("sslmode", MODES), parameters.choose("ssl", SSL)];
   // Where the URL implies TLS and names no mode, node-postgres checks everything.
@@ -51,12 +43,14 @@ export function readPostgresParameters(
   const asked =
     sslmode ?? ssl ?? (isImplied ? "verify-full" : meaningOf("PGSSLMODE", process.env.PGSSLMODE, MODES));
   const tls = readTls(parameters, asked, "prefer");
-  const isSocket = (host ?? process.env.PGHOST)?.startsWith("/");
+  const isSocket = (endpoint.host ?? process.env.PGHOST)?.startsWith("/");
 
   // Prisma names one schema, as it is spelled. The others give a search path.
   const schema = parameters.take("schema");
   const path = parameters.take("search_path", "schema_search_path", "schema_order", "currentSchema");
   return {
+    type: "postgres",
+    endpoint,
     tls: isSocket ? { ...tls, mode: "disable" } : tls,
     startup,
     settings: {
@@ -65,11 +59,6 @@ export function readPostgresParameters(
       // Rows that a policy hides would read as removed. With this off, such a query fails instead.
       row_security: keepsPolicies ? "on" : "off",
     },
-    channelBinding:
-      parameters.choose("channel_binding", {
-        disable: "disable",
-        prefer: "prefer",
-        require: "require",
-      } as const) ?? "disable",
+    channelBinding: parameters.choose("channel_binding", oneOf("disable", "prefer", "require")) ?? "disable",
   };
 }

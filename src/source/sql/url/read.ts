@@ -3,9 +3,9 @@
 // honoured with the meaning that its own client gives it, or known to be harmless, or refused by name. So
 // `?schema=shop&connection_limit=1&service=x` sets the search path, passes over the limit, and refuses `service`.
 import { unescape as decode } from "node:querystring";
-import { type MysqlSettings, readMysqlParameters } from "./mysql.ts";
-import { BadUrl, UrlParameters } from "./parameters.ts";
-import { type PostgresSettings, readPostgresParameters } from "./postgres.ts";
+import { type MysqlUrl, readMysqlUrl } from "./mysql.ts";
+import { UrlParameters } from "./parameters.ts";
+import { type PostgresUrl, readPostgresUrl } from "./postgres.ts";
 
 export const URL_SCHEMES = {
   postgres: /^(postgres(ql)?|postgis|pgsql)(\+\w+)?:\/\//,
@@ -25,38 +25,25 @@ const HARMLESS = `
   conn_max_age conn_health_checks`;
 
 export interface ServerAddress {
-  /** A name, an address, or for PostgreSQL the folder of a socket. */
-  host: string | undefined;
-  port: number | undefined;
-  user: string | undefined;
-  password: string | undefined;
-  database: string | undefined;
-}
-
-export type DatabaseUrl =
-  | ({ type: "postgres"; endpoint: ServerAddress } & PostgresSettings)
-  | ({ type: "mysql"; endpoint: ServerAddress } & MysqlSettings);
-
-/** Throws a BadUrl that says what to change. */
-export function readUrl(address: {
   type: "postgres" | "mysql";
   url: string;
   timeZone?: string;
-}): DatabaseUrl {
-  const { type, url, timeZone } = address;
+}
+
+/** Throws an Error that says what to change. */
+export function readUrl({ type, url, timeZone }: ServerAddress): PostgresUrl | MysqlUrl {
   const shape = `write it as ${type}://user:password@host:port/database`;
-  if (!URL_SCHEMES[type].test(url)) throw new BadUrl(`write it as ${type}://user:password@host/database`);
+  if (!URL_SCHEMES[type].test(url)) throw new Error(`write it as ${type}://user:password@host/database`);
   const rest = url.trim().replace(URL_SCHEMES[type], "");
   const parts = PARTS.exec(rest)?.groups;
   if (!parts || (parts.user === undefined && parts.database?.includes("@")))
-    throw new BadUrl(`${shape}, with one host; ${ENCODE}`);
+    throw new Error(`${shape}, with one host; ${ENCODE}`);
 
   const parameters = new UrlParameters(parts.query ?? "");
   const part = (written: string | undefined, ...names: string[]): string | undefined =>
     parameters.take(...names) ?? (written ? decode(written) : undefined);
   const port = part(parts.port, "port");
-  if (port && !(/^\d+$/.test(port) && Number(port) < 2 ** 16))
-    throw new BadUrl(`${shape}, with a valid port`);
+  if (port && !(/^\d+$/.test(port) && Number(port) < 2 ** 16)) throw new Error(`${shape}, with a valid port`);
   const endpoint = {
     host: part(parts.ipv6 ?? parts.host, "host"),
     port: port ? Number(port) : undefined,
@@ -64,16 +51,16 @@ export function readUrl(address: {
     password: part(parts.password, "password"),
     database: part(parts.database, "dbname", "database"),
   };
-  parameters.ignore(HARMLESS.trim().split(/\s+/));
-  const read: DatabaseUrl =
+  parameters.ignore(HARMLESS);
+  const read =
     type === "postgres"
-      ? { type, endpoint, ...readPostgresParameters(parameters, endpoint.host) }
-      : { type, endpoint, ...readMysqlParameters(parameters, timeZone) };
+      ? readPostgresUrl(endpoint, parameters)
+      : readMysqlUrl(endpoint, parameters, timeZone);
 
   const unknown = parameters.leftOver;
   if (unknown.length === 0) return read;
   // What follows a bare ? in a password looks like parameters, and must not be repeated.
   if (parts.query?.includes("@"))
-    throw new BadUrl(`it has a parameter that Wakeline does not know; ${ENCODE}`);
-  throw new BadUrl(`Wakeline cannot honour ${unknown.join(" or ")}; use a URL without that`);
+    throw new Error(`it has a parameter that Wakeline does not know; ${ENCODE}`);
+  throw new Error(`Wakeline cannot honour ${unknown.join(" or ")}; use a URL without that`);
 }

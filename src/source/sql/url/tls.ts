@@ -1,18 +1,13 @@
 import { readFileSync } from "node:fs";
 import type { SecureContextOptions } from "node:tls";
-import type { UrlParameters } from "./parameters.ts";
+import { oneOf, type UrlParameters } from "./parameters.ts";
 
-/** libpq's names, which every other client's settings are translated to. */
-export type TlsMode = "disable" | "allow" | "prefer" | "require" | "verify-ca" | "verify-full";
+/** libpq's modes, from the least strict, to which every other client's settings are translated. */
+export const TLS_MODES = oneOf("disable", "allow", "prefer", "require", "verify-ca", "verify-full");
+export type TlsMode = (typeof TLS_MODES)[string];
 
-export const TLS_MODES: Record<string, TlsMode> = {
-  disable: "disable",
-  allow: "allow",
-  prefer: "prefer",
-  require: "require",
-  "verify-ca": "verify-ca",
-  "verify-full": "verify-full",
-};
+/** For a parameter that turns TLS on or off. */
+export const TLS_SWITCH = { true: "verify-full", 1: "verify-full", false: "disable", 0: "disable" } as const;
 
 export interface Tls {
   mode: TlsMode;
@@ -43,10 +38,7 @@ export function readTls(
   const isStrict = parameters.choose("sslaccept", { strict: true, accept_invalid_certs: false });
   const options = {
     passphrase: parameters.take("sslpassword"),
-    minVersion: parameters.choose("ssl_min_protocol_version", {
-      "TLSv1.2": "TLSv1.2",
-      "TLSv1.3": "TLSv1.3",
-    } as const),
+    minVersion: parameters.choose("ssl_min_protocol_version", oneOf("TLSv1.2", "TLSv1.3")),
     ...given,
   };
 
