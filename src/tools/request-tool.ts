@@ -1,23 +1,21 @@
 import type { Logins } from "../feed/logins.ts";
-import { HostUnavailable, invalidParams } from "../feed/refusal.ts";
+import { invalidParams } from "../feed/refusal.ts";
 import { parseJson } from "../runtime/json.ts";
 import type { ApiClient } from "../source/api/client.ts";
+import { pathOf } from "../source/api/config.ts";
 import type { Login, RequestTemplate, RequestTool } from "../source/api/contract.ts";
 import type { ApiOutcome, Refused } from "../source/api/outcome.ts";
 import { isEmptyList } from "../source/api/pick.ts";
 import { pathToShow } from "../source/api/secrets.ts";
-import { BadArgument, fillRequest, placeholdersIn } from "../source/api/template.ts";
-import type { Row } from "../source/contract.ts";
 import {
-  type CallResult,
-  cannotRead,
-  nothingDone,
-  outcomeUnknown,
-  refusal,
-  success,
-  textResult,
-  toolError,
-} from "./result.ts";
+  BadArgument,
+  type FilledRequest,
+  fillRequest,
+  placeholdersIn,
+  stepsOf,
+} from "../source/api/template.ts";
+import type { Row } from "../source/contract.ts";
+import { type CallResult, noResult, refusal, success, textResult, toolError } from "./result.ts";
 
 const REFUSALS: Record<number, string> = {
   401: "The app did not accept your token.",
@@ -32,18 +30,16 @@ export function describeRequest(
   input: Row,
   subject: string | null,
 ): string {
-  const pathOf = (one: RequestTemplate): string => {
+  const fill = (one: RequestTemplate): FilledRequest => {
     // What a session or a `before` fills in is a secret.
-    const others = placeholdersIn(one.path).filter((name) => !Object.hasOwn(shape, name));
-    return fillRequest(one, {
-      ...Object.fromEntries(others.map((name) => [name, "hidden"])),
-      ...input,
-      subject,
-    }).path;
+    const others = placeholdersIn(pathOf(one)).filter((name) => !Object.hasOwn(shape, name));
+    const hidden = Object.fromEntries(others.map((name) => [name, "hidden"]));
+    return fillRequest(one, { ...hidden, ...input, subject });
   };
   try {
-    for (const other of Object.values(request.before ?? {})) pathOf(other);
-    return `${request.method.toUpperCase()} ${pathToShow(request, pathOf(request))}`.slice(0, 200);
+    Object.values(stepsOf(request)).forEach(fill);
+    const { method, path } = fill(request);
+    return `${method.toUpperCase()} ${pathToShow(request, path)}`.slice(0, 200);
   } catch (error) {
     throw error instanceof BadArgument ? invalidParams(`arguments.${error.field}`, error.problem) : error;
   }
@@ -76,11 +72,7 @@ export async function runRequestTool(
       detail: `HTTP ${outcome.status}`,
       reason: refusalInWords(outcome),
     });
-  if (outcome.type === "unanswered") {
-    if (writes) return outcome.wasSent ? outcomeUnknown(outcome.reason, outcome.words) : nothingDone(outcome);
-    if (outcome.isLasting) return cannotRead(outcome);
-    throw new HostUnavailable(outcome.reason);
-  }
+  if (outcome.type === "unanswered") return noResult(outcome, writes);
   const confirmed = readBack && (await api.send(login, readBack, input).then(confirmedBy, () => undefined));
   if (confirmed) return { ...confirmed, result: outcome.hide(confirmed.result) };
   const done = { done: true, status: outcome.status };
@@ -95,7 +87,7 @@ export async function runRequestTool(
     : textResult(outcome.text, outcome.isCut);
 }
 
-/** For a write's person. Most apps put their own sentence under `message` or `error`. */
+/** A refusal for the person on whose behalf the call was made. Most apps put their own sentence under `message` or `error`. */
 function refusalInWords({ status, reason }: Refused): string {
   const { message, error } = Object(parseJson(reason.replace(/^HTTP \d+/, "")));
   const said = [message, error, status < 300 && reason].find((one) => typeof one === "string" && one !== "");
@@ -103,7 +95,7 @@ function refusalInWords({ status, reason }: Refused): string {
   return said ? `${gist} It said: ${said}` : gist;
 }
 
-/** What a write has left, or undefined if that cannot be read: one can hand an item out of one's own sight. */
+/** The result that `readBack` shows. Undefined if it cannot be read, as when the write hid the item from its writer. */
 function confirmedBy(readBack: ApiOutcome): CallResult | undefined {
   if (readBack.type === "ok" && !isEmptyList(readBack.value)) return success(readBack.value);
   if (readBack.type === "refused" && readBack.otherwise)

@@ -10,11 +10,11 @@ import { expiry, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock
 import { within } from "../../runtime/deadline.ts";
 import { digest } from "../../runtime/tokens.ts";
 import { VERSION } from "../../runtime/version.ts";
-import type { AppServer, Login } from "./contract.ts";
-import { credentialsOf, needsOf, withBasic } from "./credentials.ts";
+import type { AppServer } from "./config.ts";
+import type { Login } from "./contract.ts";
+import { headersFor, needsOf } from "./credentials.ts";
 import { connectionProblem, isLastingStatus } from "./outcome.ts";
 import { hiding, tokenSecrets } from "./secrets.ts";
-import { fillHeaders } from "./template.ts";
 import { AnswerTooLarge, upstreamFetch } from "./upstream-fetch.ts";
 import { type Listing, readListing } from "./upstream-listing.ts";
 
@@ -31,7 +31,7 @@ const MAX_PAGES = 64;
  */
 const MAX_REQUESTS = 200;
 
-/** Its tools are judged one by one, since the SDK would refuse them all for one flaw. */
+/** A page of a listing. Its tools are checked one by one later, since the SDK would refuse them all for one flaw. */
 const pageSchema = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
 interface Session {
@@ -146,16 +146,14 @@ export class Upstream {
   }
 
   async #connect(login: Login): Promise<Session> {
+    // Loaded late, since few configs have an upstream.
     const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
     const client = new Client(
       { name: "wakeline", version: VERSION },
       { versionNegotiation: { mode: "auto" } },
     );
     const transport = new StreamableHTTPClientTransport(new URL(this.settings.url), {
-      requestInit: {
-        headers: fillHeaders(withBasic(this.settings.headers, login), credentialsOf(login)),
-        redirect: "manual",
-      },
+      requestInit: { headers: headersFor(this.settings, login), redirect: "manual" },
       fetch: upstreamFetch,
     });
     try {
