@@ -20,12 +20,14 @@ export const RowState = {
   unkeyed: -4,
 } as const;
 
-export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId" | "fingerprint">;
+export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId" | "fingerprint" | "outcome">;
+export type RowOutcome = Tables["seenRows"]["outcome"];
 export type StoredRange = Selectable<Tables["keyRanges"]>;
 
 type Typed = { typeId: number };
 type Keyed = Typed & { key: string };
-type Content = { value: string; rangeId: number; fingerprint: number | null };
+/** An update whose `outcome` is null keeps the one that the row has. */
+type Content = { value: string; rangeId: number; fingerprint: number | null; outcome: RowOutcome };
 type Placed = Typed & { rangeId: number };
 
 const rowsOf = (db: Kysely<Tables>, p: Params<Typed>) =>
@@ -61,11 +63,15 @@ function statements(store: Store) {
         .where("rangeId", "<", rangesOf(db, p).select("id").limit(1))
         .limit(p.limit),
     ),
-    add: store.prepare((db, { typeId, key, value, rangeId, fingerprint }: Params<Keyed & Content>) =>
-      db.insertInto("seenRows").values({ typeId, key, value, rangeId, fingerprint }),
+    add: store.prepare((db, { typeId, key, value, rangeId, fingerprint, outcome }: Params<Keyed & Content>) =>
+      db.insertInto("seenRows").values({ typeId, key, value, rangeId, fingerprint, outcome }),
     ),
-    update: store.prepare((db, { id, value, rangeId, fingerprint }: Params<{ id: number } & Content>) =>
-      db.updateTable("seenRows").set({ value, rangeId, fingerprint, leftAt: null }).where("id", "=", id),
+    update: store.prepare(
+      (db, { id, value, rangeId, fingerprint, outcome }: Params<{ id: number } & Content>) =>
+        db
+          .updateTable("seenRows")
+          .set({ value, rangeId, fingerprint, leftAt: null, outcome: sql`coalesce(${outcome}, outcome)` })
+          .where("id", "=", id),
     ),
     move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
       db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
@@ -184,14 +190,13 @@ export class Snapshot {
     return this.store.table("seenRows").all(due, undefined, limit);
   }
 
-  add(key: string, value: string, rangeId: number, fingerprint: number | null = null): number {
-    return Number(
-      this.#sql.add.run({ typeId: this.#typeId, key, value, rangeId, fingerprint }).lastInsertRowid,
-    );
+  add(key: string, { value, rangeId, fingerprint, outcome }: Content): number {
+    const row = { typeId: this.#typeId, key, value, rangeId, fingerprint, outcome };
+    return Number(this.#sql.add.run(row).lastInsertRowid);
   }
 
-  update(id: number, value: string, rangeId: number, fingerprint: number | null = null): void {
-    this.#sql.update.run({ id, value, rangeId, fingerprint });
+  update(id: number, { value, rangeId, fingerprint, outcome }: Content): void {
+    this.#sql.update.run({ id, value, rangeId, fingerprint, outcome });
   }
 
   move(id: number, rangeId: number, leftAt: number | null = null): void {

@@ -36,13 +36,17 @@ const state = sql<DeliveryState | null>`CASE
   WHEN attempts.outcome IN ('failed', 'throttled') THEN 'cancelled'
   ELSE 'lost' END`;
 
+const isLive = (db: Db, now: number) =>
+  sql<SqlBool>`EXISTS (SELECT 1 FROM ${standings(db, now)} AS own WHERE own.id = attempts.subscriptionId AND overAt IS NULL)`;
+
 /** `filter.id` is that of an event, a test, an item or a subscription. */
 function matching(db: Db, filter: Filter) {
   const { id, since = 0 } = filter;
   let query = db
     .selectFrom("attempts")
-    .leftJoin("subscriptions", "subscriptions.id", "attempts.subscriptionId")
+    // Events come first, so that a search for an id looks up only the subscriptions of what it finds.
     .leftJoin("events", "events.seq", "attempts.seq")
+    .leftJoin("subscriptions", "subscriptions.id", "attempts.subscriptionId")
     .where("attempts.at", ">", since)
     .where(equal({ "subscriptions.subject": filter.subject, "subscriptions.name": filter.event }));
   if (id)
@@ -50,9 +54,9 @@ function matching(db: Db, filter: Filter) {
       sql<SqlBool>`(${id} IN (attempts.subscriptionId, attempts.testId) OR ${eventHasId(id)})`,
     );
   if (filter.state === undefined) return query;
-  // Nearly every row is a success. Testing the outcome first skips those without looking up their other attempts.
+  // Nearly every row is a success. With the outcome as a literal, SQLite finds the others by their partial index.
   return query
-    .where("attempts.outcome", filter.state === "delivered" ? "=" : "!=", "delivered")
+    .where("attempts.outcome", filter.state === "delivered" ? "=" : "!=", sql.lit("delivered"))
     .where(sql<SqlBool>`${state} = ${filter.state}`);
 }
 
@@ -85,13 +89,14 @@ export function undelivered(store: Store, id: string) {
 }
 
 /** A callback's path is a secret, so only its origin is given. */
-export async function findAttempts(store: Store, filter: Filter) {
+export async function findAttempts(store: Store, filter: Filter, now: number) {
   const { items, older } = await findPage(store, "attempts", filter, (db) =>
     matching(db, filter)
       .selectAll("attempts")
       .select(["subscriptions.subject", "subscriptions.name", "subscriptions.url"])
       .select(["events.id as eventId", "events.rowKey", "events.data", state.as("state")])
-      .select(sql<number>`attempts.kind = 'event' AND ${wasEverDelivered}`.as("isSettled")),
+      .select(sql<number>`attempts.kind = 'event' AND ${wasEverDelivered}`.as("isSettled"))
+      .select(isLive(db, now).$castTo<number>().as("isLive")),
   );
   const attempts = items.map(({ url, rowKey, data, ...attempt }) => ({
     ...attempt,
@@ -107,8 +112,7 @@ export function findRedeliverable(store: Store, filter: Filter, now: number) {
     matching(db, { ...filter, state: "lost" })
       .select(["attempts.subscriptionId", "attempts.seq"])
       .whereRef("events.name", "=", "subscriptions.name")
-      .where(sql<SqlBool>`EXISTS (SELECT 1 FROM ${standings(db, now)} AS own
-        WHERE own.id = attempts.subscriptionId AND overAt IS NULL)`),
+      .where(isLive(db, now)),
   );
 }
 
@@ -133,7 +137,10 @@ export async function lastDay(store: Store, now: number): Promise<Hour[]> {
       .where("at", ">", since)
       .groupBy(["index", "state"]),
   );
-  for await (const found of tallies)
+  for await (const found of tallies) {
+    // Attempts are in the order of time, so the spans below an empty one are older still.
+    if (found.length === 0) break;
     for (const { index, state, count } of found) if (state) (hours[index] as Hour)[state] += count;
+  }
   return hours;
 }

@@ -22,7 +22,7 @@ export function release(parts: FloodParts, name: string): string {
 /** Drops whatever anyone has yet to get of a type. With `held`, it drops only the held events. */
 export function discard(parts: FloodParts, name: string, { held: isHeldOnly = false } = {}): string {
   const { store, pauses, holds, clock } = parts;
-  const { waiting } = webhookTotals(store, clock.now(), name);
+  const { waiting = 0 } = webhookTotals(store, clock.now()).find((one) => one.name === name) ?? {};
   const unsent = isHeldOnly ? "" : ` and ${unsentInWords(name, waiting)}`;
   const held = change(parts, name, () => {
     const count = isHeldOnly ? holds.discardHeld(name) : holds.discard(name);

@@ -14,18 +14,38 @@ export type HealthParts = Pick<
   Core,
   "settings" | "store" | "catalog" | "log" | "pauses" | "holds" | "hooks" | "clock"
 >;
-export type EventHealth = ReturnType<typeof healthOf>;
-export type Backlog = ReturnType<typeof backlogOf>;
+export type TypeHealth = ReturnType<typeof healthOf>;
+export type Health = ReturnType<typeof readHealth>;
+
+/** Every event type, what is owed to the receivers, and the tools that fail. */
+export function readHealth(parts: HealthParts) {
+  const { store, catalog, log, clock } = parts;
+  const totals = webhookTotals(store, clock.now());
+  const sum = (figure: "failing" | "throttled" | "waiting"): number =>
+    totals.reduce((all, one) => all + one[figure], 0);
+  const oldest = Math.min(queuedThrough(store) + 1, ...totals.flatMap(({ oldestOwed }) => oldestOwed ?? []));
+  return {
+    events: Array.from(catalog.events.values(), (kind) => {
+      const { live = 0, waiting = 0, lapsedAt = null } = totals.find(({ name }) => name === kind.name) ?? {};
+      return { ...healthOf(parts, kind), live, waiting, lapsedAt };
+    }),
+    failing: sum("failing"),
+    throttled: sum("throttled"),
+    /** This counts events that have yet to pass the access check, so fewer may be sent. */
+    waiting: sum("waiting"),
+    oldestWaitingAt: log.timeOf(Math.max(oldest, log.tail + 1)) ?? null,
+    failedCalls: failedCalls(store, clock.now()),
+  };
+}
 
 export function healthOf(parts: HealthParts, { name, detect, hook }: EventKind) {
   const { store, pauses, holds, hooks, clock } = parts;
-  const now = clock.now();
   const [latest] = select(store, (db) =>
     db.selectFrom("events").select("recordedAt").where("name", "=", name).orderBy("seq", "desc").limit(1),
   );
   // Asking for the maximum makes SQLite take the other columns from the latest row.
   const [rejected] = select(store, (db) =>
-    rejectedRows(db, { event: name, since: now - DAY })
+    rejectedRows(db, { event: name, since: clock.now() - DAY })
       .select([db.fn.countAll<number>().as("count"), db.fn.max("foundAt").as("lastAt")])
       .groupBy("name"),
   );
@@ -39,12 +59,7 @@ export function healthOf(parts: HealthParts, { name, detect, hook }: EventKind) 
     rejected,
     pausedAt: pauses.pausedAt(name),
     hold: holds.list().find((hold) => hold.name === name),
-    webhooks: webhookTotals(store, now, name),
   };
-}
-
-export function healthOfAll(parts: HealthParts): EventHealth[] {
-  return Array.from(parts.catalog.events.values(), (kind) => healthOf(parts, kind));
 }
 
 /** "starting" until the first sweep ends, and "stalled" once none has ended for several intervals. */
@@ -69,15 +84,8 @@ export function queuedThrough(store: Store): number {
   return store.table("fanOut").find({})?.throughSeq ?? 0;
 }
 
-/** What is owed to all receivers. It counts events that have yet to pass the access check, so fewer may be sent. */
-export function backlogOf({ store, log, clock }: HealthParts) {
-  const { oldestOwed, ...totals } = webhookTotals(store, clock.now());
-  const oldest = Math.min(queuedThrough(store) + 1, oldestOwed ?? Infinity);
-  return { ...totals, oldestAt: log.timeOf(Math.max(oldest, log.tail + 1)) ?? null };
-}
-
 /** Tool → how many of its recent calls failed. */
-export function failedCalls(store: Store, now: number): Map<string, number> {
+function failedCalls(store: Store, now: number): Map<string, number> {
   const counts = select(store, (db) =>
     db
       .selectFrom(

@@ -3,7 +3,7 @@ import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/delivery-states.ts";
 import { checkAccessQuickly } from "./check/access.ts";
 import type { Finding } from "./finding.ts";
-import { backlogOf, type EventHealth, failedCalls, type HealthParts, healthOfAll } from "./health.ts";
+import { type Health, type HealthParts, readHealth } from "./health.ts";
 
 /** Upper bounds in seconds. The long ones are where retries land. */
 const LATENCY_BUCKETS = [0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 21_600, Number.POSITIVE_INFINITY];
@@ -29,7 +29,7 @@ export class Metrics {
 
   async scrape(): Promise<{ contentType: string; text: string }> {
     const { default: client } = await import("prom-client");
-    const access = await checkAccessQuickly(this.parts, this.parts.store);
+    const access = await checkAccessQuickly(this.parts);
     // This builds a registry of its own from the figures, and touches no global one.
     const registry = client.AggregatorRegistry.aggregate([this.#families(access)]);
     return { contentType: registry.contentType, text: await registry.metrics() };
@@ -37,17 +37,22 @@ export class Metrics {
 
   #families(access: Finding[]): object[] {
     const { clock, log, catalog, store } = this.parts;
-    const events = healthOfAll(this.parts);
-    const { failing, throttled, waiting, oldestAt } = backlogOf(this.parts);
-    const failed = failedCalls(store, clock.now());
+    const {
+      events,
+      failing,
+      throttled,
+      waiting,
+      oldestWaitingAt,
+      failedCalls: failed,
+    } = readHealth(this.parts);
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
-    const perEvent = (read: (event: EventHealth) => Value): Sample[] =>
+    const perEvent = (read: (event: Health["events"][number]) => Value): Sample[] =>
       events.flatMap((event) => sample(read(event), { event: event.name }));
     const sweepAges = perEvent(({ sweep }) => sweep && age(sweep.succeededAt ?? this.#startedAt));
     const sweepErrors = perEvent(({ sweep }) => sweep && sweep.state === "failing");
     const rejected = perEvent(({ sweep, hook, rejected }) => (sweep ?? hook) && (rejected?.count ?? 0));
-    const subscriptions = perEvent(({ webhooks }) => webhooks.live);
+    const subscriptions = perEvent(({ live }) => live);
     const paused = perEvent(({ pausedAt }) => pausedAt !== undefined);
     const held = perEvent(({ hold }) => hold?.count ?? 0);
     const accessErrors = access.flatMap(({ step, status }) => sample(status === "problem", { query: step }));
@@ -66,7 +71,7 @@ export class Metrics {
       gauge("subscriptions_failing", "Live subscriptions whose last attempt failed", failing),
       gauge("subscriptions_throttled", "Live subscriptions whose receiver has asked for a pause", throttled),
       gauge("backlog", "Deliveries that wait for a first attempt or a retry", waiting),
-      gauge("oldest_waiting_seconds", "Age of the oldest event that is still owed", age(oldestAt)),
+      gauge("oldest_waiting_seconds", "Age of the oldest event that is still owed", age(oldestWaitingAt)),
       gauge("store_bytes", "Size of the store, without its WAL", pragma("page_count") * pragma("page_size")),
       counter("events_total", "Events recorded", log.head),
       counter("attempts_total", "Delivery attempts", attempts),

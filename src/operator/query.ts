@@ -72,7 +72,7 @@ export async function* scan<Schema, From extends keyof Schema, Row>(
 export async function findPage<Schema, From extends keyof Schema, Row>(
   store: Store,
   table: keyof Tables,
-  { before }: Filter,
+  { before, rows: size = PAGE_ROWS }: Filter & { rows?: number },
   query: Query<Schema, From, Row>,
 ): Promise<Listing<Row>> {
   const rowid = sql<number>`${sql.table(table)}.rowid`;
@@ -81,10 +81,10 @@ export async function findPage<Schema, From extends keyof Schema, Row>(
     query(db)
       .select(rowid.as("place"))
       .orderBy(rowid, "desc")
-      .limit(PAGE_ROWS + 1);
+      .limit(size + 1);
   const rows: (Row & { place: number })[] = [];
   for await (const found of scan(store, table, newestFirst, before))
-    if (rows.push(...(found as typeof rows)) > PAGE_ROWS) break;
-  const items = rows.slice(0, PAGE_ROWS);
-  return { items, older: rows.length > PAGE_ROWS ? items.at(-1)?.place : undefined };
+    if (rows.push(...(found as typeof rows)) > size) break;
+  const items = rows.slice(0, size);
+  return { items, older: rows.length > size ? items.at(-1)?.place : undefined };
 }

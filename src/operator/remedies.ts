@@ -44,11 +44,6 @@ export function receiverRemedy(reason: string | null): string {
   return RECEIVER_FAILURES[reason ?? ""]?.[1] ?? "Look at the receiver's log.";
 }
 
-/** `lead` are the words before the reason. */
-export function receiverFailure(step: string, lead: string, reason: string): Finding {
-  return problem(step, `${lead}: ${failureInWords(reason)}.`, receiverRemedy(reason));
-}
-
 /** The error of a request to the app → what mends it. URL stands for the config key that holds the address. */
 const APP_FAILURES: [RegExp, string][] = [
   [
@@ -75,7 +70,7 @@ const APP_FAILURES: [RegExp, string][] = [
   ],
   [/bad port/, "fetch refuses that port, which belongs to another protocol. Serve the app on another."],
   [
-    /TIMEOUT|ETIMEDOUT|UNREACH|no answer in|timed out/i,
+    /TIMEOUT|ETIMEDOUT|UNREACH|no answer in|answer in time|timed out/i,
     "See that the app is not overloaded, and that no firewall stands between this machine and URL.",
   ],
   [

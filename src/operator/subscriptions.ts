@@ -41,16 +41,16 @@ export function standings(db: Db, now: number) {
 }
 
 type Totals = Record<"live" | "waiting" | "failing" | "throttled", number> &
-  Record<"oldestOwed" | "lapsedAt", number | null>;
+  Record<"oldestOwed" | "lapsedAt", number | null> & { name: string };
 
-/** Of one event type, or of all. `lapsedAt` is when the lease of a connection that still lives last ran out. */
-export function webhookTotals(store: Store, now: number, name?: string): Totals {
+/** A row for each event type that has subscriptions. `lapsedAt` is when a live connection's lease last ran out. */
+export function webhookTotals(store: Store, now: number): Totals[] {
   const totals = (db: Db) => sql<Totals>`
-    SELECT total(overAt IS NULL) AS live, total(waiting) AS waiting, min(oldestOwed) AS oldestOwed,
+    SELECT name, total(overAt IS NULL) AS live, total(waiting) AS waiting, min(oldestOwed) AS oldestOwed,
       total(state = 'failing') AS failing, total(state = 'throttled') AS throttled,
       max(overAt) FILTER (WHERE state = 'lapsed' AND revokedAt IS NULL) AS lapsedAt
-    FROM ${standings(db, now).where(equal({ name }))}`;
-  return select(store, totals)[0] as Totals;
+    FROM ${standings(db, now)} GROUP BY name`;
+  return select(store, totals);
 }
 
 /** One connection's, oldest first. */

@@ -81,7 +81,7 @@ test("a stopped loop shows in the log, in why, on /admin and on /connections, wh
   assert.match(server.log(), /a loop was stopped/);
   assert.ok(!server.log().includes("A long line"));
   const { verdict } = JSON.parse((await server.cli("why", "--subject", "1", "--json")).stdout);
-  assert.match(verdict.text, /^A loop was stopped .* with reply \(Topic 1\)/);
+  assert.match(verdict.text, /See loop: A loop was stopped .* with reply \(Topic 1\)/);
 
   const page = await openPage(t, { viewport: { width: 360, height: 740 } });
   await page.goto(`${server.url}/admin`);

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { createWakeline } from "../../src/index.ts";
 import { PAGE_ROWS } from "../../src/operator/query.ts";
 import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
-import { PAGES } from "../../src/web/admin/frame.ts";
+import { PAGES } from "../../src/web/admin/address.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED } from "../support/desk.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { createVisitor } from "../support/visitor.ts";

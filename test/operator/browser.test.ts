@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
-import { PAGES } from "../../src/web/admin/frame.ts";
+import { PAGES } from "../../src/web/admin/address.ts";
 import { openPage, withoutBrowser } from "../support/browser.ts";
 import { createHost, OPENED, openDesk } from "../support/desk.ts";
 import { adminKey } from "./rig.ts";

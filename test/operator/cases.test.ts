@@ -59,7 +59,7 @@ test("an app that has come to refuse someone everything is not green, and one th
 
   site.app.intercept = ({ url, user }, response) => user === 1 && url !== "/me" && reply(response, {}, 403);
   await happen(1, 2, 1, 1);
-  assert.match(await why(), /warn: No fault is on record.*last 4 events.*the app refused them get_ticket/);
+  assert.match(await why(), /warn: No cause is certain.*last 4 events.*the app refused them get_ticket/);
   assert.match(await text(), /6 they may not see \(the last 4 in a row\), 2 sent/);
 
   const webPage = (status) => (_, response) =>
@@ -89,7 +89,7 @@ test("a team that was lost before the first event is not green, and is no cause 
   const { site, happen, why, answer } = await operate(t, "byTeam");
   site.db.exec("DELETE FROM memberships WHERE team = 1");
   await happen(2, 1);
-  assert.match(await why(), /warn: No fault is on record.*it needs team 1/);
+  assert.match(await why(), /warn: No cause is certain.*it needs team 1/);
 
   site.db.exec("INSERT INTO memberships VALUES (1, 1)");
   await happen(1);

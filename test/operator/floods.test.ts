@@ -153,7 +153,7 @@ test("the same commands release and discard a burst that was held", async (t) =>
   };
   await burst("1", "2", "3");
   const diagnosis = await beside(desk, (core) => why(core, { subject: "ada", event: name }, true));
-  assert.match(diagnosis.broken.text, /has 3 events held/);
+  assert.match(diagnosis.verdict.text, /See held: .*has 3 events held/);
   assert.match(await command(desk, release, name), /Released 3 held events/);
   await desk.outcomes(3);
 
@@ -201,6 +201,23 @@ test("a discard of what is held is told once, also to a reader who stays behind 
   }
   await desk.receiver.waitForEvents(2);
   await until(() => desk.receiver.controls("gap").length === 1);
+});
+
+test("why says that held events were discarded, and after a day no longer doubts for it", async (t) => {
+  const { desk, ada, name } = await discardBurst(t);
+  await command(desk, release, name);
+  await desk.receiver.waitForEvents(2);
+  await desk.as("ben").poll(name);
+  const ask = (subject) => beside(desk, (core) => why(core, { subject, event: name }, true));
+  const discardOf = ({ sections }) =>
+    sections.flatMap(({ findings }) => findings).find(({ step }) => step === "discarded");
+  await until(async () => (await ask("ada")).broken === null);
+  assert.match((await ask("ada")).verdict.text, /See discarded: The operator discarded held events/);
+  assert.equal(discardOf(await ask("ben")), undefined, "he began to watch after it");
+
+  desk.clock.jump(25 * HOUR);
+  await ada.poll(name);
+  assert.equal(discardOf(await ask("ada")).status, "ok");
 });
 
 test("a full discard after one of what was held still draws its line", async (t) => {

@@ -59,7 +59,8 @@ export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
     },
     judge({ value, before: stored, hadLeft, witnessed }) {
       const after: Row = JSON.parse(value);
-      if (stored === undefined) return { events: onArrival(after), hasMoved: false, replaces: false };
+      if (stored === undefined)
+        return { events: onArrival(after), hasMoved: false, replaces: false, isChanged: true };
       const [before, ...views] = [stored, ...witnessed].map((text): Row => JSON.parse(text)) as [
         Row,
         ...Row[],
@@ -71,13 +72,14 @@ export function diffJudge(kind: EventKind, detection: DiffDetection): Judge {
       const events = eventsWhere(
         (rule) => typeof rule !== "string" && differs(rule.field) && isMatch(rule, before, after),
       );
+      const isChanged = events.length > 0 || columns.some(differs);
       // Without `since`, a row that came back counts as a new one if it differs in a way that no rule explains.
       const replaces =
         since && (before[since] ?? null) !== null && after[since] !== null
           ? differs(since)
-          : hadLeft && events.length === 0 && columns.some(differs);
+          : hadLeft && events.length === 0 && isChanged;
       const hasMoved = scopeColumns.some((column) => differsIn(after, column));
-      return { events: replaces ? onArrival(after) : events, hasMoved, replaces };
+      return { events: replaces ? onArrival(after) : events, hasMoved, replaces, isChanged };
     },
     onRemoval: eventsWhere((rule) => rule === "removed"),
   };

@@ -6,7 +6,7 @@ import type { Row } from "../../source/contract.ts";
 import { keyColumns, type RowKey } from "../../source/detection.ts";
 import type { RowPage } from "../../source/table.ts";
 import { type Doubt, FEW_ROWS, type Finder } from "../record/holds.ts";
-import { RowState, type SeenRow } from "../snapshot.ts";
+import { type RowOutcome, RowState, type SeenRow } from "../snapshot.ts";
 import { STEP } from "../step.ts";
 import type { Sweep } from "../sweep.ts";
 import type { Checkpoint, RowDetection } from "./checkpoint.ts";
@@ -208,7 +208,11 @@ export class Intake {
       return;
     }
     this.#record(sighting, seen, verdict);
-    this.#remember(seen, sighting);
+    this.#remember(
+      seen,
+      sighting,
+      verdict.events.length > 0 ? "event" : verdict.isChanged ? "unmatched" : null,
+    );
   }
 
   #record({ row, key, isNews, isOld }: Sighting, seen: SeenRow | undefined, verdict: RowVerdict): void {
@@ -227,11 +231,13 @@ export class Intake {
       sweep.recorder.record(sweep.kind, { ...typed, ...fields }, ref, origin);
   }
 
-  #remember(seen: SeenRow | undefined, { identity, value, fingerprint }: Kept): void {
+  #remember(seen: SeenRow | undefined, kept: Kept, outcome: RowOutcome = null): void {
     const { snapshot } = this.parts.sweep;
+    const { identity, value, fingerprint = null } = kept;
+    const content = { value, rangeId: this.rangeId, fingerprint, outcome };
     if (seen?.value !== value || this.#isLook) this.#overtake(identity, seen);
-    if (seen) snapshot.update(seen.id, value, this.rangeId, fingerprint);
-    this.met.add(seen?.id ?? snapshot.add(identity, value, this.rangeId, fingerprint));
+    if (seen) snapshot.update(seen.id, content);
+    this.met.add(seen?.id ?? snapshot.add(identity, content));
   }
 
   // Otherwise the other intake could put back what it read earlier, and report that as a change.

@@ -23,6 +23,8 @@ export interface RowVerdict {
   hasMoved: boolean;
   /** It is announced anew, under a key that the snapshot knows. */
   replaces: boolean;
+  /** For a diff: the app has added or changed the row. An edit of the config alone does not count. */
+  isChanged?: boolean;
 }
 
 /** What append and diff each decide for themselves. */

@@ -82,13 +82,11 @@ async function fillIn(sweep: Sweep, detection: RowDetection, judge: Judge, windo
     await sweep.commit(() => {
       for (const row of rows.filter((row) => rowKeyOf(detection, row))) {
         const [seen, value] = [snapshot.find(identityOf(row)), judge.valueOf(row)];
-        if (seen)
-          snapshot.update(
-            seen.id,
-            detection.mode === "diff" ? reread(seen.value, value) : value,
-            RowState.missing,
-          );
-        else if (!isInWindow(row)) snapshot.add(identityOf(row), value, RowState.missing);
+        const kept = { value, rangeId: RowState.missing, fingerprint: null, outcome: "unknown" } as const;
+        if (seen && detection.mode === "diff")
+          snapshot.update(seen.id, { ...kept, value: reread(seen.value, value) });
+        else if (seen) snapshot.update(seen.id, kept);
+        else if (!isInWindow(row)) snapshot.add(identityOf(row), kept);
       }
     });
     sweep.pace.skip();

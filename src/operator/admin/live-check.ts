@@ -1,6 +1,6 @@
 // Runs the checks of `wakeline check` inside the server, on the config that it runs, for the overview. They read the
-// host, so only one run goes on at a time, and its result serves every reload for a while: the longer it took, the
-// longer. A page waits only a moment for a run. It then shows what there is, and the run goes on without it.
+// host, so only one run goes on at a time, and its result serves every reload until the next is due. A slow run
+// is repeated less often. A page waits only a moment for a run, and then shows what has been found so far.
 //
 // Example: a tool's column is renamed, and ten admins reload. One run finds it in 80 ms, and all ten are told. The
 // first reload after 30 more seconds starts the next run.
@@ -48,10 +48,10 @@ export class LiveCheck {
   }
 
   async #collect(sections: Section[]): Promise<void> {
-    const { clock, store } = this.parts;
+    const { clock } = this.parts;
     const began = clock.elapsed();
     try {
-      const findings = await checkAccessQuickly(this.parts, store);
+      const findings = await checkAccessQuickly(this.parts);
       sections.push({ title: "Access", findings });
       // A host that cannot even say who is a member is not given more to do.
       if (!findings.some(({ step, status }) => step === "member" && status === "problem"))

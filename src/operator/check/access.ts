@@ -2,7 +2,6 @@
 import { subjectMapper } from "../../auth/sign-in/subject-mapping.ts";
 import { type AccessCheck, type Member, NULL_SINCE } from "../../feed/access/check.ts";
 import { SECOND } from "../../runtime/clock.ts";
-import { within } from "../../runtime/deadline.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
 import type { Guarded, Subject } from "../../source/contract.ts";
 import { parameterNames } from "../../source/sql/parse.ts";
@@ -10,13 +9,13 @@ import type { Store } from "../../store/store.ts";
 import { type Finding, hint, ok } from "../finding.ts";
 import { select } from "../query.ts";
 import { notAMember } from "../remedies.ts";
-import { type CheckRun, type Database, failure, NOBODY, probe } from "./probe.ts";
+import { type CheckRun, type Database, NOBODY, probe } from "./probe.ts";
 
 /** A monitor gives a scrape ten seconds, and a host that hangs must not cost it the other figures. */
 const PATIENCE_MS = 4 * SECOND;
 const WAITS = "Until it answers, whatever depends on it waits.";
 
-type Parts = Pick<CheckRun, "source" | "catalog" | "access">;
+type Parts = Pick<CheckRun, "source" | "catalog" | "access" | "sql">;
 
 /** The names of the scopes that an event or a tool needs. */
 export function scopesOf({ scope, addressee }: Guarded & Pick<Partial<EventKind>, "addressee">): string[] {
@@ -29,11 +28,7 @@ export function tryScopes(check: AccessCheck, subject: Subject, scopes: string[]
 }
 
 /** Each question by its key in the config. */
-function questionsOf(
-  { source, catalog, sql }: Parts & Pick<CheckRun, "sql">,
-  check: AccessCheck,
-  subject: string,
-) {
+function questionsOf({ source, catalog, sql }: Parts, check: AccessCheck, subject: string) {
   const questions = new Map<string, () => Promise<unknown>>();
   const used = [...catalog.events.values(), ...catalog.tools.values()].flatMap(scopesOf);
   if (source.isMember) questions.set("member", () => check.member(subject));
@@ -46,14 +41,14 @@ function questionsOf(
   return questions;
 }
 
-async function answer(parts: Parts, step: string, ask: () => Promise<unknown>): Promise<Finding> {
-  const asked = await probe(parts, { step, remedy: WAITS }, ask);
+async function answer(parts: Parts, step: string, ask: () => Promise<unknown>, patienceMs?: number) {
+  const asked = await probe(parts, { step, remedy: WAITS, patienceMs }, ask);
   return asked.failed ?? ok(step, `Answered in ${asked.took}.`);
 }
 
 /** For a running server: asks all at once, about the person who was last active. Each step is a config key. */
-export async function checkAccessQuickly(parts: Parts, store: Store): Promise<Finding[]> {
-  const [lastActive] = select(store, (db) =>
+export async function checkAccessQuickly(parts: Parts & { store: Store }): Promise<Finding[]> {
+  const [lastActive] = select(parts.store, (db) =>
     db
       .selectFrom("connections")
       .select("subject")
@@ -64,11 +59,10 @@ export async function checkAccessQuickly(parts: Parts, store: Store): Promise<Fi
   );
   const subject = lastActive?.subject ?? NOBODY;
   const check = parts.access.newCheck();
-  const findings = Array.from(questionsOf(parts, check, subject), async ([step, ask]) => {
+  const findings = Array.from(questionsOf(parts, check, subject), ([step, ask]) => {
     // Any query takes any subject, but a source written in code expects to be asked about members only.
     const askIfMember = async () => ("query" in parts.source || (await check.member(subject))) && ask();
-    const finding = await within(PATIENCE_MS, answer(parts, step, askIfMember));
-    return finding ?? failure({ step, remedy: WAITS }, "the host did not answer in time");
+    return answer(parts, step, askIfMember, PATIENCE_MS);
   });
   return Promise.all(findings);
 }

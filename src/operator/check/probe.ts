@@ -2,6 +2,7 @@
 import type { KnownApp } from "../../config/preset.ts";
 import type { Core } from "../../core.ts";
 import { SECOND } from "../../runtime/clock.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { Login } from "../../source/api/contract.ts";
 import type { Row } from "../../source/contract.ts";
 import type { Rows } from "../../source/detection.ts";
@@ -46,6 +47,8 @@ export interface Wording {
   remedy: string;
   /** For a request: the config key of its address. A known network error then brings its own remedy. */
   address?: string;
+  /** Default: as long as any other question to the host is given. */
+  patienceMs?: number;
 }
 
 export function failure({ step, fails = "It fails", remedy, address }: Wording, error: string): Finding {
@@ -54,7 +57,7 @@ export function failure({ step, fails = "It fails", remedy, address }: Wording, 
 
 type Probed<Value> = { value: Value; took: string; failed?: never } | { value?: never; failed: Finding };
 
-/** Times `work`, and gives up on it when any other question to the host would. */
+/** Times `work`. If it throws or takes too long, that becomes a finding. */
 export async function probe<Value>(
   { access }: Pick<CheckRun, "access">,
   wording: Wording,
@@ -62,8 +65,10 @@ export async function probe<Value>(
 ): Promise<Probed<Value>> {
   const began = performance.now();
   try {
-    const value = await access.ask(work);
-    return { value, took: `${Math.ceil(performance.now() - began).toLocaleString("en")} ms` };
+    const asked = access.ask(async () => ({ value: await work() }));
+    const answer = await (wording.patienceMs ? within(wording.patienceMs, asked) : asked);
+    if (!answer) throw new Error("the host did not answer in time");
+    return { ...answer, took: `${Math.ceil(performance.now() - began).toLocaleString("en")} ms` };
   } catch (error) {
     return { failed: failure(wording, reasonOf(error)) };
   }

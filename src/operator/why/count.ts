@@ -1,17 +1,16 @@
 // One current watch: a count of what became of the latest events, and the faults that those records show.
-import { recordedNeeds } from "../../feed/access/check.ts";
 import type { Verdict } from "../../feed/access/verdicts.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { matches, namedIds, type Watch } from "../../feed/watch.ts";
 import { undelivered } from "../deliveries.ts";
-import { clipped, counted, type Finding, hint, ok, problem, when } from "../finding.ts";
+import { clipped, counted, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
 import { select } from "../query.ts";
-import { followsTheApp, receiverFailure, SUBSCRIBE_AGAIN } from "../remedies.ts";
+import { failureInWords, followsTheApp, receiverRemedy, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import type { Evidence } from "./evidence.ts";
-import { deliveryFate, FATES, type Fate, fateOf, hiddenFinding, verdictOn } from "./fate.ts";
+import { deliveryFate, FATES, type Fate, fateOf, hiddenFinding } from "./fate.ts";
 import type { WatchRecord } from "./watches.ts";
 
-/** The count ends at this many events, or at this many that had to be read whole. */
+/** The count goes back this many events, and reads the payloads of at most this many. */
 const RECENT = { events: 10_000, read: 1000 };
 /** Fewer refusals in a row than this get no hint, since another team's work causes that much. */
 const NOTABLE_RUN = 3;
@@ -23,7 +22,7 @@ type Entry = Fate & { event: LoggedEvent; verdict: Verdict };
 export function watchFindings(evidence: Evidence, record: WatchRecord, siblings: WatchRecord[]): Finding[] {
   const { watch } = record;
   if (!watch) return [problem("filter", "Its arguments do not fit this config.", RELOAD)];
-  const entries = [...latestOf(evidence, record, watch)];
+  const entries = evidence.store.read(() => [...latestOf(evidence, record, watch)]);
   const withFate = (...fates: Fate["fate"][]): Entry[] => entries.filter(({ fate }) => fates.includes(fate));
   const about = (entry: Entry | undefined, step: string, status: Finding["status"]): Finding[] =>
     entry ? [{ step, status, text: `${nameOf(entry.event)}: ${entry.text}`, remedy: entry.remedy }] : [];
@@ -56,7 +55,7 @@ function* latestOf(evidence: Evidence, record: WatchRecord, watch: Watch): Itera
   let read = 0;
   for (const row of rows) {
     const bare = { ...row, scope: JSON.parse(row.scope), data: {} };
-    const verdict = verdictOn(evidence, bare);
+    const verdict = evidence.verdictOn(bare);
     const hidden = hiddenFinding(watch.kind, bare, verdict);
     if (hidden) {
       yield { ...hidden, fate: "hidden", event: bare, verdict };
@@ -108,9 +107,7 @@ function scopeFindings(watch: Watch, entries: Entry[]): Finding[] {
   const lost = new Set<string>();
   let isCutOff = false;
   for (const { event, verdict } of entries.toReversed()) {
-    const needs = recordedNeeds(kind, { ...event, data: undefined })
-      .map((need) => need.join(" "))
-      .join(" and ");
+    const needs = needsInWords(kind, { scope: event.scope, addressee: event.addressee }).join(" and ");
     if (verdict.answer === "yes") {
       held.add(needs);
       lost.delete(needs);
@@ -147,7 +144,8 @@ function filterFindings(
   const hasPassed = entries.some(({ fate }) => !["unwatched", "hidden", "own", "filtered"].includes(fate));
   if (!latest || hasPassed || filtered.some(isTaken)) return [];
   const text = `Its arguments let none of the latest events through. ${nameOf(latest.event)}: ${latest.text}`;
-  return [(webhook?.lastDeliveryAt || sent?.size ? hint : problem)("filter", text, latest.remedy as string)];
+  const hasEverPassed = webhook?.lastDeliveryAt || sent?.size;
+  return [(hasEverPassed ? hint : problem)("filter", text, latest.remedy as string)];
 }
 
 /** From the whole delivery log, since a lost event can be older than the count. */
@@ -164,7 +162,8 @@ function attemptFindings(evidence: Evidence, record: WatchRecord): Finding[] {
     };
   });
   if (findings.length > 0 || !webhook.lastError) return findings;
-  return [receiverFailure("attempts", "The last attempt failed", webhook.lastError)];
+  const text = `The last attempt failed: ${failureInWords(webhook.lastError)}.`;
+  return [problem("attempts", text, receiverRemedy(webhook.lastError))];
 }
 
 /** As in "Item 41". Both names can be given to --key. */

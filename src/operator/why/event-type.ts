@@ -1,18 +1,43 @@
-// What stands in the way of one event type, for one person.
-import { type SqlBool, sql } from "kysely";
-import { recordedNeeds } from "../../feed/access/check.ts";
+// Which event types a question is about, and what stands in the way of each.
 import { mayCall } from "../../feed/caller.ts";
 import { DAY } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import { heldEvents, rejectedRows } from "../events.ts";
-import { type Finding, ok, problem } from "../finding.ts";
+import { scopesOf, tryScopes } from "../check/access.ts";
+import { type Finding, hint, ok, problem, type Section, when } from "../finding.ts";
 import { flowFindings } from "../flow.ts";
 import { healthOf } from "../health.ts";
-import { equal, select } from "../query.ts";
 import type { Evidence } from "./evidence.ts";
+import { refusedSubscribes, type WatchRecord } from "./watches.ts";
+
+/** Only an event in the log has verdicts, so a row that is held, discarded or rejected is never named as the cause. */
+const MAY_BE_THEIRS = "It is not known whether any was for them, so ask about an item by its key.";
+
+/** The event types that they watch or have tried to; failing that, those that they could; failing that, all. */
+export async function kindsOfInterest(evidence: Evidence, watches: WatchRecord[]): Promise<EventKind[]> {
+  const all = evidence.usable.length > 0 ? [...evidence.catalog.events.values()] : [];
+  const inUse = watches.filter(({ isLeftBehind }) => !isLeftBehind);
+  const wanted = new Set([...inUse, ...refusedSubscribes(evidence)].map(({ name }) => name));
+  const tried = all.filter(({ name }) => wanted.has(name));
+  if (tried.length > 0 || inUse.length > 0) return tried;
+  const offered = [];
+  for (const kind of all) if (!(await refusalOf(evidence, kind))) offered.push(kind);
+  return offered.length > 0 ? offered : all;
+}
+
+export async function typeSection(
+  evidence: Evidence,
+  kind: EventKind,
+  watches: WatchRecord[],
+): Promise<Section> {
+  const { host, subject, usable } = evidence;
+  // A broken scope query then shows, also where no event has had to ask it.
+  await host.ask((check) => tryScopes(check, subject, scopesOf(kind)));
+  const refusal = usable.length > 0 && (await refusalOf(evidence, kind));
+  return { title: kind.name, findings: refusal ? [refusal] : [...flowOf(evidence, kind, watches)] };
+}
 
 /** Why the type does not exist for them, if it does not. */
-export async function refusalOf(evidence: Evidence, kind: EventKind): Promise<Finding | undefined> {
+async function refusalOf(evidence: Evidence, kind: EventKind): Promise<Finding | undefined> {
   const { catalog, host, subject, usable } = evidence;
   const { name, tool, to, confirmedBy } = kind;
   if (subject === null && (to || confirmedBy)) {
@@ -30,36 +55,16 @@ export async function refusalOf(evidence: Evidence, kind: EventKind): Promise<Fi
   }
 }
 
-/** How the type is doing. Held events and rejected rows have no verdicts, so the host says whether any is theirs. */
-export function typeFindings(evidence: Evidence, kind: EventKind): Promise<Finding[]> {
-  const { host, subject, now } = evidence;
-  const findings = Array.from(flowFindings(healthOf(evidence, kind), now), async (finding) => {
-    const { step, text } = finding;
-    if (step !== "held" && step !== "row") return finding;
-    const rows = (step === "held" ? heldScopes : rejectedScopes)(evidence, kind);
-    const needs = rows.map(({ scope, addressee }) =>
-      recordedNeeds(kind, { scope: JSON.parse(scope), addressee }),
-    );
-    const theirs = await host.ask((check) => check.keepHeld(subject, needs, (one) => one));
-    return theirs?.length === 0 ? ok(step, `${text} None is in their scopes.`) : finding;
-  });
-  return Promise.all(findings);
-}
+function* flowOf(evidence: Evidence, kind: EventKind, watches: WatchRecord[]): Iterable<Finding> {
+  const { pauses, now } = evidence;
+  for (const { step, status, text, remedy } of flowFindings(healthOf(evidence, kind), now))
+    yield step === "held" || step === "row"
+      ? hint(step, `${text} ${MAY_BE_THEIRS}`, remedy)
+      : { step, status, text, remedy };
 
-function heldScopes({ store, subject }: Evidence, { name, to }: EventKind) {
-  const isToThem = sql<SqlBool>`CAST(data ->> ${to} AS TEXT) = ${subject}`;
-  return select(store, (db) =>
-    db
-      .selectFrom(heldEvents(db))
-      .select(["scope", "addressee"])
-      .distinct()
-      .where(equal({ name, state: "held" }))
-      .$if(to !== undefined, (query) => query.where(isToThem)),
-  );
-}
-
-/** A whole row serves as its scope, since it has the scope's columns. */
-function rejectedScopes({ store, now }: Evidence, { name }: EventKind) {
-  const rows = select(store, (db) => rejectedRows(db, { event: name, since: now - DAY }));
-  return rows.map(({ row }) => ({ scope: row, addressee: null }));
+  const droppedAt = pauses.lastDiscard(kind.name)?.heldDroppedAt;
+  if (!droppedAt || !watches.some(({ name, startedAt }) => name === kind.name && startedAt <= droppedAt))
+    return;
+  const text = `The operator discarded held events of ${kind.name} ${when(droppedAt, now)}. ${MAY_BE_THEIRS}`;
+  yield now - droppedAt < DAY ? hint("discarded", text, "They are told of a gap.") : ok("discarded", text);
 }

@@ -1,19 +1,24 @@
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
 import type { AccessCheck, Member } from "../../feed/access/check.ts";
-import { HostUnavailable } from "../../feed/refusal.ts";
+import type { Verdict } from "../../feed/access/verdicts.ts";
+import type { LoggedEvent } from "../../feed/event.ts";
 import { SECOND } from "../../runtime/clock.ts";
-import { within } from "../../runtime/deadline.ts";
 import type { Subject } from "../../source/contract.ts";
+import { probe } from "../check/probe.ts";
 import type { FindDelivery } from "../deliveries.ts";
-import { type Finding, reasonOf } from "../finding.ts";
+import type { Finding } from "../finding.ts";
 import type { HealthParts } from "../health.ts";
 
-/** How long one question to the host may take. */
-export const PATIENCE_MS = 5 * SECOND;
+export const HOST_DOWN = {
+  step: "host",
+  fails: "The host cannot say who may see what",
+  remedy: 'Deliveries wait, and nothing is lost. Run "wakeline check" to see which query fails.',
+  patienceMs: 5 * SECOND,
+};
 
 type People = Pick<Core, "connections" | "accounts" | "approvals" | "watchList">;
-export type Parts = HealthParts & People & Pick<Core, "access" | "api" | "readers" | "verdicts" | "withheld">;
+export type Parts = HealthParts & People & Pick<Core, "access" | "api" | "readers" | "withheld">;
 
 /** A question about one person, or about workspace keys. */
 export interface Inquiry extends Parts {
@@ -22,37 +27,37 @@ export interface Inquiry extends Parts {
   host: HostAnswers;
 }
 
-/** An inquiry, with what holds for the person as a whole. */
-export interface Evidence extends Inquiry {
+/** What holds today for the person as a whole. */
+export interface Person {
   /** Undefined if the host says that there is none, or does not say. */
   member?: Member;
   /** The connections that could be receiving something. */
   usable: Connection[];
   /** Whether the app accepts their login, where it has an API. */
   account?: Finding;
+}
+
+export interface Evidence extends Inquiry, Person {
   /** Read before any subscription, so an event up to here is in a backlog, has an attempt, or was not owed. */
   queuedThrough: number;
   findDelivery: FindDelivery;
+  verdictOn(event: Pick<LoggedEvent, "name" | "seq">): Verdict;
 }
 
-/** Asks the host, and remembers its first failure. After a question that hangs, it asks no more. */
+/** Asks the host, until it first fails. */
 export class HostAnswers {
-  error: string | undefined;
-  #isHung = false;
+  failed: Finding | undefined;
+  readonly #check: AccessCheck;
 
-  constructor(private readonly check: AccessCheck) {}
+  constructor(private readonly parts: Pick<Parts, "access">) {
+    this.#check = parts.access.newCheck();
+  }
 
   /** Undefined if the host gives no answer, which a caller must not treat as a refusal. */
-  async ask<Answer extends {}>(question: (check: AccessCheck) => Promise<Answer>) {
-    if (this.#isHung) return undefined;
-    try {
-      const answer = await within(PATIENCE_MS, question(this.check));
-      this.#isHung = answer === undefined;
-      if (this.#isHung) this.error ??= `no answer came in ${PATIENCE_MS / SECOND} seconds`;
-      return answer;
-    } catch (error) {
-      if (!(error instanceof HostUnavailable)) throw error;
-      this.error ??= reasonOf(error);
-    }
+  async ask<Answer>(question: (check: AccessCheck) => Promise<Answer>): Promise<Answer | undefined> {
+    if (this.failed) return undefined;
+    const { value, failed } = await probe(this.parts, HOST_DOWN, () => question(this.#check));
+    this.failed = failed;
+    return value;
   }
 }

@@ -1,23 +1,19 @@
 // What became of one event at one watch, by the records: its verdict, its delivery, and what was withheld, discarded
 // or handed out. The summary counts these fates, and the trace shows one.
+import { sql } from "kysely";
 import { belongsTo } from "../../feed/access/members.ts";
 import { type Verdict, YES } from "../../feed/access/verdicts.ts";
 import { goesTo, type LoggedEvent } from "../../feed/event.ts";
 import { hasValue, mayHoldWords } from "../../feed/filters.ts";
 import { matches, skipsAsOwn, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
+import type { Params } from "../../store/statement.ts";
 import type { Range } from "../../webhooks/subscriptions/subscription.ts";
 import type { Delivery } from "../deliveries.ts";
 import { clipped, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
-import {
-  failureInWords,
-  followsTheApp,
-  receiverFailure,
-  receiverRemedy,
-  SUBSCRIBE_AGAIN,
-} from "../remedies.ts";
+import { failureInWords, followsTheApp, receiverRemedy, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import type { SubscriptionStanding } from "../subscriptions.ts";
-import type { Evidence } from "./evidence.ts";
+import type { Evidence, Inquiry, Person } from "./evidence.ts";
 import { endInWords, type WatchRecord } from "./watches.ts";
 
 /** In the order of an event's steps. Each is worded to follow a number, as in "3 skipped". */
@@ -38,7 +34,7 @@ export const FATES = {
   sent: "sent",
 };
 
-/** Where an event has got to, as a finding of that step. It is a hint while the event only waits. */
+/** The last step that an event has reached. Its status is a hint while the event only waits. */
 export type Fate = Finding & { fate: keyof typeof FATES };
 
 const as = (fate: Fate["fate"], finding: Finding): Fate => ({ fate, ...finding });
@@ -53,15 +49,31 @@ const SKIPS = {
 };
 const ASK_AGAIN = "Events wait until the client asks. See that it is running, or have it use a webhook.";
 
-export function verdictOn(evidence: Evidence, { name, seq }: LoggedEvent): Verdict {
-  const { readers, verdicts, subject, member, account } = evidence;
-  if (subject === null) return YES;
-  const reader = readers.find({ name, subject });
-  if (!reader || !belongsTo(reader, member ?? {})) return { answer: "skipped", reason: "not_reading" };
-  const verdict = verdicts.of(reader, seq);
-  // A refusal stays open until the server has seen that their token works. `why` has just tried it.
-  const isRefused = verdict.answer === "open" && verdict.reason === "refused" && account?.status === "ok";
-  return isRefused ? { answer: "no", reason: "app" } : verdict;
+/**
+ * Returns what finds the person's verdict on an event. It reads their one character of `bySlot`, because `Verdicts`
+ * would unpack every reader's, and thousands of old events would push the server's new ones out of its cache.
+ */
+export function prepareVerdictOn(inquiry: Inquiry, { member = {}, account }: Person): Evidence["verdictOn"] {
+  const { store, catalog, readers, subject } = inquiry;
+  if (subject === null) return () => YES;
+  const own = new Map(Array.from(catalog.events.keys(), (name) => [name, readers.find({ name, subject })]));
+  const stored = store.prepare((db, p: Params<{ seq: number; slot: number }>) => {
+    const index = sql`coalesce(unicode(substr(bySlot, ${p.slot} + 1, 1)) - unicode('0'), 0)`;
+    return db
+      .selectFrom("verdicts")
+      .select(sql<string>`list -> ${index}`.as("json"))
+      .where("seq", "=", p.seq);
+  });
+  return ({ name, seq }) => {
+    const reader = own.get(name);
+    if (!reader || !belongsTo(reader, member) || seq <= reader.afterSeq)
+      return { answer: "skipped", reason: "not_reading" };
+    const row = stored.get({ seq, slot: reader.slot });
+    const verdict: Verdict = row ? JSON.parse(row.json) : { answer: "open", reason: "unasked" };
+    // A refusal stays open until the server has seen that their token works. `why` has just tried it.
+    const isRefused = verdict.answer === "open" && verdict.reason === "refused" && account?.status === "ok";
+    return isRefused ? { answer: "no", reason: "app" } : verdict;
+  };
 }
 
 /** Why they could not see an event, if the verdict is that. It needs no payload. */
@@ -80,7 +92,7 @@ export function hiddenFinding(kind: EventKind, event: LoggedEvent, verdict: Verd
 }
 
 export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, event: LoggedEvent): Fate {
-  const { pauses, withheld, findDelivery, subject, now } = evidence;
+  const { pauses, withheld, findDelivery, verdictOn, subject, now } = evidence;
   const { webhook, end } = record;
   const { kind } = watch;
   const { seq, recordedAt } = event;
@@ -94,9 +106,7 @@ export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, ev
   const isInTime = seq > (webhook?.liveAfter ?? record.after) && recordedAt <= (end?.at ?? recordedAt);
   if (!isInTime && !isOwed && !delivery) return as("unwatched", hint("matched", "It did not watch then."));
 
-  const verdict: Verdict = goesTo(kind, subject, event)
-    ? verdictOn(evidence, event)
-    : { answer: "no", reason: "to" };
+  const verdict: Verdict = goesTo(kind, subject, event) ? verdictOn(event) : { answer: "no", reason: "to" };
   const hidden = hiddenFinding(kind, event, verdict);
   if (hidden) return as("hidden", hidden);
   if (!matches(watch, subject, event)) {
@@ -122,7 +132,7 @@ export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, ev
   return as("waiting", waitingFinding(record, now));
 }
 
-/** Whether an event has yet to have its first turn. */
+/** Whether an event still waits for its first attempt. */
 function isQueued({ queuedThrough }: Evidence, webhook: SubscriptionStanding, seq: number): boolean {
   const backlog: Range[] = JSON.parse(webhook.backlog);
   const isUnoffered = webhook.overAt === null && seq > Math.max(queuedThrough, webhook.liveAfter);
@@ -133,7 +143,8 @@ function waitingFinding({ webhook, isIdle, activeAt }: WatchRecord, now: number)
   if (!webhook)
     return (isIdle ? problem : hint)("sent", `The client last asked ${when(activeAt, now)}.`, ASK_AGAIN);
   if (!webhook.lastError) return hint("sent", "It is waiting to be sent.");
-  return receiverFailure("sent", "It waits behind others that fail", webhook.lastError);
+  const text = `It waits behind others that fail: ${failureInWords(webhook.lastError)}.`;
+  return problem("sent", text, receiverRemedy(webhook.lastError));
 }
 
 /** For a delivery that was made, is being retried, or was lost. */

@@ -2,24 +2,23 @@
 import type { Connection } from "../../auth/connections.ts";
 import type { Member } from "../../feed/access/check.ts";
 import { belongsTo } from "../../feed/access/members.ts";
-import { HostUnavailable, NotLinked } from "../../feed/refusal.ts";
-import { within } from "../../runtime/deadline.ts";
-import { failure } from "../check/probe.ts";
+import { NotLinked } from "../../feed/refusal.ts";
+import { probe } from "../check/probe.ts";
 import { counted, type Finding, hint, ok, problem, reasonOf, when } from "../finding.ts";
 import { API_URL, notAMember } from "../remedies.ts";
-import { type Evidence, type Inquiry, PATIENCE_MS } from "./evidence.ts";
+import { HOST_DOWN, type Inquiry, type Person } from "./evidence.ts";
 
-type Person = Pick<Evidence, "member" | "usable" | "account"> & { findings: Finding[] };
+type Examined = Person & { findings: Finding[] };
 
 const API_DOWN = {
-  step: "host",
+  ...HOST_DOWN,
   fails: "The app's API does not answer",
   remedy: "See to the app. Events wait meanwhile.",
   address: API_URL,
 };
 
 /** `all` are their connections, live and ended. */
-export async function examinePerson(inquiry: Inquiry, all: Connection[]): Promise<Person> {
+export async function examinePerson(inquiry: Inquiry, all: Connection[]): Promise<Examined> {
   const { connections, host, api, subject, now } = inquiry;
   if (subject === null) return examineConnections(inquiry, all, {});
   const offboardedAt = connections.offboardedAt(subject);
@@ -36,7 +35,7 @@ export async function examinePerson(inquiry: Inquiry, all: Connection[]): Promis
   return { member, usable, account, findings: [known, ...findings] };
 }
 
-function examineConnections(inquiry: Inquiry, all: Connection[], member: Member): Person {
+function examineConnections(inquiry: Inquiry, all: Connection[], member: Member): Examined {
   const standing = all.filter(({ revokedAt }) => revokedAt === null);
   const live = standing.filter((connection) => belongsTo(connection, member));
   const usable = live.filter(({ lastUsedAt }) => lastUsedAt !== null);
@@ -76,23 +75,22 @@ function neverUsed({ store, now }: Inquiry, connection: Connection): [text: stri
 }
 
 async function accountFinding(inquiry: Inquiry, subject: string, member: Member): Promise<Finding> {
-  const asked = tryLogin(inquiry, subject, member).catch((error) => {
-    if (error instanceof NotLinked) return notLinked(inquiry, subject, error);
-    if (error instanceof HostUnavailable) return failure(API_DOWN, reasonOf(error));
-    throw error;
-  });
-  return (await within(PATIENCE_MS, asked)) ?? failure(API_DOWN, "no answer in time");
+  const { value, failed } = await probe(inquiry, API_DOWN, () =>
+    tryLogin(inquiry, subject, member).catch((error) =>
+      error instanceof NotLinked ? notLinked(inquiry, subject, error) : Promise.reject(error),
+    ),
+  );
+  return failed ?? value;
 }
 
 /** Unlike the server's own `whoami`, this stores nothing, and does not try a token that is known to be dead. */
-async function tryLogin({ accounts, access, api }: Inquiry, subject: string, member: Member) {
+async function tryLogin({ accounts, api }: Inquiry, subject: string, member: Member): Promise<Finding> {
   const known = accounts.problemOf(subject, member);
   if (known) throw known;
-  const login = await accounts.storedLogin(subject, member);
-  const whoami = await access.ask(() => api?.whoami(login));
+  const whoami = await api?.whoami(await accounts.storedLogin(subject, member));
   if (typeof whoami === "object" && whoami.subject === subject)
     return ok("account", "The app accepts their login.");
-  if (whoami === "nameless" || !api?.needsToken) return failure(API_DOWN, "whoami does not name them");
+  if (whoami === "nameless" || !api?.needsToken) throw new Error("whoami does not name them");
   throw new NotLinked("refused", "");
 }
 

@@ -3,7 +3,7 @@ import type { LoggedEvent } from "../../feed/event.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { type Finding, findingsIn, hint, ok, problem, type Section, softened, when } from "../finding.ts";
 import type { Evidence } from "./evidence.ts";
-import { fateOf, hiddenFinding, verdictOn } from "./fate.ts";
+import { fateOf, hiddenFinding } from "./fate.ts";
 import { findItem } from "./item.ts";
 import { endInWords, titleOf, UNRECORDED, type WatchRecord } from "./watches.ts";
 
@@ -13,7 +13,10 @@ const PASSED = [
   ok("sent", "It was posted to the receiver."),
 ];
 
-export type Trace = Awaited<ReturnType<typeof traceItem>>;
+/** While one of these steps fails, the app can have a change that Wakeline has not found. */
+const FINDING_CHANGES = ["disk", "server", "sweep", "hook"];
+/** While one of these fails, the person gets no event of the type at all. */
+const SHUTTING_OUT = ["member", "suspended", "connection", "token", "tool", "offered"];
 
 /** The verdict is ok if the item arrived, a problem if it stopped, and a hint while it waits. */
 export async function traceItem(evidence: Evidence, kind: EventKind, key: string, watches: WatchRecord[]) {
@@ -25,9 +28,14 @@ export async function traceItem(evidence: Evidence, kind: EventKind, key: string
     findings: lastSteps(eventSections(evidence, kind, event, watches)).map(softened),
   }));
   const arrival = lastSteps(atWatches).find(({ status }) => status === "ok");
-  // Whether the item can have a change that Wakeline has yet to find.
-  const mayBeUnknown = kind.detect ? kind.detect.mode === "diff" : !latest;
-  return { sections: [...own, ...history], verdict: verdictOf(own, arrival), mayBeUnknown };
+  const verdict = verdictOf(own, arrival);
+  const mayHaveUnfoundChange = kind.detect ? kind.detect.mode === "diff" : !latest;
+  /** Whether a fault of today's can be the cause. Any can for an item that waits. */
+  const isExplainedBy = (step: string): boolean =>
+    verdict.status === "hint" ||
+    (verdict.status === "problem" && SHUTTING_OUT.includes(step)) ||
+    (mayHaveUnfoundChange && FINDING_CHANGES.includes(step));
+  return { sections: [...own, ...history], verdict, isExplainedBy };
 }
 
 function lastSteps(sections: Section[]): Finding[] {
@@ -49,7 +57,7 @@ function eventSections(evidence: Evidence, kind: EventKind, event: LoggedEvent, 
     .filter(({ fate }) => fate !== "unwatched")
     .filter(({ fate, record }) => fate === "sent" || record.end?.reason !== "replaced");
   if (fates.length === 0) {
-    const hidden = hiddenFinding(kind, event, verdictOn(evidence, event));
+    const hidden = hiddenFinding(kind, event, evidence.verdictOn(event));
     return [{ title: event.id, findings: [hidden ?? unwatchedFinding(evidence, event, watches)] }];
   }
   const isWanted = fates.some(({ step }) => step !== "matched");

@@ -5,12 +5,14 @@ import { isIdle, sentTo } from "../../feed/watch-list.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
 import { watchOf } from "../../webhooks/subscriptions/resume.ts";
 import { clipped, when } from "../finding.ts";
-import { type SubscriptionStanding, subscriptionsOf } from "../subscriptions.ts";
+import { failedSubscribes, type SubscriptionStanding, subscriptionsOf } from "../subscriptions.ts";
 import type { Evidence } from "./evidence.ts";
 
 /** Something that a client watches or watched, in any mode. */
 export interface WatchRecord {
   name: string;
+  /** The event type and its arguments, as text. */
+  request: string;
   /** As in "webhook to https://agent.example". */
   how: string;
   connectionId: string;
@@ -24,7 +26,7 @@ export interface WatchRecord {
   /** Its client has to ask for events, and has stopped. */
   isIdle?: boolean;
   end?: End;
-  /** They have gone on without it, so its faults are not named as the cause. */
+  /** Another watch has taken its place, so its faults are not named as the cause. */
   isLeftBehind?: boolean;
   webhook?: SubscriptionStanding;
   /** The events that a poll, stream or wait was handed. */
@@ -45,6 +47,8 @@ const ENDS: Record<End["reason"], string> = {
   schema_changed: "the event's payload or filters changed",
 };
 
+const CHOSEN_ENDS: End["reason"][] = ["unsubscribed", "stopped", "replaced", "revoked"];
+
 export const UNRECORDED = "A workspace key's polls and streams are not recorded.";
 
 /** Current or ended. Given a type's `name`, only its own. */
@@ -58,10 +62,15 @@ export function watchesOf(evidence: Evidence, connections: Connection[], name?: 
   return all.map((record) => ({ ...record, isLeftBehind: isLeftBehind(record, all) }));
 }
 
+export function refusedSubscribes({ store, usable }: Evidence, event?: string) {
+  return usable.flatMap(({ id }) => failedSubscribes(store, { id, event }));
+}
+
 function* ofConnection(evidence: Evidence, connection: Connection): Iterable<WatchRecord> {
   const { store, catalog, watchList, now } = evidence;
   const { id: connectionId, label, revokedAt } = connection;
-  const withEnd = (record: WatchRecord): WatchRecord => {
+  const completed = (given: Omit<WatchRecord, "request">): WatchRecord => {
+    const record = { ...given, request: requestOf(given) };
     const kind = catalog.events.get(record.name);
     if (record.end || (kind && mayCall(connection, kind.tool))) return record;
     return { ...record, end: { at: record.activeAt, reason: kind ? "tool_removed" : "event_removed" } };
@@ -69,7 +78,7 @@ function* ofConnection(evidence: Evidence, connection: Connection): Iterable<Wat
   for (const webhook of subscriptionsOf(store, connectionId, now)) {
     const { id, name, url, createdAt, overAt, state } = webhook;
     const kind = catalog.events.get(name);
-    yield withEnd({
+    yield completed({
       name,
       how: `webhook to ${new URL(url).origin} (${id})`,
       connectionId,
@@ -85,7 +94,7 @@ function* ofConnection(evidence: Evidence, connection: Connection): Iterable<Wat
     const { name, mode, startedAt, askedAt, stoppedAt } = listed;
     const kind = catalog.events.get(name);
     if (!kind || mode === "webhook") continue;
-    yield withEnd({
+    yield completed({
       name,
       how: `${mode} by ${label ?? connectionId}`,
       connectionId,
@@ -99,35 +108,30 @@ function* ofConnection(evidence: Evidence, connection: Connection): Iterable<Wat
   }
 }
 
-/** The event type and its arguments, as text by which two watches can be compared. */
-function requestOf({ name, watch }: WatchRecord): string {
+function requestOf({ name, watch }: Pick<WatchRecord, "name" | "watch">): string {
   const given = watch ? argumentsOf(watch) : [];
   const args = given.map(([field, values]) => [field, values.length > 1 ? values : (values[0] ?? true)]);
   return args.length > 0 ? `${name} ${JSON.stringify(Object.fromEntries(args))}` : name;
 }
 
-export function titleOf(record: WatchRecord): string {
-  return `${clipped(requestOf(record), record.name.length + 100)}, ${record.how}`;
+export function titleOf({ name, request, how }: WatchRecord): string {
+  return `${clipped(request, name.length + 100)}, ${how}`;
 }
 
 export function endInWords({ at, reason }: End, now: number): string {
   return `It ended ${when(at, now)}: ${ENDS[reason]}.`;
 }
 
-/** Whether they ended or abandoned a watch and kept another, began another after it ended, or asked for the same again. */
 function isLeftBehind(old: WatchRecord, all: WatchRecord[]): boolean {
-  const { end } = old;
   const overAt = ({ end, isIdle, activeAt }: WatchRecord): number =>
     end?.at ?? (isIdle ? activeAt : Infinity);
-  const wasChosen = end
-    ? ["unsubscribed", "stopped", "replaced", "revoked"].includes(end.reason)
-    : old.isIdle;
+  const wasGivenUp = old.end ? CHOSEN_ENDS.includes(old.end.reason) : old.isIdle;
   return all.some((other) => {
-    if (other === old || overAt(other) < overAt(old)) return false;
-    if (wasChosen) return overAt(other) > overAt(old);
-    if (end)
-      return other.startedAt >= end.at || (requestOf(other) === requestOf(old) && overAt(other) > end.at);
+    const isSame = other !== old && other.request === old.request;
+    // One that ended against their will is still missed, unless they began another since, or have the same again.
+    if (overAt(other) > overAt(old)) return wasGivenUp || isSame || other.startedAt >= overAt(old);
+    // The client has come back at another address, and the old one has taken nothing since.
     const isMoved = old.webhook && other.webhook && other.connectionId === old.connectionId;
-    return isMoved && requestOf(other) === requestOf(old) && other.startedAt > old.activeAt;
+    return isMoved && isSame && !other.end && other.startedAt > old.activeAt;
   });
 }

@@ -18,6 +18,7 @@ import * as fingerprints from "./017-fingerprints.ts";
 import * as watches from "./018-watches.ts";
 import * as hooks from "./019-hooks.ts";
 import * as rejectedRows from "./020-rejected-rows.ts";
+import * as rowOutcomes from "./021-row-outcomes.ts";
 
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
@@ -41,6 +42,7 @@ export const migrations: string[] = [
   watches.up,
   hooks.up,
   rejectedRows.up,
+  rowOutcomes.up,
 ];
 
 /** Every table as it is after the last migration. Times are milliseconds since 1970. */
@@ -62,4 +64,5 @@ export type Tables = log.Tables &
   fingerprints.Tables &
   watches.Tables &
   hooks.Tables &
-  rejectedRows.Tables;
+  rejectedRows.Tables &
+  rowOutcomes.Tables;

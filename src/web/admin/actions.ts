@@ -9,7 +9,7 @@ import type { Awaitable } from "../../source/contract.ts";
 import { type Content, html } from "../page/html.ts";
 import { card, notice } from "../page/layout.ts";
 import { CONNECTIONS_PATH } from "../page/paths.ts";
-import { type Address, addressOf, filterOf, PERSON_PAGE } from "./frame.ts";
+import { Address, PERSON_PAGE } from "./address.ts";
 
 export interface Posted {
   field(name: string): string;
@@ -17,7 +17,7 @@ export interface Posted {
   adminId: string;
 }
 
-/** What to say, once, and on which page if not the one that the form was on. */
+/** A notice to show once, and the page to show it on. Default: the page of the form. */
 export interface Done {
   says?: Content;
   on?: Address;
@@ -31,7 +31,6 @@ export function actionsOf(
   check: LiveCheck,
 ): Record<string, Action> {
   const done = (text: string, on?: Address): Done => ({ says: notice("good", text), on });
-  const attemptsOf = (id: string): Address => addressOf("/admin/deliveries", { id });
   return {
     check() {
       check.start();
@@ -45,12 +44,16 @@ export function actionsOf(
       return done("Queued. It is sent only if the subscriber may still see it.");
     },
     async "redeliver-all"({ form }) {
-      const count = await redeliverLost(parts, filterOf(form));
+      const count = await redeliverLost(parts, new Address("/admin/deliveries", form).filter);
       return done(`Queued ${counted(count, "event")}. Each is sent only if the subscriber may still see it.`);
     },
     test({ field }) {
-      sendTest(parts, field("subscription"));
-      return done("A test event was queued. Reload to see the attempt.", attemptsOf(field("subscription")));
+      const id = field("subscription");
+      sendTest(parts, id);
+      return done(
+        "A test event was queued. Reload to see the attempt.",
+        new Address("/admin/deliveries", { id }),
+      );
     },
     revoke({ field, adminId }) {
       const isOwn = field("connection") === adminId;
@@ -69,7 +72,7 @@ export function actionsOf(
       const says = card(html`<h2>Send them this</h2>
         <p class="notice good address">Open <code>${parts.settings.publicUrl}${CONNECTIONS_PATH}</code> and sign in with the code <code>${code}</code></p>
         <p class="muted">Whoever types it within ${INVITE_HOURS} hours is signed in as <bdi>${subject}</bdi>. It works once, and is not shown again.</p>`);
-      return { says, on: addressOf(PERSON_PAGE, { subject }) };
+      return { says, on: new Address(PERSON_PAGE, { subject }) };
     },
   };
 }

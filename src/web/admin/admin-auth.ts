@@ -6,7 +6,7 @@ import { digest, randomToken } from "../../runtime/tokens.ts";
 import { html } from "../page/html.ts";
 import { card, notice } from "../page/layout.ts";
 import type { Visit } from "../page/visit.ts";
-import { type Address, formatAddress, parseAddress } from "./frame.ts";
+import { Address } from "./address.ts";
 
 const COOKIE = "admin";
 const SIGN_IN_MS = 12 * HOUR;
@@ -36,7 +36,7 @@ export class AdminAuth {
     return new URLSearchParams(await visit.event.req.text());
   }
 
-  /** The sign-in form, which leads on to `next`. */
+  /** The sign-in form. Once it is filled in, the browser goes on to `next`. */
   ask(visit: Visit, next: Address, refusal?: string): Response {
     const fields = html`<div class="stack tight">
         <label for="key">Admin key</label>
@@ -45,7 +45,7 @@ export class AdminAuth {
       <button class="primary">Sign in</button>`;
     const body = html`<h1>Admin</h1>
       ${refusal && notice("bad", refusal)}
-      ${visit.form("/admin/sign-in", { next: formatAddress(next) }, fields)}
+      ${visit.form("/admin/sign-in", { next: String(next) }, fields)}
       <p class="muted">Make a key on the server with <code>wakeline keys create --admin</code></p>`;
     const response = visit.show({ title: "Admin", status: 401, body: card(body) });
     response.headers.set("www-authenticate", "Bearer");
@@ -54,14 +54,14 @@ export class AdminAuth {
 
   async signIn(visit: Visit): Promise<Response> {
     const form = await visit.readForm();
-    const next = parseAddress(form.get("next"));
+    const next = Address.parse(form.get("next"));
     const connectionId = this.#adminOf(form.get("key")?.trim());
     if (!connectionId) return this.ask(visit, next, "That is not an admin key, or it has been revoked.");
     const token = randomToken(32);
     const expiresAt = this.parts.clock.now() + SIGN_IN_MS;
     this.parts.store.table("adminSignIns").insert({ tokenHash: digest(token), connectionId, expiresAt });
     visit.setCookie(COOKIE, token, SIGN_IN_MS);
-    return visit.goTo(formatAddress(next));
+    return visit.goTo(String(next));
   }
 
   async signOut(visit: Visit): Promise<Response> {

@@ -1,11 +1,11 @@
-import type { Core } from "../../core.ts";
 import { countRedeliverable, type DeliveryState, findAttempts } from "../../operator/deliveries.ts";
 import { counted } from "../../operator/finding.ts";
 import { failureInWords } from "../../operator/remedies.ts";
 import type { Outcome } from "../../store/delivery-states.ts";
 import { type Content, html } from "../page/html.ts";
 import { badge, type Tone } from "../page/layout.ts";
-import { addressOf, aside, code, controls, type Frame, type Records, titled, unspaced } from "./frame.ts";
+import { Address } from "./address.ts";
+import { aside, type Cells, code, controls, type Frame, item, type Records, unspaced } from "./frame.ts";
 
 type Attempt = Awaited<ReturnType<typeof findAttempts>>["items"][number];
 
@@ -32,53 +32,43 @@ const MESSAGES = {
   test: "Test",
 };
 
-export async function deliveriesPage(
-  frame: Frame,
-  parts: Records & Pick<Core, "subscriptions">,
-): Promise<Content> {
-  const { store, catalog, subscriptions } = parts;
-  const { filter } = frame;
-  const attempts = await findAttempts(store, filter);
-  const lost = (filter.state ?? "lost") === "lost" ? await countRedeliverable(store, filter, frame.now) : 0;
-  const rows = frame.paged(attempts, ["When", "Item", "For", "Outcome", "Actions"], (attempt) => {
-    const { subscriptionId, seq, eventId, name, item, origin } = attempt;
-    return [
-      frame.when(attempt.at),
-      [
-        eventId && item
-          ? frame.link("/admin/events", { id: eventId }, frame.item(item))
-          : MESSAGES[attempt.kind],
-        aside(name && code(name)),
-        aside(attempt.testId && unspaced(attempt.testId)),
-      ],
-      [name && frame.who(attempt.subject), aside(origin && unspaced(origin))],
-      outcomeOf(attempt),
-      controls(
-        eventId &&
-          filter.state &&
-          frame.more("/admin/deliveries", { id: eventId, subject: attempt.subject ?? undefined }, "Attempts"),
-        eventId &&
-          attempt.state &&
-          subscriptions.live(subscriptionId) &&
-          frame.action("redeliver", { subscription: subscriptionId, seq: String(seq) }, "Redeliver"),
-      ),
-    ];
-  });
-  return titled("Deliveries", "Every webhook attempt. Choose an outcome to see each event once.", [
-    frame.filters({
+export async function deliveriesPage(frame: Frame, { store, catalog }: Records): Promise<Content> {
+  const { filter, now } = frame;
+  const lost = (filter.state ?? "lost") === "lost" ? await countRedeliverable(store, filter, now) : 0;
+  const fields = Object.fromEntries(new Address("/admin/deliveries", filter).params);
+  const button = html`<div><button class="primary">Redeliver ${counted(lost, "lost event")}</button></div>`;
+  return frame.list({
+    title: "Deliveries",
+    about: "Every webhook attempt. Choose an outcome to see each event once.",
+    filters: {
       state: ["Outcome", Object.keys(STATES)],
       subject: ["User id"],
       event: ["Event", catalog.events.keys()],
       id: ["Item or event id"],
-    }),
-    lost > 0 &&
-      frame.form(
-        "redeliver-all",
-        Object.fromEntries(addressOf("/admin/deliveries", filter).params),
-        html`<div><button class="primary">Redeliver ${counted(lost, "lost event")}</button></div>`,
-      ),
-    rows,
-  ]);
+    },
+    above: lost > 0 && frame.form("redeliver-all", fields, button),
+    rows: await findAttempts(store, filter, now),
+    cells: (attempt) => attemptCells(frame, attempt),
+  });
+}
+
+function attemptCells(frame: Frame, attempt: Attempt): Cells {
+  const { subscriptionId, seq, eventId: id, testId, name, subject, origin, state, isLive } = attempt;
+  const what =
+    id && attempt.item ? frame.link("/admin/events", { id }, item(attempt.item)) : MESSAGES[attempt.kind];
+  const again = frame.action("redeliver", { subscription: subscriptionId, seq: String(seq) }, "Redeliver");
+  return {
+    When: frame.when(attempt.at),
+    Item: [what, aside(name && code(name)), aside(testId && unspaced(testId))],
+    For: [name && frame.who(subject), aside(origin && unspaced(origin))],
+    Outcome: outcomeOf(attempt),
+    Actions: controls(
+      id &&
+        frame.filter.state &&
+        frame.more("/admin/deliveries", { id, subject: subject ?? undefined }, "Attempts"),
+      id && state && isLive === 1 && again,
+    ),
+  };
 }
 
 function outcomeOf({ kind, state, outcome, isSettled, status, error, number }: Attempt): Content {

@@ -6,24 +6,7 @@ import type { Store } from "../../store/store.ts";
 import { type Content, type Html, html } from "../page/html.ts";
 import { card, relativeTime, type Tone, table } from "../page/layout.ts";
 import type { Visit } from "../page/visit.ts";
-
-/** Path → title, in the order of the menu. */
-export const PAGES = {
-  "/admin": "Overview",
-  "/admin/why": "Why",
-  "/admin/people": "People",
-  "/admin/connections": "Connections",
-  "/admin/subscriptions": "Subscriptions",
-  "/admin/events": "Events",
-  "/admin/deliveries": "Deliveries",
-  "/admin/calls": "Tool calls",
-  "/admin/rejected": "Rejected rows",
-};
-
-/** One person's page, which the menu shows under People. */
-export const PERSON_PAGE = "/admin/person";
-
-export type PagePath = keyof typeof PAGES | typeof PERSON_PAGE;
+import { Address, PAGES, type PagePath, PERSON_PAGE } from "./address.ts";
 
 /** What a list is read from. */
 export interface Records {
@@ -33,40 +16,19 @@ export interface Records {
 
 export const TONES: Record<Finding["status"], Tone> = { ok: "good", hint: "warn", problem: "bad" };
 
-/** One of our pages, and its parameters. */
-export interface Address {
-  path: PagePath;
-  params: URLSearchParams;
-}
+/** One row of a table: each column's heading → its cell. */
+export type Cells = Record<string, Content>;
 
-type Query = Filter | Record<string, string | number | undefined>;
-
-export function addressOf(path: PagePath, query: Query = {}): Address {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  return {
-    path,
-    params: new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)])),
-  };
-}
-
-/** Reads an address that a form gave. Anything but one of our own pages becomes the overview. */
-export function parseAddress(text: string | null): Address {
-  const [, path = "", query] = text?.match(/^([^?]*)\??(.*)$/) ?? [];
-  const isOurs = Object.hasOwn(PAGES, path) || path === PERSON_PAGE;
-  return isOurs ? { path: path as PagePath, params: new URLSearchParams(query) } : addressOf("/admin");
-}
-
-export function formatAddress({ path, params }: Address): string {
-  return params.size > 0 ? `${path}?${params}` : path;
-}
-
-/** What a list's address or a form asks for. An empty field is no filter. */
-export function filterOf(params: URLSearchParams): Filter {
-  const text = (name: string): string | undefined => params.get(name)?.trim() || undefined;
-  const [state, subject, event, tool] = ["state", "subject", "event", "tool"].map(text);
-  const number = (name: string) => (/^\d{1,15}$/.test(text(name) ?? "") ? Number(text(name)) : undefined);
-  const id = text("id") ?? text("subscription");
-  return { state, subject, event, tool, id, since: number("since"), before: number("before") };
+/** What a list's page is made of. */
+interface List<Row> {
+  title: string;
+  about: string;
+  /** Each filter's label, with the values to choose from if it is not free text. */
+  filters: { [Name in keyof Filter]?: [label: string, choices?: Iterable<string>] };
+  /** Stands between the filters and the table. */
+  above?: Content;
+  rows: Listing<Row>;
+  cells(row: Row): Cells;
 }
 
 /** A long name, such as an event's, breaks after its dots and underscores. */
@@ -78,6 +40,14 @@ export const unspaced = (text: string): Html => html`<span class="id">${text}</s
 
 export function titled(title: Content, about: Content, content: Content): Html {
   return card(html`<div class="stack tight"><h1>${title}</h1><p class="muted">${about}</p></div>${content}`);
+}
+
+export function tableOf(rows: Cells[], empty = "There are none."): Html {
+  return table(Object.keys(rows[0] ?? {}), rows.map(Object.values), empty);
+}
+
+export function item({ key, title }: Item): Content {
+  return [html`<strong><bdi>${key}</bdi></strong>`, title && html` <bdi>${title}</bdi>`];
 }
 
 export function controls(...all: Content[]): Content {
@@ -97,19 +67,19 @@ export class Frame {
     /** The fields of a form that was just refused, to be shown again. */
     readonly typed = new URLSearchParams(),
   ) {
-    this.filter = filterOf(address.params);
+    this.filter = address.filter;
   }
 
-  url(path: PagePath, query: Query = {}): string {
-    return this.visit.url(formatAddress(addressOf(path, query)));
+  url(path: PagePath, query: Filter = {}): string {
+    return this.visit.url(String(new Address(path, query)));
   }
 
-  link(path: PagePath, query: Query, content: Content): Html {
+  link(path: PagePath, query: Filter, content: Content): Html {
     return html`<a href="${this.url(path, query)}">${content}</a>`;
   }
 
   /** A link that stands by itself, and is as large as a button. */
-  more(path: PagePath, query: Query, content: Content): Html {
+  more(path: PagePath, query: Filter, content: Content): Html {
     return html`<a class="more" href="${this.url(path, query)}">${content}</a>`;
   }
 
@@ -117,18 +87,14 @@ export class Frame {
     return at === null ? html`<span class="muted">never</span>` : relativeTime(at, this.now);
   }
 
-  /** A subject, leading to their page. */
+  /** A link to a subject's page. */
   who(subject: string | null, otherwise = "workspace"): Content {
     return subject === null ? otherwise : this.link(PERSON_PAGE, { subject }, html`<bdi>${subject}</bdi>`);
   }
 
-  item({ key, title }: Item): Content {
-    return [html`<strong><bdi>${key}</bdi></strong>`, title && html` <bdi>${title}</bdi>`];
-  }
-
   /** A form for one of the actions in actions.ts, which knows the page to come back to. */
   form(action: string, fields: Record<string, string>, content: Content): Html {
-    return this.visit.form(`/admin/${action}`, { ...fields, from: formatAddress(this.address) }, content);
+    return this.visit.form(`/admin/${action}`, { ...fields, from: String(this.address) }, content);
   }
 
   action(name: string, fields: Record<string, string>, label: string): Html {
@@ -141,8 +107,19 @@ export class Frame {
     return html`<details><summary>${label}…</summary>${this.form(name, fields, content)}</details>`;
   }
 
-  /** A list's filters. Each is a label, with the values to choose from if it is not free text. */
-  filters(fields: { [Name in keyof Filter]?: [label: string, choices?: Iterable<string>] }): Html {
+  list<Row>({ title, about, filters, above, rows: { items, older }, cells }: List<Row>): Html {
+    const { before, ...filter } = this.filter;
+    const first = before !== undefined && this.more(this.address.path, filter, "First page");
+    const next = older && this.more(this.address.path, { ...filter, before: older }, "Next page");
+    return titled(title, about, [
+      this.#filters(filters),
+      above,
+      tableOf(items.map(cells), Object.values(filter).some(Boolean) ? "Nothing matches." : undefined),
+      (first || next) && html`<p class="row"><span>${first}</span>${next}</p>`,
+    ]);
+  }
+
+  #filters(fields: List<unknown>["filters"]): Html {
     const { filter, address } = this;
     const inputs = Object.entries(fields).map(([name, [label, choices]]) => {
       const value = filter[name as keyof Filter];
@@ -160,15 +137,6 @@ export class Frame {
     ];
     return html`<form class="stack tight" role="search" action="${this.url(address.path)}">
       <div class="fields">${inputs}<button>Find</button></div>${since}</form>`;
-  }
-
-  paged<Row>({ items, older }: Listing<Row>, columns: string[], cells: (row: Row) => Content[]): Html {
-    const { before, ...filter } = this.filter;
-    const first = before !== undefined && this.more(this.address.path, filter, "First page");
-    const next = older && this.more(this.address.path, { ...filter, before: older }, "Next page");
-    const empty = Object.values(filter).some(Boolean) ? "Nothing matches." : "There are none.";
-    return html`${table(columns, items.map(cells), empty)}
-      ${(first || next) && html`<p class="row"><span>${first}</span>${next}</p>`}`;
   }
 
   show(body: Content, status = 200): Response {

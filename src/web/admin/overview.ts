@@ -1,14 +1,18 @@
-import { type Concern, type ConcernParts, findConcerns } from "../../operator/admin/concerns.ts";
+import { type ConcernParts, findConcerns, typeConcerns } from "../../operator/admin/concerns.ts";
 import type { CheckResult, LiveCheck } from "../../operator/admin/live-check.ts";
 import { type DeliveryState, HOURS, type Hour, lastDay } from "../../operator/deliveries.ts";
 import { counted, findingsIn } from "../../operator/finding.ts";
 import { unsentInWords } from "../../operator/floods.ts";
-import { backlogOf, type EventHealth, type HealthParts, healthOfAll } from "../../operator/health.ts";
+import type { Concern } from "../../operator/flow.ts";
+import { type Health, type HealthParts, readHealth } from "../../operator/health.ts";
 import type { Filter } from "../../operator/query.ts";
 import { DAY, isoTime } from "../../runtime/clock.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { badge, card, type Tone, table } from "../page/layout.ts";
-import { code, controls, type Frame, type PagePath, TONES } from "./frame.ts";
+import { badge, card, type Tone } from "../page/layout.ts";
+import type { PagePath } from "./address.ts";
+import { code, controls, type Frame, TONES, tableOf } from "./frame.ts";
+
+type EventHealth = Health["events"][number];
 
 /** The states that the chart stacks, from the bottom up. */
 const CHARTED = [
@@ -19,25 +23,20 @@ const CHARTED = [
 
 export async function overviewPage(frame: Frame, parts: HealthParts & ConcernParts, live: LiveCheck) {
   const [check, hours] = await Promise.all([live.result(), lastDay(parts.store, frame.now)]);
-  const readings = {
-    check,
-    events: healthOfAll(parts),
-    backlog: backlogOf(parts),
-    lostToday: totalOf(hours, "lost"),
-  };
-  const columns = ["Event", "State", "Last read", "Last event", "Webhooks", "Actions"];
-  const rows = readings.events.map((event) => [
-    code(event.name),
-    stateOf(frame, event, check),
-    lastRead(frame, event),
-    frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
-    frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.webhooks.live),
-    controlsOf(frame, event),
-  ]);
+  const health = readHealth(parts);
+  const readings = { ...health, check, lostToday: totalOf(hours, "lost"), now: parts.clock.now() };
+  const rows = health.events.map((event) => ({
+    Event: code(event.name),
+    State: stateOf(frame, event, check),
+    "Last read": lastRead(frame, event),
+    "Last event": frame.link("/admin/events", { event: event.name }, frame.when(event.lastEventAt)),
+    Webhooks: frame.link("/admin/subscriptions", { event: event.name, state: "live" }, event.live),
+    Actions: controlsOf(frame, event),
+  }));
   return [
-    verdictCard(frame, await findConcerns(parts, readings, parts.clock.now()), check),
-    deliveriesCard(frame, hours, readings.backlog.waiting),
-    card(html`<h2>Event types</h2>${table(columns, rows, "The config declares none.")}`),
+    verdictCard(frame, await findConcerns(parts, readings), check),
+    deliveriesCard(frame, hours, health.waiting),
+    card(html`<h2>Event types</h2>${tableOf(rows, "The config declares none.")}`),
   ];
 }
 
@@ -46,7 +45,7 @@ function verdictCard(frame: Frame, concerns: Concern[], { checkedAt }: CheckResu
   const headline = { problem: "Something is wrong", hint: "Needs a look", ok: "Everything works" }[worst];
   const reasons = concerns.map(
     ({ status, text, remedy, rows }) => html`<div class="verdict ${TONES[status]}">
-      <p>${text} ${rows && frame.more(`/admin/${rows.list}`, rows.filter, "Show")}</p>
+      <p>${text} ${rows && frame.more(`/admin/${rows[0]}`, rows[1], "Show")}</p>
       ${remedy && html`<p class="muted">${remedy}</p>`}
     </div>`,
   );
@@ -78,44 +77,28 @@ function totalOf(hours: Hour[], state: DeliveryState): number {
 }
 
 function stateOf(frame: Frame, health: EventHealth, { sections }: CheckResult): Content {
-  const { name: event, sweep, rejected, pausedAt, hold } = health;
-  const state = sweep?.state ?? "ok";
-  const checked = sections.filter(({ title }) => title === `Event ${event}`);
-  const rejectedBadge = rejected && badge("bad", counted(rejected.count, "rejected row"));
-  const heldBadge = hold && badge("warn", `${hold.count.toLocaleString("en")} held`);
-  const marks = [
-    state === "ok"
-      ? findingsIn(checked, "problem").length > 0 && badge("bad", "fails the check")
-      : badge(state === "starting" ? "warn" : "bad", state),
-    rejectedBadge && frame.link("/admin/rejected", { event, since: frame.now - DAY }, rejectedBadge),
-    pausedAt !== undefined && badge("warn", "paused"),
-    heldBadge && frame.link("/admin/events", { event, state: "held" }, heldBadge),
-  ].filter(Boolean);
+  const marks = [...typeConcerns(health, frame.now)].flatMap(({ status, label, rows }) => {
+    const mark = label && badge(TONES[status], label);
+    return mark ? [rows ? frame.link(`/admin/${rows[0]}`, rows[1], mark) : mark] : [];
+  });
+  const checked = sections.filter(({ title }) => title === `Event ${health.name}`);
+  if (findingsIn(checked, "problem").length > 0) marks.push(badge("bad", "fails the check"));
   return marks.length > 0 ? marks.map((mark) => [mark, " "]) : badge("good", "ok");
 }
 
-function controlsOf(frame: Frame, { name: event, pausedAt, hold, webhooks }: EventHealth): Content {
+function controlsOf(frame: Frame, { name: event, pausedAt, hold, waiting }: EventHealth): Content {
   const held = counted(hold?.count ?? 0, "held event");
+  const dropsHeld = `This drops ${held} for good. All else is still sent.`;
+  const dropsAll = `For good, this drops ${held} and ${unsentInWords(event, waiting)}.`;
   return controls(
     pausedAt === undefined && frame.action("pause", { event }, "Pause"),
     (pausedAt !== undefined || hold) && frame.action("release", { event }, "Release"),
-    hold &&
-      frame.confirmed(
-        "discard",
-        { event, held: "yes" },
-        "Discard held",
-        `This drops ${held} for good. All else is still sent.`,
-      ),
-    frame.confirmed(
-      "discard",
-      { event },
-      "Discard all",
-      `For good, this drops ${held} and ${unsentInWords(event, webhooks.waiting)}.`,
-    ),
+    hold && frame.confirmed("discard", { event, held: "yes" }, "Discard held", dropsHeld),
+    frame.confirmed("discard", { event }, "Discard all", dropsAll),
   );
 }
 
-// Lengths are percentages, so it fits any width without a script or a style of its own.
+// Lengths are percentages, so the chart fits any width without a script or an inline style.
 function chart(hours: Hour[]): Html {
   const tallest = Math.max(1, ...hours.map(({ delivered, retrying, lost }) => delivered + retrying + lost));
   const slot = 100 / hours.length;

@@ -15,10 +15,11 @@ import { pageHandler } from "../page/page-handler.ts";
 import { Problem } from "../page/problem.ts";
 import type { Visit } from "../page/visit.ts";
 import { type Action, actionsOf } from "./actions.ts";
+import { Address, type PagePath } from "./address.ts";
 import { type Admin, AdminAuth } from "./admin-auth.ts";
 import { connectionsPage, subscriptionsPage } from "./connections.ts";
 import { deliveriesPage } from "./deliveries.ts";
-import { type Address, addressOf, Frame, formatAddress, type PagePath, parseAddress } from "./frame.ts";
+import { Frame } from "./frame.ts";
 import { callsPage, eventsPage, rejectedRowsPage } from "./logs.ts";
 import { overviewPage } from "./overview.ts";
 import { peoplePage, personPage } from "./people.ts";
@@ -73,16 +74,16 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     try {
       return frame.show([says, await pages[address.path](frame, core)]);
     } catch (error) {
-      return showError({ ...call, address: addressOf(address.path) }, error);
+      return showError({ ...call, address: new Address(address.path) }, error);
     }
   }
 
   async function act(call: Call, name: string, action: Action): Promise<Response> {
     const { visit, admin } = call;
-    let form = new URLSearchParams();
+    let [form, from] = [new URLSearchParams(), call.address];
     try {
       form = await auth.readForm(visit, admin);
-      const from = parseAddress(form.get("from"));
+      from = Address.parse(form.get("from"));
       // The key may have been revoked while the form was arriving.
       if (!auth.identify(visit)) return auth.ask(visit, from);
       const field = (key: string): string => form.get(key)?.trim() ?? "";
@@ -92,14 +93,13 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
       // A script keeps no cookies, and so would never see the notice.
       if (admin.isScript) return frameOf({ ...call, address: on }).show(says);
       notices.set(visit.browser, { says });
-      return visit.goTo(formatAddress(on));
+      return visit.goTo(String(on));
     } catch (error) {
-      const address = form.has("from") ? parseAddress(form.get("from")) : call.address;
-      return showError({ ...call, address }, error, form);
+      return showError({ ...call, address: from }, error, form);
     }
   }
 
-  /** Says what went wrong above the page on which it can be tried again. */
+  /** Shows the error at the top of the page on which the action can be tried again. */
   async function showError(call: Call, error: unknown, typed?: URLSearchParams): Promise<Response> {
     const [status, text] = explain(error);
     if (status === 500) logger.error({ error: messageOf(error) }, "a page failed");
@@ -121,20 +121,20 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
     page("POST", "/admin/sign-in", (visit) => auth.signIn(visit));
     page("POST", "/admin/sign-out", (visit) => auth.signOut(visit));
     for (const path of Object.keys(pages) as PagePath[])
-      page("GET", path, (visit) => guarded(visit, { path, params: visit.query }, show));
+      page("GET", path, (visit) => guarded(visit, new Address(path, visit.query), show));
     for (const [name, action] of Object.entries(actions))
       page("POST", `/admin/${name}`, (visit) =>
         guarded(visit, referrerOf(visit), (call) => act(call, name, action)),
       );
     const missing = new Problem(404, "There is no such page", "This is the overview.");
     page("GET", "/admin/**", (visit) =>
-      guarded(visit, addressOf("/admin"), (call) => showError(call, missing)),
+      guarded(visit, new Address("/admin"), (call) => showError(call, missing)),
     );
   };
 }
 
 function referrerOf(visit: Visit): Address {
-  return parseAddress(visit.event.req.headers.get("referer")?.replace(visit.url(""), "") ?? null);
+  return Address.parse(visit.event.req.headers.get("referer")?.replace(visit.url(""), ""));
 }
 
 /** An admin, unlike anyone else, is told the real cause. */

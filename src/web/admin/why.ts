@@ -7,28 +7,22 @@ import { badge, card, notice } from "../page/layout.ts";
 import { type Frame, TONES } from "./frame.ts";
 
 export async function whyPage(frame: Frame, parts: Parts): Promise<Content> {
-  const [subject, workspace, event, key] = ["subject", "workspace", "event", "key"].map(
-    (name) => frame.address.params.get(name)?.trim() || undefined,
+  const { address } = frame;
+  const [subject, workspace, event, key] = ["subject", "workspace", "event", "key"].map((name) =>
+    address.get(name),
   );
+  const field = (name: string, label: Content, more?: Content): Html => html`<div class="stack tight">
+    <label for="${name}">${label}</label><input type="text" id="${name}" name="${name}" value="${address.get(name)}" ${more}></div>`;
   const form = card(html`<h1>Why did nothing arrive?</h1>
-    <form class="stack" action="${frame.visit.url("/admin/why")}">
-      <div class="stack tight">
-        <label for="subject">User id in ${parts.settings.name}</label>
-        <input type="text" id="subject" name="subject" value="${subject}">
-      </div>
-      <div class="stack tight">
-        <label for="event">Event <span class="muted">(optional)</span></label>
-        <input type="text" id="event" name="event" value="${event}" list="events">
-        <datalist id="events">${Array.from(parts.catalog.events.keys(), (name) => html`<option value="${name}">`)}</datalist>
-      </div>
-      <div class="stack tight">
-        <label for="key">One item <span class="muted">(optional: its key, such as 41, or an evt_ id)</span></label>
-        <input type="text" id="key" name="key" value="${key}">
-      </div>
+    <form class="stack" action="${frame.url("/admin/why")}">
+      ${field("subject", `User id in ${parts.settings.name}`)}
+      ${field("event", html`Event <span class="muted">(optional)</span>`, html`list="events"`)}
+      ${field("key", html`One item <span class="muted">(optional: its key, such as 41, or an evt_ id)</span>`)}
       <div class="links">
         <button class="primary">Find out</button>
         <button name="workspace" value="all">Ask about workspace keys</button>
       </div>
+      <datalist id="events">${Array.from(parts.catalog.events.keys(), (name) => html`<option value="${name}">`)}</datalist>
     </form>`);
   if (!subject && !workspace) return [(event || key) && notice("warn", "Give a user id."), form];
 

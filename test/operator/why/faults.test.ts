@@ -99,7 +99,7 @@ eachDatabase(
 
       relay.hangs = true;
       relay.cut();
-      await blamesHost(/no answer came|timeout/);
+      await blamesHost(/did not answer in time|timeout/);
       assert.match((await why("--event", "byTeam", "--key", "1")).verdict.text, /It arrived/);
       relay.close();
       await blamesHost(/refused/i);

@@ -35,7 +35,7 @@ async function open(
   await (request ? subscribe() : ada.eventNames());
   const change = (sql) => desk.run(sql).then(() => settled(desk));
   const trace = (key) => ask(desk, { subject: "1", event: "byTeam", key: String(key) });
-  return Object.assign(desk, { ada, subscribe, change, trace });
+  return Object.assign(desk, { ada, config, subscribe, change, trace });
 }
 
 const stop = (desk, action) => beside(desk, (core) => action(core, "byTeam"));
@@ -60,9 +60,22 @@ const STOPS = [
   [
     "matched no rule",
     "recorded",
-    /none of its changes matched/,
+    /latest change matched no rule/,
     (desk) => desk.change(ticket(2)),
     { detect: { mode: "diff", changes: { renamed: { field: "title" } } } },
+  ],
+  [
+    "was discarded with a flood",
+    "recorded",
+    /was found, and has since .* been discarded/,
+    async (desk) => {
+      await desk.change(ticket(2) + ticket(3) + ticket(4));
+      await beside(desk, (core) => discard(core, "byTeam", { held: true }));
+      await until(() =>
+        desk.clock.advance(SECOND).then(() => !desk.query("SELECT 1 FROM heldEvents").length),
+      );
+    },
+    { event: { holdOver: 2 } },
   ],
   [
     "is another team's",
@@ -211,6 +224,25 @@ test("an item that is unswept, settling or folded is only waiting, and a folded 
   await pass(61 * SECOND);
   await until(() => desk.query("SELECT 1 FROM attempts").length === 2);
   assert.match(await verdict(3), /It arrived/);
+});
+
+test("a row of the baseline is told from one whose change matched no rule, also across an edit of the config", async (t) => {
+  const desk = await open(t, { detect: { mode: "diff", changes: { moved: { field: "team" } } } });
+  const verdict = async () => (await desk.trace(1)).verdict.text;
+  await desk.restart(() => {
+    const { byTeam } = desk.config.events;
+    byTeam.detect.query = "SELECT id, team, title, author FROM tickets";
+    byTeam.payload = { ...byTeam.payload, author: "integer" };
+  });
+  await desk.change("");
+  assert.match(await verdict(), /there before Wakeline first ran this query/);
+  await desk.change("UPDATE tickets SET title = 'Scanner'");
+  assert.match(await verdict(), /Not recorded. Its latest change matched no rule/);
+
+  await desk.change("UPDATE tickets SET team = 2");
+  assert.doesNotMatch(textOf(await desk.trace(1)), /matched no rule/);
+  await desk.change("UPDATE tickets SET title = 'Copier'");
+  assert.match(textOf(await desk.trace(1)), /ok recorded: It became .* Its latest change matched no rule/);
 });
 
 test("a row that left with most others is only waiting for its removal", async (t) => {

@@ -121,16 +121,6 @@ const BREAKS = [
     (desk) => watch(desk, { name: FOUND }).then(() => desk.clock.jump(10 * MINUTE)),
   ],
   [
-    "row",
-    "it does not fit",
-    /could not become ticket.found.*: id/,
-    async (desk) => {
-      await watch(desk, { name: FOUND });
-      desk.host.unswept.push({ id: 7, team: "red" });
-      await desk.wakeline.sweep();
-    },
-  ],
-  [
     "filter",
     "it matches nothing",
     /none of the latest events.* has id "1"/,
@@ -253,8 +243,23 @@ test("another team's events are no fault, however many, and whether sent, held o
   await settled(desk);
   const diagnosis = await ask(desk);
   assert.equal(diagnosis.broken, null);
-  assert.match(diagnosis.verdict.text, /No fault is on record.*may not see the last 1 event/);
-  assert.match(textOf(diagnosis), /ok row: .*\nok held: .*3 events held.*None is in their scopes/);
+  assert.match(diagnosis.verdict.text, /No cause is certain. See held/);
+  assert.match(textOf(diagnosis), /hint scope: They may not see the last 1 event/);
+  assert.match(
+    textOf(diagnosis),
+    /hint row: .*\nhint held: .*3 events held.*not known whether any was for them/,
+  );
+});
+
+test("a row that does not fit leads the verdict, though nothing shows whose it was", async (t) => {
+  const desk = await openDesk(t);
+  await watch(desk, { name: FOUND });
+  desk.host.unswept.push({ id: 7, team: "red" });
+  await desk.wakeline.sweep();
+  const { broken, verdict } = await ask(desk);
+  assert.deepEqual([broken, verdict.step, verdict.status], [null, "row", "hint"]);
+  assert.match(verdict.text, /could not become ticket.found.*: id/);
+  assert.ok(verdict.remedy);
 });
 
 test("her own events are found behind more than a thousand of another team's", async (t) => {
