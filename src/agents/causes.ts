@@ -26,11 +26,11 @@ import { UNENDED, type Write, type Writes } from "./writes.ts";
 
 /** An app's queue, or a replica, can show a write's row this long after the write was answered. */
 const LATE_MS = 15 * SECOND;
-/** What stands in for a sweep where the app pushes its events. */
+/** A pushed type has no sweeps, so a write's events are expected within this time. */
 const PUSH_MS = SECOND;
-/** The same for its own webhooks, which it queues. Gitea's take up to two seconds. */
+/** An app queues its own webhooks, so their events get longer. Gitea's take up to two seconds. */
 const HOOK_MS = 5 * SECOND;
-/** An event waits no longer for a write that hangs, or for a slow sweep. */
+/** The longest that an event waits for a write that hangs, or for a slow sweep. */
 const MAX_WAIT_MS = 10 * SECOND;
 const LOOK_AGAIN_MS = 250;
 
@@ -76,7 +76,7 @@ export class Causes {
     parts.writes.onEnd(() => this.#trace());
   }
 
-  /** Call it as a sweep or a look begins, and what it returns once that has found all it can. */
+  /** Call it when a sweep or a look begins. Call the function that it returns when that has succeeded. */
   beginSweep(name: string, { isLook }: { isLook: boolean }): () => void {
     const began = this.parts.writes.now();
     return () => {
@@ -86,7 +86,7 @@ export class Causes {
     };
   }
 
-  /** When an event that is found now has happened. */
+  /** The span of time in which an event that is found now must have happened. */
   spanOf(kind: EventKind, isLook: boolean): NewEvent["span"] {
     return { from: this.#sweptUntil(kind, isLook), to: this.parts.writes.now() - settleMsOf(kind), isLook };
   }
@@ -96,11 +96,7 @@ export class Causes {
     const { store, coalescer, clock } = this.parts;
     if (!this.#hasUntraced && this.#suspectsOf(kind, event).length === 0)
       return void coalescer.add(kind, event, row);
-    this.#untraced.insert({
-      name: kind.name,
-      event: toJson({ ...event, foundAt: event.foundAt ?? clock.now() }),
-      foldBy: toJson(Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]))),
-    });
+    this.#untraced.insert({ name: kind.name, ...setAside(kind, event, row, clock.now()) });
     this.#hasUntraced = this.#isDue = true;
     store.afterCommit(() => this.#isDue && this.#trace());
   }
@@ -153,7 +149,7 @@ export class Causes {
         isCovered &&
         write.answered !== undefined &&
         (catalog.tools.get(write.tool)?.causes?.includes(kind.name) ?? true) &&
-        // With no actor it may be anybody's, so the item alone will do only if the write has nothing else to show.
+        // An event with no actor may be anybody's, so the write must name its change, or have made nothing else.
         (actor !== null || (kind.actor === undefined && (namesChange || (isFirst && !madeOther))));
       return { ...likeness, write, isSure: isExact || isSure };
     });
@@ -192,7 +188,7 @@ export class Causes {
     return waiting.size > 0;
   }
 
-  /** Those with a suspect that is not yet covered, and with them all that share a suspect, or an item, to keep its order. */
+  /** The events with a suspect that no sweep has covered yet. Those that share a suspect or an item wait too, to stay in order. */
   #waitingOf(all: Untraced[]): Set<Untraced> {
     const { catalog, writes } = this.parts;
     const recent = all.filter(
@@ -223,12 +219,18 @@ export class Causes {
   }
 }
 
+/** An event as it is stored while it waits to enter the log, with the columns of its row that coalescing groups by. */
+export function setAside(kind: EventKind, event: NewEvent, row: Row, now: number) {
+  const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
+  return { event: toJson({ ...event, foundAt: event.foundAt ?? now }), foldBy: toJson(foldBy) };
+}
+
 /** A row is seen this long before it is recorded. */
 function settleMsOf({ settleSeconds = 0 }: EventKind): number {
   return settleSeconds * SECOND;
 }
 
-/** Pairs events with writes, the best fits first. A write has one event of each type, of which `onTaken` hears. */
+/** Pairs events with writes, the best fits first. A write takes one event of each type, and `onTaken` is called for it. */
 function causesOf(events: Untraced[], onTaken: (write: Write, name: string) => void): Map<Untraced, Cause> {
   const rank = ({ isExact, isSure, namesItem, score }: Suspect): number =>
     Number(isExact) * 3000 + Number(isSure) * 2000 + Number(namesItem) * 1000 + score;
@@ -255,7 +257,7 @@ function causesOf(events: Untraced[], onTaken: (write: Write, name: string) => v
     });
   for (const pair of pairs) {
     const [taken, own] = [bySlot.get(slotOf(pair)), byEvent.get(pair.event)];
-    // It makes no odds which of its own writes made which of a connection's events.
+    // Two writes of one connection are no rivals, since the event is that connection's own either way.
     if (own?.write.connectionId === pair.write.connectionId) continue;
     for (const rival of [taken, own])
       if (rival && pair.rank >= rival.rank) delete causes.get(rival.event)?.by;

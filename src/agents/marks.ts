@@ -12,10 +12,10 @@ import type { EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
 import { idText } from "../source/ids.ts";
 
-/** An answer's ids are near its top, and it may go on for megabytes. */
+/** Only this many values are kept: an answer may go on for megabytes, and its ids are near its top. */
 const MAX_MARKS = 200;
 
-/** A value's name, which is empty if it says nothing, and its digest. */
+/** A value's name and its digest. The name is empty for a bare value, and for the answer's own `id`. */
 export type Mark = [name: string, value: string];
 
 export interface Likeness {

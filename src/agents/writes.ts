@@ -12,7 +12,7 @@ type WriteRow = Selectable<Tables["writes"]>;
 /** A write's `endedAt` while it is being made. */
 export const UNENDED = Number.MAX_SAFE_INTEGER;
 
-/** Its event may be held for the operator, or the host be down, for this long. */
+/** A write is kept this long, since its event may be held for the operator or the host may be down. */
 const KEEP_MS = 7 * DAY;
 
 export interface Write extends Omit<WriteRow, "asked" | "answered" | "caused"> {
@@ -49,7 +49,7 @@ export class Writes {
   readonly #sql: ReturnType<typeof statements>;
   readonly #endListeners: (() => void)[] = [];
   readonly #epoch: number;
-  /** What follows a write is later than it, also within one millisecond. */
+  /** When the last write ended. `now` is always later, also within the same millisecond. */
   #lastEnd = 0;
 
   constructor(
@@ -69,21 +69,11 @@ export class Writes {
   }
 
   /** Before a write is sent. Returns its id. */
-  begin(
-    {
-      connectionId,
-      subject,
-      tool,
-      item,
-      rootSeq,
-      turn,
-    }: Pick<Write, "connectionId" | "subject" | "tool" | "item"> & Turn,
-    input: unknown,
-  ): number {
+  begin(begun: Pick<Write, "connectionId" | "subject" | "tool" | "item"> & Turn, input: unknown): number {
+    const { connectionId, subject, tool, item, rootSeq, turn } = begun;
     const write = { connectionId, subject, tool, item, rootSeq, turn, asked: JSON.stringify(marksOf(input)) };
-    return Number(
-      this.store.table("writes").insert({ ...write, beganAt: this.now(), endedAt: UNENDED }).lastInsertRowid,
-    );
+    const times = { beganAt: this.now(), endedAt: UNENDED };
+    return Number(this.store.table("writes").insert({ ...write, ...times }).lastInsertRowid);
   }
 
   end(id: number, outcome: { answer: unknown } | "unknown" | "nothing done"): void {

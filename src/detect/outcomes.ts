@@ -26,7 +26,7 @@ export class Outcomes {
     await this.parts.store.commit(() => this.#sweeps.upsert(outcome));
   }
 
-  /** Makes a type start anew when it is next detected. The cleaner takes what is left of it. */
+  /** Makes a type take a new baseline when it is next detected. `forgetUnconfigured` deletes its old snapshot. */
   abandon(name: string): void {
     if (!this.#sweeps.find({ name })) return;
     this.parts.store.transaction(() => {

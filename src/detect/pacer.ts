@@ -4,18 +4,20 @@
 import type { Cancel, Clock } from "../runtime/clock.ts";
 import type { TimeAccount } from "./time-share.ts";
 
-/** How many of the job's shares a run keeps to, beginning with the largest. */
+/** How many of the job's shares limit a run: none, only the first, or both. */
 export const Urgency = { now: 0, prompt: 1, background: 2 } as const;
 export type Urgency = (typeof Urgency)[keyof typeof Urgency];
 
 /** The most that one step is charged, unless the job's whole run usually takes longer. */
 const LONGEST_STEP_MS = 250;
 
-/** A run's stopwatch. A step is the time since the last call of any of these. */
+/** A run's stopwatch. A step is the time since the last `count` or `skip`. */
 export interface Pace {
+  /** Charges the step to the run's shares. */
   count(): void;
-  /** For a step that took nothing from the host. */
+  /** Ends a step without charging it, because it put no load on the host. */
   skip(): void;
+  /** Waits until the run's shares have time left. */
   rest(): Promise<void>;
 }
 
@@ -46,9 +48,9 @@ export class Pacer {
     return this.#endRest !== undefined;
   }
 
-  /** Resolves after a run that began after this call. A run that is under way becomes as urgent. */
+  /** Resolves after a run that began after this call. A less urgent run that is under way is raised to `urgency`. */
   request(urgency: Urgency): Promise<void> {
-    // Begun a moment later, so that a source which reports a change while it is read finds a run under way.
+    // The run begins in a later microtask, so that a request which the job itself causes is queued behind it.
     this.#waiting ??= { urgency, done: Promise.resolve(this.#running?.done).then(() => this.#run()) };
     for (const request of [this.#running, this.#waiting]) {
       if (!request || urgency >= request.urgency) continue;

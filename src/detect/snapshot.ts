@@ -6,7 +6,7 @@ import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { atMost, below } from "../store/table.ts";
 
-/** In place of a range's id: where a row stands that is in none. */
+/** The `rangeId` of a row that is in no range. */
 export const RowState = {
   /** It was not where it was last seen, and has left unless this comparison finds it elsewhere. */
   missing: 0,
@@ -91,7 +91,7 @@ function statements(store: Store) {
 
 /**
  * What one event type's detector remembers: its checkpoint, its key ranges, and the rows that it has seen in each.
- * Nothing is cached, so a transaction that fails leaves nothing behind. Ask for the checkpoint first.
+ * Nothing is cached, so a transaction that fails leaves nothing behind. Call `checkpoint` first, which finds the type's id.
  */
 export class Snapshot {
   readonly #sql: ReturnType<typeof statements>;
@@ -234,9 +234,9 @@ export class Snapshot {
     this.store.table("restingRows").remove({ typeId: this.#typeId, since: below(before) });
   }
 
-  /** Forgets up to `limit` rows, and with the last of them all the rest. Says whether it is done. */
+  /** Deletes up to `limit` rows. Once none is left, it also deletes the ranges and the checkpoint, and returns true. */
   forget(limit: number): boolean {
-    // No detector takes up a snapshot that is half forgotten.
+    // No detector has this mode, so none resumes from a snapshot that is half deleted.
     this.saveCheckpoint("forgotten", {});
     const rows = this.after("", limit);
     for (const { id } of rows) this.remove(id);

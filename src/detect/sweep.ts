@@ -36,7 +36,7 @@ export interface SweepParts {
   coveredUntil: number;
   /** Asks for another sweep at that time. */
   againAt(time: number): void;
-  /** Says that new rows are found from now on, however long the rest of this sweep takes. */
+  /** Call it once looks can find new rows, so that the server's start need not wait for the rest of this sweep. */
   onWatching(): void;
 }
 
@@ -53,7 +53,7 @@ export function beginSweep(parts: SweepParts) {
   const spanMs = clock.now() - parts.coveredUntil;
   let [rowsRead, reportedAt] = [0, clock.now()];
 
-  /** Leaves the endpoint time to answer. Waits for our own thread and disk are not counted, or a busy server would sweep rarely. */
+  /** Yields to the event loop. Waits for our own thread and disk are not counted, or a busy server would sweep rarely. */
   async function nextTurn(): Promise<void> {
     pace.count();
     await setImmediate();

@@ -4,12 +4,12 @@
 import { type MonotonicClock, SECOND } from "../runtime/clock.ts";
 import { TokenBucket } from "../runtime/token-bucket.ts";
 
-/** What a quiet time saves up, so that an ordinary commit is swept at once. A run under way may owe as much. */
+/** The most time that a bucket saves up, so that an ordinary commit is swept at once. A run may overdraw it by as much. */
 const CREDIT_MS = SECOND;
 
 /** One job's part in a share of time. */
 export interface TimeAccount {
-  /** Counts a step that has just ended, and returns for how much. A negative time gives some back. */
+  /** Charges a step that has just ended, and returns the amount charged. A negative time is a refund. */
   charge(ms: number): number;
   /** How long to wait before starting work, or before going on with it. */
   waitMs(isUnderWay: boolean): number;

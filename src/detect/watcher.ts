@@ -29,7 +29,7 @@ interface Job {
   /** Whatever happened before this time has been found. */
   coveredUntil?: number;
   error: string | null;
-  /** Its next run is one that the schedule or a caller asked for, and so is noted even if it goes as before. */
+  /** The schedule or a caller has asked for its next run, so that run's outcome is stored even if it is unchanged. */
   isThorough: boolean;
 }
 
@@ -91,7 +91,7 @@ export class TypeWatcher {
     return this.#request(this.#sweeps, Urgency.now);
   }
 
-  /** A source in code is swept as often as the config says. The share of time overrides that for a database or a list. */
+  /** A source in code is swept as often as the config says. A database or a list waits if its share of time is used up. */
   onSchedule(): Promise<void> {
     return this.#request(this.#sweeps, this.#scheduledUrgency);
   }
@@ -110,7 +110,7 @@ export class TypeWatcher {
       [this.#sweeps, shortcut === "good" ? Urgency.background : Urgency.prompt],
     ];
     for (const [job, urgency] of wanted) {
-      // The host has been quiet since the last run.
+      // No change was reported between the last run and this one, so everything until now has been found.
       if (job?.pacer.isIdle && job.coveredUntil !== undefined && job.error === null)
         job.coveredUntil = this.parts.clock.now();
       void job?.pacer.request(urgency);
@@ -123,7 +123,7 @@ export class TypeWatcher {
   }
 
   #shortcut() {
-    // A look would fail in the same way, or work from marks that the sweep has to mend.
+    // After a look has failed, the next waits for a sweep, which brings the cursor's marks up to date.
     return this.#looks?.error ? "none" : (this.#detector.shortcut?.() ?? "none");
   }
 
@@ -160,7 +160,7 @@ export class TypeWatcher {
       job.error = null;
     } catch (error) {
       job.error = messageOf(error);
-      // That wait took nothing from the host. Resting for it would only delay the events after an outage.
+      // Waiting for an unreachable host puts no load on it. Resting for that time would only delay the events after an outage.
       if (isUnreachable(error)) pace.skip();
     }
     if (signal.aborted) return;

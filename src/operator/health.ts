@@ -10,10 +10,7 @@ import { webhookTotals } from "./subscriptions.ts";
 
 export const RECENT_CALLS = { rows: 10_000, ms: 15 * MINUTE };
 
-export type HealthParts = Pick<
-  Core,
-  "settings" | "store" | "catalog" | "log" | "pauses" | "holds" | "hooks" | "clock"
->;
+export type HealthParts = Pick<Core, "settings" | "store" | "catalog" | "log" | "pauses" | "holds" | "clock">;
 export type TypeHealth = ReturnType<typeof healthOf>;
 export type Health = ReturnType<typeof readHealth>;
 
@@ -39,7 +36,7 @@ export function readHealth(parts: HealthParts) {
 }
 
 export function healthOf(parts: HealthParts, { name, detect, hook }: EventKind) {
-  const { store, pauses, holds, hooks, clock } = parts;
+  const { store, pauses, holds, clock } = parts;
   const [latest] = select(store, (db) =>
     db.selectFrom("events").select("recordedAt").where("name", "=", name).orderBy("seq", "desc").limit(1),
   );
@@ -53,7 +50,7 @@ export function healthOf(parts: HealthParts, { name, detect, hook }: EventKind) 
     name,
     /** Undefined for a type that is pushed. */
     sweep: detect && sweepOf(parts, name),
-    hook: hook && hookHealth(hook.from, hooks.calls()),
+    hook: hook && hookHealth(store, hook.from),
     lastEventAt: latest?.recordedAt ?? null,
     /** The latest of the last day's rejected rows, and how many there are. */
     rejected,

@@ -95,7 +95,7 @@ export class Coalescer {
       0,
       ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0),
     );
-    // A window that ends later than any could was opened before the clock was set back.
+    // A window that ends beyond this was opened before the clock was set back, and is closed now.
     const horizon = now + (longest + 1) * SECOND;
     try {
       store.transaction(() => {

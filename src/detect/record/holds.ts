@@ -11,11 +11,10 @@
  */
 
 import { type Selectable, sql } from "kysely";
-import type { Causes } from "../../agents/causes.ts";
+import { type Causes, setAside } from "../../agents/causes.ts";
 import type { NewEvent } from "../../feed/event.ts";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
-import { toJson } from "../../runtime/json.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
@@ -24,18 +23,19 @@ import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { STEP } from "../step.ts";
 
-/** Up to this many rows are never taken for a reload, a migration or a restore. */
+/** A change of this many rows or fewer is never treated as a reload, a migration or a restore. */
 export const FEW_ROWS = 24;
-/** The same, for rows that an app may well change together, as when it publishes old drafts. */
+/** The higher limit for rows that an app may well change together, as when it publishes old drafts. */
 export const MANY_ROWS = 100;
 
 type Batch = Selectable<Tables["heldBatches"]>;
 type State = Batch["state"];
 type Opening = { finder: Finder; reason: HoldReason; now: number };
 type Named = { name: string };
+type Parts = { store: Store; catalog: Catalog; causes: Causes; clock: Clock; logger: Logger };
 
 type HoldReason = Tables["heldBatches"]["reason"];
-/** Why an event may not be the app's doing. Each reason has its own limit, in `decide`. */
+/** Why an event might come from a migration or a config edit, and not from a change in the app. Each reason has its own limit, in `decide`. */
 export type Doubt = Exclude<HoldReason, "burst">;
 
 /** Why events are held, as the end of a sentence. */
@@ -53,7 +53,8 @@ export const HOLD_CAUSES: Record<HoldReason, string> = {
  */
 export type Finder = Tables["heldBatches"]["finder"];
 
-export interface Sighting {
+/** How an event was found. */
+export interface Origin {
   finder: Finder;
   doubt?: Doubt;
   /** When the read that gave its values began. */
@@ -112,7 +113,7 @@ function statements(store: Store) {
         .values({ name: p.name, second: p.second, count: p.count })
         .onConflict((row) => row.doUpdateSet({ count: sql`count + excluded.count` })),
     ),
-    // Seconds that are still to come were counted before the clock was set back.
+    // This also forgets seconds in the future, which were counted before the clock was set back.
     forgetArrivals: store.prepare((db, p: Params<Named & { second: number }>) =>
       db
         .deleteFrom("arrivals")
@@ -129,15 +130,7 @@ export class Holds {
   readonly #sql: ReturnType<typeof statements>;
   #cancelWatch: Cancel | undefined;
 
-  constructor(
-    private readonly parts: {
-      store: Store;
-      catalog: Catalog;
-      causes: Causes;
-      clock: Clock;
-      logger: Logger;
-    },
-  ) {
+  constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
   }
 
@@ -176,7 +169,7 @@ export class Holds {
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
-  add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Sighting): void {
+  add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Origin): void {
     const { causes, clock } = this.parts;
     const span = causes.spanOf(kind, finder === "look");
     if (!doubt && kind.holdOver === undefined) return void causes.add(kind, { ...event, span, foundAt }, row);
@@ -184,9 +177,7 @@ export class Holds {
     const reason = doubt ?? "burst";
     const open = this.#counting(name, finder).find((one) => one.reason === reason);
     const batch = open ?? (this.#sql.open.get({ name, finder, reason, now }) as Batch);
-    const foldBy = Object.fromEntries((kind.coalesce?.by ?? []).map((column) => [column, row[column]]));
-    const found = toJson({ ...event, span, foundAt: foundAt ?? now });
-    this.#sql.add.run({ batchId: batch.id, event: found, foldBy: toJson(foldBy) });
+    this.#sql.add.run({ batchId: batch.id, ...setAside(kind, { ...event, span, foundAt }, row, now) });
     this.#sql.save.run({ ...batch, count: batch.count + 1 });
   }
 
@@ -197,8 +188,8 @@ export class Holds {
 
   /**
    * Inside a transaction, once a sweep or a push is complete: releases or holds what it set aside. `spanMs` is the
-   * time over which those events may have happened, which is long after Wakeline was stopped. `repeated` is how many
-   * events may announce known rows anew.
+   * time over which those events may have happened, and is long if Wakeline was stopped. More than `repeated` events
+   * that announce known rows anew are held.
    */
   decide(
     { name, holdOver }: EventKind,
@@ -264,7 +255,7 @@ export class Holds {
     return this.#sql.batches.all({ name, state: "counting" }).filter((batch) => batch.finder === finder);
   }
 
-  /** Counts events in, and returns how many have come within the last minute. */
+  /** Adds to the count of arrivals, and returns how many have come within the last minute. */
   #arrive(name: string, count: number): number {
     const second = Math.floor(this.parts.clock.now() / SECOND);
     this.#sql.forgetArrivals.run({ name, second });
@@ -277,7 +268,7 @@ export class Holds {
     const { store, logger } = this.parts;
     const isFirst = this.#sql.batches.get({ name, state: "held" }) === undefined;
     this.#sql.save.run({ ...batch, state: "held" });
-    // A burst of pushes is many batches of one event, which must not flood the log in turn.
+    // A burst of pushes makes many batches of one event each, and only the first gets a warning.
     if (!isFirst && count === 1) return;
     const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard --held ${name}"`;
     store.afterCommit(() =>

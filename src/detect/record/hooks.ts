@@ -13,7 +13,7 @@ import type { Store } from "../../store/store.ts";
 import { type CheckedEvent, checkedEvent, type Pusher } from "./push.ts";
 import type { Recorder } from "./recorder.ts";
 
-export type HookCalls = Tables["hookCalls"];
+type HookCalls = Tables["hookCalls"];
 export type HookOutcome = HookCalls["outcome"];
 
 /** Of a body that gives no row, this much is kept for the operator. */
@@ -36,32 +36,20 @@ interface Parts {
   logger: Logger;
 }
 
-function statements(store: Store) {
-  return {
-    count: store.prepare((db, { hook, outcome, count, lastAt }: Params<HookCalls>) =>
+/** Turns the deliveries of the app's own webhooks into pushed events, and counts what came of each call. */
+export class Hooks {
+  readonly uploads = new Uploads();
+  readonly #count;
+  /** Refusals are collected here for a second after each write of them, so that strangers cannot keep the disk busy. */
+  #refusals: Map<string, HookCalls> | undefined;
+
+  constructor(private readonly parts: Parts) {
+    this.#count = parts.store.prepare((db, { hook, outcome, count, lastAt }: Params<HookCalls>) =>
       db
         .insertInto("hookCalls")
         .values({ hook, outcome, count, lastAt })
         .onConflict((row) => row.doUpdateSet({ count: sql`count + excluded.count`, lastAt })),
-    ),
-    all: store.prepare((db) => db.selectFrom("hookCalls").selectAll().orderBy("lastAt", "desc")),
-  };
-}
-
-/** Turns the deliveries of the app's own webhooks into pushed events, and counts what came of each call. */
-export class Hooks {
-  readonly uploads = new Uploads();
-  readonly #sql: ReturnType<typeof statements>;
-  /** The refusals that wait to be counted. Set for a second after each write, so that strangers cannot keep the disk busy. */
-  #refusals: Map<string, HookCalls> | undefined;
-
-  constructor(private readonly parts: Parts) {
-    this.#sql = statements(parts.store);
-  }
-
-  /** The latest first. */
-  calls(): HookCalls[] {
-    return this.#sql.all.all();
+    );
   }
 
   /** Resolves once its events, and its rows that fit no event, are on disk. */
@@ -73,12 +61,12 @@ export class Hooks {
     const rejected = found.filter((one) => "reason" in one);
     return store.commit(() => {
       const { accepted } = pusher.record(found.filter((one) => "event" in one));
-      // Under an id of its own, so that sending it again works once the config is mended.
+      // A rejected row is claimed under another id than its event, so that the app can send it again once the config is mended.
       const kept = rejected.filter(({ kind, id }) => pusher.claim(kind.name, `rejected ${id}`));
       for (const { kind, row, reason } of kept) recorder.keepInvalidRow(kind, row, reason);
       const unused = found.length > 0 ? "repeated" : "unmatched";
       const outcome = rejected.length > 0 ? "rejected" : accepted > 0 ? "recorded" : unused;
-      this.#sql.count.run({ hook, outcome, count: 1, lastAt: clock.now() });
+      this.#count.run({ hook, outcome, count: 1, lastAt: clock.now() });
       return outcome;
     });
   }
@@ -98,7 +86,7 @@ export class Hooks {
     if (all.length === 0) return;
     timers.after(SECOND, () => this.#countRefusals([...next.values()]));
     store
-      .commit(() => all.map((calls) => this.#sql.count.run(calls)))
+      .commit(() => all.map((calls) => this.#count.run(calls)))
       .catch((error) => logger.error({ error: messageOf(error) }, "cannot count a hook's refused calls"));
   }
 }

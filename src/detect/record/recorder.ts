@@ -7,7 +7,7 @@ import type { Logger } from "../../runtime/logger.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import type { Store } from "../../store/store.ts";
-import type { Holds, Sighting } from "./holds.ts";
+import type { Holds, Origin } from "./holds.ts";
 
 /** Where detectors put what they find. Call it inside the transaction that saves the checkpoint. */
 export class Recorder {
@@ -16,7 +16,7 @@ export class Recorder {
   ) {}
 
   /** Records a row as an event. One that does not fit is kept as a rejected row for the operator, and stops nothing. */
-  record(kind: EventKind, row: Row, ref: RowRef | undefined, origin: Sighting): void {
+  record(kind: EventKind, row: Row, ref: RowRef | undefined, origin: Origin): void {
     try {
       const event = shapeEvent(kind, row, ref);
       this.parts.holds.add(kind, event, row, origin);

@@ -9,7 +9,7 @@ const DIGEST_LENGTH = 11;
 
 /**
  * An append reports each key once, and once more for each new value of its cursor. Of a row it keeps only a
- * digest, to know it if it leaves and returns, its scope columns, to see it move, and its `since`.
+ * digest, its scope columns and its `since`. The digest recognises a row that leaves and returns.
  */
 export function appendJudge(kind: EventKind, detection: AppendDetection, snapshot: Snapshot): Judge {
   const { cursor, since = "" } = detection;

@@ -12,29 +12,29 @@ export interface Definition {
   isList?: true;
 }
 
-/** What holds until the next comparison is complete. Rows that the cursor shows to be newer are exempt from it. */
+/** A first start or an edit, until its comparison is complete. It does not apply to rows that the cursor shows to be newer. */
 interface Transition {
   /** Rows are taken in without events. */
   baseline?: true;
   /** The queries from before an edit, which tell what it did from what the app did (edit.ts). */
   earlier?: Definition[];
-  /** What differs may not be the app's doing, and is held if there is much of it. */
+  /** Why differences might not be changes in the app. If there are many, their events are held. */
   doubt?: Doubt;
 }
 
 /** Where an append or a diff stands, besides its ranges and rows. */
 export interface Checkpoint extends Transition, Partial<Shape>, Window {
   definition: Definition;
-  /** The columns that are kept of each row. A checkpoint without this is for upgrade.ts. */
+  /** The columns that are kept of each row. An earlier release's checkpoint lacks this, until upgrade.ts has run. */
   followed: string[];
   /** When a row last came back of those that wait to be removed. */
   returnedAt?: number;
-  /** The rows that came back were taken for a reload of the table, and so are those that follow. */
+  /** So many rows came back that the table is being reloaded. Those that come back later count as part of that. */
   isReloading?: true;
   /** How many sweeps in a row have found new rows only at the cursor's end. Negative: only behind its end. */
   streak?: number;
   marks?: Marks;
-  /** The last row at some time. Once that is `lateSeconds` ago, those before it are old. */
+  /** Where the last row was at `since`. Once that is `lateSeconds` ago, the rows before it count as old. */
   latest?: { position: Position; since: number };
 }
 
@@ -46,13 +46,13 @@ export interface Window {
   floorAt?: number;
   /** The next floor, with the time at which it was proposed. */
   next?: { floor: Cursor; since: number };
-  /** Set while a baseline is taken: rows up to here are not news. */
+  /** Set while a baseline is taken: rows up to here make no events. */
   oldThrough?: Cursor;
   /** Set when the newest ids vanish: how far they went. Many rows up to there at once are a restored backup. */
   vanished?: { through: Cursor };
 }
 
-/** A diff's cursor is no part of it, since that says nothing of which row is which. */
+/** A diff's cursor is left out, because it does not identify a row. */
 export function definitionOf(detection: RowDetection): Definition {
   const cursor = detection.mode === "append" ? detection.cursor : undefined;
   return { version: detection.version, key: keyColumns(detection), cursor, isList: detection.isList };

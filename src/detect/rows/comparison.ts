@@ -42,7 +42,7 @@ export class Comparison {
   async run(): Promise<void> {
     const { sweep, detection } = this.parts;
     const { snapshot } = sweep;
-    // What looks have found so far is in some range by the end, or has left again.
+    // The rows that looks have found count as missing, until this comparison meets them in a range.
     if (snapshot.rowsIn(RowState.unplaced).length > 0)
       await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
     const ranges = (await this.#joinSparse()).map((stored, at, all) => ({
@@ -91,7 +91,7 @@ export class Comparison {
         return snapshot.cutRange(intake.rangeId, page.cuts?.get(index) as Position, stored.isBaseline);
       });
       sumUpTo(page.rows.length);
-      // Writing down a whole table takes nothing from the host, and is not to make it take ten times as long.
+      // Storing a baseline's rows puts no load on the host. Charging for it would make a baseline ten times as slow.
       if (stored.isBaseline) sweep.pace.skip();
     }
     const unmet = this.#unmet(intake);
@@ -111,7 +111,7 @@ export class Comparison {
     for (const id of ids) this.parts.sweep.snapshot.move(id, RowState.missing);
   }
 
-  // Otherwise a table whose old rows are purged would keep all the ranges that it ever had.
+  /** Joins neighbouring ranges that have shrunk, or a table whose old rows are purged would keep every range that it ever had. */
   async #joinSparse(): Promise<StoredRange[]> {
     const { sweep, detection } = this.parts;
     const ranges = sweep.snapshot.ranges();

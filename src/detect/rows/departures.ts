@@ -24,7 +24,7 @@ export async function settleDepartures(
   const { snapshot, kind } = sweep;
   const now = sweep.clock.now();
   const left = snapshot.missing(FEW_ROWS + 1).length;
-  // The query from before an edit gets no later sweep, and what is in doubt is held in any case.
+  // Waiting needs a later sweep, which the query from before an edit does not get. In a doubt, many removals are held anyway.
   const canWait = kind.detect === detection && !checkpoint.doubt;
   const isReported = judge.onRemoval.length > 0;
   const returnedAt = tally.returned > 0 ? now : checkpoint.returnedAt;

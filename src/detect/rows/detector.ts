@@ -19,14 +19,14 @@ import { tableReader } from "./table-reader.ts";
 import { respellKeys, upgrade } from "./upgrade.ts";
 import { windowReader } from "./window-reader.ts";
 
-/** A text cursor is trusted after this many hits in a row. Any other is trusted until this many misses in a row. */
+/** A text cursor is trusted once this many sweeps in a row find new rows at its end. Any other, until as many find them behind it. */
 const STREAK = 5;
 /** A table of up to this many rows is compared so quickly that `holdOver` can count all that a commit did. */
 const SMALL_TABLE = 20_000;
 
 type Parts = Pick<Sweep, "kind" | "snapshot" | "clock">;
 
-/** Takes an append or a diff through its transitions, looks and comparisons. comparison.ts explains those. */
+/** Runs the looks and comparisons of an append or a diff (comparison.ts), and takes in edits of its config (edit.ts). */
 export class RowDetector implements Detector {
   readonly #judge: Judge;
   readonly #reader: RowReader;
@@ -58,7 +58,7 @@ export class RowDetector implements Detector {
       const parts = this.#intakeParts(sweep, finder);
       const intake = new Intake(parts, RowState.unplaced, parts.checkpoint.baseline === true);
       const absent = new Set(this.#tail);
-      // A look that fails has moved on, and leaves no tail to compare with.
+      // Cleared first, because a look that fails midway has moved the reader past these rows.
       this.#tail = [];
       let tail: string[] = [];
       try {
@@ -165,7 +165,7 @@ export class RowDetector implements Detector {
       isSameWay &&
       isDeepStrictEqual(saved?.definition.key, definition.key) &&
       (shape !== undefined || (!detection.earlier && !!definition.cursor && hasSameCursor));
-    // Asked first, so that a row which is written from here on is news.
+    // The cursor is read first, so that a row which is written from here on makes an event.
     const start = await this.#reader.begin(keepsRows && !isMoved && !isRetyped);
     const common = { ...start, ...shape, definition, followed: this.#judge.followed };
     this.#tail = [];
@@ -231,7 +231,7 @@ export class RowDetector implements Detector {
     return this.detection.mode === "append" && (isText ? streak === STREAK : streak > -STREAK);
   }
 
-  /** In a transition, only an append can tell which of its rows are exempt. */
+  /** During a baseline or an edit, only an append's cursor tells which rows are new. */
   #canLook(): boolean {
     const { baseline, earlier, doubt } = this.#checkpoint() ?? {};
     return (

@@ -24,7 +24,7 @@ export interface IntakeParts {
   trustsCursor: boolean;
   /** The events so far, and the waiting rows that came back. Every intake of one sweep adds to it. */
   tally: { recent: number; old: number; returned: number };
-  /** A look and a comparison may run side by side. */
+  /** The intakes that are running. A look's and a comparison's may run at once. */
   underWay: { look?: Intake; comparison?: Intake };
 }
 
@@ -37,8 +37,9 @@ interface Sighting {
   fingerprint?: number;
   seen?: SeenRow;
   witnessed: string[];
+  /** The cursor shows that it came after the baseline or the edit began. */
   isNews: boolean;
-  /** If it is new to the snapshot, that is the doing of a baseline or an edit. */
+  /** A baseline or an edit brought it in, so it makes no event by being new to the snapshot. */
   isSilent: boolean;
   isOld: boolean;
 }
@@ -97,7 +98,7 @@ export class Intake {
         }
       });
     }
-    // The pages of a source in code may all be from one read.
+    // A source in code may have read all of its pages at once, so the time of its read stays.
     if (!detection.table && !detection.isList) return;
     this.#readAt = sweep.clock.now();
     this.#overtaken.clear();
@@ -181,7 +182,7 @@ export class Intake {
     return judge.judge({ identity, value, before: seen?.value, hadLeft, witnessed });
   }
 
-  // A diff remembers such a row only so that the return of a whole table can be held.
+  /** Whether a diff has dealt with the row's removal. It keeps the row only so that the return of a whole table can be held. */
   #wasRemoved(seen: SeenRow | undefined): boolean {
     return this.parts.detection.mode === "diff" && seen?.rangeId === RowState.gone;
   }
@@ -240,7 +241,7 @@ export class Intake {
     this.met.add(seen?.id ?? snapshot.add(identity, content));
   }
 
-  // Otherwise the other intake could put back what it read earlier, and report that as a change.
+  /** Makes the other intake skip this row, which it may have read earlier and would report as having changed back. */
   #overtake(identity: string, seen: SeenRow | undefined): void {
     const other = this.parts.underWay[this.#isLook ? "comparison" : "look"];
     if (seen && this.#isLook) this.parts.sweep.snapshot.dropDigest(seen.rangeId);
@@ -256,11 +257,11 @@ export class Intake {
     if (!seen) recorder.keepInvalidRow(kind, row, reason);
   }
 
-  // The snapshot stays as it was, so a later sweep finds the same difference, with the row as it is by then.
+  // While a row settles, its snapshot stays as it was, so a later sweep finds the same difference, with the row as it is by then.
   #mustSettle(identity: string): boolean {
     const { sweep, detection, checkpoint } = this.parts;
     const { settleSeconds, detect } = sweep.kind;
-    // The query from before an edit gets no later sweep, and a doubt does not last until then.
+    // Settling needs a later sweep. The query from before an edit gets none, and a doubt would be over by then.
     if (!settleSeconds || detect !== detection || checkpoint.doubt) return false;
     const now = sweep.clock.now();
     const dueAt = sweep.snapshot.settle(identity, now) + settleSeconds * SECOND;

@@ -30,7 +30,7 @@ export interface RowReader {
 export function wholeReader(read: () => Rows, checkpoint: () => Checkpoint): RowReader {
   return {
     async begin() {
-      // Only an edit has something to lose by a query that does not run.
+      // After an edit the read is tried first, so that one which fails does not cost the snapshot.
       if (checkpoint()) for await (const _ of pagesOf(read())) break;
       return {};
     },

@@ -93,7 +93,7 @@ async function fillIn(sweep: Sweep, detection: RowDetection, judge: Judge, windo
   }
 }
 
-/** That release ordered numbers and times by their meaning, even in a column of text, and left the rest to the database. */
+/** The release of format 6 ordered numbers and times by their meaning, even in a column of text, and left the rest to the database. */
 async function windowTest(
   detection: RowDetection,
   { floor, oldThrough }: Window,

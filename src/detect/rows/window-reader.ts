@@ -89,7 +89,7 @@ export function windowReader({ detection, cursor, lateMs, snapshot, clock, check
           return { ...(await baselineAt(left)), baseline: true, vanished: { through } };
       }
       const proposal = await floorBelow(last, 0);
-      // The ids that it stood on are gone and may be used again, or the clock was set back.
+      // The next floor is dropped if its ids are gone and may be used again, or if the clock was set back.
       const isUnfounded = next && !isTimeCursor(next.floor) && isAfter(next.floor, proposal);
       if (next && (isUnfounded || next.since > began)) next = undefined;
       const dueAt = (next?.since ?? 0) + lateMs;

@@ -7,7 +7,7 @@ import { clipped, counted, type Finding, hint, needsInWords, ok, problem, when }
 import { select } from "../query.ts";
 import { failureInWords, followsTheApp, receiverRemedy, SUBSCRIBE_AGAIN } from "../remedies.ts";
 import type { Evidence } from "./evidence.ts";
-import { deliveryFate, FATES, type Fate, fateOf, hiddenFinding } from "./fate.ts";
+import { deliveryFate, FATES, type Fate, fateOf, hiddenFate } from "./fate.ts";
 import type { WatchRecord } from "./watches.ts";
 
 /** The count goes back this many events, and reads the payloads of at most this many. */
@@ -16,7 +16,15 @@ const RECENT = { events: 10_000, read: 1000 };
 const NOTABLE_RUN = 3;
 const RELOAD = `Reload the config. ${SUBSCRIBE_AGAIN}`;
 
-type Entry = Fate & { event: LoggedEvent; verdict: Verdict };
+/** One event of the count. Most are another team's, and of those only the latest is read and put into words. */
+interface Entry {
+  fate: Fate["fate"];
+  verdict: Verdict;
+  /** What it takes to get the event, as in "team 7". */
+  needs: string;
+  event?: LoggedEvent;
+  finding?: Finding;
+}
 
 /** `siblings` are all of their current watches. */
 export function watchFindings(evidence: Evidence, record: WatchRecord, siblings: WatchRecord[]): Finding[] {
@@ -25,7 +33,7 @@ export function watchFindings(evidence: Evidence, record: WatchRecord, siblings:
   const entries = evidence.store.read(() => [...latestOf(evidence, record, watch)]);
   const withFate = (...fates: Fate["fate"][]): Entry[] => entries.filter(({ fate }) => fates.includes(fate));
   const about = (entry: Entry | undefined, step: string, status: Finding["status"]): Finding[] =>
-    entry ? [{ step, status, text: `${nameOf(entry.event)}: ${entry.text}`, remedy: entry.remedy }] : [];
+    entry ? [{ step, status, text: quoted(entry), remedy: entry.finding?.remedy }] : [];
 
   const [latest] = withFate("withheld", "discarded", "skipped", "waiting", "retrying", "lost", "sent");
   return [
@@ -34,42 +42,41 @@ export function watchFindings(evidence: Evidence, record: WatchRecord, siblings:
     ...scopeFindings(watch, entries),
     ...filterFindings(evidence, record, entries, siblings),
     ...about(withFate("undecided").at(-1), "unasked", "hint"),
-    ...(latest?.step === "allowed" ? about(latest, "withheld", "hint") : []),
+    ...(latest?.finding?.step === "allowed" ? about(latest, "withheld", "hint") : []),
     ...(latest?.fate === "discarded" ? about(latest, "discarded", "problem") : []),
     ...about(withFate("sent")[0], "delivered", "ok"),
     ...attemptFindings(evidence, record),
   ];
 }
 
-/** Newest first. An event that they may not see is judged without reading its payload. */
+/** Newest first. */
 function* latestOf(evidence: Evidence, record: WatchRecord, watch: Watch): Iterable<Entry> {
-  const rows = select(evidence.store, (db) =>
+  const { store, log, verdictOn } = evidence;
+  const rows = select(store, (db) =>
     db
       .selectFrom("events")
-      .select(["seq", "id", "name", "recordedAt", "scope", "rowKey", "keyedBy", "addressee", "actor"])
+      .select(["seq", "scope", "addressee"])
       .where("name", "=", record.name)
       .where("seq", ">", record.after)
       .orderBy("seq", "desc")
       .limit(RECENT.events),
   );
   let read = 0;
-  for (const row of rows) {
-    const bare = { ...row, scope: JSON.parse(row.scope), data: {} };
-    const verdict = evidence.verdictOn(bare);
-    const hidden = hiddenFinding(watch.kind, bare, verdict);
-    if (hidden) {
-      yield { ...hidden, fate: "hidden", event: bare, verdict };
-      continue;
-    }
-    const event = evidence.log.get(row.seq);
-    if (!event || read++ === RECENT.read) return;
-    yield { ...fateOf(evidence, record, watch, event), event, verdict };
+  for (const [index, { seq, scope, addressee }] of rows.entries()) {
+    const verdict = verdictOn({ name: record.name, seq });
+    const needs = needsInWords(watch.kind, { scope: JSON.parse(scope), addressee }).join(" and ");
+    const isHidden = verdict.answer === "no";
+    if (!isHidden && read++ === RECENT.read) return;
+    const event = isHidden && index > 0 ? undefined : log.get(seq);
+    const finding =
+      event && (hiddenFate(watch.kind, event, verdict) ?? fateOf(evidence, record, watch, event));
+    yield { fate: finding?.fate ?? "hidden", verdict, needs, event, finding };
   }
 }
 
 /** A webhook's lease, or when the client last asked, and how many events wait for it. */
 function stateFindings({ webhook, startedAt, activeAt }: WatchRecord, waiting: Entry[], now: number) {
-  const [latest] = waiting;
+  const latest = waiting[0]?.finding;
   const owed = `It is owed ${counted(waiting.length, "event")}.`;
   if (webhook) {
     const lease = `It began ${when(startedAt, now)}, and runs out ${when(webhook.expiresAt, now)} unless refreshed.`;
@@ -101,13 +108,11 @@ function countFinding(entries: Entry[]): Finding {
 
 /** A scope is the cause only if the verdicts show that they held it and lost it, and nothing has been theirs since. */
 function scopeFindings(watch: Watch, entries: Entry[]): Finding[] {
-  const { kind } = watch;
   // Subscribing is refused unless every id that the arguments name is held.
   const held = new Set(namedIds(watch).map(({ need }) => need.join(" ")));
   const lost = new Set<string>();
   let isCutOff = false;
-  for (const { event, verdict } of entries.toReversed()) {
-    const needs = needsInWords(kind, { scope: event.scope, addressee: event.addressee }).join(" and ");
+  for (const { needs, verdict } of entries.toReversed()) {
     if (verdict.answer === "yes") {
       held.add(needs);
       lost.delete(needs);
@@ -122,11 +127,9 @@ function scopeFindings(watch: Watch, entries: Entry[]): Finding[] {
     lost.size > 0 ? `They held ${clipped([...lost].join(", "), 100)}, and have been refused it since. ` : "";
   const [latest] = entries;
   const isNotable = latest && run >= (isCutOff ? 1 : Math.min(NOTABLE_RUN, entries.length));
-  const refused = isNotable
-    ? `They may not see the last ${counted(run, "event")}. ${nameOf(latest.event)}: ${latest.text}`
-    : "";
+  const refused = isNotable ? `They may not see the last ${counted(run, "event")}. ${quoted(latest)}` : "";
   const text = (loss + refused).trim();
-  return text ? [(isCutOff ? problem : hint)("scope", text, followsTheApp(kind))] : [];
+  return text ? [(isCutOff ? problem : hint)("scope", text, followsTheApp(watch.kind))] : [];
 }
 
 /** A filter is the cause only if it has never let an event through, and no other watch takes what it leaves. */
@@ -138,14 +141,14 @@ function filterFindings(
 ) {
   const { webhook, sent } = record;
   const isTaken = ({ event }: Entry): boolean =>
-    siblings.some(({ watch }) => watch && matches(watch, subject, event));
+    siblings.some(({ watch }) => watch && event && matches(watch, subject, event));
   const filtered = entries.filter(({ fate }) => fate === "filtered");
   const [latest] = filtered;
   const hasPassed = entries.some(({ fate }) => !["unwatched", "hidden", "own", "filtered"].includes(fate));
   if (!latest || hasPassed || filtered.some(isTaken)) return [];
-  const text = `Its arguments let none of the latest events through. ${nameOf(latest.event)}: ${latest.text}`;
+  const text = `Its arguments let none of the latest events through. ${quoted(latest)}`;
   const hasEverPassed = webhook?.lastDeliveryAt || sent?.size;
-  return [(hasEverPassed ? hint : problem)("filter", text, latest.remedy as string)];
+  return [(hasEverPassed ? hint : problem)("filter", text, latest.finding?.remedy as string)];
 }
 
 /** From the whole delivery log, since a lost event can be older than the count. */
@@ -153,8 +156,8 @@ function attemptFindings(evidence: Evidence, record: WatchRecord): Finding[] {
   const { webhook } = record;
   if (!webhook) return [];
   const findings = undelivered(evidence.store, webhook.id).map((latest) => {
-    const { fate, text, ...finding } = deliveryFate(evidence, record, latest);
-    const example = `${nameOf(evidence.log.get(latest.seq))}: ${text}`;
+    const { fate, ...finding } = deliveryFate(evidence, record, latest);
+    const example = quoted({ event: evidence.log.get(latest.seq), finding });
     return {
       ...finding,
       step: "attempts",
@@ -166,8 +169,8 @@ function attemptFindings(evidence: Evidence, record: WatchRecord): Finding[] {
   return [problem("attempts", text, receiverRemedy(webhook.lastError))];
 }
 
-/** As in "Item 41". Both names can be given to --key. */
-function nameOf(event: LoggedEvent | undefined): string {
-  if (!event) return "One that has left the log";
-  return event.rowKey === null ? event.id : `Item ${clipped(JSON.parse(event.rowKey).join(","), 80)}`;
+/** An event's finding after its name, such as "Item 41", which can be given to --key. */
+function quoted({ event, finding }: Pick<Entry, "event" | "finding">): string {
+  const item = event?.rowKey && `Item ${clipped(JSON.parse(event.rowKey).join(","), 80)}`;
+  return `${item ?? event?.id ?? "One that has left the log"}: ${finding?.text}`;
 }

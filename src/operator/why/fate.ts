@@ -76,8 +76,8 @@ export function prepareVerdictOn(inquiry: Inquiry, { member = {}, account }: Per
   };
 }
 
-/** Why they could not see an event, if the verdict is that. It needs no payload. */
-export function hiddenFinding(kind: EventKind, event: LoggedEvent, verdict: Verdict): Finding | undefined {
+/** Why they could not see an event, if the verdict is a no. */
+export function hiddenFate(kind: EventKind, event: LoggedEvent, verdict: Verdict): Fate | undefined {
   if (verdict.answer !== "no") return undefined;
   const reasons = {
     left: "they were no member",
@@ -88,7 +88,7 @@ export function hiddenFinding(kind: EventKind, event: LoggedEvent, verdict: Verd
     app: `the app refused them ${kind.tool}`,
   };
   const text = `They could not see it when it was recorded: ${reasons[verdict.reason]}.`;
-  return problem("allowed", text, followsTheApp(kind));
+  return as("hidden", problem("allowed", text, followsTheApp(kind)));
 }
 
 export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, event: LoggedEvent): Fate {
@@ -107,8 +107,8 @@ export function fateOf(evidence: Evidence, record: WatchRecord, watch: Watch, ev
   if (!isInTime && !isOwed && !delivery) return as("unwatched", hint("matched", "It did not watch then."));
 
   const verdict: Verdict = goesTo(kind, subject, event) ? verdictOn(event) : { answer: "no", reason: "to" };
-  const hidden = hiddenFinding(kind, event, verdict);
-  if (hidden) return as("hidden", hidden);
+  const hidden = hiddenFate(kind, event, verdict);
+  if (hidden) return hidden;
   if (!matches(watch, subject, event)) {
     const remedy = "If they want these, have the client watch with other arguments, or with none.";
     const fate = skipsAsOwn(watch, subject, event) ? "own" : "filtered";

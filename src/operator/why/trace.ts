@@ -3,7 +3,7 @@ import type { LoggedEvent } from "../../feed/event.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { type Finding, findingsIn, hint, ok, problem, type Section, softened, when } from "../finding.ts";
 import type { Evidence } from "./evidence.ts";
-import { fateOf, hiddenFinding } from "./fate.ts";
+import { fateOf, hiddenFate } from "./fate.ts";
 import { findItem } from "./item.ts";
 import { endInWords, titleOf, UNRECORDED, type WatchRecord } from "./watches.ts";
 
@@ -57,14 +57,16 @@ function eventSections(evidence: Evidence, kind: EventKind, event: LoggedEvent, 
     .filter(({ fate }) => fate !== "unwatched")
     .filter(({ fate, record }) => fate === "sent" || record.end?.reason !== "replaced");
   if (fates.length === 0) {
-    const hidden = hiddenFinding(kind, event, evidence.verdictOn(event));
-    return [{ title: event.id, findings: [hidden ?? unwatchedFinding(evidence, event, watches)] }];
+    const { step, status, text, remedy } =
+      hiddenFate(kind, event, evidence.verdictOn(event)) ?? unwatchedFinding(evidence, event, watches);
+    return [{ title: event.id, findings: [{ step, status, text, remedy }] }];
   }
   const isWanted = fates.some(({ step }) => step !== "matched");
   return fates.map(({ record, fate, ...last }) => {
     const reached = PASSED.findIndex(({ step }) => step === last.step);
     // The app is not asked about an event that no filter wants, so "allowed" cannot be claimed for one.
     const passed = last.step === "matched" ? [] : PASSED.slice(0, reached < 0 ? undefined : reached);
+    // A watch's miss is no fault if another watch wanted the event, or has taken this one's place.
     const isAside = last.step === "matched" ? isWanted : fates.length > 1 && record.isLeftBehind;
     return { title: titleOf(record), findings: [...passed, isAside ? softened(last) : last] };
   });
