@@ -37,14 +37,7 @@ export class Metrics {
 
   #families(access: Finding[]): object[] {
     const { clock, log, catalog, store } = this.parts;
-    const {
-      events,
-      failing,
-      throttled,
-      waiting,
-      oldestWaitingAt,
-      failedCalls: failed,
-    } = readHealth(this.parts);
+    const { events, failing, throttled, waiting, oldestWaitingAt, failedCalls } = readHealth(this.parts);
     const age = (at: number | null): number => (at === null ? 0 : Math.max(0, clock.now() - at) / SECOND);
     const pragma = (name: string): number => store.db.pragma(name, { simple: true }) as number;
     const perEvent = (read: (event: Health["events"][number]) => Value): Sample[] =>
@@ -56,7 +49,8 @@ export class Metrics {
     const paused = perEvent(({ pausedAt }) => pausedAt !== undefined);
     const held = perEvent(({ hold }) => hold?.count ?? 0);
     const accessErrors = access.flatMap(({ step, status }) => sample(status === "problem", { query: step }));
-    const toolErrors = [...catalog.tools.keys()].flatMap((tool) => sample(failed.get(tool) ?? 0, { tool }));
+    const tools = [...catalog.tools.keys()];
+    const toolErrors = tools.flatMap((tool) => sample(failedCalls.get(tool) ?? 0, { tool }));
     const attempts = [...this.#attempts].flatMap(([outcome, count]) => sample(count, { outcome }));
     const latency = this.#latencySamples();
     return [

@@ -136,6 +136,15 @@ test("reloads share one check, which takes no event from a detector in code", as
   assert.equal(runs, 2);
 });
 
+test("a check that ends while the page waits for it is not shown as still to come", async (t) => {
+  const { desk, open } = await openAdmin(t);
+  desk.host.source.tools.list_tickets.run = () => {
+    desk.clock.jump(100);
+    return [];
+  };
+  assert.match((await open("/admin")).text, /tried against the app just now/);
+});
+
 test("a tool that hangs leaves the verdict open, and not green", async (t) => {
   const { desk, open } = await openAdmin(t);
   desk.host.source.tools.list_tickets.run = () => new Promise(() => {});

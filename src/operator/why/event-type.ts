@@ -56,15 +56,17 @@ async function refusalOf(evidence: Evidence, kind: EventKind): Promise<Finding |
 }
 
 function* flowOf(evidence: Evidence, kind: EventKind, watches: WatchRecord[]): Iterable<Finding> {
-  const { pauses, now } = evidence;
+  const { pauses, subject, now } = evidence;
   for (const { step, status, text, remedy } of flowFindings(healthOf(evidence, kind), now))
     yield step === "held" || step === "row"
       ? hint(step, `${text} ${MAY_BE_THEIRS}`, remedy)
       : { step, status, text, remedy };
 
   const droppedAt = pauses.lastDiscard(kind.name)?.heldDroppedAt;
-  if (!droppedAt || !watches.some(({ name, startedAt }) => name === kind.name && startedAt <= droppedAt))
-    return;
+  if (!droppedAt) return;
+  // A workspace key's polls leave no record, so it may have been watching too.
+  const wasWatching = watches.some(({ name, startedAt }) => name === kind.name && startedAt <= droppedAt);
+  if (!wasWatching && subject !== null) return;
   const text = `The operator discarded held events of ${kind.name} ${when(droppedAt, now)}. ${MAY_BE_THEIRS}`;
   yield now - droppedAt < DAY ? hint("discarded", text, "They are told of a gap.") : ok("discarded", text);
 }

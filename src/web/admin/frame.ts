@@ -1,6 +1,7 @@
 import type { Item } from "../../operator/events.ts";
 import type { Finding } from "../../operator/finding.ts";
 import type { Filter, Listing } from "../../operator/query.ts";
+import type { Clock } from "../../runtime/clock.ts";
 import type { Catalog } from "../../source/catalog.ts";
 import type { Store } from "../../store/store.ts";
 import { type Content, type Html, html } from "../page/html.ts";
@@ -61,13 +62,18 @@ export class Frame {
   constructor(
     readonly visit: Visit,
     readonly address: Address,
-    readonly now: number,
+    private readonly clock: Clock,
     /** The connection of the admin key that is in use. */
     readonly adminId: string,
     /** The fields of a form that was just refused, to be shown again. */
     readonly typed = new URLSearchParams(),
   ) {
     this.filter = address.filter;
+  }
+
+  /** Read anew each time. A page may wait for the host, and what happened meanwhile must not be shown as future. */
+  get now(): number {
+    return this.clock.now();
   }
 
   url(path: PagePath, query: Filter = {}): string {

@@ -24,7 +24,7 @@ const CHARTED = [
 export async function overviewPage(frame: Frame, parts: HealthParts & ConcernParts, live: LiveCheck) {
   const [check, hours] = await Promise.all([live.result(), lastDay(parts.store, frame.now)]);
   const health = readHealth(parts);
-  const readings = { ...health, check, lostToday: totalOf(hours, "lost"), now: parts.clock.now() };
+  const readings = { ...health, check, lostToday: totalOf(hours, "lost"), now: frame.now };
   const rows = health.events.map((event) => ({
     Event: code(event.name),
     State: stateOf(frame, event, check),

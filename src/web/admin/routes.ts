@@ -59,7 +59,7 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
   const notices = new LRUCache<string, { says: Content }>({ max: 100, ttl: MINUTE });
 
   const frameOf = ({ visit, admin, address }: Call, typed?: URLSearchParams): Frame =>
-    new Frame(visit, address, clock.now(), admin.connectionId, typed);
+    new Frame(visit, address, clock, admin.connectionId, typed);
 
   async function guarded(visit: Visit, address: Address, answer: (call: Call) => Promise<Response>) {
     const admin = auth.identify(visit);
