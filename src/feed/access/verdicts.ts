@@ -41,10 +41,10 @@ export type Verdict =
     }
   | Open;
 
-/** An event's distinct verdicts, and which of them each reader's slot has. */
+/** An event's distinct verdicts, and a character for each reader's slot: "0" for the first of them, and so on. */
 interface Sheet {
   list: Verdict[];
-  bySlot: number[];
+  bySlot: string | string[];
 }
 
 export const YES: Verdict = { answer: "yes" };
@@ -62,10 +62,10 @@ export class Verdicts {
   /** Every reader of an event asks for the same row. */
   readonly #stored = new LRUCache<number, Sheet>({
     maxSize: 16_000_000,
-    sizeCalculation: ({ bySlot }) => 8 * bySlot.length + 600,
+    sizeCalculation: ({ bySlot }) => bySlot.length + 1000,
     memoMethod: (seq) => this.#read(seq),
   });
-  readonly #unwritten = new Map<number, Sheet & { name: string }>();
+  readonly #unwritten = new Map<number, Sheet & { bySlot: string[]; name: string }>();
   readonly #latest = new LRUCache<
     string,
     { verdict: Verdict; isStale(moreMs: number): boolean; isUnread: boolean }
@@ -89,7 +89,7 @@ export class Verdicts {
   of({ slot, afterSeq }: Reader, seq: number): Verdict {
     if (seq <= afterSeq) return NOT_READING;
     const { list, bySlot } = this.#sheetOf(seq);
-    return list[bySlot[slot] ?? 0] as Verdict;
+    return list[(bySlot[slot] ?? "0").charCodeAt(0) - FIRST_CHARACTER] as Verdict;
   }
 
   hasAnyYes(seq: number): boolean {
@@ -103,10 +103,12 @@ export class Verdicts {
 
   record(reader: Reader, { seq, name }: LoggedEvent, verdict: Verdict): void {
     if (this.of(reader, seq).answer !== "open") return;
-    const sheet = this.#unwritten.get(seq) ?? { ...this.#stored.memo(seq), name };
-    let index = sheet.list.indexOf(verdict);
-    if (index < 0) index = sheet.list.findIndex((one) => JSON.stringify(one) === JSON.stringify(verdict));
-    sheet.bySlot[reader.slot] = index < 0 ? sheet.list.push(verdict) - 1 : index;
+    const { list, bySlot } = this.#sheetOf(seq);
+    const sheet = this.#unwritten.get(seq) ?? { list, bySlot: [...bySlot], name };
+    let index = list.indexOf(verdict);
+    if (index < 0) index = list.findIndex((one) => JSON.stringify(one) === JSON.stringify(verdict));
+    if (index < 0) index = list.push(verdict) - 1;
+    sheet.bySlot[reader.slot] = String.fromCharCode(FIRST_CHARACTER + index);
     this.#unwritten.set(seq, sheet);
     if (!this.#isClosed) this.#writeTimer ??= setTimeout(() => this.#write(), WRITE_AFTER_MS);
   }
@@ -137,8 +139,7 @@ export class Verdicts {
 
   #read(seq: number): Sheet {
     const row = this.parts.store.table("verdicts").find({ seq });
-    const bySlot = Array.from(row?.bySlot ?? "", (character) => character.charCodeAt(0) - FIRST_CHARACTER);
-    return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot };
+    return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot: row?.bySlot ?? "" };
   }
 
   #write(): void {
@@ -146,22 +147,18 @@ export class Verdicts {
     clearTimeout(this.#writeTimer);
     this.#writeTimer = undefined;
     if (this.#unwritten.size === 0) return;
+    const table = store.table("verdicts");
     const names = new Set(Array.from(this.#unwritten.values(), ({ name }) => name));
     try {
       const readersOf = new Map(Array.from(names, (name) => [name, readers.ofEvent(name)]));
       store.transaction(() => {
         for (const [seq, { name, list, bySlot }] of this.#unwritten) {
           const isOpen = readersOf.get(name)?.some((reader) => this.of(reader, seq).answer === "open");
-          const characters = Array.from(bySlot, (index = 0) => String.fromCharCode(index + FIRST_CHARACTER));
-          const row = {
-            list: JSON.stringify(list),
-            bySlot: characters.join(""),
-            isOpen: isOpen ? 1 : 0,
-          } as const;
-          store.table("verdicts").update({ seq }, row);
+          const sheet = { list, bySlot: Array.from(bySlot, (character = "0") => character).join("") };
+          table.update({ seq }, { ...sheet, list: JSON.stringify(list), isOpen: isOpen ? 1 : 0 });
+          store.afterCommit(() => this.#stored.set(seq, sheet));
         }
       });
-      for (const [seq, { list, bySlot }] of this.#unwritten) this.#stored.set(seq, { list, bySlot });
       this.#unwritten.clear();
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot store who may see new events; trying again");

@@ -18,7 +18,7 @@ export const HOST_DOWN = {
 };
 
 type People = Pick<Core, "connections" | "accounts" | "approvals" | "watchList">;
-export type Parts = HealthParts & People & Pick<Core, "access" | "api" | "readers" | "withheld">;
+export type Parts = HealthParts & People & Pick<Core, "access" | "api" | "readers" | "verdicts" | "withheld">;
 
 /** A question about one person, or about workspace keys. */
 export interface Inquiry extends Parts {

@@ -1,13 +1,11 @@
 // What became of one event at one watch, by the records: its verdict, its delivery, and what was withheld, discarded
 // or handed out. The summary counts these fates, and the trace shows one.
-import { sql } from "kysely";
 import { belongsTo } from "../../feed/access/members.ts";
 import { type Verdict, YES } from "../../feed/access/verdicts.ts";
 import { goesTo, type LoggedEvent } from "../../feed/event.ts";
 import { hasValue, mayHoldWords } from "../../feed/filters.ts";
 import { matches, skipsAsOwn, type Watch } from "../../feed/watch.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Range } from "../../webhooks/subscriptions/subscription.ts";
 import type { Delivery } from "../deliveries.ts";
 import { clipped, type Finding, hint, needsInWords, ok, problem, when } from "../finding.ts";
@@ -49,27 +47,15 @@ const SKIPS = {
 };
 const ASK_AGAIN = "Events wait until the client asks. See that it is running, or have it use a webhook.";
 
-/**
- * Returns what finds the person's verdict on an event. It reads their one character of `bySlot`, because `Verdicts`
- * would unpack every reader's, and thousands of old events would push the server's new ones out of its cache.
- */
+/** Returns what finds the person's verdict on an event. */
 export function prepareVerdictOn(inquiry: Inquiry, { member = {}, account }: Person): Evidence["verdictOn"] {
-  const { store, catalog, readers, subject } = inquiry;
+  const { catalog, readers, verdicts, subject } = inquiry;
   if (subject === null) return () => YES;
   const own = new Map(Array.from(catalog.events.keys(), (name) => [name, readers.find({ name, subject })]));
-  const stored = store.prepare((db, p: Params<{ seq: number; slot: number }>) => {
-    const index = sql`coalesce(unicode(substr(bySlot, ${p.slot} + 1, 1)) - unicode('0'), 0)`;
-    return db
-      .selectFrom("verdicts")
-      .select(sql<string>`list -> ${index}`.as("json"))
-      .where("seq", "=", p.seq);
-  });
   return ({ name, seq }) => {
     const reader = own.get(name);
-    if (!reader || !belongsTo(reader, member) || seq <= reader.afterSeq)
-      return { answer: "skipped", reason: "not_reading" };
-    const row = stored.get({ seq, slot: reader.slot });
-    const verdict: Verdict = row ? JSON.parse(row.json) : { answer: "open", reason: "unasked" };
+    if (!reader || !belongsTo(reader, member)) return { answer: "skipped", reason: "not_reading" };
+    const verdict = verdicts.of(reader, seq);
     // A refusal stays open until the server has seen that their token works. `why` has just tried it.
     const isRefused = verdict.answer === "open" && verdict.reason === "refused" && account?.status === "ok";
     return isRefused ? { answer: "no", reason: "app" } : verdict;
