@@ -6,39 +6,35 @@ import { counted, when } from "../operator/finding.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { storeCommand } from "./common/options.ts";
 import { advise, inert, paint, print, printJson } from "./common/output.ts";
 
 /** How long `approve` waits for the server to send the call. */
 const PATIENCE_MS = 15 * SECOND;
 
-type Options = ConfigOptions & { subject?: string; json?: true; all?: true };
+const OUTCOMES: Partial<Record<Approval["outcome"], string>> = {
+  ok: "done",
+  sending: "it is being sent",
+  waiting: "the server keeps trying",
+  unknown: "its outcome is unknown",
+};
+
+type Parts = { approvals: Approvals; connections: Connections; settings: { dataDir: string } };
+type Options = { subject?: string; json?: true; all?: true };
 
 export function approvalsCommand(): Command {
-  const list = configuredCommand("list")
+  const list = storeCommand("list", listAll)
     .description("show the writes that wait, with their full text")
     .option("--subject <id>", "only this person's")
-    .option("--json", "print JSON")
-    .action((options: Options) =>
-      withCore(options, ({ approvals, connections }) => listAll(approvals, connections, options)),
-    );
-
-  const approve = configuredCommand("approve")
+    .option("--json", "print JSON");
+  const approve = storeCommand("approve", approveOne)
     .description("have the server make one write, as its person")
-    .argument("<id>", 'an id from "approvals list"')
-    .action((id: string, options: Options) =>
-      withCore(options, ({ approvals, settings }) => approveOne(approvals, settings.dataDir, id)),
-    );
-
-  const decline = configuredCommand("decline")
+    .argument("<id>", 'an id from "approvals list"');
+  const decline = storeCommand("decline", declineSome)
     .description("drop one write, or all")
     .argument("[id]", 'an id from "approvals list"')
     .option("--all", "all that wait")
-    .option("--subject <id>", "with --all: only this person's")
-    .action((id: string | undefined, options: Options) =>
-      withCore(options, ({ approvals }) => declineSome(approvals, id, options)),
-    );
-
+    .option("--subject <id>", "with --all: only this person's");
   return new Command("approvals")
     .description("list, approve and decline the writes that wait for a person")
     .addCommand(list, { isDefault: true })
@@ -50,7 +46,7 @@ function waitingOf(approvals: Approvals, { subject }: Options): Approval[] {
   return approvals.waiting().filter((one) => subject === undefined || one.subject === subject);
 }
 
-function listAll(approvals: Approvals, connections: Connections, options: Options): void {
+function listAll({ approvals, connections }: Parts, options: Options): void {
   const waiting = waitingOf(approvals, options);
   const labelOf = ({ connectionId }: Approval): string | null =>
     connections.find(connectionId)?.label ?? null;
@@ -90,10 +86,10 @@ function waitingCall(approvals: Approvals, id: string): Approval {
   return approval;
 }
 
-async function approveOne(approvals: Approvals, dataDir: string, id: string): Promise<void> {
+async function approveOne({ approvals, settings }: Parts, id: string): Promise<void> {
   let approval = waitingCall(approvals, id);
   approvals.approve(id);
-  if (!isServing(dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
+  if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
 
   const isUnderway = ({ outcome, reason }: Approval): boolean =>
     outcome === "sending" || (outcome === "waiting" && reason === null);
@@ -107,7 +103,7 @@ async function approveOne(approvals: Approvals, dataDir: string, id: string): Pr
   advise(outcome);
 }
 
-function declineSome(approvals: Approvals, id: string | undefined, options: Options): void {
+function declineSome({ approvals }: Parts, id: string | undefined, options: Options): void {
   if ((id === undefined) === (options.all === undefined)) throw new UsageError("Pass either an id or --all.");
   const count = approvals.decline(
     id === undefined ? waitingOf(approvals, options) : [waitingCall(approvals, id)],
@@ -116,11 +112,5 @@ function declineSome(approvals: Approvals, id: string | undefined, options: Opti
 }
 
 function outcomeInWords({ outcome, reason }: Approval): string {
-  const words = {
-    ok: "done",
-    sending: "it is being sent",
-    waiting: "the server keeps trying",
-    unknown: "its outcome is unknown",
-  }[outcome as string];
-  return inert(`${words ?? outcome}. ${reason ?? ""}`).trim();
+  return inert(`${OUTCOMES[outcome] ?? outcome}. ${reason ?? ""}`).trim();
 }

@@ -6,6 +6,7 @@ import { Command } from "commander";
 import { createKey } from "../auth/keys.ts";
 import { loadConfig } from "../config/load.ts";
 import { silentLogger } from "../runtime/logger.ts";
+import { linkToken } from "./accounts.ts";
 import { withCore } from "./common/options.ts";
 import { paint, print } from "./common/output.ts";
 import { Agent } from "./demo/agent.ts";
@@ -57,14 +58,11 @@ async function demo(): Promise<void> {
   }
 }
 
-/** Links a person's token, as `accounts link` does, and returns a key with which their agent may act. */
+/** Links a person's token, and returns a key with which their agent may act. */
 function signIn(config: string, { token }: SampleUser): Promise<string> {
-  return withCore({ config }, async ({ accounts, members, connections }) => {
-    const identity = await accounts.identify(token);
-    const member = typeof identity !== "string" && (await members.find(identity.subject));
-    if (!member) throw new Error("The demo failed at: the help desk knows its own token");
-    accounts.link(identity, member, { token });
-    return createKey(connections, { role: "subject", subject: identity.subject, acts: "all" }).key;
+  return withCore({ config }, async (parts) => {
+    const { subject } = await linkToken(parts, token);
+    return createKey(parts.connections, { role: "subject", subject, acts: "all" }).key;
   });
 }
 

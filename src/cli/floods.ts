@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { discard, pause, release } from "../operator/floods.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { storeCommand } from "./common/options.ts";
 import { print } from "./common/output.ts";
 
 export const pauseCommand = (): Command =>
@@ -16,10 +16,9 @@ export const discardCommand = (): Command =>
   );
 
 function eventCommand(name: string, description: string, act: typeof discard): Command {
-  return configuredCommand(name)
+  return storeCommand(name, (parts, event: string, options: { held?: true }) =>
+    print(act(parts, event, options)),
+  )
     .description(description)
-    .argument("<event>", "the event type's name")
-    .action(async (event: string, options: ConfigOptions & { held?: true }) =>
-      print(await withCore(options, (core) => act(core, event, options))),
-    );
+    .argument("<event>", "the event type's name");
 }

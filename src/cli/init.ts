@@ -20,9 +20,6 @@ interface InitOptions extends PresetChoices {
 const WHICH_DATABASE =
   "Where is the app's database? Give a SQLite file's path, or a postgres:// or mysql:// URL. Enter skips this.";
 
-/** A command line to show to the user. */
-type Run = (command: string) => string;
-
 export function initCommand(): Command {
   return new Command("init")
     .description("write a config to start from: for a sample app, your own database or a known app")
@@ -37,76 +34,70 @@ export function initCommand(): Command {
         "tablePrefix",
       ]),
     )
-    .action(async (options: InitOptions) => print((await init(options)).join("\n")));
+    .action(init);
 }
 
-/** Does the work, and returns what to tell. */
-async function init(options: InitOptions): Promise<string[]> {
+async function init(options: InitOptions): Promise<void> {
   const { config, from, preset, tables, url, tablePrefix } = options;
-  const run: Run = (command) =>
-    `  wakeline ${command}${config === "config.json" ? "" : ` --config "${config}"`}`;
-
   // Before anybody is asked anything.
   refuseTaken([config]);
   if (preset !== undefined) {
     const answer = from ?? (await ask(WHICH_DATABASE));
-    return initPreset(preset, answer === undefined ? undefined : await readDatabase(answer), options, run);
+    return initPreset(preset, answer === undefined ? undefined : await readDatabase(answer), options);
   }
-  if (from !== undefined) return initFrom(await readDatabase(from), options, run);
+  if (from !== undefined) return initFrom(await readDatabase(from), options);
   if ((tables ?? url ?? tablePrefix) !== undefined)
     throw new UsageError("Say which app this is for, with --from DATABASE or --preset APP");
 
   writeSample(dirname(config), basename(config));
-  return [
-    `Wrote ${config} and app.db, a sample help desk. User 1 is in team 1, and user 2 in team 2.`,
-    "",
-    "Make a key for user 1, and start the server:",
-    run("keys create --subject 1"),
-    run("serve"),
+  print(`Wrote ${config} and app.db, a sample help desk. User 1 is in team 1, and user 2 in team 2.\n`);
+  printStep(config, "Make a key for user 1, and start the server:", "keys create --subject 1", "serve");
+  printStep(
+    config,
     "In a second terminal, wait for that user's events:",
-    run("watch ticket.created --key THE_KEY"),
-    "In a third, open a ticket:",
-    run('sample --ticket "The printer is on fire"'),
-    "",
-    "An agent connects to http://127.0.0.1:8787/mcp with the same key.",
-  ];
+    "watch ticket.created --key THE_KEY",
+  );
+  printStep(config, "In a third, open a ticket:", 'sample --ticket "The printer is on fire"');
+  print("\nAn agent connects to http://127.0.0.1:8787/mcp with the same key.");
 }
 
-async function initFrom(database: Database, options: InitOptions, run: Run): Promise<string[]> {
+async function initFrom(database: Database, options: InitOptions): Promise<void> {
   const { config, tables, url } = options;
   const [known] = recognise(database.tables, database.address.type);
   if (known) advise(`This is a ${known.name} database, for which there is a preset.`);
-  if (known && tables === undefined) return initPreset(known.preset, database, options, run);
+  if (known && tables === undefined) return initPreset(known.preset, database, options);
 
   const drafted = await writeDraft(database, options);
-  const from = `Drafted ${config} from ${drafted.join(", ")}.`;
-  return [
-    url === undefined
-      ? `${from} It gives no person anything yet.`
-      : `${from} The app's API says who may see what.`,
-    ...(database.address.type === "sqlite"
-      ? []
-      : ["The database's URL is not in the file: set DATABASE_URL to it."]),
+  const access =
+    url === undefined ? "It gives no person anything yet." : "The app's API says who may see what.";
+  print(`Drafted ${config} from ${drafted.join(", ")}. ${access}`);
+  if (database.address.type !== "sqlite")
+    print("The database's URL is not in the file: set DATABASE_URL to it.");
+  const linking = url === undefined ? [] : ["accounts link"];
+  printStep(
+    config,
     "Read each line marked GUESS or FILL IN, and then run:",
-    ...(url === undefined ? [] : [run("accounts link")]),
-    run("check --subject ID"),
-  ];
+    ...linking,
+    "check --subject ID",
+  );
 }
 
 async function initPreset(
   preset: string,
   database: Database | undefined,
   options: InitOptions,
-  run: Run,
-): Promise<string[]> {
+): Promise<void> {
+  const { config } = options;
   const steps = await writePreset(preset, database, options);
-  return [
-    `Wrote ${options.config}, with the ${preset} preset. "wakeline config" prints all that is in it.`,
-    ...steps,
-    "See that the app is ready, link your account, and make a key for the id that linking prints:",
-    run("check"),
-    run("accounts link"),
-    run("keys create --act --subject ID"),
-    run("serve"),
-  ];
+  print(`Wrote ${config}, with the ${preset} preset. "wakeline config" prints all that is in it.`);
+  for (const step of steps) print(step);
+  const last = "See that the app is ready, link your account, and make a key for the id that linking prints:";
+  printStep(config, last, "check", "accounts link", "keys create --act --subject ID", "serve");
+}
+
+/** Says what to do next, and shows the commands for it. */
+function printStep(config: string, text: string, ...commands: string[]): void {
+  const flag = config === "config.json" ? "" : ` --config "${config}"`;
+  print(text);
+  for (const command of commands) print(`  wakeline ${command}${flag}`);
 }

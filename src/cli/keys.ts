@@ -1,24 +1,20 @@
 import { Command, Option } from "commander";
 import type { Accounts } from "../auth/accounts/accounts.ts";
 import type { Connection, Connections, Rights } from "../auth/connections.ts";
-import { createKey, type NewKey } from "../auth/keys.ts";
+import { createKey } from "../auth/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Members } from "../feed/access/members.ts";
 import { isoTime, isoTimeOrNull } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Catalog } from "../source/catalog.ts";
-import { type ConfigOptions, configuredCommand, withCore } from "./common/options.ts";
+import { storeCommand } from "./common/options.ts";
 import { advise, print, printJson, printTable } from "./common/output.ts";
 
 const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 
 type Flag = Exclude<(typeof ROLES)[number], "subject"> | "act" | "ask";
-type CreateOptions = ConfigOptions & { [Name in Flag]?: true } & {
-  subject?: string;
-  tools?: string;
-  label?: string;
-};
+type CreateOptions = { [Name in Flag]?: true } & { subject?: string; tools?: string; label?: string };
 
 interface Parts {
   settings: Settings;
@@ -31,7 +27,7 @@ interface Parts {
 }
 
 export function keysCommand(): Command {
-  const create = configuredCommand("create")
+  const create = storeCommand("create", createOne)
     .description("make a key and print it, this once")
     .option("--subject <id>", "for one person, by the host app's user id")
     .option("--workspace", "for the whole workspace: it holds every scope")
@@ -47,23 +43,11 @@ export function keysCommand(): Command {
     )
     .option("--act", "may also call every tool that writes, as that person")
     .option("--ask", "each write waits for that person's approval. Without --tools, it may ask for any")
-    .option("--label <text>", "what it is for, shown in listings")
-    .action((options: CreateOptions) => withCore(options, (core) => createOne(core, options)));
-
-  const list = configuredCommand("list")
-    .description("list the keys")
-    .option("--json", "print JSON")
-    .action((options: ConfigOptions & { json?: true }) =>
-      withCore(options, ({ connections }) => listAll(connections, options.json)),
-    );
-
-  const revoke = configuredCommand("revoke")
+    .option("--label <text>", "what it is for, shown in listings");
+  const list = storeCommand("list", listAll).description("list the keys").option("--json", "print JSON");
+  const revoke = storeCommand("revoke", revokeOne)
     .description("end a key, and every subscription that it made")
-    .argument("<id>", 'an id from "keys list", or the key itself')
-    .action((id: string, options: ConfigOptions) =>
-      withCore(options, ({ connections }) => revokeOne(connections, id)),
-    );
-
+    .argument("<id>", 'an id from "keys list", or the key itself');
   return new Command("keys")
     .description("create, list and revoke API keys")
     .addCommand(create)
@@ -82,8 +66,13 @@ async function createOne(parts: Parts, options: CreateOptions): Promise<void> {
   const rights = rightsOf(parts, options);
   if (subject !== null) accounts.requireKnownHolder(subject);
   const since = subject === null ? "" : await members.sinceOf(subject);
-  const details: NewKey = { role, subject, since, ...rights, label: options.label };
-  const { key, connection } = createKey(connections, details);
+  const { key, connection } = createKey(connections, {
+    role,
+    subject,
+    since,
+    ...rights,
+    label: options.label,
+  });
   print(key);
   advise(`Created ${connection.id}. Only its hash is stored, so keep the key now.`);
   if (since === null)
@@ -116,27 +105,21 @@ function rightsOf({ catalog, upstream }: Parts, { subject, tools: list, act, ask
   return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named, asks };
 }
 
-function listAll(connections: Connections, json = false): void {
+function listAll({ connections }: Parts, { json }: { json?: true }): void {
   const keys = connections.ofKind("key").map(describe);
+  const rows = keys.map((key) => ({
+    ID: key.id,
+    FOR: key.subject === null ? key.role : `subject ${key.subject}`,
+    TOOLS: String(key.tools ?? "all"),
+    ACTS: String(key.acts),
+    ASKS: String(key.asks),
+    LABEL: key.label,
+    "LAST USED": key.lastUsedAt ?? "never",
+    SUSPENDED: key.suspendedAt,
+    REVOKED: key.revokedAt,
+  }));
   if (json) printJson(keys);
-  else if (keys.length === 0)
-    advise("There are no keys yet. Make one with: wakeline keys create --subject ID");
-  else {
-    printTable(
-      ["ID", "FOR", "TOOLS", "ACTS", "ASKS", "LABEL", "LAST USED", "SUSPENDED", "REVOKED"],
-      keys.map((key) => [
-        key.id,
-        key.subject === null ? key.role : `subject ${key.subject}`,
-        key.tools?.join(",") ?? "all",
-        key.acts === "all" ? key.acts : key.acts.join(","),
-        key.asks === "all" ? key.asks : key.asks.join(","),
-        key.label ?? "",
-        key.lastUsedAt ?? "never",
-        key.suspendedAt ?? "",
-        key.revokedAt ?? "",
-      ]),
-    );
-  }
+  else printTable(rows, "There are no keys yet. Make one with: wakeline keys create --subject ID");
 }
 
 function describe(key: Connection) {
@@ -156,7 +139,7 @@ function describe(key: Connection) {
   };
 }
 
-function revokeOne(connections: Connections, idOrKey: string): void {
+function revokeOne({ connections }: Parts, idOrKey: string): void {
   const connection = connections.find(idOrKey) ?? connections.findByKeyHash(digest(idOrKey));
   // The argument is not repeated, since it may be a mistyped key.
   if (!connection) throw new UsageError('There is no such key. "wakeline keys list" shows their ids.');

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { Command, Option } from "commander";
 import { UsageError } from "../runtime/errors.ts";
-import { parsePort } from "./common/options.ts";
+import { parsePort } from "./common/numbers.ts";
 import { inert, print } from "./common/output.ts";
 import { startSampleApp } from "./sample/app.ts";
 import sampleConfig from "./sample/config.json" with { type: "json" };

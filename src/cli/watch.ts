@@ -1,20 +1,19 @@
 import { constants } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { Cron } from "croner";
-import { withPublicUrl } from "../config/settings.ts";
 import { systemClock as clock, SECOND } from "../runtime/clock.ts";
 import { messageOf, UsageError } from "../runtime/errors.ts";
 import { isRecord } from "../runtime/json.ts";
-import { type ConfigOptions, readConfig } from "./common/options.ts";
+import { positiveNumber, wholeNumber } from "./common/numbers.ts";
 import { advise, inert, print } from "./common/output.ts";
 import { keyCredential } from "./watch/credential.ts";
 import { followLive } from "./watch/follow.ts";
-import { type Handler, printing, running } from "./watch/handlers.ts";
+import { printing, running } from "./watch/handlers.ts";
 import { Inbox } from "./watch/inbox.ts";
 import { shortLine, wholeLine } from "./watch/lines.ts";
 import { Retries } from "./watch/retries.ts";
 import { followSchedule, makeRound } from "./watch/rounds.ts";
-import { remarksOn, type Selected, selectAll, selectNamed } from "./watch/selection.ts";
+import { remarksOn, type Selected, selectEvents } from "./watch/selection.ts";
 import { EventServer } from "./watch/server.ts";
 import { State } from "./watch/state.ts";
 
@@ -22,7 +21,11 @@ const BATCH = { live: 100, round: 1000, max: 10_000 };
 /** About six seconds of trying to reach the server, for `--once` and `--headers`, which must end. */
 const FEW_FAILURES = 5;
 
-interface WatchOptions extends ConfigOptions {
+const parseSeconds = positiveNumber(86_400);
+const parseBatch = wholeNumber(1, BATCH.max);
+
+interface WatchOptions {
+  config: string;
   url?: string;
   key?: string;
   arguments?: Record<string, unknown>;
@@ -88,8 +91,9 @@ export function watchCommand(): Command {
 async function watch(given: string[], options: WatchOptions): Promise<void> {
   const names = [...new Set(given)];
   refuseMistakes(names, options);
-  const { key, cursor, once: isOnce = false, schedule, arguments: filters = {} } = options;
-  const endpoint = endpointOf(options);
+  const { key, cursor, schedule, exec: command, short = false } = options;
+  const { once: isOnce = false, arguments: filters = {} } = options;
+  const endpoint = await endpointOf(options);
   const mustEnd = isOnce || options.headers;
   // Under cron, or as an agent's helper, nobody would see the address to sign in at.
   const mayUseBrowser = !mustEnd || process.stdin.isTTY || process.stderr.isTTY;
@@ -103,10 +107,13 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
     maxFailures: mustEnd ? FEW_FAILURES : Number.POSITIVE_INFINITY,
   });
   const lendToken = (): Promise<string | undefined> => server.retrying(() => credential.lend());
-  const handler = handlerOf(options, async () => ({
-    WAKELINE_URL: endpoint,
-    WAKELINE_KEY: await lendToken(),
-  }));
+  const environment = async () => ({ WAKELINE_URL: endpoint, WAKELINE_KEY: await lendToken() });
+  const toLine = short ? shortLine : wholeLine;
+  // Gaps are printed only with --short: a pipe's reader expects only events, but a conversation sees no standard error.
+  const handler =
+    command === undefined
+      ? printing(toLine, short)
+      : running({ command, toLine, timeoutSeconds: options.timeout, environment, clock });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.on(signal, async () => {
       await handler.stop?.();
@@ -114,11 +121,8 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
     });
   }
 
-  const isNamed = names.length > 0;
-  async function select(): Promise<Selected[]> {
-    const offers = await server.retrying(() => server.list());
-    return isNamed ? selectNamed(offers, filters, names) : selectAll(offers, filters);
-  }
+  const select = async (): Promise<Selected[]> =>
+    selectEvents(await server.retrying(() => server.list()), filters, names);
   const selected = await select();
   if (options.headers) return print(JSON.stringify({ Authorization: `Bearer ${await lendToken()}` }));
   for (const remark of remarksOn(selected, filters)) advise(inert(remark));
@@ -127,21 +131,15 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
   if (options.retry) retries.takeBack();
   if (cursor !== undefined) state.cursors.set(names[0] as string, cursor);
   const isLive = !isOnce && !schedule;
-  const { batch = isLive ? BATCH.live : BATCH.round, quiet = isLive && options.exec ? 1 : 0 } = options;
+  const { batch = isLive ? BATCH.live : BATCH.round, quiet = isLive && command ? 1 : 0 } = options;
   const inbox = new Inbox({ state, retries, handler, clock, batch, quietMs: quiet * SECOND, isOnce });
-  const watching = { server, inbox, state, isNamed, select };
+  const watching = { server, inbox, state, isNamed: names.length > 0, select };
 
   const reading = schedule
     ? followSchedule(watching, selected, schedule, clock)
     : (isOnce ? makeRound : followLive)(watching, selected);
-  let failure: unknown;
-  reading
-    .catch((error) => {
-      failure = error;
-    })
-    .finally(() => inbox.close());
+  reading.then(() => inbox.close()).catch((error) => inbox.close(error));
   await inbox.run();
-  if (failure) throw failure;
   if (state.failed.length > 0)
     throw new UsageError(`Events that the command has yet to handle: ${state.failed.length}`);
 }
@@ -158,20 +156,11 @@ function refuseMistakes(names: string[], options: WatchOptions): void {
   if (retry && state === undefined) throw new UsageError("--retry needs --state.");
 }
 
-function handlerOf(
-  { exec: command, timeout: timeoutSeconds, short = false }: WatchOptions,
-  environment: () => Promise<NodeJS.ProcessEnv>,
-): Handler {
-  const toLine = short ? shortLine : wholeLine;
-  // Whoever reads whole lines from a pipe expects only events, and a conversation sees no standard error.
-  return command === undefined
-    ? printing(toLine, short)
-    : running({ command, toLine, timeoutSeconds, environment, clock });
-}
-
-function endpointOf(options: WatchOptions): string {
+async function endpointOf(options: WatchOptions): Promise<string> {
   if (options.url === undefined) {
-    const { publicUrl, mcpPath } = withPublicUrl(readConfig(options).settings);
+    // Reading a config loads more code than all the rest of a watch.
+    const { settings } = (await import("../config/load.ts")).loadConfig(options.config);
+    const { publicUrl, mcpPath } = (await import("../config/settings.ts")).withPublicUrl(settings);
     return publicUrl + mcpPath;
   }
   if (!/^https?:\/\//.test(options.url) || !URL.canParse(options.url))
@@ -198,17 +187,4 @@ function parseSchedule(text: string): Cron {
   } catch (error) {
     throw new InvalidArgumentError(`It is not a schedule such as '0 8 * * *': ${messageOf(error)}`);
   }
-}
-
-function parseBatch(text: string): number {
-  if (!/^[1-9]\d*$/.test(text) || Number(text) > BATCH.max)
-    throw new InvalidArgumentError(`It is a number from 1 to ${BATCH.max}.`);
-  return Number(text);
-}
-
-function parseSeconds(text: string): number {
-  const seconds = Number(text);
-  if (!(seconds > 0 && seconds <= 86_400))
-    throw new InvalidArgumentError("It is a number of seconds, at most 86400.");
-  return seconds;
 }

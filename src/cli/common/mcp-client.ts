@@ -1,5 +1,10 @@
-import { CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY } from "@modelcontextprotocol/server";
 import { REVISION } from "../../mcp/headers.ts";
+
+// The SDK names these keys too, but loading it would double the time that `watch` takes to start.
+const META = {
+  "io.modelcontextprotocol/protocolVersion": REVISION,
+  "io.modelcontextprotocol/clientCapabilities": {},
+};
 
 /** Sends one MCP request. The protocol is stateless, so this is all the client that `demo` and `watch` need. */
 export function sendRequest(
@@ -9,7 +14,6 @@ export function sendRequest(
   params: { name?: string } & Record<string, unknown>,
   signal?: AbortSignal,
 ): Promise<Response> {
-  const _meta = { [PROTOCOL_VERSION_META_KEY]: REVISION, [CLIENT_CAPABILITIES_META_KEY]: {} };
   return fetch(endpoint, {
     method: "POST",
     headers: {
@@ -20,7 +24,7 @@ export function sendRequest(
       "mcp-method": method,
       ...(params.name && { "mcp-name": params.name }),
     },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta } }),
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta: META } }),
     signal,
   });
 }

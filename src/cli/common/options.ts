@@ -1,9 +1,7 @@
 import { resolve } from "node:path";
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import { type Config, loadConfig } from "../../config/load.ts";
 import type { Core } from "../../core.ts";
-import { openCore } from "../../operator/open-core.ts";
-import { openStore } from "../../store/open.ts";
 
 export interface ConfigOptions {
   config: string;
@@ -15,6 +13,15 @@ export function configuredCommand(name: string): Command {
   return new Command(name)
     .option("-c, --config <file>", "the config file", "config.json")
     .option("--data-dir <folder>", "where Wakeline keeps its own data, instead of the config's dataDir");
+}
+
+/** One that works on the store and the host. `work` gets the wired parts, then the arguments, then the options. */
+export function storeCommand<Given extends unknown[]>(
+  name: string,
+  work: (core: Core, ...given: Given) => void | Promise<void>,
+): Command {
+  const command = configuredCommand(name);
+  return command.action((...given) => withCore(command.opts(), (core) => work(core, ...(given as Given))));
 }
 
 export function readConfig({ config, dataDir }: ConfigOptions): Config {
@@ -35,16 +42,13 @@ export async function withCore<Result>(
   options: ConfigOptions,
   work: (core: Core) => Result | Promise<Result>,
 ): Promise<Result> {
+  // These are most of the server, which a command that only reads the config does not need.
+  const { openCore } = await import("../../operator/open-core.ts");
+  const { openStore } = await import("../../store/open.ts");
   const { core, close } = await openCore(readConfig(options), openStore);
   try {
     return await work(core);
   } finally {
     await close();
   }
-}
-
-export function parsePort(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65_535)
-    throw new InvalidArgumentError("A port is a number from 0 to 65535.");
-  return Number(text);
 }

@@ -26,16 +26,18 @@ export function inert(text: string): string {
   return text.replace(/\p{Cc}/gu, "\uFFFD");
 }
 
-export function printTable(header: string[], rows: string[][]): void {
-  const table = [header, ...rows.map((row) => row.map(inert))];
-  const widths = header.map((_, column) =>
-    table.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
-  );
-  table.forEach((row, i) => {
-    const line = row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join("  ")
-      .trimEnd();
-    print(i === 0 ? paint("bold", line) : line);
-  });
+/** Prints rows under their keys as headings. With no rows, it advises `ifEmpty`. */
+export function printTable(rows: Record<string, string | null>[], ifEmpty: string): void {
+  if (!rows[0]) return void advise(ifEmpty);
+  const table = [
+    Object.keys(rows[0]),
+    ...rows.map((row) => Object.values(row).map((cell) => inert(cell ?? ""))),
+  ];
+  const widths: number[] = [];
+  for (const cells of table)
+    for (const [column, cell] of cells.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  for (const cells of table) {
+    const line = cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
+    print(cells === table[0] ? paint("bold", line.trimEnd()) : line.trimEnd());
+  }
 }

@@ -1,5 +1,5 @@
-// Which tables can make events, and which of their columns may leave. A column leaves only if it is known to be
-// harmless: a name cannot show that text is safe, since a plain `value` may hold the site's secret key.
+// Which tables can make events, and which of their columns agents may read. A column is drafted only if it is known to
+// be harmless. Other text is left out, since even a plain `value` may hold the site's secret key.
 import { isCreationTime } from "../../operator/check/table.ts";
 import type { HostColumn, HostTable } from "../../source/sql/tables.ts";
 import type { Guesses } from "./guesses.ts";
@@ -21,7 +21,7 @@ export interface DraftTable {
   /** The key, and the columns that point to other tables. */
   ids: Field[];
   cursor: Field | undefined;
-  /** Its creation time, unless that is in the key. */
+  /** The column with its creation time, unless that is part of the key. */
   since: Field | undefined;
   title: Field | undefined;
   state: Field | undefined;
@@ -38,7 +38,7 @@ const PLAIN_TYPE =
 
 const TITLES = [/^title$/, /^subject$/, /_title$/, /^name$/, /^summary$/, /^label$/];
 const STATES = [/^status$/, /^state$/, /^(is_)?closed$/, /^done$/, /_status$/, /^(status|state)_id$/];
-/** What an agent is woken to read. */
+/** Columns of text that people wrote, which is what an agent is woken to read. */
 const PROSE = /(^|_)(body|content|description|text|notes?|comments?|message)$/;
 // Wakeline gives these names a meaning of its own in a payload or a query.
 const RESERVED = ["tool", "url", "change", "subject", "skipown"];
@@ -69,7 +69,7 @@ export function holdsBytes({ type }: HostColumn): boolean {
   return BYTES_TYPE.test(type);
 }
 
-function mayLeave({ name, type }: HostColumn): boolean {
+function isHarmless({ name, type }: HostColumn): boolean {
   return !looksSecret(name) && !OPAQUE_TYPE.test(type);
 }
 
@@ -78,7 +78,7 @@ function reasonToSkip({ name, columns }: HostTable): string | undefined {
   if (looksSecret(name)) return "it may hold secrets";
   if (/migration|^(alembic|goose_db|schema)_version|^flyway/.test(words(name))) return "it is bookkeeping";
   if (key.length === 0) return "it has no primary key";
-  if (!key.every(mayLeave)) return "its key is binary or may be a secret";
+  if (!key.every(isHarmless)) return "its key is binary or may be a secret";
   return undefined;
 }
 
@@ -86,9 +86,9 @@ function sortColumns(
   { columns }: HostTable,
   linking: HostColumn[],
 ): Omit<DraftTable, "label" | "noun" | "table"> {
-  const usable = columns.filter(mayLeave);
+  const usable = columns.filter(isHarmless);
   const mayBeTitle = columns.filter(
-    (column) => mayLeave(column) || (holdsBytes(column) && !looksSecret(column.name)),
+    (column) => isHarmless(column) || (holdsBytes(column) && !looksSecret(column.name)),
   );
   const firstLike = (patterns: RegExp[], among: HostColumn[]): HostColumn | undefined =>
     patterns.flatMap((pattern) => among.filter(({ inKey, name }) => !inKey && pattern.test(words(name))))[0];
@@ -100,7 +100,7 @@ function sortColumns(
   const cursor = counter ?? creation;
   const isKept = (column: HostColumn): boolean =>
     [...ids, title, state, creation].includes(column) ||
-    (mayLeave(column) && (PLAIN_TYPE.test(column.type) || PROSE.test(words(column.name))));
+    (isHarmless(column) && (PLAIN_TYPE.test(column.type) || PROSE.test(words(column.name))));
 
   const fieldOf = namer(RESERVED);
   const fields = new Map<HostColumn | undefined, Field>(

@@ -39,7 +39,7 @@ interface App {
 /** A picked table. `access` is its `"scope"` line and the comments on that, unless the app is asked. */
 type Drafted = DraftTable & { dialect: Dialect; access?: { scopeRule: string; caveats: string[] } };
 
-/** A commented config that loads as it is. It gives a person nothing until the app does, or its guesses have been read. */
+/** A commented config that loads as it is. Nobody gets an event unless the app allows it, or the operator edits `member`. */
 export function draftConfig(app: App, picked: DraftTable[], guesses: Guesses): string {
   const { where, dialect, apiUrl } = app;
   const { scopes, access } = apiUrl === undefined ? guessScopes(picked, guesses) : {};
@@ -162,7 +162,7 @@ function events(drafted: Drafted): string[] {
     ...event(drafted, "created", cursor, cursor ? [`"cursor": "${cursor.field}",`] : []),
   ];
   if (!state) return created;
-  // The app can show a deleted item to nobody.
+  // Where the app is asked, a deletion would reach nobody, since the app no longer shows the item.
   const rules = `"changes": { "changed": { "field": "${state.field}" }${access ? ', "deleted": "removed"' : ""} },`;
   return [
     ...created,

@@ -2,9 +2,6 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 
-/** Path → content. */
-export type Files = Map<string, string | Buffer>;
-
 export function refuseTaken(paths: string[]): void {
   const taken = paths.find((path) => existsSync(path));
   if (taken) {
@@ -14,10 +11,10 @@ export function refuseTaken(paths: string[]): void {
   }
 }
 
-/** Writes all of the files, or none if any is already there. */
-export function writeNewFiles(files: Files): void {
-  refuseTaken([...files.keys()]);
-  for (const [path, content] of files) {
+/** Writes each content to its path, or nothing if any of the paths is taken. */
+export function writeNewFiles(files: Record<string, string | Buffer>): void {
+  refuseTaken(Object.keys(files));
+  for (const [path, content] of Object.entries(files)) {
     try {
       mkdirSync(dirname(path), { recursive: true });
       writeFileSync(path, content, { flag: "wx" });

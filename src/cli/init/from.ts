@@ -25,34 +25,22 @@ export async function writeDraft(
   if (candidates.length === 0) throw new UsageError(`${listing}\nThere is nothing to draft an event from.`);
 
   if (list === undefined && canAsk()) advise(listing);
-  const names = (
-    list ??
-    (await ask("Whose new rows should wake an agent? Put commas between the tables.")) ??
-    ""
-  )
-    .split(",")
-    .map((name) => name.trim())
-    .filter((name) => name !== "");
+  const answer = list ?? (await ask("Whose new rows should wake an agent? Put commas between the tables."));
+  const names = answer?.split(",").flatMap((name) => name.trim() || []) ?? [];
   if (names.length === 0)
     throw new UsageError(
       `${listing}\nPick those whose new rows should wake an agent, with --tables NAME,NAME`,
     );
 
-  const picked = new Set(
-    names.map((name): DraftTable => {
-      const found =
-        candidates.find(({ label }) => label === name) ??
-        candidates.find(({ label }) => label.toLowerCase() === name.toLowerCase());
-      if (!found)
-        throw new UsageError(`${listing}\n"${inert(name)}" is not one of those that can be drafted.`);
-      return found;
-    }),
-  );
-  const draft = draftConfig(
-    { where: sourceKeys(address, configPath), dialect: address.type, apiUrl: url },
-    [...picked],
-    guesses,
-  );
-  writeNewFiles(new Map([[configPath, draft]]));
-  return Array.from(picked, ({ label }) => inert(label));
+  function tableNamed(name: string): DraftTable {
+    const found =
+      candidates.find(({ label }) => label === name) ??
+      candidates.find(({ label }) => label.toLowerCase() === name.toLowerCase());
+    if (found) return found;
+    throw new UsageError(`${listing}\n"${inert(name)}" is not one of those that can be drafted.`);
+  }
+  const picked = [...new Set(names.map(tableNamed))];
+  const app = { where: sourceKeys(address, configPath), dialect: address.type, apiUrl: url };
+  writeNewFiles({ [configPath]: draftConfig(app, picked, guesses) });
+  return picked.map(({ label }) => inert(label));
 }

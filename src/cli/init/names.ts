@@ -1,6 +1,6 @@
 // What can be told from the name of a table or a column.
 
-// Inside any word, as in "passwordhash". Leaving out too much costs a line of typing; too little, a leak.
+// These also match inside a word, as in "passwordhash". A false match costs a line of typing, and a miss is a leak.
 const SECRET_PART =
   /passw|passphrase|passcode|pwd|secret|token|credential|hash|digest|crypt|cipher|session|cookie|bearer|oauth|webauthn|apikey|accesskey|privatekey|signature|recovery|two_?factor|card_?num|credit_?card|social_security/;
 const SECRET_WORD =

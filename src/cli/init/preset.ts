@@ -13,7 +13,7 @@ export interface PresetChoices {
   tablePrefix?: string;
 }
 
-/** Writes the few lines that name a preset. What it is not told is left to variables. Returns what is still to do. */
+/** Writes a config that names a preset, with a variable for each value not given. Returns the steps left to the user. */
 export async function writePreset(
   preset: string,
   database: Database | undefined,
@@ -51,7 +51,7 @@ export async function writePreset(
     ...("tablePrefix" in presetOptions && { presetOptions }),
     source,
   }).map(([key, value]) => `  "${key}": ${JSON.stringify(value, null, 1).replace(/\n */g, " ")}`);
-  writeNewFiles(new Map([[choices.config, `{\n${lines.join(",\n")}\n}\n`]]));
+  writeNewFiles({ [choices.config]: `{\n${lines.join(",\n")}\n}\n` });
 
   if (byApi) return byApi.steps;
   const meanings = {
@@ -64,7 +64,7 @@ export async function writePreset(
     .map(([key, meaning]) => `Set ${key} to ${meaning}.`);
 }
 
-/** Sees that the app is in this database, and returns each installation of it there. */
+/** Each installation of the app in this database. Throws if there is none. */
 function installedIn({ address, tables }: Database, app: KnownApp): KnownApp[] {
   const { preset, name, databases } = app;
   if (!databases.includes(address.type))

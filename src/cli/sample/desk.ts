@@ -4,7 +4,7 @@ import Database from "better-sqlite3";
 import sampleConfig from "../../../config.example.json" with { type: "json" };
 import { UsageError } from "../../runtime/errors.ts";
 import { addonPath } from "../../store/addon.ts";
-import { type Files, writeNewFiles } from "../init/files.ts";
+import { writeNewFiles } from "../init/files.ts";
 
 // "Desk" in ASCII. It tells the sample from a real app's file, to which Wakeline never writes.
 const SAMPLE_APPLICATION_ID = 0x4465736b;
@@ -54,10 +54,10 @@ export function writeSample(folder: string, configName = "config.json", config: 
   const db = new Database(":memory:", { nativeBinding: addonPath() });
   const image = db.exec(HELP_DESK).serialize();
   db.close();
-  const files: Files = new Map();
-  files.set(join(folder, configName), `${JSON.stringify(config, null, 2)}\n`);
-  files.set(join(folder, sampleConfig.source.path), image);
-  writeNewFiles(files);
+  writeNewFiles({
+    [join(folder, configName)]: `${JSON.stringify(config, null, 2)}\n`,
+    [join(folder, sampleConfig.source.path)]: image,
+  });
 }
 
 /** The sample's database, for playing the app. */

@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../../config/load.ts";
 import { digestOfFile, notingFiles } from "../../config/text.ts";
-import { checkSource } from "../../operator/check/check.ts";
 import {
   forgetRunning,
   RELOAD_FILE,
@@ -69,7 +68,7 @@ export class Reloader {
     return this.#config.settings.dataDir;
   }
 
-  /** Returns what the operator must know of the new config, though it is taken. */
+  /** Throws if the new config is refused. Otherwise it returns the warnings about it. */
   async #apply(): Promise<string[]> {
     const { result: edited, files } = notingFiles(this.read);
     const { listen, dataDir } = this.#config.settings;
@@ -108,7 +107,7 @@ export class Reloader {
       rmSync(taken);
       this.reload(request);
     } catch {
-      // It was withdrawn meanwhile, or is not one.
+      // The file has gone meanwhile, or holds no request.
     }
   }
 
@@ -122,8 +121,8 @@ export class Reloader {
 }
 
 /**
- * A fault that the running config has too is no reason to refuse: this edit may be mending another. Nor are linked
- * tokens that the new config cannot use, since people can link new ones only once it runs. Those are returned.
+ * Throws for the problems that only the new config has, so that faults can be mended one at a time. Linked tokens that
+ * it cannot use are returned as warnings instead, since people can link new ones only once it runs.
  */
 async function refuseNewProblems(config: Config, running: Config): Promise<string[]> {
   const problems = await problemsOf(config);
@@ -134,6 +133,7 @@ async function refuseNewProblems(config: Config, running: Config): Promise<strin
 }
 
 async function problemsOf(config: Config): Promise<{ step: string; line: string }[]> {
+  const { checkSource } = await import("../../operator/check/check.ts");
   const problems = [];
   for await (const { title, findings } of checkSource(config)) {
     for (const { status, step, text, remedy } of findings)

@@ -1,4 +1,3 @@
-import { EventEmitter, once } from "node:events";
 import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { advise, inert } from "../common/output.ts";
@@ -14,7 +13,7 @@ export interface Watching {
   server: EventServer;
   inbox: Inbox;
   state: State;
-  /** Whether the user named the events. One that is refused from the start is then a mistake, and ends them all. */
+  /** Whether the user named the events. If so, the whole watch ends when the server refuses one from the start. */
   isNamed: boolean;
   /** The events to follow, of those that are offered now. */
   select(): Promise<Selected[]>;
@@ -27,40 +26,25 @@ export async function followLive(watching: Watching, selected: Selected[]): Prom
     throw new Refused("There is nothing left to watch.");
   }
   const following = new Set<string>();
-  const endings = new EventEmitter();
-  let fatal: unknown;
-
+  let listAgain = (): void => {};
   for (let offered = selected; ; offered = await watching.select()) {
     for (const one of offered.filter(({ name }) => !following.has(name))) {
       following.add(one.name);
       follow(watching, one)
         // A revoked key ends every stream, and the next list says so.
-        .then(() => endings.emit("end"))
-        .catch((error) => passOver(one, error))
-        .catch((error) => {
-          fatal = error;
-          endings.emit("end");
-        })
+        .then(() => listAgain())
+        .catch((error) => passOver(watching, one, error))
+        .catch((error) => watching.inbox.close(error))
         .finally(() => following.delete(one.name));
     }
-    if (!fatal) {
-      const timer = setTimeout(() => endings.emit("end"), LIST_AGAIN_MS);
-      await once(endings, "end");
-      clearTimeout(timer);
-    }
-    if (fatal) throw fatal;
+    await within(LIST_AGAIN_MS, new Promise<void>((resolve) => (listAgain = resolve)));
   }
 }
 
-/** Lets the other events go on when the server refuses one. Any other error is thrown again. */
-export function passOver({ name }: Selected, error: unknown): void {
-  if (!(error instanceof Refused)) throw error;
+/** Lets the other events go on when the server refuses one that the user did not name. Any other error is thrown. */
+export function passOver({ isNamed }: Watching, { name }: Selected, error: unknown): void {
+  if (isNamed || !(error instanceof Refused)) throw error;
   advise(`Not watching ${inert(name)}: ${error.message}`);
-}
-
-export function noteGap(inbox: Inbox, name: string, cursor: string): void {
-  inbox.addGap(name, cursor);
-  advise(inert(`Some ${name} events may have been skipped.`));
 }
 
 /** Fills the inbox from one name's stream, across drops. Returns when the server has ended the watch. */
@@ -79,7 +63,7 @@ async function follow(
       if (fields.cursor === undefined) continue;
       cursor = fields.cursor;
       if (type === "event") inbox.addEvent(name, cursor, fields);
-      else if (fields.truncated) noteGap(inbox, name, cursor);
+      else if (fields.truncated) inbox.addGap(name, cursor);
       else inbox.skipTo(name, cursor);
 
       if (!hasBegun) advise(inert(`Watching ${name} at ${server.endpoint}`));
@@ -91,7 +75,7 @@ async function follow(
   }
 
   for (;;) {
-    // A name with no place takes one at once, or it would miss what happens while it waits.
+    // An event with no cursor yet gets one at once, or what happens while the inbox is full would be missed.
     if (cursor !== undefined) await inbox.hasRoom();
     const ending = await server.retrying(read).catch((error) => {
       if (error instanceof Refused && hasBegun) return error.message;

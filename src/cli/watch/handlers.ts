@@ -11,7 +11,7 @@ const GRACE_MS = 5 * SECOND;
 type ToLine = (event: WatchEvent) => string;
 
 export interface Handler {
-  /** Whether gaps are among its lines. */
+  /** Whether it is also handed a line for each gap. */
   takesGaps: boolean;
   handle(events: WatchEvent[]): Promise<void>;
   /** Ends the run that is under way, which then counts as neither a success nor a failure. */
@@ -79,7 +79,7 @@ export function running({ command, toLine, timeoutSeconds, environment, clock }:
   return { takesGaps: true, handle, stop };
 }
 
-/** It waits for the whole group, since the shell may be gone while a program that it started still cleans up. */
+/** Ends a command and all that it started. It waits for the whole group, since programs may outlive their shell. */
 async function endGroup(pid: number | undefined, clock: MonotonicClock): Promise<void> {
   if (pid === undefined) return;
   if (isWindows) return void spawnSync("taskkill", ["/T", "/F", "/PID", String(pid)]);

@@ -1,9 +1,10 @@
-// Holds new events until their run, and makes one run at a time. A run begins when a batch is full, or when no event has
-// come for the quiet time, and at the latest ten quiet times after its first event. Only after the run does the place
-// move. If it failed, `retries.ts` has its events from then on.
+// Holds new events until they are handed to the command, which is called a run. There is one run at a time. It begins
+// when a batch is full, or when no event has come for the quiet time, and at the latest ten quiet times after its first
+// event. The saved cursors move only after the run. If it failed, `retries.ts` has its events from then on.
 import { EventEmitter, once } from "node:events";
 import type { MonotonicClock } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
+import { advise, inert } from "../common/output.ts";
 import type { Handler } from "./handlers.ts";
 import type { Retries } from "./retries.ts";
 import type { State, WatchEvent } from "./state.ts";
@@ -13,7 +14,7 @@ const MAX_QUIET_TIMES = 10;
 
 interface Item {
   name: string;
-  /** The place that follows it. */
+  /** The cursor to save once it has had its run. */
   cursor: string;
   event: WatchEvent;
   bytes: number;
@@ -27,7 +28,7 @@ interface Parts {
   clock: MonotonicClock;
   batch: number;
   quietMs: number;
-  /** It ends, rather than wait for a command that fails on everything. */
+  /** With `--once` the watch ends when too many events have failed, and does not wait for the command to recover. */
   isOnce: boolean;
 }
 
@@ -37,10 +38,11 @@ export class Inbox {
   #bytes = 0;
   #isGathering = false;
   #isClosed = false;
+  #failure: unknown;
 
   constructor(private readonly parts: Parts) {}
 
-  /** Readers then stop, and the rest waits on the server. */
+  /** While it is full, the watch reads no more, and newer events stay on the server. */
   get isFull(): boolean {
     return this.#hasWholeBatch || this.parts.retries.isFull;
   }
@@ -61,9 +63,10 @@ export class Inbox {
   addGap(name: string, cursor: string): void {
     if (this.parts.handler.takesGaps) this.addEvent(name, cursor, { type: "gap", name });
     else this.skipTo(name, cursor);
+    advise(inert(`Some ${name} events may have been skipped.`));
   }
 
-  /** Nothing has happened up to `cursor`. The place moves there as soon as all before it has had its run. */
+  /** Notes that no further event lies before `cursor`. It is saved once the events before it have had their run. */
   skipTo(name: string, cursor: string): void {
     if (this.#isClosed) return;
     const last = this.#items.findLast((item) => item.name === name);
@@ -85,9 +88,10 @@ export class Inbox {
     while (this.#items.length > 0) await once(this.#changes, "change");
   }
 
-  /** Nothing more will arrive. */
-  close(): void {
+  /** Nothing more will arrive. If a `failure` is the reason, `run` throws it after the last run. */
+  close(failure?: unknown): void {
     this.#isClosed = true;
+    this.#failure ??= failure;
     this.#changes.emit("change");
   }
 
@@ -96,13 +100,14 @@ export class Inbox {
     const { retries, isOnce } = this.parts;
     for (;;) {
       const isLast = this.#isClosed ? this.#items.length === 0 : isOnce && retries.isFull;
-      if (isLast && retries.isSpent) return;
+      if (isLast && retries.isSpent) break;
       const [retryInMs, batchInMs] = [retries.dueInMs, this.#batchDueInMs];
       if (retryInMs <= 0) await this.#runRetry();
       else if (batchInMs <= 0) await this.#runBatch();
       else await this.#rest(Math.min(retryInMs, batchInMs));
       this.#changes.emit("change");
     }
+    if (this.#failure) throw this.#failure;
   }
 
   get #hasWholeBatch(): boolean {

@@ -3,9 +3,9 @@
 // 1. Each gets a run of its own, at once. So a good event repeats once, and waits out no pause for a bad one.
 // 2. One that fails alone goes to the back of a queue. The pause doubles with each failure, and ends with any success.
 // 3. If the run right after an event's failure succeeds, the command works, and that event is a suspect.
-// 4. A suspect is set aside by its third failure from then on, or a later one, that comes right after a success. No
-//    number of failures in a row will do, since the model may have gone down meanwhile. So after a success, a suspect
-//    goes first: in the queue's own order, its turn might never fall there.
+// 4. A suspect is set aside once it has failed three more times, and its latest failure came right after a success.
+//    Failures in a row never set it aside, since the command's model may have gone down meanwhile.
+// 5. So the run after a success goes to a suspect. In the queue's own order, its turn might never follow a success.
 //
 // Example: A, B and C fail together. A succeeds, B fails, and C succeeds. B goes on failing. Then D arrives and
 // succeeds, B fails again, and is set aside.
@@ -20,9 +20,8 @@ const LAST_RETRIES = 2;
 const MAX_FAILED = 1000;
 
 export class Retries {
-  /** The event of the last run, if that was a failure of one alone. */
-  #lastFailed: FailedEvent | undefined;
-  #hasJustSucceeded = false;
+  /** How the last run went: well, or badly for one event alone. It is undefined after a whole batch has failed. */
+  #lastRun: "succeeded" | FailedEvent | undefined;
   #failedRetries = 0;
   #pauseEndsAt = 0;
 
@@ -31,10 +30,11 @@ export class Retries {
     private readonly clock: MonotonicClock,
   ) {}
 
-  /** The first in the queue, unless one has had no run of its own yet, or this run can settle a suspect. */
+  /** The event to retry: one that has had no run of its own, else a suspect after a success, else the queue's first. */
   get next(): FailedEvent | undefined {
     const { failed } = this.state;
-    const suspects = this.#hasJustSucceeded ? failed.filter(({ triesLeft }) => triesLeft !== undefined) : [];
+    const suspects =
+      this.#lastRun === "succeeded" ? failed.filter(({ triesLeft }) => triesLeft !== undefined) : [];
     return (
       failed.find(({ tries }) => tries === 0) ??
       suspects.sort((a, b) => Number(a.triesLeft) - Number(b.triesLeft))[0] ??
@@ -53,7 +53,7 @@ export class Retries {
     return this.state.failed.length >= MAX_FAILED;
   }
 
-  /** Whether nothing is left that another try would soon settle. */
+  /** Whether a watch that is ending may stop: nothing has failed, or each event has had its run and retries keep failing. */
   get isSpent(): boolean {
     return this.state.failed.every(({ tries }) => tries > 0 && this.#failedRetries >= LAST_RETRIES);
   }
@@ -69,10 +69,9 @@ export class Retries {
 
   /** A run has succeeded: of new events, or of `retried`. */
   succeeded(retried?: FailedEvent): void {
-    if (this.#lastFailed) this.#lastFailed.triesLeft ??= SUSPECT_TRIES;
+    if (typeof this.#lastRun === "object") this.#lastRun.triesLeft ??= SUSPECT_TRIES;
     if (retried) this.#forget(retried);
-    this.#lastFailed = undefined;
-    this.#hasJustSucceeded = true;
+    this.#lastRun = "succeeded";
     this.#failedRetries = 0;
     this.#pauseEndsAt = 0;
     this.state.save();
@@ -82,8 +81,7 @@ export class Retries {
     const failed = events.map((event) => ({ event, tries: 0 }));
     this.state.failed.push(...failed);
     if (failed.length > 1) {
-      this.#lastFailed = undefined;
-      this.#hasJustSucceeded = false;
+      this.#lastRun = undefined;
       this.state.save();
       advise(`${cause}. Handing its ${events.length} events over one at a time.`);
     } else this.failedAlone(failed[0] as FailedEvent, cause);
@@ -93,12 +91,11 @@ export class Retries {
     if (one.tries++ > 0) this.#failedRetries++;
     const pauseMs = Math.min(SECOND * 2 ** this.#failedRetries, MAX_PAUSE_MS);
     this.#pauseEndsAt = this.clock.elapsed() + pauseMs;
-    this.#lastFailed = one;
     this.#forget(one);
     this.state.failed.push(one);
     if (one.triesLeft) one.triesLeft--;
-    const isGivenUp = one.triesLeft === 0 && this.#hasJustSucceeded;
-    this.#hasJustSucceeded = false;
+    const isGivenUp = one.triesLeft === 0 && this.#lastRun === "succeeded";
+    this.#lastRun = one;
     const outcome = isGivenUp ? this.#setAside(one) : `Trying again in ${pauseMs / SECOND} s.`;
     this.state.save();
     advise(inert(`${one.event.name} ${one.event.eventId ?? "gap"}: ${cause}. ${outcome}`));

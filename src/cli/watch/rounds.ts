@@ -4,7 +4,7 @@
 import type { Cron } from "croner";
 import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { advise, inert } from "../common/output.ts";
-import { noteGap, passOver, type Watching } from "./follow.ts";
+import { passOver, type Watching } from "./follow.ts";
 import type { Selected } from "./selection.ts";
 
 /** Timers stand still while a machine sleeps, so the time of day is looked at this often. */
@@ -21,8 +21,8 @@ export async function followSchedule(
   clock: MonotonicClock,
 ): Promise<never> {
   const { state } = watching;
-  const unplaced = selected.filter(({ name }) => !state.cursors.has(name));
-  await readAll(watching, unplaced);
+  const withoutCursor = selected.filter(({ name }) => !state.cursors.has(name));
+  await readAll(watching, withoutCursor);
   for (state.scheduledAt ??= clock.now(); ; ) {
     state.save();
     await untilDue(schedule, state.scheduledAt, clock);
@@ -37,7 +37,7 @@ async function untilDue(schedule: Cron, servedAt: number, clock: MonotonicClock)
   for (;;) {
     // A clock that was wrong, and has been set back, must not put the next round off.
     since = Math.min(since, clock.now());
-    const dueAt = nextTime(schedule, since);
+    const dueAt = schedule.nextRun(new Date(since))?.getTime() ?? Number.POSITIVE_INFINITY;
     if (dueAt <= clock.now()) return;
     if (dueAt !== announced) advise(`The next round is at ${new Date(dueAt).toString()}`);
     announced = dueAt;
@@ -45,16 +45,9 @@ async function untilDue(schedule: Cron, servedAt: number, clock: MonotonicClock)
   }
 }
 
-function nextTime(schedule: Cron, since: number): number {
-  return schedule.nextRun(new Date(since))?.getTime() ?? Number.POSITIVE_INFINITY;
-}
-
 async function readAll(watching: Watching, selected: Selected[]): Promise<void> {
   const reads = selected.map((one) =>
-    readWaiting(watching, one).catch((error) => {
-      if (watching.isNamed) throw error;
-      passOver(one, error);
-    }),
+    readWaiting(watching, one).catch((error) => passOver(watching, one, error)),
   );
   // What the others have found is handed over, even if one fails.
   await Promise.allSettled(reads);
@@ -67,9 +60,9 @@ async function readWaiting(
 ): Promise<void> {
   for (let cursor = state.cursors.get(name); ; await inbox.hasRoom()) {
     const page = await server.retrying(() => server.poll({ name, arguments: given, cursor }));
-    // Only a page has a cursor, so the place stays before it until its last event has had its run.
+    // Polled events have no cursors of their own. So the saved one stays before the page until its last event is handled.
     const before = cursor ?? page.cursor;
-    if (page.truncated) noteGap(inbox, name, before);
+    if (page.truncated) inbox.addGap(name, before);
     for (const event of page.events) {
       const after = event === page.events.at(-1) ? page.cursor : before;
       inbox.addEvent(name, after, { ...event, cursor: after });

@@ -1,10 +1,7 @@
-// Which events a watch follows, and with which arguments. Each of `--arguments` goes to the events that take it, and so
-// does each filter in `except`. Under an event's name stand arguments for that event alone. Without names, an event
-// counts only if it takes all that are shared.
-import { EXCEPT_ARGUMENT } from "../../feed/watch.ts";
+// Which events a watch follows, and with which arguments. An object under an event's name in `--arguments` is for that
+// event alone. Every other argument is shared: it goes to each event that takes it, as does each filter in `except`.
 import { UsageError } from "../../runtime/errors.ts";
 import { isRecord } from "../../runtime/json.ts";
-import { INCLUDE_OWN_ARGUMENT } from "../../source/catalog.ts";
 import { inert } from "../common/output.ts";
 import type { Offer } from "./server.ts";
 
@@ -17,12 +14,13 @@ export interface Selected {
   ignored: string[];
 }
 
-export function selectAll(offers: Offer[], given: Arguments): Selected[] {
-  return offers.map((offer) => narrow(offer, given)).filter(({ ignored }) => ignored.length === 0);
-}
-
-/** Refuses a name that is not offered, and a shared argument that none takes. */
-export function selectNamed(offers: Offer[], given: Arguments, names: string[]): Selected[] {
+/**
+ * Without names, it selects each event that takes all the shared arguments. With names, it refuses one that is not
+ * offered, and a shared argument that none of them takes.
+ */
+export function selectEvents(offers: Offer[], given: Arguments, names: string[]): Selected[] {
+  if (names.length === 0)
+    return offers.map((offer) => narrow(offer, given)).filter(({ ignored }) => ignored.length === 0);
   const named = names.map((name) => {
     const offer = offers.find((one) => one.name === name);
     const offered = offers.map((one) => one.name).join(", ") || "none";
@@ -53,20 +51,19 @@ function narrow(offer: Offer, given: Arguments): Selected {
     return Object.fromEntries(entries.filter(takes));
   };
   const shared = keepTaken(Object.entries(given).filter(([key]) => !isEventName(key, given)));
-  const except = shared[EXCEPT_ARGUMENT];
-  if (isRecord(except)) shared[EXCEPT_ARGUMENT] = keepTaken(Object.entries(except), `${EXCEPT_ARGUMENT}.`);
+  if (isRecord(shared.except)) shared.except = keepTaken(Object.entries(shared.except), "except.");
   const own = isEventName(offer.name, given) ? (given[offer.name] as Arguments) : {};
   return { name: offer.name, arguments: { ...shared, ...own }, ignored };
 }
 
-/** No argument but `except` is an object. */
+/** `except` is the only argument whose value is an object, so any other key with one names an event. */
 function isEventName(key: string, given: Arguments): boolean {
-  return key !== EXCEPT_ARGUMENT && isRecord(given[key]);
+  return key !== "except" && isRecord(given[key]);
 }
 
-/** Every event takes `includeOwn`, also where no tool can cause it and the list leaves that out. */
+/** Every event takes `includeOwn`, though the server lists it only for events that a tool can cause. */
 function takenBy({ inputSchema }: Offer): string[] {
-  return Object.keys({ ...inputSchema.properties, [INCLUDE_OWN_ARGUMENT]: true });
+  return Object.keys({ ...inputSchema.properties, includeOwn: true });
 }
 
 function refuse(message: string): never {

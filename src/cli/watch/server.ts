@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { INTERNAL_ERROR } from "@modelcontextprotocol/server";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { CLIENT_PROFILES, type WireError } from "../../feed/client-profiles.ts";
 import { SECOND } from "../../runtime/clock.ts";
@@ -12,6 +11,8 @@ import type { WatchCredential } from "./credential.ts";
 const HEARTBEAT_MS = 15 * SECOND;
 const MAX_SILENCE_MS = 3 * HEARTBEAT_MS;
 const MAX_PAUSE_MS = 15 * SECOND;
+/** JSON-RPC's internal error, and a limit: after a drop, the old stream may count against that for a moment. */
+const PASSING_ERRORS = [-32603, CLIENT_PROFILES.other.errorCodes.resourceExhausted];
 
 /** The server will not give this caller this event. Trying again cannot help. */
 export class Refused extends UsageError {}
@@ -27,11 +28,7 @@ export interface Notice {
   fields: { cursor?: string; truncated?: boolean; error?: WireError };
 }
 
-interface Request extends Record<string, unknown> {
-  name: string;
-  arguments: unknown;
-  cursor: string | undefined;
-}
+type Request = { name: string; arguments: unknown; cursor: string | undefined };
 
 interface Page {
   events: Record<string, unknown>[];
@@ -46,7 +43,7 @@ interface Answer {
 }
 
 interface Patience {
-  /** Whether the endpoint has answered before. What is not MCP then comes from a proxy or a network, and will pass. */
+  /** Whether the endpoint has answered before. If so, an answer that is not MCP is taken for a proxy's, and waited out. */
   isKnown: boolean;
   maxFailures: number;
 }
@@ -73,11 +70,8 @@ export class EventServer {
     const silence = new AbortController();
     const deadline = setTimeout(() => silence.abort(new Error("the server fell silent")), MAX_SILENCE_MS);
     try {
-      const response = await this.#send(
-        "events/stream",
-        { ...params, heartbeatMs: HEARTBEAT_MS },
-        () => silence.signal,
-      );
+      const request = { ...params, heartbeatMs: HEARTBEAT_MS };
+      const response = await this.#send("events/stream", request, () => silence.signal);
       if (!response.body || !response.headers.get("content-type")?.startsWith("text/event-stream"))
         throw this.#refusalOf(response, await answerOf(response));
       this.#isDown = false;
@@ -133,9 +127,7 @@ export class EventServer {
 
   #refusalOf(response: Response, { error }: Answer): Error {
     const { status, url } = response;
-    // After a drop, the old stream may count against the limit for a moment.
-    const passing = [INTERNAL_ERROR, CLIENT_PROFILES.other.errorCodes.resourceExhausted];
-    if (status >= 500 || status === 429 || passing.includes(error?.code ?? 0))
+    if (status >= 500 || status === 429 || PASSING_ERRORS.includes(error?.code ?? 0))
       return new Error(error?.message ?? `HTTP ${status}`);
     if (refusesToken(response)) return new UsageError("The server does not accept the sign-in.");
     if (error) return new Refused(inert(error.message));

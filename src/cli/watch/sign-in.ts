@@ -23,15 +23,21 @@ interface Saved {
   client?: Awaited<ReturnType<OAuthClientProvider["clientInformation"]>>;
   tokens?: Awaited<ReturnType<OAuthClientProvider["tokens"]>>;
   renewedAt?: number;
-  /** From the server's challenge. */
+  /** From the server's `WWW-Authenticate` header. */
   resourceMetadataUrl?: string;
+}
+
+/** Where a sign-in is kept. */
+interface Keeper {
+  read(): Saved;
+  update(changes: Saved): void;
 }
 
 /**
  * A person's OAuth sign-in at one endpoint, kept in a private file. Several watches may share the file, and a refresh
  * token is good once, so it is read afresh for every use.
  */
-export class SavedSignIn implements WatchCredential {
+export class SavedSignIn implements WatchCredential, Keeper {
   readonly #file: string;
   #renewing: Promise<void> | undefined;
 
@@ -48,7 +54,7 @@ export class SavedSignIn implements WatchCredential {
   }
 
   current(): string | undefined {
-    return this.#read().tokens?.access_token;
+    return this.read().tokens?.access_token;
   }
 
   async renew(token: string | undefined, refusal: Response): Promise<void> {
@@ -56,7 +62,7 @@ export class SavedSignIn implements WatchCredential {
     const { resourceMetadataUrl } = extractWWWAuthenticateParams(refusal);
     if (!resourceMetadataUrl)
       throw new UsageError("This server has no sign-in. Ask its operator for a key, and set WAKELINE_KEY.");
-    this.#update({ resourceMetadataUrl: resourceMetadataUrl.href });
+    this.update({ resourceMetadataUrl: resourceMetadataUrl.href });
     await this.#renewOnce();
   }
 
@@ -65,7 +71,7 @@ export class SavedSignIn implements WatchCredential {
   }
 
   async lend(): Promise<string | undefined> {
-    const { tokens, renewedAt = 0 } = this.#read();
+    const { tokens, renewedAt = 0 } = this.read();
     if (tokens?.refresh_token && Date.now() - renewedAt > FRESH_MS) await this.#renewOnce();
     return this.current();
   }
@@ -78,13 +84,13 @@ export class SavedSignIn implements WatchCredential {
   }
 
   async #renew(): Promise<void> {
-    if (this.#read().tokens?.refresh_token) {
-      if ((await this.#auth(this.#provider("http://127.0.0.1/callback"))) === "AUTHORIZED") return;
-      // The client forgets a token that the server has refused, and keeps one that it could not ask about.
-      if (this.#read().tokens) throw new Error("the sign-in could not be renewed");
+    if (this.read().tokens?.refresh_token) {
+      if ((await this.#auth(oauthClient(this, "http://127.0.0.1/callback"))) === "AUTHORIZED") return;
+      // The SDK deletes tokens that the server has refused. If they are still here, it could not reach the server.
+      if (this.read().tokens) throw new Error("the sign-in could not be renewed");
     }
     if (!this.mayUseBrowser) {
-      const cause = this.#read().client ? "The sign-in has ended" : "Nobody is signed in";
+      const cause = this.read().client ? "The sign-in has ended" : "Nobody is signed in";
       throw new UsageError(`${cause}. Run wakeline watch at a terminal to sign in, or set WAKELINE_KEY.`);
     }
     await this.#throughBrowser().catch((error) => {
@@ -96,18 +102,12 @@ export class SavedSignIn implements WatchCredential {
   async #throughBrowser(): Promise<void> {
     // It registers anew, since only the browser would be told that the server has forgotten an old registration.
     // Another watch may be signing in too, so the file gets a registration only together with its tokens.
-    let client: Saved["client"];
+    const draft: Saved = {};
+    const inMemory: Keeper = { read: () => draft, update: (changes) => Object.assign(draft, changes) };
     const state = randomToken();
     await awaitRedirect(state, async (redirectUrl, redirected) => {
-      const provider: OAuthClientProvider = {
-        ...this.#provider(redirectUrl),
-        clientInformation: () => client,
-        saveClientInformation(given) {
-          client = given;
-        },
-        tokens: () => undefined,
-        saveTokens: (tokens) => this.#update({ client, tokens, renewedAt: Date.now() }),
-        invalidateCredentials: () => {},
+      const provider = {
+        ...oauthClient(inMemory, redirectUrl),
         state: () => state,
         redirectToAuthorization: showInBrowser,
       };
@@ -117,11 +117,12 @@ export class SavedSignIn implements WatchCredential {
       if (!authorizationCode)
         throw new Error(answer.get("error_description") ?? answer.get("error") ?? "no code");
       await this.#auth(provider, { authorizationCode, iss: answer.get("iss") ?? undefined });
+      this.update(draft);
     });
   }
 
   #auth(provider: OAuthClientProvider, answer = {}): ReturnType<typeof auth> {
-    const { resourceMetadataUrl } = this.#read();
+    const { resourceMetadataUrl } = this.read();
     return auth(provider, {
       serverUrl: this.endpoint,
       resourceMetadataUrl: resourceMetadataUrl === undefined ? undefined : new URL(resourceMetadataUrl),
@@ -129,36 +130,7 @@ export class SavedSignIn implements WatchCredential {
     });
   }
 
-  #provider(redirectUrl: string): OAuthClientProvider {
-    let verifier = "";
-    let discovered: OAuthDiscoveryState | undefined;
-    return {
-      sdkLogger: { warn: () => {} },
-      redirectUrl,
-      clientMetadata: {
-        client_name: `wakeline watch on ${hostname()}`,
-        redirect_uris: [redirectUrl],
-        grant_types: ["authorization_code", "refresh_token"],
-        token_endpoint_auth_method: "none",
-      },
-      clientInformation: () => this.#read().client,
-      saveClientInformation: (client) => this.#update({ client }),
-      tokens: () => this.#read().tokens,
-      saveTokens: (tokens) => this.#update({ tokens, renewedAt: Date.now() }),
-      invalidateCredentials: () => this.#update({ tokens: undefined }),
-      redirectToAuthorization: () => {},
-      codeVerifier: () => verifier,
-      saveCodeVerifier(given) {
-        verifier = given;
-      },
-      discoveryState: () => discovered,
-      saveDiscoveryState(given) {
-        discovered = given;
-      },
-    };
-  }
-
-  #read(): Saved {
+  read(): Saved {
     try {
       return existsSync(this.#file) ? JSON.parse(readText(this.#file)) : {};
     } catch {
@@ -167,7 +139,32 @@ export class SavedSignIn implements WatchCredential {
     }
   }
 
-  #update(changes: Saved): void {
-    replaceJsonFile(this.#file, { ...this.#read(), ...changes });
+  update(changes: Saved): void {
+    replaceJsonFile(this.#file, { ...this.read(), ...changes });
   }
+}
+
+/** This program as an OAuth client, in the shape that the SDK takes. */
+function oauthClient(keeper: Keeper, redirectUrl: string): OAuthClientProvider {
+  const attempt: { verifier: string; discovered?: OAuthDiscoveryState } = { verifier: "" };
+  return {
+    sdkLogger: { warn: () => {} },
+    redirectUrl,
+    clientMetadata: {
+      client_name: `wakeline watch on ${hostname()}`,
+      redirect_uris: [redirectUrl],
+      grant_types: ["authorization_code", "refresh_token"],
+      token_endpoint_auth_method: "none",
+    },
+    clientInformation: () => keeper.read().client,
+    saveClientInformation: (client) => keeper.update({ client }),
+    tokens: () => keeper.read().tokens,
+    saveTokens: (tokens) => keeper.update({ tokens, renewedAt: Date.now() }),
+    invalidateCredentials: () => keeper.update({ tokens: undefined }),
+    redirectToAuthorization: () => {},
+    codeVerifier: () => attempt.verifier,
+    saveCodeVerifier: (verifier) => void Object.assign(attempt, { verifier }),
+    discoveryState: () => attempt.discovered,
+    saveDiscoveryState: (discovered) => void Object.assign(attempt, { discovered }),
+  };
 }

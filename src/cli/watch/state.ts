@@ -1,6 +1,6 @@
-// What a watch knows from one start to the next. Every event is in one of three places: on the server, after its name's
-// cursor; among the `failed`; or in the file of those set aside. It is written to its next place before it leaves the
-// last, so a kill at any moment can repeat an event and cannot lose one.
+// What a watch knows from one start to the next. An event that is not handled yet is on the server, after the saved
+// cursor; or among the `failed`; or in the file of those set aside. It is written to the next of these before it leaves
+// the last, so a kill at any moment can repeat an event and cannot lose one.
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { z } from "zod";
@@ -31,7 +31,7 @@ export type FailedEvent = z.infer<typeof failedSchema>;
 export class State {
   readonly cursors: Map<string, string>;
   readonly failed: FailedEvent[];
-  /** The schedule has been served up to this time. */
+  /** When the last scheduled round began. */
   scheduledAt: number | undefined;
   readonly asideFile: string | undefined;
 
@@ -61,7 +61,7 @@ export class State {
   }
 }
 
-// Two watches on one file would each overwrite the other's places.
+// Two watches on one file would each overwrite the other's cursors.
 function claim(file: string): z.infer<typeof stateSchema> | undefined {
   using(file, () => {
     mkdirSync(dirname(file), { recursive: true });
