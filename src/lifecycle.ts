@@ -71,7 +71,7 @@ export class Lifecycle {
     });
     // Also at once, which binds the credentials that were made while the host could not answer.
     void this.#every(settings.sweepSeconds, "check who has left", () => core.members.review(signal))();
-    this.#every(RENEW_SECONDS, "renew linked tokens", () => core.accounts.renewDue(signal));
+    this.#every(RENEW_SECONDS, "renew linked tokens", () => core.accounts.renewals.renewDue(signal));
     this.#every(CLEAN_SECONDS, "clean the store", () => clean(store, this.cleaners, clock.now(), signal));
 
     await core.sweeper.start();
@@ -90,7 +90,7 @@ export class Lifecycle {
       core.questions.stop(),
       core.sender.stop(),
       core.approvedCalls.stop(),
-      core.accounts.settle(),
+      core.accounts.renewals.settle(),
       core.watchList.writeSent(),
       ...this.#chores,
     ]);

@@ -99,7 +99,7 @@ export class Approvals {
     return approval && this.#asOfNow(approval);
   }
 
-  /** What waits, of one connection or of all, oldest first. Those that are approved wait for the app. */
+  /** What waits, of one connection or of all, oldest first. That includes approved calls that have not gone through. */
   waiting(connectionId?: string): Approval[] {
     const rows = connectionId ? this.#sql.waitingOf.all({ connectionId }) : this.#sql.waiting.all();
     return rows.filter((row) => this.#asOfNow(row).outcome === "waiting");
@@ -122,7 +122,7 @@ export class Approvals {
     );
   }
 
-  /** Returns how many of them were still waiting. One that is being sent is at least not tried again. */
+  /** Returns how many of them were still waiting. A call that is being sent cannot be stopped, but is not tried again. */
   decline(approvals: Approval[]): number {
     const { store, toolCalls } = this.parts;
     const decline = ({ id, callId, detail }: Approval): boolean => {
@@ -132,7 +132,7 @@ export class Approvals {
     return store.transaction(() => approvals.filter(decline).length);
   }
 
-  /** At a start: what the last server was sending will get no outcome. */
+  /** At a start, notes that the calls which the last server was still sending may or may not have happened. */
   endAbandoned(): void {
     this.#sql.abandon.run();
   }

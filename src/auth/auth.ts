@@ -14,10 +14,11 @@ import type { Store } from "../store/store.ts";
 import type { Accounts } from "./accounts/accounts.ts";
 import { TokenCheck } from "./accounts/token-check.ts";
 import { type Connections, callerOf } from "./connections.ts";
-import { lazy } from "./lazy.ts";
 import { issuesOwnTokens, resourceOf } from "./oauth/metadata.ts";
 import type { OAuthServer } from "./oauth/server.ts";
+import { loadServerKeys } from "./oauth/server-keys.ts";
 import { Tokens } from "./oauth/tokens.ts";
+import { lazy } from "./once.ts";
 import type { OutsideIssuer } from "./outside.ts";
 import { Invites } from "./sign-in/invites.ts";
 import type { OpenId } from "./sign-in/openid.ts";
@@ -74,7 +75,7 @@ export function createAuth(parts: Parts): Auth {
 
   async function openServer(): Promise<OAuthServer> {
     const { OAuthServer } = await import("./oauth/server.ts");
-    return OAuthServer.open({ ...parts, tokens });
+    return new OAuthServer({ ...parts, tokens }, await loadServerKeys(store));
   }
 
   function outsideIssuer(issuer: OutsideSettings): () => Promise<OutsideIssuer> {
@@ -95,7 +96,7 @@ export function createAuth(parts: Parts): Auth {
         throw new UsageError(
           'auth.openid.isApp: needs source.api, with a header such as "Authorization": "Bearer {token}"',
         );
-      accounts.renewWith(async (refreshToken) => (await provider()).renew(refreshToken));
+      accounts.renewals.exchange = async (refreshToken) => (await provider()).renew(refreshToken);
     }
     return {
       label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),

@@ -20,7 +20,7 @@ export async function hostCaller(
   identify: () => ReturnType<Identify<never>>,
 ): Promise<Caller | undefined> {
   const identity = await access.ask(identify);
-  // Without this, a missing subject would pass for a workspace key's.
+  // A caller with no subject must be refused, or it would count as a workspace key, which sees everything.
   const subject = idText(identity?.subject);
   if (!identity || !subject) return undefined;
   if (identity.expiresAt !== undefined && identity.expiresAt <= clock.now()) return undefined;

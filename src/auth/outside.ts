@@ -18,18 +18,23 @@ import type { Logger } from "../runtime/logger.ts";
 import { digest, randomToken } from "../runtime/tokens.ts";
 import { idText } from "../source/ids.ts";
 import { type Connection, type Connections, callerOf } from "./connections.ts";
-import { lazy } from "./lazy.ts";
 import { challenge, resourceOf } from "./oauth/metadata.ts";
+import { lazy } from "./once.ts";
 import { discoverJwksUri } from "./sign-in/openid.ts";
 import type { MapSubject } from "./sign-in/subject-mapping.ts";
 import { vouchedConnection } from "./vouched.ts";
 
 // A token that names an unknown key makes us fetch the keys again, at most this often.
 const REFETCH_KEYS_MS = SECOND;
-// The issuer's clock may be ahead of ours. This counts for `nbf` and for offboarding, never for `exp`.
+// The issuer's clock may be ahead of ours. We allow for that in `nbf` and in offboarding, but never in `exp`.
 const CLOCK_SKEW_SECONDS = 30;
 // Offboarding refuses a token without `iat` for this long. With no end, the user id could never be used again.
 const UNDATED_MS = 30 * DAY;
+const FAULTS_OF_A_TOKEN = [
+  errors.JWKSNoMatchingKey,
+  errors.JWKSMultipleMatchingKeys,
+  errors.JOSENotSupported,
+];
 
 interface Parts {
   settings: Settings;
@@ -72,8 +77,8 @@ export class OutsideIssuer {
   }
 
   /**
-   * Made on first sight. Once it is ended or suspended, or its subject is offboarded, only a token issued after that
-   * makes another. A token without `iat` may be of any age, so it counts as the oldest.
+   * A connection is made at a subject's first token from a client. Once it is ended or suspended, or the subject is
+   * offboarded, only a token issued after that makes another. A token without `iat` counts as issued before.
    */
   async #connectionOf(
     subject: string,
@@ -101,7 +106,7 @@ export class OutsideIssuer {
       if (!(await members.confirm({ ...earlier, subject }))) return undefined;
     }
     const details = { kind: "outside", role: "subject", subject, clientId, label: clientId, tools } as const;
-    // Asked again, since the host can take seconds to answer.
+    // `isVoid` is checked again, since the person may be offboarded during the seconds that the host takes to answer.
     return vouchedConnection(members, known, () =>
       isVoid() ? undefined : connections.create({ ...details, id: family + randomToken(9) }),
     );
@@ -123,12 +128,7 @@ export class OutsideIssuer {
     try {
       return await (await this.#keys())(header, token);
     } catch (error) {
-      const tokensFault = [
-        errors.JWKSNoMatchingKey,
-        errors.JWKSMultipleMatchingKeys,
-        errors.JOSENotSupported,
-      ];
-      if (tokensFault.some((kind) => error instanceof kind)) throw error;
+      if (FAULTS_OF_A_TOKEN.some((kind) => error instanceof kind)) throw error;
       this.parts.logger.warn({ error: messageOf(error) }, "the outside issuer's keys cannot be fetched");
       throw new HostUnavailable(error);
     }

@@ -2,8 +2,8 @@ import type { Credential, Members } from "../feed/access/members.ts";
 import type { Connection } from "./connections.ts";
 
 /**
- * The connection for a subject whom someone else vouches for at each request. `known` lists those that the
- * subject has had with this client. A new holder of the id gets a new one, and nothing that an earlier one started.
+ * The connection for a subject whom the host or an outside issuer names at each request. `known` lists the subject's
+ * connections with this client. A new holder of the id gets a new connection, and so none of the last holder's watches.
  */
 export async function vouchedConnection<Created extends Connection | undefined>(
   members: Members,

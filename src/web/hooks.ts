@@ -1,9 +1,11 @@
 import { type H3Event, HTTPError } from "h3";
-import type { Core } from "../core.ts";
-import type { HookOutcome } from "../detect/record/hooks.ts";
-import type { Permit } from "../runtime/admission.ts";
+import type { HookOutcome, Hooks } from "../detect/record/hooks.ts";
+import type { Admission, Permit } from "../runtime/admission.ts";
+import type { Clock } from "../runtime/clock.ts";
 import { parseJson } from "../runtime/json.ts";
 import { parseBody, readBytes } from "../runtime/json-body.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Source } from "../source/contract.ts";
 import type { Distrust } from "../source/hooks/contract.ts";
 import { BODY_LIMITS, notStored } from "./ingest.ts";
 
@@ -13,7 +15,7 @@ const DISTRUST: Record<Distrust, string> = {
   stale: "The timestamp is more than five minutes from this server's clock",
 };
 
-type Parts = Pick<Core, "source" | "hooks" | "admission" | "clock" | "logger">;
+type Parts = { source: Source; hooks: Hooks; admission: Admission; clock: Clock; logger: Logger };
 
 /** `POST /hooks/NAME`: one of the app's own webhooks. 200 means that what it brought is on disk. */
 export async function takeHook(parts: Parts, event: H3Event): Promise<Response> {
@@ -26,7 +28,7 @@ export async function takeHook(parts: Parts, event: H3Event): Promise<Response> 
   try {
     const headers = Object.fromEntries(event.req.headers);
     const upload = () => hooks.uploads.receive((unproven) => readBytes(event, BODY_LIMITS, unproven));
-    // Only a call whose signature is right counts against the app's own limits.
+    // A call counts against this hook's limits only once its signature is right, so a stranger cannot use them up.
     const parse = (bytes: Buffer): unknown => {
       permit = admission.admit(`hook ${name}`, event);
       permit.charge(bytes.length);

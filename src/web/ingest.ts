@@ -1,9 +1,10 @@
 import { type H3Event, HTTPError } from "h3";
 import { z } from "zod";
+import type { Connections } from "../auth/connections.ts";
 import { requireKey } from "../auth/keys.ts";
-import type { Core } from "../core.ts";
-import { MAX_ID_LENGTH, type PushedEvent } from "../detect/record/push.ts";
+import { MAX_ID_LENGTH, type PushedEvent, type Pusher } from "../detect/record/push.ts";
 import { firstIssue } from "../feed/refusal.ts";
+import type { Admission } from "../runtime/admission.ts";
 import { InvalidEvent, messageOf } from "../runtime/errors.ts";
 import { readJson } from "../runtime/json-body.ts";
 import type { Logger } from "../runtime/logger.ts";
@@ -19,7 +20,7 @@ const itemSchema = z.strictObject({
   data: z.record(z.string(), z.unknown()).default({}),
 });
 
-type Parts = Pick<Core, "connections" | "admission" | "pusher" | "logger">;
+type Parts = { connections: Connections; admission: Admission; pusher: Pusher; logger: Logger };
 
 /** `POST /ingest`: one event or a list. 202 means that all of them are on disk. */
 export async function ingest(parts: Parts, event: H3Event): Promise<Response> {

@@ -5,67 +5,70 @@ import type { Core } from "../core.ts";
 import type { HostSignIn } from "../embedding.ts";
 import { homePage } from "./home.ts";
 import { addClientRoutes, addDiscovery } from "./oauth-routes.ts";
+import { relativeTime } from "./page/layout.ts";
 import { pageHandler } from "./page/page-handler.ts";
-import { CONNECTIONS_PATH, CONSENT_PATH, SIGN_IN_PATH } from "./page/paths.ts";
+import { ownPage, PATHS } from "./page/paths.ts";
 import type { Visit } from "./page/visit.ts";
-import { AccountPage, LINK_PATH, UNLINK_PATH } from "./person/account.ts";
-import { ApprovalsSection, DECIDE_PATH } from "./person/approvals.ts";
-import { ALLOW_PATH, END_PATH, RIGHTS_PATH, STOP_PATH } from "./person/connection-card.ts";
-import { ConnectionsPage } from "./person/connections.ts";
-import { ConsentPage } from "./person/consent.ts";
-import { OpenIdSignIn } from "./person/openid-sign-in.ts";
+import { link, showLink, unlink } from "./person/account.ts";
+import { decide } from "./person/approvals.ts";
+import { allowWatch, changeRights, endConnection, showConnections, stopWatch } from "./person/connections.ts";
+import { consent } from "./person/consent.ts";
+import { finishOpenId, startOpenId } from "./person/openid-sign-in.ts";
+import type { Answer, PageVisit } from "./person/page-visit.ts";
 import { People } from "./person/people.ts";
-import { SignInForms } from "./person/sign-in.ts";
-import { SignInPage } from "./person/sign-in-page.ts";
+import { showNews, signInWithCode, signInWithToken, signOut } from "./person/sign-in.ts";
+import { signedIn } from "./person/sign-in-page.ts";
 
 /** Adds discovery, OAuth and a person's pages to an app, under the path `base`. */
 export type SignInRoutes = (app: H3, base: string) => void;
 
 export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefined): SignInRoutes {
-  const { settings, api, members, accounts, logger } = core;
+  const { settings, api, clock } = core;
   const { server, openid } = auth;
-  const people = new People(core, auth.signIns, host);
-  const signInPage = new SignInPage(core, auth, people);
-  const signIn = new SignInForms(core, auth, people, signInPage);
-  const account = api?.needsToken ? new AccountPage(core, api, auth, people) : undefined;
-  const approvals = new ApprovalsSection({ core, people, signIn: signInPage });
-  const connections = new ConnectionsPage({ core, people, signIn: signInPage, approvals, account });
+  const people = new People({ ...core, ...auth, host });
+  const parts = { ...core, ...auth, people, tokenApi: api?.needsToken ? api : undefined };
+
+  async function read(visit: Visit, isForm: boolean): Promise<PageVisit> {
+    const fields = isForm ? await visit.readForm() : visit.query;
+    const when = (at: number) => relativeTime(at, clock.now());
+    return Object.assign(visit, { isForm, fields, next: ownPage(fields.get("next")), when });
+  }
 
   return (app, base) => {
-    const page = (method: "GET" | "POST", path: string, answer: (visit: Visit) => Promise<Response>): H3 =>
-      app.on(method, base + path, pageHandler(core, answer));
+    function page(method: "GET" | "POST", path: string, answer: Answer<typeof parts>): void {
+      const handler = pageHandler(core, async (visit) => answer(parts, await read(visit, method === "POST")));
+      app.on(method, base + path, handler);
+    }
 
     addDiscovery(app, base, settings);
-    page("GET", "/", async (visit) => visit.show(homePage(settings)));
-    page("GET", CONNECTIONS_PATH, (visit) => connections.show(visit));
-    page("GET", END_PATH, (visit) => connections.askToEnd(visit));
-    page("POST", END_PATH, (visit) => connections.end(visit));
-    page("GET", RIGHTS_PATH, (visit) => connections.changeRights(visit));
-    page("POST", RIGHTS_PATH, (visit) => connections.changeRights(visit));
-    page("POST", STOP_PATH, (visit) => connections.stopWatch(visit));
-    page("POST", ALLOW_PATH, (visit) => connections.allowWatch(visit));
-    page("POST", DECIDE_PATH, (visit) => approvals.decide(visit));
-    page("GET", SIGN_IN_PATH, (visit) => signIn.show(visit));
-    page("POST", SIGN_IN_PATH, (visit) => signIn.withCode(visit));
-    page("POST", "/sign-out", (visit) => signIn.signOut(visit));
+    page("GET", "/", (_, visit) => visit.show(homePage(settings)));
+    page("GET", PATHS.connections, signedIn(showConnections));
+    page("GET", PATHS.end, endConnection);
+    page("POST", PATHS.end, endConnection);
+    page("GET", PATHS.change, changeRights);
+    page("POST", PATHS.change, changeRights);
+    page("POST", PATHS.stop, stopWatch);
+    page("POST", PATHS.allow, allowWatch);
+    page("POST", PATHS.decide, signedIn(decide));
+    page("GET", PATHS.signIn, showNews);
+    page("POST", PATHS.signIn, signInWithCode);
+    page("POST", PATHS.signOut, signOut);
     // A form that is turned down shows a page at its own address, which may be opened again.
-    for (const path of [STOP_PATH, ALLOW_PATH, DECIDE_PATH, CONSENT_PATH, "/sign-in/token"])
-      page("GET", path, async (visit) => visit.goTo(CONNECTIONS_PATH));
-    if (api && account) {
-      page("POST", "/sign-in/token", (visit) => signIn.withToken(visit, api));
-      page("GET", LINK_PATH, (visit) => account.show(visit));
-      page("POST", LINK_PATH, (visit) => account.link(visit));
-      page("POST", UNLINK_PATH, (visit) => account.unlink(visit));
+    for (const path of [PATHS.stop, PATHS.allow, PATHS.decide, PATHS.consent, PATHS.token, PATHS.unlink])
+      page("GET", path, (_, visit) => visit.goTo(PATHS.connections));
+    if (parts.tokenApi) {
+      page("POST", PATHS.token, signInWithToken);
+      page("GET", PATHS.link, signedIn(showLink));
+      page("POST", PATHS.link, signedIn(link));
+      page("POST", PATHS.unlink, signedIn(unlink));
     }
     if (openid) {
-      const throughProvider = new OpenIdSignIn({ openid, members, accounts, people, logger });
-      page("POST", "/sign-in/openid", (visit) => throughProvider.start(visit));
-      page("GET", OPENID_CALLBACK_PATH, (visit) => throughProvider.finish(visit));
+      page("POST", PATHS.openId, (_, visit) => startOpenId({ ...parts, openid }, visit));
+      page("GET", OPENID_CALLBACK_PATH, (_, visit) => finishOpenId({ ...parts, openid }, visit));
     }
     if (server) {
-      const consent = new ConsentPage({ core, server, people, signIn: signInPage, account });
-      page("GET", OAUTH_PATHS.authorization, (visit) => consent.show(visit));
-      page("POST", CONSENT_PATH, (visit) => consent.decide(visit));
+      page("GET", OAUTH_PATHS.authorization, (_, visit) => consent({ ...parts, server }, visit));
+      page("POST", PATHS.consent, (_, visit) => consent({ ...parts, server }, visit));
       addClientRoutes(app, base, settings, server);
     }
   };

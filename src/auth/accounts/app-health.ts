@@ -18,19 +18,19 @@ interface Failure {
   token: string | undefined;
   error: HostUnavailable;
   triedAt: number;
-  /** The count of the app's answers at that try. */
+  /** How many answers the app had given to anybody by that try. */
   answers: number;
   /** How many tries in a row have failed although the app was answering. */
   strikes: number;
-  /** Its try may have counted as a failed login, so it waits out its pause even while the app answers nobody. */
-  isCostly: boolean;
+  /** The app may have counted the try as a failed login. The person's own pause then holds even during an outage. */
+  mayLockOut: boolean;
 }
 
 export class AppHealth {
-  /** When the latest request left that showed the app to be there: by a yes, or by its own word on a login. */
+  /** When the latest request was sent that the app answered with a yes, or with a person's name. */
   shownAt = 0;
   #answers = 0;
-  /** How often a `whoami` has had neither. */
+  /** How often a `whoami` has met silence, which is any answer but a name or the app's own refusal. */
   silences = 0;
   /** Told of each person whom `whoami` has failed to name. */
   onDoubt = (_subject: string): void => {};
@@ -38,7 +38,7 @@ export class AppHealth {
   readonly #doubts = new Map<string, number>();
   /** Set until the app's first answer, and from each silence until its next one. */
   #outage: { tries: number; triedAt: number; error?: HostUnavailable } | undefined = { tries: 0, triedAt: 0 };
-  #trying: Promise<void> | undefined;
+  #trying: Promise<true> | undefined;
 
   constructor(private readonly clock: MonotonicClock) {}
 
@@ -47,22 +47,15 @@ export class AppHealth {
     return this.#failureOf(login)?.error ?? this.#outage?.error;
   }
 
-  /** Resolves if a login is in no doubt, or once `whoami` has ended that. Throws while it is too soon to try. */
+  /** Resolves when a login may be used, after a `whoami` if it is unproven or in doubt. Throws if it is too soon for one. */
   async admit(
     login: Login,
     whoami: () => Promise<void>,
     { isUnproven }: { isUnproven: boolean },
   ): Promise<void> {
     const isInDoubt = (): boolean => Boolean(this.#outage ?? this.#failureOf(login));
-    // A try that is under way may answer for this one too.
-    while (
-      this.#trying &&
-      isInDoubt() &&
-      (await within(
-        SECOND,
-        this.#trying.then(() => true),
-      ))
-    );
+    // Someone else's try may end the outage, so it is waited for, but only for a second.
+    while (this.#trying && isInDoubt()) if (!(await within(SECOND, this.#trying))) break;
     if (!isInDoubt()) return isUnproven ? whoami() : undefined;
     const [own, error] = [this.#failureOf(login), this.errorFor(login)];
     if (error && !this.#isDue(own)) throw error;
@@ -71,14 +64,15 @@ export class AppHealth {
     const answer = whoami();
     const trying = answer
       .catch(() => {})
-      .then(() => {
+      .then((): true => {
         if (this.#trying === trying) this.#trying = undefined;
+        return true;
       });
     this.#trying = trying;
     return answer;
   }
 
-  /** How often `whoami` has failed to name a person. A refusal that is older than the last time proves nothing. */
+  /** How often `whoami` has failed to name a person. Each time makes the refusals that they got before it void. */
   doubtsOf(subject: string): number {
     return this.#doubts.get(subject) ?? 0;
   }
@@ -94,7 +88,7 @@ export class AppHealth {
     this.#outage = undefined;
   }
 
-  /** Notes that the app's last refusals may not have been its word on anybody, though no token is in doubt. */
+  /** Notes that the latest refusals may have come from something in front of the app, though no token is in doubt. */
   noteSilence(): void {
     this.silences++;
   }
@@ -104,26 +98,20 @@ export class AppHealth {
     this.#failures.delete(subject);
   }
 
-  /** Notes that `whoami` did not name a login: by the app's own word, or in silence. */
+  /** Notes that `whoami` did not name a login's person: the app refused the login, or there was silence. */
   noteFailure(
     login: Login,
     error: HostUnavailable,
-    { isOwnWord, isCostly = isOwnWord }: { isOwnWord: boolean; isCostly?: boolean },
+    { isRefusal, mayLockOut = isRefusal }: { isRefusal: boolean; mayLockOut?: boolean },
   ): void {
     const last = this.#failureOf(login);
     const triedAt = this.clock.elapsed();
-    const strikes = last && (isCostly || this.#answers > last.answers) ? last.strikes + 1 : 0;
-    this.#failures.set(login.subject, {
-      token: login.token,
-      error,
-      triedAt,
-      answers: this.#answers,
-      strikes,
-      isCostly,
-    });
-    this.#doubts.set(login.subject, this.doubtsOf(login.subject) + 1);
-    this.onDoubt(login.subject);
-    if (isOwnWord) this.noteAnswer();
+    const strikes = last && (mayLockOut || this.#answers > last.answers) ? last.strikes + 1 : 0;
+    const { subject, token } = login;
+    this.#failures.set(subject, { token, error, triedAt, answers: this.#answers, strikes, mayLockOut });
+    this.#doubts.set(subject, this.doubtsOf(subject) + 1);
+    this.onDoubt(subject);
+    if (isRefusal) this.noteAnswer();
     else {
       this.silences++;
       this.#outage = { tries: (this.#outage?.tries ?? 0) + 1, triedAt, error };
@@ -133,20 +121,16 @@ export class AppHealth {
   #isDue(own: Failure | undefined): boolean {
     const now = this.clock.elapsed();
     const waited = now - (own?.triedAt ?? Number.NEGATIVE_INFINITY);
-    if (
-      own &&
-      (own.isCostly || this.#answers > own.answers) &&
-      waited < Math.min(SECOND * 2 ** own.strikes, MAX_PAUSE_MS)
-    )
-      return false;
-    // One person's silence says little of the others.
+    const hasOwnPause = own && (own.mayLockOut || this.#answers > own.answers);
+    if (hasOwnPause && waited < Math.min(SECOND * 2 ** own.strikes, MAX_PAUSE_MS)) return false;
+    // A single silence may be about that one login, so it does not hold up the others.
     if (!this.#outage || (!own && this.#outage.tries < 2)) return true;
     const pause = Math.min(this.#outage.tries * SECOND, MAX_SHARED_PAUSE_MS);
     // Whoever has waited for a whole round goes first, so that a broken login cannot take every turn.
     return now - this.#outage.triedAt >= (waited > pause * this.#failures.size ? pause / 2 : pause);
   }
 
-  /** Someone has linked a token, which may be the same one again. */
+  /** Ends a person's pause, since they have linked a token, which may be the same one again. */
   forget(subject: string): void {
     this.#failures.delete(subject);
   }

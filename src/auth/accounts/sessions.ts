@@ -1,8 +1,8 @@
 // The sessions that `api.login` has made, one for each person, in memory only.
 //
-// A session is a credential of its own. An app that has forgotten one refuses everything that is asked with it, and
-// such a refusal must never be settled by a `whoami` with the next. So a Login holds its session, a new session is a
-// new Login, and whoever still has the old one is told that it was replaced.
+// An app that has forgotten a session refuses everything that is asked with it. A `whoami` with the next session must
+// not turn such a refusal into a no. So a Login holds its session, a new session is a new Login, and whoever still has
+// the old one is told that it was replaced.
 //
 // Example: the wiki forgets Bob's session, and refuses a page. `whoami` with that session names a visitor, so it ends,
 // and the refusal stays open. The page is asked about again with his next session, and he gets the event.
@@ -11,6 +11,7 @@ import { HostUnavailable } from "../../feed/refusal.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { Login } from "../../source/api/contract.ts";
+import { shareRun } from "../once.ts";
 
 /** Per person, so that an app which keeps no session is not logged in to at every event. */
 const NEW_SESSIONS = { burst: 5, perSecond: 1 / 10 };
@@ -49,13 +50,7 @@ export class Sessions {
     if (!this.#opened.allows(linked.subject))
       throw new HostUnavailable("the app keeps forgetting this person's sessions");
     const key = JSON.stringify([linked.subject, linked.token]);
-    const opening =
-      this.#opening.get(key) ??
-      logIn()
-        .then((login) => this.#keep(login))
-        .finally(() => this.#opening.delete(key));
-    this.#opening.set(key, opening);
-    return opening;
+    return shareRun(this.#opening, key, async () => this.#keep(await logIn()));
   }
 
   /** Forgets a person's session: any, or only that of `login`. */
@@ -64,7 +59,7 @@ export class Sessions {
   }
 
   #keep(login: Login): void {
-    // Later than all that has happened so far, also within one millisecond.
+    // A session must count as newer than everything before it, even within one millisecond.
     this.#lastMadeAt = Math.max(this.clock.now(), this.#lastMadeAt) + 1;
     this.#logins.set(login.subject, { ...login, madeAt: this.#lastMadeAt });
     this.#opened.take(login.subject);

@@ -11,7 +11,7 @@ import type { Whoami } from "../../source/api/client.ts";
 import type { Accounts } from "./accounts.ts";
 
 const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
-// A browser's name is free to make, so this is what keeps strangers from flooding the app through us.
+// A stranger can pose as any number of browsers, so only this shared limit keeps them from flooding the app through us.
 const STRANGERS_TRIES = { burst: 60, perSecond: 1 };
 
 /** Asks the app whose a typed token is, at a pace that makes this server useless for guessing. */

@@ -1,10 +1,11 @@
-// Tells whose word a refusal was, with as few `whoami` requests as will do. A dead token is refused as an outsider is,
-// and so is everybody while a proxy stands in the app's place.
+// Finds out whether a refused request means that the person may not see the item, with as few `whoami` requests as will
+// do. It need not mean that: a dead token is refused too, and so is everybody while a proxy stands in the app's place.
 //
-// The app must show within a moment that it is there: by a yes to anybody, or else by one person's `whoami`. And a
-// `whoami` with the same token must follow, which settles all the refusals before it. That is made at once if something
-// waits for it, or if a refusal is in unusual words, as when an account is locked for a minute. Otherwise it is made
-// within two minutes. A yes brings one too, so that a revoked token shows even while every item is public.
+// So two things must follow a refusal. Within a moment the app must show that it is there, by a yes to anybody or else
+// by one person's `whoami`. And a `whoami` with the same token must name the person, which settles all their refusals
+// before it. That request is made at once if something waits for it, or if a refusal is in unusual words, as when an
+// account is locked for a minute. Otherwise it is made within two minutes. A yes is followed by one too, so that a
+// revoked token is noticed even while every item is public.
 //
 // Example: Bob is refused 30 events, while others get a yes now and then. One `whoami` of his, two minutes later, does.
 import { LRUCache } from "lru-cache";
@@ -20,7 +21,7 @@ import type { Accounts } from "./accounts.ts";
 
 const SIGN_OF_LIFE_MS = 400;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
-/** A yes this soon after a `whoami` brings no other. */
+/** A yes that comes this soon after a person's `whoami` needs no new one. */
 const COVERS_MS = MINUTE;
 /** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
 const SURPRISES = { burst: 2, perSecond: 1 / 60 };
@@ -43,7 +44,7 @@ export class Whoamis implements TokenUses {
 
   constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: MonotonicClock }) {
     this.#surprises = new RateLimit(SURPRISES, parts.clock);
-    // Their refusals are void, and are asked again as soon as can be. Later, the item may have been opened to them.
+    // Their refusals are void. They are asked again soon, since a later answer may show an item that was shared meanwhile.
     parts.accounts.health.onDoubt = (subject) => {
       for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.giveUp();
     };
@@ -58,7 +59,7 @@ export class Whoamis implements TokenUses {
     const error = health.errorFor(login);
     if (error) throw error;
     const [askedAt, silences] = [performance.now(), health.silences];
-    // Taken when the answer has come, so that it is made after that.
+    // Chosen only once the answer has come, so that the `whoami` is sent after that answer.
     let taken: NextWhoami | undefined;
     const whoami = (): NextWhoami => (taken ??= this.#nextOf(login));
     const isInDoubt = (): boolean => health.doubtsOf(login.subject) !== doubts;

@@ -43,7 +43,7 @@ export function createAdapters(storage: Storage): AdapterFactory {
       find: (id) =>
         storage.clients.find(id, Provider.ctx?.oidc.params?.client_assertion as string | undefined),
     },
-    // Anyone can cause these two to be made, so they stay off the disk.
+    // Any stranger's request makes these two, so they are kept in memory and cannot fill the disk.
     Interaction: memoryAdapter(),
     ReplayDetection: memoryAdapter(),
   };

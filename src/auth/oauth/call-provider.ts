@@ -13,6 +13,8 @@ interface ProviderRequest {
   form?: URLSearchParams;
 }
 
+type ProviderError = Error & { error_description?: string; error_detail?: string };
+
 export type CallProvider = (request: ProviderRequest) => Promise<{
   response: Response;
   oidc?: KoaContextWithOIDC["oidc"];
@@ -27,16 +29,13 @@ export type CallProvider = (request: ProviderRequest) => Promise<{
  */
 export function providerCaller(provider: Provider, logger: Logger): CallProvider {
   const { host, protocol, pathname } = new URL(provider.issuer);
-  const contexts = new WeakMap<IncomingMessage, KoaContextWithOIDC>();
-  const failures = new WeakMap<IncomingMessage, OAuthError>();
-  const refusals = new WeakMap<IncomingMessage, string>();
+  const outcomes = new WeakMap<IncomingMessage, { ctx?: KoaContextWithOIDC; error?: ProviderError }>();
 
-  function noteFailure(ctx: KoaContextWithOIDC, error: Error): void {
+  function noteFailure(ctx: KoaContextWithOIDC, error: ProviderError): void {
+    outcomes.set(ctx.req, { ctx, error });
     const own = ownError(error);
-    if (own) failures.set(ctx.req, own);
-    else if (ctx.status >= 500) logger.error({ error: error.message }, "an OAuth request failed");
-    refusals.set(ctx.req, `${error.message}: ${(error as { error_description?: string }).error_description}`);
-    const reason = own?.message ?? (error as { error_detail?: string }).error_detail;
+    if (!own && ctx.status >= 500) logger.error({ error: error.message }, "an OAuth request failed");
+    const reason = own?.message ?? error.error_detail;
     const cause = own?.cause === undefined ? undefined : messageOf(own.cause);
     logger.info(
       { route: ctx.oidc.route, error: own?.code ?? error.message, reason, cause },
@@ -50,7 +49,7 @@ export function providerCaller(provider: Provider, logger: Logger): CallProvider
   provider.on("revocation.error", noteFailure);
   provider.onerror = (error) => logger.error({ error: error.message }, "an OAuth request failed");
   provider.use((ctx, next) => {
-    contexts.set(ctx.req, ctx as KoaContextWithOIDC);
+    outcomes.set(ctx.req, { ctx: ctx as KoaContextWithOIDC });
     return next();
   });
   const handle = provider.callback();
@@ -80,17 +79,15 @@ export function providerCaller(provider: Provider, logger: Logger): CallProvider
     });
     await handle(request, reply);
 
-    const failure = failures.get(request);
-    if (failure) throw failure;
+    const { ctx, error } = outcomes.get(request) ?? {};
+    const own = ownError(error);
+    if (own) throw own;
     const kept = Object.entries(reply.getHeaders()).filter(
       ([name]) => !/^(set-cookie|content-length)$/.test(name),
     );
     const init = { status: reply.statusCode, headers: kept.map(([name, value]) => [name, String(value)]) };
-    return {
-      response: new Response(text, init),
-      oidc: contexts.get(request)?.oidc,
-      refusal: refusals.get(request),
-    };
+    const refusal = error && `${error.message}: ${error.error_description}`;
+    return { response: new Response(text, init), oidc: ctx?.oidc, refusal };
   };
 }
 

@@ -55,3 +55,11 @@ export class PublisherBlocks extends OAuthError {
 export function unavailable(description: string, cause?: unknown): OAuthError {
   return new OAuthError(503, "temporarily_unavailable", description, { cause });
 }
+
+export function isUnavailable(error: unknown): boolean {
+  return error instanceof OAuthError && error.status === 503;
+}
+
+export function invalidClient(description: string): OAuthError {
+  return new OAuthError(400, "invalid_client", description);
+}

@@ -22,12 +22,12 @@ interface ProviderOptions extends Storage {
 
 /** oidc-provider, set up for MCP. Every default that would print a notice is replaced. */
 export function createProvider(options: ProviderOptions): Provider {
-  const { issuer, resource, signingKey, connections, tokens, clients, members, clock } = options;
+  const { issuer, resource, signingKey, connections, members, clock } = options;
   const refreshes = new RateLimit(REFRESHES, clock);
   const off = { enabled: false };
 
   const provider = new Provider(issuer, {
-    adapter: createAdapters({ connections, tokens, clients, resource }),
+    adapter: createAdapters(options),
     jwks: { keys: [signingKey] },
     routes: OAUTH_PATHS,
     responseTypes: ["code"],
@@ -76,7 +76,7 @@ export function createProvider(options: ProviderOptions): Provider {
       ctx.body = error;
     },
   });
-  // It then takes the scheme from X-Forwarded-Proto, which is ours: no request's own headers reach it.
+  // oidc-provider then takes the scheme from X-Forwarded-Proto. Only `call-provider.ts` sets that, never a client.
   provider.proxy = true;
   return provider;
 }

@@ -7,15 +7,14 @@ import type { Resolver } from "../../runtime/resolver.ts";
 import type { Store } from "../../store/store.ts";
 import type { Connection, Connections, Rights } from "../connections.ts";
 import { type CallProvider, providerCaller } from "./call-provider.ts";
-import { parseClient } from "./clients/client-metadata.ts";
+import { isDocumentUrl, parseClient } from "./clients/client-metadata.ts";
 import { Clients } from "./clients/clients.ts";
-import { isDocumentUrl } from "./clients/document-clients.ts";
 import { destinationOf } from "./clients/redirects.ts";
 import { BadAuthorization, OAuthError, unavailable } from "./errors.ts";
 import { beginGrant } from "./grants.ts";
 import { OAUTH_PATHS, resourceOf, SCOPE } from "./metadata.ts";
 import { createProvider } from "./provider.ts";
-import { loadServerKeys } from "./server-keys.ts";
+import type { ServerKeys } from "./server-keys.ts";
 import type { Tokens } from "./tokens.ts";
 
 // Client libraries send these out of habit. Without `openid` they are unknown, and so ignored (RFC 6749, section 3.1).
@@ -48,34 +47,33 @@ export interface Authorization {
 
 /** Our authorization server. Its methods throw an OAuthError for what cannot be sent back to a client. */
 export class OAuthServer {
+  readonly #clients: Clients;
+  readonly #provider: Provider;
   readonly #exchange: CallProvider;
 
-  static async open(parts: Parts): Promise<OAuthServer> {
-    const { settings, store, clock, resolver } = parts;
-    const keys = await loadServerKeys(store);
-    const { trustedOrigins, proxy } = settings.webhooks;
-    const guard = { resolver, trustedOrigins, proxy };
-    const clients = new Clients(store, clock, guard, keys.registration);
-    const [issuer, resource] = [settings.publicUrl, resourceOf(settings)];
-    const provider = createProvider({ ...parts, issuer, resource, signingKey: keys.signing, clients });
-    return new OAuthServer(parts, clients, provider);
-  }
-
-  private constructor(
+  constructor(
     private readonly parts: Parts,
-    private readonly clients: Clients,
-    private readonly provider: Provider,
+    keys: ServerKeys,
   ) {
-    this.#exchange = providerCaller(provider, parts.logger);
+    const { settings, store, clock, resolver, logger } = parts;
+    const { trustedOrigins, proxy } = settings.webhooks;
+    this.#clients = new Clients(store, clock, { resolver, trustedOrigins, proxy }, keys.registration);
+    const addresses = { issuer: settings.publicUrl, resource: resourceOf(settings) };
+    this.#provider = createProvider({
+      ...parts,
+      ...addresses,
+      signingKey: keys.signing,
+      clients: this.#clients,
+    });
+    this.#exchange = providerCaller(this.#provider, logger);
   }
 
   async register(json: unknown): Promise<Response> {
-    const { registered } = this.clients;
     const client = parseClient(json);
-    await this.provider.Client.validate(registered.metadata("new", client)).catch((error) => {
+    await this.#provider.Client.validate(this.#clients.metadata("new", client)).catch((error) => {
       throw new OAuthError(400, error.error, error.error_description);
     });
-    const metadata = registered.metadata(await registered.register(client), client);
+    const metadata = this.#clients.metadata(await this.#clients.register(client), client);
     return Response.json(
       { ...metadata, client_id_issued_at: Math.floor(this.parts.clock.now() / SECOND) },
       { status: 201, headers: { "cache-control": "no-store" } },
@@ -95,7 +93,7 @@ export class OAuthServer {
       const isPublishersFault = error instanceof OAuthError && error.status === 400;
       throw isPublishersFault && form.has("refresh_token") ? unavailable(error.message) : error;
     });
-    // Last of all, or a retry after a failure on our side would count as theft.
+    // The old refresh token is spent last of all, or a retry after a failure on our side would count as theft.
     const replaced = oidc?.entities.RotatedRefreshToken;
     if (replaced && response.ok) this.parts.tokens.spend(replaced.jti);
     return response;
@@ -112,7 +110,7 @@ export class OAuthServer {
     // Scopes that we do not know are ignored (RFC 6749, section 3.3), and a missing one is assumed.
     params.set("scope", `${SCOPE} offline_access${openid ? " openid" : ""}`);
     if (!openid) for (const name of OPENID_PARAMETERS) params.delete(name);
-    // We always ask. Unless it is told so, oidc-provider drops offline_access.
+    // We always ask for consent. Unless oidc-provider is told so, it drops offline_access.
     if (params.get("prompt") !== "none") params.set("prompt", "consent");
 
     const { response, oidc, refusal } = await this.#exchange({
@@ -172,9 +170,6 @@ export class OAuthServer {
 /** An error that has no registered address to go to comes back as JSON, and is for a page to show. */
 async function forBrowser(response: Response): Promise<Response> {
   if (!response.headers.get("content-type")?.includes("json")) return response;
-  const { error, error_description } = (await response.json()) as {
-    error: string;
-    error_description: string;
-  };
-  throw new OAuthError(response.status, error, error_description);
+  const body = (await response.json()) as { error: string; error_description: string };
+  throw new OAuthError(response.status, body.error, body.error_description);
 }

@@ -1,4 +1,4 @@
-import { sql } from "kysely";
+import type { Selectable } from "kysely";
 import { type Clock, DAY, HOUR, MINUTE } from "../../runtime/clock.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
@@ -10,7 +10,7 @@ import { above, is } from "../../store/table.ts";
 import type { Connection, Connections } from "../connections.ts";
 import { connectionIdOf } from "./grants.ts";
 
-type TokenRow = Tables["oauthTokens"];
+type TokenRow = Selectable<Tables["oauthTokens"]>;
 
 export const LIFETIME_MS: Record<TokenKind, number> = {
   AuthorizationCode: 5 * MINUTE,
@@ -25,45 +25,10 @@ const REFRESH_GRACE_MS = 5 * MINUTE;
 // While a spent refresh token is remembered, its reuse ends the grant. After that it is only refused.
 const KEEP_SPENT_MS = 30 * DAY;
 
-function statements(store: Store) {
-  return {
-    find: store.prepare((db, p: Params<Pick<TokenRow, "hash" | "kind" | "resource"> & { now: number }>) =>
-      db
-        .selectFrom("oauthTokens")
-        .select(["connectionId", "grantId", "payload", "spentAt"])
-        .where("hash", "=", p.hash)
-        .where("kind", "=", p.kind)
-        .where("resource", "=", p.resource)
-        .where("expiresAt", ">", p.now),
-    ),
-    spend: store.prepare((db, p: Params<{ hash: string; now: number }>) =>
-      db
-        .updateTable("oauthTokens")
-        .set({ spentAt: p.now, expiresAt: sql`min(expiresAt, ${p.now} + ${KEEP_SPENT_MS})` })
-        .where("hash", "=", p.hash)
-        .where("spentAt", "is", null),
-    ),
-    lapsedGrants: store.prepare((db, p: Params<{ now: number; madeBefore: number }>) =>
-      db
-        .selectFrom("connections")
-        .select("id")
-        .where("kind", "=", "grant")
-        .where("revokedAt", "is", null)
-        .where("createdAt", "<", p.madeBefore)
-        .where(
-          "id",
-          "not in",
-          db.selectFrom("oauthTokens").select("connectionId").where("expiresAt", ">", p.now),
-        )
-        .limit(CLEAN_STEP),
-    ),
-  };
-}
-
 /** Our codes and tokens, stored by hash and bound to one resource. Each is dead once its connection is. */
 export class Tokens {
   readonly cleaners: Cleaner[];
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #lapsedGrants;
   readonly #table;
 
   constructor(
@@ -72,7 +37,17 @@ export class Tokens {
     private readonly connections: Connections,
     private readonly resource: string,
   ) {
-    this.#sql = statements(store);
+    this.#lapsedGrants = store.prepare((db, p: Params<{ now: number; madeBefore: number }>) => {
+      const withTokens = db.selectFrom("oauthTokens").select("connectionId").where("expiresAt", ">", p.now);
+      return db
+        .selectFrom("connections")
+        .select("id")
+        .where("kind", "=", "grant")
+        .where("revokedAt", "is", null)
+        .where("createdAt", "<", p.madeBefore)
+        .where("id", "not in", withTokens)
+        .limit(CLEAN_STEP);
+    });
     this.#table = store.table("oauthTokens");
     this.cleaners = [expireRows(store, "oauthTokens", "expiresAt", 0), (now) => this.#endLapsedGrants(now)];
     connections.onRevoke((connectionId) => this.#table.remove({ connectionId }));
@@ -105,7 +80,9 @@ export class Tokens {
 
   /** False if it had been exchanged before. */
   spend(token: string): boolean {
-    return this.#sql.spend.run({ hash: digest(token), now: this.clock.now() }).changes > 0;
+    const [unspent, now] = [{ hash: digest(token), spentAt: is(null) }, this.clock.now()];
+    const expiresAt = Math.min(this.#table.find(unspent)?.expiresAt ?? 0, now + KEEP_SPENT_MS);
+    return this.#table.update(unspent, { spentAt: now, expiresAt }) > 0;
   }
 
   remove(token: string): void {
@@ -113,8 +90,8 @@ export class Tokens {
   }
 
   /**
-   * Signs one install out, and ends the connection with its last. A replayed token may have been stolen, and
-   * its thief's webhooks look like any other, so that ends the connection at once.
+   * Signs one install of a client out, and ends the connection if no other is left. A replayed token ends the
+   * connection in any case: it may have been stolen, and a thief's webhooks look like any other.
    */
   endGrant(refreshToken: string, { isReplay }: { isReplay: boolean }): void {
     const row = this.#findLive("RefreshToken", refreshToken)?.row;
@@ -128,20 +105,16 @@ export class Tokens {
     });
   }
 
-  #findLive(kind: TokenKind, token: string) {
-    const row = this.#sql.find.get({
-      hash: digest(token),
-      kind,
-      resource: this.resource,
-      now: this.clock.now(),
-    });
+  #findLive(kind: TokenKind, token: string): { row: TokenRow; connection: Connection } | undefined {
+    const { resource } = this;
+    const row = this.#table.find({ hash: digest(token), kind, resource, expiresAt: above(this.clock.now()) });
     const connection = row && this.connections.find(row.connectionId);
     return row && connection?.revokedAt === null ? { row, connection } : undefined;
   }
 
   #endLapsedGrants(now: number): number {
     // A connection is made a moment before its code is.
-    const lapsed = this.#sql.lapsedGrants.all({ now, madeBefore: now - MINUTE });
+    const lapsed = this.#lapsedGrants.all({ now, madeBefore: now - MINUTE });
     for (const { id } of lapsed) this.connections.revoke(id);
     return lapsed.length;
   }

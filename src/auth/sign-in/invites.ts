@@ -1,12 +1,13 @@
 import { randomInt } from "node:crypto";
-import { sql } from "kysely";
+import type { Selectable } from "kysely";
 import type { Credential } from "../../feed/access/members.ts";
 import { type Clock, HOUR, MINUTE } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { digest } from "../../runtime/tokens.ts";
+import type { Tables } from "../../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../../store/retention.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above, is } from "../../store/table.ts";
 
 export const INVITE_HOURS = 24;
 
@@ -20,42 +21,17 @@ const REPEAT_MS = MINUTE;
 
 const WRONG_GUESSES = { burst: 10, perSecond: 1 / 60 };
 
-type Use = { codeHash: string; usedBy: string; now: number };
-
-function statements(store: Store) {
-  return {
-    find: store.prepare((db, p: Params<Use>) =>
-      db
-        .selectFrom("invites")
-        .select(["subject", "since", "suspendedAt"])
-        .where("codeHash", "=", p.codeHash)
-        .where("expiresAt", ">", p.now)
-        .where((eb) => eb("usedBy", "is", null).or("usedBy", "=", p.usedBy)),
-    ),
-    spend: store.prepare((db, p: Params<Use>) =>
-      db
-        .updateTable("invites")
-        .set({ usedBy: p.usedBy, expiresAt: sql`min(expiresAt, ${p.now} + ${REPEAT_MS})` })
-        .where("codeHash", "=", p.codeHash)
-        .where((eb) => eb("usedBy", "is", null).or("usedBy", "=", p.usedBy)),
-    ),
-    removeAll: store.prepare((db, p: Params<{ subject: string }>) =>
-      db.deleteFrom("invites").where("subject", "=", p.subject).returning("usedBy"),
-    ),
-  };
-}
-
 /** One-time sign-in codes. Only their hashes are stored. */
 export class Invites {
   readonly cleaners: Cleaner[];
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #table;
   readonly #guesses: RateLimit;
 
   constructor(
-    private readonly store: Store,
+    store: Store,
     private readonly clock: Clock,
   ) {
-    this.#sql = statements(store);
+    this.#table = store.table("invites");
     this.#guesses = new RateLimit(WRONG_GUESSES, clock);
     this.cleaners = [expireRows(store, "invites", "expiresAt", 0)];
   }
@@ -65,7 +41,7 @@ export class Invites {
       Array.from({ length: GROUP_LENGTH }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
     const code = Array.from({ length: GROUPS }, group).join("-");
     const expiresAt = this.clock.now() + Math.round(hours * HOUR);
-    this.store.table("invites").insert({ codeHash: digest(canonical(code)), subject, since, expiresAt });
+    this.#table.insert({ codeHash: digest(canonical(code)), subject, since, expiresAt });
     return code;
   }
 
@@ -74,10 +50,9 @@ export class Invites {
    * first group, so a stranger can slow down only a code that they have partly seen.
    */
   check(typed: string, browser: string): Credential | "wrong" | "limited" {
-    const code = canonical(typed);
-    const keys = [digest(browser), code.slice(0, GROUP_LENGTH)];
+    const keys = [digest(browser), canonical(typed).slice(0, GROUP_LENGTH)];
     if (!keys.every((key) => this.#guesses.allows(key))) return "limited";
-    const invite = this.#sql.find.get(this.#use(typed, browser));
+    const invite = this.#find(typed, browser);
     if (invite) return invite;
     for (const key of keys) this.#guesses.take(key);
     return "wrong";
@@ -85,21 +60,31 @@ export class Invites {
 
   /** Gives the code to this browser, which may repeat it for a minute. False if another used it first. */
   spend(typed: string, browser: string): boolean {
-    return this.#sql.spend.run(this.#use(typed, browser)).changes > 0;
+    const invite = this.#find(typed, browser);
+    if (!invite) return false;
+    const expiresAt = Math.min(invite.expiresAt, this.clock.now() + REPEAT_MS);
+    return this.#table.update({ codeHash: invite.codeHash }, { usedBy: digest(browser), expiresAt }) > 0;
   }
 
   /** For a browser that signs out, so that whoever uses it next cannot go back and repeat the code. */
   forgetUsed(browser: string): void {
-    this.store.table("invites").remove({ usedBy: digest(browser) });
+    this.#table.remove({ usedBy: digest(browser) });
   }
 
-  /** Cancels a subject's unused codes, and returns how many there were. */
+  /** Cancels all of a subject's codes, and returns how many were unused. */
   cancel(subject: string): number {
-    return this.#sql.removeAll.all({ subject }).filter(({ usedBy }) => usedBy === null).length;
+    const unused = this.#table.all({ subject, usedBy: is(null) }).length;
+    this.#table.remove({ subject });
+    return unused;
   }
 
-  #use(typed: string, browser: string): Use {
-    return { codeHash: digest(canonical(typed)), usedBy: digest(browser), now: this.clock.now() };
+  /** A code that has not expired, and that no other browser has used. */
+  #find(typed: string, browser: string): Selectable<Tables["invites"]> | undefined {
+    const invite = this.#table.find({
+      codeHash: digest(canonical(typed)),
+      expiresAt: above(this.clock.now()),
+    });
+    return invite?.usedBy === null || invite?.usedBy === digest(browser) ? invite : undefined;
   }
 }
 

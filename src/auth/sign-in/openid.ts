@@ -4,7 +4,7 @@ import { HostUnavailable } from "../../feed/refusal.ts";
 import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { AccountSecret } from "../accounts/accounts.ts";
+import type { AccountSecret } from "../accounts/linked-tokens.ts";
 
 const TIMEOUT_SECONDS = 10;
 const OFFLINE = "offline_access";
@@ -13,7 +13,7 @@ const RENEW_AT_SHARE = 0.75;
 
 interface OpenIdFailure {
   /** The person said no, the provider gave no answer, or it turned down our request. */
-  kind: "cancelled" | "down" | "refused";
+  kind: "cancelled" | "providerDown" | "providerRefused";
   /** For the log. */
   reason: string;
 }
@@ -32,7 +32,7 @@ export class OpenId {
     private readonly clock: Clock,
   ) {}
 
-  /** It asks the provider first, so that nobody is sent to one that is down. `anew` has it ask who they are. */
+  /** Asks the provider first, so that nobody is sent to one that is down. With `anew`, the provider must ask for a login. */
   async signInUrl({ secret, state }: SignInAttempt, { anew = false } = {}): Promise<string> {
     const provider = await this.#discover();
     const scopes = new Set(["openid", ...this.settings.scopes]);
@@ -77,12 +77,12 @@ export class OpenId {
     } catch (error) {
       const { kind, reason } = this.explain(error);
       // Not only invalid_grant: Gitea calls an expired refresh token unauthorized_client.
-      if (kind !== "down" && error instanceof client.ResponseBodyError) return undefined;
+      if (kind !== "providerDown" && error instanceof client.ResponseBodyError) return undefined;
       throw new HostUnavailable(`the OpenID provider did not renew a token: ${reason}`);
     }
   }
 
-  /** What an error of this class's methods means. */
+  /** Sorts an error that `signInUrl` or `finish` has thrown. */
   explain(error: unknown): OpenIdFailure {
     // openid-client's messages are general. The provider's own answer is in these fields.
     const { error: code, code: kind, cause } = error as { error?: string; code?: string; cause?: unknown };
@@ -95,7 +95,8 @@ export class OpenId {
     // A provider refuses in JSON, or with a 401. Any other answer is a proxy's, such as a maintenance page.
     const isOtherPage =
       cause instanceof Response && status !== 401 && !cause.headers.get("content-type")?.includes("json");
-    return { kind: isUnreachable || isFailing || isOtherPage || status === 429 ? "down" : "refused", reason };
+    const isDown = isUnreachable || isFailing || isOtherPage || status === 429;
+    return { kind: isDown ? "providerDown" : "providerRefused", reason };
   }
 
   #secretOf(tokens: client.TokenEndpointResponse, earlierRefreshToken?: string): AccountSecret {
@@ -139,7 +140,7 @@ export async function discoverJwksUri(issuer: string): Promise<string> {
   return jwks_uri;
 }
 
-// Providers hold a client to its registered method, and Basic is the default one.
+// A provider accepts only the method that the client registered with, which is Basic unless it does not offer that.
 function withSecret(secret: string): client.ClientAuth {
   return (server, metadata, body, headers) => {
     const basic = server.token_endpoint_auth_methods_supported?.includes("client_secret_basic") ?? true;

@@ -12,7 +12,7 @@ const MAX_BROWSERS_PER_SUBJECT = 20;
 const MAX_NAME_LENGTH = 100;
 
 interface SignIn extends Credential {
-  /** What the way of signing in called them. */
+  /** Their name, if the app or the OpenID provider gave one when they signed in. */
   name: string | null;
 }
 

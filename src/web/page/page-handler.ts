@@ -8,6 +8,8 @@ import { type Content, html } from "./html.ts";
 import { Problem, problemPage, TRY_LATER } from "./problem.ts";
 import { Visit } from "./visit.ts";
 
+const GO_BACK = "Go back and try again.";
+
 /** An h3 handler for a page. Whatever `answer` throws becomes a page that says what to do next. */
 export function pageHandler(
   { settings, logger }: { settings: Settings; logger: Logger },
@@ -18,12 +20,7 @@ export function pageHandler(
     if (error instanceof HostUnavailable)
       return new Problem(503, `${settings.name} is not answering`, TRY_LATER);
     if (HTTPError.isError(error) && error.status < 500)
-      return new Problem(
-        error.status,
-        "That request could not be read",
-        "Go back and try again.",
-        error.message,
-      );
+      return new Problem(error.status, "That request could not be read", GO_BACK, error.message);
     logger.error({ error: messageOf(error) }, "a page failed");
     const advice = "Try again. If it keeps happening, tell whoever runs this server.";
     return new Problem(500, "Something went wrong", advice);

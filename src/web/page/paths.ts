@@ -1,9 +1,23 @@
 import { OAUTH_PATHS } from "../../auth/oauth/metadata.ts";
 
 export const CONNECTIONS_PATH = "/connections";
-export const SIGN_IN_PATH = "/sign-in";
-/** Where the consent page posts its answer. */
-export const CONSENT_PATH = "/oauth/consent";
+
+/** A person's pages, and where their forms post to. */
+export const PATHS = {
+  connections: CONNECTIONS_PATH,
+  end: "/connections/end",
+  change: "/connections/change",
+  stop: "/connections/stop",
+  allow: "/connections/allow",
+  decide: "/connections/decide",
+  signIn: "/sign-in",
+  token: "/sign-in/token",
+  openId: "/sign-in/openid",
+  signOut: "/sign-out",
+  link: "/account/link",
+  unlink: "/account/unlink",
+  consent: "/oauth/consent",
+};
 
 const AUTHORIZE = `${OAUTH_PATHS.authorization}?`;
 

@@ -33,6 +33,11 @@ export class Visit {
     return this.#browser;
   }
 
+  /** The app's name. */
+  get product(): string {
+    return this.site.name;
+  }
+
   get query(): URLSearchParams {
     return this.event.url.searchParams;
   }

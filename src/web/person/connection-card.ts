@@ -1,27 +1,28 @@
 import type { Approval } from "../../auth/approvals.ts";
 import type { Connection } from "../../auth/connections.ts";
-import type { ToolCall } from "../../auth/tool-calls.ts";
-import type { Core } from "../../core.ts";
+import type { ToolCall, ToolCalls } from "../../auth/tool-calls.ts";
 import { mayCall } from "../../feed/caller.ts";
-import { isIdle, type ListedWatch, summarizeArguments, type WatchSummary } from "../../feed/watch-list.ts";
+import {
+  isIdle,
+  type ListedWatch,
+  summarizeArguments,
+  type WatchList,
+  type WatchSummary,
+} from "../../feed/watch-list.ts";
 import {
   type SubscriptionStanding,
   type SubscriptionState,
   subscriptionsOf,
 } from "../../operator/subscriptions.ts";
-import { DAY } from "../../runtime/clock.ts";
+import { type Clock, DAY } from "../../runtime/clock.ts";
 import { describe, inWords } from "../../runtime/words.ts";
-import { INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
+import { type Catalog, INCLUDE_OWN_ARGUMENT, SKIP_OWN_ARGUMENT } from "../../source/catalog.ts";
+import type { Store } from "../../store/store.ts";
 import { watchOf } from "../../webhooks/subscriptions/resume.ts";
 import { type Content, type Html, html } from "../page/html.ts";
-import { badge, card, notice, relativeTime, type Tone, table } from "../page/layout.ts";
-import { CONNECTIONS_PATH, withQuery } from "../page/paths.ts";
-import type { Visit } from "../page/visit.ts";
-
-export const END_PATH = `${CONNECTIONS_PATH}/end`;
-export const RIGHTS_PATH = `${CONNECTIONS_PATH}/change`;
-export const STOP_PATH = `${CONNECTIONS_PATH}/stop`;
-export const ALLOW_PATH = `${CONNECTIONS_PATH}/allow`;
+import { badge, card, notice, type Tone, table } from "../page/layout.ts";
+import { PATHS, withQuery } from "../page/paths.ts";
+import type { PageVisit } from "./page-visit.ts";
 
 const CALL_COLUMNS = ["What", "Result", "When"];
 const RECENT = { changes: 50, reads: 10 };
@@ -83,13 +84,20 @@ export function itemLink({ item, link }: Pick<ToolCall, "item" | "link">): Conte
     : item && html`<bdi>${item}</bdi>`;
 }
 
-export type CardParts = Pick<Core, "catalog" | "upstream" | "clock" | "store" | "watchList" | "toolCalls">;
+export interface CardParts {
+  catalog: Catalog;
+  upstream: object | undefined;
+  clock: Clock;
+  store: Store;
+  watchList: WatchList;
+  toolCalls: ToolCalls;
+}
 
 /** One connection on /connections, in words for someone who has never seen the config. */
 export class ConnectionCard {
   constructor(
-    private readonly core: CardParts,
-    private readonly visit: Visit,
+    private readonly parts: CardParts,
+    private readonly visit: PageVisit,
     private readonly connection: Connection,
   ) {}
 
@@ -97,7 +105,7 @@ export class ConnectionCard {
     const { id, kind, createdAt, lastUsedAt, suspendedAt } = this.connection;
     const link = (path: string, text: string, tone = ""): Html =>
       html`<a class="button ${tone}" href="${this.visit.url(withQuery(path, { connection: id }))}">${text}</a>`;
-    const listed = this.core.watchList.ofConnection(id);
+    const listed = this.parts.watchList.ofConnection(id);
     const watches = [...this.#webhookRows(), ...this.#listedRows(listed)];
     const changes = this.#callRows(true, RECENT.changes);
     const reads = this.#callRows(false, RECENT.reads);
@@ -106,11 +114,11 @@ export class ConnectionCard {
       html`<div class="row">
         <div>
           <h2><bdi>${name}</bdi></h2>
-          <p class="muted">${kind === "key" ? "Key made" : "Connected"} ${this.#when(createdAt)} ·
-            ${lastUsedAt === null ? "Not used yet" : ["Last used ", this.#when(lastUsedAt)]}</p>
+          <p class="muted">${kind === "key" ? "Key made" : "Connected"} ${this.visit.when(createdAt)} ·
+            ${lastUsedAt === null ? "Not used yet" : ["Last used ", this.visit.when(lastUsedAt)]}</p>
         </div>
         <div class="actions">
-          ${isOurs(this.connection) && link(RIGHTS_PATH, "Change")}${link(END_PATH, "End connection", "danger")}
+          ${isOurs(this.connection) && link(PATHS.change, "Change")}${link(PATHS.end, "End connection", "danger")}
         </div>
       </div>
       ${this.#news(listed)}
@@ -128,7 +136,7 @@ export class ConnectionCard {
     const { revokedAt } = this.connection;
     const changes = revokedAt === null ? [] : this.#callRows(true, RECENT.changes);
     if (revokedAt === null || changes.length === 0) return undefined;
-    return card(html`<div><h2><bdi>${nameOf(this.connection)}</bdi></h2><p class="muted">Ended ${this.#when(revokedAt)}</p></div>
+    return card(html`<div><h2><bdi>${nameOf(this.connection)}</bdi></h2><p class="muted">Ended ${this.visit.when(revokedAt)}</p></div>
       ${changesTable(changes)}`);
   }
 
@@ -136,8 +144,8 @@ export class ConnectionCard {
     const { tools, acts, asks } = this.connection;
     const list = (names: readonly string[] | "all"): string =>
       names === "all" ? "all that you can" : names.map((name) => this.#titleOf(name)).join(", ") || "nothing";
-    const { catalog, upstream } = this.core;
-    // A key or token lists a tool without saying whether it reads or writes, which only an upstream server knows of its own.
+    const { catalog, upstream } = this.parts;
+    // A key or token lists tools without saying which of them write. One that is not ours may be an upstream's that does.
     const mayWrite = (name: string): boolean =>
       catalog.tools.has(name) ? writes(name) : upstream !== undefined;
     const writes = (name: string): boolean => catalog.tools.get(name)?.writes === true;
@@ -164,9 +172,9 @@ export class ConnectionCard {
     return done === "allowed" && !isStopped && notice("good", ALLOWED);
   }
 
-  /** The live ones, and those that ran out and have no successor. */
+  /** The live webhooks, and those that ran out lately and were not followed by another for the same event. */
   #webhookRows(): Content[][] {
-    const { store, clock, catalog } = this.core;
+    const { store, clock, catalog } = this.parts;
     const all = subscriptionsOf(store, this.connection.id, clock.now());
     const isShown = ({ name, state, overAt }: SubscriptionStanding, index: number): boolean =>
       overAt === null ||
@@ -176,7 +184,8 @@ export class ConnectionCard {
     return all.filter(isShown).map(({ id, name, url, state, overAt, lastDeliveryAt, ...subscription }) => {
       const kind = catalog.events.get(name);
       const watch = kind && watchOf(kind, subscription);
-      const latest = lastDeliveryAt === null ? "Nothing sent yet" : ["Sent ", this.#when(lastDeliveryAt)];
+      const latest =
+        lastDeliveryAt === null ? "Nothing sent yet" : ["Sent ", this.visit.when(lastDeliveryAt)];
       const trouble = TROUBLES[state];
       return [
         this.#watched(name, watch ? summarizeArguments(watch) : []),
@@ -185,13 +194,13 @@ export class ConnectionCard {
           latest,
           trouble && [" ", badge(trouble[0], trouble[1]), html`<div class="muted">${trouble[2]}</div>`],
         ],
-        overAt === null && this.#button(STOP_PATH, id, "Stop"),
+        overAt === null && this.#button(PATHS.stop, id, "Stop"),
       ];
     });
   }
 
   #listedRows(listed: ListedWatch[]): Content[][] {
-    const { catalog, clock } = this.core;
+    const { catalog, clock } = this.parts;
     const isStillGiven = ({ name }: ListedWatch): boolean => {
       const kind = catalog.events.get(name);
       return kind !== undefined && mayCall(this.connection, kind.tool);
@@ -203,9 +212,9 @@ export class ConnectionCard {
       const what = this.#watched(name, JSON.parse(summary));
       const how = host ? destination(id, host) : isOver ? gone : going;
       if (stoppedAt === null)
-        return [what, how, ["Asked ", this.#when(askedAt)], this.#button(STOP_PATH, id, "Stop")];
-      const stopped = [badge("muted", "Stopped by you"), " ", this.#when(stoppedAt)];
-      return [what, how, stopped, this.#button(ALLOW_PATH, id, "Allow again")];
+        return [what, how, ["Asked ", this.visit.when(askedAt)], this.#button(PATHS.stop, id, "Stop")];
+      const stopped = [badge("muted", "Stopped by you"), " ", this.visit.when(stoppedAt)];
+      return [what, how, stopped, this.#button(PATHS.allow, id, "Allow again")];
     });
   }
 
@@ -215,31 +224,27 @@ export class ConnectionCard {
       if (field === INCLUDE_OWN_ARGUMENT && count === 0) return "Also what it did itself";
       return `${inWords(field)}: ${values.join(", ")}${count > values.length ? ` and ${count - values.length} more` : ""}`;
     });
-    const what = describe(this.core.catalog.events.get(name) ?? { name });
+    const what = describe(this.parts.catalog.events.get(name) ?? { name });
     return html`${what}${lines.map((line) => html`<div class="muted">${line}</div>`)}`;
   }
 
   #callRows(writes: boolean, limit: number): Content[][] {
-    return this.core.toolCalls
+    return this.parts.toolCalls
       .recent(this.connection.id, { writes, limit })
       .map(({ tool, outcome, reason, calledAt, ...aim }) => [
         [this.#titleOf(tool), html`<div>${itemLink(aim)}</div>`],
         [badge(...RESULTS[outcome]), reason && html`<div class="muted"><bdi>${reason}</bdi></div>`],
-        this.#when(calledAt),
+        this.visit.when(calledAt),
       ]);
   }
 
   #titleOf(name: string): string {
-    return this.core.catalog.tools.get(name)?.title ?? inWords(name);
+    return this.parts.catalog.tools.get(name)?.title ?? inWords(name);
   }
 
   #button(path: string, watch: string, text: string): Html {
     const button = html`<button class="link">${text}</button>`;
     return this.visit.form(path, { connection: this.connection.id, watch }, button);
-  }
-
-  #when(at: number): Html {
-    return relativeTime(at, this.core.clock.now());
   }
 }
 

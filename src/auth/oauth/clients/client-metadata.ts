@@ -9,6 +9,7 @@ const MAX_KEPT_BYTES = 4096;
 
 export const keySetSchema = z.object({ keys: z.array(z.looseObject({})) });
 
+type AuthMethod = (typeof CLIENT_AUTH_METHODS)[number];
 export type KeySet = z.output<typeof keySetSchema>;
 
 /** What we keep of a client's description of itself (RFC 7591). The rest is ignored. */
@@ -37,17 +38,32 @@ export function parseClient(json: unknown): ClientDescription {
     const code = field.startsWith("redirect_uris") ? "invalid_redirect_uri" : "invalid_client_metadata";
     throw new OAuthError(400, code, `${field || "the metadata"}: ${problem}`);
   }
-  if (Buffer.byteLength(JSON.stringify(parsed.data)) > MAX_KEPT_BYTES) {
-    throw new OAuthError(
-      400,
-      "invalid_client_metadata",
-      `its addresses and keys exceed ${MAX_KEPT_BYTES} bytes`,
-    );
-  }
-  return parsed.data;
+  if (Buffer.byteLength(JSON.stringify(parsed.data)) <= MAX_KEPT_BYTES) return parsed.data;
+  throw new OAuthError(
+    400,
+    "invalid_client_metadata",
+    `its addresses and keys exceed ${MAX_KEPT_BYTES} bytes`,
+  );
 }
 
-/** A client as oidc-provider takes it, less its id and credentials. Every client gets refresh tokens. */
+export function isDocumentUrl(clientId: string): boolean {
+  return /^https?:\/\//.test(clientId);
+}
+
+/** The ways of authenticating that a client's document lists. */
+export function methodsOf(client: ClientDescription): string[] {
+  return client.token_endpoint_auth_methods_supported ?? [client.token_endpoint_auth_method ?? "none"];
+}
+
+/** How a request must authenticate. Where a document lists both methods, as ChatGPT's does, it may be signed or not. */
+export function methodOf(id: string, client: ClientDescription, isSigned: boolean): AuthMethod {
+  if (!isDocumentUrl(id)) return client.token_endpoint_auth_method ?? "client_secret_basic";
+  const methods = methodsOf(client);
+  const mustSign = !methods.includes("none") || (isSigned && methods.includes("private_key_jwt"));
+  return mustSign ? "private_key_jwt" : "none";
+}
+
+/** What oidc-provider takes of a description. Every client gets refresh tokens. */
 export function providerMetadata({ client_name, redirect_uris, jwks, jwks_uri }: ClientDescription) {
   const isHttps = (uri: string): boolean => new URL(uri).protocol === "https:";
   // Only a native client may have its own scheme, or a loopback address on any port (RFC 8252, section 7).

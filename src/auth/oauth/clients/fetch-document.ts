@@ -7,7 +7,7 @@ import {
   type GuardOptions,
   targetOf,
 } from "../../../webhooks/http/address-guard.ts";
-import { OAuthError, PublisherBlocks, unavailable } from "../errors.ts";
+import { invalidClient, OAuthError, PublisherBlocks, unavailable } from "../errors.ts";
 
 const TIMEOUT_MS = 5 * SECOND;
 const MAX_BYTES = 64 * 1024;
@@ -39,17 +39,13 @@ export function createDocumentFetcher(guard: Guard, hasGrant: (clientId: string)
  * Throws `invalid_client` when the answer is a definite no, and a retryable error when there is no answer.
  */
 async function fetchDocument(url: string, guard: Guard, signal: AbortSignal): Promise<unknown> {
-  const refused = (problem: string): OAuthError => new OAuthError(400, "invalid_client", `${url} ${problem}`);
+  const refused = (problem: string): OAuthError => invalidClient(`${url} ${problem}`);
   // These are rare, so each has a connection of its own and nothing stays open.
   const dispatcher = createGuardedAgent({ ...guard, connectTimeoutMs: TIMEOUT_MS });
   try {
     const headers = { accept: "application/json", "user-agent": "Wakeline" };
-    const { statusCode, body } = await request.call(dispatcher, {
-      ...targetOf(url),
-      method: "GET",
-      headers,
-      signal,
-    });
+    const options = { ...targetOf(url), method: "GET", headers, signal };
+    const { statusCode, body } = await request.call(dispatcher, options);
     if (statusCode !== 200) {
       await body.dump({ limit: 1 });
       if (statusCode === 404 || statusCode === 410) throw refused("was not found");
