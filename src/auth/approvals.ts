@@ -14,6 +14,7 @@ import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { is } from "../store/table.ts";
 import type { ToolCall, ToolCalls } from "./tool-calls.ts";
 
 type ApprovalRow = Selectable<Tables["approvals"]>;
@@ -38,8 +39,7 @@ function statements(store: Store) {
       .selectAll("approvals")
       .select(["connectionId", "subject", "tool", "calledAt", "outcome", "detail", "item", "link", "reason"]);
   // Written out, since SQLite takes a partial index only for a literal.
-  const waitingCalls = sql`(SELECT id FROM toolCalls WHERE outcome = 'waiting')`;
-  const isWaiting = sql<boolean>`toolCalls.id IN ${waitingCalls}`;
+  const isWaiting = sql<boolean>`toolCalls.id IN (SELECT id FROM toolCalls WHERE outcome = 'waiting')`;
   const isLive = sql<boolean>`EXISTS (SELECT 1 FROM connections WHERE id = connectionId AND revokedAt IS NULL)`;
   return {
     byId: store.prepare((db, p: Params<{ id: string }>) => select(db).where("approvals.id", "=", p.id)),
@@ -55,15 +55,6 @@ function statements(store: Store) {
     ),
     latestOf: store.prepare((db, p: Params<{ connectionId: string; limit: number }>) =>
       select(db).where("connectionId", "=", p.connectionId).orderBy("callId", "desc").limit(p.limit),
-    ),
-    approve: store.prepare((db, p: Params<{ id: string; now: number }>) =>
-      db
-        .updateTable("approvals")
-        .set({ approvedAt: p.now })
-        .where("id", "=", p.id)
-        .where("approvedAt", "is", null)
-        .where("expiresAt", ">", p.now)
-        .where(sql<boolean>`callId IN ${waitingCalls}`),
     ),
     abandon: store.prepare((db) =>
       db
@@ -117,8 +108,11 @@ export class Approvals {
 
   /** Returns false if it was decided already. The caller has made sure that its person, or the operator, asks for this. */
   approve(id: string): boolean {
-    return this.parts.store.transaction(
-      () => this.#sql.approve.run({ id, now: this.parts.clock.now() }).changes > 0,
+    const { store, clock } = this.parts;
+    return store.transaction(
+      () =>
+        this.find(id)?.outcome === "waiting" &&
+        store.table("approvals").update({ id, approvedAt: is(null) }, { approvedAt: clock.now() }) > 0,
     );
   }
 

@@ -41,11 +41,8 @@ interface Parts {
   logger: Logger;
 }
 
-export interface OpenIdProvider {
+export interface OpenIdProvider extends Pick<OpenIdSettings, "claim" | "isApp" | "issuer"> {
   label: string;
-  claim: string;
-  isApp: boolean;
-  issuer: string;
   provider(): Promise<OpenId>;
   mapSubject: MapSubject;
 }
@@ -98,14 +95,9 @@ export function createAuth(parts: Parts): Auth {
         );
       accounts.renewals.exchange = async (refreshToken) => (await provider()).renew(refreshToken);
     }
-    return {
-      label: openid.label ?? (openid.isApp ? settings.name : new URL(openid.issuer).host),
-      claim: openid.claim,
-      isApp: openid.isApp,
-      issuer: openid.issuer,
-      provider,
-      mapSubject: subjectMapper("auth.openid", openid, source, access.ask),
-    };
+    const { claim, isApp, issuer, label = isApp ? settings.name : new URL(issuer).host } = openid;
+    const mapSubject = subjectMapper("auth.openid", openid, source, access.ask);
+    return { label, claim, isApp, issuer, provider, mapSubject };
   }
 
   return {

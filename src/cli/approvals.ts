@@ -66,7 +66,7 @@ function listAll({ approvals, connections }: Parts, options: Options): void {
       [one.item, one.link].filter(Boolean).join("  "),
       one.why === "turns" && `A loop was stopped: this is turn ${one.turn} between agents.`,
       one.approvedAt !== null && `Approved, and not yet through. ${one.reason ?? ""}`,
-      // The bar keeps a line of the agent's text from passing for one of ours.
+      // Each line of the agent's text gets a bar in front, so that it cannot pass for one of ours.
       ...argumentsInWords(one).flatMap(([name, text]) => [
         `${name}:`,
         ...text.split(/\r?\n/).map((line) => `| ${line}`),

@@ -18,7 +18,7 @@ export function reloadCommand(): Command {
 
 async function reload(options: ConfigOptions): Promise<void> {
   const dataDir = dataDirOf(options);
-  // It grows with time, so that the answer to a later request also answers this one.
+  // A request is named by its time, so that the answer to a later one also answers this one.
   const request = new Date().toISOString();
   if (!readRunning(dataDir))
     throw new UsageError(`No "wakeline serve" is running on ${dataDir}. A new dataDir takes a restart.`);

@@ -3,6 +3,7 @@ import { OAuthError } from "../auth/oauth/errors.ts";
 import { metadataDocuments, OAUTH_PATHS } from "../auth/oauth/metadata.ts";
 import type { OAuthServer } from "../auth/oauth/server.ts";
 import type { Settings } from "../config/settings.ts";
+import { parseJson } from "../runtime/json.ts";
 import { addForOtherSites } from "./cors.ts";
 
 const MAX_OAUTH_BYTES = 32 * 1024;
@@ -48,13 +49,5 @@ async function readBody(event: H3Event): Promise<string> {
   } catch (error) {
     if (HTTPError.isError(error)) throw new OAuthError(error.status, "invalid_request", error.message);
     throw error;
-  }
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new OAuthError(400, "invalid_client_metadata", "the body is not JSON");
   }
 }

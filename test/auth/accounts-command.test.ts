@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { dirname } from "node:path";
 import { test } from "node:test";
 import { apiSource, callTool, startApp, TOKENS } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
-import { BIN, runCli, startServer, writeConfig } from "../support/server.ts";
+import { runCli, startServer, writeConfig } from "../support/server.ts";
 import { createDeskDatabase } from "../support/sql-desk.ts";
 
 async function configure(t) {
@@ -12,11 +11,7 @@ async function configure(t) {
   t.after(() => db.close());
   const [app, cwd] = [await startApp(t, db), dirname(db.name)];
   writeConfig(cwd, { source: apiSource(db.name, app.url) });
-  const link = (input) =>
-    new Promise((done) => {
-      const finish = (error, stdout, stderr) => done({ code: error?.code ?? 0, stdout, stderr });
-      execFile(process.execPath, [BIN, "accounts", "link"], { cwd }, finish).stdin.end(input);
-    });
+  const link = (input) => runCli(["accounts", "link"], { cwd, input });
   return { db, app, cwd, link };
 }
 

@@ -10,6 +10,7 @@ import { tempFolder } from "../support/folder.ts";
 import { createSigner, serveDocuments } from "../support/identity.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
+import { connectionsShown } from "../web/shown.ts";
 
 async function withIssuer(t, changes = {}) {
   const issuer = await serveDocuments(t);
@@ -45,7 +46,7 @@ test("each token's scopes choose its tools, within one connection for each subje
   assert.deepEqual(await site.eventsOf(wide), ["ticket.created", "invoice.paid"]);
   assert.deepEqual(await site.eventsOf(narrow), ["ticket.created"]);
   await site.eventsOf(await token({ client_id: "another" }));
-  assert.equal(site.rows("SELECT id FROM connections").length, 2);
+  assert.equal((await connectionsShown(site, await site.signIn("ada"))).length, 2);
 
   const { tools } = (await site.rpc(wide, "tools/list")).result;
   const scopesOf = (name) => tools.find((tool) => tool.name === name).securitySchemes[0].scopes;
@@ -210,7 +211,7 @@ test("a request that waits for the host while its person is offboarded makes no 
   site.disconnect("ada");
   answer();
   assert.equal(await status, 401);
-  assert.deepEqual(site.rows("SELECT id FROM connections WHERE revokedAt IS NULL"), []);
+  assert.deepEqual(await connectionsShown(site, await site.signIn("ada")), []);
 });
 
 test("SQL maps a claim to the subject, and a host that cannot answer is no 401", async (t) => {
@@ -218,7 +219,7 @@ test("SQL maps a claim to the subject, and a host that cannot answer is no 401",
   const { site, statusOf, token } = await withIssuer(t, { audience: "desk", claim: "upn", subjectQuery });
   const bob = await token({ aud: ["desk"], upn: "bob@example.com" });
   assert.equal(await statusOf(bob), 200);
-  assert.deepEqual(site.rows("SELECT subject FROM connections"), [{ subject: "bob" }]);
+  assert.equal((await connectionsShown(site, await site.signIn("bob"))).length, 1);
   assert.equal(await statusOf(token({ aud: "desk", upn: "nobody@example.com" })), 401);
   site.host.down = true;
   assert.equal(await statusOf(bob), 503);

@@ -12,6 +12,7 @@ import { tempFolder } from "../support/folder.ts";
 import { runCli, startServer } from "../support/server.ts";
 import { createDeskDatabase } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
+import { keyIn } from "./store.ts";
 
 const SERIAL = { sqlite: "INTEGER", postgres: "SERIAL", mysql: "INTEGER AUTO_INCREMENT" };
 
@@ -72,10 +73,8 @@ eachDatabase(({ type, create }) => {
     writeFileSync(join(cwd, "config.json"), edited);
     assert.match((await runCli(["check", "--subject", "1"], { cwd, env })).stdout, /bound to Monday/);
     const server = await startServer(t, cwd, { env });
-    const [workspace, ada, bob] = await Promise.all(
-      [["--workspace"], ["--subject", "1"], ["--subject", "2"]].map(async (flags) =>
-        mcpClient(server.endpoint, await server.key(...flags)),
-      ),
+    const [workspace, ada, bob] = [{ role: "workspace" }, { subject: "1" }, { subject: "2" }].map((details) =>
+      mcpClient(server.endpoint, keyIn(cwd, details)),
     );
     assert.ok((await workspace.eventNames()).includes("order.updated"));
     const [all, ofAda, ofBob] = await Promise.all(
@@ -181,7 +180,7 @@ test("with --url, a draft asks the app, and works once its three guesses are men
   writeFileSync(join(cwd, "config.json"), mended);
   assert.equal((await runCli(["accounts", "link"], { cwd, input: TOKENS[2] })).stdout, "2\n");
   const server = await startServer(t, cwd);
-  const bob = mcpClient(server.endpoint, await server.key("--subject", "2"));
+  const bob = mcpClient(server.endpoint, keyIn(cwd, { subject: "2" }));
   assert.deepEqual(await bob.eventNames(), ["tickets.created", "tickets.updated"]);
   const seen = await follow(bob, "tickets.created");
   db.exec("INSERT INTO tickets VALUES (1, 1, 1, 'Hers', 0, 'new'), (2, 1, 1, 'Open', 1, 'new')");

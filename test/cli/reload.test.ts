@@ -8,13 +8,14 @@ import { tempFolder } from "../support/folder.ts";
 import { sample } from "../support/sample.ts";
 import { runCli, startServer, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
+import { keyIn } from "./store.ts";
 
 const CREATED = "ticket.created";
 
 async function serving(t) {
   const world = await sample(t);
   const server = await startServer(t, world.folder);
-  const key = await server.key("--subject", "1");
+  const key = keyIn(world.folder, { subject: "1" });
   const save = () => writeConfig(world.folder, world.config);
   return { ...world, server, key, save, ada: mcpClient(server.endpoint, key) };
 }
@@ -127,7 +128,7 @@ test("a tool call that is under way finishes, and a module's edited code is said
       } } } });`;
   writeFileSync(join(folder, "source.mjs"), code);
   const server = await startServer(t, folder);
-  const ada = mcpClient(server.endpoint, await server.key("--subject", "1", "--act"));
+  const ada = mcpClient(server.endpoint, keyIn(folder, { subject: "1", acts: "all" }));
   const calling = ada.rows("slow");
   await until(() => server.log().includes("running"));
   writeFileSync(join(folder, "source.mjs"), `${code}\n// Edited`);

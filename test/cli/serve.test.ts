@@ -9,6 +9,7 @@ import { tempFolder } from "../support/folder.ts";
 import { sample } from "../support/sample.ts";
 import { BIN, runCli, startServer, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
+import { keyIn } from "./store.ts";
 
 const CREATED = "ticket.created";
 
@@ -37,7 +38,7 @@ for (const delivery of ["webhook", "poll", "push"]) {
     const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
     writeConfig(folder, { ...config, sweepSeconds: 1 });
     const server = await startServer(t, folder);
-    const { client, events } = await officialClient(t, server.endpoint, await server.key("--subject", "1"), {
+    const { client, events } = await officialClient(t, server.endpoint, keyIn(folder, { subject: "1" }), {
       webhook: { url: receiver.origin },
     });
     const handle = events.createWebhookHandler();
@@ -63,7 +64,7 @@ for (const delivery of ["webhook", "poll", "push"]) {
 test("a kill loses no subscription, retry or row written meanwhile, and no secret reaches the log", async (t) => {
   const { folder, receiver, open } = await sample(t);
   const first = await startServer(t, folder);
-  const key = await first.key("--subject", "1");
+  const key = keyIn(folder, { subject: "1" });
   await mcpClient(first.endpoint, key).subscribe(CREATED, receiver.delivery("/private-path"));
   receiver.respond = () => {};
   open(1, "Before");
@@ -107,8 +108,9 @@ test("keys are made, listed and revoked while the server runs", async (t) => {
 });
 
 test("/ingest takes all of a batch or none, and ignores a repeated id", async (t) => {
-  const server = await startServer(t, (await sample(t)).folder);
-  const [ingestKey, userKey] = [await server.key("--ingest"), await server.key("--subject", "1")];
+  const { folder } = await sample(t);
+  const server = await startServer(t, folder);
+  const [ingestKey, userKey] = [await server.key("--ingest"), keyIn(folder, { subject: "1" })];
   const client = mcpClient(server.endpoint, userKey);
   const { cursor } = await client.poll("paged");
   const send = async (body, key = ingestKey) => {

@@ -16,7 +16,7 @@ import { DAY, HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { createTestClock } from "../support/clock.ts";
 import { tempFolder } from "../support/folder.ts";
 import { until } from "../support/wait.ts";
-import { CREATED, desk } from "../support/watch.ts";
+import { CREATED, desk } from "./desk.ts";
 
 function startInbox(
   t,

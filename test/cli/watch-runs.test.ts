@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { until } from "../support/wait.ts";
-import { CREATED, desk, RECORD } from "../support/watch.ts";
+import { CREATED, desk, RECORD } from "./desk.ts";
 
 const STATE = [CREATED, "--state", "place.json"];
 const FAILS_ON_BAD = `${RECORD}; ! grep -q Bad batch`;
@@ -12,6 +12,10 @@ test("a bad event holds up no other, is set aside, and can be tried again", asyn
   const watch = world.watch(...STATE, "--exec", FAILS_ON_BAD);
   await watch.says("Watching");
   await openAll("One", "Bad", "Three");
+  for (const seconds of [1, 2]) {
+    await watch.says(`Trying again in ${seconds} s`);
+    watch.skip(seconds * 1000);
+  }
   await watch.says("Trying again in 4 s");
   assert.deepEqual(runs(), [["One", "Bad", "Three"], ["One"], ["Bad"], ["Three"], ["Bad"], ["Bad"]]);
   await openAll("Four");
@@ -88,10 +92,13 @@ test("a command may clean up after the timeout and after Ctrl-C, and its exit wi
   const { open, read, run, ...world } = await desk(t);
   const inner = `trap "sleep 0.2; echo cleaned >> log; exit 0" TERM; echo begun >> log; while :; do sleep 0.1; done`;
   const command = `trap "exit 0" TERM; sh -c '${inner}' & wait`;
-  const timed = world.watch(...STATE, "--timeout", "2", "--exec", command);
+  const timed = world.watch(...STATE, "--quiet", "0", "--timeout", "20", "--exec", command);
   await timed.says("Watching");
   open(1, "One");
-  await timed.says("ended after 2 s");
+  await until(() => read("log") === "begun\n");
+  timed.skip(20_000);
+  await timed.says("ended after 20 s");
+  timed.skip(1000);
   assert.match(read("log"), /^begun\ncleaned\n/);
   await until(() => read("log").startsWith("begun\ncleaned\nbegun\n"));
   timed.signal("SIGINT");

@@ -1,14 +1,15 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
+import { writeSample } from "../../src/cli/sample/desk.ts";
 import { tempFolder } from "./folder.ts";
 import { startReceiver } from "./receiver.ts";
-import { runCli, writeConfig } from "./server.ts";
+import { writeConfig } from "./server.ts";
 
 /** What `init` writes, with a pushed event added and a receiver trusted. */
 export async function sample(t) {
   const folder = tempFolder();
-  await runCli(["init"], { cwd: folder });
+  writeSample(folder);
   const receiver = await startReceiver(t);
   const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
   config.webhooks = { trustedOrigins: [receiver.origin], retrySeconds: [1] };

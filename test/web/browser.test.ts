@@ -11,12 +11,16 @@ import { EventsClientExtension } from "@modelcontextprotocol/client/ext/events";
 import { H3, toNodeHandler } from "h3/node";
 import sampleConfig from "../../config.example.json" with { type: "json" };
 import { openSampleTicket, writeSample } from "../../src/cli/sample/desk.ts";
-import { openPage, withoutBrowser } from "../support/browser.ts";
+import { inviteIn, keyIn } from "../cli/store.ts";
+import { shareBrowser, withoutBrowser } from "../support/browser.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
 import { listen, publishChatGptLike, serveDocuments, startOpenIdProvider } from "../support/identity.ts";
+import { freePort } from "../support/programs.ts";
 import { startReceiver } from "../support/receiver.ts";
 import { startServer, writeConfig } from "../support/server.ts";
+
+const openPage = shareBrowser();
 
 /** The assistant's own site, where the browser comes back and webhooks arrive. */
 async function startAssistant(t) {
@@ -59,14 +63,12 @@ function memoryOAuthProvider(redirectUrl, extras) {
 async function serveDesk(t, settings, options = {}) {
   const folder = tempFolder();
   writeSample(folder);
-  const configure = (more) => writeConfig(folder, { ...sampleConfig, ...settings, ...more });
-  configure({});
-  return { folder, configure, server: await startServer(t, folder, options) };
+  writeConfig(folder, { ...sampleConfig, ...settings });
+  return { folder, server: await startServer(t, folder, options) };
 }
 
-async function signInWithCode(page, server) {
-  const { stdout } = await server.cli("invite", "--subject", "1");
-  await page.getByLabel("Sign-in code").fill(stdout);
+async function signInWithCode(page, folder) {
+  await page.getByLabel("Sign-in code").fill(inviteIn(folder, "1"));
   await page.keyboard.press("Enter");
 }
 
@@ -80,7 +82,7 @@ async function liveTheStory(t, { folder, server, assistant, witness, name, signI
 
   const page = await openPage(t);
   await page.goto(authProvider.saved.url.href);
-  await signIn(page, server);
+  await signIn(page, folder);
   await page.getByRole("heading", { name: `Connect ${name} to Acme Desk?` }).waitFor();
   assert.ok(await page.getByRole("checkbox", { name: /ticket.*be told when/ }).isChecked());
   await page.getByRole("button", { name: "Allow" }).press("Enter");
@@ -115,7 +117,7 @@ async function liveTheStory(t, { folder, server, assistant, witness, name, signI
   await assert.rejects(client.listTools(), UnauthorizedError);
 
   // Another subscriber shows that the next event did go out.
-  await mcpClient(server.endpoint, await server.key("--subject", "1")).subscribe(
+  await mcpClient(server.endpoint, keyIn(folder, { subject: "1" })).subscribe(
     "ticket.created",
     witness.delivery(),
   );
@@ -169,17 +171,16 @@ test("a client with a metadata document shaped like ChatGPT's", { skip: withoutB
 test("sign-in through an OpenID provider, mapped by SQL", { skip: withoutBrowser }, async (t) => {
   const { webhooks, ...others } = await cast(t);
   // The provider must know our port, and we its address.
-  const { folder, configure, server: earlier } = await serveDesk(t, { webhooks });
-  const provider = await startOpenIdProvider(t, `${earlier.url}/sign-in/callback`, {
+  const port = await freePort();
+  const provider = await startOpenIdProvider(t, `http://127.0.0.1:${port}/sign-in/callback`, {
     a7: { preferred_username: "Ada" },
   });
   const mapping = {
     claim: "preferred_username",
     subjectQuery: "SELECT id AS subject FROM users WHERE name = :claim",
   };
-  configure({ auth: { openid: { ...provider, ...mapping, label: "Acme ID" } } });
-  await earlier.stop();
-  const server = await startServer(t, folder, { port: earlier.port });
+  const auth = { openid: { ...provider, ...mapping, label: "Acme ID" } };
+  const { folder, server } = await serveDesk(t, { webhooks, auth }, { port });
 
   async function signIn(page) {
     await page.getByRole("button", { name: "Sign in with Acme ID" }).click();

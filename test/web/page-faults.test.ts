@@ -3,11 +3,13 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { test } from "node:test";
 import { callTool, TOKENS } from "../support/app-api.ts";
-import { clickTwice, openPage, slowDown, withoutBrowser } from "../support/browser.ts";
+import { clickTwice, shareBrowser, slowDown, withoutBrowser } from "../support/browser.ts";
 import { listen, startOpenIdProvider } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { serveSite, startApiSite, startSite } from "../support/site.ts";
+import { connectionsShown } from "./shown.ts";
 
+const openPage = shareBrowser();
 const inBrowser = (name, run) => test(name, { skip: withoutBrowser }, run);
 const button = (page, name) => page.getByRole("button", { name });
 const heading = (page, name) => page.getByRole("heading", { name }).waitFor();
@@ -52,25 +54,31 @@ inBrowser(
     const site = await serveSite(t);
     const [assistant, page] = [await startAssistant(t, site), await openPage(t)];
     await page.goto(assistant.authorizeUrl());
+    const posted = [];
+    page.on(
+      "request",
+      (request) => request.method() === "POST" && posted.push(new URL(request.url()).pathname),
+    );
+    const connections = async () => connectionsShown(site, await site.signIn("ada"));
     await slowDown(page, 600);
     await page.getByLabel("Sign-in code").fill(site.invite("ada"));
     await clickTwice(button(page, "Continue"));
     await heading(page, "Connect Helper");
-    assert.equal(site.rows("SELECT 1 FROM signIns").length, 2, "both clicks arrived");
+    assert.deepEqual(posted.splice(0), ["/sign-in", "/sign-in"]);
 
     await clickTwice(button(page, "Allow"));
     const { access_token } = await assistant.exchange((await assistant.answerIn(page)).code);
     await page.goBack();
     await button(page, "Allow").click();
     await assistant.answerIn(page);
-    assert.equal(site.rows("SELECT DISTINCT grantId FROM oauthTokens").length, 3, "all three clicks arrived");
-    assert.equal(site.grants().length, 1);
+    assert.deepEqual(posted, Array(3).fill("/oauth/consent"));
+    assert.equal((await connections()).length, 1);
     assert.equal((await site.eventsOf(access_token)).length, 2);
 
     await page.goto(`${site.url}/connections`);
     await page.getByRole("link", { name: "End connection" }).click();
     await heading(page, "End the connection to Helper?");
-    assert.equal(site.grants()[0].revokedAt, null);
+    assert.equal((await connections()).length, 1);
     await clickTwice(button(page, "End connection"));
     await page.getByText("No more events will be sent").waitFor();
   },
@@ -94,7 +102,7 @@ inBrowser(
     await button(page, "Sign out").click();
     await page.getByText("Your connections go on working").waitFor();
     await page.getByText("Sign in to connect Helper").waitFor();
-    assert.deepEqual(site.grants(), []);
+    assert.deepEqual(await connectionsShown(site, await site.signIn("ada")), []);
   },
 );
 

@@ -4,6 +4,7 @@ import { DAY, MINUTE } from "../../src/runtime/clock.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
+import { connectionsShown } from "./shown.ts";
 
 const tryCode = async (site, code, visitor = site.visitor()) =>
   (await visitor.open(`${site.url}/connections`)).submit("/sign-in", { code });
@@ -149,10 +150,7 @@ test("forms from another site or browser change nothing, and pages cannot be fra
       assert.equal((await page.submit(path, { ...fields, formToken })).status, 403);
     assert.equal((await page.submit(path, { ...fields, padding: "x".repeat(70_000) })).status, 413);
   }
-  assert.deepEqual(
-    site.grants().map(({ revokedAt }) => revokedAt),
-    [null],
-  );
+  assert.equal((await connectionsShown(site, await site.signIn("ada"))).length, 1);
 });
 
 test("a client's name and state stay text", async (t) => {
@@ -187,7 +185,9 @@ test("someone who has left cannot consent, and a consent page does not carry ove
     (await consent.submit("/oauth/consent", { decision: "allow" })).text,
     /signed in as someone else/,
   );
-  assert.deepEqual(site.grants(), []);
+  site.host.members.add("ada");
+  for (const subject of ["ada", "bob"])
+    assert.deepEqual(await connectionsShown(site, await site.signIn(subject)), []);
 });
 
 test("/connections shows a person their own watches and calls, and ends only their own", async (t) => {
@@ -205,7 +205,7 @@ test("/connections shows a person their own watches and calls, and ends only the
   );
   assert.doesNotMatch((await list(bob)).text, /Helper|A ticket/);
 
-  const connection = site.grants().find(({ subject }) => subject === "ada").id;
+  const connection = (await connectionsShown(site, ada))[0].id;
   for (const [link, path] of [
     ["End connection", "/connections/end"],
     ["Change", "/connections/change"],
@@ -237,6 +237,6 @@ test("an embedding host says who is signed in, and where to sign in", async (t) 
   assert.equal((await visitor.open(client.authorizeUrl())).status, 403);
   visitor.cookies.set("host-user", "bob");
   await client.connect(visitor);
-  assert.equal(site.grants()[0].subject, "bob");
+  assert.match((await visitor.open(`${site.url}/connections`)).text, /Signed in as bob.*Helper/);
   assert.doesNotMatch((await visitor.open(`${site.url}/connections`)).text, /Sign out/);
 });

@@ -5,6 +5,7 @@ import { createSigner, serveDocuments } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
 import { until } from "../support/wait.ts";
+import { connectionsShown } from "./shown.ts";
 
 const TICKET = "ticket.created";
 const STOPPED = { data: { reason: "watch_stopped" } };
@@ -20,6 +21,8 @@ async function connected(t) {
   return { site, agent, list, wait, emit };
 }
 
+const watchesShown = async (site) => (await connectionsShown(site, await site.signIn("ada")))[0].watches;
+
 test("polls, streams and waits are shown in plain words, once each however they are spelled", async (t) => {
   const { site, agent, list, wait } = await connected(t);
   for (const priority of [
@@ -33,7 +36,7 @@ test("polls, streams and waits are shown in plain words, once each however they 
   assert.match(text, /An invoice is paidIt keeps a line openAsked just now/);
   assert.match(text, /A ticket is openedPriority: high, lowIt checks now and then/);
   assert.match(text, /Priority: a, b, c, d, e and 2 moreIt waits for the next one/);
-  assert.equal(site.rows("SELECT id FROM watches").length, 3);
+  assert.equal((await watchesShown(site)).length, 3);
   assert.doesNotMatch((await (await site.signIn("bob")).open(`${site.url}/connections`)).text, /is opened/);
 });
 
@@ -67,7 +70,7 @@ test("stopping a watch ends its open stream and wait, refuses its polls, and lea
 
   await list();
   await site.pass(8 * DAY);
-  await until(() => site.rows("SELECT id FROM watches").length === 1);
+  await until(async () => (await watchesShown(site)).length === 1);
   assert.match((await list()).text, /Stopped by you/);
 });
 
@@ -75,7 +78,7 @@ test("nobody stops or allows another's watch", async (t) => {
   const { site, agent, list } = await connected(t);
   await agent.poll(TICKET);
   await (await list()).submit("/connections/stop");
-  const [{ id: stopped }] = site.rows("SELECT id FROM watches");
+  const [stopped] = await watchesShown(site);
   const { id: live } = await agent.subscribe(TICKET, site.receiver.delivery());
 
   await site.mcp(site.wakeline().createKey("bob")).poll(TICKET);
@@ -105,7 +108,7 @@ test("a client that asks for something else each time leaves a bounded list", as
   const { site, agent } = await connected(t);
   for (let n = 0; n < 120; n++) await agent.poll(TICKET, null, { arguments: { priority: String(n) } });
   await site.pass(0);
-  assert.equal(site.rows("SELECT id FROM watches").length, 100);
+  assert.equal((await watchesShown(site)).length, 100);
 });
 
 const VOUCHERS = {

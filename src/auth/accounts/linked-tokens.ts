@@ -87,7 +87,7 @@ export class LinkedTokens {
     );
   }
 
-  /** Keeps a member's token, in place of any earlier one. `Identity` is whom the app has named by it. */
+  /** Keeps a token for the member whom the app has named by it, in place of any earlier one. */
   link({ subject, name }: Identity, { since }: Member, secret: AccountSecret): void {
     const { api, cipher, clock } = this.parts;
     const sealed = cipher.seal(subject, JSON.stringify(secret));

@@ -12,7 +12,7 @@ const [NONCE_BYTES, TAG_BYTES] = [12, 16];
 /**
  * Encrypts linked tokens with AES-256-GCM, each bound to its subject. The key is never in the store, so a backup
  * holds nothing that opens the app. It is WAKELINE_TOKEN_KEY, or else a private file that is made at the first link.
- * Either one opens what it sealed: a command is often run without the server's environment.
+ * Decrypting tries both, since a command is often run without the server's environment, and then uses the file.
  */
 export class TokenCipher {
   readonly #path: string;
@@ -43,12 +43,12 @@ export class TokenCipher {
     return this.#fileKey;
   }
 
-  // A command and the server can both get here. Linking lets only one win, and never shows half a file.
+  // A command and the server can both get here. A hard link to a finished draft lets only one win, with a whole file.
   #create(): Buffer {
     const draft = `${this.#path}.${randomToken(6)}`;
     try {
       writeFileSync(draft, `${randomToken(32)}\n`, { mode: 0o600, flush: true });
-      // Under sudo, as SQLite does with its side files. The server could not read a key of root's.
+      // Under sudo the key is given to the store's owner, since the server could not read a file of root's.
       const store = statSync(join(this.dataDir, STORE_FILE), { throwIfNoEntry: false });
       if (store && process.getuid?.() === 0) chownSync(draft, store.uid, store.gid);
       linkSync(draft, this.#path);

@@ -69,7 +69,7 @@ export function createProvider(options: ProviderOptions): Provider {
       if (grant && (await members.hasLeft({ ...grant, subject }))) return undefined;
       return { accountId: subject, claims: () => ({ sub: subject }) };
     },
-    // Its own requests would pass no address guard, so we hand it clients with their keys already fetched.
+    // oidc-provider's own requests would bypass our address guard, so we hand it clients with their keys already fetched.
     fetch: () => Promise.reject(new Error("oidc-provider must not make requests")),
     clientBasedCORS: () => false,
     renderError(ctx, error) {

@@ -15,7 +15,7 @@ type TokenRow = Selectable<Tables["oauthTokens"]>;
 export const LIFETIME_MS: Record<TokenKind, number> = {
   AuthorizationCode: 5 * MINUTE,
   AccessToken: HOUR,
-  // Each refresh starts it afresh, so only an idle connection runs out.
+  // Each refresh gives a new one, so only an idle connection runs out.
   RefreshToken: 90 * DAY,
 };
 
@@ -113,7 +113,7 @@ export class Tokens {
   }
 
   #endLapsedGrants(now: number): number {
-    // A connection is made a moment before its code is.
+    // A new connection has no token for a moment, until its code is stored.
     const lapsed = this.#lapsedGrants.all({ now, madeBefore: now - MINUTE });
     for (const { id } of lapsed) this.connections.revoke(id);
     return lapsed.length;

@@ -34,7 +34,7 @@ export interface Users {
   ignored: HostColumn[];
 }
 
-/** The ids of one table that :subject holds. */
+/** A query for the ids of the rows in `table` that :subject may see. */
 export interface Scope {
   table: HostTable;
   query: string;
@@ -71,7 +71,7 @@ export class Guesses {
     return this.#links.get(table) ?? [];
   }
 
-  /** The column by which a table's rows are given out, the scope that its value is held in, and what that overlooks. */
+  /** The column that says who sees a table's rows, the scope that must hold its value, and the columns that this ignores. */
   accessTo(table: HostTable): { column: HostColumn; scope: Scope; ignored: string[] } | undefined {
     const key = keyOf(table);
     const ways = [...(key ? [{ column: key, to: table }] : []), ...this.linksOf(table)];

@@ -15,7 +15,7 @@ const OPENERS: Record<string, string[]> = {
 
 /** Prints the address, and opens it for a person at a terminal. */
 export function showInBrowser(url: URL): void {
-  // The server chose it, and an opener would also start programs.
+  // The server chose this address, and the system's opener would start a program for one with another scheme.
   if (!/^https?:$/.test(url.protocol)) throw new Error("the server's sign-in page is not a web address");
   advise(`Sign in here:\n\n  ${url.href}\n`);
   if (!process.stderr.isTTY) return;
@@ -48,7 +48,7 @@ export async function awaitRedirect(
     response.writeHead(200, { "content-type": "text/plain", connection: "close" }).end(await words);
   });
   await words;
-  // The timer keeps the process alive for a second click. With `--once` it would otherwise exit first.
+  // The timer keeps the process alive for a second click, which `--once` and `--headers` would not wait for.
   const closing = sleep(SECOND_CLICK_MS).then(() => server.close().closeAllConnections());
   await signingIn.catch((error) => closing.then(() => Promise.reject(error)));
 }

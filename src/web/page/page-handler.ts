@@ -51,7 +51,7 @@ function properAddress({ req, url }: H3Event, publicUrl: string): string | undef
   return isBrowsing && isAlias ? ours.origin + url.pathname + url.search : undefined;
 }
 
-/** A link to the start page, and one to the page of a form that failed, or to this page if it may work later. */
+/** Links to the start page, and back: to the page that a failed form was on, or to this page if it may work later. */
 function waysOn(visit: Visit, { status }: Problem): Content {
   const { req, url } = visit.event;
   const referrer = req.headers.get("referer");

@@ -23,7 +23,7 @@ export class Problem extends Error {
   }
 }
 
-/** `waysOn` are links or forms, so that no page is a dead end. */
+/** `waysOn` are links or forms that lead on from the page, so that it is no dead end. */
 export function problemPage({ status, title, message, detail }: Problem, waysOn: Content): Page {
   const body = html`<h1>${title}</h1>
     <p>${message}</p>

@@ -4,6 +4,7 @@ import { createLocalJWKSet, jwtVerify } from "jose";
 import { MINUTE } from "../../../src/runtime/clock.ts";
 import { REDIRECT_URI, registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
+import { connectionsShown } from "../../web/shown.ts";
 
 test("a 401 leads to metadata with all that ChatGPT needs", async (t) => {
   const site = await startSite(t);
@@ -54,7 +55,7 @@ test("an unticked tool cannot be called, and its events are not offered", async 
   const choice = { tool: ["get_ticket", "get_payroll", "made_up"] };
   const { access_token } = await client.connect(await site.signIn("ada"), { choice });
 
-  assert.deepEqual(site.grants()[0].tools, ["get_ticket"]);
+  assert.deepEqual((await connectionsShown(site, await site.signIn("ada")))[0].reads, ["Get ticket"]);
   assert.deepEqual(await site.eventsOf(access_token), ["ticket.created"]);
   const call = (name) => site.rpc(access_token, "tools/call", { name, arguments: {} });
   assert.match(JSON.stringify(await call("get_ticket")), /A ticket/);
@@ -72,7 +73,7 @@ test("allowing nothing asks again, and cancelling tells the client", async (t) =
     ["error", "state", "iss"].map((name) => searchParams.get(name)),
     ["access_denied", "the state", site.url],
   );
-  assert.deepEqual(site.grants(), []);
+  assert.deepEqual(await connectionsShown(site, await site.signIn("ada")), []);
 });
 
 test("a bad request goes back to the client with the error that the RFC names", async (t) => {

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { HOUR } from "../../../src/runtime/clock.ts";
 import { registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
+import { connectionsShown } from "../../web/shown.ts";
 
 async function connected(t) {
   const site = await startSite(t);
@@ -23,7 +24,7 @@ test("a new consent leaves the person with what they just chose, on every instal
   );
 
   const phone = await client.connect(visitor, { choice: { tool: "get_ticket" } });
-  assert.equal(site.grants().length, 1);
+  assert.equal((await connectionsShown(site, visitor)).length, 1);
   assert.deepEqual(ends(), [
     ["invoice.paid", "tool_removed"],
     ["ticket.created", null],
@@ -37,7 +38,7 @@ test("a new consent leaves the person with what they just chose, on every instal
   await site.mcp(phone.access_token).unsubscribe("ticket.created", site.receiver.delivery());
   assert.deepEqual(ends()[1], ["ticket.created", "unsubscribed"]);
   await client.connect(visitor);
-  assert.deepEqual(site.grants()[0].tools, ["get_ticket"]);
+  assert.deepEqual((await connectionsShown(site, visitor))[0].reads, ["Get ticket"]);
 });
 
 test("one install signs out alone, and the connection ends with the last", async (t) => {
@@ -66,7 +67,8 @@ test("a client that registers anew is told apart, and can replace its namesake",
   assert.match((await list()).text, /Helper \(2\) Connected.*Helper Connected/);
   const bobs = await (await registerClient(site)).connect(await site.signIn("bob"));
 
-  const [first, , ofBob] = site.grants().map(({ id }) => id);
+  const [{ id: first }] = await connectionsShown(site, visitor);
+  const [{ id: ofBob }] = await connectionsShown(site, await site.signIn("bob"));
   const third = await registerClient(site);
   assert.match((await visitor.open(third.authorizeUrl())).text, /connected under this name/);
   await third.connect(visitor, { choice: { end: [first, ofBob] } });
@@ -85,7 +87,7 @@ test("the next holder of an id gets a connection of their own, and sees nothing 
   assert.doesNotMatch((await next.open(client.authorizeUrl())).text, /You connected|under this name/);
   assert.ok(await works(await client.connect(next)));
   await assert.rejects(site.mcp(laptop.access_token).eventNames(), { data: { reason: "not_a_member" } });
-  assert.equal(site.grants().length, 2);
+  assert.equal((await connectionsShown(site, next)).length, 1);
   assert.doesNotMatch((await visitor.open(`${site.url}/connections`)).text, /Helper/);
 });
 
@@ -98,7 +100,10 @@ test("a person changes a connection's tools, and can only take from a key", asyn
   assert.match((await change("get_invoice")).text, /May read: Get invoice May change: nothing/);
   assert.deepEqual(ends(), [["ticket.created", "tool_removed"]]);
   await change(["get_invoice", "get_ticket", "get_payroll"]);
-  assert.deepEqual(site.grants()[0].tools, ["get_ticket", "get_invoice"]);
+  assert.deepEqual((await connectionsShown(site, await site.signIn("ada")))[0].reads, [
+    "Get ticket",
+    "Get invoice",
+  ]);
 
   await site.pass(1);
   const key = site.wakeline().createKey("ada", { tools: ["get_ticket"] });

@@ -6,6 +6,7 @@ import { DAY, HOUR, SECOND } from "../../../src/runtime/clock.ts";
 import { registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
 import { until } from "../../support/wait.ts";
+import { connectionsShown } from "../../web/shown.ts";
 
 async function connected(t, settings = {}) {
   const site = await startSite(t, settings);
@@ -84,7 +85,8 @@ test("a connection in use lasts for years; an idle one ends, and in time leaves 
     assert.ok(await works(latest.access_token));
   }
   await site.pass(91 * DAY);
-  await until(() => site.grants()[0].revokedAt);
+  const signedInAgain = await site.signIn("ada");
+  await until(async () => (await connectionsShown(site, signedInAgain)).length === 0);
   assert.equal((await client.refresh(latest.refresh_token)).error, "invalid_grant");
 
   await site.pass(365 * DAY);
@@ -95,9 +97,11 @@ test("a connection in use lasts for years; an idle one ends, and in time leaves 
 test("a consent whose code is never exchanged ends by itself", async (t) => {
   const { site, visitor } = await connected(t);
   await (await registerClient(site)).obtainCode(visitor);
+  const [exchanged, ...others] = await connectionsShown(site, visitor);
+  assert.equal(others.length, 1);
   await site.pass(DAY);
-  await until(() => site.grants().some(({ revokedAt }) => revokedAt));
-  assert.equal(site.grants().filter(({ revokedAt }) => !revokedAt).length, 1);
+  await until(async () => (await connectionsShown(site, visitor)).length < 2);
+  assert.deepEqual(await connectionsShown(site, visitor), [exchanged]);
 });
 
 test("grants survive a restart, but not a change of the resource", async (t) => {
@@ -132,9 +136,10 @@ test("only an access token opens the endpoint, and only that counts as a use", a
   for (const other of [refreshed.refresh_token, ...visitor.cookies.values()])
     assert.ok(!(await works(other)));
   assert.equal((await client.refresh(tokens.access_token)).error, "invalid_grant");
-  assert.equal(site.grants()[0].lastUsedAt, null);
+  const isUsed = async () => (await connectionsShown(site, visitor))[0].isUsed;
+  assert.ok(!(await isUsed()));
   assert.ok(await works(refreshed.access_token));
-  await until(() => site.grants()[0].lastUsedAt);
+  await until(isUsed);
 });
 
 test("revoking a refresh token ends the connection; an access token, or another client's attempt, does not", async (t) => {
@@ -147,7 +152,7 @@ test("revoking a refresh token ends the connection; an access token, or another 
   assert.ok(await works(next.access_token));
   assert.equal((await client.revoke(next.refresh_token)).status, 200);
   assert.ok(!(await works(next.access_token)));
-  assert.notEqual(site.grants()[0].revokedAt, null);
+  assert.deepEqual(await connectionsShown(site, await site.signIn("ada")), []);
 });
 
 test("tokens die when another process revokes or removes their connection", async (t) => {

@@ -32,6 +32,7 @@ const clientSchema = z.object({
 export type ClientDescription = z.output<typeof clientSchema>;
 
 export function parseClient(json: unknown): ClientDescription {
+  if (json === undefined) throw new OAuthError(400, "invalid_client_metadata", "the body is not JSON");
   const parsed = clientSchema.safeParse(json);
   if (!parsed.success) {
     const [field, problem] = firstIssue(parsed.error);

@@ -1,6 +1,6 @@
 const LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"];
 
-/** Schemes that belong to no one app: the browser runs or reads them, or they carry the code off this device. */
+/** Schemes that are not one app's own: the browser runs or reads them, or they carry the code off this device. */
 const SHARED_SCHEMES =
   /^(javascript|vbscript|data|blob|file|filesystem|about|view-source|wss?|s?ftps?|smb|mailto|sms|tel|intent):|http|^(web\+|chrome|googlechrome|microsoft-edge|firefox|opera|brave)/;
 
