@@ -240,3 +240,17 @@ test("an embedding host says who is signed in, and where to sign in", async (t) 
   assert.match((await visitor.open(`${site.url}/connections`)).text, /Signed in as bob.*Helper/);
   assert.doesNotMatch((await visitor.open(`${site.url}/connections`)).text, /Sign out/);
 });
+
+test("a link cannot do what a form does: allow a client, or fill in a code", async (t) => {
+  const site = await startSite(t);
+  const [client, ada] = [await registerClient(site), await site.signIn("ada")];
+  for (const decision of ["allow", "deny"]) {
+    const page = await ada.open(client.authorizeUrl({ decision, subject: "ada", tool: "get_ticket" }));
+    assert.deepEqual([page.status, page.leftFor], [200, undefined]);
+  }
+  assert.deepEqual(await connectionsShown(site, ada), []);
+
+  const code = site.invite("bob");
+  const { source } = await site.visitor().open(`${site.url}/sign-in?news=wrongCode&code=${code}`);
+  assert.ok(source.includes("Sign-in code") && !source.includes(code));
+});
