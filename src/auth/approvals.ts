@@ -14,6 +14,7 @@ import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
+import { is } from "../store/table.ts";
 import type { ToolCall, ToolCalls } from "./tool-calls.ts";
 
 type ApprovalRow = Selectable<Tables["approvals"]>;
@@ -38,8 +39,7 @@ function statements(store: Store) {
       .selectAll("approvals")
       .select(["connectionId", "subject", "tool", "calledAt", "outcome", "detail", "item", "link", "reason"]);
   // Written out, since SQLite takes a partial index only for a literal.
-  const waitingCalls = sql`(SELECT id FROM toolCalls WHERE outcome = 'waiting')`;
-  const isWaiting = sql<boolean>`toolCalls.id IN ${waitingCalls}`;
+  const isWaiting = sql<boolean>`toolCalls.id IN (SELECT id FROM toolCalls WHERE outcome = 'waiting')`;
   const isLive = sql<boolean>`EXISTS (SELECT 1 FROM connections WHERE id = connectionId AND revokedAt IS NULL)`;
   return {
     byId: store.prepare((db, p: Params<{ id: string }>) => select(db).where("approvals.id", "=", p.id)),
@@ -55,15 +55,6 @@ function statements(store: Store) {
     ),
     latestOf: store.prepare((db, p: Params<{ connectionId: string; limit: number }>) =>
       select(db).where("connectionId", "=", p.connectionId).orderBy("callId", "desc").limit(p.limit),
-    ),
-    approve: store.prepare((db, p: Params<{ id: string; now: number }>) =>
-      db
-        .updateTable("approvals")
-        .set({ approvedAt: p.now })
-        .where("id", "=", p.id)
-        .where("approvedAt", "is", null)
-        .where("expiresAt", ">", p.now)
-        .where(sql<boolean>`callId IN ${waitingCalls}`),
     ),
     abandon: store.prepare((db) =>
       db
@@ -99,7 +90,7 @@ export class Approvals {
     return approval && this.#asOfNow(approval);
   }
 
-  /** What waits, of one connection or of all, oldest first. Those that are approved wait for the app. */
+  /** What waits, of one connection or of all, oldest first. That includes approved calls that have not gone through. */
   waiting(connectionId?: string): Approval[] {
     const rows = connectionId ? this.#sql.waitingOf.all({ connectionId }) : this.#sql.waiting.all();
     return rows.filter((row) => this.#asOfNow(row).outcome === "waiting");
@@ -117,12 +108,15 @@ export class Approvals {
 
   /** Returns false if it was decided already. The caller has made sure that its person, or the operator, asks for this. */
   approve(id: string): boolean {
-    return this.parts.store.transaction(
-      () => this.#sql.approve.run({ id, now: this.parts.clock.now() }).changes > 0,
+    const { store, clock } = this.parts;
+    return store.transaction(
+      () =>
+        this.find(id)?.outcome === "waiting" &&
+        store.table("approvals").update({ id, approvedAt: is(null) }, { approvedAt: clock.now() }) > 0,
     );
   }
 
-  /** Returns how many of them were still waiting. One that is being sent is at least not tried again. */
+  /** Returns how many of them were still waiting. A call that is being sent cannot be stopped, but is not tried again. */
   decline(approvals: Approval[]): number {
     const { store, toolCalls } = this.parts;
     const decline = ({ id, callId, detail }: Approval): boolean => {
@@ -132,7 +126,7 @@ export class Approvals {
     return store.transaction(() => approvals.filter(decline).length);
   }
 
-  /** At a start: what the last server was sending will get no outcome. */
+  /** At a start, notes that the calls which the last server was still sending may or may not have happened. */
   endAbandoned(): void {
     this.#sql.abandon.run();
   }
