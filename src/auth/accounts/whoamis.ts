@@ -36,7 +36,8 @@ interface NextWhoami {
 
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
-  readonly #usualWordings = new LRUCache<string, true>({ max: 1000 });
+  /** A refusal's words → whether the `whoami` that followed them named its person, which makes them usual. */
+  readonly #wordings = new LRUCache<string, Promise<boolean>>({ max: 1000 });
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #surprises: RateLimit;
@@ -74,9 +75,11 @@ export class Whoamis implements TokenUses {
       },
       isAppThere: async ({ status, wording, isUrgent }) => {
         const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
-        const isUnusual = !this.#usualWordings.has(words) && this.#surprises.take(login.subject);
-        if ((isUrgent || isUnusual || status === 401) && !(await isNamed({ now: true }))) return false;
-        if (isUnusual) this.#usualWordings.set(words, true);
+        const known = this.#wordings.get(words);
+        const isUnusual = !(known && (await within(SECOND, known))) && this.#surprises.take(login.subject);
+        const named = isUrgent || isUnusual || status === 401 ? isNamed({ now: true }) : undefined;
+        if (isUnusual) this.#wordings.set(words, named);
+        if (named && !(await named)) return false;
         await this.#untilSignOfLife(whoami(), silences);
         return health.silences === silences;
       },
