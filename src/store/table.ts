@@ -41,10 +41,10 @@ export class Table<Columns> {
 
   all(
     where: Where<Selectable<Columns>> = {},
-    orderBy?: keyof Columns & string,
+    orderBy?: `${keyof Columns & string}${"" | " DESC"}`,
     limit = -1,
   ): Selectable<Columns>[] {
-    const order = orderBy ? `ORDER BY "${orderBy}"` : "";
+    const order = orderBy ? `ORDER BY ${orderBy}` : "";
     const text = `SELECT * FROM ${this.name} WHERE ${matching(where)} ${order} LIMIT ?`;
     return this.#prepare(text).all(valuesOf(where), limit);
   }

@@ -1,8 +1,7 @@
 import type { EventKind } from "../../source/catalog.ts";
 import type { Tables } from "../../store/migrations/index.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import type { Table } from "../../store/table.ts";
+import { below, type Table } from "../../store/table.ts";
 import type { LoggedEvent, NewEvent } from "../event.ts";
 
 type Group = { name: string; groupKey: string };
@@ -14,19 +13,9 @@ const ROWS_PER_PAGE = 100;
 /** The changes behind a coalesced event. When its last row is out of someone's reach, they get an earlier one. */
 export class FoldedRows {
   readonly #rows: Table<Tables["foldedRows"]>;
-  readonly #before;
 
   constructor(store: Store) {
     this.#rows = store.table("foldedRows");
-    this.#before = store.prepare((db, p: Params<{ seq: number; before: number }>) =>
-      db
-        .selectFrom("foldedRows")
-        .selectAll()
-        .where("seq", "=", p.seq)
-        .where("id", "<", p.before)
-        .orderBy("id", "desc")
-        .limit(ROWS_PER_PAGE),
-    );
   }
 
   /** Inside a transaction: keeps a change that is being folded, if access to it can differ from that to the others. */
@@ -53,7 +42,7 @@ export class FoldedRows {
     if (!from) yield [event];
     const own = JSON.stringify(event.data);
     for (let before = from ? from + 1 : Number.MAX_SAFE_INTEGER; ; ) {
-      const rows = this.#before.all({ seq: event.seq, before });
+      const rows = this.#rows.all({ seq: event.seq, id: below(before) }, "id DESC", ROWS_PER_PAGE);
       const last = rows.at(-1);
       if (!last) return;
       yield rows

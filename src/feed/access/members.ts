@@ -8,6 +8,7 @@
 //
 // Example: Bob is user 7 since Monday, and is deleted. Carol becomes user 7 on Friday. Bob's key says "Monday",
 // so it opens nothing of hers. If a restore brings Bob back, his key works again.
+import pLimit from "p-limit";
 import { type Clock, isWithin, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Identity } from "../../source/api/client.ts";
@@ -101,7 +102,7 @@ export class Members {
   async confirm(credential: Credential, check = this.parts.access.newCheck()): Promise<Member | undefined> {
     const { subject } = credential;
     let member = await check.member(subject);
-    if (this.#isChangedBy(member, credential)) {
+    if (!areEqual(credential, bindingAfter(member, credential, this.parts.clock.now()))) {
       // A shared answer can be older than a credential that was made a moment ago, so it changes nothing itself.
       member = await this.find(subject);
       const now = this.parts.clock.now();
@@ -125,16 +126,9 @@ export class Members {
     const isQuiet = last && last.stamp === stamp && isWithin(clock, last.at, QUIET_REVIEW_MS);
     // A stamp can miss a commit, as to a MyISAM table. Only `since` makes it harmless to miss a departure.
     const credentials = this.#live.all().filter(({ since }) => !(isQuiet && tellsApart(since)));
-    let isAnswered = true;
-    for (let start = 0; start < credentials.length && !signal.aborted; start += SUBJECTS_AT_ONCE) {
-      const check = access.newCheck();
-      const batch = credentials.slice(start, start + SUBJECTS_AT_ONCE);
-      const answers = await Promise.all(
-        batch.map((one) => this.confirm(one, check).catch(ifUnanswered(null))),
-      );
-      isAnswered &&= !answers.includes(null);
-    }
-    const isComplete = isAnswered && !signal.aborted;
+    const inTurn = pLimit(SUBJECTS_AT_ONCE);
+    const ask = (one: Credential) => (signal.aborted ? null : this.confirm(one).catch(ifUnanswered(null)));
+    const isComplete = !(await Promise.all(credentials.map((one) => inTurn(ask, one)))).includes(null);
     if (!isQuiet) this.#reviewed = isComplete && stamp ? { stamp, at: clock.now() } : undefined;
     // Everyone is back, or the time is up and the rest have been suspended.
     if (reload && isComplete) store.table("userReloads").remove({});
@@ -164,10 +158,6 @@ export class Members {
   /** The listener runs once a suspension is on disk. It hears only of those made in this process. */
   onSuspend(listener: () => void): void {
     this.#suspendListeners.push(listener);
-  }
-
-  #isChangedBy(member: Member | undefined, binding: Binding): boolean {
-    return !areEqual(binding, bindingAfter(member, binding, this.parts.clock.now()));
   }
 
   #rebind(subject: string, next: (binding: Binding) => Binding): void {

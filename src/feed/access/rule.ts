@@ -96,15 +96,10 @@ export class AccessRule {
     const member = isGood && (await this.memberOf(check, person));
     if (!member) return { cases: [] };
     // A workspace key is no reader: it holds everything at all times.
-    if (subject === null)
-      return {
-        cases: await this.#inScope(
-          check,
-          person,
-          watch,
-          wanted.map((event) => ({ event, verdict: YES })),
-        ),
-      };
+    if (subject === null) {
+      const all = wanted.map((event) => ({ event, verdict: YES }));
+      return { cases: await this.#inScope(check, person, watch, all) };
+    }
 
     const reader = await readers.note({ name: kind.name, subject }, member);
     const line = questions.lineOf(kind, reader);

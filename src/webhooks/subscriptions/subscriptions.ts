@@ -34,16 +34,6 @@ function statements(store: Store) {
         )
         .returning("id"),
     ),
-    lastAlike: store.prepare((db, p: Params<SubscriptionKey>) =>
-      db
-        .selectFrom("subscriptions")
-        .selectAll()
-        .where("connectionId", "=", p.connectionId)
-        .where("name", "=", p.name)
-        .where("arguments", "=", p.arguments)
-        .orderBy("createdAt", "desc")
-        .limit(1),
-    ),
   };
 }
 
@@ -114,8 +104,9 @@ export class Subscriptions {
   }
 
   /** An ended subscription with the same id, or else its connection's last for the same events at another address. */
-  before(key: SubscriptionKey): SubscriptionRecord | undefined {
-    return this.record(key.id) ?? this.#sql.lastAlike.get(key);
+  before({ id, connectionId, name, arguments: args }: SubscriptionKey): SubscriptionRecord | undefined {
+    const alike = { connectionId, name, arguments: args };
+    return this.record(id) ?? this.parts.store.table("subscriptions").all(alike, "createdAt DESC", 1)[0];
   }
 
   /** What was live when the server last stopped. Each is then either resumed or ended. */
