@@ -1,23 +1,21 @@
-import { H3, type H3Event, HTTPError } from "h3";
-import { challenge, resourceOf } from "./auth/oauth/metadata.ts";
+import { defineLazyEventHandler, H3, HTTPError } from "h3";
+import { requireKey } from "./auth/keys.ts";
 import type { Core } from "./core.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import type { Endpoint } from "./mcp/endpoint.ts";
+import { Metrics } from "./operator/metrics.ts";
 import { messageOf } from "./runtime/errors.ts";
-import { adminRoutes } from "./web/admin/routes.ts";
+import { basesOf, isBrowsing } from "./web/arrival.ts";
 import { forOtherSites } from "./web/cors.ts";
-import { homePage, notFound } from "./web/home.ts";
 import { takeHook } from "./web/hooks.ts";
 import { ingest } from "./web/ingest.ts";
-import { pageHandler } from "./web/page/page-handler.ts";
-import type { SignInRoutes } from "./web/routes.ts";
 
-/** Every route. They answer with and without `publicUrl`'s path in front, since a proxy may or may not strip it. */
+/** The routes that programs call. Any other goes to the site, which is loaded for its first visitor. */
 export function createHttpApp(
   core: Core,
   lifecycle: Lifecycle,
   endpoint: Endpoint,
-  signIn: SignInRoutes,
+  loadSite: () => Promise<H3>,
 ): H3 {
   const { settings, logger } = core;
   const app = new H3({
@@ -31,22 +29,20 @@ export function createHttpApp(
     },
   });
 
-  const home = pageHandler(core, async (visit) => {
-    const response = visit.show({ ...homePage(settings), status: 401 });
-    response.headers.set("www-authenticate", challenge(settings));
-    return response;
-  });
-  const lost = pageHandler(core, (visit) => Promise.reject(notFound(visit.event.url)));
+  const site = defineLazyEventHandler(loadSite);
   const mcp = forOtherSites(settings.publicUrl, (event) =>
-    isBrowsing(event) ? home(event) : endpoint.handle(event),
+    isBrowsing(event) ? site(event) : endpoint.handle(event),
   );
-  const admin = adminRoutes(core);
-  for (const base of new Set(["", new URL(settings.publicUrl).pathname.replace(/\/$/, "")])) {
+  const metrics = new Metrics(core);
+  for (const base of basesOf(settings)) {
     app.all(base + settings.mcpPath, mcp);
     app.post(`${base}/ingest`, (event) => ingest(core, event));
     app.post(`${base}/hooks/:name`, (event) => takeHook(core, event));
-    signIn(app, base);
-    admin(app, base);
+    app.get(`${base}/metrics`, async (event) => {
+      requireKey(core.connections, event.req, "metrics", "admin");
+      const { contentType, text } = await metrics.scrape();
+      return new Response(text, { headers: { "content-type": contentType, "cache-control": "no-store" } });
+    });
     app.get(`${base}/healthz`, () =>
       Response.json(
         { status: lifecycle.isReady ? "ok" : "starting" },
@@ -54,14 +50,5 @@ export function createHttpApp(
       ),
     );
   }
-  app.all("/**", (event) => {
-    if (isBrowsing(event)) return lost(event);
-    throw new HTTPError({ status: 404, message: `Not found. The MCP endpoint is ${resourceOf(settings)}` });
-  });
-  return app;
-}
-
-/** Whether a person has opened this address, where a program would want JSON. */
-function isBrowsing({ req }: H3Event): boolean {
-  return req.method === "GET" && req.headers.get("accept")?.startsWith("text/html") === true;
+  return app.all("/**", site);
 }

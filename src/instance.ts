@@ -15,7 +15,6 @@ import { systemResolver } from "./runtime/resolver.ts";
 import { type Catalog, createCatalog, scopeEntries } from "./source/catalog.ts";
 import type { Source } from "./source/contract.ts";
 import { openStore } from "./store/open.ts";
-import { signInRoutes } from "./web/routes.ts";
 
 /** The server shares its thread with requests, so it waits only briefly for a locked store, then tries again. */
 const STORE_WAIT_MS = 250;
@@ -55,7 +54,8 @@ export function openInstance(
     const auth = createAuth(core);
     const lifecycle = new Lifecycle(core, [...auth.cleaners, ...cleanersOf(core)]);
     const endpoint = new Endpoint(core, createAuthenticator(core, auth, authenticate), listChanges);
-    const app = createHttpApp(core, lifecycle, endpoint, signInRoutes(core, auth, signIn));
+    const loadSite = async () => (await import("./web/site.ts")).createSite(core, auth, signIn);
+    const app = createHttpApp(core, lifecycle, endpoint, loadSite);
     const close = async (): Promise<void> => {
       await Promise.all([lifecycle.stop(), endpoint.close()]);
       store.close();

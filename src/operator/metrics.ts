@@ -1,7 +1,6 @@
 import type { Core } from "../core.ts";
 import { SECOND } from "../runtime/clock.ts";
 import type { Outcome } from "../store/delivery-states.ts";
-import { checkAccessQuickly } from "./check/access.ts";
 import type { Finding } from "./finding.ts";
 import { type Health, type HealthParts, readHealth } from "./health.ts";
 
@@ -11,7 +10,7 @@ const OUTCOMES: Outcome[] = ["delivered", "failed", "throttled", "gave_up", "dec
 
 type Sample = { value: number; labels: Record<string, string | number>; metricName?: string };
 
-/** The figures for a monitor. They are plain numbers until a scrape, so prom-client loads only where it is used. */
+/** The figures for a monitor. They are plain numbers until a scrape, and what only a scrape needs is loaded then. */
 export class Metrics {
   readonly #attempts = new Map(OUTCOMES.map((outcome) => [outcome, 0]));
   readonly #latency = { sum: 0, count: 0, buckets: LATENCY_BUCKETS.map((bound) => ({ bound, count: 0 })) };
@@ -29,6 +28,7 @@ export class Metrics {
 
   async scrape(): Promise<{ contentType: string; text: string }> {
     const { default: client } = await import("prom-client");
+    const { checkAccessQuickly } = await import("./check/access.ts");
     const access = await checkAccessQuickly(this.parts);
     // This builds a registry of its own from the figures, and touches no global one.
     const registry = client.AggregatorRegistry.aggregate([this.#families(access)]);

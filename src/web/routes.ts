@@ -19,10 +19,12 @@ import { People } from "./person/people.ts";
 import { showNews, signInWithCode, signInWithToken, signOut } from "./person/sign-in.ts";
 import { signedIn } from "./person/sign-in-page.ts";
 
-/** Adds discovery, OAuth and a person's pages to an app, under the path `base`. */
-export type SignInRoutes = (app: H3, base: string) => void;
-
-export function signInRoutes(core: Core, auth: Auth, host: HostSignIn | undefined): SignInRoutes {
+/** Returns what adds discovery, OAuth and a person's pages to an app, under the path `base`. */
+export function signInRoutes(
+  core: Core,
+  auth: Auth,
+  host: HostSignIn | undefined,
+): (app: H3, base: string) => void {
   const { settings, api, clock } = core;
   const { server, openid } = auth;
   const people = new People({ ...core, ...auth, host });

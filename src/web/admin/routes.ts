@@ -1,11 +1,9 @@
 import { type H3, HTTPError } from "h3";
 import { LRUCache } from "lru-cache";
-import { requireKey } from "../../auth/keys.ts";
 import type { Core } from "../../core.ts";
 import { HostUnavailable } from "../../feed/refusal.ts";
 import { LiveCheck } from "../../operator/admin/live-check.ts";
 import { reasonOf } from "../../operator/finding.ts";
-import { Metrics } from "../../operator/metrics.ts";
 import { MINUTE } from "../../runtime/clock.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Awaitable } from "../../source/contract.ts";
@@ -35,11 +33,10 @@ interface Call {
   address: Address;
 }
 
-/** Returns what adds /admin and /metrics to an app, under the path `base`. */
+/** Returns what adds /admin to an app, under the path `base`. */
 export function adminRoutes(core: Core): (app: H3, base: string) => void {
   const { clock, logger } = core;
   const auth = new AdminAuth(core);
-  const metrics = new Metrics(core);
   const check = new LiveCheck(core);
   const actions = actionsOf(core, check);
   const pages: Record<PagePath, (frame: Frame, core: Core) => Awaitable<Content>> = {
@@ -111,11 +108,6 @@ export function adminRoutes(core: Core): (app: H3, base: string) => void {
   }
 
   return (app, base) => {
-    app.get(`${base}/metrics`, async (event) => {
-      requireKey(core.connections, event.req, "metrics", "admin");
-      const { contentType, text } = await metrics.scrape();
-      return new Response(text, { headers: { "content-type": contentType, "cache-control": "no-store" } });
-    });
     const page = (method: "GET" | "POST", path: string, answer: (visit: Visit) => Promise<Response>): H3 =>
       app.on(method, base + path, pageHandler(core, answer));
     page("POST", "/admin/sign-in", (visit) => auth.signIn(visit));
