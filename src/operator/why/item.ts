@@ -78,8 +78,9 @@ async function parseItem({ host }: Evidence, kind: EventKind, text: string): Pro
     identity = columns.map((column, at) => meaningOf(detect, column, key[at]));
   }
   const [field, rowKey] = [itemField(kind), JSON.stringify(key)];
-  const isMeant = sql<SqlBool>`(rowKey = ${rowKey} OR id = ${text}
-    OR rowKey IS NULL AND CAST(data ->> ${field ? `$."${field}"` : null} AS TEXT) = ${text})`;
+  // Looking for the text first spares most pushed events the parsing.
+  const isMeant = sql<SqlBool>`(rowKey = ${rowKey} OR id = ${text} OR rowKey IS NULL
+    AND instr(data, ${JSON.stringify(text).slice(1, -1)}) AND CAST(data ->> ${field ? `$."${field}"` : null} AS TEXT) = ${text})`;
   return { kind, key, rowKey, identity: JSON.stringify(identity), isMeant };
 }
 
