@@ -314,6 +314,26 @@ test("someone who is locked out for a moment, while the app answers others, lose
   assert.equal((await whenHooked("/bob", 6)).length, 6);
 });
 
+test("two people lose nothing to a lock that ends while the first whoami is under way", async (t) => {
+  const { desk, whenHooked } = await watching(t);
+  desk.app.intercept = () => 503;
+  await desk.run(ticket(1, 1, "Open", 1));
+  await pass(desk, 6);
+  const refused = new Set();
+  const bothRefused = until(() => refused.size === 2);
+  let isLocked = true;
+  desk.app.intercept = async ({ url, user }, response) => {
+    if (!isLocked || (url === "/me" && refused.size < 2)) return;
+    if (url === "/me") {
+      await sleep(300);
+      isLocked = false;
+    } else if (refused.add(user)) await bothRefused;
+    return response.writeHead(403).end('{"message":"Locked"}');
+  };
+  await passUntil(desk, () => !isLocked);
+  assert.deepEqual([await whenHooked("/ada", 1), await whenHooked("/bob", 1)], [["Open"], ["Open"]]);
+});
+
 test("a host that is slower than a yes lasts does not keep an event from leaving", async (t) => {
   const desk = await openApiDesk(t);
   const bob = desk.as("2");

@@ -36,8 +36,8 @@ interface NextWhoami {
 
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
-  /** A refusal's words → whether the `whoami` that followed them named its person, which makes them usual. */
-  readonly #wordings = new LRUCache<string, Promise<boolean>>({ max: 1000 });
+  /** A refusal's words → whether they are usual, which they are once a `whoami` right after them has named its person. */
+  readonly #wordings = new LRUCache<string, boolean | Promise<boolean>>({ max: 1000 });
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #surprises: RateLimit;
@@ -76,10 +76,16 @@ export class Whoamis implements TokenUses {
       isAppThere: async ({ status, wording, isUrgent }) => {
         const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
         const known = this.#wordings.get(words);
-        const isUnusual = !(known && (await within(SECOND, known))) && this.#surprises.take(login.subject);
-        const named = isUrgent || isUnusual || status === 401 ? isNamed({ now: true }) : undefined;
-        if (isUnusual) this.#wordings.set(words, named);
-        if (named && !(await named)) return false;
+        const needsOwn = isUrgent || status === 401;
+        // After this wait a lock may be over, and a `whoami` would name them. So the question is asked again.
+        if (!needsOwn && known instanceof Promise && !(await known)) return false;
+        const isUnusual = !known && this.#surprises.take(login.subject);
+        if (needsOwn || isUnusual) {
+          const named = isNamed({ now: true });
+          if (isUnusual && known === undefined) this.#share(words, named);
+          if (!(await named)) return false;
+          if (isUnusual) this.#wordings.set(words, true);
+        }
         await this.#untilSignOfLife(whoami(), silences);
         return health.silences === silences;
       },
@@ -88,6 +94,15 @@ export class Whoamis implements TokenUses {
 
   hurry(subject: string): void {
     for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
+  }
+
+  /** For up to a second, refusals in the same words wait for the first `whoami` after them, and make none of their own. */
+  #share(words: string, named: Promise<boolean>): void {
+    const learn = (isUsual = false): boolean => {
+      this.#wordings.set(words, isUsual);
+      return isUsual;
+    };
+    this.#wordings.set(words, within(SECOND, named).then(learn));
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */
