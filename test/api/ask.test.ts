@@ -314,6 +314,27 @@ test("someone who is locked out for a moment, while the app answers others, lose
   assert.equal((await whenHooked("/bob", 6)).length, 6);
 });
 
+test("nothing is lost to a lock that comes again within a minute", async (t) => {
+  const { desk, hooked } = await watching(t, ({ events }) =>
+    Object.assign(events.created, { actor: "team" }),
+  );
+  for (const id of [1, 2, 3]) {
+    // The lock lasts until whoami has met it, or Ada has had a yes after Bob's refusal.
+    let [isLocked, wasRefused] = [true, false];
+    desk.app.intercept = ({ url, user }, response) => {
+      if (user !== 2 || !isLocked) return;
+      [isLocked, wasRefused] = [url !== "/me", true];
+      return response.writeHead(403).end('{"message":"Locked"}');
+    };
+    await desk.run(ticket(10 * id, 1, "Open", 1));
+    await passUntil(desk, () => wasRefused);
+    await desk.run(ticket(10 * id + 1, 1, "Open", 1));
+    await passUntil(desk, () => hooked("/ada").length === 2 * id);
+    isLocked = false;
+    await passUntil(desk, () => hooked("/bob").length === 2 * id);
+  }
+});
+
 test("two people lose nothing to a lock that ends while the first whoami is under way", async (t) => {
   const { desk, whenHooked } = await watching(t);
   desk.app.intercept = () => 503;

@@ -79,7 +79,8 @@ export class Whoamis implements TokenUses {
         const needsOwn = isUrgent || status === 401;
         // After this wait a lock may be over, and a `whoami` would name them. So the question is asked again.
         if (!needsOwn && known instanceof Promise && !(await known)) return false;
-        const isUnusual = !known && this.#surprises.take(login.subject);
+        // Words that have proved unusual are not rationed, or a second lock would pass for refusals.
+        const isUnusual = known === false || (!known && this.#surprises.take(login.subject));
         if (needsOwn || isUnusual) {
           const named = isNamed({ now: true });
           if (isUnusual && known === undefined) this.#share(words, named);
