@@ -77,6 +77,7 @@ test("wait_for_events gives nothing to a connection that ended while it waited f
   const ada = desk.as("ada");
   const { cursor } = await ada.poll(OPENED);
   await desk.emit();
+  await desk.wakeline.sweep();
   desk.host.source.holds = (_subject, _scope, ids) => {
     desk.wakeline.disconnect("ada");
     return ids;
