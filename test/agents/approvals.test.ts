@@ -151,8 +151,8 @@ test("an approved call runs only if its connection, its tool and its person stil
     await page.submit(DECIDE, { decision: "approve" });
     await desk.site.pass(5 * SECOND);
     assert.deepEqual(
-      [desk.notes(), desk.site.rows("SELECT outcome FROM toolCalls WHERE writes")],
-      [[], [{ outcome: "refused" }]],
+      [desk.notes(), (await desk.site.admin.calls({ state: "writes" })).map(({ outcome }) => outcome)],
+      [[], ["refused"]],
       what,
     );
   }

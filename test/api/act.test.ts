@@ -18,7 +18,7 @@ async function withTicket(t) {
     desk,
     ada: desk.actingAs("1"),
     writes: () => desk.app.requests.filter(({ method }) => method !== "GET"),
-    records: () => desk.stored("SELECT subject, tool, writes, outcome, detail FROM toolCalls"),
+    records: async () => (await desk.admin.calls()).map(({ at, connection, ...call }) => call),
   };
 }
 
@@ -30,8 +30,8 @@ test("a write is made as the person, with its arguments as data, and is recorded
     writes().map(({ url, user, body }) => [url, user, body]),
     [["/tickets/1/notes", 1, { note: { text } }]],
   );
-  assert.deepEqual(records(), [
-    { subject: "1", tool: "add_note", writes: 1, outcome: "ok", detail: "POST /tickets/1/notes" },
+  assert.deepEqual(await records(), [
+    { subject: "1", tool: "add_note", writes: true, outcome: "ok", detail: "POST /tickets/1/notes" },
   ]);
 });
 
@@ -77,7 +77,7 @@ test("a refusal is a tool error with the app's reason", async (t) => {
     /^Error: The app refused: HTTP 403/,
   );
   assert.deepEqual(
-    records().map(({ outcome }) => outcome),
+    (await records()).map(({ outcome }) => outcome),
     ["refused", "refused"],
   );
 });
@@ -92,11 +92,15 @@ test("a write without an answer is sent once, is on record before it leaves, and
   for (const [i, answer] of answers.entries()) {
     let recorded: string | undefined;
     desk.app.intercept = ({ method }, response) => {
-      recorded = records().at(-1)?.outcome;
+      // Read at once: a page could be made after the answer has come.
+      recorded = desk.stored("SELECT outcome FROM toolCalls").at(-1)?.outcome;
       return method === "POST" && answer(response);
     };
     assert.match(textOf(await callTool(ada, "add_note", NOTE)), /^Error: The outcome is unknown/);
-    assert.deepEqual([writes().length, recorded, records().at(-1).outcome], [i + 1, "unknown", "unknown"]);
+    assert.deepEqual(
+      [writes().length, recorded, (await records()).at(-1).outcome],
+      [i + 1, "unknown", "unknown"],
+    );
   }
 });
 
@@ -296,7 +300,7 @@ test("a write that is still waiting for the app is not sent once its right has b
   }
   assert.deepEqual(writes(), []);
   assert.deepEqual(
-    records().map(({ outcome }) => outcome),
+    (await records()).map(({ outcome }) => outcome),
     ["refused", "refused", "refused"],
   );
 });

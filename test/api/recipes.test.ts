@@ -17,7 +17,7 @@ async function withRecipe(t, heading, edit = (_tools) => {}) {
     answer: (_request, _response) => undefined,
     call: async (name, input) => textOf(await callTool(ada, name, input)),
     sent: () => desk.app.requests.filter(({ url }) => url !== "/me"),
-    records: () => desk.stored("SELECT outcome, detail FROM toolCalls"),
+    records: () => desk.admin.calls(),
   };
   desk.app.intercept = (request, response) => request.url !== "/me" && rig.answer(request, response);
   return rig;
@@ -146,7 +146,7 @@ test("a form gets the token that was fetched before it, which nobody else sees",
     [last.url, last.headers["x-seen"], last.headers["x-reason"]],
     ["/issues/7/close/from-the-page", "cookie-0123456789abcdef7", input.reason],
   );
-  assert.equal(rig.records().at(-1).detail, "POST /issues/7/close/hidden");
+  assert.equal((await rig.records()).at(-1).detail, "POST /issues/7/close/hidden");
   assert.match(
     await rig.call("from_page", { issueId: 7, reason: "a\r\nX-Api-Key: b" }),
     /^Error: Invalid arguments\.reason: goes in a header/,
@@ -184,10 +184,10 @@ test("a refusal with status 200 is an error in the app's words, and is recorded 
   );
   assert.match(await write("<!DOCTYPE html><p>Sign in"), /^Error: The outcome is unknown/);
   assert.deepEqual(
-    rig.records().map(({ outcome }) => outcome),
+    (await rig.records()).map(({ outcome }) => outcome),
     ["refused", "refused", "unknown", "ok", "ok", "unknown"],
   );
-  assert.doesNotMatch(JSON.stringify(rig.records()), /locked|Deadlock/);
+  assert.doesNotMatch(JSON.stringify(await rig.records()), /locked|Deadlock/);
 });
 
 test("a write in whose answer pick finds nothing is an error in the app's words", async (t) => {
@@ -200,7 +200,7 @@ test("a write in whose answer pick finds nothing is an error in the app's words"
     );
   }
   assert.deepEqual(
-    rig.records().map(({ outcome }) => outcome),
+    (await rig.records()).map(({ outcome }) => outcome),
     ["refused", "refused"],
   );
 });

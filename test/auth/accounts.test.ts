@@ -12,7 +12,7 @@ import { createVisitor } from "../support/visitor.ts";
 const list = (site, visitor) => visitor.open(`${site.url}/connections`);
 const withToken = async (site, fields, visitor = site.visitor()) =>
   (await list(site, visitor)).submit("/sign-in/token", fields);
-const linked = (site) => site.rows("SELECT subject FROM accounts").map(({ subject }) => subject);
+const linked = (site) => site.admin.people({ state: "linked" });
 const said = async (client, name, input) => (await callTool(client, name, input)).content[0].text;
 
 function assertKeptNowhere(site, pages, secrets) {
@@ -32,7 +32,7 @@ test("a person's own token signs them in and links their account, and is shown n
   assert.match(right.text, /Signed in as Ada.*Linked as user1 just now/);
   assertKeptNowhere(site, [wrong, right], [TOKENS[1]]);
   site.disconnect("1");
-  assert.deepEqual(linked(site), []);
+  assert.deepEqual(await linked(site), []);
 });
 
 test("a token needs a member, and an app that is down is not a wrong token", async (t) => {
@@ -41,7 +41,7 @@ test("a token needs a member, and an app that is down is not a wrong token", asy
   assert.equal((await withToken(site, { token: "of-a-stranger" })).status, 403);
   site.app.intercept = () => 502;
   assert.match((await withToken(site, { token: TOKENS[1] })).text, /Acme Desk is not answering/);
-  assert.deepEqual(linked(site), []);
+  assert.deepEqual(await linked(site), []);
 });
 
 test("with HTTP Basic the page takes a user name too, and guesses at one user are limited", async (t) => {
@@ -105,7 +105,7 @@ test("strangers cannot flood the app through the sign-in page, nor keep someone 
   await Promise.all(Array.from({ length: 100 }, (_, n) => withToken(site, { token: `guess${n}` })));
   assert.equal(site.app.requests.length, 60);
   await (await list(site, await site.signIn("1"))).submit("/account/link", { token: TOKENS[1] });
-  assert.deepEqual(linked(site), ["1"]);
+  assert.deepEqual(await linked(site), ["1"]);
 });
 
 test("someone who came by a code links their own token before consent", async (t) => {
@@ -118,7 +118,7 @@ test("someone who came by a code links their own token before consent", async (t
 
   const bobs = await ask.submit("/account/link", { token: TOKENS[2] });
   assert.match(bobs.text, /someone else's/);
-  assert.deepEqual(linked(site), []);
+  assert.deepEqual(await linked(site), []);
   assert.match(
     (await bobs.submit("/account/link", { token: TOKENS[1] })).text,
     /Connect Helper to Acme Desk\?/,
@@ -174,9 +174,9 @@ test("two holders of one id never see, use or remove each other's token", async 
 
   await bobsPage.submit("/account/unlink");
   await bobsPage.submit("/account/link", { token: TOKENS[2] });
-  assert.deepEqual(site.rows("SELECT since, suspendedAt FROM accounts"), [
-    { since: "Friday", suspendedAt: null },
-  ]);
+  assert.deepEqual(await linked(site), ["2"]);
+  assert.match(await site.admin.text("/person?subject=2"), /linked Account/);
+  assert.deepEqual(site.rows("SELECT since FROM accounts"), [{ since: "Friday" }]);
 });
 
 test("tools that write are apart and unticked, and their calls are shown however much is read", async (t) => {

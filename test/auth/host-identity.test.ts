@@ -7,5 +7,8 @@ test("a client that the host names by a number keeps one connection", async (t) 
   const client = desk.clientFor("the-host's-token");
   const [first, again] = [await desk.subscribe(client), await desk.subscribe(client)];
   assert.equal(again.id, first.id);
-  assert.deepEqual(desk.query("SELECT clientId FROM connections"), [{ clientId: "7" }]);
+  const states = async () => (await desk.admin.connections()).map(({ state }) => state);
+  assert.deepEqual(await states(), ["active"]);
+  desk.wakeline.disconnect("ada", { client: "7" });
+  assert.deepEqual(await states(), ["ended"]);
 });

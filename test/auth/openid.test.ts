@@ -44,7 +44,7 @@ test("SQL maps a claim from UserInfo to exactly one subject", async (t) => {
   const subjectQuery = "SELECT id AS Subject FROM emails WHERE address = :claim";
   const { site, signIn } = await withProvider(t, { claim: "email", subjectQuery });
   assert.match((await signIn("u2")).text, /Signed in as bob/);
-  assert.deepEqual(site.rows("SELECT subject FROM signIns"), [{ subject: "bob" }]);
+  assert.deepEqual(await site.admin.people(), ["bob"]);
   for (const user of ["unverified", "shared", "quoted"]) assert.equal((await signIn(user)).status, 403, user);
   assert.match((await signIn("text")).text, /Signed in as ada@/);
   assert.match((await signIn("unverified")).text, /not verified your email/);
@@ -99,7 +99,7 @@ test("email_verified may be only in UserInfo, where it vouches for UserInfo's ad
       .set("/token", { access_token: "a", token_type: "bearer", id_token })
       .set("/me", { sub: "7", ...userInfo });
     await visitor.open(`${site.url}/sign-in/callback?code=c&state=${state}`);
-    assert.equal(site.rows("SELECT subject FROM signIns")[0]?.subject, subject);
+    assert.equal((await site.admin.people())[0], subject);
   }
 });
 

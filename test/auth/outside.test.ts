@@ -6,6 +6,7 @@ import { backUp, restore } from "../../src/operator/backup.ts";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { signInAsAdmin } from "../operator/admin-rig.ts";
+import { endsIn } from "../support/admin.ts";
 import { tempFolder } from "../support/folder.ts";
 import { createSigner, serveDocuments } from "../support/identity.ts";
 import { startSite } from "../support/site.ts";
@@ -86,7 +87,7 @@ test("a token that is not the issuer's, not for us or not current gets 401", asy
     await Promise.all(refused.map(statusOf)),
     refused.map(() => 401),
   );
-  assert.deepEqual(site.rows("SELECT id FROM connections"), []);
+  assert.deepEqual(await site.admin.connections(), []);
 });
 
 test("keys that cannot be fetched are a retryable error, and a new key is picked up", async (t) => {
@@ -143,12 +144,12 @@ test("ending the connection refuses the tokens issued until then", async (t) => 
   site.clock.jump(MINUTE);
   assert.equal(await statusOf(token()), 200);
   assert.equal(await statusOf(old), 401);
-  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  assert.deepEqual(endsIn(site.log), ["revoked"]);
   await until(
     () => site.rows("SELECT id FROM connections WHERE revokedAt IS NULL AND lastUsedAt").length === 1,
   );
   await site.pass(31 * DAY);
-  await until(() => site.rows("SELECT id FROM connections").length === 0);
+  await until(async () => (await site.admin.connections()).length === 0);
 });
 
 test("offboarding refuses the tokens issued until then, through any client and for as long as they last", async (t) => {
@@ -168,7 +169,7 @@ test("offboarding refuses the tokens issued until then, through any client and f
   assert.deepEqual(await statuses(), [401, 401, 401, 401, 200]);
 
   await site.pass(31 * DAY);
-  await until(() => site.rows("SELECT id FROM connections WHERE subject = 'ada'").length === 0);
+  await until(async () => (await site.admin.connections({ subject: "ada" })).length === 0);
   const newer = await token();
   assert.equal(await statusOf(newer), 200);
   // An undated token may be a new one by now.
@@ -250,5 +251,5 @@ test("a token from before its subject left does not work for the next holder of 
     [await statusOf(old), await site.eventsOf(fresh), await statusOf(old)],
     [401, ["ticket.created"], 401],
   );
-  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "left" }]);
+  assert.deepEqual(endsIn(site.log), ["left"]);
 });

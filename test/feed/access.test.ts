@@ -162,9 +162,10 @@ test("leaving ends every subscription, even with no event to show it", async (t)
   ].map((p) => assert.rejects(p, { code: -32024 }))) {
     await call;
   }
-  assert.deepEqual(desk.query("SELECT subject FROM subscriptions WHERE endedAt IS NULL"), [
-    { subject: "ben" },
-  ]);
+  assert.deepEqual(
+    (await desk.admin.subscriptions({ state: "live" })).map(({ subject }) => subject),
+    ["ben"],
+  );
 });
 
 test("a key revoked by another process ends its subscriptions and no others", async (t) => {
@@ -207,7 +208,7 @@ test("while the host cannot answer, nothing is sent, used up or ended", async (t
       (error) => error.code === -32603 && error.data.retryable && !/SELECT/.test(error.message),
     );
   }
-  assert.deepEqual([desk.receiver.events(), desk.query("SELECT * FROM attempts")], [[], []]);
+  assert.deepEqual([desk.receiver.events(), await desk.admin.deliveries()], [[], []]);
 
   desk.host.isDown = false;
   await desk.clock.advance(1000);

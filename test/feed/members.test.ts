@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
+import { endsIn } from "../support/admin.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
 import { registerClient } from "../support/oauth.ts";
@@ -107,8 +108,11 @@ test("an embedding host's next holder of an id gets a connection of their own", 
   for (let i = 0; i < 3; i++) await assert.rejects(caller.eventNames(), FORBIDDEN);
   await desk.run(CAROL_JOINS + TICKET);
   assert.equal((await caller.rows("get_ticket")).length, 1);
-  assert.deepEqual(desk.stored("SELECT since FROM connections"), [{ since: "Tuesday" }, { since: "Friday" }]);
-  assert.deepEqual(desk.stored("SELECT endReason FROM subscriptions"), [{ endReason: "left" }]);
+  assert.deepEqual(
+    (await desk.admin.connections()).map(({ state }) => state),
+    ["suspended", "active"],
+  );
+  assert.deepEqual(endsIn(desk.logged), ["left"]);
 });
 
 async function withEmptiedUsers(t) {
@@ -122,7 +126,7 @@ async function withEmptiedUsers(t) {
   const { cursor } = await clients[2].poll("byTeam");
   await desk.run(`DELETE FROM users; ${TICKET}`);
   await desk.clock.advance(35 * SECOND);
-  const live = () => desk.stored("SELECT subject FROM subscriptions WHERE endedAt IS NULL").length;
+  const live = async () => (await desk.admin.subscriptions({ state: "live" })).length;
   return { desk, clients, cursor, live };
 }
 
@@ -133,7 +137,7 @@ test("a users table that is reloaded in pieces, across a restart, ends nothing a
   await assert.rejects(clients[2].poll("byTeam", cursor), { code: -32603 });
   desk.db.exec("INSERT INTO users (id) VALUES (2), (3)");
   await until(() => desk.clock.advance(SECOND).then(() => desk.receiver.events().length === 3));
-  assert.deepEqual([live(), titlesOf(await clients[2].poll("byTeam", cursor))], [3, ["Hers"]]);
+  assert.deepEqual([await live(), titlesOf(await clients[2].poll("byTeam", cursor))], [3, ["Hers"]]);
 
   // With everyone back, the next absence counts at once.
   await desk.clock.advance(30 * SECOND);
@@ -145,7 +149,7 @@ test("those who are not back after ten minutes have left", async (t) => {
   const { desk, clients, live } = await withEmptiedUsers(t);
   await desk.clock.advance(10 * MINUTE);
   await desk.clock.advance(30 * SECOND);
-  assert.equal(live(), 0);
+  assert.deepEqual([await live(), endsIn(desk.logged)], [0, ["left", "left", "left"]]);
   await assert.rejects(clients[0].eventNames(), FORBIDDEN);
 });
 

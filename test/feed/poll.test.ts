@@ -56,7 +56,7 @@ test("a cursor stays good through quiet weeks and restarts if it is polled", asy
     page = await ada.poll(OPENED, page.cursor);
     assert.equal(page.truncated, false);
   }
-  assert.deepEqual(desk.query("SELECT * FROM events"), []);
+  assert.deepEqual(await desk.admin.events(), []);
   await desk.emit();
   assert.deepEqual(brief(await ada.poll(OPENED, page.cursor)), [["2"], false, false]);
 });

@@ -173,7 +173,16 @@ test("an event keeps a byte for each of 1,000 readers, each with their own verdi
   for (const subject of subjects.filter((_, i) => i % 3 === 0)) desk.host.holdings.add(`${subject}/team/red`);
   await desk.emit("red");
   await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length);
-  assert.deepEqual(desk.query("SELECT octet_length(bySlot) AS bytes FROM verdicts"), [{ bytes: 1000 }]);
+
+  // The store grows by whole pages, so it takes many events to show what one costs.
+  for (const subject of subjects.filter((_, i) => i % 3 === 0))
+    desk.host.holdings.add(`${subject}/team/green`);
+  const before = await desk.admin.metric("store_bytes");
+  for (let i = 0; i < 30; i++) await desk.emit("green");
+  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 31);
+  const bytesEach = ((await desk.admin.metric("store_bytes")) - before) / 30 / subjects.length;
+  assert.ok(bytesEach > 0.5 && bytesEach < 2, `${bytesEach} bytes for each event and reader`);
+  for (const subject of subjects) desk.host.holdings.delete(`${subject}/team/green`);
 
   for (const subject of subjects) desk.host.holdings.add(`${subject}/team/red`);
   const pages = await Promise.all(clients.map((client) => client.poll(OPENED, cursor)));

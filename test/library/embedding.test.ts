@@ -70,7 +70,7 @@ test("stop is not held up by a host that hangs, a pending retry or an open strea
   await desk.restart(() => Object.assign(desk.host.source, { holds }));
   await desk.outcomes(2);
   assert.deepEqual(idsOf(desk.receiver.events()), ["1", unanswered]);
-  assert.equal(desk.query("SELECT 1 FROM outbox").length, 2);
+  assert.equal(await desk.admin.metric("backlog"), 2);
 });
 
 test("a source or setting that is wrong is refused by its key, and the data folder stays free", async () => {

@@ -29,19 +29,19 @@ test("every call is recorded with its outcome", async (t) => {
   await assert.rejects(ada.rows("list_tickets"));
   desk.host.isDown = true;
   await assert.rejects(ada.rows("get_ticket", { id: "1" }));
-  const [{ id: connectionId }] = desk.query("SELECT id FROM connections");
+  const [{ id: connection }] = await desk.admin.connections();
   assert.deepEqual(
-    desk.query("SELECT connectionId, subject, tool, calledAt, outcome FROM toolCalls"),
+    (await desk.admin.calls()).map(({ writes, detail, ...call }) => call),
     [
       ["get_ticket", "ok"],
       ["get_ticket", "invalid"],
       ["list_tickets", "refused"],
       ["get_ticket", "failed"],
     ].map(([tool, outcome]) => ({
-      connectionId,
+      connection,
       subject: "ada",
       tool,
-      calledAt: desk.clock.now(),
+      at: desk.clock.now(),
       outcome,
     })),
   );

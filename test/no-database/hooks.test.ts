@@ -112,7 +112,7 @@ test("a delivery is one event, for those whom the app shows it, and with the val
   const [ada, bob] = [await follow(rig.as(1), "note"), await follow(rig.as(2), "note")];
   rig.app.notes.push({ id: 1, title: "Redacted", owner: 1 });
   assert.equal(await deliver(rig, made(1), { "x-hub-signature-256": "sha256=00" }), 401);
-  assert.deepEqual(rig.recorded(), []);
+  assert.deepEqual(await rig.recorded(), []);
 
   assert.deepEqual((await Promise.all([1, 1].map((id) => deliver(rig, made(id))))).sort(), [
     "recorded",
@@ -151,7 +151,7 @@ test("a body can be several events, told from a repeat by hook.id, with exact id
   assert.equal(await deliver(rig, body(""), { "x-kind": "notes" }), "recorded");
   assert.equal(await deliver(rig, body(',"try":2'), { "x-kind": "notes" }), "repeated");
   assert.equal(await deliver(rig, { notes: [{ id: 3 }] }, { "x-kind": "notes" }), "rejected");
-  assert.deepEqual(rig.recorded(), [{ id: 1, account: "9007199254740993" }, { id: 2 }]);
+  assert.deepEqual(await rig.recorded(), [{ id: 1, account: "9007199254740993" }, { id: 2 }]);
 });
 
 test("what does not fit is kept once, and is taken when it comes again under a mended config", async (t) => {
@@ -172,7 +172,10 @@ test("the limits of /ingest apply, and so does holdOver", async (t) => {
   assert.equal(await deliver(rig, "[".repeat(40) + "]".repeat(40)), 400);
   assert.equal(await deliver(rig, made(1, { title: "x".repeat(17 * 1024 * 1024) })), 413);
   for (const id of [1, 2, 3, 4]) assert.equal(await deliver(rig, made(id)), "recorded");
-  assert.deepEqual([rig.recorded().length, rig.stored("SELECT 1 FROM heldEvents").length], [2, 2]);
+  assert.deepEqual(
+    [(await rig.recorded()).length, (await rig.admin.events({ state: "held" })).length],
+    [2, 2],
+  );
 });
 
 test("strangers' uploads that never end keep no call of the app's out", async (t) => {

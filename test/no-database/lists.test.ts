@@ -7,8 +7,8 @@ import { openRig } from "./rig.ts";
 const note = (id, more = {}) => ({ id, title: `Note ${id}`, ...more });
 /** Newest first. */
 const notesUpTo = (last, more = {}) => Array.from({ length: last }, (_, n) => note(last - n, more));
-const idsOf = (rig) => rig.recorded().map(({ id }) => id);
-const linesOf = (rig) => rig.recorded().map(({ change, id }) => `${change} ${id}`);
+const idsOf = async (rig) => (await rig.recorded()).map(({ id }) => id);
+const linesOf = async (rig) => (await rig.recorded()).map(({ change, id }) => `${change} ${id}`);
 const pagesIn = (reads) => reads.filter((url) => url.startsWith("/notes")).length;
 
 const TOTAL = "$headers.`x-total`";
@@ -50,8 +50,8 @@ for (const [way, event] of Object.entries(WAYS)) {
     await rig.restart();
     app.notes.unshift(note(17));
     await settle();
-    assert.deepEqual(idsOf(rig), [16, 15, 14, 13, 12, 11, 17]);
-    assert.equal(rig.sweepError(), null);
+    assert.deepEqual(await idsOf(rig), [16, 15, 14, 13, 12, 11, 17]);
+    assert.equal(await rig.admin.metric('sweep_failing{event="note"}'), 0);
   });
 }
 
@@ -64,14 +64,14 @@ test("rows that tie in time are all found, across pages and sweeps, by an app th
     rig.app.notes.push(note(id, { at }));
     await rig.clock.advance(6 * MINUTE).then(rig.sweep);
   }
-  assert.deepEqual(idsOf(rig), [5, 6]);
+  assert.deepEqual(await idsOf(rig), [5, 6]);
 });
 
 test("a list that is oldest first is read to its end", async (t) => {
   const rig = await openRig(t, append({ cursor: "id" }), { notes: notesUpTo(110).reverse() });
   rig.app.notes.push(note(111));
   await rig.sweep();
-  assert.deepEqual(idsOf(rig), [111]);
+  assert.deepEqual(await idsOf(rig), [111]);
 });
 
 test("a list in another order is not taken for newest first by the ends of a page", async (t) => {
@@ -81,7 +81,7 @@ test("a list in another order is not taken for newest first by the ends of a pag
     notes.push(note(id));
     for (let round = 0; round < 3; round++) await rig.clock.advance(6 * MINUTE).then(rig.sweep);
   }
-  assert.deepEqual(idsOf(rig), [201, 202]);
+  assert.deepEqual(await idsOf(rig), [201, 202]);
 });
 
 test("a total shows an old row that appears, and what it cannot show comes within the hour", async (t) => {
@@ -91,7 +91,7 @@ test("a total shows an old row that appears, and what it cannot show comes withi
   rig.app.notes.at(-1).title = "Edited";
   assert.equal((await rig.sweep()).length, 1);
   await rig.clock.advance(HOUR + 1).then(rig.sweep);
-  assert.deepEqual(linesOf(rig), ["added 99", "renamed 1"]);
+  assert.deepEqual(await linesOf(rig), ["added 99", "renamed 1"]);
 });
 
 test("a diff whose latest changes come first is read as far as they go", async (t) => {
@@ -100,7 +100,7 @@ test("a diff whose latest changes come first is read as far as they go", async (
   assert.equal((await rig.sweep()).length, 1);
   notes.unshift({ ...notes.pop(), title: "Edited", version: 10 });
   assert.equal(pagesIn(await rig.sweep()), 1);
-  assert.deepEqual(linesOf(rig), ["renamed 1"]);
+  assert.deepEqual(await linesOf(rig), ["renamed 1"]);
 });
 
 test("a list that shifts between pages removes only what was deleted", async (t) => {
@@ -116,8 +116,8 @@ test("a list that shifts between pages removes only what was deleted", async (t)
   await rig.restart().then(rig.sweep).then(rig.sweep);
   shiftAtPage2(100, () => app.notes.push(app.notes.shift()));
   await rig.sweep();
-  assert.match(rig.sweepError(), /kept shifting/);
-  assert.deepEqual(linesOf(rig).sort(), ["removed 10", "removed 11", "removed 12"]);
+  assert.match(await rig.admin.text(), /kept shifting/);
+  assert.deepEqual((await linesOf(rig)).sort(), ["removed 10", "removed 11", "removed 12"]);
 });
 
 test("a page that fails or is no list, and a reader who has become a visitor, remove nothing", async (t) => {
@@ -132,13 +132,13 @@ test("a page that fails or is no list, and a reader who has become a visitor, re
   ]) {
     app.intercept = (url, response) => url.includes("page=2") && reply(response, body, status);
     await rig.sweep();
-    assert.match(rig.sweepError(), error);
+    assert.match(await rig.admin.text(), error);
   }
   app.intercept = () => undefined;
   delete app.users["token-of-reader"];
   await rig.sweep();
-  assert.match(rig.sweepError(), /does not accept api.readerToken/);
-  assert.deepEqual(rig.recorded(), []);
+  assert.match(await rig.admin.text(), /does not accept api.readerToken/);
+  assert.deepEqual(await rig.recorded(), []);
   assert.doesNotMatch(rig.logged.join(), /token-of-reader/);
 });
 
@@ -149,19 +149,19 @@ test("nothing is asked until Retry-After has passed", async (t) => {
   rig.app.intercept = () => undefined;
   rig.app.notes.push(note(1));
   await rig.clock.advance(19 * MINUTE).then(rig.sweep);
-  assert.deepEqual(idsOf(rig), []);
+  assert.deepEqual(await idsOf(rig), []);
   await rig.clock.advance(2 * MINUTE).then(rig.sweep);
-  assert.deepEqual(idsOf(rig), [1]);
+  assert.deepEqual(await idsOf(rig), [1]);
 });
 
 test("a list with too many pages says so, and loses nothing", async (t) => {
   const rig = await openRig(t, append({ maxPages: 2 }), { notes: notesUpTo(1) });
   rig.app.notes = notesUpTo(9);
   await rig.sweep();
-  assert.match(rig.sweepError(), /more than 2 pages\. Raise maxPages/);
+  assert.match(await rig.admin.text(), /more than 2 pages\. Raise maxPages/);
   rig.config.events.note.detect.maxPages = 3;
   await rig.restart();
-  assert.deepEqual(idsOf(rig), [9, 8, 7, 6, 5, 4, 3, 2]);
+  assert.deepEqual(await idsOf(rig), [9, 8, 7, 6, 5, 4, 3, 2]);
 });
 
 test("an edited list announces what came meanwhile, and not what the edit lets in", async (t) => {
@@ -169,14 +169,14 @@ test("an edited list announces what came meanwhile, and not what the edit lets i
   rig.app.notes.unshift(note(5));
   rig.config.events.note.detect.rows = "$";
   await rig.restart().then(rig.sweep);
-  assert.deepEqual(idsOf(rig), [5]);
+  assert.deepEqual(await idsOf(rig), [5]);
 });
 
 test("a Link header is followed unless the config says otherwise", async (t) => {
   const rig = await openRig(t, append({ next: undefined, cursor: "id" }), { notes: notesUpTo(1) });
   rig.app.notes = notesUpTo(6);
   await rig.sweep();
-  assert.deepEqual(idsOf(rig), [6, 5, 4, 3, 2]);
+  assert.deepEqual(await idsOf(rig), [6, 5, 4, 3, 2]);
 });
 
 test("a counted page whose rows are all left out, or doubled, does not end its list", async (t) => {
@@ -191,7 +191,7 @@ test("a counted page whose rows are all left out, or doubled, does not end its l
     await rig.sweep();
     pages.push([note(1, { isDraft: true })], [note(2)], [note(3)]);
     await rig.sweep();
-    assert.deepEqual(idsOf(rig), expected);
+    assert.deepEqual(await idsOf(rig), expected);
   }
 });
 
@@ -206,12 +206,12 @@ test("a reader whom the app refuses is named as the fault, and piles up no faile
     rig.clock.jump(10_000);
     tries += (await rig.sweep()).length;
   }
-  assert.match(rig.sweepError(), /does not accept api.readerToken/);
+  assert.match(await rig.admin.text(), /does not accept api.readerToken/);
   assert.ok(tries < 10, `${tries} tries in ten minutes`);
 
   users["token-of-reader"] = reader;
   rig.app.intercept = () => undefined;
   rig.app.notes.push(note(1));
   await rig.clock.advance(11 * MINUTE).then(rig.sweep);
-  assert.deepEqual(idsOf(rig), [1]);
+  assert.deepEqual(await idsOf(rig), [1]);
 });

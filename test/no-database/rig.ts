@@ -4,6 +4,7 @@ import Database from "better-sqlite3";
 import { createWakeline } from "../../src/index.ts";
 import { apiSourceSchema } from "../../src/source/lists/config.ts";
 import { createApiSource } from "../../src/source/lists/source.ts";
+import { adminOf } from "../support/admin.ts";
 import { reply } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
 import { createTestClock } from "../support/clock.ts";
@@ -93,6 +94,7 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
     dataDir,
     logged,
     stored,
+    admin: adminOf(() => ({ ...rig, url: HOME })),
     wakeline: undefined,
     async restart() {
       await rig.wakeline?.stop();
@@ -100,14 +102,13 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
       await rig.wakeline.start();
     },
     /** The `data` of all that has been recorded. */
-    recorded: () => stored("SELECT data FROM events ORDER BY seq").map(({ data }) => JSON.parse(data)),
+    recorded: () => rig.admin.events(),
     /** Sweeps, and gives the reader's requests. */
     async sweep() {
       app.reads = [];
       await rig.wakeline.sweep();
       return app.reads;
     },
-    sweepError: () => stored("SELECT error FROM sweeps")[0].error,
     as: (subject) =>
       mcpClient("http://127.0.0.1/mcp", rig.wakeline.createKey(subject, { act: true }), { fetch }),
     async signIn(token) {

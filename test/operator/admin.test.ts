@@ -4,6 +4,7 @@ import { createWakeline } from "../../src/index.ts";
 import { PAGE_ROWS } from "../../src/operator/query.ts";
 import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { PAGES } from "../../src/web/admin/address.ts";
+import { endsIn } from "../support/admin.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED } from "../support/desk.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { createVisitor } from "../support/visitor.ts";
@@ -71,7 +72,7 @@ test("redelivery passes the access check, and a test event holds nothing real", 
   assert.ok(isSignedBy(desk.receiver.secret, desk.receiver.posts.at(-1)));
 
   await (await open("/admin/connections")).submit("/admin/revoke");
-  assert.deepEqual(desk.query("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  assert.deepEqual(endsIn(desk.logged), ["revoked"]);
   assert.match((await log.submit("/admin/redeliver")).text, /has ended/);
 });
 

@@ -191,7 +191,7 @@ test("discarding a held import says how many go, and keeps another team's retry"
   const polled = await ada.poll("byTeam", cursor);
   assert.deepEqual([polled.events.length, polled.truncated], [1, true]);
   assert.equal((await ada.poll("byTeam", polled.cursor)).truncated, false);
-  assert.deepEqual(site.rows("SELECT count(*) AS n FROM events WHERE name = 'byTeam'"), [{ n: 1 }]);
+  assert.equal((await site.admin.events({ event: "byTeam" })).length, 1);
   await site.passUntil(() =>
     site.receiver.posts.some(({ path, body }) => path === "/bob" && body.type === "gap"),
   );
@@ -204,5 +204,5 @@ test("no code is made while the host cannot say who is a member", { skip }, asyn
   await page.getByLabel("User id in").fill("99");
   await press("Make a sign-in code");
   await see("No code was made");
-  assert.deepEqual(site.rows("SELECT 1 FROM invites"), []);
+  assert.deepEqual(await site.admin.people({ state: "invited" }), []);
 });

@@ -87,7 +87,7 @@ test("a pause that outlasts the retention loses nothing either", async (t) => {
   assert.deepEqual([idsOf(events), truncated], [["1"], false]);
 
   await desk.clock.advance(24 * HOUR);
-  assert.deepEqual(desk.query("SELECT seq FROM events"), []);
+  assert.deepEqual(await desk.admin.events(), []);
 });
 
 test("a discard drops what is unsent, and whoever missed any hears of it, once", async (t) => {
@@ -253,9 +253,10 @@ test("a discard also drops what waits in a coalescing window", async (t) => {
   assert.match(await command(desk, discard, name), /Dropped 1 held event/);
   await desk.clock.advance(60 * SECOND);
   assert.deepEqual(
-    [desk.query("SELECT seq FROM events"), desk.query("SELECT * FROM foldedRows")],
-    [[{ seq: 1 }], []],
+    (await desk.admin.events()).map(({ id }) => id),
+    ["1"],
   );
+  assert.deepEqual(desk.query("SELECT * FROM foldedRows"), []);
   await until(() => desk.receiver.controls("gap").length === 1);
 });
 
@@ -275,7 +276,7 @@ test("a discard also drops what was released and has yet to reach the log", asyn
     "ticket.found",
   );
   assert.match(said, /Dropped 3 held events/);
-  assert.deepEqual([desk.query("SELECT * FROM events"), desk.query("SELECT * FROM heldEvents")], [[], []]);
+  assert.deepEqual([await desk.admin.events(), desk.query("SELECT * FROM heldEvents")], [[], []]);
 });
 
 test("held events outlast their type's absence from the config, also if they were released just before", async (t) => {
@@ -289,5 +290,5 @@ test("held events outlast their type's absence from the config, also if they wer
   await assert.rejects(command(desk, release, name), /is not in the config/);
   await desk.restart(() => Object.assign(events, { [name]: type }));
   assert.match(await command(desk, release, name), /Released 3 held events/);
-  assert.equal(desk.query("SELECT * FROM events").length, 3);
+  assert.equal((await desk.admin.events()).length, 3);
 });

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
 import { MINUTE } from "../../src/runtime/clock.ts";
+import { endsIn } from "../support/admin.ts";
 import { TOKENS } from "../support/app-api.ts";
 import { tempFolder } from "../support/folder.ts";
 import { registerClient } from "../support/oauth.ts";
@@ -32,8 +33,9 @@ test("offboarding ends all that a person has, and nothing of anyone else's", asy
     tokens.map(async (token) => (await site.rpc(token, "tools/list")).status),
   );
   assert.deepEqual(statuses, [401, 200]);
-  assert.deepEqual(site.rows("SELECT subject FROM signIns"), [{ subject: "bob" }]);
-  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  assert.match((await open("/admin/person?subject=ada")).text, /They have no way in/);
+  assert.match((await open("/admin/person?subject=bob")).text, /1 signed-in browser/);
+  assert.deepEqual(endsIn(site.log), ["revoked"]);
   const signIn = await ada.open(`${site.url}/connections`);
   assert.notEqual((await signIn.submit("/sign-in", { code: unused })).status, 200);
   assert.match((await page.submit("/admin/offboard")).text, /has nothing to end/);
@@ -44,7 +46,7 @@ test("an invitation comes with its address, and a reload makes no second one", a
   const { open } = await signInAsAdmin({ ...site, home: site.url });
   const { text } = await (await open("/admin/people")).submit("/admin/invite", { subject: "ada" });
   assert.doesNotMatch((await open("/admin/person?subject=ada")).text, CODE);
-  assert.equal(site.rows("SELECT 1 FROM invites").length, 1);
+  assert.match((await open("/admin/person?subject=ada")).text, /They have 1 unused code\./);
 
   const signIn = await site.visitor().open(text.match(/Open (\S+)/)[1]);
   assert.equal((await signIn.submit("/sign-in", { code: text.match(CODE)[0] })).status, 200);
@@ -85,7 +87,7 @@ test("a linked account is shown without its token, and offboarding says that the
   assert.ok(!page.source.includes(TOKENS[1]));
   assert.match((await open("/admin")).text, /Everything works/);
   assert.match((await page.submit("/admin/offboard")).text, /they can sign in again/);
-  assert.deepEqual(site.rows("SELECT 1 FROM accounts"), []);
+  assert.deepEqual(await site.admin.people({ state: "linked" }), []);
 });
 
 test("offboarding says that an embedding host's own sign-in lets the person back in", async (t) => {
@@ -129,7 +131,7 @@ test("a consent that is under way when its person is offboarded makes no connect
   const consent = await (await site.signIn("ada")).open(client.authorizeUrl());
   whenAsked = () => site.disconnect("ada");
   assert.match((await consent.submit("/oauth/consent", { decision: "allow" })).text, /Sign in to connect/);
-  assert.deepEqual(site.grants(), []);
+  assert.deepEqual(await site.admin.connections(), []);
 });
 
 test("an admin key that is revoked while its form is arriving does nothing", async (t) => {
@@ -149,5 +151,5 @@ test("an admin key that is revoked while its form is arriving does nothing", asy
       duplex: "half",
     }),
   );
-  assert.deepEqual([response.status, site.rows("SELECT * FROM invites")], [401, []]);
+  assert.deepEqual([response.status, await site.admin.people({ state: "invited" })], [401, []]);
 });

@@ -62,7 +62,10 @@ test("a watch that its person stopped stays stopped after a restore", async (t) 
   backUpNow();
   await (await list()).submit("/connections/stop");
   await restoreNow();
-  assert.deepEqual(site.rows("SELECT id FROM subscriptions WHERE endedAt IS NULL"), []);
+  assert.deepEqual(
+    (await site.admin.subscriptions()).map(({ state }) => state),
+    ["stopped"],
+  );
   await assert.rejects(subscribe(), { data: { reason: "watch_stopped" } });
 });
 

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { z } from "zod";
 import { createWakeline } from "../../src/index.ts";
+import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
 import { tempFolder } from "./folder.ts";
@@ -101,6 +102,12 @@ export async function openDesk(t, { events = {}, webhooks = {}, ...settings } = 
     logged,
     options,
     query,
+    admin: adminOf(() => ({
+      dataDir: options.dataDir,
+      url: options.publicUrl,
+      clock,
+      wakeline: desk.wakeline,
+    })),
     wakeline: await open(),
     clientFor: (key, kind = "other") =>
       mcpClient("http://127.0.0.1/mcp", key, { kind, fetch: (request) => desk.wakeline.fetch(request) }),

@@ -6,6 +6,7 @@ import { Invites } from "../../src/auth/sign-in/invites.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
 import { createWakeline } from "../../src/wakeline.ts";
+import { adminOf } from "./admin.ts";
 import { apiSource, startApp } from "./app-api.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
@@ -100,11 +101,8 @@ export async function startSite(
     /** A second handle on the store, as a command would have. */
     store: undefined,
     send,
+    admin: adminOf(() => ({ dataDir, clock, wakeline, url: site.url })),
     rows: (sql) => site.store.db.prepare(sql).all(),
-    grants: () =>
-      site
-        .rows("SELECT * FROM connections WHERE kind = 'grant'")
-        .map((row) => ({ ...row, tools: JSON.parse(row.tools) })),
     invite: (subject) => new Invites(site.store, clock).create(subject),
     visitor: () => createVisitor(send, site.url),
     nodeHandler: (request, response) => wakeline.nodeHandler(request, response),

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { createSqlSource, createWakeline } from "../../src/index.ts";
+import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
 import { tempFolder } from "./folder.ts";
@@ -54,6 +55,9 @@ export async function openSqlDesk(
   { member = undefined, db = createDeskDatabase(), config = deskSource(db.name, member), ...settings } = {},
 ) {
   const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), tempFolder()];
+  const logged = [];
+  const note = (fields, message) => void logged.push({ ...fields, message });
+  const logger = { debug: note, info: note, warn: note, error: note };
   const open = async () => {
     const sql = createSqlSource(config);
     const unlessDown =
@@ -67,7 +71,7 @@ export async function openSqlDesk(
       onChange: undefined,
     };
     const webhooks = { trustedOrigins: [receiver.origin] };
-    desk.wakeline = createWakeline({ source, clock, dataDir, webhooks, ...settings });
+    desk.wakeline = createWakeline({ source, clock, dataDir, webhooks, logger, ...settings });
     await desk.wakeline.start();
   };
   const desk = {
@@ -75,7 +79,9 @@ export async function openSqlDesk(
     receiver,
     dataDir,
     db,
+    logged,
     wakeline: undefined,
+    admin: adminOf(() => ({ ...desk, url: settings.publicUrl })),
     isDown: (_subject) => false,
     clientFor: (key) =>
       mcpClient("http://127.0.0.1/mcp", key, { fetch: (request) => desk.wakeline.fetch(request) }),

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-const decode = (text) => text.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code));
+export const decode = (text) => text.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code));
 
 /** A browser without the browser: it keeps cookies, follows redirects within `home` and submits our forms. */
 export function createVisitor(send, home) {

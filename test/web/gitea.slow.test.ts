@@ -46,7 +46,7 @@ test("Link with Gitea takes no other person's session there, and leads on to one
   await atGitea(ADMIN);
   await see("signed in to Gitea as someone other than Bob. Nothing was linked");
   await see("Signed in as Bob");
-  assert.deepEqual(site.rows("SELECT subject FROM accounts"), []);
+  assert.deepEqual(await site.admin.people({ state: "linked" }), []);
 
   const [tab] = await Promise.all([
     page.waitForEvent("popup"),

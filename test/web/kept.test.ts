@@ -1,7 +1,9 @@
 // What outlasts a sign-in, a firewall and a lapse, on two teams and an app that is asked by its API.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { endsIn } from "../support/admin.ts";
 import { callTool, reply, TOKENS } from "../support/app-api.ts";
 import { serveTeams } from "../support/teams.ts";
 import { until } from "../support/wait.ts";
@@ -86,7 +88,7 @@ async function owing(t) {
     },
     async lapse() {
       await site.pass(HOUR);
-      await site.passUntil(() => site.rows("SELECT 1 FROM subscriptions WHERE endReason = 'lapsed'").length);
+      await site.passUntil(() => endsIn(site.log).includes("lapsed"));
       site.receiver.respond = () => 200;
       site.receiver.posts.length = 0;
     },
@@ -100,7 +102,11 @@ test("a lapsed lease is not sent what its person may no longer see", async (t) =
   site.db.exec("UPDATE memberships SET team = 2 WHERE user = 1");
   await subscribe();
   await site.settle();
-  assert.deepEqual(site.rows("SELECT 1 FROM attempts WHERE status = 200"), []);
+  assert.deepEqual(
+    (await site.admin.deliveries()).filter(({ details }) => details?.includes("HTTP 200")),
+    [],
+  );
+  assert.deepEqual(site.receiver.events(), []);
   assert.equal(site.rows("SELECT 1 FROM withheld").length, 1);
 
   site.clock.jump(9 * DAY);

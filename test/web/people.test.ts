@@ -1,8 +1,10 @@
 // A person's pages in Chromium, on two teams and an app that is asked by its API.
+
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { test } from "node:test";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { endsIn } from "../support/admin.ts";
 import { callTool, reply, TOKENS } from "../support/app-api.ts";
 import { withoutBrowser as skip } from "../support/browser.ts";
 import { listen } from "../support/identity.ts";
@@ -71,9 +73,7 @@ test("events that wait for a token outlast the lease, or are a gap at another ad
   await site.open(1, 2);
   await site.passUntil(() => site.rows("SELECT 1 FROM accounts WHERE refusedAt").length);
   await site.pass(HOUR);
-  await site.passUntil(
-    () => site.rows("SELECT 1 FROM subscriptions WHERE endReason = 'lapsed'").length === 2,
-  );
+  await site.passUntil(() => endsIn(site.log).filter((reason) => reason === "lapsed").length === 2);
 
   const { see, text } = await onPhone(t, site, "a-new-token");
   await see("Your assistant did not renew it");

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
+import { endsIn } from "../support/admin.ts";
 import { createSigner, serveDocuments } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { startSite } from "../support/site.ts";
@@ -157,7 +158,7 @@ for (const [name, start] of Object.entries(VOUCHERS)) {
     await site.restart();
     site.host.down = false;
     await site.pass(MINUTE);
-    assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "lapsed" }]);
+    assert.deepEqual(endsIn(site.log), ["lapsed"]);
     assert.equal((await subscribe()).truncated, false);
     await until(() => site.pass(100).then(() => titles().length === 3));
 

@@ -138,7 +138,7 @@ test("after an hour's outage, everything goes as soon as the origin answers, als
   desk.receiver.respond = () => 200;
   await desk.emit("red");
   assert.deepEqual((await desk.outcomes(21)).slice(16), Array(5).fill("delivered"));
-  assert.deepEqual(desk.query("SELECT * FROM outbox"), []);
+  assert.equal(await desk.admin.metric("backlog"), 0);
 });
 
 test("an event gets one early retry, which is one of its six", async (t) => {

@@ -43,6 +43,7 @@ test("retries follow the schedule across restarts, then the event is given up an
   const headers = desk.receiver.posts.slice(1).map((post) => post.headers);
   assert.equal(new Set(headers.map((header) => header["webhook-id"])).size, 1);
   assert.equal(new Set(headers.map((header) => header["webhook-signature"])).size, 6);
+  // A refresh would show this, but would also take the place of the gap notice.
   assert.deepEqual(desk.query("SELECT failedSince FROM subscriptions"), [{ failedSince }]);
 
   desk.receiver.respond = () => 200;
@@ -90,7 +91,11 @@ test("410 and 413 end one delivery, and a redirect is a failure that is not foll
   }
   assert.deepEqual(await desk.outcomes(4), ["declined", "declined", "delivered", "failed"]);
   assert.deepEqual(desk.receiver.events("/moved"), []);
-  assert.deepEqual(desk.query("SELECT seq FROM outbox"), [{ seq: 4 }]);
+  assert.equal(await desk.admin.metric("backlog"), 1);
+  assert.deepEqual(
+    (await desk.admin.deliveries({ state: "retrying" })).map(({ item }) => item),
+    ["4"],
+  );
 });
 
 test("a failing event holds back no later one, and no cursor passes it", async (t) => {

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { z } from "zod";
 import { DAY, MINUTE } from "../../src/runtime/clock.ts";
+import { endsIn } from "../support/admin.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
 import { isSignedBy, newSecret, startReceiver } from "../support/receiver.ts";
 import { until } from "../support/wait.ts";
@@ -52,7 +53,7 @@ test("a failed verification gives its reason and nothing of the answer", async (
   await failsWith("connection_refused", closed.origin);
   await failsWith("tls_error", wrongProtocol);
   assert.ok(desk.receiver.posts.every(({ path }) => path === "/"));
-  assert.deepEqual(desk.query("SELECT id FROM subscriptions"), []);
+  assert.deepEqual(await desk.admin.subscriptions(), []);
 });
 
 test("a burst of failed verifications is cut off for that subject alone", async (t) => {
@@ -181,7 +182,7 @@ test("a cursor replays on a new or lapsed subscription, and changes nothing on a
   const { cursor: watermark } = await desk.subscribe(ada, { cursor, ttlMs: 10_000 });
   await desk.clock.advance(2 * MINUTE);
   await desk.emit();
-  await until(() => desk.query("SELECT 1 FROM subscriptions WHERE endReason = 'lapsed'").length);
+  await until(() => endsIn(desk.logged).includes("lapsed"));
   assert.deepEqual(idsOf(desk.receiver.events()), ["2", "4"]);
 
   desk.receiver.respond = () => 200;
@@ -205,8 +206,12 @@ test("unsubscribing stops retries and keeps the record", async (t) => {
     code: -32023,
   });
   await ada.unsubscribe(OPENED, desk.receiver.delivery());
-  assert.deepEqual(desk.query("SELECT * FROM outbox"), []);
-  assert.deepEqual(desk.query("SELECT endReason FROM subscriptions"), [{ endReason: "unsubscribed" }]);
+  assert.equal(await desk.admin.metric("backlog"), 0);
+  assert.deepEqual(
+    (await desk.admin.subscriptions()).map(({ state }) => state),
+    ["unsubscribed"],
+  );
+  assert.deepEqual(endsIn(desk.logged), ["unsubscribed"]);
 });
 
 test("limits refuse new subscriptions, also in a race, but never a refresh", async (t) => {
@@ -273,8 +278,12 @@ test("a second consent takes over the first one's pending retries, and its news 
 
   const { id, truncated } = await desk.subscribe(second);
   assert.equal(truncated, true);
-  assert.deepEqual(desk.query("SELECT subscriptionId, seq FROM outbox"), [{ subscriptionId: id, seq: 3 }]);
-  assert.deepEqual(desk.query("SELECT id FROM subscriptions WHERE endedAt IS NULL"), [{ id }]);
+  assert.equal(await desk.admin.metric("backlog"), 1);
+  assert.deepEqual(
+    (await desk.admin.subscriptions({ state: "live" })).map((live) => live.id),
+    [id],
+  );
   await desk.clock.advance(FIRST_RETRY_MS);
   assert.equal((await desk.receiver.waitForEvents(5))[4].data.id, "3");
+  assert.equal(desk.receiver.posts.at(-1).headers["x-mcp-subscription-id"], id);
 });

@@ -33,7 +33,8 @@ test("a released store's retries, queued events and replays all go out, under th
     const post = desk.receiver.posts.find(({ path, body }) => path === "/retries" && body.data.id === id);
     assert.equal(post.headers["webhook-id"], webhookIds[id]);
   }
-  assert.deepEqual(desk.query("SELECT seq, number FROM attempts WHERE number > 1"), [{ seq: 2, number: 2 }]);
+  const retries = (await desk.admin.deliveries()).filter(({ details }) => details?.includes("attempt"));
+  assert.deepEqual(retries, [{ item: "2", outcome: "delivered", details: "HTTP 200, attempt 2" }]);
 
   // A signature is checked against the real time.
   desk.clock.jump(Date.now() - desk.clock.now());

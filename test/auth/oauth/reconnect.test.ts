@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HOUR } from "../../../src/runtime/clock.ts";
+import { endsIn } from "../../support/admin.ts";
 import { registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
 import { connectionsShown } from "../../web/shown.ts";
@@ -9,13 +10,14 @@ async function connected(t) {
   const site = await startSite(t);
   const [client, visitor] = [await registerClient(site), await site.signIn("ada")];
   const works = async ({ access_token }) => (await site.rpc(access_token, "events/list")).status === 200;
-  const ends = () => site.rows("SELECT name, endReason FROM subscriptions ORDER BY name").map(Object.values);
+  const states = async () =>
+    (await site.admin.subscriptions()).map(({ name, state }) => [name, state]).sort();
   const list = () => visitor.open(`${site.url}/connections`);
-  return { site, client, visitor, works, ends, list, laptop: await client.connect(visitor) };
+  return { site, client, visitor, works, states, list, laptop: await client.connect(visitor) };
 }
 
 test("a new consent leaves the person with what they just chose, on every install", async (t) => {
-  const { site, client, visitor, ends, laptop } = await connected(t);
+  const { site, client, visitor, states, laptop } = await connected(t);
   await site.subscribe(laptop.access_token);
   await site.mcp(laptop.access_token).subscribe("invoice.paid", site.receiver.delivery());
   assert.match(
@@ -25,9 +27,9 @@ test("a new consent leaves the person with what they just chose, on every instal
 
   const phone = await client.connect(visitor, { choice: { tool: "get_ticket" } });
   assert.equal((await connectionsShown(site, visitor)).length, 1);
-  assert.deepEqual(ends(), [
-    ["invoice.paid", "tool_removed"],
-    ["ticket.created", null],
+  assert.deepEqual(await states(), [
+    ["invoice.paid", "tool removed"],
+    ["ticket.created", "live"],
   ]);
   for (const { refresh_token } of [laptop, phone])
     assert.deepEqual(await site.eventsOf((await client.refresh(refresh_token)).access_token), [
@@ -36,20 +38,20 @@ test("a new consent leaves the person with what they just chose, on every instal
   await site.expectDelivery();
 
   await site.mcp(phone.access_token).unsubscribe("ticket.created", site.receiver.delivery());
-  assert.deepEqual(ends()[1], ["ticket.created", "unsubscribed"]);
+  assert.deepEqual((await states())[1], ["ticket.created", "unsubscribed"]);
   await client.connect(visitor);
   assert.deepEqual((await connectionsShown(site, visitor))[0].reads, ["Get ticket"]);
 });
 
 test("one install signs out alone, and the connection ends with the last", async (t) => {
-  const { site, client, visitor, works, ends, laptop } = await connected(t);
+  const { site, client, visitor, works, states, laptop } = await connected(t);
   const phone = await client.connect(visitor);
   await site.subscribe(phone.access_token);
   await client.revoke(laptop.refresh_token);
   assert.deepEqual([await works(laptop), await works(phone)], [false, true]);
   await site.expectDelivery();
   await client.revoke(phone.refresh_token);
-  assert.deepEqual(ends(), [["ticket.created", "revoked"]]);
+  assert.deepEqual([await states(), endsIn(site.log)], [[["ticket.created", "revoked"]], ["revoked"]]);
 });
 
 test("a replayed refresh token ends the whole connection, since its thief may have subscribed", async (t) => {
@@ -92,13 +94,13 @@ test("the next holder of an id gets a connection of their own, and sees nothing 
 });
 
 test("a person changes a connection's tools, and can only take from a key", async (t) => {
-  const { site, ends, list, laptop } = await connected(t);
+  const { site, states, list, laptop } = await connected(t);
   const change = async (tool) =>
     (await (await list()).follow("Change")).submit("/connections/change", { tool });
   await site.subscribe(laptop.access_token);
   assert.match((await change([])).text, /Tick at least one/);
   assert.match((await change("get_invoice")).text, /May read: Get invoice May change: nothing/);
-  assert.deepEqual(ends(), [["ticket.created", "tool_removed"]]);
+  assert.deepEqual(await states(), [["ticket.created", "tool removed"]]);
   await change(["get_invoice", "get_ticket", "get_payroll"]);
   assert.deepEqual((await connectionsShown(site, await site.signIn("ada")))[0].reads, [
     "Get ticket",

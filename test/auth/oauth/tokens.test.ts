@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { DAY, HOUR, SECOND } from "../../../src/runtime/clock.ts";
+import { endsIn } from "../../support/admin.ts";
 import { registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
 import { until } from "../../support/wait.ts";
@@ -43,7 +44,7 @@ test("one refresh token used five times in 75 seconds keeps the grant and its su
   assert.equal((await client.refresh(tokens.refresh_token)).error, "invalid_grant");
   assert.ok(!(await works(latest.access_token)));
   assert.equal((await client.refresh(latest.refresh_token)).error, "invalid_grant");
-  assert.deepEqual(site.rows("SELECT endReason FROM subscriptions"), [{ endReason: "revoked" }]);
+  assert.deepEqual(endsIn(site.log), ["revoked"]);
 });
 
 test("a refresh that fails on our side leaves its token good for a later try", async (t) => {

@@ -376,7 +376,7 @@ test("a workspace key is asked about without a subject", async (t) => {
   desk.receiver.respond = () => 500;
   await desk.emit("blue");
   await desk.outcomes(1);
-  const [{ id }] = desk.query("SELECT id FROM connections");
+  const [{ id }] = await desk.admin.connections();
   const { subject, broken } = await ask(desk, { ...question, workspace: id });
   assert.deepEqual([subject, broken.step], [null, "attempts"]);
   assert.equal((await ask(desk, { ...question, event: OPENED, key: "1" })).broken.step, "acknowledged");
