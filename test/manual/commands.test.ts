@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { Command } from "commander";
 import { tempFolder } from "../support/folder.ts";
 import { freePort } from "../support/programs.ts";
 import { BIN, runCli, writeConfig } from "../support/server.ts";
@@ -36,7 +37,14 @@ test("every link leads to a file, and to a heading that is there", () => {
   assert.deepEqual(dead, []);
 });
 
-test("every command and flag that the manual names exists", async () => {
+/** The command line's whole tree, caught before it runs, so that each help text does not take a process. */
+async function loadProgram(t): Promise<Command> {
+  const parse = t.mock.method(Command.prototype, "parseAsync", async () => {});
+  await import("../../src/cli/main.ts");
+  return until(() => parse.mock.calls[0]?.this.configureOutput({ getOutHelpWidth: () => 80 }));
+}
+
+test("every command and flag that the manual names exists", async (t) => {
   const flagsOf = new Map();
   for (const page of pages) {
     const calls = /(?:^ *|`|\$\(|\| )wakeline ((?:keys |accounts |approvals )?[a-z]+)\b([^`'|#)\n]*)/gm;
@@ -44,11 +52,18 @@ test("every command and flag that the manual names exists", async () => {
       flagsOf.set(command, [...(flagsOf.get(command) ?? []), ...(rest.match(/--[a-z-]+/g) ?? [])]);
   }
   assert.ok(flagsOf.size > 10);
+  const program = await loadProgram(t);
+  assert.equal(
+    (await runCli(["--help"])).stdout,
+    program.helpInformation(),
+    "the built file has these commands",
+  );
+  const find = (parent, word) => parent?.commands.find((child) => child.name() === word);
   for (const [command, flags] of flagsOf) {
-    const { stdout } = await runCli([...command.split(" "), "--help"]);
-    assert.ok(stdout.startsWith(`Usage: wakeline ${command} `), `there is no "wakeline ${command}"`);
+    const help = command.split(" ").reduce(find, program)?.helpInformation() ?? "";
+    assert.ok(help.startsWith(`Usage: wakeline ${command} `), `there is no "wakeline ${command}"`);
     for (const flag of flags)
-      assert.match(stdout, new RegExp(`${flag}\\b`), `wakeline ${command} has no ${flag}`);
+      assert.match(help, new RegExp(`${flag}\\b`), `wakeline ${command} has no ${flag}`);
   }
 });
 
