@@ -6,10 +6,10 @@ import { createCatalog } from "../../src/source/catalog.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
 import { createTestClock } from "../support/clock.ts";
-import { tempFolder } from "../support/folder.ts";
+import { newDataDir } from "../support/data-dir.ts";
 
 /** A store and a sweeper over a source, which can be restarted with another source. Nothing is scheduled. */
-export function createRig(t, firstSource, dataDir = tempFolder()) {
+export function createRig(t, firstSource, dataDir = newDataDir()) {
   const store = openStore(dataDir, { lockWaitMs: 0 });
   const clock = createTestClock();
   const log = new EventLog(store, clock);

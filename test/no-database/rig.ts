@@ -8,7 +8,7 @@ import { adminOf } from "../support/admin.ts";
 import { reply } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
 import { createTestClock } from "../support/clock.ts";
-import { tempFolder } from "../support/folder.ts";
+import { newDataDir } from "../support/data-dir.ts";
 import { listen } from "../support/identity.ts";
 import { createVisitor } from "../support/visitor.ts";
 
@@ -77,7 +77,7 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
     },
   });
 
-  const [clock, dataDir, logged] = [createTestClock(), tempFolder(), []];
+  const [clock, dataDir, logged] = [createTestClock(), newDataDir(), []];
   const note = (fields, message) => void logged.push(JSON.stringify({ ...fields, message }));
   const logger = { debug: note, info: note, warn: note, error: note };
   const fetch = (request) => rig.wakeline.fetch(request);

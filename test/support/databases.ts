@@ -1,6 +1,6 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, describe } from "node:test";
@@ -97,6 +97,7 @@ export class Server {
   #child: ChildProcess | undefined;
   #folder: string | undefined;
   #databases = 0;
+  #createOptions = "";
 
   constructor(
     private readonly type: "postgres" | "mysql",
@@ -108,7 +109,7 @@ export class Server {
     const port = await this.#started;
     const name = `app${++this.#databases}`;
     const admin = await this.#connect(port);
-    await admin.exec(`CREATE DATABASE ${name}${this.type === "mysql" ? " CHARACTER SET utf8mb4" : ""}`);
+    await admin.exec(`CREATE DATABASE ${name} ${this.#createOptions}`);
     await admin.close();
     const address = (account: string) => ({ type: this.type, url: this.#url(port, account, name) });
     return hostDatabase(t, {
@@ -191,6 +192,10 @@ export class Server {
         ? `CREATE ROLE reader LOGIN PASSWORD '${READER_PASSWORD}' IN ROLE pg_read_all_data`
         : `CREATE USER reader IDENTIFIED BY '${READER_PASSWORD}'; GRANT SELECT ON *.* TO reader`,
     );
+    if (this.type === "mysql") this.#createOptions = "CHARACTER SET utf8mb4";
+    // From 15 on, the default is to copy the template through the WAL, at twice the cost.
+    else if (Number.parseInt(readFileSync(join(data, "PG_VERSION"), "utf8"), 10) >= 15)
+      this.#createOptions = "STRATEGY FILE_COPY";
     await admin.close();
     return port;
   }

@@ -5,7 +5,7 @@ import { createWakeline } from "../../src/index.ts";
 import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
-import { tempFolder } from "./folder.ts";
+import { newDataDir } from "./data-dir.ts";
 import { startReceiver } from "./receiver.ts";
 import { until } from "./wait.ts";
 
@@ -75,7 +75,7 @@ export async function openDesk(t, { events = {}, webhooks = {}, ...settings } = 
   const logged = [];
   const note = (fields, message) => void logged.push({ ...fields, message });
   const options = {
-    dataDir: tempFolder(),
+    dataDir: newDataDir(),
     webhooks: { trustedOrigins: [receiver.origin], ...webhooks },
     logger: { debug: note, info: note, warn: note, error: note },
     resolver: async (hostname) => Promise.reject(new Error(`tests resolve no names, not even ${hostname}`)),

@@ -8,10 +8,13 @@ import { until } from "./wait.ts";
 /** The built file, which is what end-to-end tests run. */
 export const BIN = resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs");
 
+/** Where the machine names extra certificates, Node reads all its roots at every start. No test needs them. */
+export const envWith = (env = {}) => ({ ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...env });
+
 /** Runs a command to its end. It never rejects: look at `code`. */
 export function runCli(args: string[], { cwd = tempFolder(), env = {}, input = "", bin = BIN } = {}) {
   return new Promise<{ code: number; stdout: string; stderr: string }>((done) => {
-    const options = { cwd, env: { ...process.env, ...env }, timeout: 120_000 };
+    const options = { cwd, env: envWith(env), timeout: 120_000 };
     execFile(process.execPath, [bin, ...args], options, (error, stdout, stderr) =>
       done({ code: error ? Number(error.code ?? 1) : 0, stdout, stderr }),
     ).stdin.end(input);
@@ -33,7 +36,7 @@ export async function startServer(
 ) {
   const child = spawn(process.execPath, [bin, "serve", "--port", String(port), ...args], {
     cwd: folder,
-    env: { ...process.env, ...env },
+    env: envWith(env),
     stdio: ["ignore", "ignore", "pipe"],
   });
   const exited = once(child, "close");

@@ -10,7 +10,7 @@ import { adminOf } from "./admin.ts";
 import { apiSource, startApp } from "./app-api.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
-import { tempFolder } from "./folder.ts";
+import { newDataDir } from "./data-dir.ts";
 import { listen } from "./identity.ts";
 import { startReceiver } from "./receiver.ts";
 import { createDeskDatabase } from "./sql-desk.ts";
@@ -65,7 +65,7 @@ export async function startSite(
   proxy = (url, init) => new Request(url, init),
 ) {
   const { host, source } = createHost();
-  const [clock, dataDir, receiver] = [createTestClock(), tempFolder(), await startReceiver(t)];
+  const [clock, dataDir, receiver] = [createTestClock(), newDataDir(), await startReceiver(t)];
   const log = [];
   const record = (fields, message) => log.push({ message, ...fields });
   const logger = { debug: record, info: record, warn: record, error: record };

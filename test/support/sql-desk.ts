@@ -4,6 +4,7 @@ import { createSqlSource, createWakeline } from "../../src/index.ts";
 import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
+import { newDataDir } from "./data-dir.ts";
 import { tempFolder } from "./folder.ts";
 import { startReceiver } from "./receiver.ts";
 
@@ -54,7 +55,7 @@ export async function openSqlDesk(
   t,
   { member = undefined, db = createDeskDatabase(), config = deskSource(db.name, member), ...settings } = {},
 ) {
-  const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), tempFolder()];
+  const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), newDataDir()];
   const logged = [];
   const note = (fields, message) => void logged.push({ ...fields, message });
   const logger = { debug: note, info: note, warn: note, error: note };

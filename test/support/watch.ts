@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { resolve } from "node:path";
-import { BIN } from "./server.ts";
+import { BIN, envWith } from "./server.ts";
 import { until } from "./wait.ts";
 
 export function startWatch(t, cwd, args, env) {
   const words = ["--require", resolve("test/support/skip-time.cjs"), BIN, "watch", ...args];
-  const child = spawn(process.execPath, words, { cwd, env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, words, { cwd, env: envWith(env) });
   child.stdin.on("error", () => {});
   t.after(() => child.kill("SIGCONT") && child.kill());
   const watch = {
