@@ -113,6 +113,14 @@ test("an embedding host's next holder of an id gets a connection of their own", 
     ["suspended", "active"],
   );
   assert.deepEqual(endsIn(desk.logged), ["left"]);
+
+  // The new one is bound to Carol in its turn.
+  await desk.run("UPDATE users SET joined = 'Sunday' WHERE id = 2");
+  await assert.rejects(caller.eventNames(), FORBIDDEN);
+  assert.deepEqual(
+    (await desk.admin.connections()).map(({ state }) => state),
+    ["suspended", "suspended"],
+  );
 });
 
 async function withEmptiedUsers(t) {

@@ -89,8 +89,6 @@ export function adminOf(server: () => { dataDir: string; clock; wakeline; url?: 
         outcome: row.Outcome[0],
         detail: row.Outcome[1],
       })),
-    rejected: async () =>
-      (await list("rejected", "Problem")).map((row) => ({ problem: row.Problem[0], row: row.Row })),
     /** The user ids on the list of people. */
     people: async (filter = {}) =>
       (await list("people", "Person", filter)).map((row) => row.Person[0]).reverse(),

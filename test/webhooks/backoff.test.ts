@@ -145,8 +145,7 @@ test("an event gets one early retry, which is one of its six", async (t) => {
   const desk = await openDesk(t);
   await desk.subscribe(desk.as("ada"));
   desk.receiver.respond = ({ body }) => (body.data?.id === "1" ? 500 : 200);
-  const triesOfFirst = () =>
-    desk.query("SELECT outcome FROM attempts WHERE seq = 1").map((row) => row.outcome);
+  const triesOfFirst = async () => (await desk.admin.deliveries({ id: "1" })).map(({ outcome }) => outcome);
   await desk.emit();
   await desk.outcomes(1);
   await desk.emit();
@@ -155,12 +154,13 @@ test("an event gets one early retry, which is one of its six", async (t) => {
   await desk.emit();
   await desk.outcomes(4);
   await desk.restart();
-  assert.equal(triesOfFirst().length, 2);
+  assert.equal((await triesOfFirst()).length, 2);
   for (const [i, minutes] of [6, 34, 133, 400].entries()) {
     await desk.clock.advance(minutes * MINUTE);
     await desk.outcomes(5 + i);
   }
-  assert.deepEqual(triesOfFirst(), [...Array(5).fill("failed"), "gave_up"]);
+  assert.deepEqual(await triesOfFirst(), [...Array(5).fill("failed, tried again"), "lost"]);
+  assert.match((await desk.admin.deliveries()).at(-1).details, /no retries left, attempt 6/);
 });
 
 test("a kept-alive connection that was just closed is tried again on a new one, as the same attempt", async (t) => {
