@@ -2,9 +2,10 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { z } from "zod";
 import { createWakeline } from "../../src/index.ts";
+import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
-import { tempFolder } from "./folder.ts";
+import { newDataDir } from "./data-dir.ts";
 import { startReceiver } from "./receiver.ts";
 import { until } from "./wait.ts";
 
@@ -74,7 +75,7 @@ export async function openDesk(t, { events = {}, webhooks = {}, ...settings } = 
   const logged = [];
   const note = (fields, message) => void logged.push({ ...fields, message });
   const options = {
-    dataDir: tempFolder(),
+    dataDir: newDataDir(),
     webhooks: { trustedOrigins: [receiver.origin], ...webhooks },
     logger: { debug: note, info: note, warn: note, error: note },
     resolver: async (hostname) => Promise.reject(new Error(`tests resolve no names, not even ${hostname}`)),
@@ -101,6 +102,12 @@ export async function openDesk(t, { events = {}, webhooks = {}, ...settings } = 
     logged,
     options,
     query,
+    admin: adminOf(() => ({
+      dataDir: options.dataDir,
+      url: options.publicUrl,
+      clock,
+      wakeline: desk.wakeline,
+    })),
     wakeline: await open(),
     clientFor: (key, kind = "other") =>
       mcpClient("http://127.0.0.1/mcp", key, { kind, fetch: (request) => desk.wakeline.fetch(request) }),

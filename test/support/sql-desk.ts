@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { createSqlSource, createWakeline } from "../../src/index.ts";
+import { adminOf } from "./admin.ts";
 import { mcpClient } from "./client.ts";
 import { createTestClock } from "./clock.ts";
+import { newDataDir } from "./data-dir.ts";
 import { tempFolder } from "./folder.ts";
 import { startReceiver } from "./receiver.ts";
 
@@ -45,7 +47,8 @@ export function deskSource(path, member = "SELECT joined AS since, name FROM use
 }
 
 export function createDeskDatabase(folder = tempFolder()) {
-  return new Database(join(folder, "app.db")).exec(SCHEMA);
+  // No test cuts the power, so the app need not wait for the disk.
+  return new Database(join(folder, "app.db")).exec(`PRAGMA synchronous = OFF; ${SCHEMA}`);
 }
 
 /** Wakeline in this process on a real SQLite host and a test clock. While `isDown`, access questions fail. */
@@ -53,7 +56,10 @@ export async function openSqlDesk(
   t,
   { member = undefined, db = createDeskDatabase(), config = deskSource(db.name, member), ...settings } = {},
 ) {
-  const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), tempFolder()];
+  const [clock, receiver, dataDir] = [createTestClock(), await startReceiver(t), newDataDir()];
+  const logged = [];
+  const note = (fields, message) => void logged.push({ ...fields, message });
+  const logger = { debug: note, info: note, warn: note, error: note };
   const open = async () => {
     const sql = createSqlSource(config);
     const unlessDown =
@@ -67,7 +73,7 @@ export async function openSqlDesk(
       onChange: undefined,
     };
     const webhooks = { trustedOrigins: [receiver.origin] };
-    desk.wakeline = createWakeline({ source, clock, dataDir, webhooks, ...settings });
+    desk.wakeline = createWakeline({ source, clock, dataDir, webhooks, logger, ...settings });
     await desk.wakeline.start();
   };
   const desk = {
@@ -75,7 +81,9 @@ export async function openSqlDesk(
     receiver,
     dataDir,
     db,
+    logged,
     wakeline: undefined,
+    admin: adminOf(() => ({ ...desk, url: settings.publicUrl })),
     isDown: (_subject) => false,
     clientFor: (key) =>
       mcpClient("http://127.0.0.1/mcp", key, { fetch: (request) => desk.wakeline.fetch(request) }),
