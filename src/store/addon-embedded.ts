@@ -1,5 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  fstatSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -20,7 +31,8 @@ const FOLDERS = [
   throwawayFolder,
 ];
 
-let chosen: { folder: string; addon: string } | undefined;
+/** The addon that is in use. Its file stays open, and so can be copied again without its bytes being kept in memory. */
+let chosen: { folder: string; addon: string; file: number } | undefined;
 
 /** Unpacks the addon into the first folder that only this user can write to, and that code can be run from. */
 export function addonPath(): string {
@@ -40,8 +52,8 @@ export function addonPath(): string {
       try {
         const path = unpack(folder(), addon);
         createRequire(path)(path);
-        chosen = { folder: dirname(path), addon };
-        for (const other of all) if (other !== addon) PACKED.delete(other);
+        chosen = { folder: dirname(path), addon, file: openSync(path, "r") };
+        for (const name of all) PACKED.delete(name);
         return path;
       } catch (error) {
         failures.push(`  ${messageOf(error)}`);
@@ -59,11 +71,18 @@ function unpack(folder: string, addon: string): string {
   requireOurs(dirname(path));
   if (!existsSync(path)) {
     const draft = `${path}.${randomUUID()}`;
-    writeFileSync(draft, gunzipSync(PACKED.get(addon) as Buffer), { mode: 0o500, flush: true });
+    writeFileSync(draft, bytesOf(addon), { mode: 0o500, flush: true });
     renameSync(draft, path);
   }
   requireOurs(path);
   return path;
+}
+
+function bytesOf(addon: string): Buffer {
+  if (!chosen) return gunzipSync(PACKED.get(addon) as Buffer);
+  const bytes = Buffer.alloc(fstatSync(chosen.file).size);
+  readSync(chosen.file, bytes, { position: 0 });
+  return bytes;
 }
 
 /** Throws if anyone but this user and root could have put something at `path`, or could replace it. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { chmodSync, readdirSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -9,11 +9,11 @@ import Database from "better-sqlite3";
 import { sqlite } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
 import { startServer, writeConfig } from "../support/server.ts";
+import { until } from "../support/wait.ts";
 
 const schema = "CREATE TABLE items (id INTEGER PRIMARY KEY); INSERT INTO items VALUES (7)";
 
-/** Starts the one file, and returns how its first sweep went, which needs the addon on a worker thread. */
-async function firstSweep(t, env) {
+async function configured(t) {
   const db = await sqlite.create(t, schema);
   const folder = tempFolder();
   const shared = { description: "x", scope: "everyone" };
@@ -21,6 +21,12 @@ async function firstSweep(t, env) {
   const detect = { mode: "append", query, key: "id", cursor: "id" };
   const events = { added: { ...shared, tool: "read", payload: { id: "integer" }, detect } };
   writeConfig(folder, { source: { ...db.address, tools: { read: { ...shared, query } }, events } });
+  return folder;
+}
+
+/** Starts the one file, and returns how its first sweep went, which needs the addon on a worker thread. */
+async function firstSweep(t, env) {
+  const folder = await configured(t);
   await (await startServer(t, folder, { env })).stop();
   const store = new Database(join(folder, "data/wakeline.db"));
   t.after(() => store.close());
@@ -53,4 +59,18 @@ test("the one file does not use a cache folder that others can write to", async 
   chmodSync(cache, 0o777);
   assert.deepEqual(await firstSweep(t, env), [{ name: "added", error: null }]);
   assert.equal(readdirSync(env.TMPDIR).length, 1);
+});
+
+test("the one file puts its addon back when the cache is cleaned under it", async (t) => {
+  const env = { XDG_CACHE_HOME: tempFolder() };
+  const server = await startServer(t, await configured(t), { env });
+  const cache = join(env.XDG_CACHE_HOME, "wakeline");
+  const addon = join(cache, readdirSync(cache)[0]);
+  const bytes = readFileSync(addon);
+  for (const reloads of [1, 2]) {
+    rmSync(cache, { recursive: true });
+    process.kill(server.pid, "SIGHUP");
+    await until(() => server.log().match(/"msg":"reloaded"/g)?.length === reloads);
+    assert.ok(readFileSync(addon).equals(bytes));
+  }
 });
