@@ -1,6 +1,7 @@
 import { type Selectable, sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import { type Clock, DAY, isWithin, MINUTE, SECOND } from "../runtime/clock.ts";
+import { upTo } from "../runtime/lru.ts";
 import { digest } from "../runtime/tokens.ts";
 import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
@@ -102,7 +103,7 @@ function statements(store: Store) {
 export class WatchList {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
-  readonly #notedAt = new LRUCache<string, number>({ max: 20_000 });
+  readonly #notedAt = new LRUCache<string, number>(upTo(20_000));
   readonly #ids = new WeakMap<Watch, string>();
   /** Watch → the events that it was handed, until that is written. */
   readonly #sent = new Map<string, string>();

@@ -1,16 +1,14 @@
 import { LRUCache } from "lru-cache";
 import { type Clock, type MonotonicClock, monotonic, SECOND } from "./clock.ts";
 import type { Logger } from "./logger.ts";
+import { upTo } from "./lru.ts";
 import { type Rate, TokenBucket } from "./token-bucket.ts";
 
 const MAX_TRACKED_KEYS = 20_000;
 
 /** A token bucket per key, in bounded memory. */
 export class RateLimit {
-  readonly #buckets = new LRUCache<string, TokenBucket>({
-    maxSize: MAX_TRACKED_KEYS,
-    sizeCalculation: () => 1,
-  });
+  readonly #buckets = new LRUCache<string, TokenBucket>(upTo(MAX_TRACKED_KEYS));
   readonly #clock: MonotonicClock;
 
   constructor(

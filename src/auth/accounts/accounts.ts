@@ -8,6 +8,7 @@ import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
 import { expiry, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
+import { upTo } from "../../runtime/lru.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { type Identity, LoginUnclear, type Whoami } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
@@ -43,7 +44,7 @@ export class Accounts extends LinkedTokens implements Logins {
   readonly #rechecks = new RateLimit(RECHECKS, this.parts.clock);
   readonly #verifying = new Map<string, Promise<Login>>();
   /** With `{subject}`: whom `whoami` last named for each subject, and whether it must be asked again before more is sent. */
-  readonly #named = new LRUCache<string, Identity & { isOld(): boolean }>({ max: 10_000 });
+  readonly #named = new LRUCache<string, Identity & { isOld(): boolean }>(upTo(10_000));
 
   /** Whose a token is, by the app's `whoami`, or why it cannot be linked. Throws HostUnavailable if the app does not say. */
   async identify(token: string): Promise<Whoami> {

@@ -9,6 +9,7 @@
 import { LRUCache } from "lru-cache";
 import { HostUnavailable } from "../../feed/refusal.ts";
 import type { Clock } from "../../runtime/clock.ts";
+import { upTo } from "../../runtime/lru.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { shareRun } from "../once.ts";
@@ -29,7 +30,7 @@ export function ifReplaced<Result>(again: () => Promise<Result>): (error: unknow
 }
 
 export class Sessions {
-  readonly #logins = new LRUCache<string, Login>({ max: 10_000 });
+  readonly #logins = new LRUCache<string, Login>(upTo(10_000));
   readonly #opening = new Map<string, Promise<void>>();
   readonly #opened: RateLimit;
   #lastMadeAt = 0;

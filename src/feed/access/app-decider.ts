@@ -14,6 +14,7 @@
 import { LRUCache } from "lru-cache";
 import { type Clock, HOUR, isWithin, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import { upTo } from "../../runtime/lru.ts";
 import { RateLimit, throttledWarn } from "../../runtime/rate-limit.ts";
 import type { Timers } from "../../runtime/timers.ts";
 import type { ApiClient } from "../../source/api/client.ts";
@@ -70,7 +71,7 @@ export class AppDecider {
   readonly #retries: RateLimit;
   readonly #warn: Record<"ofEvent" | "ofToken", Logger["warn"]>;
   /** How far each question about a coalesced event has come, so that a pause does not undo it. */
-  readonly #atRow = new LRUCache<string, number>({ max: 10_000 });
+  readonly #atRow = new LRUCache<string, number>(upTo(10_000));
   /** How many questions have been answered after failing. */
   #recoveries = 0;
 

@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import { expiry, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
+import { upTo } from "../../runtime/lru.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
@@ -69,7 +70,7 @@ export class Verdicts {
   readonly #latest = new LRUCache<
     string,
     { verdict: Verdict; isStale(moreMs: number): boolean; isUnread: boolean }
-  >({ max: 10_000 });
+  >(upTo(10_000));
   #writeTimer: NodeJS.Timeout | undefined;
   #isClosed = false;
 

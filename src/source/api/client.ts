@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { expiry, HOUR, MINUTE, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { upTo } from "../../runtime/lru.ts";
 import { retryAfterMs } from "../../runtime/retry-after.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../contract.ts";
@@ -53,7 +54,7 @@ type Arguments = Row | (() => Promise<Row>);
 export class ApiClient {
   readonly #queue: RequestQueue;
   /** Person → until when the app has asked to be left alone, and with which status. */
-  readonly #pauses = new LRUCache<string, { until: number; status: number }>({ max: 10_000 });
+  readonly #pauses = new LRUCache<string, { until: number; status: number }>(upTo(10_000));
   readonly #transport: Transport;
   #visitor: { whoami: Promise<Whoami>; isOld(): boolean } | undefined;
 

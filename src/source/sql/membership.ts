@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
+import { upTo } from "../../runtime/lru.ts";
 import type { Row, Source, Subject } from "../contract.ts";
 import { toIsoTime } from "../declared/time.ts";
 import type { HostStatement, Result } from "./drivers/driver.ts";
@@ -75,7 +76,7 @@ export function membership(host: Host, query: ParsedSql, timeZone?: string): Non
   const firstRow = subjectQuery(host, query, (bound) => (query.isLimited ? bound : sql`${bound} LIMIT 1`));
   const matches = subjectTest(host, query);
   const matchesExactly = subjectTest(host, query, EXACTLY[host.dialect]);
-  const genuine = new LRUCache<string, true>({ max: 10_000 });
+  const genuine = new LRUCache<string, true>(upTo(10_000));
   let isText = true;
 
   async function isSpelledAlike(subject: string): Promise<boolean> {
