@@ -4,6 +4,7 @@ import * as asking from "./asking.ts";
 import * as detecting from "./detecting.ts";
 import * as hooks from "./hooks.ts";
 import type { Benchmark, Finding } from "./measure.ts";
+import * as operating from "./operating.ts";
 import * as polling from "./polling.ts";
 import * as sending from "./sending.ts";
 import { Stage } from "./stage.ts";
@@ -12,7 +13,7 @@ import * as streaming from "./streaming.ts";
 const MAX_MIB = 300;
 
 const benchmarks = new Map<string, Benchmark>(
-  Object.entries({ ...sending, ...polling, ...asking, ...streaming, ...detecting, ...hooks }),
+  Object.entries({ ...sending, ...polling, ...asking, ...streaming, ...detecting, ...hooks, ...operating }),
 );
 
 function report(

@@ -15,6 +15,8 @@ import { openStore } from "../../src/store/open.ts";
 import { type Child, nowMs, startChild } from "./child.ts";
 import type { Target } from "./client.ts";
 
+export const BUILT_FILE = resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs");
+
 const USERS = 1000;
 
 // Every user is in team 1.
@@ -143,15 +145,7 @@ export class Stage {
 
     const dataDir = join(folder, "data");
     const keys = createKeys(dataDir, mayWrite);
-    const serve = [
-      ...nodeFlags,
-      resolve(process.env.WAKELINE_BIN ?? "dist/wakeline.cjs"),
-      "serve",
-      "--config",
-      config,
-      "--port",
-      "0",
-    ];
+    const serve = [...nodeFlags, BUILT_FILE, "serve", "--config", config, "--port", "0"];
     const { process: child, lines } = await this.node(serve, '"msg":"ready"');
     const origin = JSON.parse(lines.find((line) => line.includes('"msg":"listening"')) ?? "").url;
     const server = { ...keys, origin, host, dataDir, process: child };
@@ -170,7 +164,7 @@ export class Stage {
 
   /** The most memory that any Wakeline process here has had. */
   peakMiB(): number {
-    return Math.max(...this.#servers.map((server) => memoryMiB(server.process, "VmHWM")));
+    return Math.max(0, ...this.#servers.map((server) => memoryMiB(server.process, "VmHWM")));
   }
 
   async close(): Promise<void> {
