@@ -16,11 +16,16 @@ export const WITH_PACKAGES = {
   minify: true,
 } satisfies BuildOptions;
 
+/** What every build of the source needs. `worker` is the bundled SQLite worker, and `requireFrom` an expression. */
+export function sourcePlugins(worker: string, requireFrom: string): Plugin[] {
+  return [embedPresets(), embedJsonata(), embedWorker(worker, requireFrom), keepModelNames];
+}
+
 /**
  * oidc-provider finds its models by class name, and without this, revocation silently does nothing. Keeping every
  * name would cost a call and a dictionary for each function that is made.
  */
-export const keepModelNames: Plugin = {
+const keepModelNames: Plugin = {
   name: "keep-model-names",
   setup: (bundle) =>
     bundle.onLoad({ filter: /[\\/]oidc-provider[\\/]lib[\\/].*\.js$/ }, async ({ path }) => ({
@@ -28,8 +33,8 @@ export const keepModelNames: Plugin = {
     })),
 };
 
-/** Puts the finished SQLite worker in place of the module that bundles it. `requireFrom` is an expression. */
-export function embedWorker(code: string, requireFrom: string): Plugin {
+/** Puts the finished SQLite worker in place of the module that bundles it. */
+function embedWorker(code: string, requireFrom: string): Plugin {
   const contents = `export const workerScript = async () => ({ code: ${JSON.stringify(code)}, requireFrom: ${requireFrom} });`;
   return {
     name: "embed-worker",
@@ -38,7 +43,7 @@ export function embedWorker(code: string, requireFrom: string): Plugin {
 }
 
 /** Puts the text of src/presets in place of the module that reads it. */
-export function embedPresets(): Plugin {
+function embedPresets(): Plugin {
   const contents = `export const presetFiles = () => (${JSON.stringify(presetFiles())});`;
   return {
     name: "embed-presets",
@@ -47,7 +52,7 @@ export function embedPresets(): Plugin {
 }
 
 /** Puts JSONata's text, from which the thread for slow expressions starts, in place of the module that reads it. */
-export function embedJsonata(): Plugin {
+function embedJsonata(): Plugin {
   const contents = `export const jsonataText = () => ${JSON.stringify(jsonataText())};`;
   return {
     name: "embed-jsonata",

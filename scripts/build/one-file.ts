@@ -3,14 +3,7 @@ import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
 import { importNatively, packChunks } from "./chunks.ts";
-import {
-  embedJsonata,
-  embedPresets,
-  embedWorker,
-  FOR_NODE,
-  keepModelNames,
-  WITH_PACKAGES,
-} from "./common.ts";
+import { FOR_NODE, sourcePlugins, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 import { chooseSqlite } from "./sqlite.ts";
 
@@ -41,11 +34,8 @@ export async function buildOneFile(): Promise<void> {
     alias: { ...alias, ...SMALL_VALIDATOR },
     plugins: [
       embedAddon,
-      keepModelNames,
       importNatively,
-      embedPresets(),
-      embedJsonata(),
-      embedWorker(await bundleWorker([], alias), "process.execPath"),
+      ...sourcePlugins(await bundleWorker([], alias), "process.execPath"),
     ],
     metafile: true,
     write: false,

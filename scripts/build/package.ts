@@ -4,14 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import {
-  embedJsonata,
-  embedPresets,
-  embedWorker,
-  FOR_NODE,
-  keepModelNames,
-  WITH_PACKAGES,
-} from "./common.ts";
+import { FOR_NODE, sourcePlugins, WITH_PACKAGES } from "./common.ts";
 import { licencesOf } from "./licences.ts";
 
 const FOLDER = "dist/lib";
@@ -21,11 +14,7 @@ const OWN_PATH = "import.meta.url ?? __filename";
 /** What npm installs: the library, its types and the command. They use the installed packages, on any platform. */
 export async function buildPackage(): Promise<void> {
   rmSync(FOLDER, { recursive: true, force: true });
-  const plugins = [
-    embedPresets(),
-    embedJsonata(),
-    embedWorker(await bundleWorker(["better-sqlite3"]), OWN_PATH),
-  ];
+  const plugins = sourcePlugins(await bundleWorker(["better-sqlite3"]), OWN_PATH);
   await build({
     ...FOR_NODE,
     entryPoints: { index: "src/index.ts", cli: "src/cli/main.ts" },
@@ -56,7 +45,7 @@ async function buildForBundlers(plugins: Plugin[]): Promise<void> {
     banner: {
       js: `import { createRequire } from "node:module"; const require = createRequire(${OWN_PATH});`,
     },
-    plugins: [...plugins, keepModelNames, requireSqlite],
+    plugins: [...plugins, requireSqlite],
     metafile: true,
   });
   writeFileSync(`${FOLDER}/THIRD_PARTY_LICENSES.txt`, licencesOf(Object.keys(metafile.inputs)));

@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
-import { embedJsonata, embedPresets, embedWorker, FOR_NODE, keepModelNames } from "./common.ts";
+import { FOR_NODE, sourcePlugins } from "./common.ts";
 
 /** These find files of their own at run time. */
 const UNBUNDLED = ["better-sqlite3", "esbuild", "playwright-core", "wakeline"];
@@ -33,13 +33,7 @@ export async function bundleTests(files: string[], folder: string): Promise<stri
     mainFields: ["module", "main"],
     external: UNBUNDLED,
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-    plugins: [
-      embedPresets(),
-      embedJsonata(),
-      embedWorker(worker, "import.meta.url"),
-      keepModelNames,
-      keepUrls,
-    ],
+    plugins: [...sourcePlugins(worker, "import.meta.url"), keepUrls],
   });
   return files.map((file) => resolve(join(folder, file.replace(/\.ts$/, ".js"))));
 }
