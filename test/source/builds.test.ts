@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -68,7 +68,8 @@ test("the one file puts its addon back when the cache is cleaned under it", asyn
   const addon = join(cache, readdirSync(cache)[0]);
   const bytes = readFileSync(addon);
   for (const reloads of [1, 2]) {
-    rmSync(cache, { recursive: true });
+    // In one step, since the server may be putting the file back at any moment.
+    renameSync(cache, `${cache}-cleaned-${reloads}`);
     process.kill(server.pid, "SIGHUP");
     await until(() => server.log().match(/"msg":"reloaded"/g)?.length === reloads);
     assert.ok(readFileSync(addon).equals(bytes));
