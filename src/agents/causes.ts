@@ -236,7 +236,8 @@ function causesOf(events: Untraced[], onTaken: (write: Write, name: string) => v
     Number(isExact) * 3000 + Number(isSure) * 2000 + Number(namesItem) * 1000 + score;
   const pairs = events
     .flatMap((event) => event.suspects.map((suspect) => ({ ...suspect, event, rank: rank(suspect) })))
-    .sort((a, b) => b.rank - a.rank);
+    // Among equal fits the latest go first: an earlier write may have had its event from a look, before this sweep.
+    .sort((a, b) => b.rank - a.rank || b.event.id - a.event.id || b.write.id - a.write.id);
   const slotOf = ({ write, event }: (typeof pairs)[number]): string => `${write.id} ${event.kind.name}`;
 
   const byEvent = new Map<Untraced, (typeof pairs)[number]>();
