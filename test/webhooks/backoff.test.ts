@@ -163,6 +163,27 @@ test("an event gets one early retry, which is one of its six", async (t) => {
   assert.match((await desk.admin.deliveries()).at(-1).details, /no retries left, attempt 6/);
 });
 
+test("a success brings forward no failure that came after it, however late the two are stored", async (t) => {
+  const desk = await openDesk(t);
+  await desk.subscribe(desk.as("ada"));
+  desk.receiver.respond = ({ body }) => (body.data.id === "2" ? 200 : 500);
+  await desk.emit();
+  await desk.outcomes(1);
+  desk.query("CREATE TRIGGER full BEFORE INSERT ON attempts BEGIN SELECT raise(ABORT, 'disk full'); END");
+  await desk.emit();
+  await until(() => desk.logged.some(({ error }) => error === "disk full"));
+  await desk.emit();
+  await until(() => desk.logged.filter(({ error }) => error === "disk full").length > 1);
+  desk.query("DROP TRIGGER full");
+  await desk.outcomes(4);
+  await desk.restart();
+  const tries = await Promise.all(["1", "3"].map((id) => desk.admin.deliveries({ id })));
+  assert.deepEqual(
+    tries.map(({ length }) => length),
+    [2, 1],
+  );
+});
+
 test("a kept-alive connection that was just closed is tried again on a new one, as the same attempt", async (t) => {
   const desk = await openDesk(t, { webhooks: { retrySeconds: [] } });
   const used = new WeakSet();

@@ -215,18 +215,19 @@ export class SubscriptionQueue {
     // Ending emptied its outbox. What is there now may belong to a new subscription under the same id.
     if (this.#isClosed && endedAt !== null) return;
     const settled = new Set<Message>();
-    const write = (message: Message, next?: { attempts: number; dueAt: number }): void => {
-      if (this.#open.get(messageKeyOf(message)) !== message) return;
+    const write = ({ message, outcome, at, waitMs = 0 }: AttemptResult): void => {
+      if (outcome === "throttled" || this.#open.get(messageKeyOf(message)) !== message) return;
       settled.add(message);
-      if (next) outbox.retry({ ...message, subscriptionId: id }, next);
-      else if (message.isStored) outbox.remove({ ...message, subscriptionId: id });
-    };
-    for (const { message, outcome, at, waitMs = 0 } of results) {
+      const row = { ...message, subscriptionId: id };
       if (outcome === "failed")
-        write(message, { attempts: message.attempts + 1, dueAt: Math.ceil(at + waitMs) });
-      else if (outcome !== "throttled") write(message);
-    }
+        outbox.retry(row, { attempts: message.attempts + 1, dueAt: Math.ceil(at + waitMs) });
+      else if (message.isStored) outbox.remove(row);
+    };
+    // A success says nothing of the failures that came after it, and must not use up their early retry.
+    const afterSuccess = results.findLastIndex(({ outcome }) => outcome === "delivered") + 1;
+    for (const result of results.slice(0, afterSuccess)) write(result);
     if (this.#earlyRetries > 0) outbox.retryEarly(id, this.#earlyRetries);
+    for (const result of results.slice(afterSuccess)) write(result);
 
     const backlog = JSON.stringify(this.unsent(settled));
     if (endedAt === null) {
@@ -301,15 +302,16 @@ export class SubscriptionQueue {
     if (this.#backlog.after < log.tail) return this.#dropExpired();
     const { events, ranges } = this.#backlog.read(log, subscription.name, end, this.#batchSize.value);
     this.#batchSize.noteRead(events.length);
-    // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
-    const fresh = events.filter(({ seq }) => !(this.#hasOutbox && outbox.hasEvent(subscription.id, seq)));
-    const admitted = await this.#admit(fresh);
+    const admitted = await this.#admit(events);
     if (!admitted) return;
     for (const range of ranges) this.#backlog.remove(range);
     checkpoint.include(this);
     // An event that is refused at its first check leaves no attempt, or an import would leave one per subscription.
     const kept = new Set(admitted.map(({ event }) => event.seq));
-    const owed = fresh.filter(({ seq }) => kept.has(seq) && !this.#open.has(seq));
+    // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
+    const isTaken = (seq: number): boolean =>
+      this.#open.has(seq) || (this.#hasOutbox && outbox.hasEvent(subscription.id, seq));
+    const owed = events.filter(({ seq }) => kept.has(seq) && !isTaken(seq));
     this.#sort(
       owed.map((event) => firstMessage(subscription, event)),
       admitted,
