@@ -8,7 +8,6 @@ import type { Settings } from "./config/settings.ts";
 import { createDetection } from "./detect/create.ts";
 import { Access } from "./feed/access/access.ts";
 import { AppDecider } from "./feed/access/app-decider.ts";
-import { FoldedRows } from "./feed/access/folded.ts";
 import { Members } from "./feed/access/members.ts";
 import { Moves } from "./feed/access/moves.ts";
 import { Questions } from "./feed/access/questions.ts";
@@ -96,10 +95,9 @@ export function createCore(surroundings: Surroundings) {
     ? { isMember: (subject: string) => accounts.memberOf(subject) }
     : source;
   const access = new Access({ source, membership, log, moves, clock, logger });
-  const members = new Members({ store, access, clock, logger });
-  const readers = new Readers({ store, clock, retentionMs });
+  const members = new Members({ store, source, access, clock, logger });
+  const readers = new Readers({ store, clock });
   const verdicts = new Verdicts({ store, readers, clock, logger });
-  const foldedRows = new FoldedRows(store);
   const deciding = {
     timers,
     tokenUses: new Whoamis({ accounts, timers, clock }),
@@ -110,14 +108,14 @@ export function createCore(surroundings: Surroundings) {
     members,
     readers,
     verdicts,
-    foldedRows,
+    store,
     logins: accounts,
     clock,
     logger,
   };
   const decider = new AppDecider({ ...deciding, api });
   const onNews = (subject: string, seq: number): void => webhooks.sender.noteNews(subject, seq);
-  const questions = new Questions({ ...deciding, decider, onNews });
+  const questions = new Questions({ ...deciding, decider, onNews, atOnce: api?.settings.concurrency ?? 1 });
   const rule = new AccessRule({ ...deciding, questions });
   const turns = new Turns({ store, catalog, clock });
   const withheld = new Withheld({ store, readers, verdicts, clock });
@@ -182,7 +180,7 @@ export function createCore(surroundings: Surroundings) {
     ...surroundings,
     ...{ clock, log, pauses, history, ...detection },
     ...{ connections, findCaller, admission, watchList, api, accounts },
-    ...{ access, members, readers, verdicts, withheld, questions, feed },
+    ...{ access, members, readers, verdicts, withheld, questions, rule, feed },
     ...{ followers, ...webhooks },
     ...{ toolCalls, approvals, approvedCalls, upstream, toolbox },
   };

@@ -32,7 +32,7 @@ export class Lifecycle {
     core.approvals.endAbandoned();
     connections.onRevoke(review);
     connections.onChange(review);
-    core.members.onSuspend(() => this.#dropDisconnected());
+    core.members.onSuspend = () => this.#dropDisconnected();
   }
 
   /** Whether every event type has had its first sweep attempted, and the server is not stopping. */

@@ -1,20 +1,23 @@
 import type { Settings } from "./config/settings.ts";
 import type { EventLog } from "./feed/log.ts";
 import { AFTER_RELEASE_MS, type Pauses } from "./feed/pauses.ts";
-import { DAY } from "./runtime/clock.ts";
+import { DAY, HOUR } from "./runtime/clock.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
 import type { Params } from "./store/statement.ts";
 import type { Store } from "./store/store.ts";
 
 /** How long people can look back at tool calls, rejected rows and ended subscriptions. */
 const RECORDS_MS = 30 * DAY;
-/** Readers outlast their cursors by this much, so that one who is back from a holiday gets the events still kept. */
-const ABSENCE_MS = 21 * DAY;
+/**
+ * Readers outlast their events by this much: a day for a webhook's lease, an hour since reads are noted seldom, and
+ * three weeks so that someone who is back from a holiday gets the events still kept.
+ */
+const ABSENCE_MS = 22 * DAY + HOUR;
 /** The delivery log is the largest table, so it is bounded in rows as well as in time. */
 const MAX_ATTEMPTS = 1_000_000;
 
 /** The parts that know themselves how long their rows are kept. */
-type SelfCleaning = "writes" | "approvals" | "connections" | "watchList" | "readers" | "sweeper";
+type SelfCleaning = "writes" | "approvals" | "connections" | "watchList" | "sweeper";
 
 interface Parts extends Record<SelfCleaning, { cleaners: Cleaner[] }> {
   settings: Settings;
@@ -25,7 +28,7 @@ interface Parts extends Record<SelfCleaning, { cleaners: Cleaner[] }> {
 
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
 export function cleanersOf(parts: Parts): Cleaner[] {
-  const { settings, store, log, pauses, writes, approvals, connections, watchList, readers, sweeper } = parts;
+  const { settings, store, log, pauses, writes, approvals, connections, watchList, sweeper } = parts;
   const eventsMs = settings.retentionDays * DAY;
   /** For the log, and for what its events cannot be read without. */
   const unlessPaused =
@@ -39,6 +42,8 @@ export function cleanersOf(parts: Parts): Cleaner[] {
     expireRows(store, "pushedIds", "pushedAt", Math.max(eventsMs, DAY)),
     // A folded event can be recorded up to a day after its row moved.
     unlessPaused(expireRows(store, "movedRows", "seenAt", eventsMs + DAY)),
+    unlessPaused(expireRows(store, "readers", "readAt", eventsMs + ABSENCE_MS)),
+    unlessPaused(expireRows(store, "readerFilters", "readAt", eventsMs + ABSENCE_MS)),
     expireAttempts(store, eventsMs),
     expireRows(store, "withheld", "at", eventsMs),
     expireRows(store, "rejectedRows", "foundAt", RECORDS_MS),
@@ -51,7 +56,6 @@ export function cleanersOf(parts: Parts): Cleaner[] {
     ...approvals.cleaners,
     ...connections.cleaners,
     ...watchList.cleaners,
-    ...readers.cleaners.map((clean) => unlessPaused((now) => clean(now - ABSENCE_MS))),
     ...sweeper.cleaners,
   ];
 }

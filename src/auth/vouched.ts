@@ -1,4 +1,4 @@
-import type { Credential, Members } from "../feed/access/members.ts";
+import type { Members } from "../feed/access/members.ts";
 import type { Connection } from "./connections.ts";
 
 /**
@@ -17,7 +17,7 @@ export async function vouchedConnection<Created extends Connection | undefined>(
   if (last.suspendedAt === null) return last;
 
   // If the same person is back, this lifts the suspension of their connections.
-  for (const connection of live()) await members.confirm(connection as Credential);
+  for (const connection of live()) await members.confirm(connection);
   const isHeld = await members.find(last.subject as string);
   return active() ?? (isHeld ? create() : last);
 }

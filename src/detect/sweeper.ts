@@ -1,12 +1,12 @@
 import { setMaxListeners } from "node:events";
 import { type Cancel, DAY } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { TimeShare } from "../runtime/time-share.ts";
 import type { Catalog } from "../source/catalog.ts";
 import type { Source } from "../source/contract.ts";
 import type { Cleaner } from "../store/retention.ts";
 import { Outcomes } from "./outcomes.ts";
 import { expireGoneRows } from "./snapshot.ts";
-import { TimeShare } from "./time-share.ts";
 import { TypeWatcher, type WatcherParts } from "./watcher.ts";
 
 /** The part of the time that all sweeps may take. With change notices and garbage collection, it is under a sixth. */

@@ -2,16 +2,16 @@ import type { Causes } from "../agents/causes.ts";
 import { Alarm } from "../runtime/alarm.ts";
 import { type Cancel, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { type Pace, Pacer, Urgency } from "../runtime/pacer.ts";
+import type { TimeAccount, TimeShare } from "../runtime/time-share.ts";
 import type { EventKind } from "../source/catalog.ts";
 import { type Detection, isList } from "../source/detection.ts";
 import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
 import type { Outcomes } from "./outcomes.ts";
-import { type Pace, Pacer, Urgency } from "./pacer.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
 import { beginSweep, type Detector, type SweepParts } from "./sweep.ts";
-import type { TimeAccount, TimeShare } from "./time-share.ts";
 
 /** Once looks find new rows, a start waits this long for the first comparison, which then slows to its share. */
 const START_WAIT_MS = 5 * SECOND;

@@ -1,5 +1,5 @@
 import type { Subject } from "../source/contract.ts";
-import type { Binding } from "./access/members.ts";
+import type { Binding } from "./access/holder.ts";
 
 /** Who is asking, through which connection. */
 export interface Caller extends Binding {

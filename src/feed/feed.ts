@@ -1,7 +1,9 @@
 import { SECOND } from "../runtime/clock.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Access } from "./access/access.ts";
-import type { AccessCheck, Member } from "./access/check.ts";
+import type { AccessCheck } from "./access/check.ts";
+import type { Member } from "./access/holder.ts";
+import type { Members } from "./access/members.ts";
 import type { Readers } from "./access/readers.ts";
 import { type AccessRule, type Admitted, type Case, reasonOf, type Standing } from "./access/rule.ts";
 import type { Open } from "./access/verdicts.ts";
@@ -44,6 +46,7 @@ interface Parts {
   history: History;
   pauses: Pauses;
   access: Access;
+  members: Members;
   readers: Readers;
   rule: AccessRule;
   tokenUses: TokenUses;
@@ -66,7 +69,7 @@ export class Feed {
   }
 
   memberOf(check: AccessCheck, person: Person): Promise<Member | undefined> {
-    return this.parts.rule.memberOf(check, person);
+    return this.parts.members.confirm(person, check);
   }
 
   standing(check: AccessCheck, person: Person, kind: EventKind | undefined): Promise<Standing> {

@@ -1,5 +1,5 @@
 import type { Login } from "../source/api/contract.ts";
-import type { Member } from "./access/check.ts";
+import type { Member } from "./access/holder.ts";
 
 /** Where the tokens are. Both methods throw NotLinked for a token that is missing or dead, or else HostUnavailable. */
 export interface Logins {

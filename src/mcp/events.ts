@@ -100,7 +100,7 @@ async function subscribe(parts: EventParts, { caller, client, params }: Call): R
   const { subscription, cursor, truncated, isRefresh, throttledMs } = subscribed;
   const unlinked =
     subscription.watch.kind.confirmedBy &&
-    accounts.problemOf(caller.subject as string, { since: caller.since ?? undefined });
+    accounts.problemOf(caller.subject as string, { since: caller.since ?? "" });
   return {
     id: subscription.id,
     refreshBefore: isoTime(subscription.expiresAt),

@@ -1,5 +1,5 @@
 import { ifReplaced } from "../auth/accounts/sessions.ts";
-import type { Member } from "../feed/access/check.ts";
+import type { Member } from "../feed/access/holder.ts";
 import type { Logins } from "../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, invalidParams } from "../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";

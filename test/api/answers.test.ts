@@ -140,7 +140,7 @@ async function verdict(t, tool, answer, api = {}) {
   app.intercept = (request, response) => answer(response, request);
   const row = { id: 1, team: 3, title: "Hers", code: 77 };
   const access = {
-    newCheck: () => ({ presentRows: async () => () => ({ row }), keepHeld: async (_, all) => all }),
+    newCheck: () => ({ presentRow: async () => ({ row }), keepHeld: async (_, all) => all }),
   };
   const asker = { api: new ApiClient(source.api, systemClock), access, clock: systemClock };
   const event = { data: row, scope: {}, recordedAt: Date.now() };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { TimeShare } from "../../src/detect/time-share.ts";
+import { TimeShare } from "../../src/runtime/time-share.ts";
 import { createTestClock } from "../support/clock.ts";
 
 const HOUR = 3_600_000;

@@ -2,8 +2,7 @@
 // id where the headers have `{subject}`. The app's `whoami` must have named the person by that login. When it fails to,
 // `app-health.ts` keeps the login back, and says when to try it again.
 import { LRUCache } from "lru-cache";
-import type { Member } from "../../feed/access/check.ts";
-import { belongsTo } from "../../feed/access/members.ts";
+import { belongsTo, type Member } from "../../feed/access/holder.ts";
 import type { Logins } from "../../feed/logins.ts";
 import { HostUnavailable, ifUnanswered, NotLinked } from "../../feed/refusal.ts";
 import { expiry, MINUTE, SECOND } from "../../runtime/clock.ts";

@@ -1,6 +1,5 @@
 import type { Selectable } from "kysely";
-import type { Member } from "../../feed/access/check.ts";
-import { belongsTo } from "../../feed/access/members.ts";
+import { belongsTo, type Member } from "../../feed/access/holder.ts";
 import { NotLinked } from "../../feed/refusal.ts";
 import type { MonotonicClock } from "../../runtime/clock.ts";
 import { UsageError } from "../../runtime/errors.ts";
@@ -92,7 +91,7 @@ export class LinkedTokens {
     const { api, cipher, clock } = this.parts;
     const sealed = cipher.seal(subject, JSON.stringify(secret));
     const url = api?.settings.url ?? null;
-    const row = { subject, name: name ?? null, sealed, linkedAt: clock.now(), since: since ?? "", url };
+    const row = { subject, name: name ?? null, sealed, linkedAt: clock.now(), since, url };
     this.table.insert(row, "replace");
   }
 

@@ -23,8 +23,8 @@ const SIGN_OF_LIFE_MS = 400;
 const WHOAMI_WITHIN_MS = 2 * MINUTE;
 /** A yes that comes this soon after a person's `whoami` needs no new one. */
 const COVERS_MS = MINUTE;
-/** Per person. Some apps word no two refusals alike, and must not get a `whoami` for each. */
-const SURPRISES = { burst: 2, perSecond: 1 / 60 };
+/** Per person: how often new words may prove to be a plain refusal. Some apps word no two alike. */
+const NEEDLESS = { burst: 2, perSecond: 1 / 60 };
 
 /** The next `whoami` with one login. It resolves to whether that named the person. */
 interface NextWhoami {
@@ -36,15 +36,15 @@ interface NextWhoami {
 
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
-  /** A refusal's words → whether they are usual, which they are once a `whoami` right after them has named its person. */
-  readonly #wordings = new LRUCache<string, boolean | Promise<boolean>>({ max: 1000 });
+  /** A refusal's words → whether a `whoami` right after them has named its person, which makes them usual. */
+  readonly #wordings = new LRUCache<string, Promise<boolean>>({ max: 1000 });
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
-  readonly #surprises: RateLimit;
+  readonly #needless: RateLimit;
   #probe: Promise<unknown> | undefined;
 
   constructor(private readonly parts: { accounts: Accounts; timers: Timers; clock: MonotonicClock }) {
-    this.#surprises = new RateLimit(SURPRISES, parts.clock);
+    this.#needless = new RateLimit(NEEDLESS, parts.clock);
     // Their refusals are void. They are asked again soon, since a later answer may show an item that was shared meanwhile.
     parts.accounts.health.onDoubt = (subject) => {
       for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.giveUp();
@@ -74,19 +74,9 @@ export class Whoamis implements TokenUses {
         if (this.#isOld.get(login.subject)?.() ?? true) whoami();
       },
       isAppThere: async ({ status, wording, isUrgent }) => {
-        const words = digest(`${status} ${wording.replace(/\d+/g, "")}`);
-        const known = this.#wordings.get(words);
-        const needsOwn = isUrgent || status === 401;
-        // After this wait a lock may be over, and a `whoami` would name them. So the question is asked again.
-        if (!needsOwn && known instanceof Promise && !(await known)) return false;
-        // Words that have proved unusual are not rationed, or a second lock would pass for refusals.
-        const isUnusual = known === false || (!known && this.#surprises.take(login.subject));
-        if (needsOwn || isUnusual) {
-          const named = isNamed({ now: true });
-          if (isUnusual && known === undefined) this.#share(words, named);
-          if (!(await named)) return false;
-          if (isUnusual) this.#wordings.set(words, true);
-        }
+        const askNow = (): Promise<boolean> => isNamed({ now: true });
+        const isUsual = this.#isUsual(`${status} ${wording}`, login.subject, askNow);
+        if (!(await (isUrgent || status === 401 ? askNow() : isUsual))) return false;
         await this.#untilSignOfLife(whoami(), silences);
         return health.silences === silences;
       },
@@ -97,13 +87,16 @@ export class Whoamis implements TokenUses {
     for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
   }
 
-  /** For up to a second, refusals in the same words wait for the first `whoami` after them, and make none of their own. */
-  #share(words: string, named: Promise<boolean>): void {
-    const learn = (isUsual = false): boolean => {
-      this.#wordings.set(words, isUsual);
-      return isUsual;
-    };
-    this.#wordings.set(words, within(SECOND, named).then(learn));
+  /** The first refusal in some words gets a `whoami` at once, and all others in those words go by its answer. */
+  async #isUsual(wording: string, subject: string, askNow: () => Promise<boolean>): Promise<boolean> {
+    const words = digest(wording.replace(/\d+/g, ""));
+    const known = this.#wordings.get(words);
+    if (known || !this.#needless.allows(subject)) return known ?? true;
+    const named = askNow();
+    this.#wordings.set(words, named);
+    if (await named) this.#needless.take(subject);
+    else this.#wordings.delete(words);
+    return named;
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */

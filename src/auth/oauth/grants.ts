@@ -6,7 +6,9 @@
 //
 // Example: Ada connects one client on her laptop with tickets and invoices, then on her phone with tickets alone.
 // Both stay signed in and her watch on tickets goes on. Her watch on invoices ends, whichever of them made it.
-import { type Credential, isSamePerson } from "../../feed/access/members.ts";
+
+import { isSamePerson } from "../../feed/access/holder.ts";
+import type { Credential } from "../../feed/access/members.ts";
 import { randomToken } from "../../runtime/tokens.ts";
 import type { Connection, Connections, Rights } from "../connections.ts";
 

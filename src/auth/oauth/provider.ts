@@ -2,6 +2,7 @@ import type { JWK } from "oidc-provider";
 import { InvalidTarget } from "oidc-provider/lib/helpers/errors.js";
 import { Provider } from "oidc-provider/lib/provider.js";
 import type { Members } from "../../feed/access/members.ts";
+import { ifUnanswered } from "../../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { createAdapters, GRANTED_SCOPES, type Storage } from "./adapter.ts";
@@ -66,7 +67,9 @@ export function createProvider(options: ProviderOptions): Provider {
     },
     async findAccount(_, subject, token) {
       const grant = token && "grantId" in token && connections.find(connectionIdOf(token.grantId ?? ""));
-      if (grant && (await members.hasLeft({ ...grant, subject }))) return undefined;
+      // A host that cannot answer must not cost the client its grant.
+      if (grant && !(await members.confirm({ ...grant, subject }).catch(ifUnanswered(true))))
+        return undefined;
       return { accountId: subject, claims: () => ({ sub: subject }) };
     },
     // oidc-provider's own requests would bypass our address guard, so we hand it clients with their keys already fetched.

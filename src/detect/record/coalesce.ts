@@ -1,4 +1,4 @@
-import { FoldedRows } from "../../feed/access/folded.ts";
+import { foldedKeyOf } from "../../feed/access/folded.ts";
 import type { NewEvent } from "../../feed/event.ts";
 import type { EventLog } from "../../feed/log.ts";
 import { Alarm } from "../../runtime/alarm.ts";
@@ -16,15 +16,11 @@ import { STEP } from "../step.ts";
 type Group = { name: string; groupKey: string };
 type Parts = { store: Store; log: EventLog; catalog: Catalog; clock: MonotonicClock; logger: Logger };
 
+/** The `seq` of the folded rows whose window is still open. */
+const UNRECORDED = 0;
+
 function statements(store: Store) {
   return {
-    fold: store.prepare((db, p: Params<Group & { pending: string }>) =>
-      db
-        .updateTable("folds")
-        .set({ pending: p.pending })
-        .where("name", "=", p.name)
-        .where("groupKey", "=", p.groupKey),
-    ),
     dropPending: store.prepare((db, p: Params<{ name: string }>) =>
       db
         .updateTable("folds")
@@ -46,29 +42,31 @@ function statements(store: Store) {
 /** Lets the first change in a window through, and folds the later ones into one event at the window's end. */
 export class Coalescer {
   readonly #sql: ReturnType<typeof statements>;
-  readonly #rows: FoldedRows;
   readonly #nextEnd: Alarm;
   #running = false;
 
   constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
-    this.#rows = new FoldedRows(parts.store);
     this.#nextEnd = new Alarm(parts.clock, () => this.#closeEnded());
   }
 
   /** Inside a transaction: appends the event, or keeps it for the end of its window. */
   add(kind: EventKind, event: NewEvent, row: Row): void {
-    if (!kind.coalesce) return void this.parts.log.append(event);
+    const { store, log, clock } = this.parts;
+    if (!kind.coalesce) return void log.append(event);
     const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
-    const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? this.parts.clock.now() });
-    if (this.#sql.fold.run({ ...group, pending }).changes > 0) return void this.#rows.add(kind, group, event);
-    this.parts.log.append(event);
-    this.#open(group, kind.coalesce.seconds);
+    const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? clock.now() });
+    const [rowKey, data] = [foldedKeyOf(kind, event), JSON.stringify(event.data)];
+    if (store.table("folds").update(group, { pending }) === 0) {
+      log.append(event);
+      this.#open(group, kind.coalesce.seconds);
+    } else if (rowKey)
+      store.table("foldedRows").insert({ ...group, seq: UNRECORDED, rowKey, data }, "replace");
   }
 
   /** Inside a transaction: drops the events that wait for the end of a window, and returns how many. */
   discard(name: string): number {
-    this.#rows.dropOpen(name);
+    this.parts.store.table("foldedRows").remove({ seq: UNRECORDED, name });
     return this.#sql.dropPending.run({ name }).changes;
   }
 
@@ -100,7 +98,8 @@ export class Coalescer {
     try {
       store.transaction(() => {
         for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {
-          if (pending) this.#rows.close({ name, groupKey }, log.append(JSON.parse(pending)));
+          const seq = pending && log.append(JSON.parse(pending));
+          if (seq) store.table("foldedRows").update({ seq: UNRECORDED, name, groupKey }, { seq });
           // The folded event starts a window too, so steady change makes one event per window, not two.
           const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;
           if (seconds) this.#open({ name, groupKey }, seconds);

@@ -21,7 +21,7 @@ export class Recorder {
       const event = shapeEvent(kind, row, ref);
       this.parts.holds.add(kind, event, row, origin);
       // Keeps a moved row's scope up to date. A custom detector reports no moves, so each event counts as one.
-      if (ref && (kind.detect?.mode === "custom" || this.parts.moves.hasMoved(kind, ref)))
+      if (ref && (kind.detect?.mode === "custom" || this.parts.moves.lastSeen(kind, ref)))
         this.moved(kind, row, ref);
     } catch (error) {
       if (!(error instanceof InvalidRow)) throw error;

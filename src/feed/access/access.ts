@@ -53,11 +53,6 @@ export class Access {
     this.#shared = undefined;
   }
 
-  /** Text that changes with every commit in the host, or nothing if the host cannot say. */
-  commitStamp(): Promise<string | undefined> {
-    return this.ask(() => this.parts.source.commitStamp?.()).catch(() => undefined);
-  }
-
   readonly ask: Ask = (question) =>
     new Promise((resolve, reject) => {
       if (this.#closed) return reject(new HostUnavailable(STOPPING));

@@ -20,12 +20,13 @@ import type { Timers } from "../../runtime/timers.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
 import type { EventKind } from "../../source/catalog.ts";
+import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
 import type { Logins, TokenUse, TokenUses } from "../logins.ts";
 import { HostUnavailable, NotLinked } from "../refusal.ts";
 import type { Access } from "./access.ts";
 import { askApp } from "./ask-app.ts";
-import type { FoldedRows } from "./folded.ts";
+import { foldedRowsOf } from "./folded.ts";
 import type { Members } from "./members.ts";
 import type { Reader } from "./readers.ts";
 import type { Open, Verdict, Verdicts, Yes } from "./verdicts.ts";
@@ -56,7 +57,7 @@ interface Parts {
   access: Access;
   members: Members;
   verdicts: Verdicts;
-  foldedRows: FoldedRows;
+  store: Store;
   timers: Timers;
   clock: MonotonicClock;
   logger: Logger;
@@ -80,11 +81,6 @@ export class AppDecider {
     this.#warn = { ofEvent: throttledWarn(parts, MINUTE), ofToken: throttledWarn(parts, HOUR) };
   }
 
-  /** How many requests the app takes at once. */
-  get atOnce(): number {
-    return this.parts.api?.settings.concurrency ?? 1;
-  }
-
   /**
    * Throws while there is no login to ask with, or the app wants a pause. A coalesced event stands for several rows,
    * and the latest that the person is not refused is theirs.
@@ -93,7 +89,7 @@ export class AppDecider {
     const { event: whole, reader, earlier } = question;
     const key = `${whole.seq} ${reader.subject}`;
     let verdict = REFUSED;
-    for (const page of this.parts.foldedRows.rowsOf(whole, this.#atRow.get(key) ?? earlier?.foldedId)) {
+    for (const page of foldedRowsOf(this.parts.store, whole, this.#atRow.get(key) ?? earlier?.foldedId)) {
       for (const event of page) {
         if (event.foldedId) this.#atRow.set(key, event.foldedId);
         verdict = await this.#decideRow({ ...question, event });

@@ -32,7 +32,7 @@ interface Asking {
   atTurn?(): void;
 }
 
-class NoItem extends Error {}
+const NO_ITEM = new Error("the row names no item that they may ask about");
 
 /** Makes an event's reading request as one person. It is "unread" if the host does not give its row. */
 export async function askApp(
@@ -52,7 +52,7 @@ export async function askApp(
   const presentArguments = async (): Promise<Row> => {
     atTurn?.();
     const check = access.newCheck();
-    const present = (await check.presentRows(kind, [event]))(event);
+    const present = await check.presentRow(kind, event);
     row = present?.row;
     values = row ?? values;
     const args = argumentsFrom(tool, values);
@@ -60,20 +60,18 @@ export async function askApp(
       ...needsOfScope(tool.scope, args),
       ...needsOfScope(kind.scope, present?.scope ?? event.scope),
     ];
-    if (!needs || (await check.keepHeld(login.subject, [needs], (all) => all)).length === 0)
-      throw new NoItem();
+    if (!needs || (await check.keepHeld(login.subject, [needs], (all) => all)).length === 0) throw NO_ITEM;
     values = { ...values, ...args, subject: login.subject };
     return args;
   };
 
-  const outcome = await api.send(login, questionOf(tool), presentArguments, rank).catch((error) => {
-    if (error instanceof NoItem || error instanceof BadArgument || error instanceof HostUnavailable)
-      return error;
-    throw error;
-  });
+  const outcome = await api
+    .send(login, questionOf(tool), presentArguments, rank)
+    .catch((error: Error) => error);
   if (outcome instanceof BadArgument) return { type: "bad_argument", reason: outcome.message };
   if (outcome instanceof HostUnavailable) return { type: "unread", reason: messageOf(outcome.cause) };
-  if (outcome instanceof Error) return { type: "no" };
+  if (outcome === NO_ITEM) return { type: "no" };
+  if (outcome instanceof Error) throw outcome;
   if (outcome.type === "unanswered")
     return { type: outcome.isBusy ? "busy" : "none", reason: outcome.reason };
   if (outcome.type === "text") return { type: "none", reason: whyNoJson(outcome) };
@@ -84,7 +82,7 @@ export async function askApp(
   try {
     if (!(await showsItem(tool, values, outcome, { isGone: !!kind.detect?.locate && !row }))) {
       // `found` may compare a value, such as a title, that was edited while the app was being asked.
-      const again = row && (await access.newCheck().presentRows(kind, [event]))(event)?.row;
+      const again = row && (await access.newCheck().presentRow(kind, event))?.row;
       if (again && !isDeepStrictEqual(again, row))
         return { type: "unread", reason: "the row has just changed" };
       return { type: "refused", status, isPage: false, wording: Object.keys(answer ?? {}).join() };

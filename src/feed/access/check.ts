@@ -1,15 +1,9 @@
+import DataLoader from "dataloader";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
-import type {
-  Awaitable,
-  Guarded,
-  MemberDetails,
-  Row,
-  ScopeRule,
-  Source,
-  Subject,
-} from "../../source/contract.ts";
+import type { Awaitable, Guarded, Row, ScopeRule, Source, Subject } from "../../source/contract.ts";
 import { idText } from "../../source/ids.ts";
-import { type LoggedEvent, presentKeyedBy, type ScopeIds } from "../event.ts";
+import { type LoggedEvent, presentKeyedBy, type RowRef, type ScopeIds } from "../event.ts";
+import { type Member, memberFrom, SOMEBODY } from "./holder.ts";
 import type { Moves } from "./moves.ts";
 
 /** Puts a question to the host. Any failure comes back as HostUnavailable. */
@@ -18,20 +12,8 @@ export type Ask = <Answer>(question: () => Awaitable<Answer>) => Promise<Answer>
 /** Pairs of scope name and id that a caller must hold. An undefined id is held by nobody. */
 export type Needs = [scope: string, id: string | undefined][];
 
-/** The `since` of a member for whom the host has none, though it has for others. It tells nobody apart. */
-export const NULL_SINCE = "NULL";
-
-/** Whoever holds a subject's id. `since` is undefined where the source has none at all. */
-export interface Member {
-  since?: string;
-  name?: string;
-}
-
 /** An event's row as it is now, and the scope that it is in or, if it is gone, was last seen in. */
-export interface PresentRow {
-  row: Row | undefined;
-  scope: ScopeIds | undefined;
-}
+type PresentRow = { row: Row | undefined; scope: ScopeIds | undefined };
 
 export interface Host {
   source: Source;
@@ -46,8 +28,8 @@ const IDS_PER_QUESTION = 500;
 export class AccessCheck {
   readonly #members = new Map<string, Promise<Member | undefined>>();
   readonly #offers = new Map<Guarded, Map<Subject, Promise<boolean>>>();
-  readonly #holdings = new Map<string, Map<string, Promise<Map<string, boolean>>>>();
-  readonly #places = new Map<string, Map<string, Promise<Map<string, PresentRow>>>>();
+  readonly #holdings = new Map<string, DataLoader<string, boolean>>();
+  readonly #places = new Map<EventKind, DataLoader<LoggedEvent & RowRef, PresentRow, string>>();
 
   constructor(
     private readonly host: Host,
@@ -59,7 +41,7 @@ export class AccessCheck {
   /** The host's own word on an id. Whether a credential was made for that person is for `Members` to say. */
   member(subject: string): Promise<Member | undefined> {
     const { membership } = this.host;
-    if (!membership.isMember) return Promise.resolve({});
+    if (!membership.isMember) return Promise.resolve(SOMEBODY);
     return once(this.#members, subject, () =>
       this.ask(async () => memberIn(await membership.isMember?.(subject))),
     );
@@ -78,49 +60,41 @@ export class AccessCheck {
 
   /** Keeps the items for which the subject holds everything that they need. */
   async keepHeld<Item>(subject: Subject, items: Item[], needsOf: (item: Item) => Needs): Promise<Item[]> {
-    const needs = items.map(needsOf);
-    const wanted = new Map<string, Set<string>>();
-    for (const list of needs) {
-      for (const [scope, id] of list) if (id !== undefined) once(wanted, scope, () => new Set()).add(id);
-    }
-    const held = new Map(
-      await Promise.all(
-        Array.from(wanted, async ([scope, ids]) => [scope, await this.#held(subject, scope, ids)] as const),
-      ),
-    );
-    return items.filter((_, i) =>
-      needs[i]?.every(([scope, id]) => id !== undefined && held.get(scope)?.get(id)),
-    );
+    const holds = ([scope, id]: Needs[number]): Awaitable<boolean> =>
+      id !== undefined && (subject === null || this.#holdingsOf(subject, scope).load(id));
+    const answers = await Promise.all(items.map((item) => Promise.all(needsOf(item).map(holds))));
+    return items.filter((_, i) => answers[i]?.every(Boolean));
   }
 
-  /** The rows of those events whose key is made as the config says today. */
-  async presentRows(
-    kind: EventKind,
-    events: LoggedEvent[],
-  ): Promise<(event: LoggedEvent) => PresentRow | undefined> {
-    const keyedBy = presentKeyedBy(kind);
-    const keyOf = (event: LoggedEvent): string => (event.keyedBy === keyedBy && event.rowKey) || "";
-    const byKey = new Map(events.filter(keyOf).map((event) => [keyOf(event), event]));
-    const known = once(this.#places, kind.name, () => new Map());
-    const found = await onceEach(known, byKey.keys(), async (rowKeys) => {
-      const rows = await this.ask(() => findRows(kind, rowKeys));
-      return rowKeys.map((rowKey, i) => ({
+  /** Nothing for an event whose key is not made as the config says today. */
+  presentRow(kind: EventKind, event: LoggedEvent): Promise<PresentRow> | undefined {
+    if (!event.rowKey || event.keyedBy !== presentKeyedBy(kind)) return undefined;
+    const find = async (events: readonly (LoggedEvent & RowRef)[]): Promise<PresentRow[]> => {
+      const rows = await findRows(kind, events);
+      return events.map((one, i) => ({
         row: rows[i],
-        scope: this.host.moves.presentScope(kind, { ...(byKey.get(rowKey) as LoggedEvent), rowKey }, rows[i]),
+        scope: this.host.moves.presentScope(kind, one, rows[i]),
       }));
-    });
-    return (event) => found.get(keyOf(event));
+    };
+    const places = once(this.#places, kind, () => this.#inBatches(find, ({ rowKey }) => rowKey));
+    return places.load(event as LoggedEvent & RowRef);
   }
 
-  async #held(subject: Subject, scope: string, ids: Set<string>): Promise<Map<string, boolean>> {
-    if (subject === null) return new Map(Array.from(ids, (id) => [id, true]));
-    const known = once(this.#holdings, `${scope}\0${subject}`, () => new Map());
-    return onceEach(known, ids, (batch) =>
-      this.ask(async () => {
-        const held = heldIds(await this.host.source.holds?.(subject, scope, [...batch]));
-        return batch.map((id) => held.has(id));
-      }),
-    );
+  #holdingsOf(subject: string, scope: string): DataLoader<string, boolean> {
+    const find = async (ids: readonly string[]): Promise<boolean[]> => {
+      const held = heldIds(await this.host.source.holds?.(subject, scope, [...ids]));
+      return ids.map((id) => held.has(id));
+    };
+    return once(this.#holdings, `${scope}\0${subject}`, () => this.#inBatches(find, String));
+  }
+
+  // A failure is each key's answer, or a host that is down would be asked again by everyone who shares the round.
+  #inBatches<Key, Answer>(
+    find: (keys: readonly Key[]) => Promise<Answer[]>,
+    cacheKeyFn: (key: Key) => string,
+  ) {
+    const ask = (keys: readonly Key[]) => this.ask(() => find(keys)).catch((error) => keys.map(() => error));
+    return new DataLoader<Key, Answer, string>(ask, { cacheKeyFn, maxBatchSize: IDS_PER_QUESTION });
   }
 }
 
@@ -140,10 +114,10 @@ export function recordedNeeds(
   return needs;
 }
 
-async function findRows({ detect }: EventKind, rowKeys: string[]): Promise<(Row | undefined)[]> {
+async function findRows({ detect }: EventKind, refs: readonly RowRef[]): Promise<(Row | undefined)[]> {
   if (!detect?.locate) return [];
-  const rows = await detect.locate(rowKeys.map((rowKey) => JSON.parse(rowKey)));
-  if (rows.length !== rowKeys.length) throw new TypeError("locate() must return one answer for each key");
+  const rows = await detect.locate(refs.map(({ rowKey }) => JSON.parse(rowKey)));
+  if (rows.length !== refs.length) throw new TypeError("locate() must return one answer for each key");
   return rows;
 }
 
@@ -154,13 +128,9 @@ function yesOrNo(answer: unknown): boolean {
 }
 
 function memberIn(answer: unknown): Member | undefined {
-  const isDetailed = answer instanceof Object && ("since" in answer || "name" in answer);
-  if (!isDetailed) return yesOrNo(answer) ? {} : undefined;
-  const { since, name } = answer as MemberDetails;
-  const text = since instanceof Date ? since.toJSON() : idText(since);
-  if (since != null && text === undefined)
-    throw new TypeError("a member's since must be text, a number or a Date");
-  return { since: since === undefined ? undefined : text || NULL_SINCE, name: idText(name) };
+  if (answer instanceof Object && ("since" in answer || "name" in answer))
+    return memberFrom(answer as object);
+  return yesOrNo(answer) ? SOMEBODY : undefined;
 }
 
 function heldIds(answer: Iterable<unknown> | undefined): Set<string | undefined> {
@@ -172,23 +142,4 @@ function heldIds(answer: Iterable<unknown> | undefined): Set<string | undefined>
 function once<Key, Value>(known: Map<Key, Value>, key: Key, make: () => NoInfer<Value>): Value {
   if (!known.has(key)) known.set(key, make());
   return known.get(key) as Value;
-}
-
-/** Answers for all `keys`, fetching in batches only those that nobody has asked about yet. */
-async function onceEach<Answer>(
-  known: Map<string, Promise<Map<string, Answer>>>,
-  keys: Iterable<string>,
-  fetch: (batch: string[]) => Promise<Answer[]>,
-): Promise<Map<string, Answer>> {
-  const wanted = [...keys];
-  const missing = wanted.filter((key) => !known.has(key));
-  for (let start = 0; start < missing.length; start += IDS_PER_QUESTION) {
-    const batch = missing.slice(start, start + IDS_PER_QUESTION);
-    const answers = fetch(batch).then((list) => new Map(batch.map((key, i) => [key, list[i] as Answer])));
-    for (const key of batch) known.set(key, answers);
-  }
-  const batches = await Promise.all(
-    new Set(wanted.map((key) => known.get(key) as Promise<Map<string, Answer>>)),
-  );
-  return batches.length === 1 && batches[0] ? batches[0] : new Map(batches.flatMap((batch) => [...batch]));
 }

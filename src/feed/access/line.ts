@@ -1,7 +1,7 @@
 // One reader's questions about one event type. They go to the scopes a page at a time, and then one by one to the app,
 // if that decides. Nobody waits for the app here: they are told when there is news, and look again.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type Clock, SECOND } from "../../runtime/clock.ts";
+import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
@@ -34,10 +34,12 @@ export interface LineParts {
   access: Access;
   verdicts: Verdicts;
   decider: AppDecider;
+  /** How many requests the app takes at once. */
+  atOnce: number;
   /** Told of each of the app's answers. `seq` is the event that is settled or that the app fails on, or else 0. */
   onNews(subject: string, seq: number): void;
   timers: Timers;
-  clock: Clock;
+  clock: MonotonicClock;
   logger: Logger;
 }
 
@@ -62,7 +64,7 @@ export class Line {
   /** Set while the app cannot be asked as this person. Nothing waits for their questions then. */
   #isBlocked = false;
   #news: Promise<true> | undefined;
-  tellNews = (): void => {};
+  tellNews = (_: true): void => {};
 
   constructor(
     private readonly parts: LineParts,
@@ -74,7 +76,7 @@ export class Line {
   /** Resolves at the app's next answer. */
   news(): Promise<true> {
     this.#news ??= new Promise((resolve) => {
-      this.tellNews = () => resolve(true);
+      this.tellNews = resolve;
     });
     return this.#news;
   }
@@ -111,15 +113,12 @@ export class Line {
 
     const isMember = await members.confirm(reader, check);
     const isOffered = isMember && (await check.isOffered(subject, catalog.tools.get(kind.tool), kind));
-    const held = new Set(
-      isOffered ? await check.keepHeld(subject, open, (one) => recordedNeeds(kind, one)) : [],
-    );
-    const no: Verdict = isOffered
-      ? OUT_OF_SCOPE
-      : { answer: "no", reason: isMember ? "not_offered" : "left" };
+    const needsOf = (event: LoggedEvent) => recordedNeeds(kind, event);
+    const held = new Set(isOffered ? await check.keepHeld(subject, open, needsOf) : []);
     const isWanted = kind.confirmedBy && readers.interestOf(reader, kind);
     const verdictOn = (event: LoggedEvent): Verdict => {
-      if (!held.has(event)) return no;
+      if (!isOffered) return { answer: "no", reason: isMember ? "not_offered" : "left" };
+      if (!held.has(event)) return OUT_OF_SCOPE;
       if (!isWanted) return isTimely(event, clock) ? YES : LATE;
       return isWanted(event) ? FOR_THE_APP : { answer: "skipped", reason: "filtered" };
     };
@@ -133,11 +132,11 @@ export class Line {
 
   /** Begins to confirm a yes, unless enough are under way: yeses that wait unread only go stale. */
   confirm(event: LoggedEvent): Verdict {
-    const { verdicts, decider } = this.parts;
+    const { verdicts, atOnce } = this.parts;
     const { reader } = this;
     const { seq } = event;
     if (verdicts.now(reader, seq) !== UNCONFIRMED) return CONFIRMING;
-    if (this.#confirming >= decider.atOnce) return UNCONFIRMED;
+    if (this.#confirming >= atOnce) return UNCONFIRMED;
     this.#confirming++;
     verdicts.noteNow(reader, seq, CONFIRMING);
     const note = (verdict: Verdict): void => {
@@ -156,7 +155,7 @@ export class Line {
   #enqueue(seq: number): void {
     if (seq < (this.#queue[this.#queue.length >> 1] ?? 0)) this.#queue.unshift(seq);
     else this.#queue.push(seq);
-    if (this.#workers.size >= this.parts.decider.atOnce) return;
+    if (this.#workers.size >= this.parts.atOnce) return;
     const worker: Promise<void> = nextTurn().then(async () => {
       while (this.#queue.length > 0 && !this.parts.timers.isStopped) await this.#takeTurn();
       this.#workers.delete(worker);
@@ -244,7 +243,7 @@ export class Line {
 
   #tell(seq: number): void {
     if (this.parts.timers.isStopped) return;
-    this.tellNews();
+    this.tellNews(true);
     this.#news = undefined;
     this.parts.onNews(this.reader.subject, seq);
   }

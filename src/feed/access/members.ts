@@ -1,34 +1,15 @@
-// A subject is only an id, and ids pass to other people: SQLite reuses them, and a restore rewinds a sequence.
-// So every credential (a key, a grant, a sign-in code, a signed-in browser, a linked token, a reader's
-// remembered answers) is bound to one holder of its id.
-//
-// Where the host gives a member's `since`, the credential keeps that value, and works exactly while the host
-// gives the same. Where it gives none, all that we can see is a subject leaving: their credentials are then
-// suspended, and stay so until the operator resumes them. Credentials made later are not affected.
-//
-// Example: Bob is user 7 since Monday, and is deleted. Carol becomes user 7 on Friday. Bob's key says "Monday",
-// so it opens nothing of hers. If a restore brings Bob back, his key works again.
 import pLimit from "p-limit";
 import { type Clock, isWithin, MINUTE } from "../../runtime/clock.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Identity } from "../../source/api/client.ts";
+import type { Source, Subject } from "../../source/contract.ts";
 import type { Store } from "../../store/store.ts";
 import { above, is, type Table } from "../../store/table.ts";
 import { HostUnavailable, ifUnanswered } from "../refusal.ts";
 import type { Access } from "./access.ts";
-import { type Member, NULL_SINCE } from "./check.ts";
+import { type Binding, belongsTo, bindingAfter, type Member, SOMEBODY, tellsApart } from "./holder.ts";
 
-/** Which holder of its subject's id a credential was made for. */
-export interface Binding {
-  /** The host's `since`. It is "" while none is known, and null if the subject has yet to become a member. */
-  since: string | null;
-  /** When its holder was seen to be gone. */
-  suspendedAt: number | null;
-}
-
-export interface Credential extends Binding {
-  subject: string;
-}
+export type Credential<Id = string> = Binding & { subject: Id };
 
 /** Every table whose rows are credentials. */
 const TABLES = ["connections", "invites", "signIns", "accounts", "readers"] as const;
@@ -40,30 +21,17 @@ const SUBJECTS_AT_ONCE = 50;
 /** While the host seems to commit nothing, everyone is still asked about this often, since `member` may depend on the time. */
 const QUIET_REVIEW_MS = 5 * MINUTE;
 
-export function belongsTo({ since, suspendedAt }: Binding, member: Member | undefined): boolean {
-  if (!member) return false;
-  if (since && member.since && since !== member.since) return false;
-  return suspendedAt === null || (tellsApart(since) && member.since !== undefined);
-}
-
-/** Whether two credentials of one subject were made for the same person. */
-export function isSamePerson(a: Binding, b: Binding): boolean {
-  if (a.since && b.since && a.since !== b.since) return false;
-  return a.suspendedAt === b.suspendedAt || (tellsApart(a.since) && tellsApart(b.since));
-}
-
-function tellsApart(since: string | null): boolean {
-  return Boolean(since) && since !== NULL_SINCE;
-}
-
 /** Says whether a credential's person is still a member, and keeps every credential's binding up to date. */
 export class Members {
+  /** Runs once a suspension that this process has made is on disk. */
+  onSuspend = (): void => {};
   readonly #live;
-  readonly #suspendListeners: (() => void)[] = [];
   /** The host's stamp at the last review in which everyone was answered for. */
   #reviewed: { stamp: string; at: number } | undefined;
 
-  constructor(private readonly parts: { store: Store; access: Access; clock: Clock; logger: Logger }) {
+  constructor(
+    private readonly parts: { store: Store; source: Source; access: Access; clock: Clock; logger: Logger },
+  ) {
     const columns = ["subject", "since", "suspendedAt"] as const;
     this.#live = parts.store.prepare((db) =>
       db
@@ -77,8 +45,8 @@ export class Members {
   }
 
   /** Whoever holds this id now. Throws HostUnavailable while an absence may only be the users table being reloaded. */
-  async find(subject: string, check = this.parts.access.newCheck()): Promise<Member | undefined> {
-    const member = await check.member(subject);
+  async find(subject: string): Promise<Member | undefined> {
+    const member = await this.parts.access.newCheck().member(subject);
     if (!member && (await this.#isReloading()))
       throw new HostUnavailable("the users table is being reloaded");
     return member;
@@ -93,14 +61,17 @@ export class Members {
   }
 
   /** The `since` for a new credential. One may be made while the host cannot answer: its first use binds it. */
-  async sinceOf(subject: string): Promise<string | null> {
-    const member = await this.find(subject).catch(ifUnanswered<Member>({}));
-    return member ? (member.since ?? "") : null;
+  async sinceOf(subject: string): Promise<Binding["since"]> {
+    return (await this.find(subject).catch(ifUnanswered(SOMEBODY)))?.since ?? null;
   }
 
-  /** The member that a credential was made for, if they are one now. It brings `credential` up to date. */
-  async confirm(credential: Credential, check = this.parts.access.newCheck()): Promise<Member | undefined> {
+  /** The member that a credential was made for, if they are one now, and brings it up to date. A workspace key passes. */
+  async confirm(
+    credential: Credential<Subject>,
+    check = this.parts.access.newCheck(),
+  ): Promise<Member | undefined> {
     const { subject } = credential;
+    if (subject === null) return SOMEBODY;
     let member = await check.member(subject);
     if (!areEqual(credential, bindingAfter(member, credential, this.parts.clock.now()))) {
       // A shared answer can be older than a credential that was made a moment ago, so it changes nothing itself.
@@ -112,15 +83,10 @@ export class Members {
     return belongsTo(credential, member) ? member : undefined;
   }
 
-  /** Only a definite no. */
-  async hasLeft(credential: Credential): Promise<boolean> {
-    return !(await this.confirm(credential).catch(ifUnanswered<Member>({})));
-  }
-
   /** Asks about everyone who has a credential, so that a departure is seen also where no request would show it. */
   async review(signal: AbortSignal): Promise<void> {
-    const { store, access, clock } = this.parts;
-    const stamp = await access.commitStamp();
+    const { store, source, access, clock } = this.parts;
+    const stamp = await access.ask(() => source.commitStamp?.()).catch(() => undefined);
     const reload = store.table("userReloads").find({});
     const last = reload ? undefined : this.#reviewed;
     const isQuiet = last && last.stamp === stamp && isWithin(clock, last.at, QUIET_REVIEW_MS);
@@ -139,25 +105,16 @@ export class Members {
    * A credential with another `since` stays suspended, unless `rebind` says that the host's value changed meaning.
    */
   resume(subject: string, member: Member, { rebind = false } = {}): boolean {
-    const suspended = TABLES.flatMap((table): Binding[] =>
-      this.parts.store.table(table).all({ subject }),
-    ).filter(
-      ({ since, suspendedAt }) =>
-        suspendedAt !== null && (rebind || belongsTo({ since, suspendedAt: null }, member)),
-    );
-    if (suspended.length === 0) return false;
-    const last = Math.max(...suspended.map(({ suspendedAt }) => suspendedAt ?? 0));
+    const bindings = TABLES.flatMap((table): Binding[] => this.parts.store.table(table).all({ subject }));
+    const theirs = bindings.filter(({ since }) => rebind || belongsTo({ since, suspendedAt: null }, member));
+    const last = Math.max(...theirs.flatMap(({ suspendedAt }) => suspendedAt ?? []));
+    if (last < 0) return false;
     // Nobody asked what they could see meanwhile, so their cursors must come back as truncated.
     this.parts.store.table("readers").remove({ subject, suspendedAt: above(0) });
     this.#rebind(subject, (binding) =>
-      binding.suspendedAt === last ? { since: member.since ?? "", suspendedAt: null } : binding,
+      binding.suspendedAt === last ? { since: member.since, suspendedAt: null } : binding,
     );
     return true;
-  }
-
-  /** The listener runs once a suspension is on disk. It hears only of those made in this process. */
-  onSuspend(listener: () => void): void {
-    this.#suspendListeners.push(listener);
   }
 
   #rebind(subject: string, next: (binding: Binding) => Binding): void {
@@ -174,7 +131,7 @@ export class Members {
       }
       if (!hasSuspended) return;
       store.afterCommit(() => logger.info({ subject }, "a member has left; their credentials are suspended"));
-      for (const listener of this.#suspendListeners) store.afterCommit(listener);
+      store.afterCommit(this.onSuspend);
     });
   }
 
@@ -191,24 +148,16 @@ export class Members {
 
   async #isEveryoneGone(): Promise<boolean> {
     const live = { role: "subject", revokedAt: is(null), suspendedAt: is(null) } as const;
-    const connected = this.parts.store
-      .table("connections")
-      .all(live)
-      .filter(({ since }) => since !== null);
-    const subjects = new Set(connected.map(({ subject }) => subject as string));
+    const connected = this.parts.store.table("connections").all(live);
+    const subjects = new Set(
+      connected.flatMap(({ subject, since }) => (since === null ? [] : (subject ?? []))),
+    );
     if (subjects.size < RELOAD_MIN_SUBJECTS) return false;
     // One at a time, since nearly always the first or the second is there.
     const check = this.parts.access.newCheck();
     for (const subject of subjects) if (await check.member(subject)) return false;
     return true;
   }
-}
-
-function bindingAfter(member: Member | undefined, binding: Binding, now: number): Binding {
-  const { since, suspendedAt } = binding;
-  if (belongsTo(binding, member)) return { since: member?.since ?? since ?? "", suspendedAt: null };
-  // Someone who was never a member has not left.
-  return { since, suspendedAt: since === null ? null : (suspendedAt ?? now) };
 }
 
 function areEqual(a: Binding, b: Binding): boolean {

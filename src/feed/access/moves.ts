@@ -10,8 +10,8 @@ import { type LoggedEvent, type RowRef, type ScopeIds, scopeIdsOf } from "../eve
 export class Moves {
   constructor(private readonly parts: { store: Store; catalog: Catalog; clock: Clock }) {}
 
-  hasMoved(kind: EventKind, ref: RowRef): boolean {
-    return this.#find(kind, ref) !== undefined;
+  lastSeen({ name }: EventKind, { keyedBy, rowKey }: RowRef): { scope: string; seenAt: number } | undefined {
+    return this.parts.store.table("movedRows").find({ name, keyedBy, rowKey });
   }
 
   note(kind: EventKind, { keyedBy, rowKey }: RowRef, row: Row): void {
@@ -34,14 +34,10 @@ export class Moves {
     return present;
   }
 
-  #find({ name }: EventKind, { keyedBy, rowKey }: RowRef): { scope: string; seenAt: number } | undefined {
-    return this.parts.store.table("movedRows").find({ name, keyedBy, rowKey });
-  }
-
   #lastScope(kind: EventKind, event: LoggedEvent & RowRef): ScopeIds | undefined {
-    let last = this.#find(kind, event);
+    let last = this.lastSeen(kind, event);
     for (const other of this.parts.catalog.events.values()) {
-      const seen = followsRowsOf(kind, other) && this.#find(other, event);
+      const seen = followsRowsOf(kind, other) && this.lastSeen(other, event);
       if (seen && seen.seenAt >= (last?.seenAt ?? event.recordedAt)) last = seen;
     }
     return last && JSON.parse(last.scope);

@@ -7,9 +7,11 @@
 //
 // Example: Bob polls once a day. At 9:00 a ticket is recorded that he may not see, and his verdict is no. At
 // noon it is opened to him. His evening poll passes over the event, and so over the title that it had at 9:00.
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
+import { Pacer, Urgency } from "../../runtime/pacer.ts";
+import { TimeShare } from "../../runtime/time-share.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import { Line, type LineParts, restAfter } from "./line.ts";
 import type { Reader } from "./readers.ts";
@@ -18,24 +20,25 @@ import type { Reader } from "./readers.ts";
 const READERS_AT_ONCE = 8;
 /** A question that hangs holds up the other readers' for this long. Its answer still counts when it comes. */
 const PATIENCE_MS = SECOND;
-/** With many readers and steady events, the job rests as long as a round took, so the host keeps half its time. */
-const MIN_REST_MS = 50;
+/** With many readers and steady events, the job rests, so that the host keeps the other half of its time. */
+const SHARE = 1 / 2;
 
 export class Questions {
   readonly #lines = new Map<string, Line>();
   /** For each type: the event up to which every line has caught up. */
   readonly #askedThrough = new Map<EventKind, number>();
-  #isRunning = false;
-  #isDue = false;
-  #work: Promise<void> | undefined;
+  readonly #rounds: Pacer;
   #retry: Promise<void> | undefined;
 
   constructor(private readonly parts: LineParts) {
-    parts.log.onAppend(() => this.#wake());
+    const { catalog, clock } = parts;
+    this.#rounds = new Pacer(clock, [new TimeShare(clock, SHARE).join()], async () => {
+      for (const kind of catalog.events.values()) await this.#goRound(kind).catch(this.#retryLater);
+    });
   }
 
   start(): void {
-    this.#isRunning = true;
+    this.parts.log.onAppend(this.#wake);
     this.#wake();
   }
 
@@ -50,56 +53,34 @@ export class Questions {
 
   /** Resolves once the events so far have been asked about, or the host or the app has kept us waiting. */
   async settle(): Promise<void> {
-    const asked = (): Promise<unknown> =>
-      Promise.all(Array.from(this.#lines.values(), (line) => line.asked()));
-    await within(PATIENCE_MS, Promise.resolve(this.#work).then(asked));
+    const asked = () => Promise.all(Array.from(this.#lines.values(), (line) => line.asked()));
+    await within(PATIENCE_MS, this.#rounds.request(Urgency.now).then(asked));
   }
 
   async stop(): Promise<void> {
-    this.#isRunning = false;
     this.parts.timers.stop();
-    for (const line of this.#lines.values()) line.tellNews();
-    await this.#work;
-    this.parts.verdicts.close();
-  }
-
-  #wake(): void {
-    this.#isDue = true;
-    if (this.#isRunning) this.#work ??= this.#run();
-  }
-
-  async #run(): Promise<void> {
-    // Lets `#work` be set first, and the commit's deliveries begin.
-    await null;
-    while (this.#isRunning && this.#isDue) {
-      this.#isDue = false;
-      const began = performance.now();
-      for (const kind of this.parts.catalog.events.values())
-        await this.#goRound(kind).catch(this.#retryLater);
-      const tookMs = performance.now() - began;
-      if (tookMs > MIN_REST_MS && this.#isDue) await sleep(Math.min(tookMs, PATIENCE_MS));
-    }
-    this.#work = undefined;
+    for (const line of this.#lines.values()) line.tellNews(true);
+    await this.#rounds.stop();
+    this.parts.verdicts.write();
   }
 
   async #goRound(kind: EventKind): Promise<void> {
-    const { log, readers, verdicts } = this.parts;
-    const { name } = kind;
-    const { head } = log;
+    const { log, readers, verdicts, timers } = this.parts;
+    const [{ name }, { head }] = [kind, log];
     const after = this.#askedThrough.get(kind) ?? (verdicts.firstOpen(name) ?? head + 1) - 1;
     const hasEvents = log.page({ name, after, limit: 0 }).hasMore;
     const lines = hasEvents ? readers.ofEvent(name).map((reader) => this.lineOf(kind, reader)) : [];
     const catchUp = (line: Line): Promise<unknown> =>
       line.catchUp(after).then((hasMore) => hasMore && this.#wake(), this.#retryLater);
-    for (let start = 0; start < lines.length && this.#isRunning; start += READERS_AT_ONCE) {
+    for (let start = 0; start < lines.length && !timers.isStopped; start += READERS_AT_ONCE) {
       if (start > 0) await nextTurn();
       await within(PATIENCE_MS, Promise.all(lines.slice(start, start + READERS_AT_ONCE).map(catchUp)));
     }
-    this.#askedThrough.set(
-      kind,
-      lines.reduce((least, line) => Math.min(least, line.askedThrough), head),
-    );
+    const slowest = lines.reduce((least, line) => Math.min(least, line.askedThrough), head);
+    this.#askedThrough.set(kind, slowest);
   }
+
+  readonly #wake = (): void => void this.#rounds.request(Urgency.prompt);
 
   readonly #retryLater = (error: unknown): void => {
     this.#retry ??= restAfter(error, this.parts).then(() => {

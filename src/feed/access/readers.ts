@@ -1,8 +1,7 @@
 import { type Selectable, sql } from "kysely";
-import { type Clock, DAY, HOUR, isWithin } from "../../runtime/clock.ts";
+import { type Clock, HOUR, isWithin } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
 import type { Tables } from "../../store/migrations/index.ts";
-import { type Cleaner, expireRows } from "../../store/retention.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
@@ -10,8 +9,7 @@ import { passesFilters } from "../filters.ts";
 import { STORED_HEAD } from "../log.ts";
 import { withSureValues } from "../values.ts";
 import { argumentsOf, type Watch, watchFrom } from "../watch.ts";
-import type { Member } from "./check.ts";
-import { belongsTo } from "./members.ts";
+import { belongsTo, type Member } from "./holder.ts";
 
 /** A person who reads an event type. `slot` is their place in each of its events' verdicts. */
 export type Reader = Selectable<Tables["readers"]>;
@@ -20,51 +18,25 @@ type Key = Pick<Reader, "name" | "subject">;
 
 /** `readAt` is written this seldom, so that an empty poll writes nothing. */
 const NOTE_READS_MS = HOUR;
-/** A webhook's last cursor can be a lease newer than its last refresh. */
-const LONGEST_LEASE_MS = DAY;
-
 /** Someone with more different filters than this on one type is asked about all of its events. */
 const MAX_FILTERS = 20;
 const NO_FILTERS = "[]";
 
-function statements(store: Store) {
-  return {
-    // The lowest free slot keeps the answers short. What an earlier reader left in it is before `afterSeq`.
-    add: store.prepare((db, p: Params<Key & { since: string; now: number }>) =>
-      db.replaceInto("readers").values({
-        name: p.name,
-        subject: p.subject,
-        since: p.since,
-        readAt: p.now,
-        afterSeq: STORED_HEAD,
-        slot: sql`(SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT slot + 1 FROM readers WHERE name = ${p.name})
-          WHERE NOT EXISTS (SELECT 1 FROM readers WHERE name = ${p.name} AND slot = free))`,
-      }),
-    ),
-    forgetIdle: store.prepare((db, p: Params<{ before: number }>) =>
-      db
-        .deleteFrom("readers")
-        .where("readAt", "<", p.before)
-        .where(
-          sql<boolean>`(subject, name) NOT IN (
-            SELECT subject, name FROM subscriptions WHERE endedAt IS NULL AND subject IS NOT NULL)`,
-        ),
-    ),
-  };
-}
-
-/** Who reads each event type, in any mode. The cleaners keep a reader while their cursor lasts, and `retention.ts` adds to that. */
+/** Who reads each event type, in any mode. `retention.ts` says how long they are remembered. */
 export class Readers {
-  readonly cleaners: Cleaner[];
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #add;
 
-  constructor(private readonly parts: { store: Store; clock: Clock; retentionMs: number }) {
-    this.#sql = statements(parts.store);
-    const keepMs = parts.retentionMs + LONGEST_LEASE_MS + NOTE_READS_MS;
-    this.cleaners = [
-      (now) => this.#sql.forgetIdle.run({ before: now - keepMs }).changes,
-      expireRows(parts.store, "readerFilters", "readAt", keepMs),
-    ];
+  constructor(private readonly parts: { store: Store; clock: Clock }) {
+    // The lowest free slot keeps the answers short. What an earlier reader left in it is before `afterSeq`.
+    this.#add = parts.store.prepare(
+      (db, { name, subject, since, readAt }: Params<Key & Pick<Reader, "since" | "readAt">>) => {
+        const slot = sql<number>`(SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT slot + 1 FROM readers WHERE name = ${name})
+        WHERE NOT EXISTS (SELECT 1 FROM readers WHERE name = ${name} AND slot = free))`;
+        return db
+          .replaceInto("readers")
+          .values({ name, subject, since, readAt, slot, afterSeq: STORED_HEAD });
+      },
+    );
   }
 
   find({ subject, name }: Key): Reader | undefined {
@@ -79,10 +51,11 @@ export class Readers {
   async note(key: Key, member: Member): Promise<Reader> {
     const { store, clock } = this.parts;
     const now = clock.now();
-    const known = this.#own(key, member);
-    if (!known) {
+    const known = this.find(key);
+    if (!known || !belongsTo(known, member)) {
       return store.commit(() => {
-        if (!this.#own(key, member)) this.#sql.add.run({ ...key, since: member.since ?? "", now });
+        const other = this.find(key);
+        if (!other || !belongsTo(other, member)) this.#add.run({ ...key, since: member.since, readAt: now });
         return this.find(key) as Reader;
       });
     }
@@ -111,10 +84,5 @@ export class Readers {
     const watches = known.map(({ filters }) => watchFrom(kind, JSON.parse(filters)));
     return (event) =>
       watches.length === 0 || watches.some((watch) => passesFilters(watch, withSureValues(kind, event)));
-  }
-
-  #own(key: Key, member: Member): Reader | undefined {
-    const reader = this.find(key);
-    return reader && belongsTo(reader, member) ? reader : undefined;
   }
 }

@@ -64,7 +64,10 @@ export class Verdicts {
   readonly #stored = new LRUCache<number, Sheet>({
     maxSize: 16_000_000,
     sizeCalculation: ({ bySlot }) => bySlot.length + 1000,
-    memoMethod: (seq) => this.#read(seq),
+    memoMethod: (seq) => {
+      const row = this.parts.store.table("verdicts").find({ seq });
+      return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot: row?.bySlot ?? "" };
+    },
   });
   readonly #unwritten = new Map<number, Sheet & { bySlot: string[]; name: string }>();
   readonly #latest = new LRUCache<
@@ -72,7 +75,6 @@ export class Verdicts {
     { verdict: Verdict; isStale(moreMs: number): boolean; isUnread: boolean }
   >(upTo(10_000));
   #writeTimer: NodeJS.Timeout | undefined;
-  #isClosed = false;
 
   constructor(
     private readonly parts: { store: Store; readers: Readers; clock: MonotonicClock; logger: Logger },
@@ -111,7 +113,7 @@ export class Verdicts {
     if (index < 0) index = list.push(verdict) - 1;
     sheet.bySlot[reader.slot] = String.fromCharCode(FIRST_CHARACTER + index);
     this.#unwritten.set(seq, sheet);
-    if (!this.#isClosed) this.#writeTimer ??= setTimeout(() => this.#write(), WRITE_AFTER_MS);
+    this.#writeTimer ??= setTimeout(() => this.write(), WRITE_AFTER_MS).unref();
   }
 
   /** The app's verdict of a moment ago, or else an open one. */
@@ -129,25 +131,11 @@ export class Verdicts {
     this.#latest.set(`${seq} ${subject}`, { verdict, isStale, isUnread: verdict.answer === "no" });
   }
 
-  close(): void {
-    this.#isClosed = true;
-    this.#write();
-  }
-
-  #sheetOf(seq: number): Sheet {
-    return this.#unwritten.get(seq) ?? this.#stored.memo(seq);
-  }
-
-  #read(seq: number): Sheet {
-    const row = this.parts.store.table("verdicts").find({ seq });
-    return { list: row ? JSON.parse(row.list) : [UNASKED], bySlot: row?.bySlot ?? "" };
-  }
-
-  #write(): void {
+  write(): void {
     const { store, readers, logger } = this.parts;
     clearTimeout(this.#writeTimer);
     this.#writeTimer = undefined;
-    if (this.#unwritten.size === 0) return;
+    if (this.#unwritten.size === 0 || !store.db.open) return;
     const table = store.table("verdicts");
     const names = new Set(Array.from(this.#unwritten.values(), ({ name }) => name));
     try {
@@ -163,7 +151,11 @@ export class Verdicts {
       this.#unwritten.clear();
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot store who may see new events; trying again");
-      if (!this.#isClosed) this.#writeTimer = setTimeout(() => this.#write(), SECOND);
+      this.#writeTimer = setTimeout(() => this.write(), SECOND).unref();
     }
+  }
+
+  #sheetOf(seq: number): Sheet {
+    return this.#unwritten.get(seq) ?? this.#stored.memo(seq);
   }
 }

@@ -4,7 +4,7 @@ import { Invites } from "../../auth/sign-in/invites.ts";
 import { SignIns } from "../../auth/sign-in/sign-ins.ts";
 import type { OutsideSettings } from "../../config/auth.ts";
 import type { Core } from "../../core.ts";
-import type { Member } from "../../feed/access/check.ts";
+import type { Member } from "../../feed/access/holder.ts";
 import type { Members } from "../../feed/access/members.ts";
 import { UsageError } from "../../runtime/errors.ts";
 import type { Store } from "../../store/store.ts";
@@ -89,7 +89,7 @@ export async function invite(
   hours?: number,
 ): Promise<string> {
   accounts.requireKnownHolder(subject);
-  const { since = "" } = await requireMember(members, subject, "No code was made");
+  const { since } = await requireMember(members, subject, "No code was made");
   return new Invites(store, clock).create(subject, { since, hours });
 }
 

@@ -1,6 +1,8 @@
 // The questions that access depends on. No sweep asks them, so only asking shows that one has broken.
+
 import { subjectMapper } from "../../auth/sign-in/subject-mapping.ts";
-import { type AccessCheck, type Member, NULL_SINCE } from "../../feed/access/check.ts";
+import type { AccessCheck } from "../../feed/access/check.ts";
+import { type Member, tellsApart } from "../../feed/access/holder.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
 import type { Guarded, Subject } from "../../source/contract.ts";
@@ -117,7 +119,7 @@ function* memberFindings(
 }
 
 async function sinceFinding(sql: Database | undefined, member: Member | undefined): Promise<Finding> {
-  if (member?.since && member.since !== NULL_SINCE)
+  if (member && tellsApart(member.since))
     return ok("since", `Their credentials are bound to ${member.since}.`);
   if (!member && sql?.config.member) {
     const columns = await sql.host.columns(sql.config.member, { subject: NOBODY }).catch((): string[] => []);

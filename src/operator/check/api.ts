@@ -1,5 +1,5 @@
 import { ifReplaced } from "../../auth/accounts/sessions.ts";
-import { belongsTo } from "../../feed/access/members.ts";
+import { belongsTo } from "../../feed/access/holder.ts";
 import type { ApiClient } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { pathToShow } from "../../source/api/secrets.ts";

@@ -18,7 +18,7 @@ export const NOBODY = "2147480013";
 export const MAX_ROWS = 10_000;
 const MAX_READING_MS = 5 * SECOND;
 
-type Hosts = Pick<Core, "source" | "access" | "api" | "upstream">;
+type Hosts = Pick<Core, "source" | "access" | "rule" | "api" | "upstream">;
 
 /** What every part of `check` works with. */
 export interface CheckRun

@@ -1,6 +1,5 @@
 // What a person would get of some sample events, and what the app's answers prove of them. Nothing is sent or recorded.
 import { type AppAnswer, askApp } from "../../feed/access/ask-app.ts";
-import { keepVisible } from "../../feed/access/visibility.ts";
 import { goesTo, type LoggedEvent, toOccurrence } from "../../feed/event.ts";
 import { withOnly } from "../../feed/values.ts";
 import type { EventKind } from "../../source/catalog.ts";
@@ -40,15 +39,16 @@ async function askAbout(run: CheckRun, kind: EventKind, samples: LoggedEvent[]) 
 }
 
 async function sampleFinding(run: CheckRun, kind: EventKind, sample: LoggedEvent, answer?: AppAnswer) {
-  const { access, catalog, subject } = run;
+  const { access, rule, subject } = run;
   const data = asSent(kind, sample);
   if (subject === undefined) return ok("sample", data);
   const withheld = (why: string): Finding => hint("sample", `${subject} would not get ${data}, which ${why}`);
   const check = access.newCheck();
-  if (!(await check.member(subject)) || !(await check.isOffered(subject, catalog.tools.get(kind.tool), kind)))
-    return withheld("they are not offered");
+  // Bound to nobody yet, so it passes for whoever holds the id.
+  const person = { subject, since: null, suspendedAt: null, tools: null, acts: [] };
+  if ((await rule.standing(check, person, kind)) !== "good") return withheld("they are not offered");
   if (!goesTo(kind, subject, sample)) return withheld(`goes only to the subject in ${kind.to}`);
-  const [visible] = (await keepVisible(access, check, subject, kind, [sample])).visible;
+  const [visible] = await rule.keepVisible(check, person, kind, [sample]);
   if (visible && kind.confirmedBy && !answer) return withheld("waits until the app can be asked as them");
   if (!visible || (kind.confirmedBy && answer?.type !== "yes")) {
     const app = kind.confirmedBy ? [`the app to allow ${kind.tool}`] : [];

@@ -1,6 +1,7 @@
 import type { Connection } from "../../auth/connections.ts";
 import type { Core } from "../../core.ts";
-import type { AccessCheck, Member } from "../../feed/access/check.ts";
+import type { AccessCheck } from "../../feed/access/check.ts";
+import type { Member } from "../../feed/access/holder.ts";
 import type { Verdict } from "../../feed/access/verdicts.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
 import { SECOND } from "../../runtime/clock.ts";

@@ -1,6 +1,6 @@
 // What became of one event at one watch, by the records: its verdict, its delivery, and what was withheld, discarded
 // or handed out. The summary counts these fates, and the trace shows one.
-import { belongsTo } from "../../feed/access/members.ts";
+import { belongsTo, SOMEBODY } from "../../feed/access/holder.ts";
 import { type Verdict, YES } from "../../feed/access/verdicts.ts";
 import { goesTo, type LoggedEvent } from "../../feed/event.ts";
 import { hasValue, mayHoldWords } from "../../feed/filters.ts";
@@ -48,7 +48,10 @@ const SKIPS = {
 const ASK_AGAIN = "Events wait until the client asks. See that it is running, or have it use a webhook.";
 
 /** Returns what finds the person's verdict on an event. */
-export function prepareVerdictOn(inquiry: Inquiry, { member = {}, account }: Person): Evidence["verdictOn"] {
+export function prepareVerdictOn(
+  inquiry: Inquiry,
+  { member = SOMEBODY, account }: Person,
+): Evidence["verdictOn"] {
   const { catalog, readers, verdicts, subject } = inquiry;
   if (subject === null) return () => YES;
   const own = new Map(Array.from(catalog.events.keys(), (name) => [name, readers.find({ name, subject })]));

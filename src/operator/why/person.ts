@@ -1,7 +1,6 @@
 // Whether a person can reach the server at all, and whether the app can be asked as them.
 import type { Connection } from "../../auth/connections.ts";
-import type { Member } from "../../feed/access/check.ts";
-import { belongsTo } from "../../feed/access/members.ts";
+import { belongsTo, type Member, SOMEBODY } from "../../feed/access/holder.ts";
 import { NotLinked } from "../../feed/refusal.ts";
 import { probe } from "../check/probe.ts";
 import { counted, type Finding, hint, ok, problem, reasonOf, when } from "../finding.ts";
@@ -20,7 +19,7 @@ const API_DOWN = {
 /** `all` are their connections, live and ended. */
 export async function examinePerson(inquiry: Inquiry, all: Connection[]): Promise<Examined> {
   const { connections, host, api, subject, now } = inquiry;
-  if (subject === null) return examineConnections(inquiry, all, {});
+  if (subject === null) return examineConnections(inquiry, all, SOMEBODY);
   const offboardedAt = connections.offboardedAt(subject);
   if (offboardedAt !== null && all.every((one) => one.revokedAt !== null && one.createdAt <= offboardedAt)) {
     const text = `They were offboarded ${when(offboardedAt, now)}.`;
@@ -28,7 +27,7 @@ export async function examinePerson(inquiry: Inquiry, all: Connection[]): Promis
   }
   const member = await host.ask(async (check) => (await check.member(subject)) ?? false);
   if (member === false) return { usable: [], findings: [notAMember(subject)] };
-  const { usable, findings } = examineConnections(inquiry, all, member ?? {});
+  const { usable, findings } = examineConnections(inquiry, all, member ?? SOMEBODY);
   if (!member) return { usable, findings };
   const known = ok("member", `The host knows them${member.name ? ` as ${member.name}` : ""}.`);
   const account = api && (await accountFinding(inquiry, subject, member));

@@ -48,7 +48,7 @@ export const up = `
   BEGIN DELETE FROM audiences WHERE seq = old.seq; DELETE FROM foldedRows WHERE seq = old.seq; END;
 `;
 
-/** Ties a row to one holder of its subject's id. `feed/access/members.ts` explains the values. */
+/** Ties a row to one holder of its subject's id. `feed/access/holder.ts` explains the values. */
 export interface BindingColumns {
   since: Generated<string | null>;
   suspendedAt: number | null;

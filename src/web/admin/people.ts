@@ -1,6 +1,6 @@
 import type { Account } from "../../auth/accounts/accounts.ts";
 import type { Core } from "../../core.ts";
-import type { Member } from "../../feed/access/check.ts";
+import type { Member } from "../../feed/access/holder.ts";
 import { accessInWords, findPeople } from "../../operator/admin/people.ts";
 import { findConnections, findSubscriptions } from "../../operator/admin/records.ts";
 import { probe } from "../../operator/check/probe.ts";

@@ -1,7 +1,9 @@
 // A signed-in person's token for the app: how it stands, and linking, replacing and removing it.
+
 import type { Account, Accounts } from "../../auth/accounts/accounts.ts";
 import type { TokenCheck } from "../../auth/accounts/token-check.ts";
-import { belongsTo, type Members } from "../../feed/access/members.ts";
+import { belongsTo } from "../../feed/access/holder.ts";
+import type { Members } from "../../feed/access/members.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";
 import { counted } from "../../operator/finding.ts";
 import { type Content, type Html, html } from "../page/html.ts";

@@ -1,4 +1,5 @@
 // Which tools a person can give to a connection, and how much of each a connection has.
+
 import type { Rights } from "../../auth/connections.ts";
 import type { Credential } from "../../feed/access/members.ts";
 import { asksFirst } from "../../feed/caller.ts";

@@ -4,8 +4,8 @@ import type { Connection, Connections } from "../../auth/connections.ts";
 import { SIGN_IN_MS, type SignIns } from "../../auth/sign-in/sign-ins.ts";
 import type { HostSignIn } from "../../embedding.ts";
 import type { Access } from "../../feed/access/access.ts";
-import type { Member } from "../../feed/access/check.ts";
-import { type Credential, isSamePerson, type Members } from "../../feed/access/members.ts";
+import { isSamePerson, type Member, SOMEBODY } from "../../feed/access/holder.ts";
+import type { Credential, Members } from "../../feed/access/members.ts";
 import { ifUnanswered } from "../../feed/refusal.ts";
 import { MINUTE } from "../../runtime/clock.ts";
 import type { Identity } from "../../source/api/client.ts";
@@ -49,12 +49,12 @@ export class People {
     if (subject) {
       // The host's session gives only an id. Without an answer on who holds that id now, the page must fail.
       const member = await members.find(subject);
-      const credential = { subject, since: member ? (member.since ?? "") : null, suspendedAt: null };
+      const credential = { subject, since: member?.since ?? null, suspendedAt: null };
       return { ...credential, member, name: this.#nameOf(credential, member?.name), signedInByHost: true };
     }
     const signIn = signIns.find(visit.cookie(COOKIE) ?? "");
     if (!signIn) return undefined;
-    const member = await members.confirm(signIn).catch(ifUnanswered<Member>({}));
+    const member = await members.confirm(signIn).catch(ifUnanswered(SOMEBODY));
     // Someone who has left may still see and end their connections. Once the id is in use again, they sign in anew.
     if (!member && (await members.sinceOf(signIn.subject)) !== null) return undefined;
     const name = this.#nameOf(signIn, member?.name ?? signIn.name);
@@ -83,7 +83,7 @@ export class People {
 
   signIn(visit: Visit, subject: string, { since }: Member, name?: string): void {
     this.parts.signIns.end(visit.cookie(COOKIE) ?? "");
-    visit.setCookie(COOKIE, this.parts.signIns.start(subject, since ?? "", name), SIGN_IN_MS);
+    visit.setCookie(COOKIE, this.parts.signIns.start(subject, since, name), SIGN_IN_MS);
   }
 
   /** Links the token that someone signs in with, unless they have one that works. Then the next page says so. */

@@ -1,7 +1,7 @@
 // A pacer runs one job, one run at a time. The run counts the time of its steps against the job's shares
 // (time-share.ts), and rests while one of them is used up. If a run takes longer than either of the two before
 // it, the excess is given back, so that an import, or a wait for the host's lock, does not delay the next event.
-import type { Cancel, Clock } from "../runtime/clock.ts";
+import type { Cancel, Clock } from "./clock.ts";
 import type { TimeAccount } from "./time-share.ts";
 
 /** How many of the job's shares limit a run: none, only the first, or both. */

@@ -1,8 +1,8 @@
 // A share is a bucket of time, which fills at a fraction of the clock's rate and which all jobs draw on. Each job
 // also has a small bucket of its own, with an equal part of that fraction, and may work while either has time left.
 // So one job alone can use the whole share, and yet a costly job never makes a cheap one wait.
-import { type MonotonicClock, SECOND } from "../runtime/clock.ts";
-import { TokenBucket } from "../runtime/token-bucket.ts";
+import { type MonotonicClock, SECOND } from "./clock.ts";
+import { TokenBucket } from "./token-bucket.ts";
 
 /** The most time that a bucket saves up, so that an ordinary commit is swept at once. A run may overdraw it by as much. */
 const CREDIT_MS = SECOND;
