@@ -60,10 +60,13 @@ export class AccessCheck {
 
   /** Keeps the items for which the subject holds everything that they need. */
   async keepHeld<Item>(subject: Subject, items: Item[], needsOf: (item: Item) => Needs): Promise<Item[]> {
-    const holds = ([scope, id]: Needs[number]): Awaitable<boolean> =>
-      id !== undefined && (subject === null || this.#holdingsOf(subject, scope).load(id));
-    const answers = await Promise.all(items.map((item) => Promise.all(needsOf(item).map(holds))));
-    return items.filter((_, i) => answers[i]?.every(Boolean));
+    const needs = items.map(needsOf);
+    const held = new Map<string, Set<string | undefined>>();
+    for (const list of needs) for (const [scope, id] of list) once(held, scope, () => new Set()).add(id);
+    const dropUnheld = ([scope, ids]: [string, Set<string | undefined>]) =>
+      [...ids].map(async (id) => (await this.#holds(subject, scope, id)) || ids.delete(id));
+    await Promise.all([...held].flatMap(dropUnheld));
+    return items.filter((_, i) => needs[i]?.every(([scope, id]) => held.get(scope)?.has(id)));
   }
 
   /** Nothing for an event whose key is not made as the config says today. */
@@ -80,12 +83,13 @@ export class AccessCheck {
     return places.load(event as LoggedEvent & RowRef);
   }
 
-  #holdingsOf(subject: string, scope: string): DataLoader<string, boolean> {
+  #holds(subject: Subject, scope: string, id: string | undefined): Awaitable<boolean> {
+    if (subject === null || id === undefined) return id !== undefined;
     const find = async (ids: readonly string[]): Promise<boolean[]> => {
       const held = heldIds(await this.host.source.holds?.(subject, scope, [...ids]));
-      return ids.map((id) => held.has(id));
+      return ids.map((one) => held.has(one));
     };
-    return once(this.#holdings, `${scope}\0${subject}`, () => this.#inBatches(find, String));
+    return once(this.#holdings, `${scope}\0${subject}`, () => this.#inBatches(find, String)).load(id);
   }
 
   // A failure is each key's answer, or a host that is down would be asked again by everyone who shares the round.
