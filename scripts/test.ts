@@ -3,7 +3,7 @@
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { join, normalize } from "node:path";
+import { basename, join, normalize } from "node:path";
 import { parseArgs } from "node:util";
 import { bundleTests } from "./build/tests.ts";
 
@@ -28,7 +28,13 @@ if (values.name) flags.push(`--test-name-pattern=${values.name}`);
 const folder = mkdtempSync(join("dist", "tests-"));
 try {
   const bundled = await bundleTests(files, folder);
-  process.exitCode = spawnSync(process.execPath, [...flags, ...bundled], { stdio: "inherit" }).status ?? 1;
+  // The fault run has the machine to itself: sweeps keep to a share of real time, so a busy neighbour can stall them.
+  const isFaultRun = (file: string): boolean => basename(file).startsWith("short-run");
+  for (const group of [bundled.filter((file) => !isFaultRun(file)), bundled.filter(isFaultRun)]) {
+    if (group.length === 0) continue;
+    const { status } = spawnSync(process.execPath, [...flags, ...group], { stdio: "inherit" });
+    process.exitCode ||= status ?? 1;
+  }
 } finally {
   rmSync(folder, { recursive: true });
 }

@@ -53,8 +53,9 @@ export function createWakeline<const Events extends EventTypes>(
     },
 
     createKey: (id, { tools, label, act = false, ask = false } = {}) =>
-      withCore(({ connections, members }) => {
+      withCore(({ connections, members, accounts }) => {
         const subject = String(id);
+        accounts.requireKnownHolder(subject);
         const acts = act || (ask && !tools) ? "all" : (tools ?? []);
         const asks = ask ? "all" : ([] as const);
         // The user's row may not be committed yet, and someone who was never a member cannot be suspended.

@@ -20,7 +20,7 @@ type Where<Row> = { [Column in keyof Row]?: NonNullable<Row[Column]> | Compariso
 
 /**
  * One table's statements that need only column names, each compiled when it is first used. Any other is written with
- * kysely, for `Store.prepare`. So is one that runs for every delivery, since a table takes 2 µs to build the text.
+ * kysely, for `Store.prepare`. That also suits the busiest ones, since a table takes 2 µs to build the text.
  *
  *     store.table("readers").update({ subject, name }, { readAt: now });
  *     store.table("signIns").find({ tokenHash, expiresAt: above(now) });
