@@ -355,6 +355,57 @@ test("two people lose nothing to a lock that ends while the first whoami is unde
   assert.deepEqual([await whenHooked("/ada", 1), await whenHooked("/bob", 1)], [["Open"], ["Open"]]);
 });
 
+test("one person's whoami that the app puts off holds up nobody who is refused in the same words", async (t) => {
+  const desk = await openApiDesk(t);
+  const [ada, bob] = ["1", "2"].map(desk.as);
+  for (const client of [ada, bob]) await callTool(client, "get_me");
+  await bob.poll("created");
+  let isPutOff = false;
+  desk.app.intercept = ({ url, user }, response) => {
+    if (url !== "/me" || user !== 2) return;
+    isPutOff = true;
+    return response.writeHead(429, { "retry-after": "600" }).end();
+  };
+  await desk.run(ticket(1, 1, "Hers"));
+  await until(() => isPutOff);
+  const hers = await follow(t, desk, ada, "poll", "created");
+  await desk.run(ticket(2, 2, "His") + ticket(3, 1, "Hers"));
+  await pass(desk, 20);
+  assert.deepEqual(hers.got, [{ id: 3, title: "Hers" }]);
+});
+
+test("a lock that has been met before is noticed again, though the app words no two refusals alike", async (t) => {
+  const { desk, hooked } = await watching(t, ({ events }) =>
+    Object.assign(events.created, { actor: "team" }),
+  );
+  let [isLocked, wasRefused] = [false, false];
+  desk.app.intercept = ({ url, user }, response) => {
+    if (user !== 2) return;
+    const id = Number(url.split("/")[2]);
+    if (!isLocked)
+      return id > 11 && id < 20 && response.writeHead(403).end(`{"message":"N${"o".repeat(id)}"}`);
+    [isLocked, wasRefused] = [url !== "/me", true];
+    return response.writeHead(403).end('{"message":"Locked"}');
+  };
+  const lockBriefly = async (id) => {
+    const [hers, his] = [hooked("/ada").length, hooked("/bob").length];
+    [isLocked, wasRefused] = [true, false];
+    await desk.run(ticket(id, 1, "Open", 1));
+    await passUntil(desk, () => wasRefused);
+    await desk.run(ticket(id + 1, 1, "Open", 1));
+    await passUntil(desk, () => hooked("/ada").length === hers + 2);
+    isLocked = false;
+    await pass(desk, 10);
+    assert.equal(hooked("/bob").length, his + 2);
+  };
+  await lockBriefly(10);
+  for (const n of [1, 2, 3]) {
+    await desk.run(ticket(11 + n, 1, "Hers"));
+    await passUntil(desk, () => hooked("/ada").length === 2 + n);
+  }
+  await lockBriefly(20);
+});
+
 test("a host that is slower than a yes lasts does not keep an event from leaving", async (t) => {
   const desk = await openApiDesk(t);
   const bob = desk.as("2");

@@ -37,7 +37,7 @@ interface NextWhoami {
 export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
   /** A refusal's words → whether a `whoami` right after them has named its person, which makes them usual. */
-  readonly #wordings = new LRUCache<string, Promise<boolean>>({ max: 1000 });
+  readonly #wordings = new LRUCache<string, boolean>({ max: 1000 });
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #needless: RateLimit;
@@ -87,16 +87,15 @@ export class Whoamis implements TokenUses {
     for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
   }
 
-  /** The first refusal in some words gets a `whoami` at once, and all others in those words go by its answer. */
+  /** Until its words are usual, a refusal gets a `whoami` at once. Nobody waits for another's, which can take minutes. */
   async #isUsual(wording: string, subject: string, askNow: () => Promise<boolean>): Promise<boolean> {
     const words = digest(wording.replace(/\d+/g, ""));
-    const known = this.#wordings.get(words);
-    if (known || !this.#needless.allows(subject)) return known ?? true;
-    const named = askNow();
-    this.#wordings.set(words, named);
-    if (await named) this.#needless.take(subject);
-    else this.#wordings.delete(words);
-    return named;
+    // Only new words are rationed, or a lock that has been met before would pass for a refusal.
+    if (this.#wordings.get(words) ?? !this.#needless.allows(subject)) return true;
+    const isNamed = await askNow();
+    this.#wordings.set(words, isNamed);
+    if (isNamed) this.#needless.take(subject);
+    return isNamed;
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */
