@@ -23,6 +23,8 @@ export class TimeShare {
   constructor(
     private readonly clock: MonotonicClock,
     private readonly fraction: number,
+    /** A debt that would take longer than this to work off is forgiven. */
+    private readonly longestRestMs = Number.POSITIVE_INFINITY,
   ) {
     this.#common = this.#bucket(() => 1);
   }
@@ -38,8 +40,10 @@ export class TimeShare {
         this.#jobs[job] = now;
         // Jobs that work at once wait for each other's threads. About two make progress, on a small machine.
         const ms = took / Math.max(1, this.#jobs.filter((at) => at > now - took).length / 2);
-        own.charge(ms < 0 ? ms : Math.max(0, ms - Math.max(0, common.tokens)));
-        common.charge(ms);
+        const mostOwed = this.longestRestMs * this.fraction;
+        const unpaid = ms < 0 ? ms : Math.max(0, ms - Math.max(0, common.tokens));
+        own.charge(Math.min(unpaid, own.tokens + mostOwed * ownPart()));
+        common.charge(Math.min(ms, common.tokens + mostOwed));
         return ms;
       },
       waitMs(isUnderWay) {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { idsOf, OPENED, openDesk } from "../support/desk.ts";
@@ -103,6 +104,35 @@ test("an unanswered question is asked again, also after a restart, and holds up 
   );
   desk.db.exec("INSERT INTO memberships VALUES (2, 1)");
   assert.deepEqual(titlesOf(await bob.poll("byTeam", cursor)), ["His"]);
+});
+
+test("after a spell in which the host was slow, a new event is asked about within a second", async (t) => {
+  const desk = await openDesk(t);
+  const { host, clock } = desk;
+  const ben = desk.as("ben");
+  const { cursor } = await ben.poll(OPENED);
+  for (let n = 0; n < 24; n++) {
+    host.members.add(`user${n}`);
+    await desk.as(`user${n}`).poll(OPENED);
+  }
+  const { holds } = host.source;
+  let [delayMs, answers] = [750, 0];
+  host.source.holds = async (...question) => {
+    await sleep(delayMs);
+    clock.jump(delayMs);
+    answers++;
+    return holds(...question);
+  };
+  for (const round of [1, 2]) {
+    await desk.emit();
+    await until(() => answers === 25 * round);
+  }
+  delayMs = 0;
+  await desk.emit();
+  await clock.advance(SECOND);
+  await sleep(200);
+  host.holdings.add("ben/team/red");
+  assert.deepEqual((await ben.poll(OPENED, cursor)).events, []);
 });
 
 test("a removed row that is scoped by its own id leaves only with that id", async (t) => {

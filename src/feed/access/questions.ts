@@ -20,7 +20,7 @@ import type { Reader } from "./readers.ts";
 const READERS_AT_ONCE = 8;
 /** A question that hangs holds up the other readers' for this long. Its answer still counts when it comes. */
 const PATIENCE_MS = SECOND;
-/** With many readers and steady events, the job rests, so that the host keeps the other half of its time. */
+/** With many readers and steady events, the job rests to spare the host. Never for long, or "then" would be late. */
 const SHARE = 1 / 2;
 
 export class Questions {
@@ -32,7 +32,7 @@ export class Questions {
 
   constructor(private readonly parts: LineParts) {
     const { catalog, clock } = parts;
-    this.#rounds = new Pacer(clock, [new TimeShare(clock, SHARE).join()], async () => {
+    this.#rounds = new Pacer(clock, [new TimeShare(clock, SHARE, PATIENCE_MS).join()], async () => {
       for (const kind of catalog.events.values()) await this.#goRound(kind).catch(this.#retryLater);
     });
   }
