@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
@@ -341,4 +342,35 @@ test("an addressed row goes only to those who name its participant and hold that
   assert.deepEqual(await seen({}), ["all", "own"]);
   assert.deepEqual(await seen({ seat: [7, 8], skipOwn: true }), ["all", "mine"]);
   await assert.rejects(ada.poll("nudge", null, { arguments: { seat: "8" } }), { code: -32024 });
+});
+
+test("a row that the host gives after its deadline does not undo a move that was seen meanwhile", async (t) => {
+  const desk = await openDesk(t);
+  const { tickets } = desk.host;
+  const ada = desk.as("ada");
+  const { cursor } = await ada.poll(FOUND);
+  const row = await desk.detect("red");
+  let answerLate: (() => void) | undefined;
+  desk.host.source.events[FOUND].detect.locate = (keys) => {
+    const rows = keys.map(([id]) => structuredClone(tickets.get(id)));
+    if (answerLate) return rows;
+    return new Promise((resolve) => {
+      answerLate = () => resolve(rows);
+    });
+  };
+  await desk.restart();
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const hanging = ada.poll(FOUND, cursor);
+  while (!answerLate) await nextTurn();
+  t.mock.timers.tick(20_000);
+  t.mock.timers.reset();
+  await assert.rejects(hanging, { code: -32603 });
+
+  row.team = "blue";
+  assert.deepEqual((await ada.poll(FOUND, cursor)).events, []);
+  await until(() => desk.query("SELECT 1 FROM movedRows WHERE scope LIKE '%blue%'").length);
+  tickets.clear();
+  answerLate();
+  await sleep(50);
+  assert.deepEqual((await ada.poll(FOUND, cursor)).events, []);
 });

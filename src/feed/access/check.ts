@@ -73,7 +73,7 @@ export class AccessCheck {
   presentRow(kind: EventKind, event: LoggedEvent): Promise<PresentRow> | undefined {
     if (!event.rowKey || event.keyedBy !== presentKeyedBy(kind)) return undefined;
     const find = async (events: readonly (LoggedEvent & RowRef)[]): Promise<PresentRow[]> => {
-      const rows = await findRows(kind, events);
+      const rows = await this.ask(() => findRows(kind, events));
       return events.map((one, i) => ({
         row: rows[i],
         scope: this.host.moves.presentScope(kind, one, rows[i]),
@@ -85,10 +85,11 @@ export class AccessCheck {
 
   #holds(subject: Subject, scope: string, id: string | undefined): Awaitable<boolean> {
     if (subject === null || id === undefined) return id !== undefined;
-    const find = async (ids: readonly string[]): Promise<boolean[]> => {
-      const held = heldIds(await this.host.source.holds?.(subject, scope, [...ids]));
-      return ids.map((one) => held.has(one));
-    };
+    const find = (ids: readonly string[]): Promise<boolean[]> =>
+      this.ask(async () => {
+        const held = heldIds(await this.host.source.holds?.(subject, scope, [...ids]));
+        return ids.map((one) => held.has(one));
+      });
     return once(this.#holdings, `${scope}\0${subject}`, () => this.#inBatches(find, String)).load(id);
   }
 
@@ -97,7 +98,7 @@ export class AccessCheck {
     find: (keys: readonly Key[]) => Promise<Answer[]>,
     cacheKeyFn: (key: Key) => string,
   ) {
-    const ask = (keys: readonly Key[]) => this.ask(() => find(keys)).catch((error) => keys.map(() => error));
+    const ask = (keys: readonly Key[]) => find(keys).catch((error) => keys.map(() => error));
     return new DataLoader<Key, Answer, string>(ask, { cacheKeyFn, maxBatchSize: IDS_PER_QUESTION });
   }
 }
