@@ -184,6 +184,25 @@ test("a success brings forward no failure that came after it, however late the t
   );
 });
 
+test("an origin's return brings forward a failure that came before it, however late that is stored", async (t) => {
+  const desk = await openDesk(t);
+  await desk.subscribe(desk.as("ada"), { path: "/busy" });
+  await desk.subscribe(desk.as("ben"), { path: "/quiet" });
+  desk.receiver.respond = () => 502;
+  await desk.emit("red");
+  await desk.outcomes(1);
+  await desk.clock.advance(2 * MINUTE);
+  await desk.outcomes(2);
+  desk.query("CREATE TRIGGER full BEFORE INSERT ON attempts BEGIN SELECT raise(ABORT, 'disk full'); END");
+  await desk.emit("blue");
+  await until(() => desk.logged.some(({ error }) => error === "disk full"));
+  desk.receiver.respond = () => 200;
+  await desk.emit("red");
+  await until(() => desk.logged.filter(({ error }) => error === "disk full").length > 1);
+  desk.query("DROP TRIGGER full");
+  assert.deepEqual((await desk.outcomes(6)).slice(3), Array(3).fill("delivered"));
+});
+
 test("a kept-alive connection that was just closed is tried again on a new one, as the same attempt", async (t) => {
   const desk = await openDesk(t, { webhooks: { retrySeconds: [] } });
   const used = new WeakSet();

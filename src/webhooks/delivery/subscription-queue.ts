@@ -224,7 +224,9 @@ export class SubscriptionQueue {
       else if (message.isStored) outbox.remove(row);
     };
     // A success says nothing of the failures that came after it, and must not use up their early retry.
-    const afterSuccess = results.findLastIndex(({ outcome }) => outcome === "delivered") + 1;
+    // Without one here, it was another path's of the same origin, and counts as the last result.
+    const afterSuccess =
+      results.findLastIndex(({ outcome }) => outcome === "delivered") + 1 || results.length;
     for (const result of results.slice(0, afterSuccess)) write(result);
     if (this.#earlyRetries > 0) outbox.retryEarly(id, this.#earlyRetries);
     for (const result of results.slice(afterSuccess)) write(result);
