@@ -215,6 +215,6 @@ export function linkAll(dataDir: string, people: number): void {
     logger: silentLogger,
     linkUrl: "",
   });
-  for (let n = 0; n < people; n++) accounts.link({ subject: String(n) }, {}, { token: String(n) });
+  for (let n = 0; n < people; n++) accounts.link({ subject: String(n) }, { since: "" }, { token: String(n) });
   store.close();
 }

@@ -92,7 +92,9 @@ test("a store that was made anew after a loss takes no token from the backup, an
       store.close();
       return result;
     };
-    withAccounts((accounts) => meanwhile.map((subject) => accounts.link({ subject }, {}, { token: "t" })));
+    withAccounts((accounts) =>
+      meanwhile.map((subject) => accounts.link({ subject }, { since: "" }, { token: "t" })),
+    );
     restore(dataDir, file);
     const subjects = withAccounts((accounts) => accounts.list().map(({ subject }) => subject));
     assert.deepEqual(subjects.sort(), ["1", "2", ...meanwhile]);

@@ -114,7 +114,7 @@ export async function openApiDesk(t, edit = (_source) => {}, settings = {}) {
     return result;
   }
   const link = (subject, token = TOKENS[subject]) =>
-    beside(({ accounts }) => accounts.link({ subject }, {}, { token }));
+    beside(({ accounts }) => accounts.link({ subject }, { since: "" }, { token }));
   const keyFor = (details) =>
     desk.clientFor(beside(({ connections }) => createKey(connections, details).key));
   for (const subject of Object.keys(TOKENS)) link(subject);

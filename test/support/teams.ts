@@ -31,7 +31,7 @@ export async function serveTeams(t, { edit = (_config) => {}, ...options } = {})
     api: { settings: config.api },
     cipher: new TokenCipher(dataDir),
   });
-  for (const [subject, token] of Object.entries(TOKENS)) accounts.link({ subject }, {}, { token });
+  for (const [subject, token] of Object.entries(TOKENS)) accounts.link({ subject }, { since: "" }, { token });
   await site.wakeline().sweep();
 
   /** Lets time pass, a second at a time, until `check` holds. */
