@@ -130,7 +130,7 @@ test("after a spell in which the host was slow, a new event is asked about withi
   delayMs = 0;
   await desk.emit();
   await clock.advance(SECOND);
-  await sleep(200);
+  await until(() => answers === 75);
   host.holdings.add("ben/team/red");
   assert.deepEqual((await ben.poll(OPENED, cursor)).events, []);
 });
