@@ -89,6 +89,11 @@ export function adminOf(server: () => { dataDir: string; clock; wakeline; url?: 
         outcome: row.Outcome[0],
         detail: row.Outcome[1],
       })),
+    /** Each rejected row's problem, and then its declared columns. */
+    rejected: async (filter = {}) =>
+      (await list("rejected", "Problem", filter)).map((row) =>
+        [...row.Problem, ...(row.Row ?? [])].join(" "),
+      ),
     /** The user ids on the list of people. */
     people: async (filter = {}) =>
       (await list("people", "Person", filter)).map((row) => row.Person[0]).reverse(),
