@@ -2,12 +2,15 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { MINUTE } from "../../src/runtime/clock.ts";
 import { sqlite } from "../support/databases.ts";
+import { keptIn } from "../support/kept.ts";
 import { until } from "../support/wait.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
 const NAME = "item.changed";
 const byId = { mode: "append", query: "SELECT id FROM items", key: "id", cursor: "id" };
 const counts = (rig) => rig.holds.list().map(({ count, reason }) => `${count} ${reason}`);
+/** How many events the data folder has, held or not. */
+const eventsKept = (rig) => keptIn(rig.dataDir, /\{"id":\d/).length;
 
 async function begin(t, detect, holdOver) {
   const db = await sqlite.create(t, "CREATE TABLE items (id INTEGER PRIMARY KEY)");
@@ -40,7 +43,7 @@ test("none of 3,000 rows escapes, ordinary events flow after the burst, and a re
     Array.from({ length: 3000 }, (_, index) => index + 1),
   );
   assert.equal(rig.holds.release(NAME), 0);
-  assert.equal(rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck().get(), 0);
+  assert.equal(eventsKept(rig), 3001);
   assert.equal(rig.log.get(2).foundAt, foundAt);
 });
 
@@ -60,11 +63,10 @@ test("pushed events are counted over a minute, and a discard made while stopped 
   for (const id of [1, 2, 3, 4]) await rig.pusher.push([{ name: NAME, data: { id } }]);
   assert.deepEqual([ids(rig.take()), counts(rig)], [[1, 2], ["2 burst"]]);
   await rig.restart(source());
-  const kept = rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck();
   assert.equal(rig.holds.discard(NAME), 2);
-  assert.equal(kept.get(), 2);
+  assert.equal(eventsKept(rig), 4);
   await rig.sweeper.start();
-  assert.deepEqual([kept.get(), rig.take(), counts(rig)], [0, [], []]);
+  assert.deepEqual([eventsKept(rig), rig.take(), counts(rig)], [2, [], []]);
 });
 
 test("the time that Wakeline was stopped is allowed for", async (t) => {
@@ -118,7 +120,7 @@ test("a stop in the middle of a burst lets none of it out", async (t) => {
     times: 1,
   });
   await rig.sweeper.sweepNow();
-  assert.ok(rig.store.db.prepare("SELECT count(*) FROM heldEvents").pluck().get() < 2000);
+  assert.ok(eventsKept(rig) < 2000);
   await rig.restart(source());
-  assert.deepEqual([await rig.sweep(), counts(rig)], [[], ["3000 burst"]]);
+  assert.deepEqual([await rig.sweep(), counts(rig), eventsKept(rig)], [[], ["3000 burst"], 3000]);
 });

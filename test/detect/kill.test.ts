@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import Database from "better-sqlite3";
+import { keyIn } from "../cli/store.ts";
+import { mcpClient } from "../support/client.ts";
 import { sqlite } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
+import { keptIn } from "../support/kept.ts";
 import { startServer, writeConfig } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 import { numbers } from "./rig.ts";
@@ -34,20 +36,27 @@ test("2,500 rows with one timestamp arrive once each, when the process is killed
     source: { ...db.address, tools: { get_item: tool }, events: { "item.added": event } },
   });
   const killed = await startServer(t, folder);
-  const store = new Database(join(folder, "data", "wakeline.db"), { readonly: true });
-  t.after(() => store.close());
-  const recorded = store.prepare("SELECT data ->> 'id' FROM events ORDER BY seq").pluck();
+  const key = keyIn(folder, { role: "workspace" });
+  const poll = ({ endpoint }, cursor) =>
+    mcpClient(endpoint, key).poll("item.added", cursor, { maxEvents: ROWS });
+  const { cursor } = await poll(killed, null);
+  const recorded = () => keptIn(join(folder, "data"), /\{"id":\d/).length;
 
   await db.exec(`BEGIN; INSERT INTO stall VALUES (1);
     INSERT INTO items SELECT n, '2024-05-01 10:00:00' FROM ${numbers("sqlite", ROWS)}; COMMIT`);
-  await until(() => recorded.get(), "the first page is recorded");
+  await until(recorded, "the first page is recorded");
   await killed.stop("SIGKILL");
-  assert.ok(recorded.all().length < ROWS);
+  assert.ok(recorded() < ROWS);
 
   await db.exec("DELETE FROM stall");
-  await startServer(t, folder);
+  const server = await startServer(t, folder);
+  const arrived = [];
+  for (let page = { cursor, hasMore: true }; page.hasMore; ) {
+    page = await poll(server, page.cursor);
+    arrived.push(...page.events.map(({ data }) => data.id));
+  }
   assert.deepEqual(
-    recorded.all(),
+    arrived,
     Array.from({ length: ROWS }, (_, index) => index + 1),
   );
 });

@@ -2,6 +2,7 @@ import { createDetection } from "../../src/detect/create.ts";
 import type { Sweeper } from "../../src/detect/sweeper.ts";
 import { Moves } from "../../src/feed/access/moves.ts";
 import { EventLog } from "../../src/feed/log.ts";
+import { failedSweeps } from "../../src/operator/health.ts";
 import { createCatalog } from "../../src/source/catalog.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
@@ -19,6 +20,7 @@ export function createRig(t, firstSource, dataDir = newDataDir()) {
   let taken = log.head;
 
   const rig = {
+    dataDir,
     store,
     clock,
     log,
@@ -48,8 +50,11 @@ export function createRig(t, firstSource, dataDir = newDataDir()) {
       taken = events.at(-1)?.seq ?? taken;
       return events.map(({ data }) => data);
     },
-    errors: () => store.db.prepare("SELECT error FROM sweeps WHERE error NOTNULL").pluck().all(),
-    invalidRows: () => store.db.prepare("SELECT reason FROM rejectedRows").pluck().all(),
+    /** As the operator is told them. */
+    errors: () => failedSweeps(store, 0).map(({ error }) => error),
+    /** Why each row was rejected, by the log. */
+    invalidRows: () =>
+      logs.filter(({ message }) => message.startsWith("a row could not become")).map(({ reason }) => reason),
     /** Sweeps, which must succeed, and returns what is new. */
     async sweep() {
       await rig.sweeper.sweepNow();

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Engine } from "../support/databases.ts";
+import { keptIn } from "../support/kept.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
 const byId = { mode: "append", query: "SELECT * FROM items", key: "id", cursor: "id" };
@@ -356,8 +357,7 @@ export function appendSuite({ type, create }: Engine) {
     await db.exec(`INSERT INTO items VALUES (1, '${fits}'), (2, '${tooLong}'), (3, 't')`);
     assert.deepEqual(ids(await rig.settle()), [1, 3]);
     assert.match(rig.invalidRows().join(), /^data: \d+ bytes is over the limit of \d+$/);
-    const kept = rig.store.db.prepare("SELECT row FROM rejectedRows").pluck().get();
-    assert.deepEqual(JSON.parse(kept), { id: 2, title: tooLong });
+    assert.equal(keptIn(rig.dataDir, JSON.stringify({ id: 2, title: tooLong })).length, 1);
   });
 
   test("a declared column that the query does not return is an error, even with no rows", async (t) => {

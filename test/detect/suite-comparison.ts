@@ -161,7 +161,10 @@ export function comparisonSuite({ type, create }: Engine) {
     assert.ok(mock.calls[0].arguments[0].rows < 400);
     await after("DELETE FROM items WHERE id < 19990");
     await rig.settle();
-    assert.equal(rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get(), 1);
+    // The few rows that are left are one range, so a change has them read without bounds.
+    await after("UPDATE items SET status = 'closed' WHERE id = 19995");
+    const boundsOf = ({ arguments: [{ from, below }] }) => [from, below].filter(Boolean).length;
+    assert.deepEqual([mock.calls[0], mock.calls.at(-1)].map(boundsOf), [2, 0]);
   });
 
   test("no change hides in a digest", async (t) => {
@@ -231,8 +234,9 @@ export function comparisonSuite({ type, create }: Engine) {
     const { rig, after, table } = await begin(t, { ...diff, query }, fill(30_000));
     const sent = takingMs(t, table, 30);
     await rig.sweep();
-    assert.equal(sent.filter((sql) => / AS digest/.test(sql)).length, 1);
-    assert.ok(rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get() > 1);
+    const digests = sent.filter((sql) => / AS digest/.test(sql));
+    assert.equal(digests.length, 1);
+    assert.match(digests[0], /CASE WHEN .* AS n, .* GROUP BY/s);
     assert.deepEqual(summary(await after("UPDATE items SET status = 'closed' WHERE id IN (1, 30000)")), [
       "1 closed",
       "30000 closed",
@@ -261,13 +265,13 @@ export function comparisonSuite({ type, create }: Engine) {
     sent.length = 0;
     const { mock } = t.mock.method(table, "read");
     await rig.sweep();
-    const ranges = rig.store.db.prepare("SELECT count(*) FROM keyRanges").pluck().get();
     const statements = sent.filter((sql) => / AS digest/.test(sql)).length;
-    assert.ok(statements < ranges / 20);
     const moved =
       "UPDATE items SET id = 0 WHERE id = 20000; UPDATE items SET status = 'closed' WHERE id = 40000";
     assert.deepEqual(summary(await after(moved)).sort(), ["0 added", "20000 removed", "40000 closed"]);
     assert.equal(mock.callCount(), 3);
+    const ranges = 60_000 / Math.max(...mock.calls.map((call) => call.arguments[0].rows));
+    assert.ok(statements < ranges / 20, `${statements} statements for ${ranges} ranges`);
   });
 
   test("a read that only waited for its turn does not make the next one larger", async (t) => {
@@ -381,7 +385,11 @@ export function comparisonSuite({ type, create }: Engine) {
       await rig.clock.advance(1000);
       await until(() => rig.log.head === 1);
       assert.deepEqual([ids(await rig.settle()), rig.log.get(1).scope], [[4], { team: "7" }]);
-      assert.equal(rig.store.db.prepare("SELECT count(*) FROM restingRows").pluck().get(), 0);
+      // Neither rest is remembered, or these changes would be due at once.
+      const again = `UPDATE items SET status = 'closed' WHERE id = 4; ${fill(1, 4)}`;
+      assert.deepEqual(await after(again), []);
+      rig.clock.jump(2000);
+      assert.deepEqual(ids(await rig.sweep()).sort(), mode === "diff" ? [4, 5] : [5]);
     });
   }
 

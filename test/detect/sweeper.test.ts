@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import Database from "better-sqlite3";
@@ -6,6 +8,7 @@ import { z } from "zod";
 import { DAY } from "../../src/runtime/clock.ts";
 import { markUnreachable } from "../../src/source/unreachable.ts";
 import { clean } from "../../src/store/retention.ts";
+import { keptIn } from "../support/kept.ts";
 import { until } from "../support/wait.ts";
 import { createRig, ids } from "./rig.ts";
 
@@ -102,6 +105,7 @@ test("rows arrive again once a clock that ran ahead is set right", async (t) => 
 
 test("rows that the host soon deletes, as from a queue, are not remembered for ever", async (t) => {
   const { rig, rows, add } = await timedRig(t);
+  const before = keptIn(rig.dataDir).length;
   for (let round = 0; round < 40; round++) {
     add();
     assert.equal((await rig.sweep()).length, 1);
@@ -110,7 +114,7 @@ test("rows that the host soon deletes, as from a queue, are not remembered for e
     await rig.sweep();
   }
   await clean(rig.store, rig.sweeper.cleaners, rig.clock.now() + 31 * DAY, new AbortController().signal);
-  assert.equal(rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get(), 0);
+  assert.equal(keptIn(rig.dataDir).length - before, 40, "only their events are left");
 });
 
 test("two rows with one key make no events by changing places", async (t) => {
@@ -257,8 +261,9 @@ test("a host that never stops writing is swept a small share of the time, with n
   const source = sourceOf({ a: diff(read) });
   const rig = createRig(t, source);
   await rig.sweeper.start();
-  const written = rig.store.db.prepare("SELECT total_changes()").pluck();
-  const before = written.get();
+  // Every write makes a young store's WAL longer.
+  const sizes = () => readdirSync(rig.dataDir).map((name) => statSync(join(rig.dataDir, name)).size);
+  const before = sizes();
   for (let elapsed = 0; elapsed < 10_000; elapsed += 20) {
     source.wake();
     await rig.clock.advance(20);
@@ -268,7 +273,7 @@ test("a host that never stops writing is swept a small share of the time, with n
     sweeps >= 30 && sweeps <= 40,
     `${sweeps} sweeps of 100 ms, twenty of them on credit, with 10 s between them`,
   );
-  assert.equal(written.get(), before);
+  assert.deepEqual(sizes(), before);
 });
 
 test("the time in which a sweep waits for a busy event loop is not taken from its share", async (t) => {
@@ -364,21 +369,20 @@ test("a long baseline reports its progress", async (t) => {
 
 test("a type that is no longer configured is forgotten after a week", async (t) => {
   const kept = diff(() => items(2));
-  const rig = createRig(t, sourceOf({ kept, dropped: diff(() => items(2500)) }));
+  const rig = createRig(t, sourceOf({ kept }));
   await rig.sweep();
+  const alone = keptIn(rig.dataDir);
+  await rig.restart(sourceOf({ kept, dropped: diff(() => items(2500)) }));
+  await rig.sweep();
+  const both = keptIn(rig.dataDir);
+  assert.ok(both.length > alone.length + 2500);
   await rig.restart(sourceOf({ kept }));
-  const namesAfter = async (days) => {
+  const keptAfter = async (days) => {
     await clean(rig.store, rig.sweeper.cleaners, rig.clock.now() + days * DAY, new AbortController().signal);
-    const names = (table) =>
-      rig.store.db.prepare(`SELECT DISTINCT name FROM ${table} ORDER BY 1`).pluck().all().join();
-    return [
-      names("sweeps"),
-      names("checkpoints"),
-      rig.store.db.prepare("SELECT count(*) FROM seenRows").pluck().get(),
-    ];
+    return keptIn(rig.dataDir);
   };
-  assert.deepEqual(await namesAfter(6), ["dropped,kept", "dropped,kept", 2502]);
-  assert.deepEqual(await namesAfter(8), ["kept", "kept", 2]);
+  assert.deepEqual(await keptAfter(6), both);
+  assert.deepEqual(await keptAfter(8), alone);
 });
 
 test("an append in code holds the history of a table that was emptied and is restored", async (t) => {

@@ -5,7 +5,6 @@ import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import Database from "better-sqlite3";
 import { sqlite } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
 import { startServer, writeConfig } from "../support/server.ts";
@@ -24,13 +23,15 @@ async function configured(t) {
   return folder;
 }
 
-/** Starts the one file, and returns how its first sweep went, which needs the addon on a worker thread. */
+/** Starts the one file, and returns what it logs of its first sweep, which needs the addon on a worker thread. */
 async function firstSweep(t, env) {
-  const folder = await configured(t);
-  await (await startServer(t, folder, { env })).stop();
-  const store = new Database(join(folder, "data/wakeline.db"));
-  t.after(() => store.close());
-  return store.prepare("SELECT name, error FROM sweeps").all();
+  const server = await startServer(t, await configured(t), { env });
+  await server.stop();
+  const lines = server
+    .log()
+    .split("\n")
+    .filter((line) => line.includes('"event":"added"'));
+  return lines.map((line) => JSON.parse(line)).map(({ msg, rows }) => ({ msg, rows }));
 }
 
 test("the library reads on a worker from any folder, and lets the process end", async (t) => {
@@ -47,7 +48,7 @@ test("the library reads on a worker from any folder, and lets the process end", 
 
 test("the one file starts for a user with no home", async (t) => {
   const env = { HOME: "/dev/null/home", XDG_CACHE_HOME: "", TMPDIR: tempFolder() };
-  assert.deepEqual(await firstSweep(t, env), [{ name: "added", error: null }]);
+  assert.deepEqual(await firstSweep(t, env), [{ msg: "baseline recorded", rows: 1 }]);
   assert.deepEqual(readdirSync(env.TMPDIR), [`wakeline-${process.geteuid()}`]);
 });
 
@@ -57,7 +58,7 @@ test("the one file does not use a cache folder that others can write to", async 
   await firstSweep(t, env);
   assert.deepEqual([readdirSync(cache).length, readdirSync(env.TMPDIR).length], [1, 0]);
   chmodSync(cache, 0o777);
-  assert.deepEqual(await firstSweep(t, env), [{ name: "added", error: null }]);
+  assert.deepEqual(await firstSweep(t, env), [{ msg: "baseline recorded", rows: 1 }]);
   assert.equal(readdirSync(env.TMPDIR).length, 1);
 });
 
