@@ -8,6 +8,7 @@ import { createSqlSource } from "../../src/source/sql/source.ts";
 import { openStore } from "../../src/store/open.ts";
 import { apiSource, callTool, openApiDesk, reply, TOKENS, textOf } from "../support/app-api.ts";
 import { openDesk } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 
 const NOTE = { id: 1, text: "On it" };
 
@@ -90,16 +91,16 @@ test("a write without an answer is sent once, is on record before it leaves, and
     (response) => response.writeHead(307, { location: "/tickets/2/notes" }).end(),
   ];
   for (const [i, answer] of answers.entries()) {
-    let recorded: string | undefined;
+    let recorded: number | undefined;
     desk.app.intercept = ({ method }, response) => {
       // Read at once: a page could be made after the answer has come.
-      recorded = desk.stored("SELECT outcome FROM toolCalls").at(-1)?.outcome;
+      recorded = keptIn(desk.dataDir, "add_note", "unknown").length;
       return method === "POST" && answer(response);
     };
     assert.match(textOf(await callTool(ada, "add_note", NOTE)), /^Error: The outcome is unknown/);
     assert.deepEqual(
       [writes().length, recorded, (await records()).at(-1).outcome],
-      [i + 1, "unknown", "unknown"],
+      [i + 1, i + 1, "unknown"],
     );
   }
 });

@@ -8,6 +8,7 @@ import { createSqlSource } from "../../src/source/sql/source.ts";
 import { apiSource, callTool, openApiDesk, reply, startApp, TOKENS, textOf } from "../support/app-api.ts";
 import { passUntil } from "../support/follow.ts";
 import { serveDocuments } from "../support/identity.ts";
+import { keptIn } from "../support/kept.ts";
 import { createDeskDatabase } from "../support/sql-desk.ts";
 
 /** Ada's agent, and an app that answers all but `whoami` as it is told. */
@@ -45,7 +46,7 @@ test("only what may pass by itself says to try again", async (t) => {
   );
   for (const answer of [() => 500, () => 502, () => 408, (r) => r.destroy(), () => 429])
     await assert.rejects(call(answer), /Try again shortly/);
-  assert.doesNotMatch(JSON.stringify([desk.logged, desk.stored("SELECT detail FROM toolCalls")]), /colour/);
+  assert.doesNotMatch(JSON.stringify([desk.logged, keptIn(desk.dataDir)]), /colour/);
 });
 
 test("stray output around JSON is read past, but a page that holds JSON is a page", async (t) => {
@@ -251,7 +252,7 @@ test("an operator's key in a request's query is in no result and no record", asy
     tools.add_note.post += "?api_key=the-operators-key";
   });
   const result = await call((r, { url }) => reply(r, { url }), "add_note", { id: 1, text: "Hi" });
-  const kept = JSON.stringify([result, desk.stored("SELECT detail FROM toolCalls")]);
+  const kept = JSON.stringify([result, await desk.admin.calls()]);
   assert.deepEqual(kept.match(/api_key=[^"\\]+/g), ["api_key=[hidden]", "api_key=[hidden]"]);
 });
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { callTool, openApiDesk, reply, textOf } from "../support/app-api.ts";
+import { keptIn } from "../support/kept.ts";
 import { titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -54,10 +55,7 @@ test("one session serves every call, and no answer passes it on", async (t) => {
   const { desk, call, logins } = await withForm(t);
   const answers = await Promise.all([1, 2, 3, 4].map(() => call("get_me")));
   assert.deepEqual([new Set(answers), logins()], [new Set(['{"user":{"id":1,"id2":"[hidden]"}}']), 1]);
-  assert.doesNotMatch(
-    JSON.stringify([desk.logged, desk.stored("SELECT * FROM toolCalls")]),
-    /session-0|pass:word/,
-  );
+  assert.doesNotMatch(JSON.stringify([desk.logged, keptIn(desk.dataDir)]), /session-0|pass:word/);
 });
 
 test("what a login step picks goes into api.headers", async (t) => {

@@ -176,7 +176,9 @@ test("two holders of one id never see, use or remove each other's token", async 
   await bobsPage.submit("/account/link", { token: TOKENS[2] });
   assert.deepEqual(await linked(site), ["2"]);
   assert.match(await site.admin.text("/person?subject=2"), /linked Account/);
-  assert.deepEqual(site.rows("SELECT since FROM accounts"), [{ since: "Friday" }]);
+  site.app.requests.length = 0;
+  await said(site.mcp(site.wakeline().createKey("2")), "get_me");
+  assert.equal(site.app.requests.at(-1).headers["x-api-key"], "token-of-carol");
 });
 
 test("tools that write are apart and unticked, and their calls are shown however much is read", async (t) => {

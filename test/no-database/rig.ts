@@ -1,6 +1,4 @@
 import { createServer } from "node:http";
-import { join } from "node:path";
-import Database from "better-sqlite3";
 import { createWakeline } from "../../src/index.ts";
 import { apiSourceSchema } from "../../src/source/lists/config.ts";
 import { createApiSource } from "../../src/source/lists/source.ts";
@@ -81,19 +79,12 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
   const note = (fields, message) => void logged.push(JSON.stringify({ ...fields, message }));
   const logger = { debug: note, info: note, warn: note, error: note };
   const fetch = (request) => rig.wakeline.fetch(request);
-  function stored(sql) {
-    const store = new Database(join(dataDir, "wakeline.db"));
-    const rows = store.prepare(sql).all();
-    store.close();
-    return rows;
-  }
   const rig = {
     app,
     clock,
     config,
     dataDir,
     logged,
-    stored,
     admin: adminOf(() => ({ ...rig, url: HOME })),
     wakeline: undefined,
     async restart() {

@@ -2,11 +2,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DAY, HOUR } from "../../../src/runtime/clock.ts";
 import { publishChatGptLike, serveDocuments } from "../../support/identity.ts";
+import { keptIn } from "../../support/kept.ts";
 import { createOAuthClient, REDIRECT_URI, register, registerClient } from "../../support/oauth.ts";
 import { startSite } from "../../support/site.ts";
 import { until } from "../../support/wait.ts";
 
 const isKnown = async (site, client) => (await site.visitor().open(client.authorizeUrl())).status === 200;
+const clientsKept = (site) => keptIn(site.dataDir, /\bclient_[\w-]{22}/).length;
 
 async function withDocument(t, changes = {}) {
   const publisher = await serveDocuments(t);
@@ -37,7 +39,7 @@ test("a bad registration is refused with its cause, and nothing is stored", asyn
     assert.equal(answer.error, error);
     assert.ok(answer.error_description);
   }
-  assert.deepEqual(site.rows("SELECT id FROM oauthClients"), []);
+  assert.equal(clientsKept(site), 0);
 });
 
 test("a client that names no method gets a secret, and needs it", async (t) => {
@@ -89,17 +91,19 @@ test("an unused registration expires; one with a grant does not", async (t) => {
   const site = await startSite(t);
   const [used, unused] = [await registerClient(site), await registerClient(site)];
   await used.connect(await site.signIn("ada"));
+  assert.equal(keptIn(site.dataDir, unused.id).length, 1);
   await site.pass(2 * DAY);
   assert.deepEqual([await isKnown(site, used), await isKnown(site, unused)], [true, false]);
-  await until(() => site.rows("SELECT id FROM oauthClients").length === 1);
+  await until(() => keptIn(site.dataDir, unused.id).length === 0);
 });
 
 test("many registrations and unfinished requests neither fill the store nor shut anyone out", async (t) => {
   const site = await startSite(t);
   const early = await registerClient(site);
+  const before = keptIn(site.dataDir).length;
   await Promise.all(Array.from({ length: 150 }, async () => isKnown(site, await registerClient(site))));
-  assert.equal(site.rows("SELECT id FROM oauthClients").length, 100);
-  assert.deepEqual(site.rows("SELECT hash FROM oauthTokens"), []);
+  assert.equal(clientsKept(site), 100);
+  assert.equal(keptIn(site.dataDir).length - before, 99, "nothing is kept but those clients");
 
   const [late, unused] = [
     await registerClient(site, { token_endpoint_auth_method: "client_secret_post" }),
@@ -257,7 +261,7 @@ test("a bad document gets a page that names the cause", async (t) => {
   publisher.status = 302;
   assert.equal((await open()).status, 503);
   assert.ok(!publisher.requests.includes("/moved"));
-  assert.deepEqual(site.rows("SELECT id FROM oauthClients"), []);
+  assert.deepEqual(keptIn(site.dataDir, /https?:/), []);
 });
 
 test("documents and keys are not fetched from an address that is not public or trusted", async (t) => {
