@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { z } from "zod";
 import { idsOf, openDesk } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 
 const activity = {
   description: "Activity in a room",
@@ -32,8 +33,10 @@ test("the first change goes out at once, and the rest as one at the window's end
   await desk.clock.advance(1000);
   assert.deepEqual(await desk.seen(), ["a", "c"]);
 
+  const kept = () => keptIn(desk.options.dataDir, "activity").length;
+  const withWindow = kept();
   await desk.clock.advance(60_000);
-  assert.deepEqual(desk.query("SELECT * FROM folds"), []);
+  assert.equal(kept(), withWindow - 1, "a window in which nothing happened is forgotten");
   await desk.act("d");
   assert.deepEqual(await desk.seen(), ["a", "c", "d"]);
 });

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { DAY, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
 import { until } from "../support/wait.ts";
 
@@ -186,8 +187,10 @@ test("a reader is remembered for three weeks longer than a cursor of theirs, and
   await desk.clock.advance(27.9 * DAY);
   await desk.emit("red");
   await desk.wakeline.sweep();
+  const reading = () => keptIn(desk.options.dataDir, /(^| )ada /, OPENED);
+  assert.notDeepEqual(reading(), []);
   await desk.clock.advance(1.2 * DAY);
-  assert.deepEqual(desk.query("SELECT * FROM readers"), []);
+  assert.deepEqual(reading(), []);
 
   desk.host.holdings.add("ben/team/red");
   assert.deepEqual((await ben.poll(OPENED, cursor)).events, []);

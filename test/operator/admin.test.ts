@@ -3,9 +3,11 @@ import { test } from "node:test";
 import { createWakeline } from "../../src/index.ts";
 import { PAGE_ROWS } from "../../src/operator/query.ts";
 import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { digest } from "../../src/runtime/tokens.ts";
 import { PAGES } from "../../src/web/admin/address.ts";
 import { endsIn } from "../support/admin.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { createVisitor } from "../support/visitor.ts";
 import { HOME, openAdmin, rowsOf } from "./admin-rig.ts";
@@ -111,13 +113,15 @@ test("a discard on the overview before start() is carried out after it, and webh
 
 test("pages show no secret, keep text as text, and reach every row", async (t) => {
   const { desk, key, open } = await openAdmin(t);
-  await desk.subscribe(desk.as("ada"), { path: "/private-path" });
+  const adasKey = desk.wakeline.createKey("ada");
+  await desk.subscribe(desk.clientFor(adasKey), { path: "/private-path" });
   for (let i = 0; i <= PAGE_ROWS; i++) await desk.emit("red", { title: `<b>title ${i}.</b>` });
   desk.host.unswept.push({ id: 7, team: "<b>red", passwordHash: "undeclared" });
   await desk.wakeline.sweep();
   await desk.outcomes(PAGE_ROWS + 1);
 
-  const hashes = desk.query("SELECT keyHash FROM connections").map(({ keyHash }) => keyHash);
+  const hashes = [key, adasKey].map(digest);
+  for (const hash of hashes) assert.equal(keptIn(desk.options.dataDir, hash).length, 1);
   for (const path of [...Object.keys(PAGES), "/admin/person"]) {
     const { source } = await open(`${path}?subject=ada`);
     for (const secret of [key, desk.receiver.secret, "private-path", "undeclared", "<b>", ...hashes])

@@ -10,7 +10,9 @@ import { backUp, restore } from "../../src/operator/backup.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 import { mcpClient } from "../support/client.ts";
+import { openDesk } from "../support/desk.ts";
 import { tempFolder } from "../support/folder.ts";
+import { keptIn } from "../support/kept.ts";
 import { runCli, startServer } from "../support/server.ts";
 import { until } from "../support/wait.ts";
 
@@ -102,28 +104,24 @@ function backedUp(t) {
   t.after(() => store.close());
   const connections = new Connections(store, systemClock);
   const { id } = connections.create({ kind: "key", role: "subject", subject: "ada" });
-  new SignIns(store, systemClock).start("ada");
+  new SignIns(store, systemClock).start("signed-in-person");
   backUp(dataDir, file);
   return { dataDir, file, connections, id };
 }
 
-function rowsOf(dataDir, query) {
-  const store = openStore(dataDir);
-  const rows = store.db.prepare(query).pluck().all();
-  store.close();
-  return rows;
-}
-
 test("a restore signs browsers out, and names the connections that the old store cannot vouch for", (t) => {
-  const { file, id } = backedUp(t);
+  const { dataDir: original, file, id } = backedUp(t);
   const dataDir = tempFolder();
   openStore(dataDir).close();
   assert.deepEqual(restore(dataDir, file).unconfirmed, [id]);
-  assert.deepEqual(rowsOf(dataDir, "SELECT subject FROM signIns"), []);
+  assert.deepEqual(
+    [original, dataDir].map((one) => keptIn(one, "signed-in-person").length),
+    [1, 0],
+  );
   assert.deepEqual(restore(dataDir, file).unconfirmed, []);
 });
 
-test("a restore that is cut short at any step leaves a whole store", (t) => {
+test("a restore that is cut short at any step leaves a whole store", async (t) => {
   const { dataDir, file, connections, id } = backedUp(t);
   connections.revoke(id);
   const { renameSync } = fs;
@@ -142,6 +140,7 @@ test("a restore that is cut short at any step leaves a whole store", (t) => {
     } catch (error) {
       assert.match(error.message, /cut short/);
     }
-    assert.deepEqual(rowsOf(crashed, "SELECT id FROM connections WHERE revokedAt IS NOT NULL"), [id]);
+    const { admin } = await openDesk(t, { dataDir: crashed });
+    assert.deepEqual(await admin.connections(), [{ id, subject: "ada", state: "ended" }]);
   }
 });

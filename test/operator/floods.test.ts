@@ -6,6 +6,7 @@ import { discard, pause, release } from "../../src/operator/floods.ts";
 import { why } from "../../src/operator/why/why.ts";
 import { HOUR, SECOND } from "../../src/runtime/clock.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 import { until } from "../support/wait.ts";
 import { beside } from "./rig.ts";
 
@@ -250,13 +251,15 @@ test("a discard also drops what waits in a coalescing window", async (t) => {
   await desk.detect();
   await desk.outcomes(1);
   await desk.detect();
+  const waiting = () => keptIn(desk.options.dataDir, '"id":"2"');
+  assert.notDeepEqual(waiting(), []);
   assert.match(await command(desk, discard, name), /Dropped 1 held event/);
   await desk.clock.advance(60 * SECOND);
   assert.deepEqual(
     (await desk.admin.events()).map(({ id }) => id),
     ["1"],
   );
-  assert.deepEqual(desk.query("SELECT * FROM foldedRows"), []);
+  assert.deepEqual(waiting(), []);
   await until(() => desk.receiver.controls("gap").length === 1);
 });
 
@@ -270,13 +273,15 @@ async function holdThree(t) {
 
 test("a discard also drops what was released and has yet to reach the log", async (t) => {
   const desk = await holdThree(t);
+  const held = () => keptIn(desk.options.dataDir, /"id":"[123]"/);
+  assert.equal(held().length, 3);
   const [, said] = await command(
     desk,
     (core, name) => [release(core, name), discard(core, name)],
     "ticket.found",
   );
   assert.match(said, /Dropped 3 held events/);
-  assert.deepEqual([await desk.admin.events(), desk.query("SELECT * FROM heldEvents")], [[], []]);
+  assert.deepEqual([await desk.admin.events(), held()], [[], []]);
 });
 
 test("held events outlast their type's absence from the config, also if they were released just before", async (t) => {

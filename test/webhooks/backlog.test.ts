@@ -9,6 +9,7 @@ import { Backlog } from "../../src/webhooks/delivery/backlog.ts";
 import { createTestClock } from "../support/clock.ts";
 import { idsOf, OPENED, openDesk } from "../support/desk.ts";
 import { tempFolder } from "../support/folder.ts";
+import { keptIn } from "../support/kept.ts";
 import { until } from "../support/wait.ts";
 
 const emitMany = (desk, count, team = "red") =>
@@ -89,12 +90,13 @@ test("an import is one range, the next events overtake it, and no cursor passes 
 
 test("a receiver that is down is only sampled, so its backlog stays a range, and goes when it answers", async (t) => {
   const desk = await openDesk(t);
-  await desk.subscribe(desk.as("ada"));
+  const { id } = await desk.subscribe(desk.as("ada"));
   desk.receiver.respond = () => 500;
   await emitMany(desk, 500);
   await desk.outcomes(100);
   await desk.restart();
-  assert.ok(desk.query("SELECT 1 FROM outbox").length < 110);
+  // The subscription, and an attempt and a retry for each event that was tried.
+  assert.ok(keptIn(desk.options.dataDir, id).length < 1 + 2 * 110);
 
   await desk.outcomes(200);
   desk.receiver.respond = () => 200;

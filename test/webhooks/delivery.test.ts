@@ -208,7 +208,8 @@ test("50,000 overdue deliveries go out a few at a time, and new events overtake 
 
   const fresh = await desk.emit();
   await until(() => desk.receiver.events().filter(({ data }) => data.id === fresh).length === 100);
-  const [{ n: left }] = desk.query("SELECT count(*) AS n FROM outbox");
+  // The fresh event's own deliveries may still be counted.
+  const left = (await desk.admin.metric("backlog")) - 100;
   t.diagnostic(`${left} are left`);
   assert.ok(left > 25_000, `${left} are left`);
   assert.ok(mostOpen <= 400, `${mostOpen} at once`);
