@@ -17,6 +17,7 @@ import type { Timers } from "../../runtime/timers.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { Login } from "../../source/api/contract.ts";
 import { AppBusy } from "../../source/api/queue.ts";
+import { shareRun } from "../once.ts";
 import type { Accounts } from "./accounts.ts";
 
 const SIGN_OF_LIFE_MS = 400;
@@ -38,6 +39,7 @@ export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
   /** A refusal's words → whether a `whoami` right after them has named its person, which makes them usual. */
   readonly #wordings = new LRUCache<string, boolean>({ max: 1000 });
+  readonly #trials = new Map<string, Promise<boolean | undefined>>();
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });
   readonly #needless: RateLimit;
@@ -87,15 +89,20 @@ export class Whoamis implements TokenUses {
     for (const whoami of this.#next.values()) if (whoami.subject === subject) whoami.makeNow();
   }
 
-  /** Until its words are usual, a refusal gets a `whoami` at once. Nobody waits for another's, which can take minutes. */
+  /**
+   * Words that are not yet usual get a `whoami` at once, which others who are refused in them share. False unless that
+   * names its person within a second, since it can take minutes. The question is then asked again.
+   */
   async #isUsual(wording: string, subject: string, askNow: () => Promise<boolean>): Promise<boolean> {
     const words = digest(wording.replace(/\d+/g, ""));
     // Only new words are rationed, or a lock that has been met before would pass for a refusal.
     if (this.#wordings.get(words) ?? !this.#needless.allows(subject)) return true;
-    const isNamed = await askNow();
-    this.#wordings.set(words, isNamed);
-    if (isNamed) this.#needless.take(subject);
-    return isNamed;
+    const learn = (isNamed: boolean): boolean => {
+      this.#wordings.set(words, isNamed);
+      if (isNamed) this.#needless.take(subject);
+      return isNamed;
+    };
+    return (await shareRun(this.#trials, words, () => within(SECOND, askNow().then(learn)))) ?? false;
   }
 
   /** Waits until the app has answered a request that leaves from now on, or a `whoami` has met silence. */
