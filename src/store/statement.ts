@@ -41,18 +41,25 @@ class Placeholder {
 
 const placeholders = new Proxy({}, { get: (_, name: string) => sql.val(new Placeholder(name)) });
 
+/** The statement is compiled when it is first used, since a command needs few and a server never needs many. */
 export function prepare<Values, Result>(
   db: Database.Database,
   build: Build<Values, Result>,
 ): Statement<Values, Result> {
-  const { sql: text, parameters } = build(builder, placeholders as Params<Values>).compile();
-  const statement = db.prepare<unknown[], Result>(text);
+  let statement: Database.Statement<unknown[], Result> | undefined;
+  let parameters: readonly unknown[] = [];
+  const compiled = (): Database.Statement<unknown[], Result> => {
+    if (statement) return statement;
+    const query = build(builder, placeholders as Params<Values>).compile();
+    [statement, parameters] = [db.prepare(query.sql), query.parameters];
+    return statement;
+  };
   const bind = (values: Values): unknown[] =>
     parameters.map((given) => (given instanceof Placeholder ? values[given.name as keyof Values] : given));
   return {
-    all: (values) => statement.all(...bind(values)),
-    get: (values) => statement.get(...bind(values)),
-    iterate: (values) => statement.iterate(...bind(values)),
-    run: (values) => statement.run(...bind(values)),
+    all: (values) => compiled().all(...bind(values)),
+    get: (values) => compiled().get(...bind(values)),
+    iterate: (values) => compiled().iterate(...bind(values)),
+    run: (values) => compiled().run(...bind(values)),
   };
 }
