@@ -7,17 +7,19 @@ import { systemClock } from "../../src/runtime/clock.ts";
 import { openStore } from "../../src/store/open.ts";
 
 /** `folder` holds config.json. */
-export function keyIn(folder, details) {
+export const keyIn = (folder, details) => keyInData(join(folder, "data"), details);
+
+export function keyInData(dataDir, details) {
   const key = { role: "subject", subject: null, ...details };
-  return withStore(folder, (store) => createKey(new Connections(store, systemClock), key).key);
+  return withStore(dataDir, (store) => createKey(new Connections(store, systemClock), key).key);
 }
 
 export function inviteIn(folder, subject) {
-  return withStore(folder, (store) => new Invites(store, systemClock).create(subject));
+  return withStore(join(folder, "data"), (store) => new Invites(store, systemClock).create(subject));
 }
 
-function withStore(folder, work) {
-  const store = openStore(join(folder, "data"));
+function withStore(dataDir, work) {
+  const store = openStore(dataDir);
   try {
     return work(store);
   } finally {

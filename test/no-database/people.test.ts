@@ -21,7 +21,8 @@ test("the reader's rows and values reach only those whom the app shows them", as
   const reads = await rig.sweep();
   assert.deepEqual(await someOf(ada), [{ id: 1, title: "Ada's own", tool: "get_note" }]);
   assert.deepEqual(await bob(), []);
-  // Nor does the reader's token stand in for a linked one. A key made now would go to whoever links that id first.
+  // Nor does the reader's token serve a key with the reader's id, or vouch for making one.
+  assert.ok((await callTool(rig.asUnlinked(9), "get_note", { id: 1 })).isError);
   assert.throws(() => rig.as(9), /only a linked token shows who "9" is/);
   assert.deepEqual(reads, ["/notes", "/me"]);
 });
@@ -51,8 +52,8 @@ test("a key outlives a new token of its person's, under any name, and not an id 
   const rig = await openRig(t, EVENT, { notes: [{ id: 1, title: "Private", owner: 2 }], api });
   const { users } = rig.app;
   const reads = async (client) => !(await callTool(client, "get_note", { id: 1 })).isError;
+  const [used, unused] = [rig.asUnlinked(2), rig.asUnlinked(2)];
   const browser = await rig.signIn("token-of-bob");
-  const [used, unused] = [rig.as(2), rig.as(2)];
   users["second-of-bob"] = { ...users["token-of-bob"], name: "Robert" };
   delete users["token-of-bob"];
   await rig.signIn("second-of-bob");

@@ -2,6 +2,7 @@ import { createServer } from "node:http";
 import { createWakeline } from "../../src/index.ts";
 import { apiSourceSchema } from "../../src/source/lists/config.ts";
 import { createApiSource } from "../../src/source/lists/source.ts";
+import { keyInData } from "../cli/store.ts";
 import { adminOf } from "../support/admin.ts";
 import { reply } from "../support/app-api.ts";
 import { mcpClient } from "../support/client.ts";
@@ -102,6 +103,9 @@ export async function openRig(t, event, { notes = [], hooks = {}, api = {} } = {
     },
     as: (subject) =>
       mcpClient("http://127.0.0.1/mcp", rig.wakeline.createKey(subject, { act: true }), { fetch }),
+    /** With a key that no linked token vouches for, which no command makes. */
+    asUnlinked: (subject) =>
+      mcpClient("http://127.0.0.1/mcp", keyInData(dataDir, { subject: String(subject) }), { fetch }),
     async signIn(token) {
       const visitor = createVisitor((url, init) => fetch(new Request(url, init)), HOME);
       await (await visitor.open(`${HOME}/connections`)).submit("/sign-in/token", { token });
