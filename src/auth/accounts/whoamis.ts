@@ -39,6 +39,7 @@ export class Whoamis implements TokenUses {
   readonly #next = new Map<string, NextWhoami>();
   /** A refusal's words → whether a `whoami` right after them has named its person, which makes them usual. */
   readonly #wordings = new LRUCache<string, boolean>({ max: 1000 });
+  /** A refusal's words → the `whoami` that is finding that out. */
   readonly #trials = new Map<string, Promise<boolean | undefined>>();
   /** Person → whether their last `whoami` is too old to cover a yes. */
   readonly #isOld = new LRUCache<string, () => boolean>({ max: 1000 });

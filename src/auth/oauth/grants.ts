@@ -6,7 +6,6 @@
 //
 // Example: Ada connects one client on her laptop with tickets and invoices, then on her phone with tickets alone.
 // Both stay signed in and her watch on tickets goes on. Her watch on invoices ends, whichever of them made it.
-
 import { isSamePerson } from "../../feed/access/holder.ts";
 import type { Credential } from "../../feed/access/members.ts";
 import { randomToken } from "../../runtime/tokens.ts";

@@ -56,12 +56,15 @@ export class Coalescer {
     if (!kind.coalesce) return void log.append(event);
     const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
     const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? clock.now() });
-    const [rowKey, data] = [foldedKeyOf(kind, event), JSON.stringify(event.data)];
     if (store.table("folds").update(group, { pending }) === 0) {
       log.append(event);
       this.#open(group, kind.coalesce.seconds);
-    } else if (rowKey)
-      store.table("foldedRows").insert({ ...group, seq: UNRECORDED, rowKey, data }, "replace");
+      return;
+    }
+    const rowKey = foldedKeyOf(kind, event);
+    if (!rowKey) return;
+    const data = JSON.stringify(event.data);
+    store.table("foldedRows").insert({ ...group, seq: UNRECORDED, rowKey, data }, "replace");
   }
 
   /** Inside a transaction: drops the events that wait for the end of a window, and returns how many. */

@@ -64,7 +64,7 @@ export class Line {
   /** Set while the app cannot be asked as this person. Nothing waits for their questions then. */
   #isBlocked = false;
   #news: Promise<true> | undefined;
-  tellNews = (_: true): void => {};
+  tellNews = (): void => {};
 
   constructor(
     private readonly parts: LineParts,
@@ -76,7 +76,7 @@ export class Line {
   /** Resolves at the app's next answer. */
   news(): Promise<true> {
     this.#news ??= new Promise((resolve) => {
-      this.tellNews = resolve;
+      this.tellNews = () => resolve(true);
     });
     return this.#news;
   }
@@ -243,7 +243,7 @@ export class Line {
 
   #tell(seq: number): void {
     if (this.parts.timers.isStopped) return;
-    this.tellNews(true);
+    this.tellNews();
     this.#news = undefined;
     this.parts.onNews(this.reader.subject, seq);
   }

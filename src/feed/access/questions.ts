@@ -59,7 +59,7 @@ export class Questions {
 
   async stop(): Promise<void> {
     this.parts.timers.stop();
-    for (const line of this.#lines.values()) line.tellNews(true);
+    for (const line of this.#lines.values()) line.tellNews();
     await this.#rounds.stop();
     this.parts.verdicts.write();
   }

@@ -51,11 +51,11 @@ export class Readers {
   async note(key: Key, member: Member): Promise<Reader> {
     const { store, clock } = this.parts;
     const now = clock.now();
+    const isOwn = (reader?: Reader): reader is Reader => reader !== undefined && belongsTo(reader, member);
     const known = this.find(key);
-    if (!known || !belongsTo(known, member)) {
+    if (!isOwn(known)) {
       return store.commit(() => {
-        const other = this.find(key);
-        if (!other || !belongsTo(other, member)) this.#add.run({ ...key, since: member.since, readAt: now });
+        if (!isOwn(this.find(key))) this.#add.run({ ...key, since: member.since, readAt: now });
         return this.find(key) as Reader;
       });
     }

@@ -1,5 +1,4 @@
 // The questions that access depends on. No sweep asks them, so only asking shows that one has broken.
-
 import { subjectMapper } from "../../auth/sign-in/subject-mapping.ts";
 import type { AccessCheck } from "../../feed/access/check.ts";
 import { type Member, tellsApart } from "../../feed/access/holder.ts";
