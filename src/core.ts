@@ -53,135 +53,65 @@ export interface Surroundings {
 export type Core = ReturnType<typeof createCore>;
 
 /**
- * Wires the parts, in the order that an event travels. It starts nothing and writes nothing, so a command can
- * use it to look at the store beside a running server.
+ * Wires the parts, in the order that an event travels, so that each can take those of the stages before it. It starts
+ * nothing and writes nothing, so a command can use it to look at the store beside a running server.
  */
 export function createCore(surroundings: Surroundings) {
-  const { settings, store, source, catalog, resolver, logger } = surroundings;
+  const { settings, store, source } = surroundings;
   const { sweepSeconds, limits } = settings;
   const clock = monotonic(surroundings.clock);
-  const retentionMs = settings.retentionDays * DAY;
   const connectionsUrl = `${settings.publicUrl}/connections`;
+  const base = { ...surroundings, clock, timers: new Timers(clock) };
 
   // An event is found and recorded.
   const log = new EventLog(store, clock);
-  const pauses = new Pauses({ store, log, clock });
-  const history = new History({ store, log, pauses, clock, retentionMs });
-  const moves = new Moves({ store, catalog, clock });
-  const timers = new Timers(clock);
-  const detection = createDetection({
-    store,
-    source,
-    catalog,
-    log,
-    moves,
-    timers,
-    clock,
-    logger,
-    sweepSeconds,
-  });
+  const pauses = new Pauses({ ...base, log });
+  const history = new History({ ...base, log, pauses, retentionMs: settings.retentionDays * DAY });
+  const recording = { ...base, log, pauses, history, moves: new Moves(base) };
+  const detection = createDetection({ ...recording, sweepSeconds });
 
   // Someone asks for it.
   const connections = new Connections(store, clock);
   const findCaller: FindCaller = (id) => callerOf(connections.find(id));
   const admission = new Admission(clock);
-  const watchList = new WatchList({ store, clock, connectionsUrl });
+  const watchList = new WatchList({ ...base, connectionsUrl });
   const api = source.api && new ApiClient(source.api, clock);
   const cipher = new TokenCipher(settings.dataDir);
-  const accounts = new Accounts({ store, api, cipher, clock, logger, linkUrl: connectionsUrl });
+  const accounts = new Accounts({ ...base, api, cipher, linkUrl: connectionsUrl });
+  const asking = { ...recording, connections, findCaller, admission, watchList, api, accounts };
 
   // The host says whether they may see it.
   const membership = source.api?.whoami.since
     ? { isMember: (subject: string) => accounts.memberOf(subject) }
     : source;
-  const access = new Access({ source, membership, log, moves, clock, logger });
-  const members = new Members({ store, source, access, clock, logger });
-  const readers = new Readers({ store, clock });
-  const verdicts = new Verdicts({ store, readers, clock, logger });
-  const deciding = {
-    timers,
-    tokenUses: new Whoamis({ accounts, timers, clock }),
-    pauses,
-    log,
-    catalog,
-    access,
-    members,
-    readers,
-    verdicts,
-    store,
-    logins: accounts,
-    clock,
-    logger,
-  };
-  const decider = new AppDecider({ ...deciding, api });
+  const access = new Access({ ...asking, membership });
+  const members = new Members({ ...base, access });
+  const readers = new Readers(base);
+  const verdicts = new Verdicts({ ...base, readers });
+  const tokenUses = new Whoamis(asking);
+  const deciding = { ...asking, access, members, readers, verdicts, tokenUses, logins: accounts };
+  const decider = new AppDecider(deciding);
   const onNews = (subject: string, seq: number): void => webhooks.sender.noteNews(subject, seq);
   const questions = new Questions({ ...deciding, decider, onNews, atOnce: api?.settings.concurrency ?? 1 });
   const rule = new AccessRule({ ...deciding, questions });
-  const turns = new Turns({ store, catalog, clock });
-  const withheld = new Withheld({ store, readers, verdicts, clock });
-  const feed = new Feed({ ...deciding, history, rule, turns, withheld });
+  const turns = new Turns(base);
+  const withheld = new Withheld(deciding);
+  const feed = new Feed({ ...deciding, rule, turns, withheld });
+  const reading = { ...deciding, questions, rule, turns, withheld, feed };
 
   // It is delivered.
-  const maxPerConnection = limits.streamsPerConnection;
-  const followers = new Followers({
-    feed,
-    log,
-    access,
-    pauses,
-    clock,
-    watchList,
-    findCaller,
-    maxPerConnection,
-  });
-  const webhooks = createWebhooks({
-    settings,
-    store,
-    source,
-    catalog,
-    log,
-    history,
-    pauses,
-    access,
-    feed,
-    watchList,
-    findCaller,
-    clock,
-    resolver,
-    logger,
-  });
+  const followers = new Followers({ ...reading, maxPerConnection: limits.streamsPerConnection });
+  const webhooks = createWebhooks(reading);
 
   // The woken agent reads and acts.
   const toolCalls = new ToolCalls(store, clock);
+  const approvals = new Approvals({ ...base, toolCalls });
   const upstream = source.upstream && new Upstream(source.upstream, clock);
-  const upstreamTools = upstream && new UpstreamTools({ upstream, logins: accounts, catalog, clock, logger });
-  const approvals = new Approvals({ store, toolCalls, clock });
-  const acting = { store, findCaller, toolCalls, approvals, logger };
-  const writer = new Writer({
-    ...acting,
-    turns,
-    timers,
-    writes: detection.writes,
-    agentTurns: limits.agentTurns,
-    connectionsUrl,
-  });
-  const toolbox = new Toolbox({
-    ...acting,
-    writer,
-    catalog,
-    feed,
-    access,
-    api,
-    logins: accounts,
-    upstream: upstreamTools,
-  });
-  const approvedCalls = new ApprovedCalls({ ...acting, toolbox, writer, clock });
+  const acting = { ...reading, ...detection, toolCalls, approvals, upstream };
+  const upstreamTools = upstream && new UpstreamTools({ ...acting, upstream });
+  const writer = new Writer({ ...acting, agentTurns: limits.agentTurns, connectionsUrl });
+  const toolbox = new Toolbox({ ...acting, writer, upstreamTools });
+  const approvedCalls = new ApprovedCalls({ ...acting, toolbox });
 
-  return {
-    ...surroundings,
-    ...{ clock, log, pauses, history, ...detection },
-    ...{ connections, findCaller, admission, watchList, api, accounts },
-    ...{ access, members, readers, verdicts, withheld, questions, rule, feed },
-    ...{ followers, ...webhooks },
-    ...{ toolCalls, approvals, approvedCalls, upstream, toolbox },
-  };
+  return { ...acting, ...webhooks, followers, toolbox, approvedCalls };
 }

@@ -1,6 +1,5 @@
-import type { Settings } from "./config/settings.ts";
-import type { EventLog } from "./feed/log.ts";
-import { AFTER_RELEASE_MS, type Pauses } from "./feed/pauses.ts";
+import type { Core } from "./core.ts";
+import { AFTER_RELEASE_MS } from "./feed/pauses.ts";
 import { DAY, HOUR } from "./runtime/clock.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "./store/retention.ts";
 import type { Params } from "./store/statement.ts";
@@ -16,19 +15,9 @@ const ABSENCE_MS = 22 * DAY + HOUR;
 /** The delivery log is the largest table, so it is bounded in rows as well as in time. */
 const MAX_ATTEMPTS = 1_000_000;
 
-/** The parts that know themselves how long their rows are kept. */
-type SelfCleaning = "writes" | "approvals" | "connections" | "watchList" | "sweeper";
-
-interface Parts extends Record<SelfCleaning, { cleaners: Cleaner[] }> {
-  settings: Settings;
-  store: Store;
-  log: EventLog;
-  pauses: Pauses;
-}
-
 /** How long the store keeps each kind of row. The outbox and folds empty themselves. */
-export function cleanersOf(parts: Parts): Cleaner[] {
-  const { settings, store, log, pauses, writes, approvals, connections, watchList, sweeper } = parts;
+export function cleanersOf(core: Core): Cleaner[] {
+  const { settings, store, log, pauses, writes, approvals, connections, watchList, sweeper } = core;
   const eventsMs = settings.retentionDays * DAY;
   /** For the log, and for what its events cannot be read without. */
   const unlessPaused =
@@ -52,6 +41,7 @@ export function cleanersOf(parts: Parts): Cleaner[] {
     expireRows(store, "failedVerifications", "at", RECORDS_MS),
     expireRows(store, "adminSignIns", "expiresAt", 0),
     expireRows(store, "turns", "givenAt", eventsMs),
+    // These parts know themselves how long their rows are kept.
     ...writes.cleaners,
     ...approvals.cleaners,
     ...connections.cleaners,

@@ -1,10 +1,3 @@
-// Holds the data folder's lock, and the one instance that works on the store. It can wait for the lock, as a new
-// process must in a rolling deploy, and it can swap the instance for one with another config. Two instances never
-// work at once, and the lock is not let go between them.
-//
-// Example of a swap: a tool call is under way, and a poll arrives. The poll waits. The call finishes, the old instance
-// closes and the new one opens. The poll is answered under the new config.
-import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Instance, openInstance, type Setup } from "./instance.ts";
 import { ListChanges } from "./mcp/listen.ts";
@@ -27,7 +20,7 @@ export class Supervisor {
       this.instance?.core.findCaller(connectionId) !== undefined &&
       this.setup.clock.now() < (expiresAt ?? Number.POSITIVE_INFINITY),
   );
-  readonly #requests = Object.assign(new EventEmitter(), { count: 0 });
+  readonly #requests = new Set<Response | Promise<Response>>();
   #unlock: Unlock | undefined;
   #swapping: Promise<void> | undefined;
   #started: Promise<void> | undefined;
@@ -38,8 +31,13 @@ export class Supervisor {
     waitForLockMs: number,
   ) {
     if (this.#tryOpen()) return;
-    if (waitForLockMs === 0) throw dataDirInUse(setup.settings.dataDir);
-    this.#waitFor(this.#awaitLock(waitForLockMs));
+    const { dataDir } = setup.settings;
+    if (waitForLockMs === 0) throw dataDirInUse(dataDir);
+    setup.logger.warn({ dataDir }, "another Wakeline is using the data folder; waiting to take over");
+    const deadline = performance.now() + waitForLockMs;
+    this.#keepTrying(TRY_LOCK_MS, () => {
+      if (!this.#tryOpen() && performance.now() > deadline) throw dataDirInUse(dataDir);
+    });
   }
 
   async fetch(request: Request): Promise<Response> {
@@ -49,11 +47,12 @@ export class Supervisor {
         { message: "Starting. Try again." },
         { status: 503, headers: { "retry-after": "1" } },
       );
-    this.#requests.count++;
+    const answer = this.instance.fetch(request);
+    this.#requests.add(answer);
     try {
-      return await this.instance.fetch(request);
+      return await answer;
     } finally {
-      if (--this.#requests.count === 0) this.#requests.emit("idle");
+      this.#requests.delete(answer);
     }
   }
 
@@ -72,13 +71,10 @@ export class Supervisor {
 
   /** Goes on under another config for the same data folder. If that cannot be opened, the old one goes on. */
   async swap(next: Setup): Promise<void> {
-    const old = await this.ready();
-    const swapped = this.#swap(old, next);
-    this.#swapping = swapped
-      .catch(() => {})
-      .then(() => {
-        this.#swapping = undefined;
-      });
+    const swapped = this.#swap(await this.ready(), next).finally(() => {
+      this.#swapping = undefined;
+    });
+    this.#swapping = swapped.catch(() => {});
     await swapped;
   }
 
@@ -91,10 +87,18 @@ export class Supervisor {
     if (this.#stopped) throw new UsageError("This Wakeline has been stopped. Create a new one.");
   }
 
-  #waitFor(opening: Promise<void>): void {
-    this.#opened = opening;
+  /** Calls `tryOpen` until there is an instance, or until it throws. */
+  #keepTrying(everyMs: number, tryOpen: () => void): void {
+    const open = async (): Promise<void> => {
+      while (!this.instance) {
+        await sleep(everyMs);
+        this.refuseIfStopped();
+        tryOpen();
+      }
+    };
+    this.#opened = open();
     // Whoever calls start() or emit() is told.
-    opening.catch(() => {});
+    this.#opened.catch(() => {});
   }
 
   #tryOpen(): boolean {
@@ -110,31 +114,18 @@ export class Supervisor {
     return true;
   }
 
-  async #awaitLock(waitMs: number): Promise<void> {
-    const { settings, logger } = this.setup;
-    logger.warn(
-      { dataDir: settings.dataDir },
-      "another Wakeline is using the data folder; waiting to take over",
-    );
-    const deadline = performance.now() + waitMs;
-    do {
-      if (performance.now() > deadline) throw dataDirInUse(settings.dataDir);
-      await sleep(TRY_LOCK_MS);
-      this.refuseIfStopped();
-    } while (!this.#tryOpen());
-  }
-
   async #swap(old: Instance, next: Setup): Promise<void> {
     // Streams and waits would never finish by themselves. Their clients come back with a cursor.
     old.core.followers.stop();
-    if (this.#requests.count > 0) await within(DRAIN_MS, once(this.#requests, "idle"));
+    await within(DRAIN_MS, Promise.allSettled(this.#requests));
     const wasReady = old.lifecycle.isReady;
     await old.close();
     this.instance = undefined;
     try {
       this.#resume(next, wasReady);
     } catch (error) {
-      this.#waitFor(this.#fallBack(wasReady));
+      this.#fallBack(wasReady);
+      this.#keepTrying(SECOND, () => this.#fallBack(wasReady));
       throw error;
     }
     const { source } = this.setup;
@@ -150,15 +141,11 @@ export class Supervisor {
   }
 
   /** Opening writes to the store, so a full disk or another process's lock keeps the old config out as well. */
-  async #fallBack(wasReady: boolean): Promise<void> {
-    for (;;) {
-      try {
-        return this.#resume(this.setup, wasReady);
-      } catch (error) {
-        this.setup.logger.error({ error: messageOf(error) }, "cannot open the store; trying again");
-      }
-      await sleep(SECOND);
-      this.refuseIfStopped();
+  #fallBack(wasReady: boolean): void {
+    try {
+      this.#resume(this.setup, wasReady);
+    } catch (error) {
+      this.setup.logger.error({ error: messageOf(error) }, "cannot open the store; trying again");
     }
   }
 

@@ -5,25 +5,22 @@ import {
   type JSONRPCRequest,
   type McpHttpHandler,
   PARSE_ERROR,
-  type RequestId,
 } from "@modelcontextprotocol/server";
 import { type H3Event, HTTPError, HTTPResponse } from "h3";
 import type { Authenticator } from "../auth/authenticate.ts";
 import { type Caller, ownerOf } from "../feed/caller.ts";
-import type { WireError } from "../feed/client-profiles.ts";
 import { type Admission, LARGE_ANSWERS_AT_ONCE, type Permit, tooMany } from "../runtime/admission.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { readJson } from "../runtime/json-body.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
-import { clientKindOf, type Envelope } from "./client-kind.ts";
+import type { Call, ToolParts } from "./call.ts";
+import { clientKindOf, tidyParams } from "./call.ts";
 import { eraOf } from "./era.ts";
 import { errorOnWire, notingOutage } from "./errors.ts";
-import { type Call, EVENT_METHODS } from "./events.ts";
+import { EVENT_METHODS } from "./events.ts";
 import { headerProblem } from "./headers.ts";
 import { LISTEN_METHOD, type ListChanges } from "./listen.ts";
-import { tidyParams } from "./params.ts";
-import type { EventParts, ToolParts } from "./parts.ts";
 import { createSdkHandler } from "./sdk-server.ts";
 import { sseResponse } from "./sse.ts";
 import { openStream, STREAM_METHOD } from "./stream.ts";
@@ -34,8 +31,9 @@ const SUBJECT_SHARES = 2;
 /** Only 2025-era clients send batches. A longer one would wait for turns that it holds itself. */
 const MAX_BATCH = LARGE_ANSWERS_AT_ONCE;
 const WAIT_ANSWER_BYTES = 1024 * 1024;
+const HEADER_MISMATCH = -32020;
 
-type Parts = EventParts & ToolParts & { admission: Admission; clock: Clock };
+type Parts = ToolParts & { admission: Admission; clock: Clock };
 type Answer = Response | HTTPResponse;
 
 /** `POST /mcp`. Events methods are dispatched here, since the SDK makes a server per request. The SDK serves the rest. */
@@ -58,11 +56,12 @@ export class Endpoint {
   }
 
   async handle(event: H3Event): Promise<Answer> {
+    const { admission, logger } = this.parts;
     let permit: Permit | undefined;
     try {
       await this.#withOthers();
       const caller = await this.#admit(event.req);
-      permit = this.parts.admission.admit(ownerOf(caller), event);
+      permit = admission.admit(ownerOf(caller), event);
       const body = await readJson(event, BODY_LIMITS, permit);
       const messages = [body].flat();
       for (const message of messages) tidyParams((message as JSONRPCRequest | null)?.params);
@@ -70,14 +69,10 @@ export class Endpoint {
       return await this.#route(event.req, caller, body);
     } catch (error) {
       if (!HTTPError.isError(error))
-        return failure(503, null, errorOnWire(error, "other", this.parts.logger), { "retry-after": "5" });
+        return answer(503, { id: null, error: errorOnWire(error, "other", logger) }, { "retry-after": "5" });
       const code = error.status === 400 ? PARSE_ERROR : INVALID_REQUEST;
-      return failure(
-        error.status,
-        null,
-        { code, message: error.message },
-        Object.fromEntries(error.headers ?? []),
-      );
+      const headers = Object.fromEntries(error.headers ?? []);
+      return answer(error.status, { id: null, error: { code, message: error.message } }, headers);
     } finally {
       permit?.release();
     }
@@ -129,41 +124,28 @@ export class Endpoint {
   }
 
   async #route(request: Request, caller: Caller, body: unknown): Promise<Answer> {
-    const { headers } = request;
     const message = (body ?? {}) as JSONRPCRequest;
-    const client = clientKindOf(message.params?._meta as Envelope, headers.get("user-agent"));
-    const call: Call = { caller, client, params: message.params ?? {} };
-    const era = isOurs(message) && eraOf(headers, message);
+    const { id, method, params } = message;
+    const client = clientKindOf(params?._meta, request);
+    const call: Call = { caller, client, params: params ?? {} };
+    const era = isOurs(message) && eraOf(request.headers, message);
     // The SDK also words the errors for what is not a well-formed request.
-    if (!era)
-      return this.#sdk.fetch(request, {
-        parsedBody: body,
-        authInfo: { token: "", clientId: "", scopes: [], extra: { ...call, method: message.method } },
-      });
-
-    const problem = headerProblem(headers, message, client, era === "modern");
-    if (problem) return failure(400, message.id, problem);
-    try {
-      const method = EVENT_METHODS.get(message.method);
-      if (!method) return await this.#stream(request, message, call);
-      return answer(200, {
-        id: message.id,
-        result: { resultType: "complete", ...(await method(this.parts, call)) },
-      });
-    } catch (error) {
-      return failure(200, message.id, errorOnWire(error, client, this.parts.logger));
+    if (!era) {
+      const authInfo = { token: "", clientId: "", scopes: [], extra: { ...call, method } };
+      return this.#sdk.fetch(request, { parsedBody: body, authInfo });
     }
-  }
 
-  async #stream({ signal }: Request, { id, method }: JSONRPCRequest, call: Call): Promise<Response> {
-    const over = new AbortController();
-    signal.addEventListener("abort", () => over.abort());
-    if (signal.aborted) over.abort();
-    if (method === STREAM_METHOD)
-      return sseResponse(id, await openStream(this.parts, call, id, over.signal), over);
-    const changes = this.listChanges.listen(call.caller, call.params, id, over.signal);
-    this.parts.followers.reserve(call.caller, over.signal);
-    return sseResponse(id, changes, over);
+    const problem = headerProblem(request.headers, params?.name, client, era === "modern");
+    if (problem)
+      return answer(400, { id, error: { code: HEADER_MISMATCH, message: `Bad Request: ${problem}` } });
+    try {
+      const result = await EVENT_METHODS.get(method)?.(this.parts, call);
+      if (result) return answer(200, { id, result: { resultType: "complete", ...result } });
+      const open = method === STREAM_METHOD ? openStream : this.listChanges.listen;
+      return await sseResponse(request, id, (signal) => open(this.parts, call, id, signal));
+    } catch (error) {
+      return answer(200, { id, error: errorOnWire(error, client, this.parts.logger) });
+    }
   }
 }
 
@@ -175,15 +157,6 @@ function isOurs({ id, method }: JSONRPCRequest): boolean {
 
 function refuse(status: number, message: string, headers?: Record<string, string>): HTTPError {
   return new HTTPError({ status, message, headers });
-}
-
-function failure(
-  status: number,
-  id: RequestId | null,
-  error: WireError,
-  headers?: Record<string, string>,
-): HTTPResponse {
-  return answer(status, { id, error }, headers);
 }
 
 function answer(status: number, message: object, headers?: Record<string, string>): HTTPResponse {

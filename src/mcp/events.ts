@@ -6,8 +6,7 @@ import {
   UnsubscribeEventsRequestParamsSchema,
 } from "@modelcontextprotocol/core/ext/events";
 import { z } from "zod";
-import type { Caller } from "../feed/caller.ts";
-import { CLIENT_PROFILES, type ClientKind } from "../feed/client-profiles.ts";
+import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { toOccurrence } from "../feed/event.ts";
 import type { ReadPage } from "../feed/feed.ts";
 import { gather, PATIENCE_MS } from "../feed/gather.ts";
@@ -16,17 +15,10 @@ import { argumentsSchema } from "../feed/watch.ts";
 import { isoTime, isoTimeOrNull, SECOND } from "../runtime/clock.ts";
 import { payloadSchemaOf } from "../source/catalog.ts";
 import type { Subscription } from "../webhooks/subscriptions/subscription.ts";
-import type { EventParts } from "./parts.ts";
+import type { Call, EventParts } from "./call.ts";
 
 export const DEFAULT_POLL_EVENTS = 100;
 const MAX_POLL_EVENTS = 1000;
-
-/** One request, whichever way it came in. */
-export interface Call {
-  caller: Caller;
-  client: ClientKind;
-  params: unknown;
-}
 
 type Method = (parts: EventParts, call: Call) => Promise<Record<string, unknown>>;
 
@@ -112,10 +104,8 @@ async function subscribe(parts: EventParts, { caller, client, params }: Call): R
 
 async function unsubscribe({ registrar }: EventParts, { caller, client, params }: Call): ReturnType<Method> {
   const existed = registrar.unsubscribe(caller, parseParams(UnsubscribeEventsRequestParamsSchema, params));
-  if (!existed && CLIENT_PROFILES[client].strictUnsubscribe) {
-    throw new Refusal("notFound", "There is no such subscription", { kind: "subscription" });
-  }
-  return {};
+  if (existed || !CLIENT_PROFILES[client].strictUnsubscribe) return {};
+  throw new Refusal("notFound", "There is no such subscription", { kind: "subscription" });
 }
 
 function deliveryStatusOf(

@@ -11,12 +11,11 @@ import { type HostCallerParts, hostCaller } from "../auth/host-identity.ts";
 import type { EventsExtension, Identify } from "../embedding.ts";
 import { CLIENT_PROFILES } from "../feed/client-profiles.ts";
 import { Refusal } from "../feed/refusal.ts";
-import { clientKindOf, type Envelope } from "./client-kind.ts";
+import type { Call, EventParts } from "./call.ts";
+import { clientKindOf, tidyParams } from "./call.ts";
 import { notingOutage, protocolError } from "./errors.ts";
-import { type Call, EVENT_METHODS } from "./events.ts";
+import { EVENT_METHODS } from "./events.ts";
 import { encodeHeader } from "./headers.ts";
-import { tidyParams } from "./params.ts";
-import type { EventParts } from "./parts.ts";
 import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
 
 /**
@@ -37,10 +36,7 @@ export function createExtension(
   const handler =
     (method: (parts: Parts, call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
     async (params: unknown, context: ServerContext): Promise<Record<string, unknown>> => {
-      const client = clientKindOf(
-        context.mcpReq.envelope as Envelope,
-        context.http?.req?.headers.get("user-agent"),
-      );
+      const client = clientKindOf(context.mcpReq.envelope, context.http?.req);
       const parts = currentParts();
       if (!parts) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
       try {
@@ -88,16 +84,11 @@ async function withNameHeader(request: Request): Promise<Request> {
   const body = await readRequestBody(request.clone());
   try {
     const { name, _meta } = JSON.parse(body.tooLarge ? "" : body.text).params;
-    if (CLIENT_PROFILES[clientKindOf(_meta, request.headers.get("user-agent"))].requiresNameHeader)
-      return request;
+    if (CLIENT_PROFILES[clientKindOf(_meta, request)].requiresNameHeader) return request;
+    const { url, method, signal } = request;
     const headers = new Headers(request.headers);
     headers.set("mcp-name", encodeHeader(name));
-    return new Request(request.url, {
-      method: request.method,
-      headers,
-      body: await request.text(),
-      signal: request.signal,
-    });
+    return new Request(url, { method, headers, body: await request.text(), signal });
   } catch {
     // It has no name to mirror. If that is a fault, the SDK says so.
     return request;

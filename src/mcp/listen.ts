@@ -1,10 +1,9 @@
 import { EventEmitter, once } from "node:events";
-import type { RequestId } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import type { Caller } from "../feed/caller.ts";
 import { parseParams } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
-import { type Notification, streamMeta } from "./stream.ts";
+import { type Bursts, type openStream, streamMeta } from "./stream.ts";
 
 export const LISTEN_METHOD = "subscriptions/listen";
 
@@ -32,45 +31,31 @@ export class ListChanges {
     this.#news.emit("news");
   }
 
-  /** Throws for bad params, before any stream exists. An empty burst keeps the connection alive. */
-  listen(
-    caller: Caller,
-    params: unknown,
-    id: RequestId,
-    signal: AbortSignal,
-  ): AsyncGenerator<Notification[]> {
+  /** Opens as `events/stream` does, and takes one of the same places. */
+  readonly listen: typeof openStream = async ({ followers }, { caller, params }, id, signal) => {
     const { notifications } = parseParams(paramsSchema, params);
-    const lists = Object.entries(LISTS).filter(([flag]) => notifications[flag] === true);
-    return this.#notifications(caller, lists, { _meta: streamMeta(id) }, signal);
-  }
+    followers.reserve(caller, signal);
+    return this.#bursts(caller, notifications, streamMeta(id), signal);
+  };
 
-  async *#notifications(
-    caller: Caller,
-    lists: [flag: string, list: string][],
-    params: Notification["params"],
-    signal: AbortSignal,
-  ): AsyncGenerator<Notification[]> {
+  async *#bursts(caller: Caller, asked: Record<string, unknown>, _meta: object, signal: AbortSignal): Bursts {
     let told = this.#changes;
+    const lists = Object.entries(LISTS).filter(([flag]) => asked[flag] === true);
     const notifications = Object.fromEntries(lists.map(([flag]) => [flag, true]));
-    yield [{ method: "notifications/subscriptions/acknowledged", params: { ...params, notifications } }];
+    yield [{ method: "notifications/subscriptions/acknowledged", params: { _meta, notifications } }];
 
     while (lists.length > 0 && !signal.aborted && !this.#isClosed && this.isLive(caller)) {
       if (told === this.#changes) await this.#wait(signal);
-      const hasChanged = told !== this.#changes;
+      const changed = told === this.#changes ? [] : lists;
       told = this.#changes;
-      yield hasChanged
-        ? lists.map(([, list]) => ({ method: `notifications/${list}/list_changed`, params }))
-        : [];
+      yield changed.map(([, list]) => ({ method: `notifications/${list}/list_changed`, params: { _meta } }));
     }
   }
 
+  /** The first listener that is due a keep-alive wakes them all, so from then on they are due together. */
   async #wait(signal: AbortSignal): Promise<void> {
-    const over = new AbortController();
-    const end = (): void => over.abort();
-    const timer = setTimeout(end, KEEP_ALIVE_MS);
-    signal.addEventListener("abort", end, { signal: over.signal });
-    await once(this.#news, "news", { signal: over.signal }).catch(() => {});
+    const timer = setTimeout(() => this.#news.emit("news"), KEEP_ALIVE_MS);
+    await once(this.#news, "news", { signal }).catch(() => {});
     clearTimeout(timer);
-    end();
   }
 }

@@ -11,9 +11,8 @@ import { ifUnanswered } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
 import { within } from "../runtime/deadline.ts";
 import { VERSION } from "../runtime/version.ts";
+import type { Call, ToolParts } from "./call.ts";
 import { protocolError } from "./errors.ts";
-import type { Call } from "./events.ts";
-import type { ToolParts } from "./parts.ts";
 import { callTool, listTools } from "./tools.ts";
 
 const INSTRUCTIONS = [
@@ -30,15 +29,13 @@ async function instructionsFor({ settings, members, accounts }: ToolParts, calle
   const name = member && (member.name ?? accounts.find(subject)?.name);
   // People choose their own names, so it is quoted.
   const who = `the ${settings.name} user ${name ? `${JSON.stringify(name.slice(0, 100))} ` : ""}with id ${JSON.stringify(subject)}`;
-  const acting = [
-    "Your own writes do not wake you. An event with byAgent was caused by an agent, and seldom needs an answer.",
-    `A write that is "waiting for approval" has not happened: the user decides at ${settings.publicUrl}/connections, and it then runs by itself. Tell them so, and do not repeat it.`,
-  ];
-  return [
-    `You act as ${who}, and see only what they may.`,
-    ...INSTRUCTIONS,
-    ...(mayAct(caller) ? acting : []),
-  ].join(" ");
+  const advice = [`You act as ${who}, and see only what they may.`, ...INSTRUCTIONS];
+  if (mayAct(caller))
+    advice.push(
+      "Your own writes do not wake you. An event with byAgent was caused by an agent, and seldom needs an answer.",
+      `A write that is "waiting for approval" has not happened: the user decides at ${settings.publicUrl}/connections, and it then runs by itself. Tell them so, and do not repeat it.`,
+    );
+  return advice.join(" ");
 }
 
 // ChatGPT looks for `events` where the design sketch had it, and the SDK among the extensions.
@@ -56,13 +53,9 @@ export function createSdkHandler(parts: ToolParts): McpHttpHandler {
     const onWire = (error: unknown): never => {
       throw protocolError(error, client, parts.logger);
     };
-    const server = new Server(
-      { name: parts.settings.name, version: VERSION },
-      {
-        capabilities: capabilitiesIn(era),
-        instructions: isGreeting ? await instructionsFor(parts, caller) : undefined,
-      },
-    );
+    const instructions = isGreeting ? await instructionsFor(parts, caller) : undefined;
+    const info = { name: parts.settings.name, version: VERSION };
+    const server = new Server(info, { capabilities: capabilitiesIn(era), instructions });
     server.setRequestHandler("tools/list", async () => ({
       tools: await listTools(parts, caller).catch(onWire),
     }));

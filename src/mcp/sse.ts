@@ -1,12 +1,16 @@
 import type { RequestId } from "@modelcontextprotocol/server";
-import { type Notification, streamMeta } from "./stream.ts";
+import { type Bursts, streamMeta } from "./stream.ts";
 
 /** Answers a request with its notifications as server-sent events, pulling each burst only when the socket has room. */
-export function sseResponse(
+export async function sseResponse(
+  { signal }: Request,
   id: RequestId,
-  notifications: AsyncGenerator<Notification[]>,
-  over: AbortController,
-): Response {
+  open: (over: AbortSignal) => Promise<Bursts>,
+): Promise<Response> {
+  const over = new AbortController();
+  signal.addEventListener("abort", () => over.abort());
+  if (signal.aborted) over.abort();
+  const notifications = await open(over.signal);
   const frames = (messages: object[]): Buffer =>
     Buffer.from(
       messages.map((message) => `data: {"jsonrpc":"2.0",${JSON.stringify(message).slice(1)}\n\n`).join(""),

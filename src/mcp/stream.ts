@@ -4,9 +4,8 @@ import { type LoggedEvent, type Occurrence, toOccurrence } from "../feed/event.t
 import type { Update } from "../feed/followers.ts";
 import { parseParams, Refusal } from "../feed/refusal.ts";
 import { SECOND } from "../runtime/clock.ts";
+import type { Call, ReadParts } from "./call.ts";
 import { errorOnWire } from "./errors.ts";
-import type { Call } from "./events.ts";
-import type { ReadParts } from "./parts.ts";
 
 export const STREAM_METHOD = "events/stream";
 
@@ -18,10 +17,13 @@ const MAX_HEARTBEAT_MS = 55 * SECOND;
 /** Made once for all the streams that get the same object. */
 const streamed = new WeakMap<LoggedEvent, Occurrence & { cursor: string }>();
 
-export interface Notification {
+interface Notification {
   method: string;
   params: Record<string, unknown>;
 }
+
+/** Notifications in bursts. An empty one keeps the connection alive. */
+export type Bursts = AsyncGenerator<Notification[]>;
 
 /** What every message of a stream carries, so that a client with several can tell them apart. */
 export function streamMeta(id: RequestId): object {
@@ -34,27 +36,26 @@ export function streamMeta(id: RequestId): object {
  */
 export async function openStream(
   parts: ReadParts,
-  call: Call,
+  { caller, client, params }: Call,
   id: RequestId,
   signal: AbortSignal,
-): Promise<AsyncGenerator<Notification[]>> {
+): Promise<Bursts> {
   const { feed, access, history, watchList, followers, logger } = parts;
-  const { caller, client } = call;
-  const request = parseParams(StreamEventsRequestParamsSchema, call.params);
+  const request = parseParams(StreamEventsRequestParamsSchema, params);
   const watch = await feed.open(access.newCheck(), caller, request, { starting: request.cursor == null });
   const start = feed.startOf(caller, watch, request);
-  const heartbeatMs = Math.min(
-    Math.max(request.heartbeatMs ?? DEFAULT_HEARTBEAT_MS, MIN_HEARTBEAT_MS),
-    MAX_HEARTBEAT_MS,
-  );
+  const { heartbeatMs: askedMs = DEFAULT_HEARTBEAT_MS } = request;
+  const heartbeatMs = Math.min(Math.max(askedMs, MIN_HEARTBEAT_MS), MAX_HEARTBEAT_MS);
   watchList.note(caller, watch, "stream", start.after);
   followers.reserve(caller, signal);
 
   const _meta = streamMeta(id);
-  const notice = (type: string, params: object): Notification => ({
+  const notice = (type: string, fields: object): Notification => ({
     method: `notifications/events/${type}`,
-    params: { ...params, _meta },
+    params: { ...fields, _meta },
   });
+  const active = (after: number, truncated: boolean): Notification =>
+    notice("active", { cursor: history.cursorAt(after), truncated, heartbeatMs });
 
   function noticeOfEvent(event: LoggedEvent): Notification {
     const known = streamed.get(event) ?? {
@@ -77,16 +78,14 @@ export async function openStream(
       case "quiet":
         return [notice("heartbeat", { cursor: history.cursorAt(update.after) })];
       case "gap":
-        return [notice("active", { cursor: history.cursorAt(update.after), truncated: true, heartbeatMs })];
+        return [active(update.after, true)];
       case "unanswered":
         return [notice("error", { error: errorOnWire(update.error, client, logger) })];
     }
   }
 
-  async function* notifications(): AsyncGenerator<Notification[]> {
-    yield [
-      notice("active", { cursor: history.cursorAt(start.after), truncated: start.truncated, heartbeatMs }),
-    ];
+  async function* notifications(): Bursts {
+    yield [active(start.after, start.truncated)];
     try {
       for await (const update of followers.follow({ caller, watch, start, quietMs: heartbeatMs, signal })) {
         watchList.note(caller, watch, "stream", start.after);
@@ -95,11 +94,8 @@ export async function openStream(
       }
     } catch (error) {
       // After a failure of ours the stream just closes, and the client comes back with its cursor.
-      yield [
-        notice(error instanceof Refusal ? "terminated" : "error", {
-          error: errorOnWire(error, client, logger),
-        }),
-      ];
+      const type = error instanceof Refusal ? "terminated" : "error";
+      yield [notice(type, { error: errorOnWire(error, client, logger) })];
     }
   }
   return notifications();

@@ -7,7 +7,7 @@ import { APPROVAL_TOOL, WAIT_TOOL } from "../source/catalog.ts";
 import { APPROVAL_TOOL_DESCRIPTION, approvalInputSchema, statusOf } from "../tools/approval-tool.ts";
 import { success } from "../tools/result.ts";
 import { describeTool, parseArguments } from "../tools/toolbox.ts";
-import type { ToolParts } from "./parts.ts";
+import type { ToolParts } from "./call.ts";
 import { describeWaitTool, runWaitTool, waitInputSchema, waitResultSchema } from "./wait-tool.ts";
 
 const LATEST_APPROVALS = 20;

@@ -10,8 +10,8 @@ import { argumentNames, EXCEPT_ARGUMENT, TEXT_ARGUMENT, type Watch } from "../fe
 import { SECOND } from "../runtime/clock.ts";
 import { isRecord, parseJson } from "../runtime/json.ts";
 import type { EventKind } from "../source/catalog.ts";
+import type { ReadParts } from "./call.ts";
 import { DEFAULT_POLL_EVENTS } from "./events.ts";
-import type { ReadParts } from "./parts.ts";
 
 /** Clients commonly give up on a tool call after a minute. */
 const MAX_WAIT_SECONDS = 50;
@@ -100,18 +100,13 @@ async function openWatches({ feed, access }: ReadParts, caller: Caller, request:
   const kinds: EventKind[] = [];
   for (const name of new Set([request.event].flat()))
     kinds.push((await feed.watchOf(check, caller, { name }, { starting: false })).kind);
-  const open = (kind: EventKind): Promise<Watch> =>
-    feed.open(
-      check,
-      caller,
-      { name: kind.name, arguments: argumentsFor(kind, kinds, request.arguments ?? {}) },
-      { starting: request.cursor === undefined },
-    );
-  return Promise.all(kinds.map(open));
+  const starting = request.cursor === undefined;
+  const requests = kinds.map((kind) => ({ name: kind.name, arguments: argumentsFor(kind, kinds, request) }));
+  return Promise.all(requests.map((one) => feed.open(check, caller, one, { starting })));
 }
 
 /** An argument applies to the types that take it. One that none takes is left in, to be refused. */
-function argumentsFor(kind: EventKind, kinds: EventKind[], given: Arguments): Arguments {
+function argumentsFor(kind: EventKind, kinds: EventKind[], { arguments: given = {} }: Request): Arguments {
   const share = (all: Arguments, namesOf: (one: EventKind) => readonly string[]): Arguments => {
     const [own, anyones] = [namesOf(kind), kinds.flatMap(namesOf)];
     return Object.fromEntries(

@@ -13,8 +13,6 @@ export interface Aim {
   /** For its person, as in "Repository acme/web, number 12". */
   words: string | null;
   link: string | null;
-  /** A request's method and path, for the operator. */
-  request?: string;
 }
 
 /** `tool` is undefined for one of the upstream server's. */

@@ -16,16 +16,11 @@ const WHY: Record<Approval["why"], string> = {
   turns: "Agents have been answering each other with no person in between, so stop here.",
 };
 
-const STATES: Record<Approval["outcome"], string> = {
-  waiting: "waiting",
-  sending: "sending",
-  declined: "declined",
-  expired: "expired",
+/** The outcomes for which an agent is told another word. */
+const STATES: Partial<Record<Approval["outcome"], string>> = {
   ok: "done",
-  unknown: "unknown",
   refused: "failed",
   invalid: "failed",
-  failed: "failed",
 };
 
 /** A tool error, since a result would have to fit the tool's own output schema, and could pass for "done". */
@@ -37,7 +32,7 @@ export function waitsForApproval({ id, why, expiresAt }: Approval, connectionsUr
 /** `mayRead` is false once the connection has lost the tool, and with it what the app answered. */
 export function statusOf(approval: Approval, mayRead: boolean): object {
   const { id, tool, item, outcome, approvedAt, calledAt, result, reason } = approval;
-  const state = outcome === "waiting" && approvedAt !== null ? "approved" : STATES[outcome];
+  const state = outcome === "waiting" && approvedAt !== null ? "approved" : (STATES[outcome] ?? outcome);
   const said = (mayRead && outcome !== "waiting" && outcome !== "sending" && (result ?? reason)) || undefined;
   return { id, tool, item: item ?? undefined, state, calledAt: isoTime(calledAt), result: said };
 }

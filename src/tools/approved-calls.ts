@@ -1,28 +1,13 @@
-import type { Approval, Approvals } from "../auth/approvals.ts";
-import type { ToolCalls } from "../auth/tool-calls.ts";
-import type { FindCaller } from "../feed/caller.ts";
+import type { Approval } from "../auth/approvals.ts";
 import { connectionEnded } from "../feed/refusal.ts";
 import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
 import { messageOf } from "../runtime/errors.ts";
-import type { Logger } from "../runtime/logger.ts";
-import type { Store } from "../store/store.ts";
 import { failureOf } from "./result.ts";
 import type { Toolbox } from "./toolbox.ts";
-import type { Writer } from "./writer.ts";
+import type { Records } from "./writer.ts";
 
 const MIN_PAUSE_MS = 2 * SECOND;
 const MAX_PAUSE_MS = 5 * MINUTE;
-
-interface Parts {
-  store: Store;
-  findCaller: FindCaller;
-  toolCalls: ToolCalls;
-  approvals: Approvals;
-  toolbox: Toolbox;
-  writer: Writer;
-  clock: Clock;
-  logger: Logger;
-}
 
 /**
  * In the server: sends the calls that were approved, each connection's in the order that they were made. Each is checked
@@ -34,7 +19,7 @@ export class ApprovedCalls {
   readonly #pausedUntil = new Map<string, number>();
   #isStopped = false;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Records & { toolbox: Toolbox; clock: Clock }) {}
 
   /** Starts on all that is due, and resolves once the calls of `awaited`, a connection, have been tried. */
   async sendDue(awaited?: string): Promise<void> {
@@ -72,15 +57,14 @@ export class ApprovedCalls {
   }
 
   async #send(approval: Approval): Promise<void> {
-    const { store, findCaller, toolCalls, toolbox, writer } = this.parts;
-    const { callId, connectionId, tool, outcome, detail } = approval;
+    const { store, findCaller, toolCalls, toolbox } = this.parts;
+    const { callId, connectionId, outcome, detail } = approval;
     if (outcome === "expired")
       return void (await store.commit(() => toolCalls.move(callId, "waiting", { outcome, detail })));
     try {
       const caller = findCaller(connectionId);
       if (!caller) throw connectionEnded();
-      const write = await toolbox.prepareWrite(caller, tool, JSON.parse(approval.arguments));
-      await writer.writeApproved(caller, write, approval);
+      await toolbox.callApproved(caller, approval);
     } catch (error) {
       const failure = failureOf(error);
       const state = { ...failure, detail, outcome: failure.mayPass ? "waiting" : failure.outcome } as const;

@@ -25,10 +25,8 @@ export class UpstreamRefusal extends HostUnavailable {
   }
 }
 
-/** A call is aimed at an item outside the caller's scopes. */
-export class NoSuchItem extends Error {
-  override message = "There is no such item, or you have no access to it.";
-}
+/** A tool will not do what it was asked, and says why in words for the agent and its person. */
+export class ToolRefusal extends Error {}
 
 export function success(value: unknown): CallResult {
   const isObject = value instanceof Object && !Array.isArray(value);
@@ -69,7 +67,7 @@ export function refusal(text: string, detail?: string): CallResult {
 export function failureOf(error: unknown): CallResult {
   const text = messageOf(error);
   if (error instanceof UpstreamRefusal) return refusal(`The app refused: ${text}`);
-  if (error instanceof NoSuchItem) return refusal(text);
+  if (error instanceof ToolRefusal) return refusal(text);
   if (error instanceof NotLinked) {
     const reason = "Your account in the app is not linked.";
     return toolError("refused", text, { detail: "no live token is linked", reason, mayPass: true });

@@ -7,7 +7,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Awaitable, Row, Subject, Tool, ToolContext } from "../source/contract.ts";
-import { type CallResult, outcomeUnknown, refusal, success } from "./result.ts";
+import { type CallResult, outcomeUnknown, success, ToolRefusal } from "./result.ts";
 
 export const ROW_LIMIT = 100;
 /** The most rows that one call looks through for those that the caller may see. A query that needs more should narrow by `:subject`. */
@@ -20,9 +20,6 @@ export const rowsSchema = z.object({
   rowLimit: z.int().describe("The most rows that one call returns"),
   truncated: z.boolean().describe("Whether there may be more rows. Narrow the call to see them"),
 });
-
-/** What `refuse` throws. */
-class ToolRefusal extends Error {}
 
 export function contextOf(subject: Subject): ToolContext {
   return {
@@ -52,7 +49,7 @@ export async function runWritingTool(
     const rows = await within(WRITE_TIMEOUT_MS, write());
     return rows ? success({ rows }) : outcomeUnknown("no answer in time");
   } catch (error) {
-    if (error instanceof ToolRefusal) return refusal(error.message);
+    if (error instanceof ToolRefusal) throw error;
     logger.error({ error: messageOf(error) }, "a tool that writes failed");
     return outcomeUnknown("the tool failed");
   }
@@ -72,7 +69,7 @@ export async function runReadingTool(
   try {
     for (let scanned = 0; scanned < SCAN_LIMIT; ) {
       const next = await access.ask(() => pages.next().catch(ifRefusal));
-      if (next instanceof ToolRefusal) return refusal(next.message);
+      if (next instanceof ToolRefusal) throw next;
       const { done, value: page } = next;
       if (done) return result(false);
       scanned += page.length;

@@ -1,29 +1,27 @@
 import type { CallToolResult, Tool as ToolListing } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { ifReplaced } from "../auth/accounts/sessions.ts";
-import type { ToolCalls } from "../auth/tool-calls.ts";
+import type { Approval } from "../auth/approvals.ts";
 import type { Access } from "../feed/access/access.ts";
 import { type AccessCheck, needsOfScope } from "../feed/access/check.ts";
 import type { Member } from "../feed/access/holder.ts";
-import { type Caller, type FindCaller, mayCall, type Person } from "../feed/caller.ts";
+import { type Caller, mayCall, type Person } from "../feed/caller.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { Logins } from "../feed/logins.ts";
 import { invalidParams, notAMember, parseParams, Refusal } from "../feed/refusal.ts";
 import { toJsonSchema } from "../runtime/json-schema.ts";
-import type { Logger } from "../runtime/logger.ts";
 import { inWords } from "../runtime/words.ts";
 import type { ApiClient } from "../source/api/client.ts";
 import type { Login } from "../source/api/contract.ts";
 import { upstreamWrites } from "../source/api/upstream.ts";
 import type { AnyTool, Catalog } from "../source/catalog.ts";
-import type { Store } from "../store/store.ts";
 import { aimOf } from "./aim.ts";
 import { respelled } from "./arguments.ts";
 import { describeRequest, runRequestTool } from "./request-tool.ts";
-import { type CallResult, failureOf, NoSuchItem } from "./result.ts";
+import { type CallResult, failureOf, ToolRefusal } from "./result.ts";
 import { ROW_LIMIT, rowsSchema, runReadingTool, runWritingTool } from "./row-tool.ts";
 import { type UpstreamTools, upstreamInput } from "./upstream-tools.ts";
-import type { ReadyWrite, Writer } from "./writer.ts";
+import type { ReadyCall, ReadyWrite, Records, Writer } from "./writer.ts";
 
 const MAX_TITLE_LENGTH = 80;
 
@@ -35,24 +33,16 @@ export interface OfferedTool {
   listing: ToolListing;
 }
 
-/** A call that has passed every check. */
-type ReadyCall = ReadyWrite | Pick<ReadyWrite, "run">;
+type Prepare = () => Promise<ReadyWrite | Pick<ReadyCall, "run">>;
 
-/** What each kind of tool makes of a call. `request` is the method and path of one that goes to the app's API. */
-type Prepared = Pick<ReadyWrite, "run" | "args" | "input"> & { request?: string };
-
-interface Parts {
-  store: Store;
+interface Parts extends Records {
   writer: Writer;
   catalog: Catalog;
   feed: Feed;
   access: Access;
-  findCaller: FindCaller;
   api: ApiClient | undefined;
   logins: Logins;
-  upstream: UpstreamTools | undefined;
-  toolCalls: ToolCalls;
-  logger: Logger;
+  upstreamTools: UpstreamTools | undefined;
 }
 
 /**
@@ -63,16 +53,14 @@ export class Toolbox {
   constructor(private readonly parts: Parts) {}
 
   async offer(person: Person): Promise<OfferedTool[]> {
-    const { catalog, access, upstream } = this.parts;
+    const { catalog, access, upstreamTools } = this.parts;
     const check = access.newCheck();
     const member = await this.#memberOf(check, person);
+    const listOurs = async ([name, tool]: [string, AnyTool]): Promise<ToolListing[]> =>
+      (await this.#isOffered(check, person, name, tool)) ? [listingOf(name, tool)] : [];
     const [ours, theirs = []] = await Promise.all([
-      Promise.all(
-        Array.from(catalog.tools, async ([name, tool]) =>
-          (await this.#isOffered(check, person, name, tool)) ? [listingOf(name, tool)] : [],
-        ),
-      ),
-      upstream?.list(person.subject, member),
+      Promise.all(Array.from(catalog.tools, listOurs)),
+      upstreamTools?.list(person.subject, member),
     ]);
     const allowed = theirs.filter((tool) => mayCall(person, tool.name, upstreamWrites(tool)));
     return [...ours.flat(), ...allowed].map((listing) => ({
@@ -88,7 +76,7 @@ export class Toolbox {
   }
 
   /** Runs a call and records it. A read is on record before its result leaves, and the Writer records a write. */
-  async record(caller: Caller, name: string, prepare: () => Promise<ReadyCall>): Promise<CallToolResult> {
+  async record(caller: Caller, name: string, prepare: Prepare): Promise<CallToolResult> {
     const { store, catalog, toolCalls, writer, findCaller } = this.parts;
     // A call can wait long for the app, and its person may end or narrow the connection meanwhile.
     const confirmRight = (): void => {
@@ -114,22 +102,22 @@ export class Toolbox {
     return result;
   }
 
-  /** Checks a write that was kept for approval, as if it were made now. */
-  async prepareWrite(caller: Caller, name: string, args: unknown): Promise<ReadyWrite> {
-    const call = await this.#prepare(caller, name, args);
-    if ("aim" in call) return call;
-    throw invalidParams("name", `"${name}" no longer writes`);
+  /** Checks a write that was kept for approval, as if it were made now, and sends it. */
+  async callApproved(caller: Caller, approval: Approval): Promise<void> {
+    const call = await this.#prepare(caller, approval.tool, JSON.parse(approval.arguments));
+    if (!("aim" in call)) throw invalidParams("name", `"${approval.tool}" no longer writes`);
+    await this.parts.writer.writeApproved(caller, call, approval);
   }
 
-  async #prepare(caller: Caller, name: string, args: unknown, signal?: AbortSignal): Promise<ReadyCall> {
-    const { catalog, access, upstream } = this.parts;
+  async #prepare(caller: Caller, name: string, args: unknown, signal?: AbortSignal): ReturnType<Prepare> {
+    const { catalog, access, upstreamTools } = this.parts;
     const check = access.newCheck();
     const member = await this.#memberOf(check, caller);
     const tool = catalog.tools.get(name);
     const isCandidate = !tool && (mayCall(caller, name) || mayCall(caller, name, true));
-    const found = isCandidate ? await upstream?.find(caller.subject, member, name) : undefined;
+    const found = isCandidate ? await upstreamTools?.find(caller.subject, member, name) : undefined;
     const writes = found ? upstreamWrites(found.tool) : (tool?.writes ?? false);
-    let call: Prepared;
+    let call: ReadyCall;
     if (tool && (await this.#isOffered(check, caller, name, tool)))
       call = await this.#prepareOwn(caller, member, tool, args);
     else if (found && mayCall(caller, name, writes)) {
@@ -141,11 +129,11 @@ export class Toolbox {
       throw invalidParams("name", `there is no tool named "${name.slice(0, 128)}"${why}`);
     }
     if (!writes) return call;
-    const aim = { ...aimOf(catalog, tool, call.input), request: call.request };
-    return { ...call, tool: name, title: titleOf(found?.tool ?? { ...tool, name }), aim };
+    const title = titleOf(found?.tool ?? { ...tool, name });
+    return { ...call, tool: name, title, aim: aimOf(catalog, tool, call.input) };
   }
 
-  async #prepareOwn({ subject }: Caller, member: Member, tool: AnyTool, args: unknown): Promise<Prepared> {
+  async #prepareOwn({ subject }: Caller, member: Member, tool: AnyTool, args: unknown): Promise<ReadyCall> {
     const { access, api, logins, logger } = this.parts;
     const input = parseArguments(inputSchemaOf(tool), args);
     if (!("request" in tool) && !tool.writes)
@@ -155,7 +143,7 @@ export class Toolbox {
     const target = "request" in tool || !tool.target ? input : await access.ask(() => tool.target?.(input));
     const held =
       target && (await access.newCheck().keepHeld(subject, [target], (row) => needsOfScope(tool.scope, row)));
-    if (!held?.length) throw new NoSuchItem();
+    if (!held?.length) throw new ToolRefusal("There is no such item, or you have no access to it.");
     if (!("request" in tool))
       return {
         args,
@@ -166,7 +154,7 @@ export class Toolbox {
     const request = describeRequest(tool, input, subject);
     const loginOf = () => logins.loginOf(subject as string, member);
     const login = await loginOf();
-    const run: Prepared["run"] = (confirmRight) => {
+    const run: ReadyCall["run"] = (confirmRight) => {
       const runAs = (login: Login) =>
         runRequestTool({ api: api as ApiClient, logins }, login, tool, input, confirmRight);
       return runAs(login).catch(ifReplaced(() => loginOf().then(runAs)));
@@ -197,9 +185,8 @@ function titleOf({ name, title, annotations, description = "" }: Omit<ToolListin
 /** A call's arguments, however its client spells them. Throws a Refusal for those that do not fit. */
 export function parseArguments<Schema extends z.ZodObject>(schema: Schema, args: unknown): z.output<Schema> {
   const parsed = schema.safeParse(args);
-  return parsed.success
-    ? parsed.data
-    : parseParams(schema, respelled(args, jsonSchemaOf(schema)), "arguments");
+  if (parsed.success) return parsed.data;
+  return parseParams(schema, respelled(args, jsonSchemaOf(schema)), "arguments");
 }
 
 function jsonSchemaOf(input: z.ZodObject): ToolListing["inputSchema"] {
@@ -213,13 +200,13 @@ function inputSchemaOf(tool: AnyTool): z.ZodObject {
 function listingOf(name: string, tool: AnyTool): ToolListing {
   const givesRows = !("request" in tool) && !tool.writes;
   const description = givesRows ? `${tool.description} (at most ${ROW_LIMIT} rows)` : tool.description;
-  const listing = {
-    ...describeTool(name, description, inputSchemaOf(tool), givesRows ? rowsSchema : undefined),
-    title: tool.title,
-  };
-  if (!tool.writes) return listing;
+  const listing = describeTool(name, description, inputSchemaOf(tool), givesRows ? rowsSchema : undefined);
   const hints = { readOnlyHint: false, destructiveHint: tool.destructive ?? true, idempotentHint: false };
-  return { ...listing, annotations: { ...listing.annotations, ...hints } };
+  return {
+    ...listing,
+    title: tool.title,
+    annotations: { ...listing.annotations, ...(tool.writes && hints) },
+  };
 }
 
 /** The listing of a tool that only reads. */

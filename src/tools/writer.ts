@@ -26,18 +26,24 @@ import { answerIn, type CallResult, failureOf, textIn, toolError } from "./resul
 
 const MAX_KEPT_RESULT = 20_000;
 const RECORD_AGAIN_MS = 100;
+const LOOP_STOPPED = "a loop was stopped: agents keep answering each other, so this write waits for approval";
 
-/** A write that has passed every check. */
-export interface ReadyWrite {
-  tool: string;
-  title: string;
-  /** The arguments as the agent sent them, which are kept for approval. */
-  args: unknown;
+/** A call that has passed every check. */
+export interface ReadyCall {
   /** The arguments as the tool takes them. */
   input: Row;
-  aim: Aim;
+  /** The arguments that are kept for approval, and checked again then. */
+  args: unknown;
+  /** The method and path of a request to the app, for the operator. */
+  request?: string;
   /** `confirmRight` is to be called just before it is sent, and may throw. */
   run(confirmRight: () => void): Promise<CallResult>;
+}
+
+export interface ReadyWrite extends ReadyCall {
+  tool: string;
+  title: string;
+  aim: Aim;
 }
 
 /** A write that is on record, and must now be sent. */
@@ -48,17 +54,21 @@ interface Begun {
   approvalId?: string;
 }
 
-interface Parts {
+/** What every call is checked against and recorded in. */
+export interface Records {
   store: Store;
   findCaller: FindCaller;
   toolCalls: ToolCalls;
   approvals: Approvals;
+  logger: Logger;
+}
+
+interface Parts extends Records {
   turns: Turns;
   writes: Writes;
   agentTurns: number;
   connectionsUrl: string;
   timers: Timers;
-  logger: Logger;
 }
 
 export class Writer {
@@ -91,43 +101,29 @@ export class Writer {
 
     const reason = `${MAX_WAITING} calls wait for approval already.`;
     this.#record(caller, write, { outcome: "refused", detail: reason, reason });
-    return toolError(
-      "refused",
-      `Nothing was done. ${reason} Ask the user to decide on them at ${connectionsUrl}`,
-    );
+    const advice = `Ask the user to decide on them at ${connectionsUrl}`;
+    return toolError("refused", `Nothing was done. ${reason} ${advice}`);
   }
 
   #keep(caller: Caller, write: ReadyWrite, turn: Turn, why: Approval["why"]): Approval {
     const { store, approvals, logger } = this.parts;
     const { tool, title, args, aim } = write;
     const callId = this.#record(caller, write, { outcome: "waiting" });
-    if (why === "turns") {
-      const facts = {
-        subject: caller.subject,
-        connection: caller.connectionId,
-        tool,
-        item: aim.words,
-        turn: turn.turn,
-      };
-      store.afterCommit(() =>
-        logger.warn(
-          facts,
-          "a loop was stopped: agents keep answering each other, so this write waits for approval",
-        ),
-      );
-    }
+    const { subject, connectionId: connection } = caller;
+    const facts = { subject, connection, tool, item: aim.words, turn: turn.turn };
+    if (why === "turns") store.afterCommit(() => logger.warn(facts, LOOP_STOPPED));
     return approvals.add({ ...turn, callId, why, title, digest: digestOf(write), arguments: toJson(args) });
   }
 
-  #record(caller: Caller, { tool, aim }: ReadyWrite, state: CallState): number {
+  #record(caller: Caller, { tool, aim, request }: ReadyWrite, state: CallState): number {
     const call = { tool, writes: true, item: aim.words, link: aim.link };
-    return this.parts.toolCalls.add(caller, { ...call, ...state, detail: detailOf(aim, state) });
+    return this.parts.toolCalls.add(caller, { ...call, ...state, detail: detailOf(request, state) });
   }
 
   #begin(caller: Caller, write: ReadyWrite, { rootSeq, turn }: Turn, waiting?: Approval): Begun | undefined {
     const { toolCalls, writes } = this.parts;
     const sending = { outcome: "unknown" } as const;
-    if (waiting && !toolCalls.move(waiting.callId, "waiting", { ...sending, detail: write.aim.request }))
+    if (waiting && !toolCalls.move(waiting.callId, "waiting", { ...sending, detail: write.request }))
       return undefined;
     const who = { connectionId: caller.connectionId, subject: caller.subject as string };
     return {
@@ -140,21 +136,15 @@ export class Writer {
     };
   }
 
-  async #send(
-    caller: Caller,
-    write: ReadyWrite,
-    { callId, writeId, approvalId }: Begun,
-  ): Promise<CallResult> {
+  async #send(caller: Caller, write: ReadyWrite, begun: Begun): Promise<CallResult> {
+    const { callId, writeId, approvalId } = begun;
     const { store, findCaller, toolCalls, approvals, writes, timers, logger } = this.parts;
     const isApproved = (): boolean => Boolean(approvalId && approvals.find(approvalId)?.approvedAt);
     // A call can wait long for the app, and its person may end or narrow the connection meanwhile.
     const confirmRight = (): void => {
       const now = findCaller(caller.connectionId);
-      if (
-        !now ||
-        !mayCall(now, write.tool, true) ||
-        ((approvalId || asksFirst(now, write.tool)) && !isApproved())
-      )
+      const mayGo = now && mayCall(now, write.tool, true);
+      if (!mayGo || ((approvalId || asksFirst(now, write.tool)) && !isApproved()))
         throw new Refusal("forbidden", "This connection is no longer allowed that. Nothing was done");
     };
     const ended = await write.run(confirmRight).catch(failureOf);
@@ -163,7 +153,7 @@ export class Writer {
         await store.commit(() => {
           const outcome =
             approvalId && ended.mayPass ? (isApproved() ? "waiting" : "declined") : ended.outcome;
-          toolCalls.move(callId, "unknown", { ...ended, outcome, detail: detailOf(write.aim, ended) });
+          toolCalls.move(callId, "unknown", { ...ended, outcome, detail: detailOf(write.request, ended) });
           approvals.keepResult(callId, textIn(ended.result).slice(0, MAX_KEPT_RESULT));
           const unlessDone = outcome === "unknown" ? "unknown" : "nothing done";
           writes.end(writeId, outcome === "ok" ? { answer: answerIn(ended.result) } : unlessDone);
@@ -184,6 +174,6 @@ function digestOf({ tool, input }: ReadyWrite): string {
   return digest(toJson([tool, Object.entries(input).sort(([a], [b]) => (a < b ? -1 : 1))]));
 }
 
-function detailOf({ request }: Aim, { detail }: CallState): string | null {
+function detailOf(request: string | undefined, { detail }: CallState): string | null {
   return [request, detail].filter(Boolean).join(": ") || null;
 }
