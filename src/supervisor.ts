@@ -1,3 +1,9 @@
+// Holds the data folder's lock, and the one instance that works on the store. It can wait for the lock, as a new
+// process must in a rolling deploy, and it can swap the instance for one with another config. Two instances never
+// work at once, and the lock is not let go between them.
+//
+// Example of a swap: a tool call is under way, and a poll arrives. The poll waits. The call finishes, the old instance
+// closes and the new one opens. The poll is answered under the new config.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Instance, openInstance, type Setup } from "./instance.ts";
 import { ListChanges } from "./mcp/listen.ts";

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { type Approval, type Approvals, argumentsInWords } from "../auth/approvals.ts";
-import type { Connections } from "../auth/connections.ts";
+import type { Core } from "../core.ts";
 import { counted, when } from "../operator/finding.ts";
 import { isoTime, SECOND } from "../runtime/clock.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
-import { storeCommand } from "./common/options.ts";
+import { onStore } from "./common/options.ts";
 import { advise, inert, paint, print, printJson } from "./common/output.ts";
 
 /** How long `approve` waits for the server to send the call. */
@@ -19,34 +19,29 @@ const OUTCOMES: Partial<Record<Approval["outcome"], string>> = {
   unknown: "its outcome is unknown",
 };
 
-type Parts = { approvals: Approvals; connections: Connections; settings: { dataDir: string } };
 type Options = { subject?: string; json?: true; all?: true };
 
-export function approvalsCommand(): Command {
-  const list = storeCommand("list", listAll)
-    .description("show the writes that wait, with their full text")
-    .option("--subject <id>", "only this person's")
-    .option("--json", "print JSON");
-  const approve = storeCommand("approve", approveOne)
-    .description("have the server make one write, as its person")
-    .argument("<id>", 'an id from "approvals list"');
-  const decline = storeCommand("decline", declineSome)
-    .description("drop one write, or all")
-    .argument("[id]", 'an id from "approvals list"')
-    .option("--all", "all that wait")
-    .option("--subject <id>", "with --all: only this person's");
-  return new Command("approvals")
-    .description("list, approve and decline the writes that wait for a person")
-    .addCommand(list, { isDefault: true })
-    .addCommand(approve)
-    .addCommand(decline);
-}
+export const approvalsCommand: Command = new Command("approvals").description(
+  "list, approve and decline the writes that wait for a person",
+);
+onStore(approvalsCommand.command("list", { isDefault: true }), listAll)
+  .description("show the writes that wait, with their full text")
+  .option("--subject <id>", "only this person's")
+  .option("--json", "print JSON");
+onStore(approvalsCommand.command("approve"), approveOne)
+  .description("have the server make one write, as its person")
+  .argument("<id>", 'an id from "approvals list"');
+onStore(approvalsCommand.command("decline"), declineSome)
+  .description("drop one write, or all")
+  .argument("[id]", 'an id from "approvals list"')
+  .option("--all", "all that wait")
+  .option("--subject <id>", "with --all: only this person's");
 
 function waitingOf(approvals: Approvals, { subject }: Options): Approval[] {
   return approvals.waiting().filter((one) => subject === undefined || one.subject === subject);
 }
 
-function listAll({ approvals, connections }: Parts, options: Options): void {
+function listAll({ approvals, connections }: Core, options: Options): void {
   const waiting = waitingOf(approvals, options);
   const labelOf = ({ connectionId }: Approval): string | null =>
     connections.find(connectionId)?.label ?? null;
@@ -86,7 +81,7 @@ function waitingCall(approvals: Approvals, id: string): Approval {
   return approval;
 }
 
-async function approveOne({ approvals, settings }: Parts, id: string): Promise<void> {
+async function approveOne({ approvals, settings }: Core, id: string): Promise<void> {
   let approval = waitingCall(approvals, id);
   approvals.approve(id);
   if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
@@ -103,12 +98,10 @@ async function approveOne({ approvals, settings }: Parts, id: string): Promise<v
   advise(outcome);
 }
 
-function declineSome({ approvals }: Parts, id: string | undefined, options: Options): void {
+function declineSome({ approvals }: Core, id: string | undefined, options: Options): void {
   if ((id === undefined) === (options.all === undefined)) throw new UsageError("Pass either an id or --all.");
-  const count = approvals.decline(
-    id === undefined ? waitingOf(approvals, options) : [waitingCall(approvals, id)],
-  );
-  advise(`Declined ${counted(count, "call")}.`);
+  const calls = id === undefined ? waitingOf(approvals, options) : [waitingCall(approvals, id)];
+  advise(`Declined ${counted(approvals.decline(calls), "call")}.`);
 }
 
 function outcomeInWords({ outcome, reason }: Approval): string {

@@ -1,21 +1,19 @@
-import type { Command } from "commander";
+import { Command } from "commander";
 import { check } from "../operator/check/check.ts";
 import { counted, findingsIn, type Section } from "../operator/finding.ts";
 import { configDrift } from "../operator/running-config.ts";
 import { printSection } from "./common/findings.ts";
-import { type ConfigOptions, configuredCommand, readConfig } from "./common/options.ts";
+import { type ConfigOptions, configured, readConfig } from "./common/options.ts";
 import { paint, print, printJson } from "./common/output.ts";
 
 type CheckOptions = ConfigOptions & { subject?: string; json?: true };
 
-export function checkCommand(): Command {
-  return configuredCommand("check")
-    .description("try the config against the live host and the public URL, changing nothing")
-    .option("--subject <id>", "also show which sample events this person would get")
-    .option("--json", "print JSON")
-    .addHelpText("after", "\nIt exits with 1 if it finds a problem. A hint is not a problem.")
-    .action(run);
-}
+export const checkCommand: Command = configured(new Command("check"))
+  .description("try the config against the live host and the public URL, changing nothing")
+  .option("--subject <id>", "also show which sample events this person would get")
+  .option("--json", "print JSON")
+  .addHelpText("after", "\nIt exits with 1 if it finds a problem. A hint is not a problem.")
+  .action(run);
 
 async function run(options: CheckOptions): Promise<void> {
   const sections: Section[] = [];

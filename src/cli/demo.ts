@@ -19,14 +19,15 @@ const EVENTS = ["ticket.created", "ticket.replied"];
 const TICKET = { title: "The printer is on fire", body: "Third floor, next to the kitchen." };
 const REPLY = "Facilities are on their way to the third floor.";
 
-export function demoCommand(): Command {
-  return new Command("demo").description("see the whole story run once, in a temporary folder").action(demo);
-}
+export const demoCommand: Command = new Command("demo")
+  .description("see the whole story run once, in a temporary folder")
+  .action(demo);
 
 async function demo(): Promise<void> {
   const folder = mkdtempSync(join(tmpdir(), "wakeline-demo-"));
   const configFile = join(folder, "config.json");
   const agents = [new Agent(), new Agent()] as const;
+  const receivers = await Promise.all(agents.map(({ receiver }) => receiver));
   writeSample(folder);
   const db = openSample(folder);
   const app = await startSampleApp(db, 0);
@@ -35,7 +36,7 @@ async function demo(): Promise<void> {
     writeFileSync(configFile, JSON.stringify(sampleConfigFor(app.url)));
     const config = loadConfig(configFile);
     config.settings.listen.port = 0;
-    config.settings.webhooks.trustedOrigins = await Promise.all(agents.map((agent) => agent.listen()));
+    config.settings.webhooks.trustedOrigins = receivers.map(({ url }) => url);
     server = await openServer(config, silentLogger);
     await server.start();
     step(1, "A help desk has a database and an API. Wakeline starts beside it, and only reads the database.");
@@ -51,8 +52,7 @@ async function demo(): Promise<void> {
     await tellStory(folder, db, ...agents);
   } finally {
     await server?.stop();
-    for (const agent of agents) agent.close();
-    app.close();
+    for (const local of [...receivers, app]) local.close();
     db.close();
     rmSync(folder, { recursive: true, force: true });
   }

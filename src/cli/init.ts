@@ -20,22 +20,20 @@ interface InitOptions extends PresetChoices {
 const WHICH_DATABASE =
   "Where is the app's database? Give a SQLite file's path, or a postgres:// or mysql:// URL. Enter skips this.";
 
-export function initCommand(): Command {
-  return new Command("init")
-    .description("write a config to start from: for a sample app, your own database or a known app")
-    .option("-c, --config <file>", "the config file to write", "config.json")
-    .option("--from <database>", "the app's SQLite file, or a postgres:// or mysql:// URL")
-    .addOption(new Option("--preset <app>", "use the built-in config for this app").choices(PRESET_NAMES))
-    .option("--url <address>", "the app's address, whose API then says who may see what")
-    .option("--table-prefix <prefix>", "with a preset, what the app's table names start with")
-    .addOption(
-      new Option("--tables <names>", "draft events for these tables, with commas between them").conflicts([
-        "preset",
-        "tablePrefix",
-      ]),
-    )
-    .action(init);
-}
+export const initCommand: Command = new Command("init")
+  .description("write a config to start from: for a sample app, your own database or a known app")
+  .option("-c, --config <file>", "the config file to write", "config.json")
+  .option("--from <database>", "the app's SQLite file, or a postgres:// or mysql:// URL")
+  .addOption(new Option("--preset <app>", "use the built-in config for this app").choices(PRESET_NAMES))
+  .option("--url <address>", "the app's address, whose API then says who may see what")
+  .option("--table-prefix <prefix>", "with a preset, what the app's table names start with")
+  .addOption(
+    new Option("--tables <names>", "draft events for these tables, with commas between them").conflicts([
+      "preset",
+      "tablePrefix",
+    ]),
+  )
+  .action(init);
 
 async function init(options: InitOptions): Promise<void> {
   const { config, from, preset, tables, url, tablePrefix } = options;

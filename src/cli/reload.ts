@@ -1,20 +1,18 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Command } from "commander";
+import { Command } from "commander";
 import { RELOAD_FILE, readRunning } from "../operator/running-config.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { replaceJsonFile } from "../runtime/files.ts";
-import { type ConfigOptions, configuredCommand, dataDirOf } from "./common/options.ts";
+import { type ConfigOptions, configured, dataDirOf } from "./common/options.ts";
 import { print } from "./common/output.ts";
 
 const LOOK_MS = 100;
 
-export function reloadCommand(): Command {
-  return configuredCommand("reload")
-    .description("have the running server check its config again, and go on under it")
-    .addHelpText("after", "\nIt exits with 1 if the config is refused. Then nothing has changed.")
-    .action(reload);
-}
+export const reloadCommand: Command = configured(new Command("reload"))
+  .description("have the running server check its config again, and go on under it")
+  .addHelpText("after", "\nIt exits with 1 if the config is refused. Then nothing has changed.")
+  .action(reload);
 
 async function reload(options: ConfigOptions): Promise<void> {
   const dataDir = dataDirOf(options);
@@ -31,10 +29,7 @@ async function reload(options: ConfigOptions): Promise<void> {
     if (!answer || answer.request < request) continue;
     if (answer.refusal) throw new UsageError(`${answer.refusal}\nNothing was changed.`);
     for (const warning of answer.warnings ?? []) print(warning);
-    return print(
-      needRestart.length > 0
-        ? `Reloaded, but for ${needRestart.join(" and ")}, which takes a restart.`
-        : "Reloaded.",
-    );
+    if (needRestart.length === 0) return print("Reloaded.");
+    return print(`Reloaded, but for ${needRestart.join(" and ")}, which takes a restart.`);
   }
 }

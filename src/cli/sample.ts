@@ -14,19 +14,17 @@ export function sampleConfigFor(url: string): typeof sampleConfig {
   return { ...sampleConfig, source: { ...source, api: { ...source.api, url } } };
 }
 
-export function sampleCommand(): Command {
-  return new Command("sample")
-    .description("run a sample help desk with an API of its own, and write a config for it in this folder")
-    .option("-p, --port <number>", "the port of its API", parsePort, 8788)
-    .addOption(new Option("--ticket <title>", "only open a ticket in it, to make an event").conflicts("port"))
-    .option("-c, --config <file>", "with --ticket: the sample's config file, if it is in another folder")
-    .action(({ port, ticket, config }: { port: number; ticket?: string; config?: string }) => {
-      if (ticket !== undefined)
-        return print(`Opened ticket ${openSampleTicket(dirname(config ?? ""), ticket)} in team 1.`);
-      if (config !== undefined) throw new UsageError("--config needs --ticket.");
-      return run(port);
-    });
-}
+export const sampleCommand: Command = new Command("sample")
+  .description("run a sample help desk with an API of its own, and write a config for it in this folder")
+  .option("-p, --port <number>", "the port of its API", parsePort, 8788)
+  .addOption(new Option("--ticket <title>", "only open a ticket in it, to make an event").conflicts("port"))
+  .option("-c, --config <file>", "with --ticket: the sample's config file, if it is in another folder")
+  .action(({ port, ticket, config }: { port: number; ticket?: string; config?: string }) => {
+    if (ticket !== undefined)
+      return print(`Opened ticket ${openSampleTicket(dirname(config ?? ""), ticket)} in team 1.`);
+    if (config !== undefined) throw new UsageError("--config needs --ticket.");
+    return run(port);
+  });
 
 async function run(port: number): Promise<void> {
   if (!existsSync(sampleConfig.source.path))

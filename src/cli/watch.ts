@@ -15,7 +15,7 @@ import { Retries } from "./watch/retries.ts";
 import { followSchedule, makeRound } from "./watch/rounds.ts";
 import { remarksOn, type Selected, selectEvents } from "./watch/selection.ts";
 import { EventServer } from "./watch/server.ts";
-import { State } from "./watch/state.ts";
+import { claim, State } from "./watch/state.ts";
 
 const BATCH = { live: 100, round: 1000, max: 10_000 };
 /** About six seconds of trying to reach the server, for `--once` and `--headers`, which must end. */
@@ -42,50 +42,43 @@ interface WatchOptions {
   headers?: boolean;
 }
 
-export function watchCommand(): Command {
-  const command = new Command("watch")
-    .description("follow events, and print each as a line of JSON or wake a command with them")
-    .argument("[names...]", "the events, such as ticket.created; without any, all that are offered")
-    .addOption(
-      new Option("--url <url>", "the server or its MCP endpoint, instead of the config's").env(
-        "WAKELINE_URL",
-      ),
+export const watchCommand: Command = new Command("watch")
+  .description("follow events, and print each as a line of JSON or wake a command with them")
+  .argument("[names...]", "the events, such as ticket.created; without any, all that are offered")
+  .addOption(
+    new Option("--url <url>", "the server or its MCP endpoint, instead of the config's").env("WAKELINE_URL"),
+  )
+  .addOption(
+    new Option("--key <key>", "an API key; without one, you sign in through the browser").env("WAKELINE_KEY"),
+  )
+  .option("--arguments <json>", `narrow the events, as in '{"priority":"high"}'`, parseArguments)
+  .option("--state <file>", "keep the place in this file, and go on from there after a restart")
+  .option("--exec <command>", "run this through the shell, with the waiting events on standard input")
+  .option("--timeout <seconds>", "end a command that takes longer, and try it again", parseSeconds)
+  .option("--batch <count>", "the most events in a run (default: 100, or 1000 in a round)", parseBatch)
+  .addOption(
+    new Option(
+      "--quiet <seconds>",
+      "wait for a lull this long, but at most ten times as long (default: 1 with --exec)",
     )
-    .addOption(
-      new Option("--key <key>", "an API key; without one, you sign in through the browser").env(
-        "WAKELINE_KEY",
-      ),
-    )
-    .option("--arguments <json>", `narrow the events, as in '{"priority":"high"}'`, parseArguments)
-    .option("--state <file>", "keep the place in this file, and go on from there after a restart")
-    .option("--exec <command>", "run this through the shell, with the waiting events on standard input")
-    .option("--timeout <seconds>", "end a command that takes longer, and try it again", parseSeconds)
-    .option("--batch <count>", "the most events in a run (default: 100, or 1000 in a round)", parseBatch)
-    .addOption(
-      new Option(
-        "--quiet <seconds>",
-        "wait for a lull this long, but at most ten times as long (default: 1 with --exec)",
-      )
-        .argParser((text) => (text === "0" ? 0 : parseSeconds(text)))
-        .conflicts(["once", "schedule"]),
-    )
-    .addOption(
-      new Option("--once", "make one round: hand over all that waits, and exit").conflicts("schedule"),
-    )
-    .option("--schedule <cron>", "make a round at these local times, as in '0 8 * * 1-5'", parseSchedule)
-    .option("--retry", "first try again the events that were set aside")
-    .option("--short", "cut each event to a short line, for a conversation")
-    .option("--headers", "only print the HTTP headers with which an agent's tools share this connection")
-    .option("--cursor <cursor>", "go on after the line that carried this cursor")
-    .option("-c, --config <file>", "the config file, read only when there is no --url", "config.json")
-    .action(watch);
-  for (const option of command.options) {
-    let count = 0;
-    command.on(`option:${option.name()}`, () => {
-      if (++count > 1 && option.required) command.error(`${option.long} is given twice. A watch takes one.`);
-    });
-  }
-  return command;
+      .argParser((text) => (text === "0" ? 0 : parseSeconds(text)))
+      .conflicts(["once", "schedule"]),
+  )
+  .addOption(new Option("--once", "make one round: hand over all that waits, and exit").conflicts("schedule"))
+  .option("--schedule <cron>", "make a round at these local times, as in '0 8 * * 1-5'", parseSchedule)
+  .option("--retry", "first try again the events that were set aside")
+  .option("--short", "cut each event to a short line, for a conversation")
+  .option("--headers", "only print the HTTP headers with which an agent's tools share this connection")
+  .option("--cursor <cursor>", "go on after the line that carried this cursor")
+  .option("-c, --config <file>", "the config file, read only when there is no --url", "config.json")
+  .action(watch);
+
+for (const option of watchCommand.options) {
+  let count = 0;
+  watchCommand.on(`option:${option.name()}`, () => {
+    if (++count > 1 && option.required)
+      watchCommand.error(`${option.long} is given twice. A watch takes one.`);
+  });
 }
 
 async function watch(given: string[], options: WatchOptions): Promise<void> {
@@ -101,6 +94,7 @@ async function watch(given: string[], options: WatchOptions): Promise<void> {
     key === undefined
       ? new (await import("./watch/sign-in.ts")).SavedSignIn(endpoint, mayUseBrowser)
       : keyCredential(key);
+  if (options.state) await claim(options.state);
   const state = new State(options.state);
   const server = new EventServer(endpoint, credential, {
     isKnown: state.cursors.size > 0,

@@ -1,26 +1,24 @@
 import Database from "better-sqlite3";
-import { type Command, Option } from "commander";
+import { Command, Option } from "commander";
 import { type Diagnosis, type Question, why, whyUnopened } from "../operator/why/why.ts";
 import { UsageError } from "../runtime/errors.ts";
 import { isServing } from "../store/lock.ts";
 import { COLOURS, printSection } from "./common/findings.ts";
-import { type ConfigOptions, configuredCommand, dataDirOf, withCore } from "./common/options.ts";
+import { type ConfigOptions, configured, dataDirOf, withCore } from "./common/options.ts";
 import { inert, paint, print, printJson } from "./common/output.ts";
 
 type WhyOptions = ConfigOptions & Question & { json?: true };
 
-export function whyCommand(): Command {
-  return configuredCommand("why")
-    .description("say why a person did or did not get an event, and what to do about it")
-    .option("--subject <id>", "the person, by the host app's user id")
-    .addOption(
-      new Option("--workspace [id]", "the workspace keys instead, or one of them").conflicts("subject"),
-    )
-    .option("--event <name>", "one event type, instead of all that they watch")
-    .option("--key <key>", "follow one item of that event, by its row's key or an event id")
-    .option("--json", "print JSON")
-    .action(run);
-}
+export const whyCommand: Command = configured(new Command("why"))
+  .description("say why a person did or did not get an event, and what to do about it")
+  .option("--subject <id>", "the person, by the host app's user id")
+  .addOption(
+    new Option("--workspace [id]", "the workspace keys instead, or one of them").conflicts("subject"),
+  )
+  .option("--event <name>", "one event type, instead of all that they watch")
+  .option("--key <key>", "follow one item of that event, by its row's key or an event id")
+  .option("--json", "print JSON")
+  .action(run);
 
 async function run(options: WhyOptions): Promise<void> {
   if (options.subject === undefined && options.workspace === undefined)

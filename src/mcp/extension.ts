@@ -25,38 +25,36 @@ import { openStream, STREAM_METHOD, streamMeta } from "./stream.ts";
 const STREAM_CHARACTERS = 1_000_000;
 
 type Parts = EventParts & HostCallerParts;
+type Method = typeof stream;
 
 /** `currentParts` gives nothing while another server has the data folder. */
 export function createExtension(
   currentParts: () => Parts | undefined,
   identify: Identify<ServerContext>,
 ): EventsExtension {
+  async function serve(method: Method, params: unknown, context: ServerContext): ReturnType<Method> {
+    const client = clientKindOf(context.mcpReq.envelope, context.http?.req);
+    const parts = currentParts();
+    if (!parts) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
+    try {
+      const finding = hostCaller(parts, () => identify(context));
+      const caller = await notingOutage(parts.subscriptions, finding);
+      if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
+      tidyParams(params);
+      return await method(parts, { caller, client, params: params ?? {} }, context);
+    } catch (error) {
+      throw protocolError(error, client, parts.logger);
+    }
+  }
+
   const schemas = { params: z.looseObject({}).optional() };
-
-  const handler =
-    (method: (parts: Parts, call: Call, context: ServerContext) => Promise<Record<string, unknown>>) =>
-    async (params: unknown, context: ServerContext): Promise<Record<string, unknown>> => {
-      const client = clientKindOf(context.mcpReq.envelope, context.http?.req);
-      const parts = currentParts();
-      if (!parts) throw new ProtocolError(INTERNAL_ERROR, "Events are starting. Try again.");
-      try {
-        const finding = hostCaller(parts, () => identify(context));
-        const caller = await notingOutage(parts.subscriptions, finding);
-        if (!caller) throw new Refusal("forbidden", "Events need a signed-in caller");
-        tidyParams(params);
-        return await method(parts, { caller, client, params: params ?? {} }, context);
-      } catch (error) {
-        throw protocolError(error, client, parts.logger);
-      }
-    };
-
   return {
     id: EVENTS_EXTENSION_ID,
     setup(server) {
       server.capability({});
       server.mcp.server.registerCapabilities({ events: {} } as ServerCapabilities);
-      for (const [name, method] of EVENT_METHODS) server.setRequestHandler(name, schemas, handler(method));
-      server.setRequestHandler(STREAM_METHOD, schemas, handler(stream));
+      for (const [name, method] of [...EVENT_METHODS, [STREAM_METHOD, stream] as const])
+        server.setRequestHandler(name, schemas, (params, context) => serve(method, params, context));
     },
     prepare: withNameHeader,
   };

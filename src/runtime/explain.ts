@@ -107,14 +107,10 @@ function explain(issue: Issue, root: Outline, input: unknown): ConfigProblem[] {
   }
   const allowed = allowedValues(outline);
   if (!isWrongKind(issue) || !allowed) return [{ path, message: issue.message }];
-  if (value === undefined) return [{ path, message: missing(outline, allowed) }];
+  const meaning = outline[0]?.description ? ` (${outline[0].description})` : "";
+  if (value === undefined) return [{ path, message: `is missing. Add it, as ${allowed}${meaning}` }];
   const quoted = typeof value === "string" && allowsType(outline, "integer", "number", "boolean");
   return [{ path, message: `must be ${allowed}${quoted ? ", without quotes" : ""}` }];
-}
-
-function missing(outline: Outline, allowed: string): string {
-  const meaning = outline[0]?.description;
-  return `is missing. Add it, as ${allowed}${meaning ? ` (${meaning})` : ""}`;
 }
 
 function allowedValues(outline: Outline): string {

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { Command } from "commander";
+import type { Command } from "commander";
 import { type Config, loadConfig } from "../../config/load.ts";
 import type { Core } from "../../core.ts";
 
@@ -8,28 +8,26 @@ export interface ConfigOptions {
   dataDir?: string;
 }
 
-/** A command that takes `--config` and `--data-dir`. */
-export function configuredCommand(name: string): Command {
-  return new Command(name)
+/** Gives a command `--config` and `--data-dir`. */
+export function configured(command: Command): Command {
+  return command
     .option("-c, --config <file>", "the config file", "config.json")
     .option("--data-dir <folder>", "where Wakeline keeps its own data, instead of the config's dataDir");
 }
 
-/** One that works on the store and the host. `work` gets the wired parts, then the arguments, then the options. */
-export function storeCommand<Given extends unknown[]>(
-  name: string,
+/** Has a command work on the store and the host. `work` gets the wired parts, then the arguments, then the options. */
+export function onStore<Given extends unknown[]>(
+  command: Command,
   work: (core: Core, ...given: Given) => void | Promise<void>,
 ): Command {
-  const command = configuredCommand(name);
-  return command.action((...given) => withCore(command.opts(), (core) => work(core, ...(given as Given))));
+  return configured(command).action((...given) =>
+    withCore(command.opts(), (core) => work(core, ...(given as Given))),
+  );
 }
 
 export function readConfig({ config, dataDir }: ConfigOptions): Config {
-  const loaded = loadConfig(config);
-  return {
-    ...loaded,
-    settings: { ...loaded.settings, dataDir: resolve(dataDir ?? loaded.settings.dataDir) },
-  };
+  const { settings, ...rest } = loadConfig(config);
+  return { ...rest, settings: { ...settings, dataDir: resolve(dataDir ?? settings.dataDir) } };
 }
 
 /** The data folder alone. With `--data-dir`, the config need not be readable. */

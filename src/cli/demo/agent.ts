@@ -1,10 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { EventEmitter, once } from "node:events";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import type { Occurrence } from "../../feed/event.ts";
+import { serveLocally } from "../common/loopback.ts";
 import { sendRequest } from "../common/mcp-client.ts";
 
 const PATIENCE_MS = 20_000;
@@ -13,41 +12,32 @@ const PATIENCE_MS = 20_000;
 export class Agent {
   readonly received: Occurrence[] = [];
   readonly #secret = `whsec_${randomBytes(32).toString("base64")}`;
-  readonly #receiver = createServer(async (request, response) => {
+  readonly #arrivals = new EventEmitter();
+  readonly receiver = serveLocally(async (request, response) => {
     try {
-      const body = new Webhook(this.#secret).verify(
-        await text(request),
-        request.headers as Record<string, string>,
-      );
+      const headers = request.headers as Record<string, string>;
+      const body = new Webhook(this.#secret).verify(await text(request), headers);
       const { challenge } = body as { challenge?: string };
       response.end(challenge);
       if (challenge) return;
       this.received.push(body as Occurrence);
-      this.#receiver.emit("event");
+      this.#arrivals.emit("event");
     } catch {
       response.writeHead(401).end();
     }
   });
   #server = { endpoint: "", key: "" };
 
-  /** Returns the receiver's origin. */
-  async listen(): Promise<string> {
-    await once(this.#receiver.listen(0, "127.0.0.1"), "listening");
-    return this.#origin;
-  }
-
   async subscribe(endpoint: string, key: string, name: string): Promise<void> {
     this.#server = { endpoint, key };
-    await this.#call("events/subscribe", {
-      name,
-      delivery: { mode: "webhook", url: this.#origin, secret: this.#secret },
-    });
+    const { url } = await this.receiver;
+    await this.#call("events/subscribe", { name, delivery: { mode: "webhook", url, secret: this.#secret } });
   }
 
   /** The first event that it gets, or the one at `index`. */
   async event(index = 0): Promise<Occurrence> {
     while (this.received.length <= index)
-      await once(this.#receiver, "event", { signal: AbortSignal.timeout(PATIENCE_MS) });
+      await once(this.#arrivals, "event", { signal: AbortSignal.timeout(PATIENCE_MS) });
     return this.received[index] as Occurrence;
   }
 
@@ -55,14 +45,6 @@ export class Agent {
   async callTool(name: string, input: object): Promise<Record<string, unknown> | undefined> {
     const result = await this.#call("tools/call", { name, arguments: input });
     return (result as { structuredContent?: Record<string, unknown> }).structuredContent;
-  }
-
-  close(): void {
-    this.#receiver.close().closeAllConnections();
-  }
-
-  get #origin(): string {
-    return `http://127.0.0.1:${(this.#receiver.address() as AddressInfo).port}`;
   }
 
   async #call(method: string, params: Parameters<typeof sendRequest>[3]): Promise<unknown> {

@@ -43,25 +43,17 @@ const PROSE = /(^|_)(body|content|description|text|notes?|comments?|message)$/;
 // Wakeline gives these names a meaning of its own in a payload or a query.
 const RESERVED = ["tool", "url", "change", "subject", "skipown"];
 
-/** Sorts a schema into the tables that could make events, and the rest with the reason. */
-export function findCandidates(
-  tables: HostTable[],
-  guesses: Guesses,
-): { candidates: DraftTable[]; skipped: [HostTable, string][] } {
-  const candidates: DraftTable[] = [];
-  const skipped: [HostTable, string][] = [];
+/** The tables that could make events. */
+export function findCandidates(tables: HostTable[], guesses: Guesses): DraftTable[] {
   const nounOf = namer([]);
-  for (const table of tables) {
-    const reason = reasonToSkip(table);
+  return tables.flatMap((table) => {
+    if (reasonToSkip(table)) return [];
     // Two schemas of PostgreSQL can each have a table of one name.
-    const label = tables.some((other) => other !== table && other.name === table.name)
-      ? table.sql
-      : table.name;
+    const hasNamesake = tables.some((other) => other !== table && other.name === table.name);
     const linking = guesses.linksOf(table).map(({ column }) => column);
-    if (reason) skipped.push([table, reason]);
-    else candidates.push({ label, noun: nounOf(words(table.name)), table, ...sortColumns(table, linking) });
-  }
-  return { candidates, skipped };
+    const label = hasNamesake ? table.sql : table.name;
+    return { label, noun: nounOf(words(table.name)), table, ...sortColumns(table, linking) };
+  });
 }
 
 /** Whether a column that is taken for a title or a name has to be cast, since some apps keep their text as bytes. */
@@ -73,7 +65,7 @@ function isHarmless({ name, type }: HostColumn): boolean {
   return !looksSecret(name) && !OPAQUE_TYPE.test(type);
 }
 
-function reasonToSkip({ name, columns }: HostTable): string | undefined {
+export function reasonToSkip({ name, columns }: HostTable): string | undefined {
   const key = columns.filter((column) => column.inKey);
   if (looksSecret(name)) return "it may hold secrets";
   if (/migration|^(alembic|goose_db|schema)_version|^flyway/.test(words(name))) return "it is bookkeeping";

@@ -1,6 +1,6 @@
 import { escapeVariables } from "../../config/expand.ts";
 import type { Dialect } from "../../source/sql/parse.ts";
-import type { HostColumn, HostTable } from "../../source/sql/tables.ts";
+import type { HostColumn } from "../../source/sql/tables.ts";
 import { type DraftTable, type Field, holdsBytes } from "./candidates.ts";
 import type { Guesses, Users } from "./guesses.ts";
 import { namer, singular } from "./names.ts";
@@ -36,18 +36,24 @@ interface App {
   apiUrl: string | undefined;
 }
 
-/** A picked table. `access` is its `"scope"` line and the comments on that, unless the app is asked. */
-type Drafted = DraftTable & { dialect: Dialect; access?: { scopeRule: string; caveats: string[] } };
+/** A table's `"scope"` line, and the comments on that. */
+type Access = { scopeRule: string; caveats: Lines };
+
+/** A picked table. It has no `access` where the app is asked. */
+type Drafted = DraftTable & { dialect: Dialect; access: Access | undefined };
+
+/** Lines of the config. Those that do not apply are left out. */
+type Lines = (string | false | undefined)[];
 
 /** A commented config that loads as it is. Nobody gets an event unless the app allows it, or the operator edits `member`. */
 export function draftConfig(app: App, picked: DraftTable[], guesses: Guesses): string {
   const { where, dialect, apiUrl } = app;
-  const { scopes, access } = apiUrl === undefined ? guessScopes(picked, guesses) : {};
-  const tables = picked.map((table, index): Drafted => ({ ...table, dialect, access: access?.[index] }));
+  const scopes = apiUrl === undefined ? draftScopes(guesses) : undefined;
+  const tables = picked.map((table): Drafted => ({ ...table, dialect, access: scopes?.accessTo(table) }));
   const source = [
     ...Object.entries(where).map(([key, value]) => `"${key}": ${JSON.stringify(value)},`),
     ...member(guesses.users, app),
-    ...(apiUrl === undefined ? block('"scopes": {', scopes ?? []) : api(apiUrl, guesses.users)),
+    ...(apiUrl === undefined ? block('"scopes": {', scopes?.lines ?? []) : api(apiUrl, guesses.users)),
     ...block('"tools": {', tables.flatMap(tool)),
     ...block('"events": {', tables.flatMap(events)),
   ];
@@ -66,13 +72,13 @@ function api(url: string, users: Users | undefined): string[] {
   ]);
 }
 
-function member(users: Users | undefined, { dialect, apiUrl }: App): string[] {
+function member(users: Users | undefined, { dialect, apiUrl }: App): Lines {
   const isShut = apiUrl === undefined;
   if (!users) {
     return [
       "// FILL IN: a row while :subject, your app's user id, may use the app. For example:",
       "// SELECT created_at AS since, name FROM users WHERE id = :subject AND active",
-      ...(isShut ? ['"member": "SELECT 1 WHERE 1 = 0",'] : ['// "member": "…",']),
+      isShut ? '"member": "SELECT 1 WHERE 1 = 0",' : '// "member": "…",',
     ];
   }
   const { table, key, since, name, ignored } = users;
@@ -86,60 +92,46 @@ function member(users: Users | undefined, { dialect, apiUrl }: App): string[] {
     since
       ? `// GUESS: ${text(since.name)} never changes, and so tells two holders of one id apart.`
       : '// FILL IN: return "AS since" a column that tells two holders of one id apart, such as a creation time.',
-    ...(ignored.length > 0
-      ? [`// FILL IN: leave out those who are locked out. See ${list(ignored.map(({ name }) => name))}.`]
-      : []),
+    ignored.length > 0 && `// FILL IN: leave out those who are locked out. See ${namesOf(ignored)}.`,
     `"member": ${text(query)},`,
   ];
 }
 
-/** Tables whose rows are given out by the same query share one scope. */
-function guessScopes(
-  picked: DraftTable[],
-  guesses: Guesses,
-): { scopes?: string[]; access?: Drafted["access"][] } {
+/** The lines of `scopes`, which grow as it is asked about tables. Those given out by the same query share one scope. */
+function draftScopes(guesses: Guesses): { lines: string[]; accessTo(table: DraftTable): Access } {
   const nameOf = namer([]);
   const names = new Map<string, string>();
-  const scopes: string[] = [];
-  function define(table: HostTable, query: string, comment: string): string {
-    if (!names.has(query)) {
-      names.set(query, nameOf(singular(table.name)));
-      scopes.push(`// ${comment}`, `"${names.get(query)}": ${text(query)},`);
-    }
-    return names.get(query) as string;
-  }
+  const lines: string[] = [];
 
-  const access = picked.map(({ table, ids }) => {
+  function accessTo({ table, ids }: DraftTable): Access {
     const guess = guesses.accessTo(table);
     const column = (ids.find(({ name }) => name === guess?.column.name) ?? ids[0]) as Field;
-    const name = guess
-      ? define(
-          guess.scope.table,
-          guess.scope.query,
-          `GUESS: the rows of ${text(guess.scope.table.name)} that are :subject's, by ${list(guess.scope.through.map(({ name }) => name))}.`,
-        )
-      : define(
-          table,
-          `SELECT ${column.sql} AS id FROM ${table.sql} WHERE 1 = 0`,
-          `FILL IN: the values of ${text(column.name)} whose rows in ${text(table.name)} :subject may see.`,
-        );
-    const caveats = [
-      ...(guess ? [`// GUESS: whoever holds a row's ${text(column.name)} may see it.`] : []),
-      ...(guess?.ignored.length ? [`// FILL IN: that takes no account of ${list(guess.ignored)}.`] : []),
+    const query = guess?.query ?? `SELECT ${column.sql} AS id FROM ${table.sql} WHERE 1 = 0`;
+    const held = guess?.to ?? table;
+    if (!names.has(query)) {
+      names.set(query, nameOf(singular(held.name)));
+      const comment = guess
+        ? `// GUESS: the rows of ${text(held.name)} that are :subject's, by ${namesOf(guess.through)}.`
+        : `// FILL IN: the values of ${text(column.name)} whose rows in ${text(held.name)} :subject may see.`;
+      lines.push(comment, `"${names.get(query)}": ${text(query)},`);
+    }
+    const caveats = guess && [
+      `// GUESS: whoever holds a row's ${text(column.name)} may see it.`,
+      guess.ignored.length > 0 && `// FILL IN: that takes no account of ${list(guess.ignored)}.`,
     ];
-    return { caveats, scopeRule: `"scope": { "${name}": "${column.field}" },` };
-  });
-  return { scopes, access };
+    return { caveats: caveats ?? [], scopeRule: `"scope": { "${names.get(query)}": "${column.field}" },` };
+  }
+  return { lines, accessTo };
 }
 
 function tool(drafted: Drafted): string[] {
   const { noun, table, key, fields, leftOut, access } = drafted;
   const match = key.map(({ sql, field }) => `${sql} = :${field}`).join(" AND ");
-  const unread = list(leftOut.map(({ name }) => name));
   const path = ["/api", encodeURIComponent(table.name), ...key.map(({ field }) => `{${field}}`)].join("/");
   const reading = access
     ? [
-        ...(unread ? [`// Left out, as they may hold anything, secrets included: ${unread}.`] : []),
+        leftOut.length > 0 &&
+          `// Left out, as they may hold anything, secrets included: ${namesOf(leftOut)}.`,
         `"query": ${text(`${select(drafted, fields)} WHERE ${match}`)},`,
         ...access.caveats,
         access.scopeRule,
@@ -155,23 +147,21 @@ function tool(drafted: Drafted): string[] {
   ]);
 }
 
-function events(drafted: Drafted): string[] {
+function events(drafted: Drafted): Lines {
   const { cursor, state, access } = drafted;
-  const created = [
-    ...(access?.caveats ?? []),
-    ...event(drafted, "created", cursor, cursor ? [`"cursor": "${cursor.field}",`] : []),
-  ];
-  if (!state) return created;
+  const created = event(drafted, "created", cursor, cursor && `"cursor": "${cursor.field}",`);
+  const lines = [...(access?.caveats ?? []), ...created];
+  if (!state) return lines;
   // Where the app is asked, a deletion would reach nobody, since the app no longer shows the item.
   const rules = `"changes": { "changed": { "field": "${state.field}" }${access ? ', "deleted": "removed"' : ""} },`;
   return [
-    ...created,
+    ...lines,
     "// A diff keeps a copy of these columns for every row. Take the slashes off the next event if you want it.",
-    ...event(drafted, "updated", state, [rules]).map((line) => `// ${line}`),
+    ...event(drafted, "updated", state, rules).map((line) => `// ${line}`),
   ];
 }
 
-function event(drafted: Drafted, verb: string, watched: Field | undefined, rules: string[]): string[] {
+function event(drafted: Drafted, verb: string, watched: Field | undefined, rules?: string): string[] {
   const { noun, table, key, ids, since, title, state, access } = drafted;
   const payload = [...new Set(title ? [...ids, title] : ids)];
   const columns = [...new Set([...payload, watched ?? [], since ?? []].flat())];
@@ -185,13 +175,13 @@ function event(drafted: Drafted, verb: string, watched: Field | undefined, rules
       `"mode": "${verb === "created" ? "append" : "diff"}",`,
       `"query": ${text(select(drafted, columns))},`,
       `"key": [${list(key.map(({ field }) => field))}],`,
-      ...(since ? [`"since": "${since.field}",`] : []),
-      ...rules,
+      since && `"since": "${since.field}",`,
+      rules,
     ]),
     `"payload": ${declare(payload)},`,
-    ...(filters.length > 0 ? [`"filters": [${list(filters.map(({ field }) => field))}],`] : []),
+    filters.length > 0 && `"filters": [${list(filters.map(({ field }) => field))}],`,
     `"holdOver": ${HOLD_OVER},`,
-    ...(access ? [access.scopeRule] : []),
+    access?.scopeRule,
   ]);
 }
 
@@ -211,12 +201,16 @@ function declare(fields: Field[]): string {
   return `{ ${fields.map(({ field }) => `"${field}": "string"`).join(", ")} }`;
 }
 
-function block(opening: string, lines: string[], closing = "},"): string[] {
-  return [opening, ...lines.map((line) => `  ${line}`), closing];
+function block(opening: string, lines: Lines, closing = "},"): string[] {
+  return [opening, ...lines.flatMap((line) => (line ? `  ${line}` : [])), closing];
 }
 
 function list(names: string[]): string {
   return names.map(text).join(", ");
+}
+
+function namesOf(named: { name: string }[]): string {
+  return list(named.map(({ name }) => name));
 }
 
 /** As a JSON string that the config reader gives back unchanged. It is also safe in a comment. */

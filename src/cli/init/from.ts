@@ -2,7 +2,7 @@ import { UsageError } from "../../runtime/errors.ts";
 import { apiSchema } from "../../source/api/config.ts";
 import { advise, inert } from "../common/output.ts";
 import { ask, canAsk } from "./ask.ts";
-import { type DraftTable, findCandidates } from "./candidates.ts";
+import { type DraftTable, findCandidates, reasonToSkip } from "./candidates.ts";
 import { type Database, sourceKeys } from "./database.ts";
 import { draftConfig } from "./draft.ts";
 import { writeNewFiles } from "./files.ts";
@@ -16,10 +16,12 @@ export async function writeDraft(
   const [wrongUrl] = apiSchema.shape.url.optional().safeParse(url).error?.issues ?? [];
   if (wrongUrl) throw new UsageError(`--url: ${wrongUrl.message}`);
   const guesses = new Guesses(tables);
-  const { candidates, skipped } = findCandidates(tables, guesses);
+  const candidates = findCandidates(tables, guesses);
   const lines = [
     ...candidates.map(({ label, title }) => `  ${label}${title ? ` (titled by ${title.name})` : ""}`),
-    ...skipped.map(([{ name }, reason]) => `  ${name} cannot be drafted: ${reason}`),
+    ...tables
+      .filter(reasonToSkip)
+      .map((table) => `  ${table.name} cannot be drafted: ${reasonToSkip(table)}`),
   ];
   const listing = `This database has ${lines.length > 0 ? "these tables:" : "no table."}\n${lines.map(inert).join("\n")}`;
   if (candidates.length === 0) throw new UsageError(`${listing}\nThere is nothing to draft an event from.`);

@@ -34,13 +34,15 @@ export interface Users {
   ignored: HostColumn[];
 }
 
-/** A query for the ids of the rows in `table` that :subject may see. */
-export interface Scope {
-  table: HostTable;
+/** A query for the ids of a table's rows that :subject may see. */
+interface Scope {
   query: string;
   /** The tables that the query goes through, from the one that pairs people with things. */
   through: HostTable[];
 }
+
+/** A row goes to those whose scope holds the row that it links to. */
+type Way = Link & Scope;
 
 export class Guesses {
   readonly users: Users | undefined;
@@ -72,36 +74,32 @@ export class Guesses {
   }
 
   /** The column that says who sees a table's rows, the scope that must hold its value, and the columns that this ignores. */
-  accessTo(table: HostTable): { column: HostColumn; scope: Scope; ignored: string[] } | undefined {
+  accessTo(table: HostTable): (Way & { ignored: string[] }) | undefined {
     const key = keyOf(table);
     const ways = [...(key ? [{ column: key, to: table }] : []), ...this.linksOf(table)];
     const way = this.#nearest(ways, MAX_STEPS) ?? this.#own(ways);
     if (!way) return undefined;
-    const ignored = [...new Set([table, ...way.scope.through])].flatMap(({ name: owner, columns }) =>
+    const ignored = [...new Set([table, ...way.through])].flatMap(({ name: owner, columns }) =>
       columns.filter(({ name }) => HIDES_ROWS.test(words(name))).map(({ name }) => `${owner}.${name}`),
     );
     return { ...way, ignored };
   }
 
   /** Of these links, the one with the fewest tables between it and a membership. */
-  #nearest(links: Link[], steps: number): { column: HostColumn; scope: Scope } | undefined {
+  #nearest(links: Link[], steps: number): Way | undefined {
     return links
       .flatMap(({ column, to }) => {
         const scope = this.#membershipOf(to) ?? (steps > 0 ? this.#inherited(to, steps - 1) : undefined);
-        return scope ? [{ column, scope }] : [];
+        return scope ? [{ column, to, ...scope }] : [];
       })
-      .sort((a, b) => a.scope.through.length - b.scope.through.length)[0];
+      .sort((a, b) => a.through.length - b.through.length)[0];
   }
 
   #inherited(table: HostTable, steps: number): Scope | undefined {
     const parent = table === this.users?.table ? undefined : this.#nearest(this.linksOf(table), steps);
-    return (
-      parent && {
-        table,
-        query: `SELECT ${keyOf(table)?.sql} AS id FROM ${table.sql} WHERE ${parent.column.sql} IN (${parent.scope.query})`,
-        through: [...parent.scope.through, table],
-      }
-    );
+    if (!parent) return undefined;
+    const query = `SELECT ${keyOf(table)?.sql} AS id FROM ${table.sql} WHERE ${parent.column.sql} IN (${parent.query})`;
+    return { query, through: [...parent.through, table] };
   }
 
   #membershipOf(table: HostTable): Scope | undefined {
@@ -113,28 +111,21 @@ export class Guesses {
       const name = singular(pairs.name);
       const isNamedSo =
         MEMBERSHIP.test(name) || name.endsWith(`${people}_${things}`) || name.endsWith(`${things}_${people}`);
-      const [person, thing] = [
-        this.#personIn(this.linksOf(pairs)),
-        this.linksOf(pairs).find(({ to }) => to === table),
-      ];
+      const person = this.#personIn(this.linksOf(pairs));
+      const thing = this.linksOf(pairs).find(({ to }) => to === table);
       // A membership also links to its role, which is not what one belongs to.
-      if (isNamedSo && person && thing && things !== "role") {
-        const query = `SELECT ${thing.column.sql} AS id FROM ${pairs.sql} WHERE ${person.column.sql} = :subject`;
-        return { table, query, through: [pairs] };
-      }
+      if (isNamedSo && person && thing && things !== "role")
+        return lookUp(thing.column, pairs, person.column);
     }
     // Or each person belongs to one, as with users.company_id.
     const own = this.linksOf(users.table).find(({ to }) => to === table && GROUPS.test(things ?? ""));
-    const query = `SELECT ${own?.column.sql} AS id FROM ${users.table.sql} WHERE ${users.key.sql} = :subject`;
-    return own && { table, query, through: [users.table] };
+    return own && lookUp(own.column, users.table, users.key);
   }
 
-  #own(links: Link[]): { column: HostColumn; scope: Scope } | undefined {
+  #own(links: Link[]): Way | undefined {
     const owner = this.#personIn(links);
-    if (!owner || !this.users) return undefined;
-    const { table, key } = this.users;
-    const query = `SELECT ${key.sql} AS id FROM ${table.sql} WHERE ${key.sql} = :subject`;
-    return { column: owner.column, scope: { table, query, through: [table] } };
+    const { users } = this;
+    return owner && users && { ...owner, ...lookUp(users.key, users.table, users.key) };
   }
 
   /** Of several people in a row, such as a member and who invited them, the one whom it is about. */
@@ -142,6 +133,12 @@ export class Guesses {
     const people = links.filter(({ to }) => to === this.users?.table);
     return people.find(({ column }) => OWNER.test(words(column.name))) ?? people[0];
   }
+}
+
+/** The `ids` in the rows of `table` whose `person` is :subject. */
+function lookUp(ids: HostColumn, table: HostTable, person: HostColumn): Scope {
+  const query = `SELECT ${ids.sql} AS id FROM ${table.sql} WHERE ${person.sql} = :subject`;
+  return { query, through: [table] };
 }
 
 function keyOf({ columns }: HostTable): HostColumn | undefined {

@@ -1,11 +1,10 @@
 // The sample help desk's own API. It stands in for a real app, and knows nothing of Wakeline.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+
 import type Database from "better-sqlite3";
 import { H3, type H3Event, HTTPError, readBody, toNodeHandler } from "h3/node";
 import { bearerToken } from "../../auth/keys.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
+import { type LocalServer, serveLocally } from "../common/loopback.ts";
 
 export interface SampleUser {
   id: number;
@@ -13,18 +12,12 @@ export interface SampleUser {
   token: string;
 }
 
-interface SampleApp {
-  url: string;
-  users: SampleUser[];
-  close(): void;
-}
-
 /** Serves a sample's database on loopback. People see the tickets of their own team. */
 export async function startSampleApp(
   db: Database.Database,
   port: number,
   onReply: (user: string, ticketId: number, text: string) => void = () => {},
-): Promise<SampleApp> {
+): Promise<LocalServer & { users: SampleUser[] }> {
   const users = db.prepare<[], SampleUser>("SELECT id, name, token FROM users").all();
 
   function userOf({ req }: H3Event): Omit<SampleUser, "token"> {
@@ -65,15 +58,10 @@ export async function startSampleApp(
       return { id, name: user.name, text };
     });
 
-  const server = createServer(toNodeHandler(app)).listen(port, "127.0.0.1");
-  await once(server, "listening").catch((error) => {
+  const server = await serveLocally(toNodeHandler(app), port).catch((error) => {
     throw new UsageError(`The sample cannot listen on port ${port} (${messageOf(error)}). Pass --port.`);
   });
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    users,
-    close: () => server.close().closeAllConnections(),
-  };
+  return { ...server, users };
 }
 
 export function addReply(db: Database.Database, ticketId: number, userId: number, text: string): number {

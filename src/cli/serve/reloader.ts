@@ -15,89 +15,67 @@ import { keyColumns } from "../../source/detection.ts";
 import { databaseAt } from "../../source/sql/detect/database.ts";
 
 const LOOK_MS = 250;
+const FOUND_ANOTHER_WAY =
+  "Events are now found another way, which starts anew. What the old way had yet to find is not announced.";
+const ANOTHER_DATABASE =
+  'The database has changed. Whatever differs in it is held, until "wakeline release" or "wakeline discard".';
 
-/** A config, and the files that it was read from. */
-interface ReadConfig {
-  config: Config;
-  files: RunningConfig["files"];
+export interface Reloader {
+  reload(request?: string): void;
+  stop(): void;
 }
 
 /** Takes config changes for `serve`, one at a time, on a signal or when `wakeline reload` asks. */
-export class Reloader {
-  readonly #timer: NodeJS.Timeout;
+export function startReloader(
+  { config: current, files }: { config: Config; files: RunningConfig["files"] },
+  read: () => Config,
+  swap: (config: Config) => Promise<void>,
+  logger: Logger,
+): Reloader {
+  const { listen, dataDir } = current.settings;
+  const running: RunningConfig = { files, needRestart: [] };
   /** A source module's path → its fingerprint when Node loaded it, which it does only once. */
-  readonly #modules = new Map<string, string | undefined>();
-  #config: Config;
-  #running: RunningConfig;
-  #turn = Promise.resolve();
+  const modules = new Map<string, string | undefined>();
+  let turn = Promise.resolve();
 
-  constructor(
-    first: ReadConfig,
-    private readonly read: () => Config,
-    private readonly swap: (config: Config) => Promise<void>,
-    private readonly logger: Logger,
-  ) {
-    this.#config = first.config;
-    this.#hasStaleModule(first.config);
-    this.#running = { files: first.files, needRestart: [] };
-    this.#save();
-    this.#timer = setInterval(() => this.#takeRequest(), LOOK_MS);
-  }
-
-  reload(request?: string): void {
-    this.#turn = this.#turn.then(async () => {
-      const { refusal, warnings } = await this.#apply().then(
-        (warnings) => ({ warnings, refusal: undefined }),
-        (error) => ({ warnings: [], refusal: messageOf(error) }),
-      );
-      const { needRestart } = this.#running;
-      if (refusal) this.logger.error({ error: refusal }, "the new config is refused; nothing has changed");
-      else this.logger.info(needRestart.length > 0 ? { needRestart } : {}, "reloaded");
-      for (const warning of warnings) this.logger.warn({}, warning);
-      if (request) this.#running.answer = { request, refusal, warnings };
-      this.#save();
+  function reload(request?: string): void {
+    turn = turn.then(async () => {
+      const answer = await apply().catch((error) => {
+        logger.error({ error: messageOf(error) }, "the new config is refused; nothing has changed");
+        return { refusal: messageOf(error), warnings: [] };
+      });
+      if (request) running.answer = { request, ...answer };
+      save();
     });
   }
 
-  stop(): void {
-    clearInterval(this.#timer);
-    forgetRunning(this.#dataDir);
-  }
-
-  get #dataDir(): string {
-    return this.#config.settings.dataDir;
-  }
-
-  /** Throws if the new config is refused. Otherwise it returns the warnings about it. */
-  async #apply(): Promise<string[]> {
-    const { result: edited, files } = notingFiles(this.read);
-    const { listen, dataDir } = this.#config.settings;
+  /** Throws if the new config is refused. */
+  async function apply(): Promise<{ warnings: string[] }> {
+    const { result: edited, files } = notingFiles(read);
     const config = { ...edited, settings: { ...edited.settings, listen, dataDir } };
-    const warnings = [
-      ...(await refuseNewProblems(config, this.#config)),
-      ...keyEdits(config, this.#config),
-      ...databaseEdits(config, this.#config),
-    ];
-    await this.swap(config);
+    const warnings = [...(await refuseNewProblems(config, current)), ...sourceEdits(config, current)];
+    await swap(config);
+    current = config;
 
     const needRestart: string[] = (["listen", "dataDir"] as const).filter(
       (key) => !isDeepStrictEqual(edited.settings[key], config.settings[key]),
     );
-    if (this.#hasStaleModule(edited)) needRestart.push("the code of source.path");
-    this.#config = config;
-    this.#running = { ...this.#running, files, needRestart };
-    return warnings;
+    if (hasStaleModule(edited)) needRestart.push("the code of source.path");
+    Object.assign(running, { files, needRestart });
+    logger.info(needRestart.length > 0 ? { needRestart } : {}, "reloaded");
+    for (const warning of warnings) logger.warn({}, warning);
+    return { warnings };
   }
 
-  #hasStaleModule({ source }: Config): boolean {
+  function hasStaleModule({ source }: Config): boolean {
     if (source.type !== "module") return false;
     const code = digestOfFile(source.path);
-    if (!this.#modules.has(source.path)) this.#modules.set(source.path, code);
-    return this.#modules.get(source.path) !== code;
+    if (!modules.has(source.path)) modules.set(source.path, code);
+    return modules.get(source.path) !== code;
   }
 
-  #takeRequest(): void {
-    const path = join(this.#dataDir, RELOAD_FILE);
+  function takeRequest(): void {
+    const path = join(dataDir, RELOAD_FILE);
     if (!existsSync(path)) return;
     const taken = `${path}.taken`;
     try {
@@ -105,19 +83,28 @@ export class Reloader {
       renameSync(path, taken);
       const request = String(JSON.parse(readFileSync(taken, "utf8")));
       rmSync(taken);
-      this.reload(request);
+      reload(request);
     } catch {
       // The file has gone meanwhile, or holds no request.
     }
   }
 
-  #save(): void {
+  function save(): void {
     try {
-      saveRunning(this.#dataDir, this.#running);
+      saveRunning(dataDir, running);
     } catch (error) {
-      this.logger.error({ error: messageOf(error) }, "cannot note which config is running");
+      logger.error({ error: messageOf(error) }, "cannot note which config is running");
     }
   }
+
+  hasStaleModule(current);
+  save();
+  const timer = setInterval(takeRequest, LOOK_MS);
+  const stop = (): void => {
+    clearInterval(timer);
+    forgetRunning(dataDir);
+  };
+  return { reload, stop };
 }
 
 /**
@@ -142,27 +129,18 @@ async function problemsOf(config: Config): Promise<{ step: string; line: string 
   return problems;
 }
 
-function keyEdits({ source }: Config, { source: before }: Config): string[] {
+/** Warnings about what the edit does to events that have yet to be found or read. */
+function sourceEdits({ source }: Config, { source: before }: Config): string[] {
   if (source.type === "module" || before.type === "module") return [];
-  return Object.entries(source.events).flatMap(([name, { detect, scope = "everyone" }]) => {
+  const warnings = Object.entries(source.events).flatMap(([name, { detect, scope = "everyone" }]) => {
     const earlier = before.events[name]?.detect;
     const isEdited = detect && earlier && !isDeepStrictEqual(keyColumns(detect), keyColumns(earlier));
     return isEdited && scope !== "everyone"
       ? `The key of ${name} has changed. Whoever has yet to get one of its older events is told of a gap instead.`
       : [];
   });
-}
-
-function databaseEdits({ source }: Config, { source: before }: Config): string[] {
-  if (source.type === "module" || before.type === "module") return [];
-  if (source.type === "api" || before.type === "api")
-    return source.type === before.type
-      ? []
-      : [
-          "Events are now found another way, which starts anew. What the old way had yet to find is not announced.",
-        ];
-  if (databaseAt(source) === databaseAt(before)) return [];
-  return [
-    'The database has changed. Whatever differs in it is held, until "wakeline release" or "wakeline discard".',
-  ];
+  if (source.type === "api" || before.type === "api") {
+    if (source.type !== before.type) warnings.push(FOUND_ANOTHER_WAY);
+  } else if (databaseAt(source) !== databaseAt(before)) warnings.push(ANOTHER_DATABASE);
+  return warnings;
 }

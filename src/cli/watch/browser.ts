@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND } from "../../runtime/clock.ts";
+import { serveLocally } from "../common/loopback.ts";
 import { advise } from "../common/output.ts";
 
 const SECOND_CLICK_MS = 5 * SECOND;
@@ -33,22 +32,21 @@ export async function awaitRedirect(
   state: string,
   signIn: (redirectUrl: string, redirected: Promise<URLSearchParams>) => Promise<void>,
 ): Promise<void> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const redirected = once(server, "redirected").then(([query]) => query);
-  const signingIn = signIn(`http://127.0.0.1:${(server.address() as AddressInfo).port}/callback`, redirected);
+  const browser = new EventEmitter();
+  const server = await serveLocally(async (request, response) => {
+    const query = new URLSearchParams(request.url?.split("?")[1]);
+    if (query.get("state") !== state) return void response.writeHead(404).end();
+    browser.emit("back", query);
+    response.writeHead(200, { "content-type": "text/plain", connection: "close" }).end(await words);
+  });
+  const redirected = once(browser, "back").then(([query]) => query);
+  const signingIn = signIn(`${server.url}/callback`, redirected);
   const words = signingIn.then(
     () => "You are signed in. You can close this tab.",
     () => "Signing in did not work. The terminal says why.",
   );
-  server.on("request", async (request, response) => {
-    const query = new URLSearchParams(request.url?.split("?")[1]);
-    if (query.get("state") !== state) return void response.writeHead(404).end();
-    server.emit("redirected", query);
-    response.writeHead(200, { "content-type": "text/plain", connection: "close" }).end(await words);
-  });
   await words;
   // The timer keeps the process alive for a second click, which `--once` and `--headers` would not wait for.
-  const closing = sleep(SECOND_CLICK_MS).then(() => server.close().closeAllConnections());
+  const closing = sleep(SECOND_CLICK_MS).then(server.close);
   await signingIn.catch((error) => closing.then(() => Promise.reject(error)));
 }

@@ -101,8 +101,8 @@ export class Inbox {
     for (;;) {
       const isLast = this.#isClosed ? this.#items.length === 0 : isOnce && retries.isFull;
       if (isLast && retries.isSpent) break;
-      const [retryInMs, batchInMs] = [retries.dueInMs, this.#batchDueInMs];
-      if (retryInMs <= 0) await this.#runRetry();
+      const [retried, retryInMs, batchInMs] = [retries.next?.event, retries.dueInMs, this.#batchDueInMs];
+      if (retried && retryInMs <= 0) retries.noteRun([retried], await this.#failureOf([retried]));
       else if (batchInMs <= 0) await this.#runBatch();
       else await this.#rest(Math.min(retryInMs, batchInMs));
       this.#changes.emit("change");
@@ -136,17 +136,7 @@ export class Inbox {
       state.cursors.set(name, cursor);
       this.#bytes -= bytes;
     }
-    if (cause === undefined) retries.succeeded();
-    else retries.failedFirst(events, cause);
-  }
-
-  async #runRetry(): Promise<void> {
-    const { retries } = this.parts;
-    const { next } = retries;
-    if (!next) return;
-    const cause = await this.#failureOf([next.event]);
-    if (cause === undefined) retries.succeeded(next);
-    else retries.failedAlone(next, cause);
+    retries.noteRun(events, cause);
   }
 
   async #failureOf(events: WatchEvent[]): Promise<string | undefined> {

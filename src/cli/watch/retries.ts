@@ -67,51 +67,44 @@ export class Retries {
     advise(`Events taken back to try again: ${events.length}`);
   }
 
-  /** A run has succeeded: of new events, or of `retried`. */
-  succeeded(retried?: FailedEvent): void {
+  /** A run has ended: of new events, or of `next`. `cause` is why it failed, if it did. */
+  noteRun(events: WatchEvent[], cause: string | undefined): void {
+    const { failed } = this.state;
+    const queued = failed.findIndex(({ event }) => event === events[0]);
+    const run = queued < 0 ? events.map((event) => ({ event, tries: 0 })) : failed.splice(queued, 1);
+    const words = cause === undefined ? this.#succeeded() : this.#failed(run, cause);
+    this.state.save();
+    if (words) advise(inert(words));
+  }
+
+  #succeeded(): undefined {
     if (typeof this.#lastRun === "object") this.#lastRun.triesLeft ??= SUSPECT_TRIES;
-    if (retried) this.#forget(retried);
     this.#lastRun = "succeeded";
     this.#failedRetries = 0;
     this.#pauseEndsAt = 0;
-    this.state.save();
   }
 
-  failedFirst(events: WatchEvent[], cause: string): void {
-    const failed = events.map((event) => ({ event, tries: 0 }));
-    this.state.failed.push(...failed);
-    if (failed.length > 1) {
-      this.#lastRun = undefined;
-      this.state.save();
-      advise(`${cause}. Handing its ${events.length} events over one at a time.`);
-    } else this.failedAlone(failed[0] as FailedEvent, cause);
-  }
+  /** Returns the words that say what happens next. */
+  #failed(run: FailedEvent[], cause: string): string {
+    const { state } = this;
+    const isAfterSuccess = this.#lastRun === "succeeded";
+    const one = run.length === 1 ? run[0] : undefined;
+    state.failed.push(...run);
+    this.#lastRun = one;
+    if (!one) return `${cause}. Handing its ${run.length} events over one at a time.`;
 
-  failedAlone(one: FailedEvent, cause: string): void {
     if (one.tries++ > 0) this.#failedRetries++;
+    if (one.triesLeft) one.triesLeft--;
     const pauseMs = Math.min(SECOND * 2 ** this.#failedRetries, MAX_PAUSE_MS);
     this.#pauseEndsAt = this.clock.elapsed() + pauseMs;
-    this.#forget(one);
-    this.state.failed.push(one);
-    if (one.triesLeft) one.triesLeft--;
-    const isGivenUp = one.triesLeft === 0 && this.#lastRun === "succeeded";
-    this.#lastRun = one;
-    const outcome = isGivenUp ? this.#setAside(one) : `Trying again in ${pauseMs / SECOND} s.`;
-    this.state.save();
-    advise(inert(`${one.event.name} ${one.event.eventId ?? "gap"}: ${cause}. ${outcome}`));
-  }
+    const failure = `${one.event.name} ${one.event.eventId ?? "gap"}: ${cause}`;
+    if (one.triesLeft !== 0 || !isAfterSuccess) return `${failure}. Trying again in ${pauseMs / SECOND} s.`;
 
-  /** Returns the words that say where it went. */
-  #setAside(one: FailedEvent): string {
-    const { state } = this;
     state.writeAside([...state.readAside(), one.event]);
-    this.#forget(one);
-    return state.asideFile
-      ? `It fails while others succeed, so it is set aside in ${state.asideFile}. Start with --retry to try it again.`
-      : `It fails while others succeed, so it is set aside. With no --state, this is its only copy: ${JSON.stringify(one.event)}`;
-  }
-
-  #forget(one: FailedEvent): void {
-    this.state.failed.splice(this.state.failed.indexOf(one), 1);
+    state.failed.pop();
+    const where = state.asideFile
+      ? ` in ${state.asideFile}. Start with --retry to try it again.`
+      : `. With no --state, this is its only copy: ${JSON.stringify(one.event)}`;
+    return `${failure}. It fails while others succeed, so it is set aside${where}`;
   }
 }
