@@ -2,9 +2,8 @@
 // cursor; or among the `failed`; or in the file of those set aside. It is written to the next of these before it leaves
 // the last, so a kill at any moment can repeat an event and cannot lose one.
 
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { readText } from "../../config/text.ts";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { replaceJsonFile } from "../../runtime/files.ts";
 import { isRecord } from "../../runtime/json.ts";
@@ -83,7 +82,8 @@ function isEventList(json: unknown): json is WatchEvent[] {
 function read<Ours>(file: string | undefined, isOurs: (json: unknown) => json is Ours): Ours | undefined {
   if (file === undefined || !existsSync(file)) return undefined;
   return using(file, () => {
-    const text = readText(file).trim();
+    if (!statSync(file).isFile()) throw new Error("it is not a file");
+    const text = readFileSync(file, "utf8").trim();
     const json: unknown = text === "" ? undefined : JSON.parse(text);
     if (json === undefined || isOurs(json)) return json;
     throw new SyntaxError();
