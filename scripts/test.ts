@@ -18,23 +18,41 @@ const isWanted = (file: string): boolean =>
     : isSlow(file) === values.slow;
 const files = readdirSync("test", { recursive: true, encoding: "utf8" })
   .map((file) => join("test", file))
-  .filter((file) => file.endsWith(".test.ts") && isWanted(file));
+  .filter((file) => file.endsWith(".test.ts") && isWanted(file))
+  .sort();
 if (files.length === 0) throw new Error(`No test file begins with ${positionals.join(" or ")}`);
 
+// The fault run has the machine to itself: sweeps keep to a share of real time, so a busy neighbour can stall them.
+const isFaultRun = (file: string): boolean => basename(file).startsWith("short-run");
+const [quick, slow] = [files.filter((file) => !isSlow(file)), files.filter(isSlow)];
+const cores = availableParallelism();
+
 // A quick test waits about half of its time, and a slow one keeps a real app busy.
-const atOnce = availableParallelism() * (files.some(isSlow) ? 1 : 2);
-const flags = ["--test", `--test-concurrency=${atOnce}`, "--test-reporter=spec"];
-if (values.name) flags.push(`--test-name-pattern=${values.name}`);
-const folder = mkdtempSync(join("dist", "tests-"));
-try {
-  const bundled = await bundleTests(files, folder);
-  // The fault run has the machine to itself: sweeps keep to a share of real time, so a busy neighbour can stall them.
-  const isFaultRun = (file: string): boolean => basename(file).startsWith("short-run");
-  for (const group of [bundled.filter((file) => !isFaultRun(file)), bundled.filter(isFaultRun)]) {
-    if (group.length === 0) continue;
-    const { status } = spawnSync(process.execPath, [...flags, ...group], { stdio: "inherit" });
+await run(dealt(quick, Number(process.env.LANES ?? 2 * cores)), 9);
+await run(
+  slow.filter((file) => !isFaultRun(file)).map((file) => [file]),
+  cores,
+);
+await run(
+  slow.filter(isFaultRun).map((file) => [file]),
+  1,
+);
+
+/** In turn, like cards, so that each group gets its share of every folder. */
+function dealt(all: string[], count: number): string[][] {
+  return all.slice(0, count).map((_, first) => all.filter((_, index) => index % count === first));
+}
+
+async function run(groups: string[][], atOnce: number): Promise<void> {
+  if (groups.length === 0) return;
+  const flags = ["--test", `--test-concurrency=${atOnce}`, "--test-reporter=spec"];
+  if (values.name) flags.push(`--test-name-pattern=${values.name}`);
+  const folder = mkdtempSync(join("dist", "tests-"));
+  try {
+    const entries = await bundleTests(groups, folder);
+    const { status } = spawnSync(process.execPath, [...flags, ...entries], { stdio: "inherit" });
     process.exitCode ||= status ?? 1;
+  } finally {
+    rmSync(folder, { recursive: true });
   }
-} finally {
-  rmSync(folder, { recursive: true });
 }

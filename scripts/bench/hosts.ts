@@ -33,7 +33,7 @@ export async function withHost<Result>(
   rows: number,
   work: (host: Host) => Promise<Result>,
 ): Promise<Result> {
-  const server = type === "sqlite" ? undefined : new Server(type, undefined);
+  const server = type === "sqlite" ? undefined : new Server(type);
   const cleanups: (() => unknown)[] = [];
   try {
     return await work(await openHost(type, rows, server, cleanups));

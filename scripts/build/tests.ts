@@ -1,7 +1,7 @@
-// Each test file is a process, and one that loads the source through tsx spends over a second on it. So the tests are
-// bundled once, into chunks that they share.
-import { readFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+// A process that loads the source through tsx spends over a second on it, and as much again while its code is cold. So
+// the tests are bundled once, and a process runs a whole group of files.
+import { readFileSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build, type Plugin } from "esbuild";
 import { bundleWorker } from "../../src/source/sql/sqlite/worker-script.ts";
@@ -20,12 +20,12 @@ const keepUrls: Plugin = {
     })),
 };
 
-/** Returns the files to run in place of `files`. `folder` must be inside the project, for the packages to be found. */
-export async function bundleTests(files: string[], folder: string): Promise<string[]> {
+/** Returns a file to run for each group of test files. `folder` must be inside the project, for the packages to be found. */
+export async function bundleTests(groups: string[][], folder: string): Promise<string[]> {
   const worker = await bundleWorker(["better-sqlite3"]);
   await build({
     ...FOR_NODE,
-    entryPoints: files,
+    entryPoints: groups.flat(),
     outbase: ".",
     outdir: folder,
     format: "esm",
@@ -35,5 +35,14 @@ export async function bundleTests(files: string[], folder: string): Promise<stri
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
     plugins: [...sourcePlugins(worker, "import.meta.url"), keepUrls],
   });
-  return files.map((file) => resolve(join(folder, file.replace(/\.ts$/, ".js"))));
+  return groups.map((files, index) => {
+    const entry = resolve(folder, `group-${index}.js`);
+    writeFileSync(entry, ['import { describe } from "node:test";', ...files.map(suiteOf)].join("\n"));
+    return entry;
+  });
+}
+
+function suiteOf(file: string): string {
+  const bundled = `./${file.replace(/\.ts$/, ".js")}`;
+  return `describe(${JSON.stringify(file)}, () => import(${JSON.stringify(bundled)}));`;
 }

@@ -5,11 +5,9 @@ import { Connections } from "../../src/auth/connections.ts";
 import { createKey } from "../../src/auth/keys.ts";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { reply } from "../support/app-api.ts";
-import { shareBrowser, withoutBrowser as skip } from "../support/browser.ts";
+import { openPage, withoutBrowser as skip } from "../support/browser.ts";
 import { handsOn, serveTeams } from "../support/teams.ts";
 import { until } from "../support/wait.ts";
-
-const openPage = shareBrowser();
 
 /** Bob always has a webhook that works. `answers` is what the receiver says to Ada's. */
 async function operate(t, name, { request = {}, edit = undefined } = {}) {

@@ -12,7 +12,6 @@ const hasLocales = existsSync("/usr/share/i18n/locales/de_DE") || process.env.WA
 // The server finds the locales that are compiled here through its environment.
 const locales = tempFolder();
 for (const folder of [dirname(locales), locales]) chmodSync(folder, 0o755);
-process.env.LOCPATH = locales;
 
 const DIFF = {
   mode: "diff",
@@ -94,4 +93,5 @@ eachDatabase(
     }
   },
   ["postgres"],
+  { env: { LOCPATH: locales } },
 );

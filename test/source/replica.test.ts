@@ -75,4 +75,6 @@ eachDatabase(
     });
   },
   ["postgres"],
+  // A replica copies every database of its server.
+  {},
 );

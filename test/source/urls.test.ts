@@ -247,7 +247,7 @@ eachDatabase(
     });
   },
   SERVERS,
-  byAddress,
+  { tls: byAddress },
 );
 
 eachDatabase(
@@ -269,5 +269,5 @@ eachDatabase(
     });
   },
   SERVERS,
-  byName,
+  { tls: byName },
 );

@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { findProgram, skipWithout } from "./programs.ts";
 
@@ -7,29 +6,19 @@ const executablePath = findProgram("chromium");
 
 export const withoutBrowser = skipWithout({ chromium: executablePath });
 
-/** For a file of many browser tests: they then share one Chromium, each with cookies of its own. */
-export function shareBrowser() {
-  let shared: ReturnType<typeof launch> | undefined;
-  after(async () => (await shared)?.close());
-  return async (t, options = {}) => {
-    shared ??= launch();
-    const context = await (await shared).newContext(options);
-    return pageIn(t, context, context);
-  };
-}
+let shared: ReturnType<typeof chromium.launch> | undefined;
+let closing: NodeJS.Timeout | undefined;
 
-/** A page in a new headless Chromium, closed when the test ends. It fails the test if it breaks our CSP. */
+/**
+ * A page in headless Chromium with cookies of its own, closed when the test ends. It fails the test if it breaks our
+ * CSP. Tests that follow each other closely share the browser.
+ */
 export async function openPage(t, options = {}) {
-  const browser = await launch();
-  return pageIn(t, await browser.newContext(options), browser);
-}
-
-function launch() {
   assert.ok(executablePath, "chromium is not on PATH");
-  return chromium.launch({ executablePath });
-}
-
-async function pageIn(t, context, toClose) {
+  clearTimeout(closing);
+  shared ??= chromium.launch({ executablePath });
+  const browser = await shared;
+  const context = await browser.newContext(options);
   const page = await context.newPage();
   const violations = [];
   page.on(
@@ -38,7 +27,12 @@ async function pageIn(t, context, toClose) {
   );
   page.setDefaultTimeout(60_000);
   t.after(async () => {
-    await toClose.close();
+    await context.close();
+    clearTimeout(closing);
+    closing = setTimeout(() => {
+      shared = undefined;
+      void browser.close();
+    }, 2000);
     assert.deepEqual(violations, []);
   });
   return page;

@@ -34,9 +34,10 @@ export interface Engine {
   create(t, schema: string): Promise<HostDatabase>;
 }
 
-export interface Certificate {
-  cert: string;
-  key: string;
+export interface ServerOptions {
+  /** Makes it offer TLS, with the certificate and key at these paths. */
+  tls?: { cert: string; key: string };
+  env?: Record<string, string>;
 }
 
 export const READER_PASSWORD = "reader-pa55word";
@@ -48,26 +49,6 @@ const ONLY = process.env.WAKELINE_TEST_DATABASE;
 const ZERO_DATES_ALLOWED = "--sql-mode=STRICT_TRANS_TABLES,ONLY_FULL_GROUP_BY";
 const PACKAGES = { postgres: "postgresql", mysql: "mariadb-server" };
 const PROGRAMS = { postgres: ["initdb", "postgres"], mysql: ["mariadb-install-db", "mariadbd"] };
-
-/** Defines one suite per kind of database, each on a throwaway server. */
-export function eachDatabase(
-  suite: (engine: Engine) => void,
-  types: Dialect[] = ["sqlite", "postgres", "mysql"],
-  /** Makes the servers offer TLS, with the certificate and key at these paths. */
-  tls?: Certificate,
-) {
-  for (const type of types.filter((type) => !ONLY || type === ONLY)) {
-    if (type === "sqlite") {
-      describe(type, () => suite(sqlite));
-      continue;
-    }
-    describe(type, { skip: skipWithout({ [PACKAGES[type]]: PROGRAMS[type].every(findServer) }) }, () => {
-      const server = new Server(type, tls);
-      after(() => server.stop());
-      suite({ type, create: (t, schema) => server.create(t, schema) });
-    });
-  }
-}
 
 export const sqlite: Engine = {
   type: "sqlite",
@@ -101,7 +82,7 @@ export class Server {
 
   constructor(
     private readonly type: "postgres" | "mysql",
-    private readonly tls: Certificate | undefined,
+    private readonly options: ServerOptions = {},
   ) {}
 
   async create(t, schema: string): Promise<HostDatabase> {
@@ -126,12 +107,16 @@ export class Server {
 
   async stop(): Promise<void> {
     const child = this.#child;
-    if (child && child.exitCode === null) {
-      // PostgreSQL's immediate shutdown also ends its children and frees its shared memory.
-      child.kill(this.type === "postgres" ? "SIGQUIT" : "SIGKILL");
-      await once(child, "exit");
-    }
-    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
+    child?.ref();
+    if (this.#kill()) await once(child, "exit");
+  }
+
+  /** Whether it was running. */
+  #kill(): boolean {
+    // PostgreSQL's immediate shutdown also ends its children and frees its shared memory.
+    const wasRunning = this.#child?.kill(this.type === "postgres" ? "SIGQUIT" : "SIGKILL") ?? false;
+    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
+    return wasRunning;
   }
 
   async #start(): Promise<number> {
@@ -157,7 +142,19 @@ export class Server {
       this.type === "postgres"
         ? [
             ["-D", data, "-U", "root", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"],
-            ["-D", data, "-p", `${port}`, "-h", "127.0.0.1", "-k", "", "-F", "-c", "TimeZone=Europe/Moscow"],
+            [
+              "-D",
+              data,
+              "-p",
+              `${port}`,
+              "-h",
+              "127.0.0.1",
+              "-k",
+              "",
+              "-F",
+              "--TimeZone=Europe/Moscow",
+              "--autovacuum=off",
+            ],
           ]
         : [
             [...shared, ...rootWithoutPassword],
@@ -170,16 +167,25 @@ export class Server {
             ],
           ];
     await promisify(execFile)(setUp, setUpArguments, { ...user, cwd: data });
-    for (const [part, path] of Object.entries(this.tls ?? {})) {
+    for (const [part, path] of Object.entries(this.options.tls ?? {})) {
       const copy = join(data, `server.${part}`);
       copyFileSync(path, copy);
       if (user) chownSync(copy, user.uid, user.gid);
       if (this.type === "postgres") serveArguments.push("--ssl=on", `--ssl-${part}-file=${copy}`);
       else serveArguments.push(`--ssl-${part}=${copy}`);
     }
-    const child = spawn(serve, serveArguments, { ...user, cwd: data, stdio: ["ignore", "ignore", "pipe"] });
+    const env = { ...process.env, ...this.options.env };
+    const child = spawn(serve, serveArguments, {
+      ...user,
+      env,
+      cwd: data,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
     this.#child = child;
-    process.on("exit", () => child.kill("SIGQUIT") && child.kill("SIGTERM"));
+    // A shared server lasts as long as the process, and must not keep it alive.
+    child.unref();
+    child.stderr.unref();
+    process.on("exit", () => this.#kill());
     let log = "";
     child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-2000)));
 
@@ -213,6 +219,27 @@ export class Server {
     const client = new pg.Client(url).on("error", () => {});
     await client.connect();
     return { exec: async (sql) => (await client.query(sql)).rows, close: () => client.end() };
+  }
+}
+
+const sharedServers = { postgres: new Server("postgres"), mysql: new Server("mysql") };
+
+/** Defines one suite per kind of database. A process's suites share a throwaway server, unless one needs its `own`. */
+export function eachDatabase(
+  suite: (engine: Engine) => void,
+  types: Dialect[] = ["sqlite", "postgres", "mysql"],
+  own?: ServerOptions,
+) {
+  for (const type of types.filter((type) => !ONLY || type === ONLY)) {
+    if (type === "sqlite") {
+      describe(type, () => suite(sqlite));
+      continue;
+    }
+    describe(type, { skip: skipWithout({ [PACKAGES[type]]: PROGRAMS[type].every(findServer) }) }, () => {
+      const server = own ? new Server(type, own) : sharedServers[type];
+      if (own) after(() => server.stop());
+      suite({ type, create: (t, schema) => server.create(t, schema) });
+    });
   }
 }
 

@@ -12,15 +12,13 @@ import { H3, toNodeHandler } from "h3/node";
 import sampleConfig from "../../config.example.json" with { type: "json" };
 import { openSampleTicket, writeSample } from "../../src/cli/sample/desk.ts";
 import { inviteIn, keyIn } from "../cli/store.ts";
-import { shareBrowser, withoutBrowser } from "../support/browser.ts";
+import { openPage, withoutBrowser } from "../support/browser.ts";
 import { mcpClient } from "../support/client.ts";
 import { tempFolder } from "../support/folder.ts";
 import { listen, publishChatGptLike, serveDocuments, startOpenIdProvider } from "../support/identity.ts";
 import { freePort } from "../support/programs.ts";
 import { startReceiver } from "../support/receiver.ts";
 import { startServer, writeConfig } from "../support/server.ts";
-
-const openPage = shareBrowser();
 
 /** The assistant's own site, where the browser comes back and webhooks arrive. */
 async function startAssistant(t) {

@@ -3,13 +3,12 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { test } from "node:test";
 import { callTool, TOKENS } from "../support/app-api.ts";
-import { clickTwice, shareBrowser, slowDown, withoutBrowser } from "../support/browser.ts";
+import { clickTwice, openPage, slowDown, withoutBrowser } from "../support/browser.ts";
 import { listen, startOpenIdProvider } from "../support/identity.ts";
 import { registerClient } from "../support/oauth.ts";
 import { serveSite, startApiSite, startSite } from "../support/site.ts";
 import { connectionsShown } from "./shown.ts";
 
-const openPage = shareBrowser();
 const inBrowser = (name, run) => test(name, { skip: withoutBrowser }, run);
 const button = (page, name) => page.getByRole("button", { name });
 const heading = (page, name) => page.getByRole("heading", { name }).waitFor();

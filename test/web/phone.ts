@@ -1,8 +1,6 @@
 import { TOKENS } from "../support/app-api.ts";
-import { shareBrowser } from "../support/browser.ts";
+import { openPage } from "../support/browser.ts";
 import { handsOn } from "../support/teams.ts";
-
-const openPage = shareBrowser();
 
 /** Opens /connections on a small screen, and signs in with `token` unless that is null. */
 export async function onPhone(t, site, token = TOKENS[1]) {

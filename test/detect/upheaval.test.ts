@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { MINUTE } from "../../src/runtime/clock.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { until } from "../support/wait.ts";
 import { createRig, numbers } from "./rig.ts";
 
@@ -38,7 +38,7 @@ function woken(source) {
   return own;
 }
 
-export function upheavalSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, title VARCHAR(40), status VARCHAR(9), made INTEGER, touched INTEGER);
     CREATE INDEX byTouch ON items (touched, id);`;
   const fill = (count, from = 0, title = "t", made = 1) =>
@@ -323,4 +323,4 @@ export function upheavalSuite({ type, create }: Engine) {
     assert.deepEqual(await after("ALTER TABLE items ALTER id TYPE numeric USING id - 1000"), []);
     assert.deepEqual(held(rig), ["append 60 repeated", "diff 120 repeated"]);
   });
-}
+});

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { createSqlSource } from "../../src/source/sql/source.ts";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { tempFolder } from "../support/folder.ts";
 import { eventsOf, insert, schemaOf, WHILE_RUNNING } from "./released/host.ts";
 import { createRig } from "./rig.ts";
@@ -12,7 +12,7 @@ import { createRig } from "./rig.ts";
 const said = (events) => events.map(({ via, id, change }) => [via, id, change ?? []].flat().join(" ")).sort();
 const everywhere = (id) => [`id ${id}`, `at ${id}`, `digits ${id}`, `code ${id}`, `diff ${id} added`];
 
-export function upgradeSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   async function upgrade(t, sourceOf, format = 6) {
     const db = await create(t, schemaOf(type) + WHILE_RUNNING);
     const folder = tempFolder();
@@ -77,4 +77,4 @@ export function upgradeSuite({ type, create }: Engine) {
       due.filter((event) => /^(id|diff) /.test(event)),
     );
   });
-}
+});

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { keptIn } from "../support/kept.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
 const byId = { mode: "append", query: "SELECT * FROM items", key: "id", cursor: "id" };
 const byTime = { ...byId, cursor: "at" };
 
-export function appendSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   const time = { sqlite: "TEXT", postgres: "timestamp", mysql: "DATETIME(6)" }[type];
   const schema = `CREATE TABLE items (id INTEGER PRIMARY KEY, title TEXT, at ${time}); CREATE INDEX byTime ON items (at);`;
   const insert = (db, id, at = "2024-05-01 10:00:00", title = "t") =>
@@ -437,4 +437,4 @@ export function appendSuite({ type, create }: Engine) {
     await slow.exec("COMMIT");
     assert.deepEqual(ids(await rig.settle()), [100]);
   });
-}
+});

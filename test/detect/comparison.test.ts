@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { DAY, MINUTE } from "../../src/runtime/clock.ts";
 import { clean } from "../../src/store/retention.ts";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { until } from "../support/wait.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
@@ -25,7 +25,7 @@ function takingMs(t, { query }, ms) {
   return sent;
 }
 
-export function comparisonSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   const schema =
     "CREATE TABLE items (id BIGINT PRIMARY KEY, title VARCHAR(40), status VARCHAR(20), team INTEGER);";
   const fill = (count, from = 0) =>
@@ -408,4 +408,4 @@ export function comparisonSuite({ type, create }: Engine) {
       ["3 published"],
     );
   });
-}
+});

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { Engine } from "../support/databases.ts";
+import { eachDatabase } from "../support/databases.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
 const changes = {
@@ -14,7 +14,7 @@ const schema =
   "CREATE TABLE items (id INTEGER PRIMARY KEY, title VARCHAR(20), status VARCHAR(20), team INTEGER);";
 const summary = (events) => events.map(({ id, change }) => `${id} ${change}`);
 
-export function diffSuite({ type, create }: Engine) {
+eachDatabase(({ type, create }) => {
   async function begin(t, { detect = diff, rows = 3, event = {}, config = {} } = {}) {
     const db = await create(
       t,
@@ -179,4 +179,4 @@ export function diffSuite({ type, create }: Engine) {
     await rig.restart(oneEvent(db, detect, {}, { timeZone: "Europe/Moscow" }));
     assert.deepEqual(summary(await rig.settle()), ["7 moved"]);
   });
-}
+});
