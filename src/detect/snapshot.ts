@@ -1,10 +1,9 @@
-import { type Kysely, type Selectable, sql } from "kysely";
+import { type Kysely, sql } from "kysely";
 import type { Position } from "../source/table.ts";
-import type { Tables } from "../store/migrations/index.ts";
-import { CLEAN_STEP, type Cleaner } from "../store/retention.ts";
+import type { Stored, Tables } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { atMost, below } from "../store/table.ts";
+import { above, atMost, below, plus } from "../store/table.ts";
 
 /** The `rangeId` of a row that is in no range. */
 export const RowState = {
@@ -20,71 +19,33 @@ export const RowState = {
   unkeyed: -4,
 } as const;
 
-export type SeenRow = Omit<Selectable<Tables["seenRows"]>, "typeId" | "fingerprint" | "outcome">;
-export type RowOutcome = Tables["seenRows"]["outcome"];
-export type StoredRange = Selectable<Tables["keyRanges"]>;
+export type SeenRow = Omit<Stored<"seenRows">, "typeId" | "fingerprint" | "outcome">;
+export type RowOutcome = Stored<"seenRows">["outcome"];
+export type StoredRange = Stored<"keyRanges">;
 
-type Typed = { typeId: number };
-type Keyed = Typed & { key: string };
 /** An update whose `outcome` is null keeps the one that the row has. */
-type Content = { value: string; rangeId: number; fingerprint: number | null; outcome: RowOutcome };
-type Placed = Typed & { rangeId: number };
-
-const rowsOf = (db: Kysely<Tables>, p: Params<Typed>) =>
-  db
-    .selectFrom("seenRows")
-    .select(["id", "key", "value", "rangeId", "leftAt"])
-    .where("typeId", "=", p.typeId);
-const rangesOf = (db: Kysely<Tables>, p: Params<Typed>) =>
-  db.selectFrom("keyRanges").where("typeId", "=", p.typeId).orderBy("position");
+type Content = Pick<Stored<"seenRows">, "value" | "rangeId" | "fingerprint" | "outcome">;
 
 function statements(store: Store) {
+  type Typed<More = unknown> = Params<{ typeId: number } & More>;
+  const rowsOf = (db: Kysely<Tables>, p: Typed) => db.selectFrom("seenRows").where("typeId", "=", p.typeId);
+  const rangesOf = (db: Kysely<Tables>, p: Typed) =>
+    db.selectFrom("keyRanges").where("typeId", "=", p.typeId);
+  const seen = ["id", "key", "value", "rangeId", "leftAt"] as const;
   return {
-    makeRoom: store.prepare((db, p: Params<Typed & { position: number }>) =>
-      db
-        .updateTable("keyRanges")
-        .set({ position: sql`position + 1` })
-        .where("typeId", "=", p.typeId)
-        .where("position", ">=", p.position),
+    countRows: store.prepare((db, p: Typed) => rangesOf(db, p).select(sql<number>`total(rows)`.as("rows"))),
+    find: store.prepare((db, p: Typed<{ key: string }>) =>
+      rowsOf(db, p).select(seen).where("key", "=", p.key),
     ),
-    countRows: store.prepare((db, p: Params<Typed>) =>
-      rangesOf(db, p).select(sql<number>`total(rows)`.as("rows")),
+    rowsIn: store.prepare((db, p: Typed<{ rangeId: number }>) =>
+      rowsOf(db, p).select(["id", "fingerprint"]).where("rangeId", "=", p.rangeId),
     ),
-    find: store.prepare((db, p: Params<Keyed>) => rowsOf(db, p).where("key", "=", p.key)),
-    after: store.prepare((db, p: Params<Typed & { key: string; limit: number }>) =>
-      rowsOf(db, p).where("key", ">", p.key).orderBy("key").limit(p.limit),
-    ),
-    rowsIn: store.prepare((db, p: Params<Placed>) =>
-      rowsOf(db, p).clearSelect().select(["id", "fingerprint"]).where("rangeId", "=", p.rangeId),
-    ),
-    missing: store.prepare((db, p: Params<Typed & { limit: number }>) =>
+    missing: store.prepare((db, p: Typed<{ limit: number }>) =>
       rowsOf(db, p)
+        .select(seen)
         .where("rangeId", ">=", RowState.missing)
-        .where("rangeId", "<", rangesOf(db, p).select("id").limit(1))
+        .where("rangeId", "<", rangesOf(db, p).select("id").orderBy("position").limit(1))
         .limit(p.limit),
-    ),
-    add: store.prepare((db, { typeId, key, value, rangeId, fingerprint, outcome }: Params<Keyed & Content>) =>
-      db.insertInto("seenRows").values({ typeId, key, value, rangeId, fingerprint, outcome }),
-    ),
-    update: store.prepare(
-      (db, { id, value, rangeId, fingerprint, outcome }: Params<{ id: number } & Content>) =>
-        db
-          .updateTable("seenRows")
-          .set({ value, rangeId, fingerprint, leftAt: null, outcome: sql`coalesce(${outcome}, outcome)` })
-          .where("id", "=", id),
-    ),
-    move: store.prepare((db, p: Params<{ id: number; rangeId: number; leftAt: number | null }>) =>
-      db.updateTable("seenRows").set({ rangeId: p.rangeId, leftAt: p.leftAt }).where("id", "=", p.id),
-    ),
-    remove: store.prepare((db, p: Params<{ id: number }>) =>
-      db.deleteFrom("seenRows").where("id", "=", p.id),
-    ),
-    settle: store.prepare((db, p: Params<Typed & { key: string; now: number }>) =>
-      db
-        .insertInto("restingRows")
-        .values({ typeId: p.typeId, key: p.key, since: p.now })
-        .onConflict((row) => row.doUpdateSet({ since: sql`min(since, excluded.since)` }))
-        .returning("since"),
     ),
   };
 }
@@ -95,7 +56,9 @@ function statements(store: Store) {
  */
 export class Snapshot {
   readonly #sql: ReturnType<typeof statements>;
+  readonly #rows;
   readonly #ranges;
+  readonly #settling;
   #typeId = 0;
 
   constructor(
@@ -103,7 +66,9 @@ export class Snapshot {
     private readonly name: string,
   ) {
     this.#sql = statements(store);
+    this.#rows = store.table("seenRows");
     this.#ranges = store.table("keyRanges");
+    this.#settling = store.table("restingRows");
   }
 
   /** The checkpoint, unless it was left by a detector of another mode. */
@@ -133,9 +98,10 @@ export class Snapshot {
 
   /** Gives a range's keys from `start` on to a new range, and returns its id. */
   cutRange(id: number, start: Position, isBaseline: number): number {
-    const place = { typeId: this.#typeId, position: (this.#ranges.find({ id })?.position ?? 0) + 1 };
-    this.#sql.makeRoom.run(place);
-    return Number(this.#ranges.insert({ ...place, start, rows: 0, isBaseline }).lastInsertRowid);
+    const [typeId, position] = [this.#typeId, this.#ranges.find({ id })?.position ?? 0];
+    this.#ranges.update({ typeId, position: above(position) }, { position: plus(1) });
+    const range = { typeId, position: position + 1, start, rows: 0, isBaseline };
+    return Number(this.#ranges.insert(range).lastInsertRowid);
   }
 
   /** Gives the keys and rows of some neighbours to the first of them. */
@@ -146,12 +112,8 @@ export class Snapshot {
       this.#ranges.remove({ id });
     }
     const sum = ranges.reduce((sum, { digest }) => sum + BigInt(digest ?? 0), 0n);
-    const digest = ranges.every(({ digest }) => digest) ? String(BigInt.asUintN(64, sum)) : null;
-    this.saveRange(
-      first,
-      digest,
-      ranges.reduce((sum, { rows }) => sum + rows, 0),
-    );
+    const rows = ranges.reduce((sum, { rows }) => sum + rows, 0);
+    this.saveRange(first, ranges.every(({ digest }) => digest) ? sum : undefined, rows);
   }
 
   countRows(): number {
@@ -159,7 +121,8 @@ export class Snapshot {
   }
 
   /** Notes that a range has been read to its end. Without a digest, it is read again at the next comparison. */
-  saveRange(id: number, digest: string | null, rows: number): void {
+  saveRange(id: number, sum: bigint | undefined, rows: number): void {
+    const digest = sum === undefined ? null : String(BigInt.asUintN(64, sum));
     this.#ranges.update({ id }, { digest, rows, isBaseline: 0 });
   }
 
@@ -174,7 +137,7 @@ export class Snapshot {
 
   /** The next rows in the order of their keys' text. */
   after(key: string, limit: number): SeenRow[] {
-    return this.#sql.after.all({ typeId: this.#typeId, key, limit });
+    return this.#rows.all({ typeId: this.#typeId, key: above(key) }, "key", limit);
   }
 
   rowsIn(rangeId: number): { id: number; fingerprint: number | null }[] {
@@ -187,74 +150,62 @@ export class Snapshot {
 
   waiting(leftBy: number, limit: number): SeenRow[] {
     const due = { typeId: this.#typeId, rangeId: RowState.waiting, leftAt: atMost(leftBy) };
-    return this.store.table("seenRows").all(due, undefined, limit);
+    return this.#rows.all(due, undefined, limit);
   }
 
-  add(key: string, { value, rangeId, fingerprint, outcome }: Content): number {
-    const row = { typeId: this.#typeId, key, value, rangeId, fingerprint, outcome };
-    return Number(this.#sql.add.run(row).lastInsertRowid);
+  add(key: string, content: Content): number {
+    return Number(this.#rows.insert({ typeId: this.#typeId, key, ...content }).lastInsertRowid);
   }
 
   update(id: number, { value, rangeId, fingerprint, outcome }: Content): void {
-    this.#sql.update.run({ id, value, rangeId, fingerprint, outcome });
+    this.#rows.update({ id }, { value, rangeId, fingerprint, leftAt: null, ...(outcome && { outcome }) });
   }
 
   move(id: number, rangeId: number, leftAt: number | null = null): void {
-    this.#sql.move.run({ id, rangeId, leftAt });
+    this.#rows.update({ id }, { rangeId, leftAt });
   }
 
   moveAll(rangeId: number, to: number): void {
-    this.store.table("seenRows").update({ typeId: this.#typeId, rangeId }, { rangeId: to });
+    this.#rows.update({ typeId: this.#typeId, rangeId }, { rangeId: to });
   }
 
   /** Gives a row another key, or forgets it if a row has that one. */
   rename(id: number, key: string): void {
     if (this.find(key)) this.remove(id);
-    else this.store.table("seenRows").update({ id }, { key });
+    else this.#rows.update({ id }, { key });
   }
 
   remove(id: number): void {
-    this.#sql.remove.run({ id });
+    this.#rows.remove({ id });
   }
 
   /** Notes that a changed row is left to settle, and returns since when it has been. */
   settle(key: string, now: number): number {
-    return this.#sql.settle.get({ typeId: this.#typeId, key, now })?.since ?? now;
+    const since = Math.min(now, this.#settling.find({ typeId: this.#typeId, key })?.since ?? now);
+    this.#settling.upsert({ typeId: this.#typeId, key, since });
+    return since;
   }
 
   endSettling(key: string): void {
-    this.store.table("restingRows").remove({ typeId: this.#typeId, key });
+    this.#settling.remove({ typeId: this.#typeId, key });
   }
 
   hasSettlingBefore(before: number): boolean {
-    return this.store.table("restingRows").find({ typeId: this.#typeId, since: below(before) }) !== undefined;
+    return this.#settling.find({ typeId: this.#typeId, since: below(before) }) !== undefined;
   }
 
   endSettlingBefore(before: number): void {
-    this.store.table("restingRows").remove({ typeId: this.#typeId, since: below(before) });
+    this.#settling.remove({ typeId: this.#typeId, since: below(before) });
   }
 
   /** Deletes up to `limit` rows. Once none is left, it also deletes the ranges and the checkpoint, and returns true. */
   forget(limit: number): boolean {
     // No detector has this mode, so none resumes from a snapshot that is half deleted.
     this.saveCheckpoint("forgotten", {});
-    const rows = this.after("", limit);
-    for (const { id } of rows) this.remove(id);
-    if (rows.length === limit) return false;
+    if (this.#rows.removeSome({ typeId: this.#typeId }, limit) === limit) return false;
     this.#ranges.remove({ typeId: this.#typeId });
     this.endSettlingBefore(Number.MAX_SAFE_INTEGER);
     this.store.table("checkpoints").remove({ name: this.name });
     return true;
   }
-}
-
-/** A cleaner for the rows of every event type that left more than `keepMs` ago. */
-export function expireGoneRows(store: Store, keepMs: number): Cleaner {
-  const remove = store.prepare((db, p: Params<{ before: number }>) => {
-    const gone = db.selectFrom("seenRows").select("id").where("leftAt", "<", p.before);
-    return db
-      .deleteFrom("seenRows")
-      .where("id", "in", gone.where("rangeId", "=", RowState.gone).limit(CLEAN_STEP));
-  });
-  return (now) => remove.run({ before: now - keepMs }).changes;
 }

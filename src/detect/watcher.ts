@@ -8,7 +8,6 @@ import type { EventKind } from "../source/catalog.ts";
 import { type Detection, isList } from "../source/detection.ts";
 import { isUnreachable } from "../source/unreachable.ts";
 import { sweepCustom } from "./custom.ts";
-import type { Outcomes } from "./outcomes.ts";
 import { RowDetector } from "./rows/detector.ts";
 import { Snapshot } from "./snapshot.ts";
 import { beginSweep, type Detector, type SweepParts } from "./sweep.ts";
@@ -19,7 +18,6 @@ const START_WAIT_MS = 5 * SECOND;
 export interface WatcherParts
   extends Pick<SweepParts, "store" | "recorder" | "holds" | "clock" | "logger" | "signal"> {
   causes: Causes;
-  outcomes: Outcomes;
   shares: { all: TimeShare; background: TimeShare };
 }
 
@@ -139,14 +137,14 @@ export class TypeWatcher {
   }
 
   async #run(job: Job, pace: Pace, detect: Detector["sweep"]): Promise<void> {
-    const { outcomes, clock, signal } = this.parts;
+    const { store, clock, signal } = this.parts;
     const { kind } = this;
     const { isThorough } = job;
     const began = clock.now();
     const noteSwept = this.parts.causes.beginSweep(kind.name, { isLook: job === this.#looks });
     job.isThorough = false;
     try {
-      job.coveredUntil ??= outcomes.succeededAt(kind.name) ?? began;
+      job.coveredUntil ??= store.table("sweeps").find({ name: kind.name })?.succeededAt ?? began;
       const sweep = beginSweep({
         ...this.parts,
         kind,
@@ -178,12 +176,20 @@ export class TypeWatcher {
     if (isThorough || this.#error() !== this.#saved) await this.#save(true);
   }
 
+  /** Stores how the last sweep went, for the operator and for the next start. */
   async #save(hasRun: boolean): Promise<void> {
-    const { outcomes, logger } = this.parts;
+    const { store, clock, logger } = this.parts;
     const { name } = this.kind;
     let error = this.#error();
+    const attemptedAt = clock.now();
+    const outcome = {
+      name,
+      attemptedAt,
+      error,
+      ...(hasRun && error === null && { succeededAt: attemptedAt }),
+    };
     try {
-      await outcomes.save(name, error, hasRun && error === null);
+      await store.commit(() => store.table("sweeps").upsert(outcome));
       this.#saved = error;
     } catch (failure) {
       error ??= messageOf(failure);

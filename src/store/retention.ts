@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { sql } from "kysely";
-import type { Tables } from "./migrations/index.ts";
-import type { Params } from "./statement.ts";
+import type { Tables } from "./schema.ts";
 import type { Store } from "./store.ts";
+import { below, type Table } from "./table.ts";
 
 /** Rows deleted per transaction, so that cleaning never holds the thread for long. */
 export const CLEAN_STEP = 1000;
@@ -11,19 +10,14 @@ export const CLEAN_STEP = 1000;
 export type Cleaner = (now: number) => number;
 
 /** A cleaner for rows whose time in `column` is more than `keepMs` ago. */
-export function expireRows<Table extends keyof Tables>(
+export function expireRows<Name extends keyof Tables>(
   store: Store,
-  table: Table,
-  column: keyof Tables[Table] & string,
+  table: Name,
+  column: keyof Tables[Name] & string,
   keepMs: number,
 ): Cleaner {
-  const remove = store.prepare((db, p: Params<{ before: number }>) => ({
-    compile: () =>
-      sql`DELETE FROM ${sql.table(table)} WHERE rowid IN (
-        SELECT rowid FROM ${sql.table(table)} WHERE ${sql.ref(column)} < ${p.before} LIMIT ${CLEAN_STEP}
-      )`.compile(db),
-  }));
-  return (now) => remove.run({ before: now - keepMs }).changes;
+  const rows = store.table(table) as Table<Record<string, number>>;
+  return (now) => rows.removeSome({ [column]: below(now - keepMs) }, CLEAN_STEP);
 }
 
 /** Runs each cleaner until it has nothing left, then moves the WAL's pages into the main file. */

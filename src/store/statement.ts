@@ -9,7 +9,7 @@ import {
   SqliteQueryCompiler,
   sql,
 } from "kysely";
-import type { Tables } from "./migrations/index.ts";
+import type { Tables } from "./schema.ts";
 
 /** Stands for a statement's named parameters while kysely builds it. */
 export type Params<Values> = { [Name in keyof Values]-?: RawBuilder<Values[Name]> };

@@ -1,7 +1,7 @@
 import Database from "better-sqlite3";
 import { messageOf } from "../runtime/errors.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
-import type { Tables } from "./migrations/index.ts";
+import type { Tables } from "./schema.ts";
 import { type Build, prepare, type Statement } from "./statement.ts";
 import { Table } from "./table.ts";
 

@@ -2,83 +2,128 @@ import type Database from "better-sqlite3";
 import type { Insertable, Selectable } from "kysely";
 
 /** A class, so that no value out of a request can pass for one. */
-class Comparison<Value> {
+class Operation<Operator extends string, Value> {
   constructor(
-    readonly operator: "IS" | ">" | "<" | "<=",
+    readonly operator: Operator,
     readonly value: Value,
   ) {}
 }
 
 /** Equality under which NULL equals NULL. */
-export const is = <Value>(value: Value) => new Comparison("IS", value);
-export const above = <Value>(value: Value) => new Comparison(">", value);
-export const below = <Value>(value: Value) => new Comparison("<", value);
-export const atMost = <Value>(value: Value) => new Comparison("<=", value);
+export const is = <Value>(value: Value) => new Operation("IS", value);
+export const isNot = <Value>(value: Value) => new Operation("IS NOT", value);
+export const above = <Value>(value: Value) => new Operation(">", value);
+export const below = <Value>(value: Value) => new Operation("<", value);
+export const atMost = <Value>(value: Value) => new Operation("<=", value);
+/** As a column's new value: adds to the one that it has. */
+export const plus = (count: number) => new Operation("+", count);
 
+type Comparison<Value> = Operation<"IS" | "IS NOT" | ">" | "<" | "<=", Value>;
 /** Column → the value that it must have, or a comparison. A plain NULL equals nothing: ask with `is(null)`. */
-type Where<Row> = { [Column in keyof Row]?: NonNullable<Row[Column]> | Comparison<Row[Column]> };
+export type Where<Row> = { [Column in keyof Row]?: NonNullable<Row[Column]> | Comparison<Row[Column]> };
+type Changes<Row> = { [Column in keyof Row]?: Row[Column] | Operation<"+", Row[Column]> };
+type Order<Row> = `${keyof Row & string}${"" | " DESC" | `, ${keyof Row & string}`}`;
+
+/** Compiled statements, filed under their verb and then under each column and operator in turn. */
+interface Shapes<Row> {
+  next: Map<string, Shapes<Row>>;
+  statement?: Database.Statement<unknown[], Row>;
+}
 
 /**
  * One table's statements that need only column names, each compiled when it is first used. Any other is written with
- * kysely, for `Store.prepare`. That also suits the busiest ones, since a table takes 2 µs to build the text.
+ * kysely, for `Store.prepare`.
  *
  *     store.table("readers").update({ subject, name }, { readAt: now });
  *     store.table("signIns").find({ tokenHash, expiresAt: above(now) });
  *
  * Every key of an argument becomes a column of the statement, so pass a literal, and never a user's object.
  */
-export class Table<Columns> {
-  readonly #statements = new Map<string, Database.Statement<unknown[], Selectable<Columns>>>();
+export class Table<Columns, Row extends object = Selectable<Columns>> {
+  readonly #shapes: Shapes<Row> = { next: new Map() };
 
   constructor(
     private readonly db: Database.Database,
     private readonly name: string,
   ) {}
 
-  find(where: Where<Selectable<Columns>>): Selectable<Columns> | undefined {
-    return this.#prepare(`SELECT * FROM ${this.name} WHERE ${matching(where)}`).get(valuesOf(where));
+  find(where: Where<Row>): Row | undefined {
+    return this.#prepare("find", [where], () => this.#select(where)).get(valuesOf(where));
   }
 
-  all(
-    where: Where<Selectable<Columns>> = {},
-    orderBy?: `${keyof Columns & string}${"" | " DESC"}`,
-    limit = -1,
-  ): Selectable<Columns>[] {
-    const order = orderBy ? `ORDER BY ${orderBy}` : "";
-    const text = `SELECT * FROM ${this.name} WHERE ${matching(where)} ${order} LIMIT ?`;
-    return this.#prepare(text).all(valuesOf(where), limit);
+  all(where: Where<Row> = {}, orderBy?: Order<Row>, limit = -1): Row[] {
+    const text = (): string => `${this.#select(where, orderBy)} LIMIT ?`;
+    return this.#prepare(`all ${orderBy}`, [where], text).all(valuesOf(where), limit);
+  }
+
+  /** The connection can do nothing else until the loop over this ends. */
+  iterate(where: Where<Row>, orderBy: Order<Row>): Iterable<Row> {
+    return this.#prepare(`each ${orderBy}`, [where], () => this.#select(where, orderBy)).iterate(
+      valuesOf(where),
+    );
   }
 
   /** `onConflict` is for a row that has the same key as another. */
   insert(row: Insertable<Columns>, onConflict: "abort" | "ignore" | "replace" = "abort"): Database.RunResult {
-    return this.#prepare(`INSERT OR ${onConflict} INTO ${this.name} ${rowOf(row)}`).run(Object.values(row));
+    const text = (): string => `INSERT OR ${onConflict} INTO ${this.name} ${rowOf(row)}`;
+    return this.#prepare(onConflict, [row], text).run(Object.values(row));
   }
 
-  /** Inserts a row, or sets these columns in the one that has its key. Unlike "replace", that keeps the others. */
-  upsert(row: Insertable<Columns>): void {
-    const text = `INSERT INTO ${this.name} ${rowOf(row)} ON CONFLICT DO UPDATE SET ${pairsOf(row)}`;
-    this.#prepare(text).run(Object.values(row), Object.values(row));
+  /** Inserts a row, or makes `changes` in the one that has its key. Unlike "replace", that keeps its other columns. */
+  upsert(row: Insertable<Columns>, changes = row as Changes<Row>): void {
+    const text = (): string =>
+      `INSERT INTO ${this.name} ${rowOf(row)} ON CONFLICT DO UPDATE SET ${pairsOf(changes)}`;
+    this.#prepare("upsert", [row, changes], text).run(Object.values(row), valuesOf(changes));
   }
 
   /** Returns how many rows it changed, as `remove` does. */
-  update(where: Where<Selectable<Columns>>, values: Partial<Selectable<Columns>>): number {
-    const text = `UPDATE ${this.name} SET ${pairsOf(values)} WHERE ${matching(where)}`;
-    return this.#prepare(text).run(Object.values(values), valuesOf(where)).changes;
+  update(where: Where<Row>, changes: Changes<Row>): number {
+    const text = (): string => `UPDATE ${this.name} SET ${pairsOf(changes)} WHERE ${matching(where)}`;
+    return this.#prepare("update", [changes, where], text).run(valuesOf(changes), valuesOf(where)).changes;
   }
 
-  remove(where: Where<Selectable<Columns>>): number {
-    return this.#prepare(`DELETE FROM ${this.name} WHERE ${matching(where)}`).run(valuesOf(where)).changes;
+  remove(where: Where<Row>): number {
+    const text = (): string => `DELETE FROM ${this.name} WHERE ${matching(where)}`;
+    return this.#prepare("remove", [where], text).run(valuesOf(where)).changes;
   }
 
-  #prepare(text: string): Database.Statement<unknown[], Selectable<Columns>> {
-    const statement = this.#statements.get(text) ?? this.db.prepare(text);
-    this.#statements.set(text, statement);
-    return statement;
+  removeSome(where: Where<Row>, limit: number): number {
+    const text = (): string =>
+      `DELETE FROM ${this.name} WHERE rowid IN (SELECT rowid FROM ${this.name} WHERE ${matching(where)} LIMIT ?)`;
+    return this.#prepare("removeSome", [where], text).run(valuesOf(where), limit).changes;
+  }
+
+  #select(where: Where<Row>, orderBy?: string): string {
+    return `SELECT * FROM ${this.name} WHERE ${matching(where)} ${orderBy ? `ORDER BY ${orderBy}` : ""}`;
+  }
+
+  // Building the text at every call would take longer than most statements do.
+  #prepare(
+    verb: string,
+    parts: Record<string, unknown>[],
+    text: () => string,
+  ): Database.Statement<unknown[], Row> {
+    let shapes = under(this.#shapes, verb);
+    for (const part of parts) {
+      for (const column in part) {
+        const value = part[column];
+        shapes = under(value instanceof Operation ? under(shapes, value.operator) : shapes, column);
+      }
+      shapes = under(shapes, ";");
+    }
+    shapes.statement ??= this.db.prepare(text());
+    return shapes.statement;
   }
 }
 
-function pairsOf(values: object): string[] {
-  return Object.keys(values).map((column) => `"${column}" = ?`);
+function under<Row>({ next }: Shapes<Row>, step: string): Shapes<Row> {
+  return next.get(step) ?? (next.set(step, { next: new Map() }).get(step) as Shapes<Row>);
+}
+
+function pairsOf(changes: object): string[] {
+  return Object.entries(changes).map(([column, value]) =>
+    value instanceof Operation ? `"${column}" = "${column}" ${value.operator} ?` : `"${column}" = ?`,
+  );
 }
 
 function rowOf(row: object): string {
@@ -87,11 +132,11 @@ function rowOf(row: object): string {
 }
 
 function matching(where: object): string {
-  const operatorOf = (wanted: unknown): string => (wanted instanceof Comparison ? wanted.operator : "=");
+  const operatorOf = (wanted: unknown): string => (wanted instanceof Operation ? wanted.operator : "=");
   const tests = Object.entries(where).map(([column, wanted]) => `"${column}" ${operatorOf(wanted)} ?`);
   return tests.join(" AND ") || "1";
 }
 
-function valuesOf(where: object): unknown[] {
-  return Object.values(where).map((wanted) => (wanted instanceof Comparison ? wanted.value : wanted));
+function valuesOf(part: object): unknown[] {
+  return Object.values(part).map((given) => (given instanceof Operation ? given.value : given));
 }

@@ -9,8 +9,8 @@ import { digest } from "../../runtime/tokens.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { idText } from "../../source/ids.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above, atMost, isNot } from "../../store/table.ts";
 import { STEP } from "../step.ts";
 
 type Group = { name: string; groupKey: string };
@@ -19,34 +19,14 @@ type Parts = { store: Store; log: EventLog; catalog: Catalog; clock: MonotonicCl
 /** The `seq` of the folded rows whose window is still open. */
 const UNRECORDED = 0;
 
-function statements(store: Store) {
-  return {
-    dropPending: store.prepare((db, p: Params<{ name: string }>) =>
-      db
-        .updateTable("folds")
-        .set({ pending: null })
-        .where("name", "=", p.name)
-        .where("pending", "is not", null),
-    ),
-    ended: store.prepare((db, p: Params<{ now: number; horizon: number }>) =>
-      db
-        .selectFrom("folds")
-        .selectAll()
-        .where((eb) => eb("endsAt", "<=", p.now).or("endsAt", ">", p.horizon))
-        .orderBy("endsAt")
-        .limit(STEP),
-    ),
-  };
-}
-
 /** Lets the first change in a window through, and folds the later ones into one event at the window's end. */
 export class Coalescer {
-  readonly #sql: ReturnType<typeof statements>;
+  readonly #folds;
   readonly #nextEnd: Alarm;
   #running = false;
 
   constructor(private readonly parts: Parts) {
-    this.#sql = statements(parts.store);
+    this.#folds = parts.store.table("folds");
     this.#nextEnd = new Alarm(parts.clock, () => this.#closeEnded());
   }
 
@@ -56,7 +36,7 @@ export class Coalescer {
     if (!kind.coalesce) return void log.append(event);
     const group = { name: kind.name, groupKey: groupKey(kind, event, row) };
     const pending = JSON.stringify({ ...event, foundAt: event.foundAt ?? clock.now() });
-    if (store.table("folds").update(group, { pending }) === 0) {
+    if (this.#folds.update(group, { pending }) === 0) {
       log.append(event);
       this.#open(group, kind.coalesce.seconds);
       return;
@@ -70,7 +50,7 @@ export class Coalescer {
   /** Inside a transaction: drops the events that wait for the end of a window, and returns how many. */
   discard(name: string): number {
     this.parts.store.table("foldedRows").remove({ seq: UNRECORDED, name });
-    return this.#sql.dropPending.run({ name }).changes;
+    return this.#folds.update({ name, pending: isNot(null) }, { pending: null });
   }
 
   start(): void {
@@ -85,31 +65,31 @@ export class Coalescer {
 
   #open(group: Group, seconds: number): void {
     const endsAt = Math.ceil(this.parts.clock.now() + seconds * SECOND);
-    this.parts.store.table("folds").insert({ ...group, endsAt, pending: null }, "replace");
+    this.#folds.insert({ ...group, endsAt, pending: null }, "replace");
     this.parts.store.afterCommit(() => this.#wakeAt(endsAt));
   }
 
   #closeEnded(): void {
     const { store, log, catalog, clock, logger } = this.parts;
     const now = clock.now();
-    const longest = Math.max(
-      0,
-      ...Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0),
-    );
+    const windows = Array.from(catalog.events.values(), (kind) => kind.coalesce?.seconds ?? 0);
     // A window that ends beyond this was opened before the clock was set back, and is closed now.
-    const horizon = now + (longest + 1) * SECOND;
+    const horizon = now + (Math.max(0, ...windows) + 1) * SECOND;
     try {
       store.transaction(() => {
-        for (const { name, groupKey, pending } of this.#sql.ended.all({ now, horizon })) {
+        const ended = [atMost(now), above(horizon)].flatMap((endsAt) =>
+          this.#folds.all({ endsAt }, "endsAt", STEP),
+        );
+        for (const { name, groupKey, pending } of ended) {
           const seq = pending && log.append(JSON.parse(pending));
           if (seq) store.table("foldedRows").update({ seq: UNRECORDED, name, groupKey }, { seq });
           // The folded event starts a window too, so steady change makes one event per window, not two.
           const seconds = pending && catalog.events.get(name)?.coalesce?.seconds;
           if (seconds) this.#open({ name, groupKey }, seconds);
-          else store.table("folds").remove({ name, groupKey });
+          else this.#folds.remove({ name, groupKey });
         }
       });
-      const [next] = store.table("folds").all({}, "endsAt", 1);
+      const [next] = this.#folds.all({}, "endsAt", 1);
       if (next) this.#wakeAt(next.endsAt);
     } catch (error) {
       logger.error({ error: messageOf(error) }, "cannot record folded events; trying again");

@@ -10,7 +10,7 @@
  * after that flows as usual, while the 3,000 wait for `release` or `discard`.
  */
 
-import { type Selectable, sql } from "kysely";
+import { sql } from "kysely";
 import { type Causes, setAside } from "../../agents/causes.ts";
 import type { NewEvent } from "../../feed/event.ts";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
@@ -18,9 +18,10 @@ import { messageOf, UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
-import type { Tables } from "../../store/migrations/index.ts";
+import type { Stored } from "../../store/schema.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
+import { above, below, plus } from "../../store/table.ts";
 import { STEP } from "../step.ts";
 
 /** A change of this many rows or fewer is never treated as a reload, a migration or a restore. */
@@ -28,13 +29,10 @@ export const FEW_ROWS = 24;
 /** The higher limit for rows that an app may well change together, as when it publishes old drafts. */
 export const MANY_ROWS = 100;
 
-type Batch = Selectable<Tables["heldBatches"]>;
-type State = Batch["state"];
-type Opening = { finder: Finder; reason: HoldReason; now: number };
-type Named = { name: string };
+type Batch = Stored<"heldBatches">;
 type Parts = { store: Store; catalog: Catalog; causes: Causes; clock: Clock; logger: Logger };
 
-type HoldReason = Tables["heldBatches"]["reason"];
+type HoldReason = Batch["reason"];
 /** Why an event might come from a migration or a config edit, and not from a change in the app. Each reason has its own limit, in `decide`. */
 export type Doubt = Exclude<HoldReason, "burst">;
 
@@ -51,7 +49,7 @@ export const HOLD_CAUSES: Record<HoldReason, string> = {
  * Who found an event. Each finder's events are counted and decided on together. A `recheck` follows a comparison:
  * what it finds counts toward that one's flood, and is decided with the next comparison's.
  */
-export type Finder = Tables["heldBatches"]["finder"];
+export type Finder = Batch["finder"];
 
 /** How an event was found. */
 export interface Origin {
@@ -61,27 +59,11 @@ export interface Origin {
   foundAt?: number;
 }
 
-/** What is held of one event type. */
-export interface Hold {
-  name: string;
-  count: number;
-  /** When the first of them was found. */
-  since: number;
-  /** Why the first of them was held. */
-  reason: HoldReason;
-}
+/** What is held of one event type: how many events, when the first of them was found, and why that one was held. */
+export type Hold = Pick<Batch, "name" | "count" | "since" | "reason">;
 
 function statements(store: Store) {
   return {
-    open: store.prepare((db, { name, finder, reason, now }: Params<Named & Opening>) =>
-      db
-        .insertInto("heldBatches")
-        .values({ name, finder, reason, since: now, state: "counting", count: 0 })
-        .returningAll(),
-    ),
-    batches: store.prepare((db, p: Params<Named & { state: State }>) =>
-      db.selectFrom("heldBatches").selectAll().where("state", "=", p.state).where("name", "=", p.name),
-    ),
     // SQLite takes `reason` from the row that has the minimum.
     held: store.prepare((db) =>
       db
@@ -98,29 +80,7 @@ function statements(store: Store) {
         .orderBy("id")
         .limit(1),
     ),
-    save: store.prepare((db, { id, state, finder, reason, count }: Params<Batch>) =>
-      db.updateTable("heldBatches").set({ state, finder, reason, count }).where("id", "=", id),
-    ),
-    add: store.prepare((db, p: Params<{ batchId: number; event: string; foldBy: string }>) =>
-      db.insertInto("heldEvents").values({ batchId: p.batchId, event: p.event, foldBy: p.foldBy }),
-    ),
-    removeEvent: store.prepare((db, p: Params<{ id: number }>) =>
-      db.deleteFrom("heldEvents").where("id", "=", p.id),
-    ),
-    arrive: store.prepare((db, p: Params<Named & { second: number; count: number }>) =>
-      db
-        .insertInto("arrivals")
-        .values({ name: p.name, second: p.second, count: p.count })
-        .onConflict((row) => row.doUpdateSet({ count: sql`count + excluded.count` })),
-    ),
-    // This also forgets seconds in the future, which were counted before the clock was set back.
-    forgetArrivals: store.prepare((db, p: Params<Named & { second: number }>) =>
-      db
-        .deleteFrom("arrivals")
-        .where("name", "=", p.name)
-        .where(sql<boolean>`second NOT BETWEEN ${p.second} - 59 AND ${p.second}`),
-    ),
-    arrivals: store.prepare((db, p: Params<Named>) =>
+    arrivals: store.prepare((db, p: Params<{ name: string }>) =>
       db.selectFrom("arrivals").select(sql<number>`total(count)`.as("count")).where("name", "=", p.name),
     ),
   };
@@ -128,10 +88,12 @@ function statements(store: Store) {
 
 export class Holds {
   readonly #sql: ReturnType<typeof statements>;
+  readonly #batches;
   #cancelWatch: Cancel | undefined;
 
   constructor(private readonly parts: Parts) {
     this.#sql = statements(parts.store);
+    this.#batches = parts.store.table("heldBatches");
   }
 
   /** What waits for the operator, per event type. What was released or discarded is no longer listed. */
@@ -144,9 +106,9 @@ export class Holds {
    * server puts them into the log within a second, and a stopped one when it starts.
    */
   release(name: string): number {
-    if (!this.parts.catalog.events.has(name) && this.#sql.batches.get({ name, state: "held" }))
+    if (!this.parts.catalog.events.has(name) && this.#isHolding(name))
       throw new UsageError(`${name} is not in the config. Put it back to send its events, or discard them.`);
-    return this.#resolve(name, () => this.#moveOn(name, "held", "released"));
+    return this.#resolve(name, ["held"], "released");
   }
 
   /**
@@ -154,36 +116,34 @@ export class Holds {
    * Returns how many. It works from any process.
    */
   discard(name: string): number {
-    return this.#resolve(
-      name,
-      () =>
-        this.#moveOn(name, "held", "discarded") +
-        this.#moveOn(name, "released", "discarded") +
-        this.parts.causes.discard(name),
+    const { store, causes } = this.parts;
+    return store.transaction(
+      () => causes.discard(name) + this.#resolve(name, ["held", "released"], "discarded"),
     );
   }
 
   /** Drops only what is held, and returns how many events that is. */
   discardHeld(name: string): number {
-    return this.#resolve(name, () => this.#moveOn(name, "held", "discarded"));
+    return this.#resolve(name, ["held"], "discarded");
   }
 
   /** Inside a transaction: passes an event on, or sets it aside for `decide` if it might be part of a flood. */
   add(kind: EventKind, event: NewEvent, row: Row, { finder, doubt, foundAt }: Origin): void {
-    const { causes, clock } = this.parts;
-    const span = causes.spanOf(kind, finder === "look");
-    if (!doubt && kind.holdOver === undefined) return void causes.add(kind, { ...event, span, foundAt }, row);
-    const [{ name }, now] = [kind, clock.now()];
-    const reason = doubt ?? "burst";
-    const open = this.#counting(name, finder).find((one) => one.reason === reason);
-    const batch = open ?? (this.#sql.open.get({ name, finder, reason, now }) as Batch);
-    this.#sql.add.run({ batchId: batch.id, ...setAside(kind, { ...event, span, foundAt }, row, now) });
-    this.#sql.save.run({ ...batch, count: batch.count + 1 });
+    const { store, causes, clock } = this.parts;
+    const found = { ...event, span: causes.spanOf(kind, finder === "look"), foundAt };
+    if (!doubt && kind.holdOver === undefined) return void causes.add(kind, found, row);
+    const batch = { name: kind.name, state: "counting", finder, reason: doubt ?? "burst" } as const;
+    const now = clock.now();
+    const id =
+      this.#batches.find(batch)?.id ??
+      Number(this.#batches.insert({ ...batch, since: now, count: 0 }).lastInsertRowid);
+    store.table("heldEvents").insert({ batchId: id, ...setAside(kind, found, row, now) });
+    this.#batches.update({ id }, { count: plus(1) });
   }
 
   /** Whether any of a finder's events wait for `decide`. */
   isCounting({ name }: EventKind, finder: Finder): boolean {
-    return this.#counting(name, finder).length > 0;
+    return this.#batches.find({ name, state: "counting", finder }) !== undefined;
   }
 
   /**
@@ -197,8 +157,9 @@ export class Holds {
     spanMs = 0,
     repeated = Number.POSITIVE_INFINITY,
   ): void {
-    const own = this.#counting(name, finder);
-    const rechecked = finder === "comparison" ? this.#counting(name, "recheck") : [];
+    const counting = this.#batches.all({ name, state: "counting" });
+    const own = counting.filter((batch) => batch.finder === finder);
+    const rechecked = counting.filter((batch) => finder === "comparison" && batch.finder === "recheck");
     const limits: Record<Doubt, number> = {
       surfaced: holdOver ?? MANY_ROWS,
       repeated,
@@ -214,8 +175,7 @@ export class Holds {
     );
     const perMinute = total(others) / Math.max(1, spanMs / MINUTE);
     // A look and a comparison that run side by side may each have found a part of one commit.
-    const alongside = this.#sql.batches
-      .all({ name, state: "counting" })
+    const alongside = counting
       .filter((batch) => batch.finder !== finder && batch.reason === "burst")
       .filter((batch) => batch.finder === "recheck" || this.parts.clock.now() - batch.since < MINUTE);
     const isBurst =
@@ -227,18 +187,17 @@ export class Holds {
       for (const batch of [...others, ...later]) this.#hold({ ...batch, reason: "burst" });
       return;
     }
-    for (const batch of others) this.#sql.save.run({ ...batch, state: "released" });
-    for (const batch of later) this.#sql.save.run({ ...batch, finder: "comparison" });
+    for (const { id } of others) this.#batches.update({ id }, { state: "released" });
+    for (const { id } of later) this.#batches.update({ id }, { finder: "comparison" });
     this.#emptyStep();
   }
 
   /** In the server: carries out releases and discards, also those of other processes. */
   start(): void {
     const { store, catalog, clock } = this.parts;
-    const counting = store.table("heldBatches").all({ state: "counting" });
     // No sweep will ever decide on these, since their event type is no longer detected.
-    const stranded = counting.filter(({ name }) => !catalog.events.get(name)?.detect);
-    for (const batch of stranded) store.transaction(() => this.#hold(batch));
+    for (const batch of this.#batches.all({ state: "counting" }))
+      if (!catalog.events.get(batch.name)?.detect) store.transaction(() => this.#hold(batch));
     const watch = (): void => {
       this.#cancelWatch = clock.after(SECOND, watch);
       this.#empty();
@@ -251,23 +210,24 @@ export class Holds {
     this.#cancelWatch = undefined;
   }
 
-  #counting(name: string, finder: Finder) {
-    return this.#sql.batches.all({ name, state: "counting" }).filter((batch) => batch.finder === finder);
+  #isHolding(name: string): boolean {
+    return this.#batches.find({ name, state: "held" }) !== undefined;
   }
 
   /** Adds to the count of arrivals, and returns how many have come within the last minute. */
   #arrive(name: string, count: number): number {
     const second = Math.floor(this.parts.clock.now() / SECOND);
-    this.#sql.forgetArrivals.run({ name, second });
-    this.#sql.arrive.run({ name, second, count });
+    const arrivals = this.parts.store.table("arrivals");
+    // Seconds in the future were counted before the clock was set back.
+    for (const outside of [below(second - 59), above(second)]) arrivals.remove({ name, second: outside });
+    arrivals.upsert({ name, second, count }, { count: plus(count) });
     return this.#sql.arrivals.get({ name })?.count ?? 0;
   }
 
-  #hold(batch: Batch): void {
-    const { name, reason, count } = batch;
+  #hold({ id, name, reason, count }: Batch): void {
     const { store, logger } = this.parts;
-    const isFirst = this.#sql.batches.get({ name, state: "held" }) === undefined;
-    this.#sql.save.run({ ...batch, state: "held" });
+    const isFirst = !this.#isHolding(name);
+    this.#batches.update({ id }, { state: "held", reason });
     // A burst of pushes makes many batches of one event each, and only the first gets a warning.
     if (!isFirst && count === 1) return;
     const remedy = `send them with "wakeline release ${name}", or drop them with "wakeline discard --held ${name}"`;
@@ -276,21 +236,17 @@ export class Holds {
     );
   }
 
-  #resolve(name: string, change: () => number): number {
+  /** Gives a type's batches another state, and returns how many events they hold. */
+  #resolve(name: string, from: Batch["state"][], to: Batch["state"]): number {
     const { store } = this.parts;
-    const count = store.transaction(() => {
+    const batches = store.transaction(() => {
       // The flood has been dealt with, and must not count against the next event.
-      if (this.#sql.batches.get({ name, state: "held" })) store.table("arrivals").remove({ name });
-      return change();
+      if (this.#isHolding(name)) store.table("arrivals").remove({ name });
+      const batches = from.flatMap((state) => this.#batches.all({ name, state }));
+      for (const { id } of batches) this.#batches.update({ id }, { state: to });
+      return batches;
     });
     this.#empty();
-    return count;
-  }
-
-  /** Gives a type's batches another state, and returns how many events they hold. */
-  #moveOn(name: string, from: State, state: State): number {
-    const batches = this.#sql.batches.all({ name, state: from });
-    for (const batch of batches) this.#sql.save.run({ ...batch, state });
     return total(batches);
   }
 
@@ -317,13 +273,13 @@ export class Holds {
       }
       const events = store.table("heldEvents").all({ batchId: id }, "id", room);
       for (const held of events) {
-        this.#sql.removeEvent.run({ id: held.id });
+        store.table("heldEvents").remove({ id: held.id });
         if (kind) causes.add(kind, JSON.parse(held.event), JSON.parse(held.foldBy));
       }
       if (events.length < room) {
-        store.table("heldBatches").remove({ id });
+        this.#batches.remove({ id });
         if (!kind) store.afterCommit(() => logger.warn({ event: name, count }, "held events were discarded"));
-      } else if (kind) this.#sql.save.run({ ...batch, count: count - events.length });
+      } else if (kind) this.#batches.update({ id }, { count: count - events.length });
       room -= events.length;
     }
     if (room === 0) store.afterCommit(() => setImmediate(() => this.#empty()));

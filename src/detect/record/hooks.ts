@@ -1,4 +1,3 @@
-import { sql } from "kysely";
 import { type Clock, SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
@@ -7,13 +6,13 @@ import { argumentsFrom } from "../../source/api/proof.ts";
 import type { Catalog, EventKind } from "../../source/catalog.ts";
 import type { Delivery } from "../../source/hooks/contract.ts";
 import { Uploads } from "../../source/hooks/uploads.ts";
-import type { Tables } from "../../store/migrations/index.ts";
-import type { Params } from "../../store/statement.ts";
+import type { Stored } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
+import { plus } from "../../store/table.ts";
 import { type CheckedEvent, checkedEvent, type Pusher } from "./push.ts";
 import type { Recorder } from "./recorder.ts";
 
-type HookCalls = Tables["hookCalls"];
+type HookCalls = Stored<"hookCalls">;
 export type HookOutcome = HookCalls["outcome"];
 
 /** Of a body that gives no row, this much is kept for the operator. */
@@ -39,18 +38,10 @@ interface Parts {
 /** Turns the deliveries of the app's own webhooks into pushed events, and counts what came of each call. */
 export class Hooks {
   readonly uploads = new Uploads();
-  readonly #count;
   /** Refusals are collected here for a second after each write of them, so that strangers cannot keep the disk busy. */
   #refusals: Map<string, HookCalls> | undefined;
 
-  constructor(private readonly parts: Parts) {
-    this.#count = parts.store.prepare((db, { hook, outcome, count, lastAt }: Params<HookCalls>) =>
-      db
-        .insertInto("hookCalls")
-        .values({ hook, outcome, count, lastAt })
-        .onConflict((row) => row.doUpdateSet({ count: sql`count + excluded.count`, lastAt })),
-    );
-  }
+  constructor(private readonly parts: Parts) {}
 
   /** Resolves once its events, and its rows that fit no event, are on disk. */
   async take(hook: string, delivery: Delivery): Promise<HookOutcome> {
@@ -66,7 +57,7 @@ export class Hooks {
       for (const { kind, row, reason } of kept) recorder.keepInvalidRow(kind, row, reason);
       const unused = found.length > 0 ? "repeated" : "unmatched";
       const outcome = rejected.length > 0 ? "rejected" : accepted > 0 ? "recorded" : unused;
-      this.#count.run({ hook, outcome, count: 1, lastAt: clock.now() });
+      this.#count({ hook, outcome, count: 1, lastAt: clock.now() });
       return outcome;
     });
   }
@@ -86,8 +77,12 @@ export class Hooks {
     if (all.length === 0) return;
     timers.after(SECOND, () => this.#countRefusals([...next.values()]));
     store
-      .commit(() => all.map((calls) => this.#count.run(calls)))
+      .commit(() => all.map((calls) => this.#count(calls)))
       .catch((error) => logger.error({ error: messageOf(error) }, "cannot count a hook's refused calls"));
+  }
+
+  #count(calls: HookCalls): void {
+    this.parts.store.table("hookCalls").upsert(calls, { count: plus(calls.count), lastAt: calls.lastAt });
   }
 }
 

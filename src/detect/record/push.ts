@@ -5,8 +5,6 @@ import { InvalidEvent } from "../../runtime/errors.ts";
 import { type Catalog, type EventKind, routingColumns, scopeEntries } from "../../source/catalog.ts";
 import type { Row } from "../../source/contract.ts";
 import { idText } from "../../source/ids.ts";
-import type { Tables } from "../../store/migrations/index.ts";
-import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { Holds } from "./holds.ts";
 
@@ -27,13 +25,7 @@ export interface CheckedEvent extends Omit<PushedEvent, "name"> {
 
 /** Events that the host announces itself, through `emit()` or `POST /ingest`. */
 export class Pusher {
-  readonly #claimId;
-
-  constructor(private readonly parts: { store: Store; catalog: Catalog; holds: Holds; clock: Clock }) {
-    this.#claimId = parts.store.prepare((db, { name, id, pushedAt }: Params<Tables["pushedIds"]>) =>
-      db.insertInto("pushedIds").orIgnore().values({ name, id, pushedAt }),
-    );
-  }
+  constructor(private readonly parts: { store: Store; catalog: Catalog; holds: Holds; clock: Clock }) {}
 
   /** Records all of a batch or none of it, and resolves once that is on disk. */
   async push(batch: PushedEvent[]): Promise<{ accepted: number; duplicates: number }> {
@@ -54,7 +46,8 @@ export class Pusher {
 
   /** Inside a transaction: whether this is the first time that an event type has this id. */
   claim(name: string, id: string): boolean {
-    return this.#claimId.run({ name, id, pushedAt: this.parts.clock.now() }).changes > 0;
+    const { store, clock } = this.parts;
+    return store.table("pushedIds").insert({ name, id, pushedAt: clock.now() }, "ignore").changes > 0;
   }
 
   /** One event from code. Its `data` may be a whole row, of which only the declared columns are taken. */

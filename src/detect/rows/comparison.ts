@@ -72,8 +72,7 @@ export class Comparison {
     const intake = new Intake(this.parts, stored.id, stored.isBaseline === 1 && checkpoint.baseline === true);
     let [rows, sum] = [0, 0n];
     const save = (): void => {
-      const digest = detection.table && !intake.isUnsettled ? String(BigInt.asUintN(64, sum)) : null;
-      snapshot.saveRange(intake.rangeId, digest, rows);
+      snapshot.saveRange(intake.rangeId, detection.table && !intake.isUnsettled ? sum : undefined, rows);
       [rows, sum] = [0, 0n];
     };
 

@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 export const up = `
   CREATE TABLE events (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -51,26 +49,3 @@ export const up = `
   ) STRICT;
   CREATE INDEX misfitsByTime ON misfits (foundAt);
 `;
-
-export interface Tables {
-  /** The event log. `data` is JSON; `scope` is JSON of scope column → id; `rowKey` is JSON of a RowKey. */
-  events: {
-    seq: Generated<number>;
-    id: string;
-    name: string;
-    recordedAt: number;
-    data: string;
-    scope: string;
-    rowKey: string | null;
-    addressee: string | null;
-    actor: string | null;
-  };
-  /** One row per run of the server. Cursors name theirs, which is how a restored log is recognised. */
-  epochs: { id: string; cursorKey: Buffer; lastSeq: number | null; endedAt: number | null };
-  /** The scope that a row was last seen in, where that is not the one recorded. It outlives the row. */
-  movedRows: { name: string; rowKey: string; scope: string; seenAt: number };
-  /** The ids that pushed events came with, so that a repeat is ignored. */
-  pushedIds: { name: string; id: string; pushedAt: number };
-  /** Open coalescing windows. `pending` is the latest folded event as JSON. */
-  folds: { name: string; groupKey: string; endsAt: number; pending: string | null };
-}

@@ -20,8 +20,3 @@ export const up = `
   ) STRICT;
   CREATE UNIQUE INDEX seenRowsByKey ON seenRows (name, key);
 `;
-
-export interface Tables {
-  /** How each event type's last sweep went. `error` is null after a good one. */
-  sweeps: { name: string; attemptedAt: number; succeededAt: number | null; error: string | null };
-}

@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 export const up = `
   CREATE TABLE connections (
     id TEXT PRIMARY KEY,
@@ -28,30 +26,3 @@ export const up = `
   CREATE INDEX toolCallsByConnection ON toolCalls (connectionId, id);
   CREATE INDEX toolCallsByTime ON toolCalls (calledAt);
 `;
-
-export interface Tables {
-  connections: {
-    id: string;
-    /** Our key, our OAuth grant, an outside issuer's token, or a caller that an embedding host vouches for. */
-    kind: "key" | "grant" | "outside" | "host";
-    role: "subject" | "workspace" | "ingest" | "metrics" | "admin";
-    subject: string | null;
-    /** What people call it: a key's label, or an OAuth client's name. */
-    label: string | null;
-    clientId: string | null;
-    /** A JSON list of tool names, or null for all of them. */
-    tools: string | null;
-    keyHash: string | null;
-    createdAt: number;
-    lastUsedAt: number | null;
-    revokedAt: number | null;
-  };
-  toolCalls: {
-    id: Generated<number>;
-    connectionId: string;
-    subject: string | null;
-    tool: string;
-    calledAt: number;
-    outcome: "ok" | "refused" | "invalid" | "failed" | "unknown" | "waiting" | "declined" | "expired";
-  };
-}

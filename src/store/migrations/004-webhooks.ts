@@ -1,7 +1,3 @@
-import type { Generated } from "kysely";
-import type { EndReason, Failure, MessageKind, Outcome } from "../delivery-states.ts";
-
-// The types below are those of today, with the columns that later migrations add and drop.
 export const up = `
   CREATE TABLE subscriptions (
     id TEXT PRIMARY KEY,
@@ -67,69 +63,3 @@ export const up = `
 
   CREATE TABLE eventSchemas (name TEXT PRIMARY KEY, payloadSchema TEXT NOT NULL) STRICT;
 `;
-
-export interface Tables {
-  subscriptions: {
-    id: string;
-    connectionId: string;
-    subject: string | null;
-    name: string;
-    /** Canonical JSON. */
-    arguments: string;
-    url: string;
-    client: "declaring" | "other" | "chatgpt";
-    secret: string;
-    oldSecret: string | null;
-    rotatedAt: number | null;
-    createdAt: number;
-    expiresAt: number;
-    /** Events after this one join its backlog as they are recorded. */
-    liveAfter: number;
-    /** The events that have had no attempt yet, as JSON: ranges of the log, in order. */
-    backlog: string;
-    /** Makes the `webhook-id` of its events, for clients that want those random. */
-    messageKey: string;
-    /** The last pause that its receiver asked for. */
-    throttledAt: number | null;
-    throttledUntil: number | null;
-    lastDeliveryAt: number | null;
-    lastError: Failure | null;
-    failedSince: number | null;
-    /** Set while the client has yet to be told that it missed an event. */
-    missedAt: number | null;
-    endedAt: number | null;
-    endReason: EndReason | null;
-  };
-  /** One row: the last event that has been offered to every subscription that wants it. */
-  fanOut: { throughSeq: number };
-  /** Retries, redeliveries and control bodies. Only an "event" has a `seq`; only the others have a `body`. */
-  outbox: {
-    subscriptionId: string;
-    kind: MessageKind;
-    seq: number;
-    /** The `webhook-id`, where that is not the event's own id. */
-    messageId: string | null;
-    body: string | null;
-    attempts: number;
-    /** 0 for "at once". */
-    dueAt: number;
-    /** 1 once it has had its early retry. */
-    wasEarly: Generated<number>;
-  };
-  /** The delivery log. */
-  attempts: {
-    id: Generated<number>;
-    subscriptionId: string;
-    kind: MessageKind;
-    seq: number;
-    number: number;
-    at: number;
-    outcome: Outcome;
-    status: number | null;
-    error: Failure | null;
-  };
-  /** A connection's last failed attempt to subscribe to an event, until one succeeds. */
-  failedVerifications: { connectionId: string; name: string; origin: string; reason: string; at: number };
-  /** What each event type looked like at the last start, to tell an additive change from a breaking one. */
-  eventSchemas: { name: string; payloadSchema: string };
-}

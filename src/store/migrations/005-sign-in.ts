@@ -22,27 +22,3 @@ export const up = `
 `;
 
 export type TokenKind = "AuthorizationCode" | "AccessToken" | "RefreshToken";
-
-export interface Tables {
-  /** One-time sign-in codes. */
-  invites: { codeHash: string; subject: string; expiresAt: number };
-  /** Browsers in which a person is signed in. */
-  signIns: { tokenHash: string; subject: string; expiresAt: number };
-  /** Two rows, made on first use and kept for good. */
-  oauthKeys: { name: "signing" | "registration"; value: string };
-  /** Registered clients, and the last good metadata document of each client that was given a grant. */
-  oauthClients: { id: string; metadata: string; expiresAt: number };
-  oauthTokens: {
-    hash: string;
-    kind: TokenKind;
-    /** Its grant. */
-    connectionId: string;
-    /** The endpoint's URL when it was issued. */
-    resource: string;
-    /** What oidc-provider needs back, as JSON, without the token itself. */
-    payload: string;
-    /** When a code or refresh token was first exchanged. */
-    spentAt: number | null;
-    expiresAt: number;
-  };
-}

@@ -7,8 +7,3 @@ export const up = `
 
   CREATE INDEX misfitsByName ON misfits (name, foundAt);
 `;
-
-export interface Tables {
-  /** Browsers that are signed in to /admin, each with the admin key that it used. */
-  adminSignIns: { tokenHash: string; connectionId: string; expiresAt: number };
-}

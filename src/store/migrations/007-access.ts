@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 const bindToPerson = (table: string): string => `
   ALTER TABLE ${table} ADD COLUMN since TEXT DEFAULT '';
   ALTER TABLE ${table} ADD COLUMN suspendedAt INTEGER;`;
@@ -47,30 +45,3 @@ export const up = `
   CREATE TRIGGER forgetEvent AFTER DELETE ON events
   BEGIN DELETE FROM audiences WHERE seq = old.seq; DELETE FROM foldedRows WHERE seq = old.seq; END;
 `;
-
-/** Ties a row to one holder of its subject's id. `feed/access/holder.ts` explains the values. */
-export interface BindingColumns {
-  since: Generated<string | null>;
-  suspendedAt: number | null;
-}
-
-export interface Tables {
-  connections: BindingColumns;
-  invites: BindingColumns;
-  signIns: BindingColumns;
-  /** At most one row: when every connected subject was found to be gone at once. */
-  userReloads: { startedAt: number };
-  /** When an event's values were read from the host, if that was before it was recorded. */
-  events: { foundAt: number | null };
-  /** Who reads which event type, in any mode. The events after `afterSeq` are asked about for them. */
-  readers: BindingColumns & { name: string; subject: string; slot: number; afterSeq: number; readAt: number };
-  /** The last change of each row in a coalescing window. `seq` is 0 until the window's event is recorded. */
-  foldedRows: {
-    id: Generated<number>;
-    seq: number;
-    name: string;
-    groupKey: string;
-    rowKey: string;
-    data: string;
-  };
-}

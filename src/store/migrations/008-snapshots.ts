@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 // Every row that was seen starts out in no range, and the first comparison places it. An append's rows were kept
 // under their cursor and key, and are now under their key, followed by the cursor unless the key has it.
 export const up = `
@@ -85,43 +83,3 @@ export const up = `
     PRIMARY KEY (name, second)
   ) STRICT, WITHOUT ROWID;
 `;
-
-export interface Tables {
-  /** Where each event type's detector stands. `state` is JSON that only that mode's detector reads. */
-  checkpoints: { id: Generated<number>; name: string; mode: string; state: string };
-  /** The rows that a detector knows. `typeId` is a checkpoint's id, and `rangeId` a key range's or else a RowState. */
-  seenRows: {
-    id: Generated<number>;
-    typeId: number;
-    key: string;
-    value: string;
-    rangeId: number;
-    leftAt: number | null;
-  };
-  /** Each range holds the keys from its `start` to the next one's. One without a digest has to be read. */
-  keyRanges: {
-    id: Generated<number>;
-    typeId: number;
-    position: number;
-    start: string | null;
-    digest: string | null;
-    rows: number;
-    isBaseline: number;
-  };
-  /** Changed rows that are left alone for `settleSeconds`. */
-  restingRows: { typeId: number; key: string; since: number };
-  /** Events that were found together and are not in the log. `reason` is why they are, or may come to be, held. */
-  heldBatches: {
-    id: Generated<number>;
-    name: string;
-    state: "counting" | "held" | "released" | "discarded";
-    finder: "push" | "look" | "comparison" | "recheck";
-    reason: "burst" | "surfaced" | "repeated" | "edited" | "database";
-    since: number;
-    count: number;
-  };
-  /** `event` is a NewEvent as JSON, and `foldBy` the columns that coalescing groups it by. */
-  heldEvents: { id: Generated<number>; batchId: number; event: string; foldBy: string };
-  /** How many events came in each second of the last minute, for the types that have `holdOver`. */
-  arrivals: { name: string; second: number; count: number };
-}

@@ -25,19 +25,3 @@ export const up = `
     isApplied INTEGER NOT NULL
   ) STRICT;
 `;
-
-export interface Tables {
-  /** Event types that the operator has paused. A row outlives its release by a day, and stops the retention at `keepsFrom`. */
-  pauses: { name: string; pausedAt: number; keepsFrom: number; releasedAt: number | null };
-  /** Each event type's last discard. Its events up to `throughSeq` go to nobody who has not had them. */
-  discards: {
-    name: string;
-    throughSeq: number;
-    /** When a discard last dropped held events, which had no place in the log for a cursor to be behind. */
-    heldDroppedAt: number | null;
-    /** 1 if held events were dropped that the webhooks have yet to be told of. */
-    hadHeld: number;
-    /** 1 once the server has dropped those events from every webhook's queue. */
-    isApplied: number;
-  };
-}

@@ -1,6 +1,3 @@
-import type { Generated } from "kysely";
-import type { BindingColumns } from "./007-access.ts";
-
 export const up = `
   CREATE TABLE accounts (
     subject TEXT PRIMARY KEY,
@@ -17,18 +14,3 @@ export const up = `
   ALTER TABLE toolCalls ADD COLUMN writes INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE toolCalls ADD COLUMN detail TEXT;
 `;
-
-export interface Tables {
-  /** Each person's own token for the app, encrypted. `refusedAt` is set while the app does not accept it. */
-  accounts: BindingColumns & {
-    subject: string;
-    name: string | null;
-    sealed: Buffer;
-    linkedAt: number;
-    refusedAt: number | null;
-  };
-  /** JSON: the names of the writing tools that it may call, or "all". */
-  connections: { acts: Generated<string> };
-  /** `detail` is a write's method and path, and why a call failed. It holds no body. */
-  toolCalls: { writes: 0 | 1; detail: string | null };
-}

@@ -27,9 +27,3 @@ export const up = `
   DROP TABLE earlierMoves;
   CREATE INDEX movedRowsByTime ON movedRows (seenAt);
 `;
-
-/** `keyedBy` is JSON of the names of the columns in `rowKey`. */
-export interface Tables {
-  events: { keyedBy: string };
-  movedRows: { keyedBy: string };
-}

@@ -49,15 +49,3 @@ export const up = `
 
   ALTER TABLE accounts ADD COLUMN url TEXT;
 `;
-
-export interface Tables {
-  /**
-   * Who may see an event. `list` is JSON of its distinct verdicts. `bySlot` has a character for each reader: "0" for
-   * the first of those, "1" for the next, and so on through Unicode. A reader past its end has the first.
-   */
-  verdicts: { seq: number; list: string; bySlot: string; isOpen: 0 | 1 };
-  /** What each reader's watches of a type filter by, as JSON of [field, values] pairs. */
-  readerFilters: { subject: string; name: string; filters: string; readAt: number };
-  /** The `api.url` that a token was linked at. It is null from the upgrade until the server starts. */
-  accounts: { url: string | null };
-}

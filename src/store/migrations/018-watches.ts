@@ -1,5 +1,3 @@
-import type { Generated } from "kysely";
-
 // A watch from before is counted from now on, by those of its arguments that its summary has whole.
 export const up = `
   ALTER TABLE watches ADD COLUMN host TEXT;
@@ -30,23 +28,3 @@ export const up = `
     PRIMARY KEY (connectionId, seq)
   ) STRICT;
 `;
-
-export interface Tables {
-  watches: {
-    /** Where a stopped webhook was sent. */
-    host: string | null;
-    /** An ArgumentList, as JSON. */
-    arguments: string;
-    startedAt: number;
-    /** The earliest place in the log that its client has asked from. */
-    startedAfter: number;
-    /** The latest events that its client was handed: each one's `seq` after a space. The front is cut off anywhere. */
-    sent: Generated<string>;
-  };
-  /** The earliest place that it has been owed events from, also in an earlier life under its id. */
-  subscriptions: { startedAfter: number };
-  /** The `eventId` of a test, which is not in the log. */
-  attempts: { testId: string | null };
-  /** Events that had a yes, and were refused when their turn came. */
-  withheld: { connectionId: string; seq: number; at: number };
-}

@@ -7,11 +7,3 @@ export const up = `
     PRIMARY KEY (hook, outcome)
   ) STRICT, WITHOUT ROWID;
 `;
-
-type Taken = "recorded" | "repeated" | "unmatched" | "rejected";
-type Refused = "unsigned" | "wrong_signature" | "stale" | "unreadable" | "over_limit";
-
-export interface Tables {
-  /** How many calls of each hook have come to each end. Nothing else is kept of a refused one. */
-  hookCalls: { hook: string; outcome: Taken | Refused; count: number; lastAt: number };
-}

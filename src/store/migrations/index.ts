@@ -20,6 +20,8 @@ import * as hooks from "./019-hooks.ts";
 import * as rejectedRows from "./020-rejected-rows.ts";
 import * as rowOutcomes from "./021-row-outcomes.ts";
 
+export type { Tables } from "../schema.ts";
+
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
   log.up,
@@ -44,25 +46,3 @@ export const migrations: string[] = [
   rejectedRows.up,
   rowOutcomes.up,
 ];
-
-/** Every table as it is after the last migration. Times are milliseconds since 1970. */
-export type Tables = log.Tables &
-  detection.Tables &
-  connections.Tables &
-  webhooks.Tables &
-  signIn.Tables &
-  operator.Tables &
-  access.Tables &
-  snapshots.Tables &
-  delivery.Tables &
-  accounts.Tables &
-  consent.Tables &
-  offboarding.Tables &
-  keyColumns.Tables &
-  verdicts.Tables &
-  agents.Tables &
-  fingerprints.Tables &
-  watches.Tables &
-  hooks.Tables &
-  rejectedRows.Tables &
-  rowOutcomes.Tables;
