@@ -7,6 +7,8 @@ import { CURSOR_KEY_BYTES, CursorSeal, type Place, partsOf, type Start } from ".
 import type { EventLog } from "./log.ts";
 import type { Pauses } from "./pauses.ts";
 
+type Parts = { store: Store; log: EventLog; pauses: Pauses; clock: Clock; retentionMs: number };
+
 /**
  * Issues cursors and reads them back. Each run of the server is an epoch, closed by the next start at the
  * last event then in the log. After a restore, a cursor's epoch is unknown or ends too early, so it cannot
@@ -15,15 +17,7 @@ import type { Pauses } from "./pauses.ts";
 export class History {
   readonly #seal = new CursorSeal(randomToken(6), randomBytes(CURSOR_KEY_BYTES));
 
-  constructor(
-    private readonly parts: {
-      store: Store;
-      log: EventLog;
-      pauses: Pauses;
-      clock: Clock;
-      retentionMs: number;
-    },
-  ) {}
+  constructor(private readonly parts: Parts) {}
 
   beginEpoch(): void {
     const { store, log, clock } = this.parts;
@@ -63,11 +57,7 @@ export class History {
     const { epoch } = partsOf(cursor);
     if (epoch === this.#seal.epoch) return { ...this.#seal.open(cursor), lastShared: this.parts.log.head };
     const earlier = this.parts.store.table("epochs").find({ id: epoch });
-    return (
-      earlier && {
-        ...new CursorSeal(epoch, earlier.cursorKey).open(cursor),
-        lastShared: earlier.lastSeq ?? 0,
-      }
-    );
+    if (!earlier) return undefined;
+    return { ...new CursorSeal(epoch, earlier.cursorKey).open(cursor), lastShared: earlier.lastSeq ?? 0 };
   }
 }

@@ -1,15 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { type Selectable, sql } from "kysely";
+import { type Kysely, sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import type { Cancel, Clock } from "../runtime/clock.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import { CLEAN_STEP } from "../store/retention.ts";
+import type { Stored, Tables } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
-import { atMost } from "../store/table.ts";
+import { above, atMost } from "../store/table.ts";
 import type { LoggedEvent, NewEvent } from "./event.ts";
 
-type EventRow = Selectable<Tables["events"]>;
 type Span = { name: string; after: number; through: number };
 
 /** A page ends early once it holds this much payload, so that large events cannot exhaust memory. */
@@ -23,37 +22,15 @@ const MAX_PASSED_OVER = 512;
 export const STORED_HEAD = sql<number>`coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)`;
 
 function statements(store: Store) {
+  const within = (db: Kysely<Tables>, { name, after, through }: Params<Span>) =>
+    db.selectFrom("events").where("name", "=", name).where("seq", ">", after).where("seq", "<=", through);
   return {
     head: store.prepare((db) => db.selectNoFrom(STORED_HEAD.as("seq"))),
-    after: store.prepare((db, p: Params<{ after: number }>) =>
-      db.selectFrom("events").selectAll().where("seq", ">", p.after).orderBy("seq"),
-    ),
-    namedAfter: store.prepare((db, p: Params<{ name: string; after: number }>) =>
-      db
-        .selectFrom("events")
-        .selectAll()
-        .where("name", "=", p.name)
-        .where("seq", ">", p.after)
-        .orderBy("seq"),
-    ),
     nthLast: store.prepare((db, p: Params<Span & { offset: number }>) =>
-      db
-        .selectFrom("events")
-        .select("seq")
-        .where("name", "=", p.name)
-        .where("seq", ">", p.after)
-        .where("seq", "<=", p.through)
-        .orderBy("seq", "desc")
-        .limit(1)
-        .offset(p.offset),
+      within(db, p).select("seq").orderBy("seq", "desc").limit(1).offset(p.offset),
     ),
     namedSpan: store.prepare((db, p: Params<Span>) =>
-      db
-        .selectFrom("events")
-        .select([db.fn.countAll<number>().as("count"), db.fn.min<number>("seq").as("first")])
-        .where("name", "=", p.name)
-        .where("seq", ">", p.after)
-        .where("seq", "<=", p.through),
+      within(db, p).select([db.fn.countAll<number>().as("count"), db.fn.min<number>("seq").as("first")]),
     ),
     timeOf: store.prepare((db, p: Params<{ seq: number }>) =>
       db.selectFrom("events").select("recordedAt").where("seq", "=", p.seq),
@@ -107,7 +84,7 @@ export class EventLog {
     private readonly clock: Clock,
   ) {
     this.#sql = statements(store);
-    this.#head = this.#sql.head.get()?.seq ?? 0;
+    this.#head = this.storedHead();
     this.#tail = this.#storedTail();
     this.#announced = this.#head;
   }
@@ -120,6 +97,11 @@ export class EventLog {
   /** The last event that has expired. */
   get tail(): number {
     return this.#tail;
+  }
+
+  /** Unlike `head`, this is also right in a command, beside a server that goes on recording. */
+  storedHead(): number {
+    return this.#sql.head.get()?.seq ?? 0;
   }
 
   /** Adds an event to the transaction in progress, and returns its number. */
@@ -224,17 +206,16 @@ export class EventLog {
       else passedOver++;
     }
     if (seq === through) return;
-    const rows = name
-      ? this.#sql.namedAfter.iterate({ name, after: seq })
-      : this.#sql.after.iterate({ after: seq });
-    for (const row of rows) {
+    for (const row of this.store.table("events").iterate({ ...(name && { name }), seq: above(seq) }, "seq")) {
       if (row.seq > through) return;
       yield this.#cache.get(row.seq) ?? this.#parse(row);
     }
   }
 
-  #parse(row: EventRow): Parsed {
-    const parsed = { event: fromRow(row), characters: row.data.length };
+  #parse(row: Stored<"events">): Parsed {
+    const cause = row.cause === null ? undefined : JSON.parse(row.cause);
+    const event = { ...row, data: JSON.parse(row.data), scope: JSON.parse(row.scope), cause };
+    const parsed = { event, characters: row.data.length };
     if (row.seq <= this.#head) this.#cache.set(row.seq, parsed);
     return parsed;
   }
@@ -248,13 +229,4 @@ export class EventLog {
     this.#announced = this.#head;
     for (const listener of this.#listeners) listener();
   }
-}
-
-function fromRow(row: EventRow): LoggedEvent {
-  return {
-    ...row,
-    data: JSON.parse(row.data),
-    scope: JSON.parse(row.scope),
-    cause: row.cause === null ? undefined : JSON.parse(row.cause),
-  };
 }

@@ -16,7 +16,7 @@
 import { sql } from "kysely";
 import { type Clock, MINUTE } from "../runtime/clock.ts";
 import type { Catalog } from "../source/catalog.ts";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Tables } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import type { Table } from "../store/table.ts";

@@ -1,10 +1,10 @@
-import { type Selectable, sql } from "kysely";
+import { sql } from "kysely";
 import { LRUCache } from "lru-cache";
 import { type Clock, DAY, isWithin, MINUTE, SECOND } from "../runtime/clock.ts";
 import { upTo } from "../runtime/lru.ts";
 import { digest } from "../runtime/tokens.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import type { Cleaner } from "../store/retention.ts";
+import type { Stored } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { above } from "../store/table.ts";
@@ -13,7 +13,9 @@ import type { LoggedEvent } from "./event.ts";
 import { Refusal } from "./refusal.ts";
 import { argumentsOf, type Watch } from "./watch.ts";
 
-export type ListedWatch = Selectable<Tables["watches"]>;
+export type ListedWatch = Stored<"watches">;
+
+type Asking = Pick<ListedWatch, "id" | "connectionId" | "mode" | "askedAt" | "host" | "startedAfter">;
 
 /** A watch's arguments, for a person to read: each one's first few values, and how many it has. */
 export type WatchSummary = { field: string; values: string[]; count: number }[];
@@ -32,66 +34,29 @@ const MAX_PER_CONNECTION = 100;
 const SHOWN = { values: 5, characters: 80 };
 
 function statements(store: Store) {
-  type Key = Pick<ListedWatch, "id">;
-  type Owner = Pick<ListedWatch, "connectionId">;
   return {
-    save: store.prepare((db, p: Params<Omit<ListedWatch, "stoppedAt" | "sent" | "startedAt">>) =>
-      db
-        .insertInto("watches")
-        .values({
-          id: p.id,
-          connectionId: p.connectionId,
-          name: p.name,
-          summary: p.summary,
-          arguments: p.arguments,
-          mode: p.mode,
-          host: p.host,
-          startedAt: p.askedAt,
-          startedAfter: p.startedAfter,
-          askedAt: p.askedAt,
-        })
-        .onConflict((conflict) =>
-          conflict.doUpdateSet({
-            mode: p.mode,
-            askedAt: p.askedAt,
-            arguments: p.arguments,
-            startedAfter: sql`min(startedAfter, excluded.startedAfter)`,
-          }),
-        ),
-    ),
-    saveSent: store.prepare((db, p: Params<Key & { more: string }>) =>
+    saveSent: store.prepare((db, p: Params<{ id: string; more: string }>) =>
       db
         .updateTable("watches")
         .set({ sent: sql`substr(sent || ${p.more}, ${-SENT_CHARACTERS})` })
         .where("id", "=", p.id),
     ),
-    keepNewest: store.prepare((db, p: Params<Owner>) => {
+    keepNewest: store.prepare((db, p: Params<{ connectionId: string }>) => {
       const own = db.selectFrom("watches").select("id").where("connectionId", "=", p.connectionId);
       const surplus = own.where("stoppedAt", "is", null).orderBy("askedAt", "desc").limit(-1);
       return db.deleteFrom("watches").where("id", "in", surplus.offset(MAX_PER_CONNECTION));
     }),
-    ofConnection: store.prepare((db, p: Params<Owner>) =>
-      db
-        .selectFrom("watches")
-        .selectAll()
-        .where("connectionId", "=", p.connectionId)
-        .orderBy("name")
-        .orderBy("id"),
-    ),
-    forget: store.prepare((db, p: Params<{ before: number }>) =>
-      db
+    forget: store.prepare((db, p: Params<{ before: number }>) => {
+      const live = db.selectFrom("connections").select("id").where("revokedAt", "is", null);
+      return db
         .deleteFrom("watches")
         .where((eb) =>
           eb.or([
             eb("stoppedAt", "is", null).and("askedAt", "<", p.before),
-            eb(
-              "connectionId",
-              "not in",
-              db.selectFrom("connections").select("id").where("revokedAt", "is", null),
-            ),
+            eb("connectionId", "not in", live),
           ]),
-        ),
-    ),
+        );
+    }),
   };
 }
 
@@ -103,6 +68,7 @@ function statements(store: Store) {
 export class WatchList {
   readonly cleaners: Cleaner[];
   readonly #sql: ReturnType<typeof statements>;
+  readonly #rows;
   readonly #notedAt = new LRUCache<string, number>(upTo(20_000));
   readonly #ids = new WeakMap<Watch, string>();
   /** Watch → the events that it was handed, until that is written. */
@@ -112,17 +78,13 @@ export class WatchList {
 
   constructor(private readonly parts: { store: Store; clock: Clock; connectionsUrl: string }) {
     this.#sql = statements(parts.store);
-    this.#stopped = new Set(
-      parts.store
-        .table("watches")
-        .all({ stoppedAt: above(0) })
-        .map(({ id }) => id),
-    );
+    this.#rows = parts.store.table("watches");
+    this.#stopped = new Set(this.#rows.all({ stoppedAt: above(0) }).map(({ id }) => id));
     this.cleaners = [(now) => this.#sql.forget.run({ before: now - KEEP_IDLE_MS }).changes];
   }
 
   ofConnection(connectionId: string): ListedWatch[] {
-    return this.#sql.ofConnection.all({ connectionId });
+    return this.#rows.all({ connectionId }, "name, id");
   }
 
   /** Notes that a caller asks for the events `after` a place, or refuses a stopped watch. A failed write fails no request. */
@@ -130,13 +92,13 @@ export class WatchList {
     const { store, clock } = this.parts;
     const id = this.idOf(caller, watch);
     this.refuseIfStopped(id);
-    const askedAt = clock.now();
     if (caller.subject === null || isWithin(clock, this.#notedAt.get(id) ?? 0, NOTE_MS)) return;
+    const askedAt = clock.now();
     this.#notedAt.set(id, askedAt);
-    const row = { ...rowOf(id, caller.connectionId, watch), mode, askedAt, host: null, startedAfter: after };
+    const { connectionId } = caller;
     const save = (): void => {
-      this.#sql.save.run(row);
-      this.#sql.keepNewest.run(row);
+      this.#save(watch, { id, connectionId, mode, askedAt, host: null, startedAfter: after });
+      this.#sql.keepNewest.run({ connectionId });
     };
     store.commit(save).catch(() => {});
   }
@@ -172,36 +134,29 @@ export class WatchList {
 
   /** Inside a transaction: stops a listed watch. */
   stop(id: string): void {
-    this.parts.store.table("watches").update({ id }, { stoppedAt: this.parts.clock.now() });
+    this.#rows.update({ id }, { stoppedAt: this.parts.clock.now() });
     this.parts.store.afterCommit(() => this.#stopped.add(id));
   }
 
   /** Inside a transaction: keeps a subscription, which the caller ends, from being made again. */
-  stopWebhook({
-    id,
-    connectionId,
-    watch,
-    url,
-  }: {
-    id: string;
-    connectionId: string;
-    watch: Watch;
-    url: string;
-  }): void {
-    this.#sql.save.run({
-      ...rowOf(id, connectionId, watch),
-      mode: "webhook",
-      host: new URL(url).host,
-      startedAfter: 0,
-      askedAt: this.parts.clock.now(),
-    });
+  stopWebhook({ id, connectionId, url, watch }: Stored<"subscriptions"> & { watch: Watch }): void {
+    const [host, askedAt] = [new URL(url).host, this.parts.clock.now()];
+    this.#save(watch, { id, connectionId, mode: "webhook", askedAt, host, startedAfter: 0 });
     this.stop(id);
   }
 
   allowAgain(id: string): void {
-    this.parts.store.table("watches").remove({ id });
+    this.#rows.remove({ id });
     this.#stopped.delete(id);
     this.#notedAt.delete(id);
+  }
+
+  #save(watch: Watch, asking: Asking): void {
+    const { id, mode, askedAt, startedAfter } = asking;
+    const summary = JSON.stringify(summarizeArguments(watch));
+    const latest = { mode, askedAt, arguments: JSON.stringify(argumentsOf(watch)) };
+    this.#rows.upsert({ ...asking, ...latest, name: watch.kind.name, summary, startedAt: askedAt }, latest);
+    this.#rows.update({ id, startedAfter: above(startedAfter) }, { startedAfter });
   }
 }
 
@@ -226,14 +181,4 @@ export function summarizeArguments(watch: Watch): WatchSummary {
     values: values.slice(0, SHOWN.values).map((value) => value.slice(0, SHOWN.characters)),
     count: values.length,
   }));
-}
-
-function rowOf(id: string, connectionId: string, watch: Watch) {
-  return {
-    id,
-    connectionId,
-    name: watch.kind.name,
-    summary: JSON.stringify(summarizeArguments(watch)),
-    arguments: JSON.stringify(argumentsOf(watch)),
-  };
 }

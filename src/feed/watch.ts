@@ -58,15 +58,8 @@ export function parseWatch(
 }
 
 /** In one order, however the client wrote them. */
-export function argumentsOf({
-  kind,
-  filters,
-  except,
-  words,
-  addressees,
-  skipOwn,
-  includeOwn,
-}: Watch): ArgumentList {
+export function argumentsOf(watch: Watch): ArgumentList {
+  const { kind, filters, except, words, addressees, skipOwn, includeOwn } = watch;
   const all = new Map(filters);
   for (const [field, values] of except) all.set(`${EXCEPT_ARGUMENT}.${field}`, values);
   if (words.length > 0) all.set(TEXT_ARGUMENT, new Set([words.join(" ")]));

@@ -1,10 +1,6 @@
-import type { Selectable } from "kysely";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import type { Logger } from "../../runtime/logger.ts";
-import type { Tables } from "../../store/migrations/index.ts";
-import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { AttemptResult } from "./attempt.ts";
 
 /** Progress is written in batches, to share one fsync. A crash meanwhile only repeats deliveries. */
@@ -21,14 +17,11 @@ interface Saveable {
   save(results: AttemptResult[]): void;
 }
 
-type Attempt = Omit<Selectable<Tables["attempts"]>, "id">;
-
 /**
  * Writes down how far sending has come: the fan-out's place in the log, every queue that has changed, and the
  * delivery log. It is one transaction, so the store always holds one consistent state to start again from.
  */
 export class SendProgress {
-  readonly #logAttempt;
   readonly #changed = new Map<Saveable, AttemptResult[]>();
   readonly #listeners: ((results: AttemptResult[]) => void)[] = [];
   #results: AttemptResult[] = [];
@@ -36,13 +29,7 @@ export class SendProgress {
   #timer: NodeJS.Timeout | undefined;
   #delayMs = MIN_DELAY_MS;
 
-  constructor(private readonly parts: { store: Store; logger: Logger }) {
-    this.#logAttempt = parts.store.prepare((db, p: Params<Attempt>) => {
-      const { subscriptionId, kind, seq, number, at, outcome, status, error, testId } = p;
-      return db
-        .insertInto("attempts")
-        .values({ subscriptionId, kind, seq, number, at, outcome, status, error, testId });
-    });
+  constructor(private readonly parts: Pick<WebhookParts, "store" | "logger">) {
     this.#through = parts.store.table("fanOut").find({})?.throughSeq ?? 0;
   }
 
@@ -80,6 +67,7 @@ export class SendProgress {
     if (!this.#timer) return;
     const { store } = this.parts;
     const began = performance.now();
+    const log = store.table("attempts");
     const results = this.#results;
     store.transaction(() => {
       // First among the effects, so that what the others include belongs to the next checkpoint.
@@ -88,7 +76,7 @@ export class SendProgress {
       for (const { subscriptionId, message, at, outcome, status, error } of results) {
         const { kind, seq, attempts, messageId } = message;
         const [number, testId] = [attempts + 1, kind === "test" ? messageId : null];
-        this.#logAttempt.run({ subscriptionId, kind, seq, number, at, outcome, status, error, testId });
+        log.insert({ subscriptionId, kind, seq, number, at, outcome, status, error, testId });
       }
       for (const [queue, own] of this.#changed) queue.save(own);
     });

@@ -1,10 +1,8 @@
-import type { EventLog } from "../../feed/log.ts";
 import { withSureValues } from "../../feed/values.ts";
 import { matches } from "../../feed/watch.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import type { Logger } from "../../runtime/logger.ts";
-import type { Catalog } from "../../source/catalog.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Subscription } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { SendProgress } from "./checkpoint.ts";
@@ -16,12 +14,9 @@ const OFFERS_PER_STEP = 100_000;
 /** The longest that steps follow one another without letting the event loop turn. */
 const MAX_RUN_MS = 250;
 
-interface Parts {
-  log: EventLog;
-  catalog: Catalog;
+interface Parts extends Pick<WebhookParts, "log" | "catalog" | "logger"> {
   subscriptions: Subscriptions;
   checkpoint: SendProgress;
-  logger: Logger;
   queueOf(subscription: Subscription): SubscriptionQueue;
 }
 

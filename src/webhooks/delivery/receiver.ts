@@ -1,6 +1,7 @@
 import { Alarm } from "../../runtime/alarm.ts";
-import { type MonotonicClock, SECOND } from "../../runtime/clock.ts";
+import { SECOND } from "../../runtime/clock.ts";
 import type { WebhookClient } from "../http/client.ts";
+import type { WebhookParts } from "../parts.ts";
 import { signingSecrets } from "../subscriptions/subscription.ts";
 import { bodyOf, type DeliveryAttempt, messageKeyOf, type Verdict, verdictOn } from "./attempt.ts";
 import type { Priority } from "./concurrency.ts";
@@ -21,16 +22,10 @@ export interface Origin {
   outage: Outage<Receiver>;
 }
 
-export interface ReceiverParts {
-  client: WebhookClient;
-  clock: MonotonicClock;
-  retrySeconds: number[];
-}
+export type ReceiverParts = Pick<WebhookParts, "settings" | "clock"> & { client: WebhookClient };
 
 /** One subscription's callback: posts its queue's attempts, and learns from the answers how it is doing. */
 export class Receiver {
-  /** Set by the sender while the queue's next batch is being checked. */
-  isLoading = false;
   readonly #rest: Alarm;
   /** The keys of messages that met a stale connection. */
   readonly #needNewConnection = new Set<string | number>();
@@ -58,7 +53,7 @@ export class Receiver {
 
   /** Whether it should have a turn. If only its origin's pace is in the way, this puts it in line there. */
   wantsTurn(): boolean {
-    const isFree = !this.isLoading && !this.#rest.isSet && this.#posts < MAX_POSTS;
+    const isFree = !this.#rest.isSet && this.#posts < MAX_POSTS;
     return isFree && this.queue.hasWork && this.origin.pace.permits(this);
   }
 
@@ -86,7 +81,7 @@ export class Receiver {
   }
 
   async post(attempt: DeliveryAttempt): Promise<void> {
-    const { client, clock, retrySeconds } = this.parts;
+    const { client, clock, settings } = this.parts;
     const { subscription } = this.queue;
     const { id: subscriptionId, url } = subscription;
     const { message, webhookId: id, recordedAt } = attempt;
@@ -107,7 +102,7 @@ export class Receiver {
     }
     const at = clock.now();
     const { outcome, waitMs } = verdictOn(answer, {
-      retrySeconds: retrySeconds[message.attempts],
+      retrySeconds: settings.webhooks.retrySeconds[message.attempts],
       throttledInARow: this.#throttledInARow,
       now: at,
     });

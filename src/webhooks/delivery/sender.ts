@@ -26,9 +26,7 @@ import { LRUCache } from "lru-cache";
 import { HostUnavailable } from "../../feed/refusal.ts";
 import { SECOND } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import type { Logger } from "../../runtime/logger.ts";
-import type { Catalog } from "../../source/catalog.ts";
-import type { Deliveries } from "../subscriptions/registrar.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import { type DeliveryAttempt, RETRY_SPREAD } from "./attempt.ts";
 import { Concurrency, PRIORITIES, type Priority } from "./concurrency.ts";
@@ -45,12 +43,9 @@ const HOLD_MS = SECOND;
 const STOP_GRACE_MS = 2 * SECOND;
 const MAX_ORIGINS = 1000;
 
-interface Parts extends QueueParts, ReceiverParts {
-  catalog: Catalog;
-  logger: Logger;
-}
+type Parts = QueueParts & ReceiverParts & Pick<WebhookParts, "catalog" | "logger">;
 
-export class Sender implements Deliveries {
+export class Sender {
   readonly #receivers = new Map<string, Receiver>();
   readonly #origins: LRUCache<string, Origin>;
   // Sets keep insertion order, which makes them lines that nobody can join twice.
@@ -65,9 +60,9 @@ export class Sender implements Deliveries {
   #areTurnsComing = false;
 
   constructor(private readonly parts: Parts) {
-    const { log, catalog, subscriptions, outbox, checkpoint, clock, logger } = parts;
+    const { checkpoint, clock } = parts;
     const queueOf = (subscription: Subscription): SubscriptionQueue => this.#receiverOf(subscription).queue;
-    this.#fanOut = new FanOut({ log, catalog, subscriptions, checkpoint, logger, queueOf });
+    this.#fanOut = new FanOut({ ...parts, queueOf });
     this.#origins = new LRUCache({
       max: MAX_ORIGINS,
       memoMethod: (): Origin => ({
@@ -75,9 +70,6 @@ export class Sender implements Deliveries {
         outage: new Outage(clock, (receiver) => receiver.probe()),
       }),
     });
-    subscriptions.onEnd((id) => this.#drop(id));
-    // Deferred until the commit's other effects have shown whether the subscription is still live.
-    outbox.onAdd((id) => queueMicrotask(() => this.#lookAtOutbox(id)));
     checkpoint.onWritten(() => this.#giveTurns());
   }
 
@@ -95,7 +87,8 @@ export class Sender implements Deliveries {
 
   /** Looks at every subscription that has retries. Alarms do this on time, unless the wall clock was set. */
   sweep(): void {
-    const { outbox, clock, retrySeconds } = this.parts;
+    const { outbox, clock, settings } = this.parts;
+    const { retrySeconds } = settings.webhooks;
     // An event can expire while it waits for the app, and nothing announces that.
     for (const { queue } of this.#receivers.values())
       if (queue.subscription.watch?.kind.confirmedBy) queue.noteNews();
@@ -103,6 +96,11 @@ export class Sender implements Deliveries {
     // A clock that was set back must not stretch a one-minute wait to an hour.
     const latest = retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND * (1 + RETRY_SPREAD)));
     for (const id of outbox.limitWaits(latest)) this.#lookAtOutbox(id);
+  }
+
+  noteOutbox(id: string): void {
+    // Deferred until the commit's other effects have shown whether the subscription is still live.
+    queueMicrotask(() => this.#lookAtOutbox(id));
   }
 
   noteNews(subject: string, seq: number): void {
@@ -119,31 +117,36 @@ export class Sender implements Deliveries {
     for (const receiver of this.#receivers.values()) receiver.close();
   }
 
+  /** Takes up a subscription that has just been stored. */
   begin(subscription: Subscription): void {
-    this.#drop(subscription.id);
+    this.drop(subscription.id);
     this.#receiverOf(subscription).rest(HEAD_START_MS);
   }
 
+  /** The events that have had no attempt yet. */
   unsent(subscription: Subscription): Range[] {
     const { log, checkpoint } = this.parts;
     const notOffered = log.rangeOf(subscription.name, Math.max(subscription.liveAfter, checkpoint.through));
     return [...this.#receiverOf(subscription).queue.unsent(), ...notOffered];
   }
 
-  watermark(subscription: Subscription): number {
-    return this.#receiverOf(subscription).queue.watermark;
+  /** The cursor up to which it is owed nothing more, and about how long its receiver has asked for deliveries to wait. */
+  progressOf(subscription: Subscription): { cursor: string; throttledMs: number } {
+    const { queue, throttledMs } = this.#receiverOf(subscription);
+    return { cursor: this.parts.history.cursorAt(queue.watermark), throttledMs };
   }
 
   /** A cursor for a lease that has run out while events were owed, or while its refresh may have been turned away. */
   placeToKeep(subscription: Subscription): string | null {
     const { log, history } = this.parts;
-    const place = this.watermark(subscription);
+    const place = this.#receiverOf(subscription).queue.watermark;
     const wasOwed = place < log.head && (log.timeOf(place + 1) ?? 0) <= subscription.expiresAt;
     return wasOwed || subscription.outageAt !== null ? history.cursorAt(place) : null;
   }
 
-  throttledMs(subscription: Subscription): number {
-    return this.#receiverOf(subscription).throttledMs;
+  drop(id: string): void {
+    this.#receivers.get(id)?.close();
+    this.#receivers.delete(id);
   }
 
   /** Carries out the operator's discards. Until then, their event types count as paused. */
@@ -169,19 +172,10 @@ export class Sender implements Deliveries {
     if (known) return known;
     const lineUp = (): void => this.#lineUp(receiver);
     const queue = new SubscriptionQueue(subscription, this.parts, lineUp);
-    const receiver = new Receiver(
-      queue,
-      this.#origins.memo(new URL(subscription.url).origin),
-      this.parts,
-      lineUp,
-    );
+    const origin = this.#origins.memo(new URL(subscription.url).origin);
+    const receiver = new Receiver(queue, origin, this.parts, lineUp);
     this.#receivers.set(subscription.id, receiver);
     return receiver;
-  }
-
-  #drop(id: string): void {
-    this.#receivers.get(id)?.close();
-    this.#receivers.delete(id);
   }
 
   #lookAtOutbox(id: string): void {
@@ -191,14 +185,14 @@ export class Sender implements Deliveries {
     if (subscription) this.#receiverOf(subscription).queue.noteOutbox();
     else {
       outbox.clear(id);
-      this.#drop(id);
+      this.drop(id);
     }
   }
 
   #lineUp(receiver: Receiver): void {
     const { subscription, hasOutbox, isClosed } = receiver.queue;
     // An ended subscription has a receiver only until its `terminated` is out.
-    if (subscription.endedAt !== null && !hasOutbox && !isClosed) this.#drop(subscription.id);
+    if (subscription.endedAt !== null && !hasOutbox && !isClosed) this.drop(subscription.id);
     if (!this.#running || !receiver.wantsTurn()) return;
     const { priority } = receiver;
     for (const other of PRIORITIES) if (other !== priority) this.#lines[other].delete(receiver);
@@ -241,12 +235,7 @@ export class Sender implements Deliveries {
 
   /** Loads the next batch, and takes its first attempt unless the wait for the host has changed things. */
   async #load(receiver: Receiver, priority: Priority): Promise<DeliveryAttempt | undefined> {
-    receiver.isLoading = true;
-    try {
-      await receiver.queue.loadBatch();
-    } finally {
-      receiver.isLoading = false;
-    }
+    await receiver.queue.loadBatch();
     const mayPost = this.#running && this.#concurrency.mayPost(priority) && receiver.wantsTurn();
     return mayPost ? receiver.queue.take() : undefined;
   }

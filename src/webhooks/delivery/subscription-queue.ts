@@ -1,12 +1,10 @@
 import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
 import { type Case, reasonOf } from "../../feed/access/rule.ts";
+import { mayCall } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import type { History } from "../../feed/history.ts";
-import type { EventLog } from "../../feed/log.ts";
-import type { Pauses } from "../../feed/pauses.ts";
 import { Alarm } from "../../runtime/alarm.ts";
-import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
-import type { Store } from "../../store/store.ts";
+import { expiry, SECOND } from "../../runtime/clock.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
@@ -22,7 +20,6 @@ import {
 import { Backlog, rangeOf, union } from "./backlog.ts";
 import { BatchSize } from "./batch-size.ts";
 import type { SendProgress } from "./checkpoint.ts";
-import type { DeliveryCheck } from "./delivery-check.ts";
 
 const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
@@ -31,16 +28,14 @@ const BEHIND_MS = SECOND;
 type Source = "oldest" | "newest" | "outbox";
 const SOURCES: Source[] = ["oldest", "newest", "outbox"];
 
-export interface QueueParts {
-  store: Store;
-  log: EventLog;
-  history: History;
-  pauses: Pauses;
+export interface QueueParts
+  extends Pick<
+    WebhookParts,
+    "store" | "log" | "history" | "pauses" | "feed" | "access" | "findCaller" | "clock"
+  > {
   subscriptions: Subscriptions;
   outbox: Outbox;
-  deliveryCheck: DeliveryCheck;
   checkpoint: SendProgress;
-  clock: MonotonicClock;
 }
 
 /**
@@ -60,7 +55,7 @@ export class SubscriptionQueue {
   readonly #news = new Set<number>();
   /** Set while its person is at the limit of confirmations under way. */
   #isDeferred = false;
-  #isAsking = false;
+  #isLoading = false;
   readonly #batchSize: BatchSize;
   readonly #nextRetry: Alarm;
   readonly #backlogRest: Alarm;
@@ -83,7 +78,7 @@ export class SubscriptionQueue {
   ) {
     this.#backlog = new Backlog(subscription.endedAt === null ? JSON.parse(subscription.backlog) : []);
     this.#backlogSince = parts.clock.elapsed();
-    this.#hasOutbox = parts.outbox.hasAny(subscription.id);
+    this.#hasOutbox = parts.outbox.has({ subscriptionId: subscription.id });
     this.#outboxMayBeDue = this.#hasOutbox;
     this.#batchSize = new BatchSize(parts.clock, MAX_BATCH);
     this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
@@ -92,7 +87,7 @@ export class SubscriptionQueue {
 
   get hasWork(): boolean {
     const mayRead = !this.#isDeferred && (this.#outboxMayBeDue || this.#mayReadBacklog);
-    return !this.#isClosed && (this.#batch.length > 0 || mayRead);
+    return !this.#isClosed && !this.#isLoading && (this.#batch.length > 0 || mayRead);
   }
 
   get isBehind(): boolean {
@@ -128,7 +123,7 @@ export class SubscriptionQueue {
 
   /** The app has answered something for its person. Without `seq`, the oldest event that waits is looked at again. */
   noteNews(seq = this.#oldestOwed()[0]): void {
-    if (this.#isAsking) this.#news.add(seq);
+    if (this.#isLoading) this.#news.add(seq);
     this.#isDeferred = false;
     const stuck = this.#stuck.get(seq);
     if (stuck && this.#stuck.delete(seq)) this.putBack([stuck]);
@@ -142,7 +137,7 @@ export class SubscriptionQueue {
 
   /** The outbox has changed, or one of its rows has fallen due. */
   noteOutbox(): void {
-    this.#hasOutbox = this.parts.outbox.hasAny(this.subscription.id);
+    this.#hasOutbox = this.parts.outbox.has({ subscriptionId: this.subscription.id });
     this.#outboxMayBeDue = this.#hasOutbox;
     this.onWork();
   }
@@ -187,8 +182,14 @@ export class SubscriptionQueue {
   async loadBatch(): Promise<void> {
     this.#isPaused = this.parts.pauses.stopsWebhooks(this.subscription.name);
     const source = this.#nextSource();
-    if (source === "outbox") await this.#loadOutbox();
-    else if (source) await this.#loadBacklog(source);
+    this.#news.clear();
+    this.#isLoading = true;
+    try {
+      if (source === "outbox") await this.#loadOutbox();
+      else if (source) await this.#loadBacklog(source);
+    } finally {
+      this.#isLoading = false;
+    }
   }
 
   /** Returns messages that were not tried, or whose attempt does not count. */
@@ -312,12 +313,11 @@ export class SubscriptionQueue {
     const kept = new Set(admitted.map(({ event }) => event.seq));
     // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
     const isTaken = (seq: number): boolean =>
-      this.#open.has(seq) || (this.#hasOutbox && outbox.hasEvent(subscription.id, seq));
+      this.#open.has(seq) ||
+      (this.#hasOutbox && outbox.has({ subscriptionId: subscription.id, kind: "event", seq }));
     const owed = events.filter(({ seq }) => kept.has(seq) && !isTaken(seq));
-    this.#sort(
-      owed.map((event) => firstMessage(subscription, event)),
-      admitted,
-    );
+    const messages = owed.map((event) => firstMessage(subscription, event));
+    this.#sort(messages, admitted);
   }
 
   async #loadOutbox(): Promise<void> {
@@ -375,17 +375,24 @@ export class SubscriptionQueue {
     return due;
   }
 
-  /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
+  /**
+   * Puts events to the access check, or ends the subscription if its owner is gone. Returns nothing if an end, a pause
+   * or a discard came while the host was being asked.
+   */
   async #admit(events: LoggedEvent[]): Promise<Case[] | undefined> {
+    const { feed, access, subscriptions, findCaller } = this.parts;
+    const subscription = this.subscription as Subscription;
+    const { watch, connectionId, liveAfter } = subscription;
+    const caller = findCaller(connectionId);
+    if (!caller) return void subscriptions.end([subscription], "revoked");
+    if (!mayCall(caller, watch.kind.tool)) return void subscriptions.end([subscription], "tool_removed");
+
     const interruptions = this.#interruptions;
-    this.#news.clear();
-    this.#isAsking = true;
-    const admitted = await this.parts.deliveryCheck
-      .admit(this.subscription as Subscription, events)
-      .finally(() => {
-        this.#isAsking = false;
-      });
-    return interruptions === this.#interruptions ? admitted : undefined;
+    const check = access.shared(Math.max(liveAfter, ...events.map(({ seq }) => seq)));
+    const standing = await feed.standing(check, caller, watch.kind);
+    if (standing === "left") return void subscriptions.end([subscription], "left");
+    const { cases } = await feed.admit(check, caller, watch, events);
+    return interruptions === this.#interruptions ? cases : undefined;
   }
 
   #dropExpired(): void {
@@ -393,10 +400,15 @@ export class SubscriptionQueue {
     const seq = this.#backlog.after + 1;
     this.#backlog.remove({ after: 0, through: tail, count: 0 });
     // One result stands for them all.
-    this.#settleUnsent(
-      { kind: "event", seq, messageId: null, body: null, attempts: 0, isStored: false },
-      "expired",
-    );
+    const message: Message = {
+      kind: "event",
+      seq,
+      messageId: null,
+      body: null,
+      attempts: 0,
+      isStored: false,
+    };
+    this.#settleUnsent(message, "expired");
   }
 
   #settleUnsent(message: Message, outcome: "refused" | "expired"): void {

@@ -6,7 +6,7 @@ import buildConnector from "undici/lib/core/connect.js";
 import Agent from "undici/lib/dispatcher/agent.js";
 import { within } from "../../runtime/deadline.ts";
 import type { Resolver } from "../../runtime/resolver.ts";
-import { openTunnel } from "./proxy.ts";
+import { awaitTunnel, requestTunnel } from "./proxy.ts";
 
 /** The guard refused to connect. */
 export class AddressRefused extends Error {
@@ -47,6 +47,7 @@ export interface GuardOptions {
   /** False for a new connection at every request. */
   keepAlive?: boolean;
   onConnect?(socket: Socket): void;
+  onProxyFailure?(problem: string): void;
 }
 
 /**
@@ -96,14 +97,11 @@ export function createGuardedAgent(options: GuardOptions): Dispatcher {
     );
     if (addresses?.every(isPublicAddress) === false) throw new AddressRefused("must be on a public address");
     signal?.throwIfAborted();
-    const abandon = new AbortController();
-    const attempt = { destroy: (reason: Error) => abandon.abort(reason) };
-    const deadline = setTimeout(attempt.destroy, connectTimeoutMs, new Error("it did not answer in time"));
-    connecting.add(attempt);
-    return openTunnel(through, `${hostname}:${port || 443}`, abandon.signal).finally(() => {
-      clearTimeout(deadline);
-      connecting.delete(attempt);
-    });
+    const request = requestTunnel(through, `${hostname}:${port || 443}`);
+    connecting.add(request);
+    const tunnel = awaitTunnel(request, connectTimeoutMs).finally(() => connecting.delete(request));
+    tunnel.catch((error) => options.onProxyFailure?.(error.message));
+    return tunnel;
   }
 
   return new Agent({

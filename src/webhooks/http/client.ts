@@ -1,12 +1,10 @@
 import { LRUCache } from "lru-cache";
 import type { Dispatcher } from "undici";
-import { type Clock, MINUTE, SECOND } from "../../runtime/clock.ts";
-import type { Logger } from "../../runtime/logger.ts";
+import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
-import type { Resolver } from "../../runtime/resolver.ts";
+import type { WebhookParts } from "../parts.ts";
 import { createGuardedAgent, targetOf } from "./address-guard.ts";
-import { Exchange, type ReceiverAnswer } from "./exchange.ts";
-import { ProxyFailed } from "./proxy.ts";
+import { exchange, type ReceiverAnswer } from "./exchange.ts";
 import { sign } from "./signature.ts";
 
 /** Parsing a URL for every delivery took a fortieth of the sender's time. */
@@ -21,15 +19,6 @@ interface SignedMessage {
   body: string;
 }
 
-interface Parts {
-  clock: Clock;
-  resolver: Resolver;
-  logger: Logger;
-  trustedOrigins: string[];
-  proxy?: string;
-  timeoutSeconds: number;
-}
-
 /** Signs and POSTs, on guarded keep-alive connections. It never follows a redirect. */
 export class WebhookClient {
   readonly #pooled: Dispatcher;
@@ -39,14 +28,26 @@ export class WebhookClient {
   readonly #targets = new LRUCache({ max: PARSED_URLS, memoMethod: targetOf });
   /** The errors of sockets that had carried an answer before. */
   readonly #staleErrors = new WeakSet<Error>();
-  readonly #warnings: RateLimit;
 
-  constructor(private readonly parts: Parts) {
-    const { resolver, trustedOrigins, proxy, timeoutSeconds, clock } = parts;
+  constructor(private readonly parts: Pick<WebhookParts, "settings" | "clock" | "resolver" | "logger">) {
+    const { settings, resolver, clock, logger } = parts;
+    const { trustedOrigins, proxy, timeoutSeconds } = settings.webhooks;
     this.#timeoutMs = timeoutSeconds * SECOND;
-    this.#warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, clock);
+    const warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, clock);
+    // Clients and the delivery log hear only "connection_refused", which would send the operator to the receiver.
+    const onProxyFailure = (error: string): void => {
+      if (!this.isClosed && warnings.take("proxy"))
+        logger.warn({ error }, "webhooks.proxy gave no connection");
+    };
     const { signal } = this.#closing;
-    const guard = { resolver, trustedOrigins, proxy, connectTimeoutMs: this.#timeoutMs, signal };
+    const guard = {
+      resolver,
+      trustedOrigins,
+      proxy,
+      onProxyFailure,
+      connectTimeoutMs: this.#timeoutMs,
+      signal,
+    };
     this.#unpooled = createGuardedAgent({ ...guard, keepAlive: false });
     this.#pooled = createGuardedAgent({
       ...guard,
@@ -63,13 +64,7 @@ export class WebhookClient {
   post(message: SignedMessage, { onNewConnection = false } = {}): Promise<ReceiverAnswer> {
     const { origin, path } = this.#targets.memo(message.url);
     const request = { origin, path, method: "POST", headers: this.#headers(message), body: message.body };
-    return new Promise((resolve) => {
-      const exchange = new Exchange(this.#timeoutMs, (answer) => {
-        if (answer.error instanceof ProxyFailed) this.#warnOfProxy(answer.error);
-        resolve(answer);
-      });
-      (onNewConnection ? this.#unpooled : this.#pooled).dispatch(request, exchange);
-    });
+    return exchange(onNewConnection ? this.#unpooled : this.#pooled, request, this.#timeoutMs);
   }
 
   /**
@@ -84,12 +79,6 @@ export class WebhookClient {
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all([this.#pooled.destroy(), this.#unpooled.destroy()]);
-  }
-
-  // Clients and the delivery log hear only "connection_refused", which would send the operator to the receiver.
-  #warnOfProxy({ message }: ProxyFailed): void {
-    if (!this.isClosed && this.#warnings.take("proxy"))
-      this.parts.logger.warn({ error: message }, "webhooks.proxy gave no connection");
   }
 
   #headers({ subscriptionId, secrets, id, body }: SignedMessage): Record<string, string> {

@@ -1,4 +1,4 @@
-import http from "node:http";
+import http, { type ClientRequest } from "node:http";
 import https from "node:https";
 import { isIP, type Socket } from "node:net";
 import { unescape as decode } from "node:querystring";
@@ -7,10 +7,10 @@ import { unescape as decode } from "node:querystring";
  * Asks an HTTP proxy for a tunnel to `authority`, such as "agent.example:443". TLS then runs through it from end to
  * end, so the proxy learns the host and the port, and nothing of what is sent.
  */
-export function openTunnel(proxy: string, authority: string, signal: AbortSignal): Promise<Socket> {
+export function requestTunnel(proxy: string, authority: string): ClientRequest {
   const { origin, protocol, hostname, username, password } = new URL(proxy);
   const credentials = Buffer.from(`${decode(username)}:${decode(password)}`);
-  const request = (protocol === "https:" ? https : http).request(origin, {
+  return (protocol === "https:" ? https : http).request(origin, {
     method: "CONNECT",
     path: authority,
     headers: {
@@ -21,20 +21,19 @@ export function openTunnel(proxy: string, authority: string, signal: AbortSignal
     servername: isIP(hostname.replace(/^\[|\]$/g, "")) ? "" : hostname,
     agent: false,
   });
-  const giveUp = (): void => void request.destroy(signal.reason);
-  signal.addEventListener("abort", giveUp);
+}
+
+/** The tunnel, once the proxy has granted it. An error's message never holds the proxy's password. */
+export function awaitTunnel(request: ClientRequest, timeoutMs: number): Promise<Socket> {
+  const deadline = setTimeout(() => request.destroy(new Error("it did not answer in time")), timeoutMs);
   return new Promise<Socket>((resolve, reject) => {
-    request.on("error", (error) => reject(new ProxyFailed(error.message)));
+    // Without its code, or the proxy's timeout or certificate would pass for the receiver's.
+    request.on("error", (error) => reject(new Error(error.message)));
     request.on("connect", ({ statusCode = 0 }, socket) => {
       if (statusCode >= 200 && statusCode < 300) return resolve(socket.setNoDelay());
       socket.destroy();
-      reject(new ProxyFailed(`it answered ${statusCode} for ${authority}`));
+      reject(new Error(`it answered ${statusCode} for ${request.path}`));
     });
     request.end();
-  }).finally(() => signal.removeEventListener("abort", giveUp));
-}
-
-/** The proxy could not be reached, or gave no tunnel. The message never holds its password. */
-export class ProxyFailed extends Error {
-  override name = "ProxyFailed";
+  }).finally(() => clearTimeout(deadline));
 }

@@ -1,19 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { type Kysely, type Selectable, sql } from "kysely";
+import { sql } from "kysely";
 import { CLIENT_PROFILES } from "../../feed/client-profiles.ts";
 import type { Occurrence } from "../../feed/event.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Tables } from "../../store/migrations/index.ts";
+import type { Stored } from "../../store/schema.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
-import { atMost, is } from "../../store/table.ts";
+import { atMost, is, type Where } from "../../store/table.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 
 /** A message that waits to be acknowledged. */
-export type Pending = Selectable<Tables["outbox"]>;
+export type Pending = Stored<"outbox">;
 
 type Key = Pick<Pending, "subscriptionId" | "kind" | "seq" | "messageId">;
-type Owner = Pick<Pending, "subscriptionId">;
 
 const rowOf = ({ subscriptionId, kind, seq, messageId }: Key) => ({
   subscriptionId,
@@ -21,27 +20,10 @@ const rowOf = ({ subscriptionId, kind, seq, messageId }: Key) => ({
   seq,
   messageId: is(messageId),
 });
-const rowsOf = (db: Kysely<Tables>, p: Params<Owner>) =>
-  db.selectFrom("outbox").where("subscriptionId", "=", p.subscriptionId);
 
 function statements(store: Store) {
   return {
-    add: store.prepare(
-      (db, { subscriptionId, kind, seq, messageId, body }: Params<Key & Pick<Pending, "body">>) =>
-        db
-          .insertInto("outbox")
-          .values({ subscriptionId, kind, seq, messageId, body, attempts: 0, dueAt: 0 })
-          // An event that is already there goes now, under the `webhook-id` that it had. A second gap replaces the
-          // first under a new one, so that the first one's acknowledgement does not settle it.
-          .onConflict((conflict) =>
-            conflict.doUpdateSet({
-              dueAt: 0,
-              messageId: sql`iif(kind = 'event', messageId, excluded.messageId)`,
-              body: sql`excluded.body`,
-            }),
-          ),
-    ),
-    retryEarly: store.prepare((db, p: Params<Owner & { count: number }>) => ({
+    retryEarly: store.prepare((db, p: Params<{ subscriptionId: string; count: number }>) => ({
       compile: () =>
         sql`UPDATE outbox SET dueAt = 0, wasEarly = 1 WHERE subscriptionId = ${p.subscriptionId} AND (kind, seq) IN (
           SELECT kind, seq FROM outbox WHERE subscriptionId = ${p.subscriptionId} AND dueAt > 0 AND attempts > 0 AND NOT wasEarly
@@ -57,18 +39,6 @@ function statements(store: Store) {
         .where("dueAt", ">", latest)
         .returning("subscriptionId");
     }),
-    handOver: store.prepare((db, p: Params<{ from: string; to: string }>) => ({
-      compile: () =>
-        sql`UPDATE OR IGNORE outbox SET subscriptionId = ${p.to} WHERE subscriptionId = ${p.from}`.compile(
-          db,
-        ),
-    })),
-    inDueOrder: store.prepare((db, p: Params<Owner>) =>
-      rowsOf(db, p).selectAll().orderBy("dueAt").orderBy("seq"),
-    ),
-    nonEvents: store.prepare((db, p: Params<Owner>) =>
-      rowsOf(db, p).selectAll().where("kind", "in", ["gap", "terminated", "test"]),
-    ),
     owners: store.prepare((db) => db.selectFrom("outbox").select("subscriptionId").distinct()),
   };
 }
@@ -77,23 +47,25 @@ function statements(store: Store) {
 export class Outbox {
   readonly #sql: ReturnType<typeof statements>;
   readonly #rows;
-  #onAdd: (subscriptionId: string) => void = () => {};
 
-  constructor(private readonly store: Store) {
+  constructor(
+    private readonly store: Store,
+    /** Hears, after the commit, that a subscription has something new. */
+    private readonly onAdd: (subscriptionId: string) => void,
+  ) {
     this.#sql = statements(store);
     this.#rows = store.table("outbox");
-  }
-
-  /** The sender's way of hearing, after the commit, that a subscription has something new. */
-  onAdd(listener: (subscriptionId: string) => void): void {
-    this.#onAdd = listener;
   }
 
   /** An event that the operator wants sent again. The `add` methods belong inside a transaction. */
   addRedelivery({ id, client }: SubscriptionRecord, seq: number): void {
     const messageId = CLIENT_PROFILES[client].randomWebhookIds ? `msg_${randomUUID()}` : null;
-    this.#sql.add.run({ subscriptionId: id, kind: "event", seq, messageId, body: null });
-    this.store.afterCommit(() => this.#onAdd(id));
+    // One that is already there goes now, under the `webhook-id` that it had.
+    this.#rows.upsert(
+      { subscriptionId: id, kind: "event", seq, messageId, attempts: 0, dueAt: 0 },
+      { dueAt: 0 },
+    );
+    this.store.afterCommit(() => this.onAdd(id));
   }
 
   addControl({ id, client }: SubscriptionRecord, type: "gap" | "terminated", fields: object = {}): void {
@@ -135,9 +107,10 @@ export class Outbox {
     this.#rows.remove({ subscriptionId, kind: "event", seq: atMost(through) });
   }
 
-  /** Gives what one subscription has pending to the one that replaces it. */
+  /** Copies what a subscription has pending to the one that replaces it. Ending the first then drops its own. */
   handOver(from: string, to: string): void {
-    this.#sql.handOver.run({ from, to });
+    for (const row of this.#rows.all({ subscriptionId: from }))
+      this.#rows.insert({ ...row, subscriptionId: to }, "ignore");
   }
 
   clear(subscriptionId: string): void {
@@ -145,20 +118,15 @@ export class Outbox {
   }
 
   inDueOrder(subscriptionId: string, { withEvents }: { withEvents: boolean }): Iterable<Pending> {
-    if (withEvents) return this.#sql.inDueOrder.iterate({ subscriptionId });
-    return this.#sql.nonEvents.all({ subscriptionId }).sort((a, b) => a.dueAt - b.dueAt);
+    if (withEvents) return this.#rows.iterate({ subscriptionId }, "dueAt, seq");
+    const bodies = (["gap", "terminated", "test"] as const).flatMap((kind) =>
+      this.#rows.all({ subscriptionId, kind }),
+    );
+    return bodies.sort((a, b) => a.dueAt - b.dueAt);
   }
 
-  hasAny(subscriptionId: string): boolean {
-    return this.#rows.find({ subscriptionId }) !== undefined;
-  }
-
-  hasGap(subscriptionId: string): boolean {
-    return this.#rows.find({ subscriptionId, kind: "gap" }) !== undefined;
-  }
-
-  hasEvent(subscriptionId: string, seq: number): boolean {
-    return this.#rows.find({ subscriptionId, kind: "event", seq }) !== undefined;
+  has(where: Where<Pending>): boolean {
+    return this.#rows.find(where) !== undefined;
   }
 
   /** The `seq` of its two oldest events. */
@@ -171,8 +139,10 @@ export class Outbox {
     return this.#sql.owners.all().map(({ subscriptionId }) => subscriptionId);
   }
 
-  #addBody(subscriptionId: string, kind: Pending["kind"], messageId: string, body: object): void {
-    this.#sql.add.run({ subscriptionId, kind, seq: 0, messageId, body: JSON.stringify(body) });
-    this.store.afterCommit(() => this.#onAdd(subscriptionId));
+  // A second gap replaces the first under a new id, so that the first one's acknowledgement does not settle it.
+  #addBody(subscriptionId: string, kind: Pending["kind"], messageId: string, fields: object): void {
+    const message = { messageId, body: JSON.stringify(fields), dueAt: 0 };
+    this.#rows.upsert({ subscriptionId, kind, seq: 0, attempts: 0, ...message }, message);
+    this.store.afterCommit(() => this.onAdd(subscriptionId));
   }
 }

@@ -1,17 +1,12 @@
-import type { Settings } from "../../config/settings.ts";
-import type { Access } from "../../feed/access/access.ts";
 import type { Caller } from "../../feed/caller.ts";
 import { overLimit } from "../../feed/refusal.ts";
 import { type EventKind, scopeEntries } from "../../source/catalog.ts";
-import type { Source } from "../../source/contract.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
-export interface QuotaParts {
-  settings: Settings;
-  source: Source;
-  access: Access;
+export type QuotaParts = Pick<WebhookParts, "settings" | "source" | "access"> & {
   subscriptions: Subscriptions;
-}
+};
 
 /** Refuses one more subscription where there is no room, counting out those that it would replace. */
 export function checkRoom({ subscriptions, settings }: QuotaParts, caller: Caller, replacing: number): void {

@@ -2,22 +2,18 @@ import type {
   SubscribeEventsRequestParams as SubscribeRequest,
   UnsubscribeEventsRequestParams as UnsubscribeRequest,
 } from "@modelcontextprotocol/core/ext/events";
-import { type Caller, type FindCaller, mayCall } from "../../feed/caller.ts";
+import { type Caller, mayCall } from "../../feed/caller.ts";
 import type { ClientKind } from "../../feed/client-profiles.ts";
-import type { Feed } from "../../feed/feed.ts";
-import type { History } from "../../feed/history.ts";
-import type { EventLog } from "../../feed/log.ts";
-import type { Pauses } from "../../feed/pauses.ts";
-import { connectionEnded, HostUnavailable, noSuchEvent } from "../../feed/refusal.ts";
-import type { WatchList } from "../../feed/watch-list.ts";
-import { type Clock, DAY, SECOND } from "../../runtime/clock.ts";
+import { connectionEnded, ifUnanswered, noSuchEvent } from "../../feed/refusal.ts";
+import { DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Store } from "../../store/store.ts";
+import type { Sender } from "../delivery/sender.ts";
+import type { WebhookParts } from "../parts.ts";
 import { checkCallback } from "./callback.ts";
 import type { Outbox } from "./outbox.ts";
 import { checkHoldings, checkRoom, type QuotaParts } from "./quota.ts";
-import { keyOf, NO_PAST, type Range, type Subscription, type SubscriptionKey } from "./subscription.ts";
+import { keyOf, type Subscription, type SubscriptionKey } from "./subscription.ts";
 import type { Verifier } from "./verifier.ts";
 
 const REFRESH_PATIENCE_MS = SECOND;
@@ -33,29 +29,12 @@ interface Subscribed {
   throttledMs: number;
 }
 
-/** What the registrar needs of the sender. */
-export interface Deliveries {
-  /** Takes up a subscription that has just been stored. */
-  begin(subscription: Subscription): void;
-  /** The events that have had no attempt yet. */
-  unsent(subscription: Subscription): Range[];
-  /** The place in the log up to which the subscription is owed nothing more. */
-  watermark(subscription: Subscription): number;
-  throttledMs(subscription: Subscription): number;
-}
-
-interface Parts extends QuotaParts {
-  store: Store;
-  log: EventLog;
-  history: History;
-  pauses: Pauses;
-  feed: Feed;
+interface Parts
+  extends QuotaParts,
+    Pick<WebhookParts, "store" | "log" | "history" | "feed" | "watchList" | "findCaller" | "clock"> {
   verifier: Verifier;
   outbox: Outbox;
-  deliveries: Deliveries;
-  watchList: WatchList;
-  findCaller: FindCaller;
-  clock: Clock;
+  sender: Sender;
 }
 
 /** Admits, refreshes and removes subscriptions at a client's request. */
@@ -74,7 +53,8 @@ export class Registrar {
     if (known && !mayCall(caller, known.watch.kind.tool)) throw noSuchEvent(key.name);
     const starting = !known && subscriptions.record(key.id)?.endReason !== "lapsed";
     const opening = feed.open(access.newCheck(), caller, request, { starting });
-    if (known) await refusalIfAny(opening);
+    // A lease must not run out because the host is down or slow. Every delivery is still checked.
+    if (known) await within(REFRESH_PATIENCE_MS, opening).catch(ifUnanswered(undefined));
     if (known?.endedAt === null) return this.#refresh(known, caller, request);
 
     const watch = await opening;
@@ -105,16 +85,15 @@ export class Registrar {
   #refresh(subscription: Subscription, caller: Caller, request: SubscribeRequest): Subscribed {
     const truncated = subscription.missedAt !== null;
     this.parts.subscriptions.renew(subscription, request.delivery.secret, this.#leaseEnd(caller, request));
-    const throttledMs = this.parts.deliveries.throttledMs(subscription);
-    return { subscription, cursor: this.#cursorOf(subscription), truncated, isRefresh: true, throttledMs };
+    return { subscription, truncated, isRefresh: true, ...this.parts.sender.progressOf(subscription) };
   }
 
-  #create(draft: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
-    const { store, log, feed, access, subscriptions, outbox, deliveries, clock } = this.parts;
+  #create({ watch, ...draft }: Draft, caller: Caller, request: SubscribeRequest): Subscribed {
+    const { store, log, feed, access, subscriptions, outbox, sender, clock } = this.parts;
     // The person may have revoked the connection, or stopped the watch, while we waited for an answer.
     const current = this.parts.findCaller(caller.connectionId);
     if (!current) throw connectionEnded();
-    if (!mayCall(current, draft.watch.kind.tool)) throw noSuchEvent(draft.name);
+    if (!mayCall(current, watch.kind.tool)) throw noSuchEvent(draft.name);
     this.parts.watchList.refuseIfStopped(draft.id);
     const replaced = this.#predecessors(caller, draft);
     checkRoom(this.parts, caller, replaced.length);
@@ -125,15 +104,14 @@ export class Registrar {
     const cursor = request.cursor ?? (lapsed?.id === draft.id ? lapsed.resumeCursor : null);
     const hasMissed =
       lapsed && request.cursor == null && Boolean(lapsed.missedAt ?? (!cursor && lapsed.resumeCursor));
-    const start = feed.startOf(caller, draft.watch, { ...request, cursor });
+    const start = feed.startOf(caller, watch, { ...request, cursor });
     const truncated = start.truncated || hasMissed || replaced.some(({ missedAt }) => missedAt !== null);
     const backlog = [
       ...log.rangeOf(draft.name, start.after),
-      ...replaced.flatMap((old) => deliveries.unsent(old)),
+      ...replaced.flatMap((old) => sender.unsent(old)),
     ];
-    const subscription: Subscription = {
+    const row = {
       ...draft,
-      ...NO_PAST,
       subject: caller.subject,
       secret: request.delivery.secret,
       createdAt: clock.now(),
@@ -147,20 +125,15 @@ export class Registrar {
       backlog: JSON.stringify(backlog.sort((a, b) => a.after - b.after)),
       messageKey: replaced[0]?.messageKey ?? randomToken(16),
     };
-    store.transaction(() => {
-      subscriptions.create(subscription);
-      for (const old of replaced) outbox.handOver(old.id, subscription.id);
+    const subscription = store.transaction(() => {
+      const created = subscriptions.create(row, watch);
+      for (const old of replaced) outbox.handOver(old.id, row.id);
       subscriptions.end(replaced, "replaced");
+      return created;
     });
     access.forgetShared();
-    deliveries.begin(subscription);
-    return {
-      subscription,
-      cursor: this.#cursorOf(subscription),
-      truncated,
-      isRefresh: false,
-      throttledMs: 0,
-    };
+    sender.begin(subscription);
+    return { subscription, truncated, isRefresh: false, ...sender.progressOf(subscription) };
   }
 
   /** The same watch, made before the person consented again to the same client. */
@@ -177,15 +150,4 @@ export class Registrar {
     const end = this.parts.clock.now() + Math.max(SECOND, Math.min(ttlMs ?? DAY, DAY));
     return Math.floor(Math.min(end, expiresAt ?? end));
   }
-
-  #cursorOf(subscription: Subscription): string {
-    return this.parts.history.cursorAt(this.parts.deliveries.watermark(subscription));
-  }
-}
-
-// A lease must not run out because the host is down or slow. Every delivery is still checked.
-async function refusalIfAny(check: Promise<unknown>): Promise<void> {
-  await within(REFRESH_PATIENCE_MS, check).catch((error) => {
-    if (!(error instanceof HostUnavailable)) throw error;
-  });
 }

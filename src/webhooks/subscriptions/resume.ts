@@ -1,11 +1,12 @@
 import { Refusal } from "../../feed/refusal.ts";
 import { parseWatch, type Watch } from "../../feed/watch.ts";
-import { type Catalog, type EventKind, type JsonSchema, payloadSchemaOf } from "../../source/catalog.ts";
-import type { Store } from "../../store/store.ts";
+import { type EventKind, type JsonSchema, payloadSchemaOf } from "../../source/catalog.ts";
+import { is } from "../../store/table.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { SubscriptionRecord } from "./subscription.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
-type Parts = { store: Store; catalog: Catalog; subscriptions: Subscriptions };
+type Parts = Pick<WebhookParts, "store" | "catalog"> & { subscriptions: Subscriptions };
 
 /** At start: takes up the stored subscriptions again, and ends those whose event type is gone or has broken. */
 export function resumeSubscriptions({ store, catalog, subscriptions }: Parts): void {
@@ -20,12 +21,13 @@ export function resumeSubscriptions({ store, catalog, subscriptions }: Parts): v
     .map(({ name }) => name);
 
   store.transaction(() => {
-    for (const record of subscriptions.unfinished()) {
+    for (const record of store.table("subscriptions").all({ endedAt: is(null) })) {
       const kind = catalog.events.get(record.name);
       const watch = kind && watchOf(kind, record);
       if (!kind) subscriptions.end([record], "event_removed");
-      else if (broken.includes(record.name)) subscriptions.end([record], "schema_changed", "payloadSchema");
-      else if (!watch) subscriptions.end([record], "schema_changed", "inputSchema");
+      else if (broken.includes(record.name))
+        subscriptions.end([record], "schema_changed", changed("payloadSchema"));
+      else if (!watch) subscriptions.end([record], "schema_changed", changed("inputSchema"));
       else subscriptions.resume({ ...record, watch });
     }
     stored.remove({});
@@ -44,6 +46,12 @@ export function watchOf(
     if (error instanceof Refusal) return undefined;
     throw error;
   }
+}
+
+function changed(feature: string): (name: string) => Refusal {
+  const data = { feature, reason: "schema_changed" };
+  return (name) =>
+    new Refusal("unsupported", `${name} has changed. List the events and subscribe again.`, data);
 }
 
 /** No field was removed, retyped or made optional, and no enum narrowed. */

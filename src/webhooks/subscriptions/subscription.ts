@@ -1,15 +1,12 @@
 import type { UnsubscribeEventsRequestParams } from "@modelcontextprotocol/core/ext/events";
-import type { Selectable } from "kysely";
 import type { Caller } from "../../feed/caller.ts";
-import { connectionEnded, noSuchEvent, notAMember, Refusal } from "../../feed/refusal.ts";
 import type { Watch } from "../../feed/watch.ts";
 import { MINUTE } from "../../runtime/clock.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { EndReason } from "../../store/delivery-states.ts";
-import type { Tables } from "../../store/migrations/index.ts";
+import type { Stored } from "../../store/schema.ts";
 
 /** A subscription as stored, live or ended. */
-export type SubscriptionRecord = Selectable<Tables["subscriptions"]>;
+export type SubscriptionRecord = Stored<"subscriptions">;
 
 /** A live subscription. There is one such object for each, kept in step with its row. */
 export type Subscription = SubscriptionRecord & { watch: Watch };
@@ -30,22 +27,6 @@ export type Status = Pick<
   "lastDeliveryAt" | "lastError" | "failedSince" | "missedAt" | "throttledAt" | "throttledUntil"
 >;
 
-/** The fields of a subscription to which nothing has happened yet. */
-export const NO_PAST = {
-  oldSecret: null,
-  rotatedAt: null,
-  lastDeliveryAt: null,
-  lastError: null,
-  failedSince: null,
-  missedAt: null,
-  throttledAt: null,
-  throttledUntil: null,
-  outageAt: null,
-  resumeCursor: null,
-  endedAt: null,
-  endReason: null,
-};
-
 /** How long a replaced secret keeps signing beside the new one. */
 const ROTATION_GRACE_MS = 15 * MINUTE;
 
@@ -61,28 +42,4 @@ export function keyOf(
 
 export function signingSecrets({ secret, oldSecret, rotatedAt }: SubscriptionRecord, now: number): string[] {
   return oldSecret && now - (rotatedAt ?? 0) < ROTATION_GRACE_MS ? [secret, oldSecret] : [secret];
-}
-
-/** What the receiver is told when a subscription ends. It already knows of the ends that its client chose. */
-export function terminationOf(
-  reason: EndReason,
-  name: string,
-  feature = "payloadSchema",
-): Refusal | undefined {
-  switch (reason) {
-    case "revoked":
-      return connectionEnded();
-    case "left":
-      return notAMember();
-    case "tool_removed":
-    case "event_removed":
-      return noSuchEvent(name);
-    case "schema_changed":
-      return new Refusal("unsupported", `${name} has changed. List the events and subscribe again.`, {
-        feature,
-        reason,
-      });
-    default:
-      return undefined;
-  }
 }

@@ -1,73 +1,56 @@
+import type { Insertable } from "kysely";
 import { type Caller, ownerOf } from "../../feed/caller.ts";
 import { CLIENT_PROFILES, refusalOnWire } from "../../feed/client-profiles.ts";
+import { connectionEnded, noSuchEvent, notAMember, type Refusal } from "../../feed/refusal.ts";
+import type { Watch } from "../../feed/watch.ts";
 import { watchStopped } from "../../feed/watch-list.ts";
-import type { MonotonicClock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import type { Logger } from "../../runtime/logger.ts";
 import { TokenBucket } from "../../runtime/token-bucket.ts";
 import type { EndReason } from "../../store/delivery-states.ts";
+import type { Tables } from "../../store/schema.ts";
 import type { Params } from "../../store/statement.ts";
-import type { Store } from "../../store/store.ts";
-import { is } from "../../store/table.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Outbox } from "./outbox.ts";
-import {
-  type Status,
-  type Subscription,
-  type SubscriptionKey,
-  type SubscriptionRecord,
-  terminationOf,
-} from "./subscription.ts";
+import type { Status, Subscription, SubscriptionKey, SubscriptionRecord } from "./subscription.ts";
 import { Groups, SubscriptionIndex } from "./subscription-index.ts";
 
-function statements(store: Store) {
-  return {
-    noteOutage: store.prepare((db, p: Params<{ now: number }>) =>
-      db
-        .updateTable("subscriptions")
-        .set({ outageAt: p.now })
-        .where("endedAt", "is", null)
-        .where("outageAt", "is", null)
-        .where(
-          "connectionId",
-          "in",
-          db.selectFrom("connections").select("id").where("kind", "in", ["host", "outside"]),
-        )
-        .returning("id"),
-    ),
-  };
+/** What the receiver is told when a subscription ends. It already knows of the ends that its client chose. */
+const TERMINATIONS: Partial<Record<EndReason, (name: string) => Refusal>> = {
+  revoked: connectionEnded,
+  left: notAMember,
+  tool_removed: noSuchEvent,
+  event_removed: noSuchEvent,
+};
+
+interface Parts extends Pick<WebhookParts, "store" | "clock" | "logger"> {
+  outbox: Outbox;
+  /** Hears, after the commit, that a subscription has ended. */
+  onEnd(id: string): void;
+  /** Where a lapsed subscription is to go on from, if not from the present. */
+  placeToKeep(subscription: Subscription): string | null;
 }
 
 /** The live subscriptions, in memory and in the store. Memory changes only once the store has. */
 export class Subscriptions {
   readonly index = new SubscriptionIndex();
-  readonly #sql: ReturnType<typeof statements>;
   readonly #table;
+  readonly #noteOutage;
   readonly #live = new Map<string, Subscription>();
   readonly #byOwner = new Groups<Subscription>();
-  #onEnd: (id: string) => void = () => {};
-  #cursorOf: (subscription: Subscription) => string | null = () => null;
   readonly #outageNotes: TokenBucket;
 
-  constructor(
-    private readonly parts: { store: Store; outbox: Outbox; clock: MonotonicClock; logger: Logger },
-  ) {
-    this.#sql = statements(parts.store);
+  constructor(private readonly parts: Parts) {
     this.#table = parts.store.table("subscriptions");
+    this.#noteOutage = parts.store.prepare((db, { outageAt }: Params<{ outageAt: number }>) => {
+      const vouched = db.selectFrom("connections").select("id").where("kind", "in", ["host", "outside"]);
+      const live = db.updateTable("subscriptions").set({ outageAt }).where("endedAt", "is", null);
+      return live.where("outageAt", "is", null).where("connectionId", "in", vouched).returning("id");
+    });
     this.#outageNotes = new TokenBucket(parts.clock, () => ({ burst: 10, perSecond: 1 }));
   }
 
   get count(): number {
     return this.#live.size;
-  }
-
-  /** The sender's way of hearing, after the commit, that a subscription has ended. */
-  onEnd(listener: (id: string) => void): void {
-    this.#onEnd = listener;
-  }
-
-  /** The sender's way of saying where a lapsed subscription is to go on from, if not from the present. */
-  cursorsBy(cursorOf: (subscription: Subscription) => string | null): void {
-    this.#cursorOf = cursorOf;
   }
 
   /**
@@ -78,10 +61,10 @@ export class Subscriptions {
   noteOutage(): void {
     const { store, clock, logger } = this.parts;
     if (!this.#outageNotes.take()) return;
-    const now = clock.now();
+    const outageAt = clock.now();
     const note = (): void => {
-      for (const { id } of this.#sql.noteOutage.all({ now }))
-        store.afterCommit(() => Object.assign(this.#live.get(id) ?? {}, { outageAt: now }));
+      for (const { id } of this.#noteOutage.all({ outageAt }))
+        store.afterCommit(() => Object.assign(this.#live.get(id) ?? {}, { outageAt }));
     };
     store.commit(note).catch((error) => logger.error({ error: messageOf(error) }, "cannot note an outage"));
   }
@@ -106,12 +89,7 @@ export class Subscriptions {
   /** An ended subscription with the same id, or else its connection's last for the same events at another address. */
   before({ id, connectionId, name, arguments: args }: SubscriptionKey): SubscriptionRecord | undefined {
     const alike = { connectionId, name, arguments: args };
-    return this.record(id) ?? this.parts.store.table("subscriptions").all(alike, "createdAt DESC", 1)[0];
-  }
-
-  /** What was live when the server last stopped. Each is then either resumed or ended. */
-  unfinished(): SubscriptionRecord[] {
-    return this.#table.all({ endedAt: is(null) });
+    return this.record(id) ?? this.#table.all(alike, "createdAt DESC", 1)[0];
   }
 
   resume(subscription: Subscription): void {
@@ -120,15 +98,14 @@ export class Subscriptions {
     this.index.add(subscription);
   }
 
-  create(subscription: Subscription): void {
-    const { store, outbox } = this.parts;
-    const { watch: _, ...record } = subscription;
-    store.transaction(() => {
-      // An ended subscription with this id may have left its `terminated` unsent.
-      outbox.clear(subscription.id);
-      this.#table.insert(record, "replace");
-      store.afterCommit(() => this.resume(subscription));
-    });
+  /** Inside a transaction. */
+  create(row: Insertable<Tables["subscriptions"]>, watch: Watch): Subscription {
+    // An ended subscription with this id may have left its `terminated` unsent.
+    this.parts.outbox.clear(row.id);
+    this.#table.insert(row, "replace");
+    const subscription = { ...(this.record(row.id) as SubscriptionRecord), watch };
+    this.parts.store.afterCommit(() => this.resume(subscription));
+    return subscription;
   }
 
   renew(subscription: Subscription, secret: string, expiresAt: number): void {
@@ -162,26 +139,21 @@ export class Subscriptions {
   }
 
   /** Ends subscriptions, drops what they had pending, and tells their receivers where that is due. */
-  end(subscriptions: SubscriptionRecord[], endReason: EndReason, changedSchema?: string): void {
-    const { store, outbox, clock } = this.parts;
+  end(subscriptions: SubscriptionRecord[], endReason: EndReason, why = TERMINATIONS[endReason]): void {
+    const { store, outbox, clock, placeToKeep } = this.parts;
     const ending = subscriptions.filter(({ endedAt }) => endedAt === null);
     if (ending.length === 0) return;
     const end = { endedAt: clock.now(), endReason };
     store.transaction(() => {
       for (const subscription of ending) {
-        const live = this.#live.get(subscription.id);
-        if (endReason === "lapsed" && live) {
-          const { id } = live;
-          this.#table.update({ id }, { resumeCursor: this.#cursorOf(live) });
-          if (outbox.hasGap(id)) this.#table.update({ id }, { missedAt: end.endedAt });
-        }
-        this.#table.update({ id: subscription.id }, end);
-        outbox.clear(subscription.id);
-        const refusal = terminationOf(endReason, subscription.name, changedSchema);
-        if (refusal)
-          outbox.addControl(subscription, "terminated", {
-            error: refusalOnWire(refusal, subscription.client),
-          });
+        const { id, name, client } = subscription;
+        const live = endReason === "lapsed" && this.#live.get(id);
+        if (live) this.#table.update({ id }, { resumeCursor: placeToKeep(live) });
+        if (live && outbox.has({ subscriptionId: id, kind: "gap" }))
+          this.#table.update({ id }, { missedAt: end.endedAt });
+        this.#table.update({ id }, end);
+        outbox.clear(id);
+        if (why) outbox.addControl(subscription, "terminated", { error: refusalOnWire(why(name), client) });
         store.afterCommit(() => this.#forget(Object.assign(subscription, end)));
       }
     });
@@ -189,18 +161,14 @@ export class Subscriptions {
 
   /** Inside a transaction: unsubscribes at the person's wish, of which the client has yet to hear. */
   stop(subscription: Subscription): void {
-    this.end([subscription], "unsubscribed");
-    const error = refusalOnWire(watchStopped(), subscription.client);
-    this.parts.outbox.addControl(subscription, "terminated", { error });
+    this.end([subscription], "unsubscribed", () => watchStopped());
   }
 
   /** Ends those whose lease has run out. One that was still owed something keeps its place. */
   endLapsed(subscriptions: Subscription[]): void {
     const now = this.parts.clock.now();
-    this.end(
-      subscriptions.filter(({ expiresAt }) => expiresAt <= now),
-      "lapsed",
-    );
+    const lapsed = subscriptions.filter(({ expiresAt }) => expiresAt <= now);
+    this.end(lapsed, "lapsed");
   }
 
   #save(subscription: SubscriptionRecord, fields: Partial<SubscriptionRecord>): void {
@@ -210,7 +178,7 @@ export class Subscriptions {
 
   #forget({ id, name, endReason }: SubscriptionRecord): void {
     this.parts.logger.info({ subscription: id, event: name, reason: endReason }, "subscription ended");
-    this.#onEnd(id);
+    this.parts.onEnd(id);
     const subscription = this.#live.get(id);
     if (!subscription) return;
     this.#live.delete(id);

@@ -1,13 +1,13 @@
-import { timingSafeEqual } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
 import { type Caller, ownerOf } from "../../feed/caller.ts";
 import { invalidParams, overLimit, Refusal } from "../../feed/refusal.ts";
-import type { Clock } from "../../runtime/clock.ts";
+import { isRecord, parseJson } from "../../runtime/json.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
-import { randomToken } from "../../runtime/tokens.ts";
-import type { Store } from "../../store/store.ts";
+import { digest, randomToken } from "../../runtime/tokens.ts";
 import { above } from "../../store/table.ts";
+import { AddressRefused } from "../http/address-guard.ts";
 import type { WebhookClient } from "../http/client.ts";
+import type { WebhookParts } from "../parts.ts";
 
 /** Per subject and host. Successes are free, because ChatGPT verifies one path per watch on a single host. */
 const FAILURES = { burst: 20, perSecond: 0.1 };
@@ -27,7 +27,7 @@ export class Verifier {
   readonly #failures: RateLimit;
   readonly #queues = new Map<string, { run: LimitFunction; size: number }>();
 
-  constructor(private readonly parts: { store: Store; client: WebhookClient; clock: Clock }) {
+  constructor(private readonly parts: Pick<WebhookParts, "store" | "clock"> & { client: WebhookClient }) {
     this.#failures = new RateLimit(FAILURES, parts.clock);
   }
 
@@ -59,11 +59,8 @@ export class Verifier {
     const { origin, hostname } = new URL(url);
     const limitKey = `${hostname} ${ownerOf(caller)}`;
     if (!this.#failures.allows(limitKey)) {
-      throw overLimit(
-        "failedVerifications",
-        FAILURES.burst,
-        `Too many failed verifications at ${hostname}. Wait a minute.`,
-      );
+      const message = `Too many failed verifications at ${hostname}. Wait a minute.`;
+      throw overLimit("failedVerifications", FAILURES.burst, message);
     }
 
     const challenge = randomToken(24);
@@ -72,29 +69,23 @@ export class Verifier {
     const message = { subscriptionId, url, secrets: [secret], id, body };
     let answer = await client.post(message);
     if (client.metStaleConnection(answer)) answer = await client.post(message, { onNewConnection: true });
-    if (!answer.failure && echoes(Buffer.concat(answer.body).toString(), challenge)) return;
+    if (!answer.failure && echoes(Buffer.concat(answer.body).toString().trim(), challenge)) return;
 
     if (client.isClosed) throw new Error("stopped during a verification");
-    const reason = answer.refused ? "address_refused" : (answer.failure ?? "challenge_failed");
+    const refused = answer.error instanceof AddressRefused && answer.error.message;
+    const reason = refused ? "address_refused" : (answer.failure ?? "challenge_failed");
     this.#failures.take(limitKey);
     const failure = { connectionId: caller.connectionId, name, origin, reason, at: clock.now() };
     store.table("failedVerifications").insert(failure, "replace");
-    if (answer.refused) throw invalidParams("delivery.url", answer.refused);
+    if (refused) throw invalidParams("delivery.url", refused);
     // Nothing of the receiver's answer is passed on, or we would be a way to read other people's servers.
     throw new Refusal("callbackEndpointError", `The callback could not be verified: ${reason}`, { reason });
   }
 }
 
+// It compares digests, so that the time taken gives nothing away.
 function echoes(body: string, challenge: string): boolean {
-  const given = Buffer.from(challengeIn(body.trim()));
-  return given.length === challenge.length && timingSafeEqual(given, Buffer.from(challenge));
-}
-
-function challengeIn(body: string): string {
-  try {
-    const json = JSON.parse(body);
-    return String(json.challenge ?? json);
-  } catch {
-    return body;
-  }
+  const answer = parseJson(body) ?? body;
+  const given = isRecord(answer) ? answer.challenge : answer;
+  return typeof given === "string" && digest(given) === digest(challenge);
 }
