@@ -182,12 +182,8 @@ export class TypeWatcher {
     const { name } = this.kind;
     let error = this.#error();
     const attemptedAt = clock.now();
-    const outcome = {
-      name,
-      attemptedAt,
-      error,
-      ...(hasRun && error === null && { succeededAt: attemptedAt }),
-    };
+    const success = hasRun && error === null && { succeededAt: attemptedAt };
+    const outcome = { name, attemptedAt, error, ...success };
     try {
       await store.commit(() => store.table("sweeps").upsert(outcome));
       this.#saved = error;

@@ -24,10 +24,10 @@ export type Where<Row> = { [Column in keyof Row]?: NonNullable<Row[Column]> | Co
 type Changes<Row> = { [Column in keyof Row]?: Row[Column] | Operation<"+", Row[Column]> };
 type Order<Row> = `${keyof Row & string}${"" | " DESC" | `, ${keyof Row & string}`}`;
 
-/** Compiled statements, filed under their verb and then under each column and operator in turn. */
-interface Shapes<Row> {
-  next: Map<string, Shapes<Row>>;
-  statement?: Database.Statement<unknown[], Row>;
+/** Compiled statements, filed under their verb and then under each operator and column in turn. */
+interface Shapes {
+  next: Map<string, Shapes>;
+  statement?: Database.Statement<[unknown[]]>;
 }
 
 /**
@@ -40,7 +40,7 @@ interface Shapes<Row> {
  * Every key of an argument becomes a column of the statement, so pass a literal, and never a user's object.
  */
 export class Table<Columns, Row extends object = Selectable<Columns>> {
-  readonly #shapes: Shapes<Row> = { next: new Map() };
+  readonly #shapes: Shapes = { next: new Map() };
 
   constructor(
     private readonly db: Database.Database,
@@ -48,76 +48,78 @@ export class Table<Columns, Row extends object = Selectable<Columns>> {
   ) {}
 
   find(where: Where<Row>): Row | undefined {
-    return this.#prepare("find", [where], () => this.#select(where)).get(valuesOf(where));
+    return this.#execute("get", "find", [where], () => this.#select(where));
   }
 
   all(where: Where<Row> = {}, orderBy?: Order<Row>, limit = -1): Row[] {
     const text = (): string => `${this.#select(where, orderBy)} LIMIT ?`;
-    return this.#prepare(`all ${orderBy}`, [where], text).all(valuesOf(where), limit);
+    return this.#execute("all", `all ${orderBy}`, [where, { limit }], text);
   }
 
   /** The connection can do nothing else until the loop over this ends. */
   iterate(where: Where<Row>, orderBy: Order<Row>): Iterable<Row> {
-    return this.#prepare(`each ${orderBy}`, [where], () => this.#select(where, orderBy)).iterate(
-      valuesOf(where),
-    );
+    return this.#execute("iterate", `iterate ${orderBy}`, [where], () => this.#select(where, orderBy));
   }
 
   /** `onConflict` is for a row that has the same key as another. */
   insert(row: Insertable<Columns>, onConflict: "abort" | "ignore" | "replace" = "abort"): Database.RunResult {
     const text = (): string => `INSERT OR ${onConflict} INTO ${this.name} ${rowOf(row)}`;
-    return this.#prepare(onConflict, [row], text).run(Object.values(row));
+    return this.#execute("run", onConflict, [row], text);
   }
 
   /** Inserts a row, or makes `changes` in the one that has its key. Unlike "replace", that keeps its other columns. */
   upsert(row: Insertable<Columns>, changes = row as Changes<Row>): void {
     const text = (): string =>
       `INSERT INTO ${this.name} ${rowOf(row)} ON CONFLICT DO UPDATE SET ${pairsOf(changes)}`;
-    this.#prepare("upsert", [row, changes], text).run(Object.values(row), valuesOf(changes));
+    this.#execute("run", "upsert", [row, changes], text);
   }
 
   /** Returns how many rows it changed, as `remove` does. */
   update(where: Where<Row>, changes: Changes<Row>): number {
     const text = (): string => `UPDATE ${this.name} SET ${pairsOf(changes)} WHERE ${matching(where)}`;
-    return this.#prepare("update", [changes, where], text).run(valuesOf(changes), valuesOf(where)).changes;
+    return this.#execute("run", "update", [changes, where], text).changes;
   }
 
   remove(where: Where<Row>): number {
     const text = (): string => `DELETE FROM ${this.name} WHERE ${matching(where)}`;
-    return this.#prepare("remove", [where], text).run(valuesOf(where)).changes;
+    return this.#execute("run", "remove", [where], text).changes;
   }
 
   removeSome(where: Where<Row>, limit: number): number {
     const text = (): string =>
       `DELETE FROM ${this.name} WHERE rowid IN (SELECT rowid FROM ${this.name} WHERE ${matching(where)} LIMIT ?)`;
-    return this.#prepare("removeSome", [where], text).run(valuesOf(where), limit).changes;
+    return this.#execute("run", "removeSome", [where, { limit }], text).changes;
   }
 
   #select(where: Where<Row>, orderBy?: string): string {
     return `SELECT * FROM ${this.name} WHERE ${matching(where)} ${orderBy ? `ORDER BY ${orderBy}` : ""}`;
   }
 
-  // Building the text at every call would take longer than most statements do.
-  #prepare(
+  /** `parts` hold the values in the order of the text, which is built only once: that takes longer than most statements. */
+  #execute<Method extends "get" | "all" | "iterate" | "run">(
+    method: Method,
     verb: string,
-    parts: Record<string, unknown>[],
+    parts: object[],
     text: () => string,
-  ): Database.Statement<unknown[], Row> {
+  ): ReturnType<Database.Statement<unknown[], Row>[Method]> {
+    const values: unknown[] = [];
     let shapes = under(this.#shapes, verb);
     for (const part of parts) {
-      for (const column in part) {
-        const value = part[column];
-        shapes = under(value instanceof Operation ? under(shapes, value.operator) : shapes, column);
+      for (const column of Object.keys(part)) {
+        const given = (part as Record<string, unknown>)[column];
+        values.push(given instanceof Operation ? given.value : given);
+        shapes = under(given instanceof Operation ? under(shapes, given.operator) : shapes, column);
       }
       shapes = under(shapes, ";");
     }
     shapes.statement ??= this.db.prepare(text());
-    return shapes.statement;
+    return shapes.statement[method](values) as never;
   }
 }
 
-function under<Row>({ next }: Shapes<Row>, step: string): Shapes<Row> {
-  return next.get(step) ?? (next.set(step, { next: new Map() }).get(step) as Shapes<Row>);
+function under({ next }: Shapes, step: string): Shapes {
+  if (!next.has(step)) next.set(step, { next: new Map() });
+  return next.get(step) as Shapes;
 }
 
 function pairsOf(changes: object): string[] {
@@ -135,8 +137,4 @@ function matching(where: object): string {
   const operatorOf = (wanted: unknown): string => (wanted instanceof Operation ? wanted.operator : "=");
   const tests = Object.entries(where).map(([column, wanted]) => `"${column}" ${operatorOf(wanted)} ?`);
   return tests.join(" AND ") || "1";
-}
-
-function valuesOf(part: object): unknown[] {
-  return Object.values(part).map((given) => (given instanceof Operation ? given.value : given));
 }

@@ -27,104 +27,95 @@
  * ticket 17, which the snapshot lacks, is the one event.
  */
 import type { KeyRange, Position } from "../../source/table.ts";
-import { RowState, type StoredRange } from "../snapshot.ts";
+import { RowState, type Snapshot, type StoredRange } from "../snapshot.ts";
 import { STEP } from "../step.ts";
 import { Intake, type IntakeParts } from "./intake.ts";
 import type { RowReader } from "./reader.ts";
 
-export class Comparison {
-  constructor(
-    private readonly parts: IntakeParts,
-    private readonly reader: RowReader,
-  ) {}
+type Range = KeyRange & { stored: StoredRange };
 
-  /** Brings every range up to date, and leaves the rows that are in none as missing. */
-  async run(): Promise<void> {
-    const { sweep, detection } = this.parts;
-    const { snapshot } = sweep;
-    // The rows that looks have found count as missing, until this comparison meets them in a range.
-    if (snapshot.rowsIn(RowState.unplaced).length > 0)
-      await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
-    const ranges = (await this.#joinSparse()).map((stored, at, all) => ({
-      stored,
-      from: stored.start ?? undefined,
-      below: all[at + 1]?.start ?? undefined,
-      rows: stored.rows,
-      digest: stored.digest === null ? undefined : BigInt(stored.digest),
-    }));
-    for await (const moved of detection.table?.moved(ranges) ?? [ranges]) {
-      await sweep.pause();
-      for (const range of moved) await this.#read(range.stored, range);
-    }
+/** Brings every range up to date, and leaves the rows that are in none as missing. */
+export async function compare(parts: IntakeParts, reader: RowReader): Promise<void> {
+  const { sweep, detection } = parts;
+  const { snapshot } = sweep;
+  // The rows that looks have found count as missing, until this comparison meets them in a range.
+  if (snapshot.rowsIn(RowState.unplaced).length > 0)
+    await sweep.commit(() => snapshot.moveAll(RowState.unplaced, RowState.missing));
+  const ranges = (await joinSparse(parts)).map((stored, at, all) => ({
+    stored,
+    from: stored.start ?? undefined,
+    below: all[at + 1]?.start ?? undefined,
+    rows: stored.rows,
+    digest: stored.digest === null ? undefined : BigInt(stored.digest),
+  }));
+  for await (const moved of detection.table?.moved(ranges) ?? [ranges]) {
+    await sweep.pause();
+    for (const range of moved) await readRange(parts, reader, range);
   }
+}
 
-  /** Reports the rows that have no key, once each. */
-  async checkUnkeyed(): Promise<void> {
-    const intake = new Intake(this.parts, RowState.unkeyed, false);
-    for await (const rows of this.parts.detection.table?.unkeyed() ?? []) await intake.take({ rows });
-    const unmet = this.#unmet(intake);
-    if (unmet.length > 0) await this.parts.sweep.commit(() => this.#miss(unmet));
-  }
+/** Reports the rows that have no key, once each. */
+export async function checkUnkeyed(parts: IntakeParts): Promise<void> {
+  const { sweep, detection } = parts;
+  const intake = new Intake(parts, RowState.unkeyed, false);
+  for await (const rows of detection.table?.unkeyed() ?? []) await intake.take({ rows });
+  const unmet = intake.unmet();
+  if (unmet.length > 0) await sweep.commit(() => miss(sweep.snapshot, unmet));
+}
 
-  async #read(stored: StoredRange, range: KeyRange): Promise<void> {
-    const { sweep, checkpoint, detection } = this.parts;
-    const { snapshot } = sweep;
-    const intake = new Intake(this.parts, stored.id, stored.isBaseline === 1 && checkpoint.baseline === true);
-    let [rows, sum] = [0, 0n];
-    const save = (): void => {
-      snapshot.saveRange(intake.rangeId, detection.table && !intake.isUnsettled ? sum : undefined, rows);
-      [rows, sum] = [0, 0n];
+async function readRange(parts: IntakeParts, reader: RowReader, range: Range): Promise<void> {
+  const { sweep, checkpoint, detection } = parts;
+  const { snapshot } = sweep;
+  const { stored } = range;
+  const intake = new Intake(parts, stored.id, stored.isBaseline === 1 && checkpoint.baseline === true);
+  let [rows, sum] = [0, 0n];
+  const save = (): void => {
+    snapshot.saveRange(intake.rangeId, detection.table && !intake.isUnsettled ? sum : undefined, rows);
+    [rows, sum] = [0, 0n];
+  };
+
+  for await (const page of reader.read(range)) {
+    await sweep.pause(page.rows.length);
+    let summed = 0;
+    const sumUpTo = (end: number): void => {
+      for (; summed < end; summed++, rows++) sum += page.fingerprints?.[summed] ?? 0n;
     };
-
-    for await (const page of this.reader.read(range)) {
-      await sweep.pause(page.rows.length);
-      let summed = 0;
-      const sumUpTo = (end: number): void => {
-        for (; summed < end; summed++, rows++) sum += page.fingerprints?.[summed] ?? 0n;
-      };
-      await intake.take(page, (index) => {
-        // The rows that have not come yet are missing for now. Those that are in a later range are put back there.
-        if (intake.rangeId === stored.id) this.#miss(this.#unmet(intake));
-        sumUpTo(index);
-        save();
-        return snapshot.cutRange(intake.rangeId, page.cuts?.get(index) as Position, stored.isBaseline);
-      });
-      sumUpTo(page.rows.length);
-      // Storing a baseline's rows puts no load on the host. Charging for it would make a baseline ten times as slow.
-      if (stored.isBaseline) sweep.pace.skip();
-    }
-    const unmet = this.#unmet(intake);
-    // A source in code comes here at every sweep, and most have nothing to write.
-    if (!detection.table && !stored.isBaseline && unmet.length === 0 && stored.rows === rows) return;
-    await sweep.commit(() => {
-      this.#miss(unmet);
+    await intake.take(page, (index) => {
+      // The rows that have not come yet are missing for now. Those that are in a later range are put back there.
+      if (intake.rangeId === stored.id) miss(snapshot, intake.unmet());
+      sumUpTo(index);
       save();
+      return snapshot.cutRange(intake.rangeId, page.cuts?.get(index) as Position, stored.isBaseline);
     });
+    sumUpTo(page.rows.length);
+    // Storing a baseline's rows puts no load on the host. Charging for it would make a baseline ten times as slow.
+    if (stored.isBaseline) sweep.pace.skip();
   }
+  const unmet = intake.unmet();
+  // A source in code comes here at every sweep, and most have nothing to write.
+  if (!detection.table && !stored.isBaseline && unmet.length === 0 && stored.rows === rows) return;
+  await sweep.commit(() => {
+    miss(snapshot, unmet);
+    save();
+  });
+}
 
-  #unmet({ met, rangeId }: Intake): number[] {
-    return this.parts.sweep.snapshot.rowsIn(rangeId).flatMap(({ id }) => (met.has(id) ? [] : id));
-  }
+function miss(snapshot: Snapshot, ids: number[]): void {
+  for (const id of ids) snapshot.move(id, RowState.missing);
+}
 
-  #miss(ids: number[]): void {
-    for (const id of ids) this.parts.sweep.snapshot.move(id, RowState.missing);
+/** Joins neighbouring ranges that have shrunk, or a table whose old rows are purged would keep every range that it ever had. */
+async function joinSparse({ sweep, detection }: IntakeParts): Promise<StoredRange[]> {
+  const ranges = sweep.snapshot.ranges();
+  const groups: { ids: number[]; rows: number }[] = [];
+  for (const { id, digest, rows: counted } of ranges) {
+    // A range that has not been read to its end may hold any number of rows.
+    const rows = digest === null ? Number.POSITIVE_INFINITY : counted;
+    const last = groups.at(-1);
+    if (last && last.ids.length < STEP && last.rows + rows <= (detection.table?.rangeRows ?? 0))
+      Object.assign(last, { ids: [...last.ids, id], rows: last.rows + rows });
+    else groups.push({ ids: [id], rows });
   }
-
-  /** Joins neighbouring ranges that have shrunk, or a table whose old rows are purged would keep every range that it ever had. */
-  async #joinSparse(): Promise<StoredRange[]> {
-    const { sweep, detection } = this.parts;
-    const ranges = sweep.snapshot.ranges();
-    const groups: { ids: number[]; rows: number }[] = [];
-    for (const { id, digest, rows: counted } of ranges) {
-      // A range that has not been read to its end may hold any number of rows.
-      const rows = digest === null ? Number.POSITIVE_INFINITY : counted;
-      const last = groups.at(-1);
-      if (last && last.ids.length < STEP && last.rows + rows <= (detection.table?.rangeRows ?? 0))
-        Object.assign(last, { ids: [...last.ids, id], rows: last.rows + rows });
-      else groups.push({ ids: [id], rows });
-    }
-    for (const { ids } of groups)
-      if (ids.length > 1) await sweep.commit(() => sweep.snapshot.joinRanges(ids));
-    return groups.length < ranges.length ? sweep.snapshot.ranges() : ranges;
-  }
+  for (const { ids } of groups) if (ids.length > 1) await sweep.commit(() => sweep.snapshot.joinRanges(ids));
+  return groups.length < ranges.length ? sweep.snapshot.ranges() : ranges;
 }

@@ -11,7 +11,7 @@ import { FEW_ROWS } from "../record/holds.ts";
 import { RowState, type SeenRow } from "../snapshot.ts";
 import { STEP } from "../step.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import { type IntakeParts, isReloading, noteLastScope, recordRemoval, storedKey } from "./intake.ts";
+import { type IntakeParts, isReloading, lastSeen, recordRemoval, storedKey } from "./intake.ts";
 
 const WAIT_MS = 10 * MINUTE;
 
@@ -31,7 +31,9 @@ export async function settleDepartures(
   const areReturning = returnedAt !== undefined && isWithin(sweep.clock, returnedAt, WAIT_MS);
 
   function leave(seen: SeenRow): void {
-    if (detection.mode === "diff") noteLastScope(parts, seen);
+    // The scope that it was last seen in goes on governing its earlier events.
+    if (detection.mode === "diff" && kind.scope !== "everyone")
+      sweep.recorder.moved(kind, ...lastSeen(detection, seen));
     if (detection.mode === "append" || (!isReported && seen.rangeId === RowState.waiting))
       snapshot.move(seen.id, RowState.gone, seen.leftAt ?? now);
     else {

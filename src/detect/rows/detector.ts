@@ -8,7 +8,7 @@ import { RowState } from "../snapshot.ts";
 import type { Detector, Sweep } from "../sweep.ts";
 import { appendJudge } from "./append.ts";
 import { type Checkpoint, definitionOf, identityColumns, type RowDetection } from "./checkpoint.ts";
-import { Comparison } from "./comparison.ts";
+import { checkUnkeyed, compare } from "./comparison.ts";
 import { settleDepartures } from "./departures.ts";
 import { diffJudge } from "./diff.ts";
 import { type Witness, withEarlier } from "./edit.ts";
@@ -102,9 +102,8 @@ export class RowDetector implements Detector {
     const { snapshot, kind, clock, logger } = sweep;
     const began = clock.now();
     const parts = this.#intakeParts(sweep, finder);
-    const comparison = new Comparison(parts, this.#reader);
-    await comparison.run();
-    if (isThorough) await comparison.checkUnkeyed();
+    await compare(parts, this.#reader);
+    if (isThorough) await checkUnkeyed(parts);
     this.#underWay.comparison = undefined;
 
     const { hasLostRows, ...returns } = await settleDepartures(parts);

@@ -48,11 +48,11 @@ type Kept = Pick<Sighting, "identity" | "value" | "fingerprint">;
 
 /** Takes one reading's rows into the snapshot, and records their events in the same transactions. */
 export class Intake {
-  /** The snapshot's rows that this reading has come across. */
-  readonly met = new Set<number>();
   /** Some row was not taken as it was read, so the reading has to be done again. */
   isUnsettled = false;
   readonly #isLook: boolean;
+  /** The snapshot's rows that this reading has come across. */
+  readonly #met = new Set<number>();
   /** The ids of the range's rows, by their fingerprints. */
   readonly #known: Map<number | null, number>;
   /** When the read that gave the present page began, and the rows that the other intake has written since. */
@@ -91,7 +91,7 @@ export class Intake {
         for (const sighting of taken) {
           if (cut && page.cuts?.has(sighting.index)) {
             [this.rangeId, this.isUnsettled] = [cut(sighting.index), false];
-            this.met.clear();
+            this.#met.clear();
             this.#known.clear();
           }
           this.#absorb(sighting);
@@ -116,12 +116,17 @@ export class Intake {
     });
   }
 
+  /** The rows of its range that this reading has not come across. */
+  unmet(): number[] {
+    return this.parts.sweep.snapshot.rowsIn(this.rangeId).flatMap(({ id }) => (this.#met.has(id) ? [] : id));
+  }
+
   /** Returns the indexes of the rows whose fingerprints are unknown, or of all rows if the page cuts the range. */
   #meetKnown({ rows, fingerprints = [], cuts }: RowPage): number[] {
     const short = fingerprints.map(shortened);
     if (cuts?.size || new Set(short).size < rows.length) return [...rows.keys()];
     const ids = short.map((fingerprint) => this.#known.get(fingerprint));
-    for (const id of ids) if (id) this.met.add(id);
+    for (const id of ids) if (id) this.#met.add(id);
     return [...rows.keys()].filter((index) => !ids[index]);
   }
 
@@ -143,7 +148,7 @@ export class Intake {
   #meet({ seen, value }: Sighting): boolean {
     const isSame =
       seen?.value === value && (this.#isLook ? seen.leftAt === null : seen.rangeId === this.rangeId);
-    if (isSame) this.met.add(seen.id);
+    if (isSame) this.#met.add(seen.id);
     return isSame;
   }
 
@@ -197,7 +202,7 @@ export class Intake {
     }
     const seen = sweep.snapshot.find(identity);
     if (seen?.value === value && !this.#wasRemoved(seen)) return void this.#remember(seen, sighting);
-    if (seen && this.met.has(seen.id)) {
+    if (seen && this.#met.has(seen.id)) {
       if (detection.mode === "diff") this.#refuse(row, `key: another row has the key ${key.join(", ")} too`);
       return;
     }
@@ -209,11 +214,8 @@ export class Intake {
       return;
     }
     this.#record(sighting, seen, verdict);
-    this.#remember(
-      seen,
-      sighting,
-      verdict.events.length > 0 ? "event" : verdict.isChanged ? "unmatched" : null,
-    );
+    const outcome = verdict.events.length > 0 ? "event" : verdict.isChanged ? "unmatched" : null;
+    this.#remember(seen, sighting, outcome);
   }
 
   #record({ row, key, isNews, isOld }: Sighting, seen: SeenRow | undefined, verdict: RowVerdict): void {
@@ -238,7 +240,7 @@ export class Intake {
     const content = { value, rangeId: this.rangeId, fingerprint, outcome };
     if (seen?.value !== value || this.#isLook) this.#overtake(identity, seen);
     if (seen) snapshot.update(seen.id, content);
-    this.met.add(seen?.id ?? snapshot.add(identity, content));
+    this.#met.add(seen?.id ?? snapshot.add(identity, content));
   }
 
   /** Makes the other intake skip this row, which it may have read earlier and would report as having changed back. */
@@ -297,23 +299,16 @@ export function storedKey(detection: RowDetection, { key, value }: SeenRow): Row
   return rowKeyOf(detection, JSON.parse(value)) ?? JSON.parse(key);
 }
 
-/** Notes the scope that a diff's row was last seen in, which goes on governing its earlier events. */
-export function noteLastScope({ sweep, detection }: IntakeParts, seen: SeenRow): void {
-  if (sweep.kind.scope === "everyone") return;
-  sweep.recorder.moved(
-    sweep.kind,
-    ...forRecorder(detection, JSON.parse(seen.value), storedKey(detection, seen)),
-  );
+/** A diff's row and its reference, as it was last seen. */
+export function lastSeen(detection: RowDetection, seen: SeenRow): [Row, RowRef] {
+  return forRecorder(detection, JSON.parse(seen.value), storedKey(detection, seen));
 }
 
 /** Records a diff's row as removed, with the values that it was last seen with. */
-export function recordRemoval(
-  { sweep, detection, judge, finder }: IntakeParts,
-  seen: SeenRow,
-  doubt?: Doubt,
-): void {
+export function recordRemoval(parts: IntakeParts, seen: SeenRow, doubt?: Doubt): void {
+  const { sweep, detection, judge, finder } = parts;
   if (judge.onRemoval.length === 0) return;
-  const [row, ref] = forRecorder(detection, JSON.parse(seen.value), storedKey(detection, seen));
+  const [row, ref] = lastSeen(detection, seen);
   const origin = { finder, doubt, foundAt: seen.leftAt ?? sweep.coveredUntil };
   for (const fields of judge.onRemoval) sweep.recorder.record(sweep.kind, { ...row, ...fields }, ref, origin);
 }

@@ -2,6 +2,7 @@ import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
 import type { MonotonicClock } from "../../runtime/clock.ts";
 
 const FIRST = 4;
+const MOST = 128;
 
 /**
  * How many messages to check at once. A batch should be checked and sent within the life of its answers, so the
@@ -11,10 +12,7 @@ export class BatchSize {
   value = FIRST;
   #readAt: number | undefined;
 
-  constructor(
-    private readonly clock: MonotonicClock,
-    private readonly most: number,
-  ) {}
+  constructor(private readonly clock: MonotonicClock) {}
 
   /** Only a full batch says anything about the size. */
   noteRead(count: number): void {
@@ -25,7 +23,7 @@ export class BatchSize {
   noteEmptied(): void {
     if (this.#readAt === undefined) return;
     const tookMs = this.clock.elapsed() - this.#readAt;
-    if (tookMs < ANSWER_LIFE_MS / 2) this.value = Math.min(2 * this.value, this.most);
+    if (tookMs < ANSWER_LIFE_MS / 2) this.value = Math.min(2 * this.value, MOST);
     else if (tookMs > ANSWER_LIFE_MS) this.value = Math.ceil(this.value / 2);
     this.#readAt = undefined;
   }

@@ -5,8 +5,7 @@ import type { WebhookParts } from "../parts.ts";
 import { signingSecrets } from "../subscriptions/subscription.ts";
 import { bodyOf, type DeliveryAttempt, messageKeyOf, type Verdict, verdictOn } from "./attempt.ts";
 import type { Priority } from "./concurrency.ts";
-import type { Outage } from "./outage.ts";
-import type { Pace } from "./pace.ts";
+import type { Origin } from "./origin.ts";
 import type { SubscriptionQueue } from "./subscription-queue.ts";
 
 /** POSTs at once, so that one that hangs does not hold up the next. */
@@ -15,12 +14,6 @@ const MAX_POSTS = 4;
 const ALIVE_MS = SECOND;
 /** After so many first attempts have failed in a row, the backlog is only sampled, so it stays a range. */
 const DOWN = { afterFailures: 100, sampleEveryMs: 5 * SECOND };
-
-/** What the receivers on one origin have in common. */
-export interface Origin {
-  pace: Pace<Receiver>;
-  outage: Outage<Receiver>;
-}
 
 export type ReceiverParts = Pick<WebhookParts, "settings" | "clock"> & { client: WebhookClient };
 
@@ -38,14 +31,14 @@ export class Receiver {
 
   constructor(
     readonly queue: SubscriptionQueue,
-    readonly origin: Origin,
+    private readonly origin: Origin<Receiver>,
     private readonly parts: ReceiverParts,
     onRested: () => void,
   ) {
     const { lastError, throttledAt, throttledUntil } = queue.subscription;
     this.#rest = new Alarm(parts.clock, onRested);
     this.#isFailing = lastError !== null;
-    if (this.#isFailing) origin.outage.noteFailure(this);
+    if (this.#isFailing) origin.noteFailure(this);
     // No longer than was asked for, however far the clock has been set back.
     const waitMs = (throttledUntil ?? 0) - Math.max(parts.clock.now(), throttledAt ?? 0);
     if (waitMs > 0) this.#throttle(waitMs);
@@ -116,8 +109,7 @@ export class Receiver {
   close(): void {
     this.queue.close();
     this.#rest.clear();
-    this.origin.pace.forget(this);
-    this.origin.outage.forget(this);
+    this.origin.forget(this);
   }
 
   #learn({ outcome, waitMs = 0 }: Verdict, isRetry: boolean): void {
@@ -134,15 +126,14 @@ export class Receiver {
     this.#isFailing = false;
     this.#wasProbed = false;
     this.#failedFirstAttempts = 0;
-    this.origin.pace.noteAccepted();
-    this.origin.outage.noteSuccess();
+    this.origin.noteSuccess();
   }
 
   #noteFailure(isRetry: boolean): void {
     this.#isFailing = true;
     if (!isRetry && ++this.#failedFirstAttempts >= DOWN.afterFailures)
       this.queue.restBacklog(DOWN.sampleEveryMs);
-    this.origin.outage.noteFailure(this);
+    this.origin.noteFailure(this);
   }
 
   #throttle(waitMs: number): void {

@@ -31,9 +31,8 @@ import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/s
 import { type DeliveryAttempt, RETRY_SPREAD } from "./attempt.ts";
 import { Concurrency, PRIORITIES, type Priority } from "./concurrency.ts";
 import { FanOut } from "./fan-out.ts";
-import { Outage } from "./outage.ts";
-import { Pace } from "./pace.ts";
-import { type Origin, Receiver, type ReceiverParts } from "./receiver.ts";
+import { Origin } from "./origin.ts";
+import { Receiver, type ReceiverParts } from "./receiver.ts";
 import { type QueueParts, SubscriptionQueue } from "./subscription-queue.ts";
 
 /** A receiver learns the id from our answer, and turns deliveries away until it has read that. */
@@ -47,7 +46,10 @@ type Parts = QueueParts & ReceiverParts & Pick<WebhookParts, "catalog" | "logger
 
 export class Sender {
   readonly #receivers = new Map<string, Receiver>();
-  readonly #origins: LRUCache<string, Origin>;
+  readonly #origins = new LRUCache<string, Origin<Receiver>>({
+    max: MAX_ORIGINS,
+    memoMethod: () => new Origin(this.parts.clock, (receiver) => this.#lineUp(receiver)),
+  });
   // Sets keep insertion order, which makes them lines that nobody can join twice.
   readonly #lines: Record<Priority, Set<Receiver>> = {
     prompt: new Set(),
@@ -60,17 +62,9 @@ export class Sender {
   #areTurnsComing = false;
 
   constructor(private readonly parts: Parts) {
-    const { checkpoint, clock } = parts;
     const queueOf = (subscription: Subscription): SubscriptionQueue => this.#receiverOf(subscription).queue;
     this.#fanOut = new FanOut({ ...parts, queueOf });
-    this.#origins = new LRUCache({
-      max: MAX_ORIGINS,
-      memoMethod: (): Origin => ({
-        pace: new Pace(clock, (receiver) => this.#lineUp(receiver)),
-        outage: new Outage(clock, (receiver) => receiver.probe()),
-      }),
-    });
-    checkpoint.onWritten(() => this.#giveTurns());
+    parts.checkpoint.onWritten(() => this.#giveTurns());
   }
 
   start(): void {
@@ -92,10 +86,11 @@ export class Sender {
     // An event can expire while it waits for the app, and nothing announces that.
     for (const { queue } of this.#receivers.values())
       if (queue.subscription.watch?.kind.confirmedBy) queue.noteNews();
+    // Their turns come after this call, and so see the waits as they are shortened below.
     for (const id of outbox.owners()) this.#lookAtOutbox(id);
     // A clock that was set back must not stretch a one-minute wait to an hour.
     const latest = retrySeconds.map((wait) => Math.ceil(clock.now() + wait * SECOND * (1 + RETRY_SPREAD)));
-    for (const id of outbox.limitWaits(latest)) this.#lookAtOutbox(id);
+    outbox.limitWaits(latest);
   }
 
   noteOutbox(id: string): void {
@@ -159,7 +154,7 @@ export class Sender {
       store.transaction(() => {
         for (const subscription of subscriptions.all().filter((live) => live.name === name)) {
           const { queue } = this.#receiverOf(subscription);
-          if (hadHeld || queue.owesThrough(throughSeq)) subscriptions.announceGap(subscription);
+          if (hadHeld || queue.watermark < throughSeq) subscriptions.announceGap(subscription);
           if (!isApplied) queue.discardThrough(throughSeq);
         }
         pauses.noteApplied(discard);

@@ -21,7 +21,6 @@ import { Backlog, rangeOf, union } from "./backlog.ts";
 import { BatchSize } from "./batch-size.ts";
 import type { SendProgress } from "./checkpoint.ts";
 
-const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
 const BEHIND_MS = SECOND;
 
@@ -80,7 +79,7 @@ export class SubscriptionQueue {
     this.#backlogSince = parts.clock.elapsed();
     this.#hasOutbox = parts.outbox.has({ subscriptionId: subscription.id });
     this.#outboxMayBeDue = this.#hasOutbox;
-    this.#batchSize = new BatchSize(parts.clock, MAX_BATCH);
+    this.#batchSize = new BatchSize(parts.clock);
     this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
     this.#backlogRest = new Alarm(parts.clock, onWork);
   }
@@ -146,14 +145,14 @@ export class SubscriptionQueue {
   notePauses(): void {
     this.#isPaused = false;
     this.#interruptions++;
-    this.dropBatch();
+    this.#dropBatch();
     this.noteOutbox();
   }
 
   /** Makes no first attempts for a while. Retries keep their schedule. */
   restBacklog(ms: number): void {
     this.#backlogRest.set(ms);
-    this.dropBatch();
+    this.#dropBatch();
   }
 
   resumeBacklog(): void {
@@ -168,14 +167,10 @@ export class SubscriptionQueue {
 
   /** The next attempt of the batch, unless its access check has grown too old. */
   take(): DeliveryAttempt | undefined {
-    if (this.#isBatchStale()) this.dropBatch();
+    if (this.#isBatchStale()) this.#dropBatch();
     const attempt = this.#batch.shift();
     if (this.#batch.length === 0) this.#batchSize.noteEmptied();
     return attempt;
-  }
-
-  dropBatch(): void {
-    if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
   }
 
   /** Reads the next few messages and checks access. Throws HostUnavailable, having taken nothing. */
@@ -246,11 +241,6 @@ export class SubscriptionQueue {
     });
   }
 
-  /** Whether it is owed any event up to `seq`. */
-  owesThrough(seq: number): boolean {
-    return this.#oldestOwed()[0] <= seq;
-  }
-
   /** Inside a transaction: drops the events up to `seq`. Attempts on the wire run their course, and are not retried. */
   discardThrough(seq: number): void {
     const { store, outbox, subscriptions } = this.parts;
@@ -283,6 +273,10 @@ export class SubscriptionQueue {
 
   get #mayReadBacklog(): boolean {
     return !this.#backlog.isEmpty && !this.#isPaused && !this.#backlogRest.isSet;
+  }
+
+  #dropBatch(): void {
+    if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
   }
 
   #nextSource(): Source | undefined {

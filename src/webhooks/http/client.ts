@@ -31,8 +31,7 @@ export class WebhookClient {
 
   constructor(private readonly parts: Pick<WebhookParts, "settings" | "clock" | "resolver" | "logger">) {
     const { settings, resolver, clock, logger } = parts;
-    const { trustedOrigins, proxy, timeoutSeconds } = settings.webhooks;
-    this.#timeoutMs = timeoutSeconds * SECOND;
+    this.#timeoutMs = settings.webhooks.timeoutSeconds * SECOND;
     const warnings = new RateLimit({ burst: 1, perSecond: SECOND / MINUTE }, clock);
     // Clients and the delivery log hear only "connection_refused", which would send the operator to the receiver.
     const onProxyFailure = (error: string): void => {
@@ -41,9 +40,8 @@ export class WebhookClient {
     };
     const { signal } = this.#closing;
     const guard = {
+      ...settings.webhooks,
       resolver,
-      trustedOrigins,
-      proxy,
       onProxyFailure,
       connectTimeoutMs: this.#timeoutMs,
       signal,

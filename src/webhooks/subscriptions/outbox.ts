@@ -33,11 +33,7 @@ function statements(store: Store) {
     limitWaits: store.prepare((db, p: Params<{ latest: string }>) => {
       // One that has had no attempt is waiting for the app's answer, and counts as a first retry.
       const latest = sql<number>`${p.latest} ->> max(attempts - 1, 0)`;
-      return db
-        .updateTable("outbox")
-        .set({ dueAt: latest })
-        .where("dueAt", ">", latest)
-        .returning("subscriptionId");
+      return db.updateTable("outbox").set({ dueAt: latest }).where("dueAt", ">", latest);
     }),
     owners: store.prepare((db) => db.selectFrom("outbox").select("subscriptionId").distinct()),
   };
@@ -60,11 +56,9 @@ export class Outbox {
   /** An event that the operator wants sent again. The `add` methods belong inside a transaction. */
   addRedelivery({ id, client }: SubscriptionRecord, seq: number): void {
     const messageId = CLIENT_PROFILES[client].randomWebhookIds ? `msg_${randomUUID()}` : null;
+    const row = { subscriptionId: id, kind: "event", seq, messageId, attempts: 0, dueAt: 0 } as const;
     // One that is already there goes now, under the `webhook-id` that it had.
-    this.#rows.upsert(
-      { subscriptionId: id, kind: "event", seq, messageId, attempts: 0, dueAt: 0 },
-      { dueAt: 0 },
-    );
+    this.#rows.upsert(row, { dueAt: 0 });
     this.store.afterCommit(() => this.onAdd(id));
   }
 
@@ -90,13 +84,9 @@ export class Outbox {
     this.#sql.retryEarly.run({ subscriptionId, count });
   }
 
-  /**
-   * Brings each retry forward to `latest` at the most, which holds a time for the first retry, the second, …
-   * Returns the subscriptions that this touched.
-   */
-  limitWaits(latest: number[]): Set<string> {
-    const moved = this.#sql.limitWaits.all({ latest: JSON.stringify(latest) });
-    return new Set(moved.map(({ subscriptionId }) => subscriptionId));
+  /** Brings each retry forward to `latest` at the most, which holds a time for the first retry, the second, and so on. */
+  limitWaits(latest: number[]): void {
+    this.#sql.limitWaits.run({ latest: JSON.stringify(latest) });
   }
 
   remove(key: Key): void {
