@@ -1,12 +1,10 @@
 import { ANSWER_LIFE_MS } from "../../feed/access/access.ts";
 import { type Case, reasonOf } from "../../feed/access/rule.ts";
+import { mayCall } from "../../feed/caller.ts";
 import type { LoggedEvent } from "../../feed/event.ts";
-import type { History } from "../../feed/history.ts";
-import type { EventLog } from "../../feed/log.ts";
-import type { Pauses } from "../../feed/pauses.ts";
 import { Alarm } from "../../runtime/alarm.ts";
-import { expiry, type MonotonicClock, SECOND } from "../../runtime/clock.ts";
-import type { Store } from "../../store/store.ts";
+import { expiry, SECOND } from "../../runtime/clock.ts";
+import type { WebhookParts } from "../parts.ts";
 import type { Outbox } from "../subscriptions/outbox.ts";
 import type { Range, Subscription, SubscriptionRecord } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
@@ -22,25 +20,21 @@ import {
 import { Backlog, rangeOf, union } from "./backlog.ts";
 import { BatchSize } from "./batch-size.ts";
 import type { SendProgress } from "./checkpoint.ts";
-import type { DeliveryCheck } from "./delivery-check.ts";
 
-const MAX_BATCH = 128;
 /** Until a backlog is this old it goes in order. From then on, its newest events take turns with its oldest. */
 const BEHIND_MS = SECOND;
 
 type Source = "oldest" | "newest" | "outbox";
 const SOURCES: Source[] = ["oldest", "newest", "outbox"];
 
-export interface QueueParts {
-  store: Store;
-  log: EventLog;
-  history: History;
-  pauses: Pauses;
+export interface QueueParts
+  extends Pick<
+    WebhookParts,
+    "store" | "log" | "history" | "pauses" | "feed" | "access" | "findCaller" | "clock"
+  > {
   subscriptions: Subscriptions;
   outbox: Outbox;
-  deliveryCheck: DeliveryCheck;
   checkpoint: SendProgress;
-  clock: MonotonicClock;
 }
 
 /**
@@ -60,7 +54,7 @@ export class SubscriptionQueue {
   readonly #news = new Set<number>();
   /** Set while its person is at the limit of confirmations under way. */
   #isDeferred = false;
-  #isAsking = false;
+  #isLoading = false;
   readonly #batchSize: BatchSize;
   readonly #nextRetry: Alarm;
   readonly #backlogRest: Alarm;
@@ -83,16 +77,16 @@ export class SubscriptionQueue {
   ) {
     this.#backlog = new Backlog(subscription.endedAt === null ? JSON.parse(subscription.backlog) : []);
     this.#backlogSince = parts.clock.elapsed();
-    this.#hasOutbox = parts.outbox.hasAny(subscription.id);
+    this.#hasOutbox = parts.outbox.has({ subscriptionId: subscription.id });
     this.#outboxMayBeDue = this.#hasOutbox;
-    this.#batchSize = new BatchSize(parts.clock, MAX_BATCH);
+    this.#batchSize = new BatchSize(parts.clock);
     this.#nextRetry = new Alarm(parts.clock, () => this.noteOutbox());
     this.#backlogRest = new Alarm(parts.clock, onWork);
   }
 
   get hasWork(): boolean {
     const mayRead = !this.#isDeferred && (this.#outboxMayBeDue || this.#mayReadBacklog);
-    return !this.#isClosed && (this.#batch.length > 0 || mayRead);
+    return !this.#isClosed && !this.#isLoading && (this.#batch.length > 0 || mayRead);
   }
 
   get isBehind(): boolean {
@@ -128,7 +122,7 @@ export class SubscriptionQueue {
 
   /** The app has answered something for its person. Without `seq`, the oldest event that waits is looked at again. */
   noteNews(seq = this.#oldestOwed()[0]): void {
-    if (this.#isAsking) this.#news.add(seq);
+    if (this.#isLoading) this.#news.add(seq);
     this.#isDeferred = false;
     const stuck = this.#stuck.get(seq);
     if (stuck && this.#stuck.delete(seq)) this.putBack([stuck]);
@@ -142,7 +136,7 @@ export class SubscriptionQueue {
 
   /** The outbox has changed, or one of its rows has fallen due. */
   noteOutbox(): void {
-    this.#hasOutbox = this.parts.outbox.hasAny(this.subscription.id);
+    this.#hasOutbox = this.parts.outbox.has({ subscriptionId: this.subscription.id });
     this.#outboxMayBeDue = this.#hasOutbox;
     this.onWork();
   }
@@ -151,14 +145,14 @@ export class SubscriptionQueue {
   notePauses(): void {
     this.#isPaused = false;
     this.#interruptions++;
-    this.dropBatch();
+    this.#dropBatch();
     this.noteOutbox();
   }
 
   /** Makes no first attempts for a while. Retries keep their schedule. */
   restBacklog(ms: number): void {
     this.#backlogRest.set(ms);
-    this.dropBatch();
+    this.#dropBatch();
   }
 
   resumeBacklog(): void {
@@ -173,22 +167,24 @@ export class SubscriptionQueue {
 
   /** The next attempt of the batch, unless its access check has grown too old. */
   take(): DeliveryAttempt | undefined {
-    if (this.#isBatchStale()) this.dropBatch();
+    if (this.#isBatchStale()) this.#dropBatch();
     const attempt = this.#batch.shift();
     if (this.#batch.length === 0) this.#batchSize.noteEmptied();
     return attempt;
-  }
-
-  dropBatch(): void {
-    if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
   }
 
   /** Reads the next few messages and checks access. Throws HostUnavailable, having taken nothing. */
   async loadBatch(): Promise<void> {
     this.#isPaused = this.parts.pauses.stopsWebhooks(this.subscription.name);
     const source = this.#nextSource();
-    if (source === "outbox") await this.#loadOutbox();
-    else if (source) await this.#loadBacklog(source);
+    this.#news.clear();
+    this.#isLoading = true;
+    try {
+      if (source === "outbox") await this.#loadOutbox();
+      else if (source) await this.#loadBacklog(source);
+    } finally {
+      this.#isLoading = false;
+    }
   }
 
   /** Returns messages that were not tried, or whose attempt does not count. */
@@ -245,11 +241,6 @@ export class SubscriptionQueue {
     });
   }
 
-  /** Whether it is owed any event up to `seq`. */
-  owesThrough(seq: number): boolean {
-    return this.#oldestOwed()[0] <= seq;
-  }
-
   /** Inside a transaction: drops the events up to `seq`. Attempts on the wire run their course, and are not retried. */
   discardThrough(seq: number): void {
     const { store, outbox, subscriptions } = this.parts;
@@ -284,6 +275,10 @@ export class SubscriptionQueue {
     return !this.#backlog.isEmpty && !this.#isPaused && !this.#backlogRest.isSet;
   }
 
+  #dropBatch(): void {
+    if (this.#batch.length > 0) this.putBack(this.#batch.splice(0).map(({ message }) => message));
+  }
+
   #nextSource(): Source | undefined {
     const has = {
       oldest: this.#mayReadBacklog,
@@ -312,12 +307,11 @@ export class SubscriptionQueue {
     const kept = new Set(admitted.map(({ event }) => event.seq));
     // A replay or a redelivery can name an event twice. The outbox has its count of attempts.
     const isTaken = (seq: number): boolean =>
-      this.#open.has(seq) || (this.#hasOutbox && outbox.hasEvent(subscription.id, seq));
+      this.#open.has(seq) ||
+      (this.#hasOutbox && outbox.has({ subscriptionId: subscription.id, kind: "event", seq }));
     const owed = events.filter(({ seq }) => kept.has(seq) && !isTaken(seq));
-    this.#sort(
-      owed.map((event) => firstMessage(subscription, event)),
-      admitted,
-    );
+    const messages = owed.map((event) => firstMessage(subscription, event));
+    this.#sort(messages, admitted);
   }
 
   async #loadOutbox(): Promise<void> {
@@ -375,17 +369,24 @@ export class SubscriptionQueue {
     return due;
   }
 
-  /** Returns nothing if an end, a pause or a discard came while the host was being asked. */
+  /**
+   * Puts events to the access check, or ends the subscription if its owner is gone. Returns nothing if an end, a pause
+   * or a discard came while the host was being asked.
+   */
   async #admit(events: LoggedEvent[]): Promise<Case[] | undefined> {
+    const { feed, access, subscriptions, findCaller } = this.parts;
+    const subscription = this.subscription as Subscription;
+    const { watch, connectionId, liveAfter } = subscription;
+    const caller = findCaller(connectionId);
+    if (!caller) return void subscriptions.end([subscription], "revoked");
+    if (!mayCall(caller, watch.kind.tool)) return void subscriptions.end([subscription], "tool_removed");
+
     const interruptions = this.#interruptions;
-    this.#news.clear();
-    this.#isAsking = true;
-    const admitted = await this.parts.deliveryCheck
-      .admit(this.subscription as Subscription, events)
-      .finally(() => {
-        this.#isAsking = false;
-      });
-    return interruptions === this.#interruptions ? admitted : undefined;
+    const check = access.shared(Math.max(liveAfter, ...events.map(({ seq }) => seq)));
+    const standing = await feed.standing(check, caller, watch.kind);
+    if (standing === "left") return void subscriptions.end([subscription], "left");
+    const { cases } = await feed.admit(check, caller, watch, events);
+    return interruptions === this.#interruptions ? cases : undefined;
   }
 
   #dropExpired(): void {
@@ -393,10 +394,15 @@ export class SubscriptionQueue {
     const seq = this.#backlog.after + 1;
     this.#backlog.remove({ after: 0, through: tail, count: 0 });
     // One result stands for them all.
-    this.#settleUnsent(
-      { kind: "event", seq, messageId: null, body: null, attempts: 0, isStored: false },
-      "expired",
-    );
+    const message: Message = {
+      kind: "event",
+      seq,
+      messageId: null,
+      body: null,
+      attempts: 0,
+      isStored: false,
+    };
+    this.#settleUnsent(message, "expired");
   }
 
   #settleUnsent(message: Message, outcome: "refused" | "expired"): void {
