@@ -16,11 +16,11 @@ const summary = (events) => events.map(({ id, change }) => `${id} ${change}`);
 const held = (rig) => rig.holds.list().map(({ count, reason }) => `${count} ${reason}`);
 
 /** Has each of a table's statements seem to take this long, and returns the list to which their SQL is added. */
-function takingMs(t, { query }, ms) {
-  const [sent, run] = [[], query.run];
-  t.mock.method(query, "run", async (statement) => {
+function takingMs(t, { relation: { host } }, ms) {
+  const [sent, run] = [[], host.run.bind(host)];
+  t.mock.method(host, "run", async (statement, purpose) => {
     sent.push(statement.sql);
-    return { ...(await run(statement)), ms };
+    return { ...(await run(statement, purpose)), ms };
   });
   return sent;
 }
@@ -245,8 +245,9 @@ export function comparisonSuite({ type, create }: Engine) {
 
   test("a busy moment is not taken for a missing index, and scattered changes cost their own ranges", async (t) => {
     const { rig, after, table } = await begin(t, diff, fill(20_000));
-    const run = table.query.run;
-    t.mock.method(table.query, "run", async (statement) => ({ ...(await run(statement)), ms: 60 }), {
+    const { host } = table.relation;
+    const run = host.run.bind(host);
+    t.mock.method(host, "run", async (...given) => ({ ...(await run(...given)), ms: 60 }), {
       times: 5,
     });
     await rig.sweep();

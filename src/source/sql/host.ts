@@ -17,16 +17,17 @@ import { MysqlDriver } from "./drivers/mysql.ts";
 import { PostgresDriver } from "./drivers/postgres.ts";
 import type { Dialect, ParsedSql } from "./parse.ts";
 import { runWithSettings, Setting } from "./settings.ts";
-import { Shared, type SharedConfig } from "./shared.ts";
+import { parserWith, type SharedConfig } from "./shared.ts";
 import { SqliteDriver } from "./sqlite/driver.ts";
 import { readUrl, type ServerAddress } from "./url/read.ts";
 import { toRows } from "./values.ts";
 
-export type HostAddress = ({ type: "sqlite"; path: string } | ServerAddress) & SharedConfig;
+export type HostAddress = ({ type: "sqlite"; path: string; timeZone?: string } | ServerAddress) &
+  SharedConfig;
 
 export type Fragment = RawBuilder<unknown>;
 export type Values = Record<string, unknown>;
-export type Runner = (statement: HostStatement) => Promise<Result>;
+export type Runner = (query: Fragment) => Promise<Result>;
 
 /** A bound value that cannot be of its column's type, such as "abc" for an integer id. No row has it. */
 export class BadValue extends Error {
@@ -50,19 +51,22 @@ export function openHost(
 
 export class Host {
   readonly dialect: Dialect;
+  readonly timeZone: string | undefined;
   readonly driver: Driver;
+  /** A query with the views and the parameters that it takes from the source. */
+  readonly parse: (text: string) => ParsedSql;
   readonly #compiler: QueryCompiler;
-  readonly #shared: Shared;
   readonly #secrets: string[] = [];
   #isClosed = false;
 
   constructor(
     readonly address: HostAddress,
-    private readonly logger: Logger,
-    private readonly clock: MonotonicClock,
+    readonly logger: Logger,
+    readonly clock: MonotonicClock,
   ) {
-    this.#shared = new Shared(address.type, address);
     this.dialect = address.type;
+    this.timeZone = address.timeZone;
+    this.parse = parserWith(address.type, address);
     this.#compiler = new COMPILERS[address.type]();
     if (address.type === "sqlite") {
       this.driver = new SqliteDriver(address.path, logger);
@@ -70,24 +74,18 @@ export class Host {
     }
     const url = readUrl(address);
     this.#secrets = [url.endpoint.password, url.tls.options.passphrase].flatMap((secret) => secret || []);
-    this.driver = url.type === "postgres" ? new PostgresDriver(url) : new MysqlDriver(url, address.timeZone);
-  }
-
-  /** A query with the views and the parameters that it takes from the source. */
-  parse(text: string): ParsedSql {
-    return this.#shared.parse(text);
+    this.driver = url.type === "postgres" ? new PostgresDriver(url) : new MysqlDriver(url);
   }
 
   /** Runs SQL with `:name` parameters. A value that no row could have gives no rows. */
   async query(text: string, values: Values = {}): Promise<Row[]> {
-    const statement = this.compile(this.bind(this.parse(text), values));
-    return this.run(statement, "tool").then(toRows, orIfBadValue([]));
+    return this.runner("tool")(this.bind(this.parse(text), values)).then(toRows, orIfBadValue([]));
   }
 
   /** The names of the columns that a query returns, without reading its rows. */
   async columns(text: string, values: Values = {}): Promise<string[]> {
     const query = this.bind(this.parse(text), values);
-    const { columns } = await this.run(this.compile(sql`SELECT * FROM (${query}) AS q LIMIT 0`), "tool");
+    const { columns } = await this.runner("tool")(sql`SELECT * FROM (${query}) AS q LIMIT 0`);
     return columns.map(({ name }) => name);
   }
 
@@ -107,20 +105,17 @@ export class Host {
     return this.#compiler.compileQuery(fragment.toOperationNode(), createQueryId());
   }
 
+  runner(purpose: Purpose, timeZone?: string): Runner {
+    return (query) => this.run({ ...this.compile(query), timeZone }, purpose);
+  }
+
+  /** Hands a statement to the driver, with the present value of each setting in it. */
   run(statement: HostStatement, purpose: Purpose): Promise<Result> {
-    return this.send(statement, (filled) => this.driver.run(filled, purpose));
-  }
-
-  runner(purpose: Purpose): Runner {
-    return (statement) => this.run(statement, purpose);
-  }
-
-  /** Hands a statement to one of the driver's methods, with the present value of each setting in it. */
-  send(statement: HostStatement, run: Runner): Promise<Result> {
-    return runWithSettings(statement, { clock: this.clock, logger: this.logger }, async (filled) => {
+    return runWithSettings(statement.parameters, this, async (parameters) => {
       if (this.#isClosed) throw new Error("the source is closed");
+      const filled = { sql: statement.sql, parameters, timeZone: statement.timeZone };
       try {
-        return await run(filled);
+        return await this.driver.run(filled, purpose);
       } catch (error) {
         // A new Error with no cause, because a driver's own can hold the URL and the SQL.
         const message = this.#secrets.reduce((text, one) => text.replaceAll(one, "***"), messageOf(error));

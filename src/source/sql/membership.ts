@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { upTo } from "../../runtime/lru.ts";
 import type { Row, Source, Subject } from "../contract.ts";
 import { toIsoTime } from "../declared/time.ts";
-import type { HostStatement, Result } from "./drivers/driver.ts";
+import type { Result } from "./drivers/driver.ts";
 import { type Fragment, type Host, orIfBadValue } from "./host.ts";
 import { type Dialect, type ParsedSql, parameterNames } from "./parse.ts";
 import { indexOfColumn, readable } from "./values.ts";
@@ -42,15 +42,10 @@ function subjectQuery(
 ): (subject: Subject) => Promise<Result | undefined> {
   const [name = "subject"] = parameterNames(query);
   const compiled = host.compile(wrap(host.bind(query, { [name]: spell(sql`${SUBJECT}`) })));
-  const none = orIfBadValue(undefined);
-  return (subject) => {
-    const statement: HostStatement = {
-      sql: compiled.sql,
-      parameters: compiled.parameters.map((value) => (value === SUBJECT ? subject : value)),
-    };
-    return host
-      .run(statement, "access")
-      .then((result) => (result.rows.length > 0 ? result : undefined), none);
+  return async (subject) => {
+    const parameters = compiled.parameters.map((value) => (value === SUBJECT ? subject : value));
+    const result = await host.run({ sql: compiled.sql, parameters }, "access").catch(orIfBadValue(undefined));
+    return result?.rows.length ? result : undefined;
   };
 }
 
@@ -71,7 +66,7 @@ function detailsIn(result: Result, timeZone: string | undefined): Row {
  * Databases compare loosely: "07" finds user 7 everywhere, on MySQL so does "7abc", and "ANN" can find "ann".
  * A subject is exact text, so one that only passes for a member must not get that member's rights.
  */
-export function membership(host: Host, query: ParsedSql, timeZone?: string): NonNullable<Source["isMember"]> {
+export function membership(host: Host, query: ParsedSql): NonNullable<Source["isMember"]> {
   const isMysql = host.dialect === "mysql";
   const firstRow = subjectQuery(host, query, (bound) => (query.isLimited ? bound : sql`${bound} LIMIT 1`));
   const matches = subjectTest(host, query);
@@ -107,7 +102,7 @@ export function membership(host: Host, query: ParsedSql, timeZone?: string): Non
     const found = await firstRow(subject);
     if (!found || !(genuine.has(subject) || (await isGenuine(subject)))) return false;
     genuine.set(subject, true);
-    const details = detailsIn(found, timeZone);
+    const details = detailsIn(found, host.timeZone);
     return Object.keys(details).length > 0 ? details : true;
   };
 }

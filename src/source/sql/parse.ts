@@ -101,6 +101,10 @@ export function parameterNames({ parts }: ParsedSql): string[] {
   return [...new Set(parts.flatMap((part) => (typeof part === "string" || part.setting ? [] : [part.name])))];
 }
 
+export function nullsFor(query: ParsedSql): Record<string, null> {
+  return Object.fromEntries(parameterNames(query).map((name) => [name, null]));
+}
+
 /** Each of a query's `parts` as it is written. */
 export function textsOf({ parts }: ParsedSql): string[] {
   return parts.map((part) => (typeof part === "string" ? part : `:${part.name}`));

@@ -5,7 +5,7 @@ import { clockIn } from "../declared/time.ts";
 import { type Report, under } from "../report.ts";
 import type { SqlSourceConfig } from "./config.ts";
 import { parameterNames, parseSql, settingsIn } from "./parse.ts";
-import { Shared } from "./shared.ts";
+import { parserWith } from "./shared.ts";
 import { readUrl } from "./url/read.ts";
 
 const WRITING_SQL =
@@ -26,11 +26,11 @@ export function checkSqlSource(report: Report, config: SqlSourceConfig, hostTool
   );
   // No other query can be judged without its views.
   if (views.includes(undefined)) return;
-  const shared = new Shared(config.type, config);
+  const parse = parserWith(config.type, config);
 
   /** `given` is what a caller supplies. An event's query has no caller. */
   function checkQuery(report: Report, text: string | undefined, given = ["subject"]): void {
-    const query = text && attempt(report, () => shared.parse(text), "the SQL ");
+    const query = text && attempt(report, () => parse(text), "the SQL ");
     if (!query) return;
     const code = query.parts.filter((part) => typeof part === "string").join("?");
     // Strings are left out, since a SELECT may well hold such words in one.

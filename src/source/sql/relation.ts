@@ -2,18 +2,13 @@ import { sql } from "kysely";
 import type { Row } from "../contract.ts";
 import type { RowKey } from "../detection.ts";
 import { idText, integerOf } from "../ids.ts";
+import type { Table } from "../table.ts";
 import type { Column, Purpose, Result } from "./drivers/driver.ts";
 import { BadValue, type Fragment, type Host, orIfBadValue, type Runner, type Values } from "./host.ts";
-import { type ParsedSql, parameterNames } from "./parse.ts";
+import { nullsFor, type ParsedSql } from "./parse.ts";
 import { asStored, bytesOf, indexOfColumn, moneyScalesIn, requireColumns, toRows } from "./values.ts";
 
 const KEYS_PER_LOOKUP = 256;
-
-/** For an event's keys, which are compared by meaning. Ids that give access never are. */
-interface Lookup {
-  run?: Runner;
-  meaningOf?(column: string, text: string): unknown;
-}
 
 /** A configured query, used as a table. */
 export class Relation {
@@ -22,15 +17,22 @@ export class Relation {
   #columns: Column[] | undefined;
 
   constructor(
-    private readonly host: Host,
+    readonly host: Host,
     private readonly query: ParsedSql,
     /** Rows have these columns under this spelling. The query must return the `required` ones. */
     readonly names: { declared: readonly string[]; required: readonly string[] },
+    /** For an event's query: the zone of its times, which an earlier version's may differ in. */
+    readonly timeZone?: string,
   ) {}
 
-  /** The rows with these keys, compared as exact text unless `meaningOf` is given, one answer per key. */
-  async find(by: readonly string[], keys: RowKey[], values: Values, purpose: Purpose, lookup: Lookup = {}) {
-    const { run = this.host.runner(purpose), meaningOf = (_, text) => text } = lookup;
+  /** The rows with these keys, one answer per key. Only an event's keys have a `meaningOf`: ids that give access are exact text. */
+  async find(
+    by: readonly string[],
+    keys: RowKey[],
+    values: Values,
+    purpose: Purpose,
+    meaningOf: Table["meaningOf"] = (_, text) => text,
+  ): Promise<(Row | undefined)[]> {
     const meant = (key: (string | undefined)[]): string =>
       JSON.stringify(key.map((text, index) => text && meaningOf(by[index] ?? "", text)));
     const found = new Map<string, Row>();
@@ -39,7 +41,7 @@ export class Relation {
     for (const name of usable.length > 0 ? by : []) columns.push(await this.column(name, purpose));
     for (let start = 0; start < usable.length; start += KEYS_PER_LOOKUP) {
       const batch = usable.slice(start, start + KEYS_PER_LOOKUP);
-      for (const row of await this.#lookUp(columns, batch, values, run)) {
+      for (const row of await this.#lookUp(columns, batch, values, this.#runner(purpose))) {
         const key = meant(by.map((name) => idText(row[name])));
         if (!found.has(key)) found.set(key, row);
       }
@@ -50,7 +52,7 @@ export class Relation {
   async count(name: string, values: Values): Promise<number> {
     const column = await this.column(name, "access");
     const query = sql`SELECT COUNT(DISTINCT ${ref(column)}) FROM (${this.host.bind(this.query, values)}) AS q`;
-    const result = await this.host.run(this.host.compile(query), "locate").catch(orIfBadValue(undefined));
+    const result = await this.#runner("locate")(query).catch(orIfBadValue(undefined));
     return Number(result?.rows[0]?.[0] ?? 0);
   }
 
@@ -61,9 +63,7 @@ export class Relation {
         const texts = [...new Set(keys.map((key) => key[index] ?? ""))];
         return sql`${operand(column)} IN (${sql.join(padded(texts.flatMap((text) => this.#spellings(text, column))))})`;
       });
-      const rest = sql`WHERE ${sql.join(tests, sql` AND `)}`;
-      const result = await this.select(rest, values, run);
-      return toRows(result, this.names.declared);
+      return toRows(await this.select(sql`WHERE ${allOf(tests)}`, values, run), this.names.declared);
     };
     try {
       return await select(ref);
@@ -85,11 +85,19 @@ export class Relation {
   }
 
   async column(name: string, purpose: Purpose): Promise<Column> {
-    const nulls = Object.fromEntries(parameterNames(this.query).map((parameter) => [parameter, null]));
-    const columns =
-      this.#columns ?? (await this.select(sql`LIMIT 0`, nulls, this.host.runner(purpose))).columns;
+    const columns = this.#columns ?? (await this.describe(purpose));
     requireColumns({ columns }, [name]);
     return columns[indexOfColumn({ columns }, name)] as Column;
+  }
+
+  /** Runs the query for no rows. */
+  async describe(purpose: Purpose): Promise<Column[]> {
+    return (await this.select(sql`LIMIT 0`, nullsFor(this.query), this.#runner(purpose))).columns;
+  }
+
+  /** One statement of a sweep. */
+  sweep(columns: Fragment, rest: Fragment): Promise<Result> {
+    return this.#runner("sweep")(this.wrapped(rest, {}, columns));
   }
 
   wrapped(rest: Fragment, values: Values, columns: Fragment = sql`*`): Fragment {
@@ -103,7 +111,7 @@ export class Relation {
 
   async select(rest: Fragment, values: Values, run: Runner): Promise<Result> {
     try {
-      const result = await run(this.host.compile(this.wrapped(rest, values)));
+      const result = await run(this.wrapped(rest, values));
       requireColumns(result, this.names.required);
       this.#columns = result.columns;
       this.moneyScaleOf = moneyScalesIn(result);
@@ -114,10 +122,18 @@ export class Relation {
       throw error;
     }
   }
+
+  #runner(purpose: Purpose): Runner {
+    return this.host.runner(purpose, this.timeZone);
+  }
 }
 
 export function ref({ name }: Column): Fragment {
   return sql`q.${sql.id(name)}`;
+}
+
+export function allOf(conditions: Fragment[]): Fragment {
+  return sql.join(conditions, sql` AND `);
 }
 
 // An id from a `char(n)` column may come with its padding: from the host's own code, or from an older store.

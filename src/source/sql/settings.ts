@@ -8,7 +8,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { Awaitable } from "../contract.ts";
 import type { ParameterConfig } from "./config.ts";
-import type { HostStatement, Result } from "./drivers/driver.ts";
+import type { Result } from "./drivers/driver.ts";
 import { readable } from "./values.ts";
 
 const PROBE_EVERY_MS = 30 * SECOND;
@@ -26,9 +26,8 @@ interface Parts {
 /** A compiled statement holds the Setting itself, which is replaced by its value each time that the statement is run. */
 export class Setting {
   #isOld = (): boolean => true;
-  #answer: boolean | undefined;
+  #answer: Awaitable<boolean | undefined>;
   #isFailing = false;
-  #asking: Promise<boolean | undefined> | undefined;
 
   constructor(
     readonly name: string,
@@ -38,12 +37,12 @@ export class Setting {
   /** `undefined` for a probe without an answer. A probe is asked only when a query needs it, and never on a timer. */
   value(parts: Parts): Awaitable<string | number | boolean | undefined> {
     if (this.config.type !== "probe") return this.config.value;
-    if (!this.#isOld()) return this.#answer;
-    if (!this.#asking) {
+    if (this.#isOld()) {
+      this.#isOld = () => false;
       const asked = this.#ask(this.config.url, parts);
-      this.#asking = this.#isFailing ? Promise.race([asked, sleep(RETRY_PATIENCE_MS, undefined)]) : asked;
+      this.#answer = this.#isFailing ? Promise.race([asked, sleep(RETRY_PATIENCE_MS, undefined)]) : asked;
     }
-    return this.#asking;
+    return this.#answer;
   }
 
   async #ask(url: string, { clock, logger }: Parts): Promise<boolean | undefined> {
@@ -54,25 +53,20 @@ export class Setting {
     });
     this.#isFailing = this.#answer === undefined;
     this.#isOld = expiry(clock, this.#isFailing ? PROBE_RETRY_MS : PROBE_EVERY_MS);
-    this.#asking = undefined;
     return this.#answer;
   }
 }
 
 /** Runs a statement with the present value of each setting. Throws if its rows depend on a probe without an answer. */
 export async function runWithSettings(
-  { sql, parameters }: HostStatement,
+  parameters: readonly unknown[],
   parts: Parts,
-  run: (filled: HostStatement) => Promise<Result>,
+  run: (filled: readonly unknown[]) => Promise<Result>,
 ): Promise<Result> {
   const setting = parameters.find((value) => value instanceof Setting);
-  if (!setting) return run({ sql, parameters });
-  const runWith = (value: unknown): Promise<Result> =>
-    runWithSettings(
-      { sql, parameters: parameters.map((old) => (old === setting ? value : old)) },
-      parts,
-      run,
-    );
+  if (!setting) return run(parameters);
+  const filledWith = (value: unknown): unknown[] => parameters.map((old) => (old === setting ? value : old));
+  const runWith = (value: unknown): Promise<Result> => runWithSettings(filledWith(value), parts, run);
 
   const value = await setting.value(parts);
   if (value !== undefined) return runWith(value);

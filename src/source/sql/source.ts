@@ -47,7 +47,6 @@ const inputSchema = z.object({
 export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions = {}): SqlSource {
   const { source: config } = parseOrExplain(inputSchema, { source: input });
   refuseMistakes((report) => checkSqlSource(report, config, options.hostTools));
-  const { timeZone, events } = config;
   const host = openHost(config, options.logger, options.clock);
   const names = { declared: ["id"], required: ["id"] };
   const scopes = mapValues(config.scopes, (text) => new Relation(host, host.parse(text), names));
@@ -58,20 +57,20 @@ export function createSqlSource(input: SqlSourceInput, options: SqlSourceOptions
   const offeredIf = ({ offeredIf: text }: EventConfig | ToolConfig): Guarded["offeredIf"] =>
     text ? subjectTest(host, host.parse(text)) : undefined;
   const queryTool = (tool: ToolConfig, name: string): Tool => {
-    const readBy = Object.values(events).filter((event) => event.tool === name);
-    return { ...sqlTool({ host, events: readBy, timeZone }, tool), offeredIf: offeredIf(tool) };
+    const readBy = Object.values(config.events).filter((event) => event.tool === name);
+    return { ...sqlTool(host, tool, readBy), offeredIf: offeredIf(tool) };
   };
 
   return {
     ...declaredSource(config, {
       offeredIf,
-      detection: (event) => event.detect && sqlDetection({ host, event, timeZone }, event.detect),
+      detection: (event) => event.detect && sqlDetection(host, event, event.detect),
     }),
     tools: mapValues(
       filterValues(config.tools, (tool) => !isRequest(tool)),
       queryTool,
     ),
-    isMember: config.member ? membership(host, host.parse(config.member), timeZone) : undefined,
+    isMember: config.member ? membership(host, host.parse(config.member)) : undefined,
     async holds(subject, scope, ids) {
       const keys = ids.map((id) => [id]);
       const rows = await scopeNamed(scope).find(["id"], keys, { subject }, "access");

@@ -77,3 +77,12 @@ export function toRows(result: Result, declared: readonly string[] = []): Row[] 
     return row;
   });
 }
+
+export function bytesIn({ rows }: Result): number {
+  let bytes = 0;
+  for (const row of rows) {
+    for (const value of row)
+      bytes += 16 + (typeof value === "string" || value instanceof Uint8Array ? value.length : 0);
+  }
+  return bytes;
+}

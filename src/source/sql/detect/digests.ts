@@ -12,11 +12,10 @@
  */
 import { sql } from "kysely";
 import type { KeyRange, Position } from "../../table.ts";
-import type { Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
+import type { Relation } from "../relation.ts";
 import type { Fingerprint } from "./fingerprint.ts";
-import type { Order, Query } from "./order.ts";
-import { allOf } from "./positions.ts";
+import type { Order } from "./order.ts";
 
 /** A statement that takes longer than this for a single key is taken to run the whole query. */
 const COSTLY_STATEMENT_MS = 20;
@@ -37,7 +36,7 @@ export class Digester {
   #measuredAtRanges = 0;
 
   constructor(
-    private readonly query: Query,
+    private readonly relation: Relation,
     private readonly order: Order,
     private readonly fingerprint: Fingerprint,
   ) {}
@@ -49,7 +48,7 @@ export class Digester {
 
   async *moved<Range extends KeyRange>(ranges: Range[]): AsyncIterable<Range[]> {
     await this.#measure(ranges);
-    const least = Math.min(LEAST_ROWS * Math.max(1, this.#fixedMs), MOST_ROWS[this.query.host.dialect]);
+    const least = Math.min(LEAST_ROWS * Math.max(1, this.#fixedMs), MOST_ROWS[this.relation.host.dialect]);
     let isBusy = false;
     for (let at = 0, room = least; at < ranges.length; ) {
       const group: Range[] = groupAt(ranges, at, room, isBusy ? SERVER_RANGES : MOST_RANGES);
@@ -60,10 +59,8 @@ export class Digester {
         isBusy &&= moved.length > 0;
         yield moved;
       } else {
-        const {
-          digests: [sum = 0n],
-          ms,
-        } = await this.#digestsOf(group, []);
+        const { digests, ms } = await this.#digestsOf(group, []);
+        const [sum = 0n] = digests;
         room =
           ms < QUICK_SUM_MS + 2 * this.#fixedMs ? Math.min(2 * room, 16 * least) : Math.max(room / 2, least);
         isBusy = this.#isServer && !isSumOf(group, sum);
@@ -73,7 +70,7 @@ export class Digester {
   }
 
   get #isServer(): boolean {
-    return this.query.host.dialect !== "sqlite";
+    return this.relation.host.dialect !== "sqlite";
   }
 
   async *#narrow<Range extends KeyRange>(group: Range[], sum: bigint): AsyncIterable<Range[]> {
@@ -99,7 +96,7 @@ export class Digester {
     const columns = sql`${this.#partNumber(cuts, 0)} AS n, ${this.fingerprint.sum} AS digest`;
     const grouping = cuts.length > 0 ? sql`GROUP BY 1` : sql``;
     for await (const slice of this.order.slices({ from: group[0]?.from, below: group.at(-1)?.below })) {
-      const result = await this.#select(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
+      const result = await this.relation.sweep(columns, sql`WHERE ${this.order.where(slice)} ${grouping}`);
       ms += result.ms;
       this.#fixedMs = Math.min(this.#fixedMs, result.ms);
       for (const [number, digest] of result.rows)
@@ -121,21 +118,16 @@ export class Digester {
   async #measure(ranges: KeyRange[]): Promise<void> {
     const key = ranges.at(-1)?.from;
     if (key === undefined || ranges.length <= 2 * this.#measuredAtRanges) return;
-    const where = sql`WHERE ${allOf([this.order.is(">=", key), this.order.is("<=", key)])}`;
+    const where = sql`WHERE ${this.order.is(">=", key)} AND ${this.order.is("<=", key)}`;
     // Only the quickest of several runs counts. A busy machine, or a cold cache, must not pass for a missing index.
     const times: number[] = [];
-    do times.push((await this.#select(this.fingerprint.sum, where)).ms);
+    do times.push((await this.relation.sweep(this.fingerprint.sum, where)).ms);
     while (
       times.length < 2 ||
       (Math.min(...times) > QUICK_SUM_MS && times.length * Math.min(...times) < MEASURING_MS)
     );
     this.#fixedMs = Math.min(...times);
     this.#measuredAtRanges = ranges.length;
-  }
-
-  #select(columns: Fragment, clauses: Fragment): Promise<Result> {
-    const { host, relation, run } = this.query;
-    return run(host.compile(relation.wrapped(clauses, {}, columns)));
   }
 }
 
@@ -152,10 +144,6 @@ function groupAt<Range extends KeyRange>(ranges: Range[], at: number, room: numb
 }
 
 function isSumOf(group: KeyRange[], sum: bigint): boolean {
-  return (
-    BigInt.asUintN(
-      64,
-      group.reduce((rest, { digest = 0n }) => rest - digest, sum),
-    ) === 0n
-  );
+  const known = group.reduce((total, { digest = 0n }) => total + digest, 0n);
+  return BigInt.asUintN(64, sum - known) === 0n;
 }

@@ -1,125 +1,143 @@
 import { sql } from "kysely";
 import type { Position } from "../../table.ts";
 import type { Column, Result } from "../drivers/driver.ts";
-import type { Fragment, Host, Runner } from "../host.ts";
-import { FIRST_PAGE_ROWS, readInOrder } from "../paging.ts";
-import { type Relation, ref } from "../relation.ts";
-import { asStored, indexOfColumn, requireColumns } from "../values.ts";
-import { allOf, compare, toPosition, valuesAt } from "./positions.ts";
-import { edgesOf, type FindEdge, inSlice, slicesDown, slicesUp } from "./slices.ts";
+import type { Fragment } from "../host.ts";
+import type { Dialect } from "../parse.ts";
+import { allOf, type Relation, ref } from "../relation.ts";
+import { asStored, bytesIn, indexOfColumn, requireColumns } from "../values.ts";
+import { type Span, toPosition, valuesAt } from "./positions.ts";
+import type { FindEdge } from "./slices.ts";
 
-/** The rows from `from` on that are before `below`. */
-export interface Span {
-  from?: Position;
-  below?: Position;
-}
+/** For a reading that knows nothing yet of how wide the rows are. */
+export const FIRST_PAGE_ROWS = 250;
+/** A host with a rollback journal cannot commit during a read, so each is short. */
+const PAGE_ROWS = 2000;
+const PAGE_BYTES = 8_000_000;
+/** A page this slow has no index behind it and costs the same at any size, so fewer and larger ones are read. */
+const SLOW_PAGE_MS = 100;
+export const LARGE_PAGE_ROWS = 32_000;
 
-/** An event's query, and how its statements are run. */
-export interface Query {
-  host: Host;
-  relation: Relation;
-  run: Runner;
-}
+type Operator = ">" | ">=" | "<" | "<=";
 
 /** A query's rows in the order of some of its columns. Rows with a NULL in one of those have no place in it. */
 export class Order {
-  readonly #refs: [Fragment, ...Fragment[]];
+  readonly #refs: Fragment[];
 
-  static async of(query: Query, columns: Column[]): Promise<Order> {
-    const first = ref(columns[0] as Column);
-    const ranged = sql`WHERE ${inSlice(first, { from: 0, below: 0 })} ORDER BY ${first}`;
-    const findEdge = await edgesOf(query.host, columns[0] as Column, query.relation.wrapped(ranged, {}));
-    return new Order(query, columns, findEdge);
-  }
-
-  private constructor(
-    private readonly query: Query,
+  constructor(
+    private readonly relation: Relation,
     readonly columns: Column[],
-    private readonly findEdge: FindEdge,
+    private readonly findEdge: FindEdge | undefined,
   ) {
-    const refs = columns.map((column) => (column.isEnum ? sql`CAST(${ref(column)} AS CHAR)` : ref(column)));
-    this.#refs = refs as [Fragment, ...Fragment[]];
+    this.#refs = columns.map((column) => (column.isEnum ? sql`CAST(${ref(column)} AS CHAR)` : ref(column)));
   }
 
   /** The condition that a row is on one side of a position. */
-  is(operator: ">" | ">=" | "<" | "<=", position: Position): Fragment {
-    return compare(this.query.host.dialect, this.#refs, operator, valuesAt(position));
+  is(operator: Operator, position: Position): Fragment {
+    return compare(this.relation.host.dialect, this.#refs, operator, valuesAt(position));
   }
 
-  where({ from, below }: Span): Fragment {
+  /** The condition that a row is in a span, and has a value in each of the `placed` columns. */
+  where({ from, below }: Span, placed = this.#refs): Fragment {
     return allOf([
-      from === undefined ? undefined : this.is(">=", from),
-      below === undefined ? undefined : this.is("<", below),
-      ...this.#refs.map((column) => sql`${column} IS NOT NULL`),
+      ...(from ? [this.is(">=", from)] : []),
+      ...(below ? [this.is("<", below)] : []),
+      ...placed.map((column) => sql`${column} IS NOT NULL`),
     ]);
   }
 
   /** A span in parts, each of which takes only a short read. */
   async *slices({ from, below }: Span): AsyncIterable<Span> {
-    const [start, end] = [from, below].map((position) => position && valuesAt(position)[0]);
-    for await (const slice of slicesUp(this.findEdge, { from: start, below: end })) {
-      const edge = slice.below === end ? below : toPosition([slice.below]);
-      yield { from, below: edge };
+    do {
+      const edge = await this.findEdge?.({ from, below }, "ASC");
+      yield { from, below: edge ?? below };
       from = edge;
-    }
+    } while (from);
   }
 
   /** A span's rows, each followed by the `extra` values. */
   async *read(span: Span, extra: Fragment[] = [], firstLimit = FIRST_PAGE_ROWS): AsyncIterable<Result> {
-    for await (const { from, below } of this.slices(span)) {
-      const select = (start: Position | undefined, limit: number) =>
-        this.select(
-          extra,
-          sql`WHERE ${this.where({ from: start, below })} ORDER BY ${sql.join(this.#refs)} LIMIT ${sql.lit(limit)}`,
-        );
-      yield* readInOrder({ select, positionOf: this.positionOf, from, firstLimit });
-    }
+    for await (const slice of this.slices(span)) yield* this.#pages(slice, extra, firstLimit);
   }
 
   /** The last row's position, or that of the last one up to `through`. With `rows`, it goes up to so many rows back. */
   async last(through?: Position, rows = 1): Promise<Position | undefined> {
     const descending = sql.join(this.#refs.map((column) => sql`${column} DESC`));
-    for await (const slice of slicesDown(this.findEdge, through && valuesAt(through)[0])) {
-      // The first slice ends at the value of `through`, which is wanted too.
-      const end = through === undefined ? undefined : this.is("<=", through);
-      const part = inSlice(this.#refs[0], end ? { from: slice.from } : slice);
-      const result = await this.select(
-        [],
-        sql`WHERE ${allOf([part, end, this.where({})])} ORDER BY ${descending} LIMIT ${sql.lit(rows)}`,
-      );
+    let below: Position | undefined;
+    do {
+      const from = await this.findEdge?.({ below: below ?? through }, "DESC");
+      // The first slice ends at `through`, which is wanted too.
+      const end = through && !below ? [this.is("<=", through)] : [];
+      const where = allOf([this.where({ from, below }), ...end]);
+      const result = await this.#select(sql`${where} ORDER BY ${descending}`, rows);
       if (result.rows.length > 0) return this.positionOf(result, result.rows.length - 1);
-      through = undefined;
-    }
+      below = from;
+    } while (below);
     return undefined;
   }
 
   /** The rows that have a NULL in one of the columns, with at most `limit` in each result. */
   async *unplaced(limit: number): AsyncIterable<Result> {
-    const [first, ...others] = this.#refs;
-    const select = (where: Fragment) => this.select([], sql`WHERE ${where} LIMIT ${sql.lit(limit)}`);
-    yield select(sql`${first} IS NULL`);
-    if (others.length === 0) return;
-    const hasNull = sql.join(
-      others.map((column) => sql`${column} IS NULL`),
-      sql` OR `,
-    );
-    for await (const slice of slicesUp(this.findEdge, {}))
-      yield select(sql`${inSlice(first, slice)} AND (${hasNull})`);
+    const [inFirst, ...inOthers] = this.#refs.map((column) => sql`${column} IS NULL`);
+    yield this.#select(inFirst as Fragment, limit);
+    if (inOthers.length === 0) return;
+    const hasNull = sql.join(inOthers, sql` OR `);
+    for await (const slice of this.slices({}))
+      yield this.#select(sql`${this.where(slice, this.#refs.slice(0, 1))} AND (${hasNull})`, limit);
   }
 
-  readonly positionOf = (result: Result, index: number): Position =>
-    toPosition(
-      this.columns.map((column) =>
-        asStored(result.rows[index]?.[indexOfColumn(result, column.name)], column),
-      ),
+  positionOf(result: Result, index: number): Position {
+    const row = result.rows[index] ?? [];
+    return toPosition(
+      this.columns.map((column) => asStored(row[indexOfColumn(result, column.name)], column)),
     );
+  }
 
-  /** The query's columns, and after them the `extra` values. */
-  async select(extra: Fragment[], clauses: Fragment): Promise<Result> {
-    const { host, relation, run } = this.query;
+  /**
+   * Reads rows in order, each page its own short read. A page leaves the rows at its last position to the next,
+   * which starts there, so a host that writes meanwhile cannot push a row between two pages.
+   */
+  async *#pages({ from, below }: Span, extra: Fragment[], limit: number): AsyncIterable<Result> {
+    const sorting = sql`ORDER BY ${sql.join(this.#refs)}`;
+    const starts = new Set([from]);
+    for (;;) {
+      const page = await this.#select(sql`${this.where({ from, below })} ${sorting}`, limit, extra);
+      if (page.rows.length < limit) return yield page;
+
+      const next = this.positionOf(page, limit - 1);
+      let end = limit - 1;
+      while (end > 0 && this.positionOf(page, end - 1) === next) end--;
+      // Rows that the database sorts as equal have to fit in one page.
+      if (end === 0 || starts.has(next)) {
+        limit *= 2;
+        continue;
+      }
+      yield { ...page, rows: page.rows.slice(0, end) };
+      starts.add(next);
+      from = next;
+      const wanted = page.ms > SLOW_PAGE_MS ? Math.min(4 * limit, LARGE_PAGE_ROWS) : PAGE_ROWS;
+      limit = Math.max(2, Math.min(wanted, Math.ceil((PAGE_BYTES * limit) / bytesIn(page))));
+    }
+  }
+
+  /** The query's columns, and after them the `extra` values. `where` may end in an ORDER BY. */
+  async #select(where: Fragment, limit: number, extra: Fragment[] = []): Promise<Result> {
     const named = extra.map((value, index) => sql`${value} AS ${sql.id(`wakeline_${index}`)}`);
-    const result = await run(host.compile(relation.wrapped(clauses, {}, sql.join([sql`q.*`, ...named]))));
-    requireColumns(result, relation.names.required);
+    const columns = sql.join([sql`q.*`, ...named]);
+    const result = await this.relation.sweep(columns, sql`WHERE ${where} LIMIT ${sql.lit(limit)}`);
+    requireColumns(result, this.relation.names.required);
     return result;
   }
+}
+
+/** Compares columns with values as ORDER BY would, and so that an index can serve. There may be fewer values. */
+function compare(dialect: Dialect, all: Fragment[], operator: Operator, values: unknown[]): Fragment {
+  const [column, ...others] = all.slice(0, values.length);
+  const [value, ...rest] = values;
+  const [is, strictly, loosely] = [operator, operator.charAt(0), `${operator.charAt(0)}=`].map(sql.raw);
+  if (others.length === 0) return sql`${column} ${is} ${value}`;
+  const asRows = sql`(${sql.join([column, ...others])}) ${is} (${sql.join(values)})`;
+  if (dialect === "sqlite") return asRows;
+  // PostgreSQL needs the first column by itself where the others are in another table. MySQL uses no index for rows.
+  if (dialect === "postgres") return sql`(${column} ${loosely} ${value} AND ${asRows})`;
+  return sql`(${column} ${strictly} ${value} OR (${column} = ${value} AND ${compare(dialect, others, operator, rest)}))`;
 }

@@ -13,16 +13,17 @@ import {
   type Table,
   TRAIL_ROWS,
 } from "../../table.ts";
-import type { Column, Result } from "../drivers/driver.ts";
+import type { Column, Purpose, Result } from "../drivers/driver.ts";
 import type { Fragment } from "../host.ts";
-import { bytesIn, FIRST_PAGE_ROWS, LARGE_PAGE_ROWS } from "../paging.ts";
-import { asStored, indexOfColumn, readable, toRows } from "../values.ts";
+import type { Relation } from "../relation.ts";
+import { asStored, bytesIn, indexOfColumn, readable, toRows } from "../values.ts";
 import { databaseAt } from "./database.ts";
 import { Digester } from "./digests.ts";
 import { type Fingerprint, fingerprintOf } from "./fingerprint.ts";
 import { meaningIn } from "./meaning.ts";
-import { Order, type Query } from "./order.ts";
+import { FIRST_PAGE_ROWS, LARGE_PAGE_ROWS, Order } from "./order.ts";
 import { toPosition, valuesAt } from "./positions.ts";
+import { edgesOf } from "./slices.ts";
 
 /** The size that ranges are cut to. They are larger where each statement runs the whole query anyway. */
 const RANGE = { rows: 250, costlyRows: 4000, bytes: 4_000_000 };
@@ -38,7 +39,6 @@ interface Roles {
   cursor?: string;
   /** The columns whose changes matter. Without it, all of the query's. */
   watched?: readonly string[];
-  timeZone?: string;
 }
 
 /** How the query is read, given the columns that it returns at present. */
@@ -58,12 +58,12 @@ export class SqlTable implements Table {
   #plan: Plan | undefined;
 
   constructor(
-    private readonly query: Query,
+    private readonly relation: Relation,
     private readonly roles: Roles,
   ) {
     if (roles.cursor === undefined) return;
     this.cursor = {
-      last: async (through, rows) => (await this.#byCursor()).last(through, rows),
+      last: async (through, rows) => (await this.#planned()).byCursor?.last(through, rows),
       since: (from, marks) => this.#since(from, marks),
       isText(position) {
         const [value] = valuesAt(position);
@@ -80,7 +80,7 @@ export class SqlTable implements Table {
     const { byKey, byCursor } = await this.#refresh();
     const sorted = [...byKey.columns, ...(byCursor?.columns ?? [])];
     const types = sorted.map((one) => [one.name, one.type, one.isText, one.isBinary, one.isEnum]);
-    return { database: databaseAt(this.query.host.address), layout: JSON.stringify(types) };
+    return { database: databaseAt(this.relation.host.address), layout: JSON.stringify(types) };
   }
 
   meaningOf(column: string, text: string): unknown {
@@ -95,7 +95,7 @@ export class SqlTable implements Table {
     const plan = await this.#planned();
     // The limit is rounded up in steps, so that a few distinct statements serve every range.
     const steps = Math.ceil(Math.log2(1 + Math.min(range.rows, LARGE_PAGE_ROWS) / FIRST_PAGE_ROWS));
-    const extra = [...this.#sides(plan, marks), plan.fingerprint.ofRow];
+    const extra = [...sidesOf(plan.byCursor, marks), plan.fingerprint.ofRow];
     let filled = 0;
     for await (const result of plan.byKey.read(range, extra, FIRST_PAGE_ROWS * 2 ** steps)) {
       const { length } = result.rows;
@@ -114,10 +114,9 @@ export class SqlTable implements Table {
     }
   }
 
-  async find(keys: RowKey[], run = this.query.run): Promise<(Row | undefined)[]> {
+  async find(keys: RowKey[], purpose: Purpose = "sweep"): Promise<(Row | undefined)[]> {
     if (keys.length > 0) await this.#planned();
-    const meaningOf = (column: string, text: string) => this.meaningOf(column, text);
-    return this.query.relation.find(this.roles.key, keys, {}, "locate", { run, meaningOf });
+    return this.relation.find(this.roles.key, keys, {}, purpose, this.meaningOf.bind(this));
   }
 
   async *unkeyed(): AsyncIterable<Row[]> {
@@ -146,8 +145,8 @@ export class SqlTable implements Table {
   }
 
   async *#since(from: Position | undefined, marks: Marks): AsyncIterable<RowPage & { trail?: Position }> {
-    const byCursor = await this.#byCursor();
-    const extra = this.#sides(await this.#planned(), marks);
+    const byCursor = (await this.#planned()).byCursor as Order;
+    const extra = sidesOf(byCursor, marks);
     let before: Result | undefined;
     for await (const result of byCursor.read({ from }, extra)) {
       const rows = [...(before?.rows.slice(-TRAIL_ROWS) ?? []), ...result.rows];
@@ -158,27 +157,13 @@ export class SqlTable implements Table {
     }
   }
 
-  /** Two more columns: whether a row is after `marks.newAfter`, and whether it is before `marks.oldBefore`. */
-  #sides({ byCursor }: Plan, marks: Marks | undefined): Fragment[] {
-    if (!marks || !byCursor) return [];
-    const { newAfter, oldBefore } = marks;
-    const column = byCursor.columns[0] as Column;
-    const isNews = newAfter === undefined ? byCursor.where({}) : byCursor.is(">", newAfter);
-    const hasAge = oldBefore !== undefined && !(column.isText && isNumberText(valuesAt(oldBefore)[0]));
-    const isOld = hasAge ? byCursor.is("<", oldBefore) : sql`1 = 0`;
-    return [isNews, isOld].map((condition) => sql`CASE WHEN ${condition} THEN 1 ELSE 0 END`);
-  }
-
   #toPage(result: Result, extra: number, marks?: Marks): RowPage {
     const width = result.columns.length - extra;
     // Without this check, keys that a migration has just respelled would pass for new ones.
     for (const { name, type } of (this.#plan?.byCursor ?? this.#plan?.byKey)?.columns ?? [])
       if (result.columns[indexOfColumn(result, name)]?.type !== type)
         throw new Error(`the type of ${name} has just changed`);
-    const rows = toRows(
-      { ...result, columns: result.columns.slice(0, width) },
-      this.query.relation.names.declared,
-    );
+    const rows = toRows({ ...result, columns: result.columns.slice(0, width) }, this.relation.names.declared);
     if (!marks || !this.cursor) return { rows };
     const side = (at: number): boolean[] => result.rows.map((values) => Number(values[width + at]) === 1);
     return { rows, isNews: side(0), isOld: side(1) };
@@ -186,12 +171,8 @@ export class SqlTable implements Table {
 
   // On SQLite, an integer that is too large for a number was read as text.
   #asStored(cursor: Cursor, column: Column): unknown {
-    const mayBeLong = this.query.host.dialect === "sqlite" && !column.isText;
+    const mayBeLong = this.relation.host.dialect === "sqlite" && !column.isText;
     return (mayBeLong && integerOf(String(cursor))) || asStored(cursor, column);
-  }
-
-  async #byCursor(): Promise<Order> {
-    return (await this.#planned()).byCursor as Order;
   }
 
   async #planned(): Promise<Plan> {
@@ -199,25 +180,26 @@ export class SqlTable implements Table {
   }
 
   async #refresh(): Promise<Plan> {
-    const { query, roles } = this;
-    const { columns } = await query.relation.select(sql`LIMIT 0`, {}, query.run);
+    const { relation, roles } = this;
+    const columns = await relation.describe("sweep");
     const isSame = JSON.stringify(columns) === JSON.stringify(this.#plan?.columns);
     if (this.#plan && isSame && performance.now() - this.#plan.madeAt < PLAN_MS) return this.#plan;
 
     const named = (names: readonly string[]): Column[] =>
       [...new Set(names)].flatMap((name) => columns[indexOfColumn({ columns }, name)] ?? []);
-    const byKey = await Order.of(query, named(roles.key));
-    const byCursor =
-      roles.cursor === undefined ? undefined : await Order.of(query, named([roles.cursor, ...roles.key]));
+    const orderBy = async (sorted: Column[]): Promise<Order> =>
+      new Order(relation, sorted, await edgesOf(relation, sorted[0] as Column));
+    const byKey = await orderBy(named(roles.key));
+    const byCursor = roles.cursor ? await orderBy(named([roles.cursor, ...roles.key])) : undefined;
     // Two columns of one name cannot be named in SQL.
     const distinct = columns.filter(
-      ({ name }) => columns.filter((other) => other.name === name).length === 1,
+      (one) => !columns.some((other) => other !== one && other.name === one.name),
     );
-    const fingerprint = fingerprintOf(query.host.dialect, roles.watched ? named(roles.watched) : distinct);
-    const digester = new Digester(query, byKey, fingerprint);
+    const fingerprint = fingerprintOf(relation.host.dialect, roles.watched ? named(roles.watched) : distinct);
+    const digester = new Digester(relation, byKey, fingerprint);
     const meanings = new Map(
-      query.relation.names.declared.flatMap((name) =>
-        named([name]).map((column) => [name, meaningIn(column, roles.timeZone)] as const),
+      relation.names.declared.flatMap((name) =>
+        named([name]).map((column) => [name, meaningIn(column, relation.timeZone)] as const),
       ),
     );
     this.#plan = { columns, madeAt: performance.now(), byKey, byCursor, fingerprint, digester, meanings };
@@ -225,6 +207,14 @@ export class SqlTable implements Table {
   }
 }
 
-function isNumberText(value: unknown): boolean {
-  return typeof value === "string" && UNPADDED_NUMBER.test(value);
+/** Two more columns: whether a row is after `marks.newAfter`, and whether it is before `marks.oldBefore`. */
+function sidesOf(byCursor: Order | undefined, marks: Marks | undefined): Fragment[] {
+  if (!marks || !byCursor) return [];
+  const { newAfter, oldBefore } = marks;
+  const [value] = oldBefore ? valuesAt(oldBefore) : [];
+  const isNumberText =
+    byCursor.columns[0]?.isText && typeof value === "string" && UNPADDED_NUMBER.test(value);
+  const isNews = newAfter ? byCursor.is(">", newAfter) : byCursor.where({});
+  const isOld = oldBefore && !isNumberText ? byCursor.is("<", oldBefore) : sql`1 = 0`;
+  return [isNews, isOld].map((condition) => sql`CASE WHEN ${condition} THEN 1 ELSE 0 END`);
 }

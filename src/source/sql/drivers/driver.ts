@@ -1,4 +1,3 @@
-import type { CompiledQuery } from "kysely";
 import { SECOND } from "../../../runtime/clock.ts";
 
 export const STATEMENT_TIMEOUT = 30 * SECOND;
@@ -10,7 +9,12 @@ export const CONNECT_TIMEOUT = 5 * SECOND;
  */
 export type Purpose = "access" | "locate" | "sweep" | "tool";
 
-export type HostStatement = Pick<CompiledQuery, "sql" | "parameters">;
+export interface HostStatement {
+  sql: string;
+  parameters: readonly unknown[];
+  /** On MySQL, where the session's zone decides what a query returns: the zone to run it in, if not the source's. */
+  timeZone?: string;
+}
 
 export interface Column {
   name: string;
@@ -48,8 +52,6 @@ export interface Driver {
   run(statement: HostStatement, purpose: Purpose): Promise<Result>;
   /** If a query failed only because a value cannot be of its column's type: the indexes of the parameters that may be to blame. */
   badValues?(error: unknown, statement: HostStatement): number[];
-  /** Where `timeZone` decides what a query returns: runs one as it ran under an earlier setting. */
-  runInZone?(statement: HostStatement, timeZone: string | undefined): Promise<Result>;
   /** On a server: text that changes when a transaction that wrote has ended. It needs no right but to connect. */
   commitStamp?(): Promise<string>;
   /** On SQLite: whether the host has to wait for our reads. */

@@ -13,7 +13,7 @@ import {
   type Result,
   STATEMENT_TIMEOUT,
 } from "./driver.ts";
-import { type Pool, Pools } from "./pools.ts";
+import { type Pool, ServerDriver } from "./server.ts";
 
 // Column types, from the protocol.
 const [FLOAT, TIMESTAMP, BIT, JSON_TYPE, FIRST_STRING_TYPE] = [4, 7, 16, 245, 249];
@@ -34,32 +34,28 @@ const MIXED_COLLATIONS = [1267, 1270, 1271, 3988];
 const LOG_POSITION = `SHOW GLOBAL STATUS WHERE Variable_name IN
   ('Innodb_lsn_current', 'Innodb_redo_log_current_lsn', 'Innodb_log_write_requests')`;
 
-export class MysqlDriver implements Driver {
-  readonly #pools: Pools<PoolConnection>;
-  readonly #prepared = new WeakSet<object>();
-
-  constructor(
-    url: MysqlUrl,
-    private readonly timeZone: string | undefined,
-  ) {
-    this.#pools = new Pools({
-      tls: url.tls,
-      open: (tls, connections) => openPool(url, tls, connections),
-      isWrongWay: (error) => WRONG_WAY.test((error as QueryError).code),
-      hangUp,
-    });
-  }
+export class MysqlDriver extends ServerDriver<MysqlUrl, PoolConnection> implements Driver {
+  /** The zone that each session was last set to. */
+  readonly #zones = new WeakMap<object, string>();
 
   run(statement: HostStatement, purpose: Purpose): Promise<Result> {
-    return this.#use(purpose, (connection) => execute(connection, statement));
-  }
-
-  runInZone(statement: HostStatement, timeZone: string | undefined): Promise<Result> {
-    return this.#use("sweep", async (connection) => {
-      await setZone(connection, timeZone);
-      const result = await execute(connection, statement);
-      await setZone(connection, this.timeZone);
-      return result;
+    const timeZone = statement.timeZone ?? this.url.timeZone ?? "UTC";
+    return this.use(purpose, async (connection) => {
+      try {
+        const lastZone = this.#zones.get(connection.connection);
+        if (lastZone === undefined) await prepareSession(connection);
+        // TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
+        if (lastZone !== timeZone)
+          await connection.query(`SET time_zone = ${timeZone === "UTC" ? "'+00:00'" : "DEFAULT"}`);
+        this.#zones.set(connection.connection, timeZone);
+        const result = await execute(connection, statement);
+        connection.release();
+        return result;
+      } catch (error) {
+        // The connection is never used again, since its session may be half set up.
+        this.hangUp(connection);
+        throw error;
+      }
     });
   }
 
@@ -75,70 +71,55 @@ export class MysqlDriver implements Driver {
     return (await this.run({ sql: LOG_POSITION, parameters: [] }, "access")).rows.join();
   }
 
-  close(): Promise<void> {
-    return this.#pools.close();
-  }
-
-  #use(purpose: Purpose, work: (connection: PoolConnection) => Promise<Result>): Promise<Result> {
-    return this.#pools.use(purpose, async (connection) => {
-      try {
-        await this.#prepare(connection);
-        const result = await work(connection);
-        connection.release();
-        return result;
-      } catch (error) {
-        // The connection is never used again, so that a failed read cannot leave its zone to the next query.
-        hangUp(connection);
-        throw error;
-      }
+  protected async openPool(tls: TlsAttempt | false, connectionLimit: number): Promise<Pool<PoolConnection>> {
+    // In the built file, a CommonJS package that is loaded late has only its default export.
+    const { default: mysql } = await import("mysql2/promise");
+    const { endpoint, options } = this.url;
+    const { host = "localhost", port = DEFAULT_PORT } = endpoint;
+    const { socketPath, allowPublicKeyRetrieval } = options;
+    const pool = mysql.createPool({
+      ...endpoint,
+      ...options,
+      ssl: (tls || undefined) as SslOptions | undefined,
+      // mysql2 tells Node no name for an IP address. Node then checks the certificate against `_host`, or "localhost".
+      stream: socketPath
+        ? undefined
+        : () => Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
+      connectionLimit,
+      connectTimeout: CONNECT_TIMEOUT,
+      // The server's limit on prepared statements is shared with the host app.
+      maxPreparedStatements: 64,
+      // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
+      allowPublicKeyRetrieval: allowPublicKeyRetrieval || LOOPBACK.test(host),
+      flags: ["-LOCAL_FILES"],
+      rowsAsArray: true,
+      dateStrings: true,
+      jsonStrings: true,
+      supportBigNumbers: true,
     });
+    return { connect: () => pool.getConnection().catch(withRemedy), end: () => pool.end() };
   }
 
-  async #prepare(connection: PoolConnection): Promise<void> {
-    if (this.#prepared.has(connection.connection)) return;
-    const [version] = await connection.query("SELECT VERSION()");
-    const timeout = String(version).includes("MariaDB")
-      ? `max_statement_time = ${STATEMENT_TIMEOUT / SECOND}`
-      : `max_execution_time = ${STATEMENT_TIMEOUT}`;
-    await connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY");
-    await connection.query(
-      `SET SESSION autocommit = 1, lock_wait_timeout = ${CONNECT_TIMEOUT / SECOND}, ${timeout}`,
-    );
-    await setZone(connection, this.timeZone);
-    this.#prepared.add(connection.connection);
+  protected isWrongWay(error: unknown): boolean {
+    return WRONG_WAY.test((error as QueryError).code);
+  }
+
+  // destroy() only half closes the socket, which then stays open until the server has finished the query.
+  protected hangUp(connection: PoolConnection): void {
+    connection.destroy();
+    (connection.connection as unknown as { stream: Socket }).stream.destroy();
   }
 }
 
-async function openPool(
-  { endpoint, options }: MysqlUrl,
-  tls: TlsAttempt | false,
-  connectionLimit: number,
-): Promise<Pool<PoolConnection>> {
-  // In the built file, a CommonJS package that is loaded late has only its default export.
-  const { default: mysql } = await import("mysql2/promise");
-  const { host = "localhost", port = DEFAULT_PORT } = endpoint;
-  const { socketPath, allowPublicKeyRetrieval } = options;
-  const pool = mysql.createPool({
-    ...endpoint,
-    ...options,
-    ssl: (tls || undefined) as SslOptions | undefined,
-    // mysql2 tells Node no name for an IP address. Node then checks the certificate against `_host`, or "localhost".
-    stream: socketPath
-      ? undefined
-      : () => Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
-    connectionLimit,
-    connectTimeout: CONNECT_TIMEOUT,
-    // The server's limit on prepared statements is shared with the host app.
-    maxPreparedStatements: 64,
-    // MySQL's default sign-in needs TLS or the server's key. On this machine nobody can swap that key in transit.
-    allowPublicKeyRetrieval: allowPublicKeyRetrieval || LOOPBACK.test(host),
-    flags: ["-LOCAL_FILES"],
-    rowsAsArray: true,
-    dateStrings: true,
-    jsonStrings: true,
-    supportBigNumbers: true,
-  });
-  return { connect: () => pool.getConnection().catch(withRemedy), end: () => pool.end() };
+async function prepareSession(connection: PoolConnection): Promise<void> {
+  const [version] = await connection.query("SELECT VERSION()");
+  const timeout = String(version).includes("MariaDB")
+    ? `max_statement_time = ${STATEMENT_TIMEOUT / SECOND}`
+    : `max_execution_time = ${STATEMENT_TIMEOUT}`;
+  await connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY");
+  await connection.query(
+    `SET SESSION autocommit = 1, lock_wait_timeout = ${CONNECT_TIMEOUT / SECOND}, ${timeout}`,
+  );
 }
 
 function withRemedy(error: QueryError): never {
@@ -147,11 +128,6 @@ function withRemedy(error: QueryError): never {
       "; for the certificate that MySQL made itself, which names no host, copy ca.pem from its data folder " +
       "and end the URL with ?ssl-mode=VERIFY_CA&ssl-ca=ca.pem";
   throw error;
-}
-
-// TIMESTAMP columns come without a zone, in the session's. So that must be the one they are read in.
-async function setZone(connection: PoolConnection, timeZone = "UTC"): Promise<void> {
-  await connection.query(`SET time_zone = ${timeZone === "UTC" ? "'+00:00'" : "DEFAULT"}`);
 }
 
 // execute() binds on the server. query() would write the values into the SQL.
@@ -190,10 +166,4 @@ function toColumn({ name, characterSet, columnType = 0, flags, extendedFormat }:
     isZoned: columnType === TIMESTAMP,
     isEnum: (Number(flags) & ENUM_OR_SET) !== 0,
   };
-}
-
-// destroy() only half closes the socket, which then stays open until the server has finished the query.
-function hangUp(connection: PoolConnection): void {
-  connection.destroy();
-  (connection.connection as unknown as { stream: Socket }).stream.destroy();
 }

@@ -8,34 +8,29 @@ import { MONEY, moneyScale } from "./postgres-money.ts";
 type Parser = (text: string) => unknown;
 type ArrayParser = { create(text: string, element: Parser): { parse(): unknown[] } };
 
-// Type ids, from pg_type.
-const [BOOL, BYTEA, INT8, INT2, INT4, TEXT, JSON_TEXT, FLOAT4, FLOAT8] = [
-  16, 17, 20, 21, 23, 25, 114, 700, 701,
-];
-const [CHAR, VARCHAR, DATE, TIMESTAMP, TIMESTAMPTZ, NUMERIC, JSONB] = [
-  1042, 1043, 1082, 1114, 1184, 1700, 3802,
-];
+const CHAR = 1042;
 /** The modifier of `char(n)` is n plus this. */
 const LENGTH_HEADER = 4;
 
+/** By their ids in pg_type. */
 const TYPES: Record<number, { parse: Parser } & Omit<Column, "name">> = {
-  [BOOL]: { parse: (text) => text === "t" },
-  [BYTEA]: { parse: (text) => Buffer.from(text.slice(2), "hex"), isBinary: true },
-  [INT8]: { parse: BigInt, type: "integer", kind: "number" },
-  [INT2]: { parse: Number, type: "integer", kind: "number" },
-  [INT4]: { parse: Number, type: "integer", kind: "number" },
-  [FLOAT4]: { parse: Number, kind: "number" },
-  [FLOAT8]: { parse: Number, kind: "number" },
-  [NUMERIC]: { parse: String, kind: "number" },
-  [TEXT]: { parse: String, isText: true },
-  [VARCHAR]: { parse: String, isText: true },
+  16: { parse: (text) => text === "t" }, // bool
+  17: { parse: (text) => Buffer.from(text.slice(2), "hex"), isBinary: true }, // bytea
+  20: { parse: BigInt, type: "integer", kind: "number" }, // int8
+  21: { parse: Number, type: "integer", kind: "number" }, // int2
+  23: { parse: Number, type: "integer", kind: "number" }, // int4
+  700: { parse: Number, kind: "number" }, // float4
+  701: { parse: Number, kind: "number" }, // float8
+  1700: { parse: String, kind: "number" }, // numeric
+  25: { parse: String, isText: true }, // text
+  1043: { parse: String, isText: true }, // varchar
   // The padding is no part of the value: PostgreSQL drops it too, when it compares or casts.
   [CHAR]: { parse: (text) => text.replace(/(?<! ) +$/, ""), isText: true },
-  [JSON_TEXT]: { parse: parseExactJson, kind: "json" },
-  [JSONB]: { parse: parseExactJson, kind: "json" },
-  [DATE]: { parse: String, kind: "wallClock" },
-  [TIMESTAMP]: { parse: String, type: "timestamp", kind: "wallClock" },
-  [TIMESTAMPTZ]: { parse: parseMoment, type: "timestamptz", kind: "moment" },
+  114: { parse: parseExactJson, kind: "json" }, // json
+  3802: { parse: parseExactJson, kind: "json" }, // jsonb
+  1082: { parse: String, kind: "wallClock" }, // date
+  1114: { parse: String, type: "timestamp", kind: "wallClock" }, // timestamp
+  1184: { parse: parseMoment, type: "timestamptz", kind: "moment" }, // timestamptz
 };
 
 // The id of an extension's type, or of an array of enums, differs from one database to the next.

@@ -1,6 +1,7 @@
-import type { DatabaseError, PoolClient, QueryArrayConfig } from "pg";
+import type { ClientConfig, CustomTypesConfig, DatabaseError, PoolClient, QueryArrayConfig } from "pg";
 import { messageOf } from "../../../runtime/errors.ts";
 import type { PostgresUrl } from "../url/postgres.ts";
+import type { TlsAttempt } from "../url/tls.ts";
 import {
   CONNECT_TIMEOUT,
   type Driver,
@@ -9,10 +10,9 @@ import {
   type Result,
   STATEMENT_TIMEOUT,
 } from "./driver.ts";
-import { Pools } from "./pools.ts";
 import { spellMoney } from "./postgres-money.ts";
-import { openPostgresPool } from "./postgres-pool.ts";
 import { parseResult } from "./postgres-types.ts";
+import { type Pool, ServerDriver } from "./server.ts";
 
 // Under a stricter level, a read that waited for ALTER TABLE to rewrite a table would find that table empty.
 // Settings are local to the transaction, so that a pooler never hands them on to the host app. The lock
@@ -30,24 +30,13 @@ const SNAPSHOT = "SELECT pg_current_snapshot() AS stamp";
 const SNAPSHOT_AND_REPLAY = `SELECT concat(pg_current_snapshot(),
   CASE WHEN pg_is_in_recovery() THEN pg_last_xact_replay_timestamp() END) AS stamp`;
 
-export class PostgresDriver implements Driver {
-  readonly #pools: Pools<PoolClient>;
-  readonly #begin: string;
-  #stampQuery = SNAPSHOT_AND_REPLAY;
+/** Values arrive as the server's text. */
+const AS_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
+const UNBOUND = "the URL has channel_binding=require, and the server does not sign in that way";
 
-  constructor(url: PostgresUrl) {
-    const settings = Object.entries(url.settings).flatMap(([name, value]) =>
-      value ? `set_config('${name}', E'${value.replace(/['\\]/g, "$&$&")}', true)` : [],
-    );
-    this.#begin = `${BEGIN}; SELECT ${settings.join(", ")}`;
-    this.#pools = new Pools({
-      tls: url.tls,
-      open: (tls, connections) => openPostgresPool(url, tls, connections),
-      isWrongWay: (error) =>
-        (error as DatabaseError).code === NOT_ADMITTED || /SSL|TLS/.test(messageOf(error)),
-      hangUp: (client) => void client.end(),
-    });
-  }
+export class PostgresDriver extends ServerDriver<PostgresUrl, PoolClient> implements Driver {
+  readonly #begin = `${BEGIN}; SELECT ${setConfigs(this.url.settings).join(", ")}`;
+  #stampQuery = SNAPSHOT_AND_REPLAY;
 
   run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Result> {
     const read = async (client: PoolClient): Promise<Result> => {
@@ -65,7 +54,7 @@ export class PostgresDriver implements Driver {
         client.query("ROLLBACK").then(() => client.release(), client.release);
       }
     };
-    return this.#pools.use(purpose, read).catch(withRemedy);
+    return this.use(purpose, read).catch(withRemedy);
   }
 
   // Class 22 is a data exception. Its context names a parameter only if it arose while binding that.
@@ -77,7 +66,7 @@ export class PostgresDriver implements Driver {
 
   // Outside a transaction of ours, since it is asked all day, and BEGIN and ROLLBACK would triple its cost.
   commitStamp(): Promise<string> {
-    return this.#pools.use("access", async (client) => {
+    return this.use("access", async (client) => {
       try {
         return (await client.query(this.#stampQuery)).rows[0].stamp;
       } catch (error) {
@@ -91,9 +80,63 @@ export class PostgresDriver implements Driver {
     });
   }
 
-  close(): Promise<void> {
-    return this.#pools.close();
+  protected async openPool(tls: TlsAttempt | false, max: number): Promise<Pool<PoolClient>> {
+    const { default: pg } = await import("pg");
+    const { url } = this;
+
+    class Client extends pg.Client {
+      constructor(config?: ClientConfig) {
+        super(config);
+        // A broken connection is dropped by the pool, and reported by the query that was using it.
+        this.on("error", () => {});
+        // pg leaves the socket open when it gives up on signing in, which keeps the process alive.
+        this.connection.on("error", () => this.connection.stream.destroy());
+        if (url.channelBinding === "require") requireChannelBinding(this.connection);
+      }
+    }
+
+    const pool = new pg.Pool({
+      ...url.endpoint,
+      ...url.startup,
+      ssl: tls && (tls.verifyIdentity ? tls : { ...tls, checkServerIdentity: () => undefined }),
+      enableChannelBinding: url.channelBinding !== "disable",
+      fallback_application_name: "wakeline",
+      Client,
+      max,
+      types: AS_TEXT,
+      keepAlive: true,
+      connectionTimeoutMillis: CONNECT_TIMEOUT,
+      query_timeout: STATEMENT_TIMEOUT + CONNECT_TIMEOUT,
+    });
+    return pool.on("error", () => {});
   }
+
+  protected isWrongWay(error: unknown): boolean {
+    return (error as DatabaseError).code === NOT_ADMITTED || /SSL|TLS/.test(messageOf(error));
+  }
+
+  protected hangUp(client: PoolClient): void {
+    void client.end();
+  }
+}
+
+function setConfigs(settings: PostgresUrl["settings"]): string[] {
+  return Object.entries(settings).flatMap(([name, value]) =>
+    value ? `set_config('${name}', E'${value.replace(/['\\]/g, "$&$&")}', true)` : [],
+  );
+}
+
+// pg binds the channel if it can, and otherwise signs in without. These listeners run before its own.
+function requireChannelBinding(connection: NodeJS.EventEmitter): void {
+  const refuse = (): boolean => connection.emit("error", new Error(UNBOUND));
+  connection.on("authenticationCleartextPassword", refuse);
+  connection.on("authenticationMD5Password", refuse);
+  connection.on(
+    "authenticationSASL",
+    ({ mechanisms }) => mechanisms.includes("SCRAM-SHA-256-PLUS") || refuse(),
+  );
+  connection.on("authenticationOk", refuse);
+  connection.on("authenticationSASLFinal", () => connection.off("authenticationOk", refuse));
 }
 
 function withRemedy(error: DatabaseError): never {

@@ -18,13 +18,12 @@ export interface ConnectionOptions {
   lockWaitMs: number;
 }
 
+type Statement = Database.Statement<unknown[], unknown[]>;
+
 interface Opened {
   db: Database.Database;
   inode: number | undefined;
-  statements: Map<
-    string,
-    { statement: Database.Statement<unknown[], unknown[]>; columns: Result["columns"] }
-  >;
+  statements: Map<string, Statement>;
   timer: NodeJS.Timeout;
 }
 
@@ -45,12 +44,11 @@ export class SqliteConnection {
     const began = performance.now();
     try {
       const { db, statements } = this.#opened ?? this.#open();
-      const prepared = statements.get(sql) ?? this.#prepare(db, sql);
-      statements.set(sql, prepared);
-      const rows = prepared.statement.all(parameters.map(bindable));
+      const statement = statements.get(sql) ?? this.#prepare(db, sql);
+      statements.set(sql, statement);
+      const rows = statement.all(parameters.map(bindable));
       // SQLite prepares a statement again after a schema change, and `SELECT *` may then mean other columns.
-      if (rows.length > 0) prepared.columns = columnsOf(prepared.statement);
-      return { columns: prepared.columns, rows, ms: performance.now() - began };
+      return { columns: columnsOf(statement), rows, ms: performance.now() - began };
     } catch (error) {
       if (!isHostLocked(error)) this.close();
       throw error;
@@ -72,7 +70,7 @@ export class SqliteConnection {
     this.#opened = undefined;
   }
 
-  #prepare(db: Database.Database, sql: string): ReturnType<typeof prepare> {
+  #prepare(db: Database.Database, sql: string): Statement {
     try {
       return prepare(db, sql);
     } catch (error) {
@@ -112,13 +110,13 @@ export function isHostLocked(error: unknown): boolean {
   return error instanceof Database.SqliteError && error.code.startsWith("SQLITE_BUSY");
 }
 
-function prepare(db: Database.Database, sql: string) {
+function prepare(db: Database.Database, sql: string): Statement {
   const statement = db.prepare<unknown[], unknown[]>(sql);
   if (!statement.reader || !statement.readonly) throw new Error("only a query that reads rows can be run");
-  return { statement: statement.raw().safeIntegers(), columns: columnsOf(statement) };
+  return statement.raw().safeIntegers();
 }
 
-function columnsOf(statement: Database.Statement<unknown[], unknown[]>): Result["columns"] {
+function columnsOf(statement: Statement): Result["columns"] {
   return statement.columns().map(({ name, type, table, column }) => ({
     name,
     isText: !/INT/i.test(type ?? ""),

@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { SECOND } from "../../../runtime/clock.ts";
 import type { Logger } from "../../../runtime/logger.ts";
 import { addonPath } from "../../../store/addon.ts";
 import type { Driver, HostStatement, Purpose, Result } from "../drivers/driver.ts";
 import { isHostLocked, SqliteConnection } from "./connection.ts";
 import { HostFile } from "./file.ts";
-import { Workers } from "./workers.ts";
+import { LOCK_WAIT_MS, Workers } from "./workers.ts";
 
-const LOCK_WAIT_MS = 5 * SECOND;
 const LOCK_RETRY_MS = 2;
 const WATCH_MS = 20;
 const LOOK_AGAIN_MS = [200, 2000];
@@ -20,7 +18,6 @@ const DATA_VERSION = { sql: "PRAGMA data_version", parameters: [] };
 export class SqliteDriver implements Driver {
   readonly #file: HostFile;
   readonly #workers: Workers;
-  readonly #watches = new Set<NodeJS.Timeout>();
   /** How many times in a row each lookup has been slow. One slow run may only be a busy machine. */
   readonly #slowRuns = new LRUCache<string, number>({ max: 500 });
   #local: SqliteConnection | undefined;
@@ -32,10 +29,7 @@ export class SqliteDriver implements Driver {
     private readonly logger: Logger,
   ) {
     this.#file = new HostFile(path);
-    this.#workers = new Workers(
-      () => ({ path, nativeBinding: addonPath(), lockWaitMs: LOCK_WAIT_MS }),
-      this.#file,
-    );
+    this.#workers = new Workers(this.#file);
   }
 
   async run(statement: HostStatement, purpose: Purpose): Promise<Result> {
@@ -43,9 +37,8 @@ export class SqliteDriver implements Driver {
     const slowRuns = this.#slowRuns.get(statement.sql) ?? (purpose === "access" ? 0 : 2);
     if (slowRuns < 2) return this.#runHere(statement, slowRuns);
     this.#file.check();
-    const reply = await this.#workers.run(statement, purpose);
-    if ("error" in reply) throw new Error(reply.error);
-    const { ms } = reply.result;
+    const result = await this.#workers.run(statement, purpose);
+    const { ms } = result;
     if (purpose === "access" || purpose === "locate") this.#noteTime(statement, slowRuns, ms);
     if (purpose === "access" && ms > QUICK_MS && !this.#hasWarned) {
       this.#hasWarned = true;
@@ -54,7 +47,7 @@ export class SqliteDriver implements Driver {
         "an access query is slow; it needs an index",
       );
     }
-    return reply.result;
+    return result;
   }
 
   blocksCommits(): boolean {
@@ -71,6 +64,7 @@ export class SqliteDriver implements Driver {
     let version: unknown;
     let quietMs = Number.POSITIVE_INFINITY;
     const watch = setInterval(() => {
+      if (this.#isClosed) return clearInterval(watch);
       const before = { stamp, version };
       stamp = this.#file.stamp();
       try {
@@ -85,16 +79,11 @@ export class SqliteDriver implements Driver {
       quietMs = stamp === before.stamp ? quietMs + WATCH_MS : 0;
       if (quietMs === 0 || hasCommitted || LOOK_AGAIN_MS.includes(quietMs)) wake();
     }, WATCH_MS).unref();
-    this.#watches.add(watch);
-    return () => {
-      clearInterval(watch);
-      this.#watches.delete(watch);
-    };
+    return () => clearInterval(watch);
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const watch of this.#watches) clearInterval(watch);
     this.#local?.close();
     await this.#workers.close();
     this.#file.close();

@@ -1,12 +1,14 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { SECOND } from "../../../runtime/clock.ts";
-import { type HostStatement, type Purpose, STATEMENT_TIMEOUT } from "../drivers/driver.ts";
-import type { ConnectionOptions } from "./connection.ts";
+import { within } from "../../../runtime/deadline.ts";
+import { addonPath } from "../../../store/addon.ts";
+import { type HostStatement, type Purpose, type Result, STATEMENT_TIMEOUT } from "../drivers/driver.ts";
 import type { HostFile } from "./file.ts";
 import type { Reply } from "./worker.ts";
 import { workerScript } from "./worker-script.ts";
 
+export const LOCK_WAIT_MS = 5 * SECOND;
 const MOST_THREADS = 2;
 /** A second thread costs memory, so it starts only once a query has held up another for this long. */
 const PATIENCE_MS = 50;
@@ -36,28 +38,18 @@ export class Workers {
   #script: string | undefined;
   #isClosed = false;
 
-  constructor(
-    private readonly options: () => ConnectionOptions,
-    private readonly file: HostFile,
-  ) {}
+  constructor(private readonly file: HostFile) {}
 
-  async run({ sql, parameters }: HostStatement, purpose: Purpose): Promise<Reply> {
+  async run(statement: HostStatement, purpose: Purpose): Promise<Result> {
     this.#script ??= await startingScript();
-    if (this.#isClosed) return { error: "the source is closed" };
-    return new Promise((resolve) => {
-      // SQLite cannot be interrupted from here, so the thread stays busy until the query ends by itself.
-      const timeout = setTimeout(() => {
-        this.#queue = this.#queue.filter((waiting) => waiting !== job);
-        resolve({ error: `the query took more than ${STATEMENT_TIMEOUT / SECOND} seconds` });
-      }, STATEMENT_TIMEOUT);
-      const settle = (reply: Reply): void => {
-        clearTimeout(timeout);
-        resolve(reply);
-      };
-      const job = { statement: { sql, parameters }, purpose, settle };
-      this.#queue.push(job);
-      this.#dispatch();
-    });
+    if (this.#isClosed) throw new Error("the source is closed");
+    const replied = new Promise<Reply>((settle) => this.#queue.push({ statement, purpose, settle }));
+    this.#dispatch();
+    // SQLite cannot be interrupted from here, so the thread stays busy until the query ends by itself.
+    const reply = await within(STATEMENT_TIMEOUT, replied);
+    if (reply && "result" in reply) return reply.result;
+    this.#queue = this.#queue.filter((waiting) => waiting.statement !== statement);
+    throw new Error(reply?.error ?? `the query took more than ${STATEMENT_TIMEOUT / SECOND} seconds`);
   }
 
   async close(): Promise<void> {
@@ -97,7 +89,7 @@ export class Workers {
     const worker = new Worker(this.#script ?? "", {
       eval: true,
       execArgv: [],
-      workerData: this.options(),
+      workerData: { path: this.file.path, nativeBinding: addonPath(), lockWaitMs: LOCK_WAIT_MS },
       resourceLimits: { maxYoungGenerationSizeMb: 8 },
     });
     const thread: Thread = { worker };

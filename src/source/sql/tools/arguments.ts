@@ -11,7 +11,7 @@ import { detailOf } from "../../declared/fields.ts";
 import { isNoTime, NUMBER, toIsoTime } from "../../declared/time.ts";
 import { integerOf } from "../../ids.ts";
 import type { Fragment, Host, Values } from "../host.ts";
-import { type ParsedSql, parameterNames } from "../parse.ts";
+import { nullsFor, type ParsedSql } from "../parse.ts";
 import { bytesOf, UUID_BYTES } from "../values.ts";
 import { type Operand, operandOf } from "./operand.ts";
 import { asNumberLike, asTextLike, asWallTime } from "./stored-time.ts";
@@ -27,6 +27,8 @@ interface Sample {
   values: unknown[];
 }
 
+const NO_SAMPLE: Sample = { isText: false, values: [] };
+
 export class ToolArguments {
   readonly #operands: (Operand | undefined)[];
   readonly #samples = new LRUCache<Operand, Sample>({ max: 100, ttl: MINUTE });
@@ -35,7 +37,6 @@ export class ToolArguments {
     private readonly host: Host,
     private readonly query: ParsedSql,
     private readonly fields: Record<string, FieldConfig>,
-    private readonly timeZone: string | undefined,
   ) {
     this.#operands = query.parts.map((part, index) =>
       typeof part === "string" ? undefined : operandOf(query, index),
@@ -70,14 +71,14 @@ export class ToolArguments {
   }
 
   async #time(text: string, operand: Operand | undefined): Promise<unknown> {
-    const { dialect } = this.host;
+    const { dialect, timeZone } = this.host;
     const time = toIsoTime(text) ?? text;
     const { isText, values } = await this.#sample(operand);
     const times = values.filter((value) => !isNoTime(value) && toIsoTime(value)).map(String);
     const numbers = values.map(String).filter((value) => NUMBER.test(value));
     const like = times.at(-1) ?? numbers.find((number) => !isNoTime(number)) ?? numbers[0];
     if (like && NUMBER.test(like)) {
-      const number = asNumberLike(like, time, this.timeZone);
+      const number = asNumberLike(like, time, timeZone);
       if (number === undefined)
         throw new Error(
           `${operand?.column} counts time from an epoch or in a unit that cannot be told; convert it in the query`,
@@ -88,9 +89,9 @@ export class ToolArguments {
       if (dialect === "postgres") return sql`${number}::${sql.raw(isWhole ? "bigint" : "numeric")}`;
       return isWhole ? BigInt(number) : Number(number);
     }
-    if (like && (isText || dialect === "sqlite")) return asTextLike(times, time, this.timeZone);
+    if (like && (isText || dialect === "sqlite")) return asTextLike(times, time, timeZone);
 
-    const { shown, offset } = asWallTime(time, this.timeZone);
+    const { shown, offset } = asWallTime(time, timeZone);
     // A `timestamp` takes the wall time and drops the offset, and a `timestamptz` takes both.
     if (dialect === "postgres") return shown + offset;
     // SQLite's functions read a time without a zone as UTC.
@@ -98,21 +99,15 @@ export class ToolArguments {
   }
 
   async #sample(operand: Operand | undefined): Promise<Sample> {
-    const none = { isText: false, values: [] };
-    if (!operand?.column) return none;
+    if (!operand?.column) return NO_SAMPLE;
     const known = this.#samples.get(operand);
     if (known) return known;
-    let isEmpty = false;
-    for (const table of operand.tables) {
-      const sample = await this.#read(table, operand.column);
-      isEmpty ||= sample?.values.length === 0;
-      if (!sample?.values.length) continue;
-      this.#samples.set(operand, sample);
-      return sample;
-    }
+    let sample = NO_SAMPLE;
+    for (const table of operand.tables)
+      if (sample.values.length === 0) sample = (await this.#read(table, operand.column)) ?? sample;
     // An empty column may get its first value at any moment.
-    if (!isEmpty) this.#samples.set(operand, none);
-    return none;
+    if (sample === NO_SAMPLE || sample.values.length > 0) this.#samples.set(operand, sample);
+    return sample;
   }
 
   async #read(table: string, column: string): Promise<Sample | undefined> {
@@ -120,9 +115,8 @@ export class ToolArguments {
     const query = host.parse(
       `SELECT ${column} FROM ${table} WHERE ${column} IS NOT NULL LIMIT ${SAMPLE_ROWS}`,
     );
-    const nulls = Object.fromEntries(parameterNames(query).map((name) => [name, null]));
     try {
-      const { columns, rows } = await host.run(host.compile(host.bind(query, nulls)), "tool");
+      const { columns, rows } = await host.runner("tool")(host.bind(query, nullsFor(query)));
       return { isText: columns[0]?.isText === true, values: rows.map(([value]) => value) };
     } catch (error) {
       const { code, message } = error as NodeJS.ErrnoException;

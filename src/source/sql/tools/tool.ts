@@ -10,21 +10,17 @@ import { ToolArguments } from "./arguments.ts";
 const FIRST_PAGE_ROWS = 1000;
 const LARGEST_PAGE_ROWS = 16_000;
 
-interface Context {
-  host: Host;
-  /** The events whose detail this tool reads. */
-  events: EventConfig[];
-  timeZone: string | undefined;
-}
-
-/** A tool that is a query. Each page is its own short read, so nothing is open while access is checked. */
-export function sqlTool({ host, events, timeZone }: Context, config: ToolConfig): Tool {
+/**
+ * A tool that is a query, and reads the detail of these `events`. Each page is its own short read, so nothing is open
+ * while access is checked.
+ */
+export function sqlTool(host: Host, config: ToolConfig, events: EventConfig[]): Tool {
   const { title, description, scope = "everyone" } = config;
   const query = host.parse(config.query ?? "");
   const scopeColumns = scopeEntries(scope).map(([, column]) => column);
-  const toolArguments = new ToolArguments(host, query, config.input, timeZone);
+  const toolArguments = new ToolArguments(host, query, config.input);
   const payloads = events.map(({ payload }) => payload);
-  const convert = resultConverter(payloads, scopeColumns, timeZone);
+  const convert = resultConverter(payloads, scopeColumns, host.timeZone);
   // Only PostgreSQL loses the spelling of a query's own aliases.
   const aliases = Array.from(query.parts.join(" ").matchAll(/\bAS\s+(\w+)/gi), ([, alias = ""]) => alias);
   const declared = [...new Set(scopeColumns)];
@@ -42,8 +38,8 @@ export function sqlTool({ host, events, timeZone }: Context, config: ToolConfig)
       // MySQL drops the ORDER BY of a subquery that has no LIMIT, so only one that has is wrapped.
       const rows = query.isLimited ? sql`SELECT * FROM (${bound}) AS q` : bound;
       for (let offset = 0, limit = FIRST_PAGE_ROWS; ; limit = Math.min(4 * limit, LARGEST_PAGE_ROWS)) {
-        const page = host.compile(sql`${rows} LIMIT ${sql.lit(limit)} OFFSET ${sql.lit(offset)}`);
-        const result = await host.run(page, "tool").catch(orIfBadValue(undefined));
+        const page = sql`${rows} LIMIT ${sql.lit(limit)} OFFSET ${sql.lit(offset)}`;
+        const result = await host.runner("tool")(page).catch(orIfBadValue(undefined));
         if (!result) return;
         requireColumns(result, [...scopeColumns, ...result.columns.map(({ name }) => name)]);
         const moneyScaleOf = moneyScalesIn(result);

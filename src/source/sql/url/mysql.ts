@@ -1,3 +1,4 @@
+import type { PoolOptions } from "mysql2/promise";
 import { z } from "zod";
 import { type Endpoint, meaningOf, SWITCH, type UrlParameters } from "./parameters.ts";
 import { readTls, TLS_MODES, TLS_SWITCH, type Tls, type TlsMode } from "./tls.ts";
@@ -38,14 +39,8 @@ export interface MysqlUrl {
   type: "mysql";
   endpoint: Endpoint;
   tls: Tls;
-  /** Under mysql2's names. */
-  options: {
-    socketPath?: string;
-    compress?: boolean;
-    allowPublicKeyRetrieval?: boolean;
-    serverPublicKey?: string;
-    enableCleartextPlugin?: boolean;
-  };
+  timeZone?: string;
+  options: PoolOptions;
 }
 
 export function readMysqlUrl(endpoint: Endpoint, parameters: UrlParameters, timeZone?: string): MysqlUrl {
@@ -75,7 +70,13 @@ export function readMysqlUrl(endpoint: Endpoint, parameters: UrlParameters, time
   };
   // A socket needs no TLS. A pinned key keeps the password from an impostor, to whom unchecked TLS would send it.
   const unasked = options.socketPath || options.serverPublicKey ? "disable" : "prefer";
-  return { type: "mysql", endpoint, tls: readTls(parameters, asked, unasked, ssl.options), options };
+  return {
+    type: "mysql",
+    endpoint,
+    tls: readTls(parameters, asked, unasked, ssl.options),
+    timeZone,
+    options,
+  };
 }
 
 function readSsl(text: string | undefined): Partial<Pick<Tls, "mode" | "options">> {

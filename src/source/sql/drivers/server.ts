@@ -14,25 +14,25 @@ export interface Pool<Connection> {
   end(): Promise<void>;
 }
 
-/** What differs from one kind of server to the next. */
-interface Server<Connection> {
-  tls: Tls;
-  open(tls: TlsAttempt | false, connections: number): Promise<Pool<Connection>>;
-  /** Whether a server that has failed like this with TLS may take a connection without, or the reverse. */
-  isWrongWay(error: unknown): boolean;
-  hangUp(connection: Connection): void;
-}
-
 /** A server's connections, in three small groups, so that sweeps and tools never hold up an access check. */
-export class Pools<Connection> {
+export abstract class ServerDriver<Url extends { tls: Tls }, Connection> {
   /** Each group has a pool for each way to connect that the URL permits. The one that worked last comes first. */
   readonly #groups = new Map<string, Promise<Pool<Connection>[]>>();
   readonly #running = new Set<AbortController>();
 
-  constructor(private readonly server: Server<Connection>) {}
+  constructor(protected readonly url: Url) {}
+
+  /** A pool whose connections are made in one way, with TLS or without. */
+  protected abstract openPool(tls: TlsAttempt | false, connections: number): Promise<Pool<Connection>>;
+  /** Whether a server that has failed like this with TLS may take a connection without, or the reverse. */
+  protected abstract isWrongWay(error: unknown): boolean;
+  protected abstract hangUp(connection: Connection): void;
 
   /** Runs `work`, which must release its connection. Closing, or a long silence, rejects this and hangs up. */
-  use<Answer>(purpose: Purpose, work: (connection: Connection) => Promise<Answer>): Promise<Answer> {
+  protected use<Answer>(
+    purpose: Purpose,
+    work: (connection: Connection) => Promise<Answer>,
+  ): Promise<Answer> {
     const run = new AbortController();
     this.#running.add(run);
     const giveUp = () =>
@@ -41,8 +41,8 @@ export class Pools<Connection> {
     const connectAndWork = async (pools: Pool<Connection>[]): Promise<Answer> => {
       const connection = await this.#connect(pools).catch((error) => Promise.reject(markUnreachable(error)));
       // On a connection that is hung up, the work fails at once, and still releases it.
-      if (run.signal.aborted) this.server.hangUp(connection);
-      run.signal.addEventListener("abort", () => this.server.hangUp(connection));
+      if (run.signal.aborted) this.hangUp(connection);
+      run.signal.addEventListener("abort", () => this.hangUp(connection));
       return work(connection);
     };
     return new Promise<Answer>((resolve, reject) => {
@@ -63,7 +63,7 @@ export class Pools<Connection> {
 
   #poolsOf(group: keyof typeof CONNECTIONS): Promise<Pool<Connection>[]> {
     const open = async () =>
-      Promise.all(tlsAttempts(this.server.tls).map((tls) => this.server.open(tls, CONNECTIONS[group])));
+      Promise.all(tlsAttempts(this.url.tls).map((tls) => this.openPool(tls, CONNECTIONS[group])));
     const pools = this.#groups.get(group) ?? open();
     this.#groups.set(group, pools);
     // A certificate's file that is missing now may be there next time.
@@ -76,7 +76,7 @@ export class Pools<Connection> {
     try {
       return await first.connect();
     } catch (error) {
-      if (!second || !this.server.isWrongWay(error)) throw error;
+      if (!second || !this.isWrongWay(error)) throw error;
       // Swapped even if the other way then fails: MySQL blocks a machine, the app with it, after 100 dropped handshakes.
       if (hasNoTls(error)) pools.splice(0, 2, second, first);
       // "No TLS here" explains nothing, if the way without it was tried too.
