@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { UsageError } from "../runtime/errors.ts";
-import { type ConfigProblem, InvalidConfig, type Locate } from "../runtime/explain.ts";
+import { type ConfigProblem, InvalidConfig } from "../runtime/explain.ts";
 import { allowsType, childOf, type KeyPath, type Outline, outlineUnder } from "../runtime/outline.ts";
 import { mapTexts } from "../source/walk.ts";
 import { BACKSLASH_REMEDY } from "./jsonc.ts";
@@ -12,7 +12,7 @@ const SQL_FILE = /\.sql$/i;
 class UnsetVariable extends UsageError {}
 
 /** Fills in `${NAME}` and reads .sql files. It works on parsed values, so what it reads is never parsed as JSON. */
-export function expand(config: unknown, root: Outline, folder: string, locate: Locate): unknown {
+export function expand(config: unknown, root: Outline, folder: string): unknown {
   const problems: ConfigProblem[] = [];
   const expanded = mapTexts(config, (written, path) => {
     try {
@@ -30,7 +30,7 @@ export function expand(config: unknown, root: Outline, folder: string, locate: L
       return written;
     }
   });
-  if (problems.length > 0) throw new InvalidConfig(problems, locate);
+  if (problems.length > 0) throw new InvalidConfig(problems);
   return expanded;
 }
 

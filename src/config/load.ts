@@ -33,25 +33,27 @@ export function loadConfig(path: string): Loaded {
       `${resolve(path)} does not exist. Write one with "wakeline init", or name yours with --config`,
     );
   }
-  const folder = dirname(resolve(path));
   const { value, locate } = parseJsonc(readText(path), path);
-  const outline = outlineOf(configSchema);
-  const expanded = (config: unknown): unknown => expand(config, outline, folder, locate);
-  const { value: written, app } = withPreset(value, expanded(value), locate);
-  const { $schema: _, source, ...settings } = parseOrExplain(configSchema, expanded(written), locate);
   try {
-    // Building the source finds what no schema can, such as a filter that is not in the payload. It opens nothing.
-    if (source.type !== "module")
-      createCatalog(source.type === "api" ? createApiSource(source) : createSqlSource(source));
+    return checked(value, dirname(resolve(path)));
   } catch (error) {
     throw error instanceof InvalidConfig ? new InvalidConfig(error.problems, locate) : error;
   }
+}
+
+function checked(value: unknown, folder: string): Loaded {
+  const outline = outlineOf(configSchema);
+  const { value: written, app } = withPreset(value, expand(value, outline, folder));
+  const { $schema: _, source, ...settings } = parseOrExplain(configSchema, expand(written, outline, folder));
+  // Building the source finds what no schema can, such as a filter that is not in the payload. It opens nothing.
+  if (source.type !== "module")
+    createCatalog(source.type === "api" ? createApiSource(source) : createSqlSource(source));
 
   function absolute(written: string, key: KeyPath): string {
     try {
       return resolvePath(folder, written);
     } catch (error) {
-      throw new InvalidConfig([{ path: key, message: messageOf(error) }], locate);
+      throw new InvalidConfig([{ path: key, message: messageOf(error) }]);
     }
   }
 

@@ -5,7 +5,7 @@
 // one key of another.
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
-import { type ConfigProblem, InvalidConfig, type Locate, parseOrExplain } from "../runtime/explain.ts";
+import { type ConfigProblem, InvalidConfig, parseOrExplain } from "../runtime/explain.ts";
 import { isRecord } from "../runtime/json.ts";
 import { childOf, type KeyPath } from "../runtime/outline.ts";
 import { webUrl } from "../runtime/web-url.ts";
@@ -25,18 +25,14 @@ const choiceSchema = z.object({
 });
 
 /** A config as if it had been written out in full. `expanded` is the same config with its variables filled in. */
-export function withPreset(
-  written: unknown,
-  expanded: unknown,
-  locate: Locate,
-): { value: unknown; app?: KnownApp } {
-  const refuse = (path: KeyPath, message: string) => new InvalidConfig([{ path, message }], locate);
+export function withPreset(written: unknown, expanded: unknown): { value: unknown; app?: KnownApp } {
+  const refuse = (path: KeyPath, message: string) => new InvalidConfig([{ path, message }]);
   if (childOf(written, "preset") === undefined) {
     if (childOf(written, "presetOptions") === undefined) return { value: written };
     throw refuse(["presetOptions"], 'needs a "preset" beside it');
   }
 
-  const { preset, presetOptions = {}, source } = parseOrExplain(choiceSchema, expanded, locate);
+  const { preset, presetOptions = {}, source } = parseOrExplain(choiceSchema, expanded);
   const app = knownApp(preset, presetOptions);
   const types = [...app.databases, ...(app.withoutDatabase ? ["api"] : [])];
   if (!types.includes(source.type))
@@ -53,7 +49,7 @@ export function withPreset(
   const base = source.type === "api" ? withoutDatabase(app, appUrl) : presetConfig(app, source.type, appUrl);
   const problems: ConfigProblem[] = [];
   const merged = layOver(base, written, [], problems) as Record<string, unknown>;
-  if (problems.length > 0) throw new InvalidConfig(problems, locate);
+  if (problems.length > 0) throw new InvalidConfig(problems);
   const { preset: _, presetOptions: __, ...value } = merged;
   return { value, app };
 }
