@@ -1,4 +1,4 @@
-// Reads an answer's body. Apps label JSON as HTML and text as JSON, so the body says what it is.
+// Reads an answer. Apps label JSON as HTML and text as JSON, so the body says what it is.
 //
 // A PHP app prints its warnings around its JSON, as in `<b>Notice</b>: …{"id":7}`. That is still JSON. A web page that
 // holds some JSON is not, nor is a text file that ends in some.
@@ -10,7 +10,9 @@ export const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 const MAX_STARTS = 5;
 const WEB_PAGE = /<(!doctype html|html|head|body)\b/i;
 
-export interface Body {
+export interface Answer {
+  status: number;
+  headers: Headers;
   text: string;
   /** Undefined if the body is not JSON. */
   json: unknown;
@@ -20,7 +22,7 @@ export interface Body {
   isCut: boolean;
 }
 
-export async function readBody(response: Response): Promise<Body> {
+export async function readAnswer(response: Response): Promise<Answer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of response.body ?? []) {
@@ -35,11 +37,19 @@ export async function readBody(response: Response): Promise<Body> {
   const whole = isCut ? undefined : parseJson(text);
   const json = whole === undefined && !isCut ? amidStrayOutput(text, type) : whole;
   return {
+    status: isRateLimit(response) ? 429 : response.status,
+    headers: response.headers,
     text: json === undefined ? (inCharsetOf(type, bytes) ?? text) : text,
     json,
     hasStrayOutput: json !== whole,
     isCut,
   };
+}
+
+/** Some apps limit with a 403, which only its headers tell from a refusal. */
+function isRateLimit({ status, headers }: Response): boolean {
+  const isUsedUp = ["x-ratelimit-remaining", "ratelimit-remaining"].some((name) => headers.get(name) === "0");
+  return status === 403 && (headers.has("retry-after") || isUsedUp);
 }
 
 function amidStrayOutput(text: string, type: string): unknown {

@@ -5,6 +5,7 @@ import { retryAfterMs } from "../../runtime/retry-after.ts";
 import { digest } from "../../runtime/tokens.ts";
 import type { Row } from "../contract.ts";
 import { idText } from "../ids.ts";
+import type { Answer } from "./answer.ts";
 import { isRead } from "./config.ts";
 import type { ApiSettings, Login, RequestTemplate } from "./contract.ts";
 import { credentialsOf, needsOf, takesUser } from "./credentials.ts";
@@ -21,7 +22,7 @@ import { AppBusy, type Rank, RequestQueue } from "./queue.ts";
 import { Run, VISITOR } from "./run.ts";
 import { pathToShow } from "./secrets.ts";
 import { newSession, type Session } from "./session.ts";
-import { type Answer, Transport } from "./transport.ts";
+import { Transport } from "./transport.ts";
 
 const MAX_PAUSE_MS = 5 * MINUTE;
 const LOOK_FOR_CACHE_MS = HOUR;
@@ -139,14 +140,13 @@ export class ApiClient {
   send(login: Login, request: RequestTemplate, args: Arguments, rank: Rank = "call"): Promise<ApiOutcome> {
     const workOut = async (): Promise<Row> => (typeof args === "function" ? args() : args);
     // Working out the arguments also checks that the call is still allowed, so a write repeats that after its steps.
-    return this.#inTurn(login, rank, async (runWith) =>
-      runWith(await workOut()).request(request, isRead(request) ? undefined : workOut),
-    );
+    const recheck = isRead(request) ? undefined : workOut;
+    return this.#inTurn(login, rank, async (run) => run.request(request, await workOut(), recheck));
   }
 
   /** What a visitor gets at a path, whatever its status. */
   visit(path: string): Promise<Answer | Unanswered> {
-    return this.#inTurn(VISITOR, "call", (runWith) => runWith({}).answer({ get: path }));
+    return this.#inTurn(VISITOR, "call", (run) => run.exchange({ get: path }, {}, async (answer) => answer));
   }
 
   /** Gives up on the requests that are under way. */
@@ -157,26 +157,20 @@ export class ApiClient {
   async #inTurn<Outcome>(
     login: Login,
     rank: Rank,
-    work: (runWith: (args: Row) => Run) => Promise<Outcome>,
+    work: (run: Run) => Promise<Outcome>,
   ): Promise<Outcome | Unanswered> {
     const person = login.subject || digest(login.token ?? "");
-    let isOverloaded = false;
-    const onAnswer = (answer: Answer): void => {
-      isOverloaded = answer.status === 429 || answer.status === 503;
-      if (isOverloaded) this.#pause(person, answer);
-    };
+    const run = new Run(this.settings, this.#transport, login);
     const attempt = async (): Promise<Outcome | Unanswered> => {
       if (this.#transport.isClosed) return unanswered("Wakeline is stopping");
-      if (this.isPaused(person))
-        return unanswered("the app has asked for a pause", {
-          isBusy: this.#pauses.get(person)?.status === 429,
-        });
-      return work(
-        (args) => new Run({ settings: this.settings, transport: this.#transport, onAnswer }, login, args),
-      );
+      const isBusy = this.#pauses.get(person)?.status === 429;
+      if (this.isPaused(person)) return unanswered("the app has asked for a pause", { isBusy });
+      const outcome = await work(run);
+      if (run.overload) this.#pause(person, run.overload);
+      return outcome;
     };
     return this.#queue
-      .run({ person, rank }, attempt, () => isOverloaded)
+      .run({ person, rank }, attempt, () => run.overload !== undefined)
       .catch((error) => (error instanceof AppBusy ? failureOf(error) : Promise.reject(error)));
   }
 
@@ -184,7 +178,7 @@ export class ApiClient {
   async #logIn(login: Login & { session: Session }, rank: Rank): Promise<Nobody | undefined> {
     let hasSentSecret = false;
     for (const [name, step] of Object.entries(this.settings.login ?? {})) {
-      const outcome = await this.#inTurn(login, rank, (runWith) => runWith(credentialsOf(login)).step(step));
+      const outcome = await this.#inTurn(login, rank, (run) => run.step(step, credentialsOf(login)));
       hasSentSecret ||= needsOf({ headers: this.settings.headers, login: { step } }) !== "nothing";
       if (outcome.type === "unanswered") throw noAnswer(`login.${name}`, outcome);
       if (outcome.type === "refused") {

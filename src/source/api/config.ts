@@ -68,6 +68,22 @@ export const requestSchema = oneRequest.extend({
 
 export const pickingRequestSchema = requestSchema.extend(picking);
 
+/** How an argument is written into a request, where that is not as one plain value. */
+export const spellingSchema = z.object({
+  send: pickExpression.optional().describe("JSONata that turns the argument into what the app takes"),
+  segments: z
+    .union([z.int().min(1).max(10), z.enum(["any", "escaped"])])
+    .optional()
+    .describe(
+      'How many path segments it spans, as owner/name spans 2. "escaped" is one, with %2F for each /',
+    ),
+  separator: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("For a list that is sent as one text: what stands between its items"),
+});
+
 export const apiSchema = z.strictObject({
   url: serverUrl.overwrite((url) => url.replace(/\/+$/, "")).describe("Where the app's API is"),
   headers: headers.default({}).describe('Sent with each request. "Basic {token}" takes user:password'),
@@ -107,6 +123,7 @@ export const upstreamSchema = z.strictObject({
 });
 
 export type RequestConfig = z.output<typeof requestSchema>;
+export type Spelling = z.output<typeof spellingSchema>;
 export type ApiConfig = z.output<typeof apiSchema>;
 /** A server of the app's that is called as one person. */
 export type AppServer = z.output<typeof upstreamSchema>;

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Guarded, ToolNotes } from "../guarded.ts";
-import type { ApiConfig, RequestConfig } from "./config.ts";
+import type { ApiConfig, RequestConfig, Spelling } from "./config.ts";
 import type { Session } from "./session.ts";
 
 /** The app's own HTTP API, through which people sign in, are asked about, and act. */
@@ -25,16 +25,6 @@ export interface RequestTemplate extends RequestConfig {
   spellings?: Record<string, Spelling>;
   /** False for a read that must be answered at its own address. A write never follows a redirect. */
   followsRedirects?: boolean;
-}
-
-/** How an argument is written into a request, where that is not as one plain value. */
-export interface Spelling {
-  /** How many segments of a path it spans. "escaped" is one, in which a / is sent as %2F. */
-  segments?: number | "any" | "escaped";
-  /** For a list that is sent as one text: what stands between its items. */
-  separator?: string;
-  /** JSONata that converts it. */
-  send?: string;
 }
 
 /** Whom a request is made as. There is no token where the headers name only the subject. */

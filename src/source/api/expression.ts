@@ -65,9 +65,15 @@ export function nodesOf(node: unknown): jsonata.ExprNode[] {
 
 /** An expression's value, as plain JSON. Throws an ExpressionFailure. */
 export async function evaluate(expression: string, input: unknown, variables: Row = {}): Promise<unknown> {
-  const result =
-    (await evaluateHere(expression, input, variables)) ??
-    (await evaluateOnThread(expression, input, variables));
+  const { parsed, isQuick } = compiled.memo(expression);
+  let result: Evaluated | undefined;
+  if (isQuick)
+    result = await parsed.evaluate(input, { ...variables, unescapeHtml }).then(
+      // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
+      (value) => ({ json: JSON.stringify(value) }),
+      (error: jsonata.JsonataError) => (error.code === TIMED_OUT ? undefined : error),
+    );
+  result ??= await evaluateOnThread(expression, input, variables);
   if (!result)
     throw new ExpressionFailure(
       `"${expression}" takes more than ${TIME_LIMIT_MS / SECOND} seconds on this answer`,
@@ -77,20 +83,6 @@ export async function evaluate(expression: string, input: unknown, variables: Ro
   if (result.code === THROWN)
     throw new ExpressionFailure(`"${expression}" calls $error() on the answer`, result.message);
   throw new ExpressionFailure(`"${expression}" fails on the answer (${result.code ?? "it gives no JSON"})`);
-}
-
-async function evaluateHere(
-  expression: string,
-  input: unknown,
-  variables: Row,
-): Promise<Evaluated | undefined> {
-  const { parsed, isQuick } = compiled.memo(expression);
-  if (!isQuick) return undefined;
-  return parsed.evaluate(input, { ...variables, unescapeHtml }).then(
-    // The objects that JSONata builds have no prototype, and its lists carry marks of its own.
-    (value) => ({ json: JSON.stringify(value) }),
-    (error: jsonata.JsonataError) => (error.code === TIMED_OUT ? undefined : error),
-  );
 }
 
 function isQuick({ type, value, procedure }: jsonata.ExprNode): boolean {

@@ -11,13 +11,13 @@
 //   anything else                      unanswered     unanswered
 import { messageOf } from "../../runtime/errors.ts";
 import type { Row } from "../contract.ts";
+import type { Answer } from "./answer.ts";
 import { isRead } from "./config.ts";
 import type { RequestTemplate } from "./contract.ts";
 import { ExpressionFailure } from "./expression.ts";
 import { pick, pickOrEmptyList } from "./pick.ts";
 import { AppBusy } from "./queue.ts";
 import type { Hide } from "./secrets.ts";
-import type { Answer } from "./transport.ts";
 
 const MAX_WORDS_LENGTH = 500;
 const NO_CONTENT = 204;
@@ -29,6 +29,7 @@ const NOT_SENT =
 
 /** What came of one request. */
 export type ApiOutcome = Json | Text | Refused | Unanswered;
+export type StepOutcome = { type: "value"; value: unknown } | Refused | Unanswered;
 
 /** Its `value` and `answer` are undefined where a write was answered with no body. */
 interface Json extends Pick<Answer, "status" | "hasStrayOutput"> {
@@ -77,52 +78,42 @@ export interface Unanswered {
   isLasting: boolean;
 }
 
-/** What an answer is read with. */
-export interface Reading {
+/** An answer, in whose `json` tokens are already hidden, and what it is read with. */
+export interface Reading extends Answer {
+  request: RequestTemplate;
   /** `api.error` */
   error: string | undefined;
-  headers: Row;
   variables: Row;
   hide: Hide;
   /** Hides only the session's secrets. It is applied after `pick`, since a cookie may hold the id that shows an item. */
   hideSession: Hide;
 }
 
-/** Reads an answer by the table above. The caller has already hidden tokens in `answer.json`. */
-export async function outcomeOf(
-  request: RequestTemplate,
-  answer: Answer,
-  reading: Reading,
-): Promise<ApiOutcome> {
-  const { status, text, isCut, hasStrayOutput } = answer;
-  const { variables, hide, hideSession } = reading;
-  const type = answer.headers.get("content-type") ?? "";
+/** Reads an answer by the table above. */
+export async function outcomeOf(reading: Reading): Promise<ApiOutcome> {
+  const { request, status, text, isCut, hasStrayOutput, variables, hide, hideSession } = reading;
+  const type = reading.headers.get("content-type") ?? "";
   const reads = isRead(request);
   const isPlain = reads && !request.pick && /^text\/(?!html)/i.test(type);
   // A tool that asks for text is reading a file, whose content must not be taken for an error of the app's.
-  const wantsText = Object.entries(request.headers ?? {}).some((pair) =>
-    /^accept,text\//i.test(String(pair)),
-  );
-  const json = isPlain && wantsText ? undefined : answer.json;
-  const failure = await failureIn({ ...answer, json }, reading, reads);
+  const wantsText = Object.entries(request.headers ?? {}).some((pair) => /^accept,text\//i.test(`${pair}`));
+  const json = isPlain && wantsText ? undefined : reading.json;
+  const failure = await failureIn({ ...reading, json }, reads);
   if (failure?.type === "unanswered" && request.followsRedirects === false && status >= 300 && status < 400)
     return { ...failure, reason: `${failure.reason} without a "found" that tells this item from any other` };
   if (failure) return failure;
 
-  const ok = { type: "ok", status, headers: hideSession(reading.headers), hasStrayOutput, hide } as const;
+  const headers = hide(Object.fromEntries(reading.headers));
+  const ok = { type: "ok", status, headers, hasStrayOutput, hide } as const;
   if (json !== undefined) {
     // An empty list is a read's answer. It does not show that a write was done.
     const value = request.pick ? await (reads ? pickOrEmptyList : pick)(request.pick, json, variables) : json;
     if (value !== undefined)
       return { ...ok, value: hideSession(value), answer: json, text: isPlain ? hide(text) : undefined };
-    if (reads) return nothingPicked(request, answer);
-    return nothingPicked(
-      request,
-      answer,
-      `its answer does not show that this was done: ${wordsIn(answer, hide)}`,
-    );
+    if (reads) return nothingPicked(reading);
+    return nothingPicked(reading, `its answer does not show that this was done: ${wordsIn(reading)}`);
   }
-  if (reads && request.pick && status === NO_CONTENT) return nothingPicked(request, answer);
+  if (reads && request.pick && status === NO_CONTENT) return nothingPicked(reading);
   if (!reads && text.trim() === "") return { ...ok, value: undefined, answer: undefined };
 
   const lasting = (reason: string, words?: string) =>
@@ -134,24 +125,21 @@ export async function outcomeOf(
   const isOdd =
     request.pick || /json/i.test(type) || /<\/?[a-z][^>]*>|fatal error/i.test(text.slice(0, 2000));
   if (reads ? request.pick : status !== 201 && isOdd)
-    return lasting("with an answer that is not JSON", wordsIn(answer, hide));
+    return lasting("with an answer that is not JSON", wordsIn(reading));
   return { type: "text", status, text: hide(text), isCut, hide };
 }
 
 /** For a step of `before` or `api.login`, whose `value` is a secret. Its `pick` can read text too. */
-export async function stepOutcomeOf(
-  request: RequestTemplate,
-  answer: Answer,
-  reading: Reading,
-): Promise<{ type: "value"; value: unknown } | Refused | Unanswered> {
+export async function stepOutcomeOf(reading: Reading): Promise<StepOutcome> {
+  const { request, status, json, text, variables } = reading;
   // A form that signs someone in answers with a redirect.
-  const isSentOn = !isRead(request) && [302, 303].includes(answer.status);
-  const failure = !isSentOn && (await failureIn(answer, reading, false));
+  const isSentOn = !isRead(request) && [302, 303].includes(status);
+  const failure = !isSentOn && (await failureIn(reading, false));
   if (failure) return failure;
   if (!request.pick) return { type: "value", value: undefined };
-  const value = await pickOrEmptyList(request.pick, answer.json ?? answer.text, reading.variables);
+  const value = await pickOrEmptyList(request.pick, json ?? text, variables);
   // Its answer is not quoted: the secret may be in there under another key.
-  if (value === undefined) return { ...refused(answer, "Not found"), otherwise: request.otherwise };
+  if (value === undefined) return { ...refused(reading, "Not found"), otherwise: request.otherwise };
   return { type: "value", value };
 }
 
@@ -199,28 +187,21 @@ export function isLastingStatus(status: number): boolean {
 }
 
 /** What an answer says by its status, or by `api.error`, unless that is success. */
-async function failureIn(
-  answer: Answer,
-  { error, hide }: Reading,
-  reads: boolean,
-): Promise<Refused | Unanswered | undefined> {
-  const { status, json } = answer;
+async function failureIn(reading: Reading, reads: boolean): Promise<Refused | Unanswered | undefined> {
+  const { status, headers, json, error, hide } = reading;
   if (status < 300) {
     const reason = error && json !== undefined && hide(await pick(error, json));
-    return reason
-      ? refused(answer, clipped(typeof reason === "string" ? reason : JSON.stringify(reason)))
-      : undefined;
+    if (!reason) return undefined;
+    return refused(reading, clipped(typeof reason === "string" ? reason : JSON.stringify(reason)));
   }
   const isLasting = isLastingStatus(status);
   if (status < 400) {
-    return unanswered(
-      `HTTP ${status}, a redirect to ${clipped(hide(redirectTarget(answer.headers)))}, which is not followed`,
-      { wasSent: true, isLasting },
-    );
+    const reason = `HTTP ${status}, a redirect to ${clipped(hide(redirectTarget(headers)))}, which is not followed`;
+    return unanswered(reason, { wasSent: true, isLasting });
   }
-  const words = wordsIn(answer, hide);
+  const words = wordsIn(reading);
   if (reads ? REFUSALS.includes(status) : status < 500 && isLasting)
-    return refused(answer, `HTTP ${status} ${words}`.trim());
+    return refused(reading, `HTTP ${status} ${words}`.trim());
   return unanswered(`HTTP ${status}`, { wasSent: status >= 500, isBusy: status === 429, isLasting, words });
 }
 
@@ -228,11 +209,11 @@ function refused({ status, json, text }: Answer, reason: string): Refused {
   return { type: "refused", status, reason, isPage: json === undefined && text.trim() !== "" };
 }
 
-function nothingPicked({ otherwise }: RequestTemplate, answer: Answer, reason = "Not found"): Refused {
-  return { ...refused(answer, reason), isByPick: true, otherwise };
+function nothingPicked(reading: Reading, reason = "Not found"): Refused {
+  return { ...refused(reading, reason), isByPick: true, otherwise: reading.request.otherwise };
 }
 
-function wordsIn({ json, text }: Answer, hide: Hide): string {
+function wordsIn({ json, text, hide }: Reading): string {
   if (json !== undefined) return clipped(JSON.stringify(hide(json)));
   return text.trimStart().startsWith("<") ? "" : clipped(hide(text));
 }

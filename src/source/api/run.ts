@@ -5,6 +5,7 @@
 // Example: an edit has "before": { "csrf": … }. That read picks "ab12+\", the edit's form gets it for {csrf}, and if
 // the answer repeats it, the agent reads "[hidden]".
 import type { Row } from "../contract.ts";
+import type { Answer } from "./answer.ts";
 import type { ApiSettings, Login, RequestTemplate } from "./contract.ts";
 import { credentialsOf, headersFor, withBasic } from "./credentials.ts";
 import { evaluate } from "./expression.ts";
@@ -15,6 +16,7 @@ import {
   type Reading,
   type Refused,
   refusesItem,
+  type StepOutcome,
   stepOutcomeOf,
   type Unanswered,
   unanswered,
@@ -22,73 +24,58 @@ import {
 import { type Hide, hiding, sessionSecrets, tokenSecrets, writtenSecrets } from "./secrets.ts";
 import { newSession, type Session } from "./session.ts";
 import { BadArgument, fillRequest, placeholdersOf, stepsOf } from "./template.ts";
-import type { Answer, Transport } from "./transport.ts";
+import type { Transport } from "./transport.ts";
 
 /** Nobody: the app gets none of `api.headers`. */
 export const VISITOR: Login = { subject: "" };
 
-type StepOutcome = Awaited<ReturnType<typeof stepOutcomeOf>>;
-
-interface Parts {
-  settings: ApiSettings;
-  transport: Transport;
-  /** Told of each answer, since any may ask for a pause. */
-  onAnswer(answer: Answer): void;
-}
-
 /** One request and its steps, made as one person in one turn of theirs. */
 export class Run {
+  /** The answer that ended it, if that says that the app is overloaded. */
+  overload: Answer | undefined;
   /** What `before` has picked. */
   readonly #fetched: Row = {};
   #session: Session | undefined;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly settings: ApiSettings,
+    private readonly transport: Transport,
     private readonly login: Login,
-    private readonly args: Row,
   ) {
     this.#session = login.session;
   }
 
   /** `beforeSending` is called after the steps, if there are any. Throws only what that throws, or a BadArgument. */
-  async request(request: RequestTemplate, beforeSending?: () => unknown): Promise<ApiOutcome> {
-    const failure = await this.#fetchBefore(request, { isAboutItem: true });
+  async request(request: RequestTemplate, args: Row, beforeSending?: () => unknown): Promise<ApiOutcome> {
+    const failure = await this.#fetchBefore(request, args, Object.keys(args));
     if (failure) return failure;
     if (request.before) await beforeSending?.();
-    return this.#exchange(request, (answer, reading) => outcomeOf(request, answer, reading));
+    return this.exchange(request, args, outcomeOf);
   }
 
   /** A request whose value is a secret. Its `pick` also has the session's `$cookies`. */
-  async step(request: RequestTemplate): Promise<StepOutcome> {
-    return (
-      (await this.#fetchBefore(request)) ??
-      this.#exchange(request, (answer, reading) => {
-        const variables = { cookies: this.#session?.cookies(), ...reading.variables };
-        return stepOutcomeOf(request, answer, { ...reading, variables });
-      })
-    );
-  }
-
-  /** The answer itself, whatever its status. */
-  answer(request: RequestTemplate): Promise<Answer | Unanswered> {
-    return this.#exchange(request, async (answer) => answer);
+  async step(request: RequestTemplate, args: Row): Promise<StepOutcome> {
+    const read = (reading: Reading): Promise<StepOutcome> =>
+      stepOutcomeOf({ ...reading, variables: { cookies: this.#session?.cookies(), ...reading.variables } });
+    return (await this.#fetchBefore(request, args)) ?? this.exchange(request, args, read);
   }
 
   /** Makes the steps of `before`, and returns nothing unless one fails. */
   async #fetchBefore(
     request: RequestTemplate,
-    { isAboutItem = false } = {},
+    args: Row,
+    itemNames: string[] = [],
   ): Promise<Refused | Unanswered | undefined> {
     for (const [name, step] of Object.entries(stepsOf(request))) {
       // A CSRF token often counts only beside the cookie that came with it.
       this.#session ??= await newSession();
-      const outcome = await this.step(step);
+      const outcome = await this.step(step, args);
       const reason = `the request for {${name}}, which comes first,`;
       if (outcome.type === "unanswered")
         return { ...outcome, reason: `${reason} failed: ${outcome.reason}`, wasSent: false };
       if (outcome.type === "refused") {
         // The refusal of a step that looks the item up is a refusal of the item.
-        const namesItem = isAboutItem && placeholdersOf(step).some((used) => used in this.args);
+        const namesItem = placeholdersOf(step).some((used) => itemNames.includes(used));
         if (outcome.otherwise || (namesItem && refusesItem(outcome))) return outcome;
         return unanswered(`${reason} was refused`, { words: outcome.reason, isLasting: true });
       }
@@ -97,12 +84,13 @@ export class Run {
     return undefined;
   }
 
-  async #exchange<Outcome>(
+  /** Sends a request without its steps, and has `read` say what the answer means. */
+  async exchange<Outcome>(
     request: RequestTemplate,
-    read: (answer: Answer, reading: Reading) => Promise<Outcome>,
+    args: Row,
+    read: (reading: Reading) => Promise<Outcome>,
   ): Promise<Outcome | Unanswered> {
-    const { settings, transport, onAnswer } = this.parts;
-    const { login, args } = this;
+    const { settings, transport, login } = this;
     const variables = { ...args, subject: login.subject, ...login.session?.values, ...this.#fetched };
     const hideToken = hiding([
       ...tokenSecrets({ ...settings.headers, ...request.headers }, login),
@@ -117,17 +105,19 @@ export class Run {
       const toSend = { ...variables, ...(await converted(request, args)) };
       const own = fillRequest({ ...request, headers: withBasic(request.headers ?? {}, login) }, toSend);
       const shared = login === VISITOR ? {} : headersFor(settings, login);
-      const outgoing = { ...own, headers: { ...shared, ...own.headers } };
-      const answer = await transport.send(
-        { ...outgoing, followsRedirects: request.followsRedirects },
-        this.#session,
-      );
-      onAnswer(answer);
-      const headers = hideToken(Object.fromEntries(answer.headers));
-      return await read(
-        { ...answer, json: hideToken(answer.json) },
-        { error: settings.error, headers, variables: { headers, ...variables }, hide, hideSession },
-      );
+      const { followsRedirects } = request;
+      const outgoing = { ...own, headers: { ...shared, ...own.headers }, followsRedirects };
+      const answer = await transport.send({ ...outgoing, session: this.#session });
+      if (answer.status === 429 || answer.status === 503) this.overload = answer;
+      return await read({
+        ...answer,
+        json: hideToken(answer.json),
+        request,
+        error: settings.error,
+        variables: { headers: hideToken(Object.fromEntries(answer.headers)), ...variables },
+        hide,
+        hideSession,
+      });
     } catch (error) {
       if (!(error instanceof BadArgument)) return failureOf(error, hide);
       // The caller can mend an argument, but not a credential or a value that a step picked.

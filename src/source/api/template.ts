@@ -7,8 +7,8 @@ import { isRecord } from "../../runtime/json.ts";
 import type { Row } from "../contract.ts";
 import { escapeForUrl } from "../link.ts";
 import { mapValues, textsIn } from "../walk.ts";
-import { isRead, type Method, methodsOf, pathOf } from "./config.ts";
-import type { RequestTemplate, Spelling } from "./contract.ts";
+import { isRead, type Method, methodsOf, pathOf, type Spelling } from "./config.ts";
+import type { RequestTemplate } from "./contract.ts";
 
 const PLACEHOLDER = /\{(\w+)\}/g;
 

@@ -5,7 +5,7 @@
 import { unescape as percentDecoded } from "node:querystring";
 import { SECOND } from "../../runtime/clock.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import { type Body, readBody } from "./answer.ts";
+import { type Answer, readAnswer } from "./answer.ts";
 import type { Session } from "./session.ts";
 import type { FilledRequest } from "./template.ts";
 
@@ -18,25 +18,16 @@ const USUAL_HEADERS = {
   "user-agent": "wakeline",
 };
 
-export interface Answer extends Body {
-  status: number;
-  headers: Headers;
-}
-
-type Outgoing = FilledRequest & { followsRedirects?: boolean };
+type Outgoing = FilledRequest & { session: Session | undefined; followsRedirects?: boolean };
 
 export class Transport {
   isBehindCache = false;
+  isClosed = false;
   readonly #underWay = new Set<AbortController>();
-  #isClosed = false;
 
   constructor(private readonly baseUrl: string) {}
 
-  get isClosed(): boolean {
-    return this.#isClosed;
-  }
-
-  async send(request: Outgoing, session: Session | undefined): Promise<Answer> {
+  async send(request: Outgoing): Promise<Answer> {
     const isUnique = request.reads && this.isBehindCache;
     // A controller of its own: on Node 20, AbortSignal.any() with a long-lived signal keeps memory for every request.
     const controller = new AbortController();
@@ -44,7 +35,7 @@ export class Transport {
     const deadline = setTimeout(timeout, TIMEOUT_MS);
     this.#underWay.add(controller);
     try {
-      const answer = await this.#follow(request, { session, isUnique, signal: controller.signal });
+      const answer = await this.#follow(request, isUnique, controller.signal);
       if (!request.reads || !isFromCache(answer.headers)) return answer;
     } finally {
       clearTimeout(deadline);
@@ -52,19 +43,17 @@ export class Transport {
     }
     if (isUnique) throw new Error("a cache answers in the app's place, whatever the address");
     this.isBehindCache = true;
-    return this.send(request, session);
+    return this.send(request);
   }
 
   /** Gives up on the requests that are under way. */
   close(): void {
-    this.#isClosed = true;
+    this.isClosed = true;
     for (const request of this.#underWay) request.abort(new Error("Wakeline is stopping"));
   }
 
-  async #follow(
-    { path, reads, followsRedirects = true, ...request }: Outgoing,
-    { session, isUnique, signal }: { session: Session | undefined; isUnique: boolean; signal: AbortSignal },
-  ): Promise<Answer> {
+  async #follow(request: Outgoing, isUnique: boolean, signal: AbortSignal): Promise<Answer> {
+    const { path, reads, session, followsRedirects = true } = request;
     let { method, body } = request;
     for (let url = this.baseUrl + path, redirects = 0; ; redirects++) {
       const headers = new Headers({ ...USUAL_HEADERS, ...request.headers });
@@ -86,12 +75,7 @@ export class Transport {
       const mayFollow =
         reads && followsRedirects && REDIRECTS.includes(status) && redirects < MAX_REDIRECTS && isOwn;
       const next = mayFollow && this.#under(response.headers.get("location"), url);
-      if (!next)
-        return {
-          status: isRateLimit(response) ? 429 : status,
-          headers: response.headers,
-          ...(await readBody(response)),
-        };
+      if (!next) return readAnswer(response);
       await response.body?.cancel();
       if (status === 303) [method, body] = ["get", undefined];
       url = next;
@@ -113,10 +97,4 @@ function isFromCache(headers: Headers): boolean {
   const isHit = ([name, value]: [string, string]): boolean =>
     name.includes("cache") && !name.endsWith("control") && /(?<![a-z-])(hit|stale)\b/i.test(value);
   return Number(headers.get("age")) > 0 || [...headers].some(isHit);
-}
-
-/** Some apps limit with a 403, which only its headers tell from a refusal. */
-function isRateLimit({ status, headers }: Response): boolean {
-  const isUsedUp = ["x-ratelimit-remaining", "ratelimit-remaining"].some((name) => headers.get(name) === "0");
-  return status === 403 && (headers.has("retry-after") || isUsedUp);
 }

@@ -5,26 +5,13 @@ import {
   pickExpression,
   pickingRequestSchema,
   requestSchema,
+  spellingSchema,
   upstreamSchema,
 } from "../api/config.ts";
 import { eventHookSchema, hooksSchema } from "../hooks/config.ts";
 
 export const name = z.string().min(1);
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
-export const key = z
-  .union([name, z.array(name).min(1)])
-  .describe("The column, or columns, that identify a row");
-
-export const rowKeys = {
-  since: name
-    .optional()
-    .describe("A column that never changes and tells two holders of one key apart, such as a creation time"),
-  lateSeconds: z
-    .number()
-    .min(0)
-    .optional()
-    .describe("A row that appears this long after one with a later cursor counts as old (default 300)"),
-};
 
 const fieldType = z.enum(["string", "integer", "number", "boolean", "datetime"]);
 const fieldDetail = {
@@ -56,15 +43,8 @@ const inputField = z.union([
     ...fieldDetail,
     type: z.enum([...inputType.options, "object[]"]),
     fields: z.record(name, itemField).optional().describe('For "object[]": the fields of each item'),
-    send: pickExpression.optional().describe("JSONata that turns the argument into what the app takes"),
     optional: z.boolean().optional(),
-    segments: z
-      .union([z.int().min(1).max(10), z.enum(["any", "escaped"])])
-      .optional()
-      .describe(
-        'How many path segments it spans, as owner/name spans 2. "escaped" is one, with %2F for each /',
-      ),
-    separator: name.optional().describe("For a list that is sent as one text: what stands between its items"),
+    ...spellingSchema.shape,
   }),
 ]);
 
@@ -78,7 +58,7 @@ const guarded = {
 
 const ruleValues = z.union([scalar.nullable(), z.array(scalar.nullable()).min(1)]).optional();
 
-export const changeRule = z.union([
+const changeRule = z.union([
   z.enum(["added", "removed"]),
   z.strictObject({
     field: name,
@@ -87,6 +67,29 @@ export const changeRule = z.union([
     orAdded: z.boolean().optional().describe("Also matches a row that is added in that state"),
   }),
 ]);
+
+/** A source's `detect`: its own keys for where the `rows` are, what its `cursor` is, and the keys that all have. */
+export function detectSchema<Rows extends z.ZodRawShape>(rows: Rows, cursor: string) {
+  const common = {
+    ...rows,
+    key: z.union([name, z.array(name).min(1)]).describe("The column, or columns, that identify a row"),
+    since: name
+      .optional()
+      .describe(
+        "A column that never changes and tells two holders of one key apart, such as a creation time",
+      ),
+    cursor: name.optional().describe(cursor),
+  };
+  const lateSeconds = z
+    .number()
+    .min(0)
+    .optional()
+    .describe("A row that appears this long after one with a later cursor counts as old (default 300)");
+  return z.discriminatedUnion("mode", [
+    z.strictObject({ mode: z.literal("append"), ...common, lateSeconds }),
+    z.strictObject({ mode: z.literal("diff"), ...common, changes: z.record(name, changeRule) }),
+  ]);
+}
 
 export const eventSchema = z.strictObject({
   ...guarded,

@@ -65,18 +65,11 @@ export function fitsType(value: unknown, type: FieldType): boolean {
 
 /** Every field is optional, since a NULL column is left out. */
 export function payloadSchema(fields: Fields): z.ZodObject {
-  return z.object(shapeOf(fields, (schema) => schema.optional()));
+  return z.object(mapValues(fields, (field) => schemaOf({ ...detailOf(field), optional: true })));
 }
 
 export function inputSchema(fields: Fields): z.ZodObject {
-  return z.strictObject(
-    shapeOf(fields, (schema, { type, optional, isList, fields: ofItems }) => {
-      const respell = RESPELLINGS[type];
-      const lenient = respell ? z.preprocess(respell, schema) : schema;
-      const whole = isList ? z.array(ofItems ? inputSchema(ofItems) : lenient) : lenient;
-      return optional ? whole.optional() : whole;
-    }),
-  );
+  return z.strictObject(mapValues(fields, (field) => schemaOf(detailOf(field), RESPELLINGS)));
 }
 
 /** Turns a row's columns into the types that their fields declare. */
@@ -135,20 +128,14 @@ function significantDigits(value: unknown): number {
     .replace(/^0+|0+$/g, "").length;
 }
 
-function shapeOf(
-  fields: Fields,
-  finish: (schema: z.ZodType, detail: Detail) => z.ZodType,
-): Record<string, z.ZodType> {
-  return mapValues(fields, (field) => {
-    const detail = detailOf(field);
-    const schema = finish(valueSchema(detail), detail);
-    return detail.description ? schema.describe(detail.description) : schema;
-  });
-}
-
-function valueSchema({ type, enum: values }: Detail): z.ZodType {
-  if (!values) return SCHEMAS[type];
-  return type === "string" ? z.enum(values.map(String)) : z.literal(values);
+function schemaOf(detail: Detail, respellings: typeof RESPELLINGS = {}): z.ZodType {
+  const { type, enum: values, isList, fields, optional, description } = detail;
+  let schema = SCHEMAS[type];
+  if (values) schema = type === "string" ? z.enum(values.map(String)) : z.literal(values);
+  if (respellings[type]) schema = z.preprocess(respellings[type], schema);
+  if (isList) schema = z.array(fields ? inputSchema(fields) : schema);
+  if (optional) schema = schema.optional();
+  return description ? schema.describe(description) : schema;
 }
 
 function toNumber(value: unknown, { moneyScale }: Notation): unknown {

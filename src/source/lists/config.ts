@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { apiSchema, pickExpression, requestPath } from "../api/config.ts";
-import { appKeys, changeRule, eventSchema, key, name, rowKeys, toolSchema } from "../declared/config.ts";
+import { appKeys, detectSchema, eventSchema, name, toolSchema } from "../declared/config.ts";
 
 const list = {
   get: z
@@ -16,15 +16,9 @@ const list = {
     .optional()
     .describe("JSONata for the length of the whole list. With it, a quiet sweep reads only the first page"),
   maxPages: z.int().min(1).default(200).describe("A sweep that needs more pages of one list fails"),
-  key,
-  since: rowKeys.since,
-  cursor: name.optional().describe("A column that grows with each new or changed row"),
 };
 
-const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), ...list, lateSeconds: rowKeys.lateSeconds }),
-  z.strictObject({ mode: z.literal("diff"), ...list, changes: z.record(name, changeRule) }),
-]);
+const detect = detectSchema(list, "A column that grows with each new or changed row");
 
 const event = eventSchema.extend({
   detect: detect.optional().describe("The list in which changes are found"),

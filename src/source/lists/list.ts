@@ -17,7 +17,6 @@ import { greatestOf, isAfter, toCursor } from "../cursor-values.ts";
 import { type Cursor, keyColumns } from "../detection.ts";
 import type { Row } from "../guarded.ts";
 import type { ListConfig } from "./config.ts";
-import { pagesOf } from "./pages.ts";
 import type { ListReader } from "./reader.ts";
 
 const MAX_READINGS = 3;
@@ -74,7 +73,7 @@ export class List {
   /** The greatest cursor. */
   async latest(): Promise<Cursor | undefined> {
     const cursors: (Cursor | undefined)[] = [];
-    for await (const { rows } of pagesOf(this.reader, this.config, undefined)) {
+    for await (const { rows } of this.reader.pages(this.config)) {
       for (const row of rows) cursors.push(this.#cursorOf(row));
       if (isNewestFirst(cursors)) break;
     }
@@ -102,7 +101,7 @@ export class List {
     // With {cursor} in the request, the app has chosen the rows itself, and its total counts them all.
     const isNarrowed = this.config.get.includes("{cursor}");
 
-    for await (const page of pagesOf(this.reader, this.config, from)) {
+    for await (const page of this.reader.pages(this.config, from)) {
       pages++;
       totals.add(page.total);
       yield take(isNarrowed ? page.rows : page.rows.filter((row) => !isBeforeStart(row)));

@@ -6,7 +6,7 @@ import { greatestOf } from "../cursor-values.ts";
 import { converter } from "../declared/fields.ts";
 import { checkDeclarations } from "../declared/problems.ts";
 import { declaredSource } from "../declared/source.ts";
-import type { AppendDetection, Cursor, DiffDetection } from "../detection.ts";
+import type { Cursor, Detection } from "../detection.ts";
 import type { Row } from "../guarded.ts";
 import { type Report, refuseMistakes, under } from "../report.ts";
 import type { ApiSourceConfig, ListConfig } from "./config.ts";
@@ -28,26 +28,22 @@ export function createApiSource(config: ApiSourceConfig, options: { clock?: Cloc
 function listDetection(
   parts: { reader: ListReader; clock: MonotonicClock; convert(row: Row): Row },
   config: ListConfig & { settleSeconds?: number },
-): AppendDetection | DiffDetection {
-  const { get, rows, key, since, cursor } = config;
+): Detection {
+  const { get, rows, next, key, cursor } = config;
   const lists = [get].flat().map((one) => new List(parts.reader, { ...config, get: one }, parts.clock));
-  const common = {
-    key,
-    since,
-    cursor,
-    isList: true as const,
+  const latest = async () => greatestOf(await Promise.all(lists.map((list) => list.latest())));
+  return {
+    ...config,
+    isList: true,
     convert: parts.convert,
-    version: JSON.stringify({ get, rows, next: config.next, key, cursor }),
+    version: JSON.stringify({ get, rows, next, key, cursor }),
+    earlier: <Self>(version: string) =>
+      listDetection(parts, { ...config, cursor: undefined, ...JSON.parse(version) }) as Self,
     async *read(from?: Cursor) {
       for (const list of lists) yield* list.read(from);
     },
+    ...(config.mode === "append" && cursor && { latest }),
   };
-  const earlier = <Detection>(version: string) =>
-    listDetection(parts, { ...config, cursor: undefined, ...JSON.parse(version) }) as Detection;
-  if (config.mode === "diff") return { ...common, mode: "diff", changes: config.changes, earlier };
-  const latest = async () => greatestOf(await Promise.all(lists.map((list) => list.latest())));
-  const { lateSeconds } = config;
-  return { ...common, mode: "append", lateSeconds, latest: cursor ? latest : undefined, earlier };
 }
 
 function checkApiSource(report: Report, config: ApiSourceConfig): void {

@@ -1,32 +1,25 @@
 import { z } from "zod";
 import { webUrl } from "../../runtime/web-url.ts";
-import { appKeys, changeRule, eventSchema, key, name, rowKeys, toolSchema } from "../declared/config.ts";
+import { appKeys, detectSchema, eventSchema, name, toolSchema } from "../declared/config.ts";
 
 const sql = z
   .string()
   .min(1)
   .meta({ description: "SQL, or the path of a .sql file", contentMediaType: "application/sql" });
-const cursor = name
-  .optional()
-  .describe("An indexed column that grows with each new or changed row, where Wakeline looks first");
 
-const { since, lateSeconds } = rowKeys;
-
-const rows = { query: sql, key, since, cursor };
-const detect = z.discriminatedUnion("mode", [
-  z.strictObject({ mode: z.literal("append"), ...rows, lateSeconds }),
-  z.strictObject({ mode: z.literal("diff"), ...rows, changes: z.record(name, changeRule) }),
-]);
+const detect = detectSchema(
+  { query: sql },
+  "An indexed column that grows with each new or changed row, where Wakeline looks first",
+);
 
 const offeredIf = sql.optional();
 
-const event = z.strictObject({
-  ...eventSchema.shape,
+const event = eventSchema.extend({
   offeredIf,
   detect: detect.optional().describe("How changes are found. Without it, the event is pushed"),
 });
 
-const tool = z.strictObject({ ...toolSchema.shape, offeredIf, query: sql.optional() });
+const tool = toolSchema.extend({ offeredIf, query: sql.optional() });
 
 const identifier = z.string().regex(/^[A-Za-z_]\w*$/);
 
