@@ -18,7 +18,7 @@ import { toJson } from "../runtime/json.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Catalog, EventKind } from "../source/catalog.ts";
 import type { Row } from "../source/contract.ts";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Tables } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import type { Table } from "../store/table.ts";
 import { type Likeness, likenessOf } from "./marks.ts";

@@ -1,13 +1,13 @@
-import { type Selectable, sql } from "kysely";
+import { sql } from "kysely";
 import type { Turn } from "../feed/event.ts";
 import { DAY, type MonotonicClock } from "../runtime/clock.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Stored } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { type Mark, marksOf } from "./marks.ts";
 
-type WriteRow = Selectable<Tables["writes"]>;
+type WriteRow = Stored<"writes">;
 
 /** A write's `endedAt` while it is being made. */
 export const UNENDED = Number.MAX_SAFE_INTEGER;

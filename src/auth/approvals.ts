@@ -6,18 +6,18 @@
 //
 // Any process can approve and decline. Only the server sends, in `tools/approved-calls.ts`.
 
-import { type Kysely, type Selectable, sql } from "kysely";
+import { type Kysely, sql } from "kysely";
 import { type Clock, DAY } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
 import { inWords } from "../runtime/words.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Stored, Tables } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 import { is } from "../store/table.ts";
 import type { ToolCall, ToolCalls } from "./tool-calls.ts";
 
-type ApprovalRow = Selectable<Tables["approvals"]>;
+type ApprovalRow = Stored<"approvals">;
 
 export type Approval = ApprovalRow &
   Omit<ToolCall, "id" | "writes" | "outcome"> & { outcome: ToolCall["outcome"] | "sending" };

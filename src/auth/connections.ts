@@ -1,14 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
 import { type Clock, DAY, isWithin, MINUTE } from "../runtime/clock.ts";
 import { randomToken } from "../runtime/tokens.ts";
-import type { Tables } from "../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../store/retention.ts";
+import type { Stored } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import { below, is } from "../store/table.ts";
 
-type ConnectionRow = Selectable<Tables["connections"]>;
+type ConnectionRow = Stored<"connections">;
 
 /** One way in: a key, a consent to an OAuth client, or an outside identity. Ending it ends everything that it started. */
 export type Connection = Omit<ConnectionRow, keyof Rights | "keyHash"> & Rights;

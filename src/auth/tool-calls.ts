@@ -1,12 +1,11 @@
-import type { Selectable } from "kysely";
 import type { Caller } from "../feed/caller.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { WAIT_TOOL } from "../source/catalog.ts";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Stored } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 
-export type ToolCall = Selectable<Tables["toolCalls"]>;
+export type ToolCall = Stored<"toolCalls">;
 
 /** How a call has gone. `detail` is for the operator, and `reason` for its person. */
 export type CallState = Pick<ToolCall, "outcome"> & Partial<Pick<ToolCall, "detail" | "reason">>;

@@ -16,6 +16,8 @@ const STATES: Record<Account["state"], string> = {
   elsewhere: "linked at another address",
 };
 
+type Parts = Pick<Core, "api" | "accounts" | "members">;
+
 export const accountsCommand: Command = new Command("accounts").description(
   "link, list, move and unlink people's own tokens for the app",
 );
@@ -32,18 +34,18 @@ onStore(accountsCommand.command("unlink"), unlinkOne)
   .description("forget a person's token; the events that need it wait")
   .requiredOption("--subject <id>", "the person, by the host app's user id");
 
-async function linkOne(core: Core): Promise<void> {
-  if (!core.api?.needsToken)
+async function linkOne(parts: Parts): Promise<void> {
+  if (!parts.api?.needsToken)
     throw new UsageError(
       "This config takes nobody's token. That needs source.api, with {token} in its headers or a login.",
     );
-  const shape = core.api.takesUser ? "user:password" : "the token";
+  const shape = parts.api.takesUser ? "user:password" : "the token";
   // An argument would stay in the shell's history, and show in the list of processes.
   if (process.stdin.isTTY) advise(`Paste ${shape}, then press Enter and Ctrl-D.`);
   const token = (await text(process.stdin)).trim();
   if (token === "") throw new UsageError(`Standard input is empty. Send ${shape} there.`);
 
-  const { subject, name = "subject" } = await linkToken(core, token).catch((error) => {
+  const { subject, name = "subject" } = await linkToken(parts, token).catch((error) => {
     if (!(error instanceof HostUnavailable)) throw error;
     throw new UsageError(`The app cannot say whose token this is: ${inert(messageOf(error.cause))}`);
   });
@@ -52,8 +54,8 @@ async function linkOne(core: Core): Promise<void> {
 }
 
 /** Links a token for the member whom the app names by it. */
-export async function linkToken(core: Core, token: string): Promise<{ subject: string; name?: string }> {
-  const { api, accounts, members } = core;
+export async function linkToken(parts: Parts, token: string): Promise<{ subject: string; name?: string }> {
+  const { api, accounts, members } = parts;
   const identity = await accounts.identify(token);
   if (typeof identity === "string") {
     const form = api?.takesUser ? "It takes user:password, on one line." : "It takes the token alone.";
@@ -71,7 +73,7 @@ export async function linkToken(core: Core, token: string): Promise<{ subject: s
   return { subject: identity.subject, name: identity.name ?? member.name };
 }
 
-function listAll({ accounts }: Core, { json }: { json?: true }): void {
+function listAll({ accounts }: Parts, { json }: { json?: true }): void {
   const all = accounts.list().map(({ subject, name, state, url, linkedAt, refusedAt, suspendedAt }) => ({
     subject,
     name,
@@ -91,7 +93,7 @@ function listAll({ accounts }: Core, { json }: { json?: true }): void {
   else printTable(rows, "Nobody has linked a token yet. People do that when they sign in.");
 }
 
-function moveAll({ accounts, api }: Core, { from }: { from?: string }): void {
+function moveAll({ accounts, api }: Parts, { from }: { from?: string }): void {
   const urls = new Set(accounts.list().flatMap(({ state, url }) => (state === "elsewhere" && url) || []));
   const [url, second] = [...urls].filter((one) => from === undefined || one === from.replace(/\/+$/, ""));
   if (!url) throw new UsageError(`No token was linked at ${from ?? "another address than source.api.url"}.`);
@@ -103,7 +105,7 @@ function moveAll({ accounts, api }: Core, { from }: { from?: string }): void {
   advise(`Moved ${moved} from ${url} to ${api?.settings.url}. What waited is now asked about.`);
 }
 
-function unlinkOne({ accounts }: Core, { subject }: { subject: string }): void {
+function unlinkOne({ accounts }: Parts, { subject }: { subject: string }): void {
   if (!accounts.unlink(subject))
     throw new UsageError('That subject has no token. "wakeline accounts list" shows who has.');
   advise(`Forgot the token of "${subject}". It stays valid in the app until it is deleted there.`);

@@ -19,6 +19,7 @@ const OUTCOMES: Partial<Record<Approval["outcome"], string>> = {
   unknown: "its outcome is unknown",
 };
 
+type Parts = Pick<Core, "approvals" | "connections" | "settings">;
 type Options = { subject?: string; json?: true; all?: true };
 
 export const approvalsCommand: Command = new Command("approvals").description(
@@ -41,7 +42,7 @@ function waitingOf(approvals: Approvals, { subject }: Options): Approval[] {
   return approvals.waiting().filter((one) => subject === undefined || one.subject === subject);
 }
 
-function listAll({ approvals, connections }: Core, options: Options): void {
+function listAll({ approvals, connections }: Parts, options: Options): void {
   const waiting = waitingOf(approvals, options);
   const labelOf = ({ connectionId }: Approval): string | null =>
     connections.find(connectionId)?.label ?? null;
@@ -81,7 +82,7 @@ function waitingCall(approvals: Approvals, id: string): Approval {
   return approval;
 }
 
-async function approveOne({ approvals, settings }: Core, id: string): Promise<void> {
+async function approveOne({ approvals, settings }: Parts, id: string): Promise<void> {
   let approval = waitingCall(approvals, id);
   approvals.approve(id);
   if (!isServing(settings.dataDir)) return advise(`Approved ${id}. It is sent when the server starts.`);
@@ -98,7 +99,7 @@ async function approveOne({ approvals, settings }: Core, id: string): Promise<vo
   advise(outcome);
 }
 
-function declineSome({ approvals }: Core, id: string | undefined, options: Options): void {
+function declineSome({ approvals }: Parts, id: string | undefined, options: Options): void {
   if ((id === undefined) === (options.all === undefined)) throw new UsageError("Pass either an id or --all.");
   const calls = id === undefined ? waitingOf(approvals, options) : [waitingCall(approvals, id)];
   advise(`Declined ${counted(approvals.decline(calls), "call")}.`);

@@ -11,6 +11,7 @@ import { advise, print, printJson, printTable } from "./common/output.ts";
 const ROLES = ["subject", "workspace", "ingest", "metrics", "admin"] as const;
 const WITHOUT_TOOLS = ["ingest", "metrics", "admin"];
 
+type Parts = Pick<Core, "settings" | "catalog" | "connections" | "members" | "accounts" | "api" | "upstream">;
 type Flag = Exclude<(typeof ROLES)[number], "subject"> | "act" | "ask";
 type CreateOptions = { [Name in Flag]?: true } & { subject?: string; tools?: string; label?: string };
 
@@ -33,15 +34,15 @@ onStore(keysCommand.command("revoke"), revokeOne)
   .description("end a key, and every subscription that it made")
   .argument("<id>", 'an id from "keys list", or the key itself');
 
-async function createOne(core: Core, options: CreateOptions): Promise<void> {
-  const { connections, members, accounts, api, settings } = core;
+async function createOne(parts: Parts, options: CreateOptions): Promise<void> {
+  const { connections, members, accounts, api, settings } = parts;
   const [role, second] = ROLES.filter((name) => options[name] !== undefined);
   if (!role || second)
     throw new UsageError("Pass exactly one of --subject ID, --workspace, --ingest, --metrics and --admin.");
   const { subject = null, label } = options;
   if (subject === "") throw new UsageError("--subject needs the host app's id of a user.");
 
-  const rights = rightsOf(core, options);
+  const rights = rightsOf(parts, options);
   if (subject !== null) accounts.requireKnownHolder(subject);
   const since = subject === null ? "" : await members.sinceOf(subject);
   const { key, connection } = createKey(connections, { role, subject, since, ...rights, label });
@@ -55,7 +56,7 @@ async function createOne(core: Core, options: CreateOptions): Promise<void> {
     );
 }
 
-function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act, ask }: CreateOptions): Rights {
+function rightsOf({ catalog, upstream }: Parts, { subject, tools: list, act, ask }: CreateOptions): Rights {
   const noAccount = new UsageError("Only a key with --subject can write, since it does so as that person.");
   if ((act || ask) && subject === undefined) throw noAccount;
   const asks = ask ? "all" : [];
@@ -75,7 +76,7 @@ function rightsOf({ catalog, upstream }: Core, { subject, tools: list, act, ask 
   return { tools: names.filter((name) => !writing.includes(name)), acts: act ? "all" : named, asks };
 }
 
-function listAll({ connections }: Core, { json }: { json?: true }): void {
+function listAll({ connections }: Parts, { json }: { json?: true }): void {
   const keys = connections.ofKind("key").map(describe);
   const rows = keys.map((key) => ({
     ID: key.id,
@@ -102,7 +103,7 @@ function describe({ id, role, subject, tools, acts, asks, label, ...key }: Conne
   return { id, role, subject, tools, acts, asks, label, ...times };
 }
 
-function revokeOne({ connections }: Core, idOrKey: string): void {
+function revokeOne({ connections }: Parts, idOrKey: string): void {
   const connection = connections.find(idOrKey) ?? connections.findByKeyHash(digest(idOrKey));
   // The argument is not repeated, since it may be a mistyped key.
   if (!connection) throw new UsageError('There is no such key. "wakeline keys list" shows their ids.');

@@ -1,11 +1,10 @@
 // A restore must not give back access that was ended after the backup was made. So what the store that is being
 // replaced knows of that is carried over into the restored one.
-import type { Selectable } from "kysely";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Stored, Tables } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import { is } from "../store/table.ts";
 
-type Row<Name extends keyof Tables> = Selectable<Tables[Name]>;
+type Row<Name extends keyof Tables> = Stored<Name>;
 type Newer = "since" | "suspendedAt" | "acts" | "asks";
 /** A store of an older format lacks some columns. */
 type LatestConnection = Omit<Row<"connections">, Newer> & Partial<Pick<Row<"connections">, Newer>>;

@@ -5,7 +5,7 @@
 // Example: the one lost event among 300,000 attempts is found in 60 short queries, with deliveries going on between.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type CompiledQuery, type Kysely, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
-import type { Tables } from "../store/migrations/index.ts";
+import type { Tables } from "../store/schema.ts";
 import type { Params } from "../store/statement.ts";
 import type { Store } from "../store/store.ts";
 

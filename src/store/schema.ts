@@ -1,6 +1,5 @@
 import type { Generated, Selectable } from "kysely";
 import type { EndReason, Failure, MessageKind, Outcome } from "./delivery-states.ts";
-import type { TokenKind } from "./migrations/005-sign-in.ts";
 
 /** A row of a table, as it is read. */
 export type Stored<Name extends keyof Tables> = Selectable<Tables[Name]>;
@@ -352,3 +351,5 @@ interface AgentTables {
     result: string | null;
   };
 }
+
+export type TokenKind = "AuthorizationCode" | "AccessToken" | "RefreshToken";

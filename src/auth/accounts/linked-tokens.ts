@@ -1,4 +1,3 @@
-import type { Selectable } from "kysely";
 import { belongsTo, type Member } from "../../feed/access/holder.ts";
 import { NotLinked } from "../../feed/refusal.ts";
 import type { MonotonicClock } from "../../runtime/clock.ts";
@@ -6,12 +5,12 @@ import { UsageError } from "../../runtime/errors.ts";
 import type { Logger } from "../../runtime/logger.ts";
 import type { ApiClient, Identity } from "../../source/api/client.ts";
 import type { Login } from "../../source/api/contract.ts";
-import type { Tables } from "../../store/migrations/index.ts";
+import type { Stored, Tables } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
 import type { Table } from "../../store/table.ts";
 import type { TokenCipher } from "./token-cipher.ts";
 
-type AccountRow = Selectable<Tables["accounts"]>;
+type AccountRow = Stored<"accounts">;
 
 /**
  * A person's link to the app, as pages and commands may show it. "unreadable" means that the key has changed, and

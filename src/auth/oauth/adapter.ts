@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Adapter, AdapterFactory, AdapterPayload } from "oidc-provider";
 import { InvalidGrant } from "oidc-provider/lib/helpers/errors.js";
 import { Provider } from "oidc-provider/lib/provider.js";
-import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
+import type { TokenKind } from "../../store/schema.ts";
 import type { Connections } from "../connections.ts";
 import type { Clients } from "./clients/clients.ts";
 import { connectionIdOf } from "./grants.ts";

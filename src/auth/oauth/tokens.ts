@@ -1,16 +1,14 @@
-import type { Selectable } from "kysely";
 import { type Clock, DAY, HOUR, MINUTE } from "../../runtime/clock.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { TokenKind } from "../../store/migrations/005-sign-in.ts";
-import type { Tables } from "../../store/migrations/index.ts";
 import { CLEAN_STEP, type Cleaner, expireRows } from "../../store/retention.ts";
+import type { Stored, TokenKind } from "../../store/schema.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import { above, is } from "../../store/table.ts";
 import type { Connection, Connections } from "../connections.ts";
 import { connectionIdOf } from "./grants.ts";
 
-type TokenRow = Selectable<Tables["oauthTokens"]>;
+type TokenRow = Stored<"oauthTokens">;
 
 export const LIFETIME_MS: Record<TokenKind, number> = {
   AuthorizationCode: 5 * MINUTE,

@@ -1,11 +1,10 @@
 import { randomInt } from "node:crypto";
-import type { Selectable } from "kysely";
 import type { Credential } from "../../feed/access/members.ts";
 import { type Clock, HOUR, MINUTE } from "../../runtime/clock.ts";
 import { RateLimit } from "../../runtime/rate-limit.ts";
 import { digest } from "../../runtime/tokens.ts";
-import type { Tables } from "../../store/migrations/index.ts";
 import { type Cleaner, expireRows } from "../../store/retention.ts";
+import type { Stored } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
 import { above, is } from "../../store/table.ts";
 
@@ -79,7 +78,7 @@ export class Invites {
   }
 
   /** A code that has not expired, and that no other browser has used. */
-  #find(typed: string, browser: string): Selectable<Tables["invites"]> | undefined {
+  #find(typed: string, browser: string): Stored<"invites"> | undefined {
     const invite = this.#table.find({
       codeHash: digest(canonical(typed)),
       expiresAt: above(this.clock.now()),

@@ -1,25 +1,29 @@
 // What a watch knows from one start to the next. An event that is not handled yet is on the server, after the saved
 // cursor; or among the `failed`; or in the file of those set aside. It is written to the next of these before it leaves
 // the last, so a kill at any moment can repeat an event and cannot lose one.
-
 import { existsSync, mkdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname } from "node:path";
+import { z } from "zod";
 import { messageOf, UsageError } from "../../runtime/errors.ts";
 import { replaceJsonFile } from "../../runtime/files.ts";
-import { isRecord } from "../../runtime/json.ts";
+
+const eventSchema = z.record(z.string(), z.unknown());
+const failedSchema = z.strictObject({
+  event: eventSchema,
+  /** How often it has failed in a run of its own. */
+  tries: z.number(),
+  /** For a suspect: how many more failures it takes, at least, to set it aside. */
+  triesLeft: z.number().optional(),
+});
+const stateSchema = z.strictObject({
+  cursors: z.record(z.string(), z.string()),
+  failed: z.array(failedSchema).optional(),
+  scheduledAt: z.number().optional(),
+});
 
 /** An event or a gap, as it is handed over. */
-export type WatchEvent = Record<string, unknown>;
-
-export interface FailedEvent {
-  event: WatchEvent;
-  /** How often it has failed in a run of its own. */
-  tries: number;
-  /** For a suspect: how many more failures it takes, at least, to set it aside. */
-  triesLeft?: number;
-}
-
-type Saved = { cursors: Record<string, string>; failed?: FailedEvent[]; scheduledAt?: number };
+export type WatchEvent = z.infer<typeof eventSchema>;
+export type FailedEvent = z.infer<typeof failedSchema>;
 
 /** Without a file, it lasts as long as the process. */
 export class State {
@@ -30,7 +34,7 @@ export class State {
   readonly asideFile: string | undefined;
 
   constructor(private readonly file: string | undefined) {
-    const saved = read(file, isSaved);
+    const saved = read(file, stateSchema);
     this.cursors = new Map(Object.entries(saved?.cursors ?? {}));
     this.failed = saved?.failed ?? [];
     this.scheduledAt = saved?.scheduledAt;
@@ -46,7 +50,7 @@ export class State {
   }
 
   readAside(): WatchEvent[] {
-    return read(this.asideFile, isEventList) ?? [];
+    return read(this.asideFile, z.array(eventSchema)) ?? [];
   }
 
   writeAside(events: WatchEvent[]): void {
@@ -65,28 +69,12 @@ export async function claim(file: string): Promise<void> {
   });
 }
 
-// By hand, since a watch with a key needs zod for nothing else.
-function isSaved(json: unknown): json is Saved {
-  const { cursors, failed = [], scheduledAt = 0, ...foreign } = Object(json);
-  const isFailed = ({ event, tries, triesLeft = 0 }: WatchEvent): boolean =>
-    isRecord(event) && [tries, triesLeft].every(Number.isFinite);
-  const hasCursors = isRecord(cursors) && Object.values(cursors).every((one) => typeof one === "string");
-  const hasFailed = isEventList(failed) && failed.every(isFailed);
-  return hasCursors && hasFailed && Number.isFinite(scheduledAt) && Object.keys(foreign).length === 0;
-}
-
-function isEventList(json: unknown): json is WatchEvent[] {
-  return Array.isArray(json) && json.every(isRecord);
-}
-
-function read<Ours>(file: string | undefined, isOurs: (json: unknown) => json is Ours): Ours | undefined {
+function read<Contents>(file: string | undefined, schema: z.ZodType<Contents>): Contents | undefined {
   if (file === undefined || !existsSync(file)) return undefined;
   return using(file, () => {
     if (!statSync(file).isFile()) throw new Error("it is not a file");
     const text = readFileSync(file, "utf8").trim();
-    const json: unknown = text === "" ? undefined : JSON.parse(text);
-    if (json === undefined || isOurs(json)) return json;
-    throw new SyntaxError();
+    return text === "" ? undefined : schema.parse(JSON.parse(text));
   });
 }
 
@@ -98,7 +86,7 @@ function using<Result>(file: string, work: () => Result): Result {
   try {
     return work();
   } catch (error) {
-    const isForeign = error instanceof SyntaxError;
+    const isForeign = error instanceof SyntaxError || error instanceof z.ZodError;
     const cause = isForeign ? "watch did not write it. Name another file" : messageOf(error);
     throw new UsageError(`Cannot keep the place in ${file}: ${cause}.`);
   }

@@ -1,7 +1,7 @@
-import { type Selectable, sql } from "kysely";
+import { sql } from "kysely";
 import { type Clock, HOUR, isWithin } from "../../runtime/clock.ts";
 import type { EventKind } from "../../source/catalog.ts";
-import type { Tables } from "../../store/migrations/index.ts";
+import type { Stored } from "../../store/schema.ts";
 import type { Params } from "../../store/statement.ts";
 import type { Store } from "../../store/store.ts";
 import type { LoggedEvent } from "../event.ts";
@@ -12,7 +12,7 @@ import { argumentsOf, type Watch, watchFrom } from "../watch.ts";
 import { belongsTo, type Member } from "./holder.ts";
 
 /** A person who reads an event type. `slot` is their place in each of its events' verdicts. */
-export type Reader = Selectable<Tables["readers"]>;
+export type Reader = Stored<"readers">;
 
 type Key = Pick<Reader, "name" | "subject">;
 

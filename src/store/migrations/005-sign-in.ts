@@ -20,5 +20,3 @@ export const up = `
   CREATE INDEX oauthTokensByConnection ON oauthTokens (connectionId, expiresAt);
   CREATE INDEX oauthTokensByExpiry ON oauthTokens (expiresAt);
 `;
-
-export type TokenKind = "AuthorizationCode" | "AccessToken" | "RefreshToken";

@@ -20,8 +20,6 @@ import * as hooks from "./019-hooks.ts";
 import * as rejectedRows from "./020-rejected-rows.ts";
 import * as rowOutcomes from "./021-row-outcomes.ts";
 
-export type { Tables } from "../schema.ts";
-
 /** A store's format is the number of these that it has run. A released one is never edited: add the next. */
 export const migrations: string[] = [
   log.up,

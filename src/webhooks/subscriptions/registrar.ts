@@ -8,12 +8,11 @@ import { connectionEnded, ifUnanswered, noSuchEvent } from "../../feed/refusal.t
 import { DAY, SECOND } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import { randomToken } from "../../runtime/tokens.ts";
-import type { Sender } from "../delivery/sender.ts";
 import type { WebhookParts } from "../parts.ts";
 import { checkCallback } from "./callback.ts";
 import type { Outbox } from "./outbox.ts";
 import { checkHoldings, checkRoom, type QuotaParts } from "./quota.ts";
-import { keyOf, type Subscription, type SubscriptionKey } from "./subscription.ts";
+import { keyOf, type Range, type Subscription, type SubscriptionKey } from "./subscription.ts";
 import type { Verifier } from "./verifier.ts";
 
 const REFRESH_PATIENCE_MS = SECOND;
@@ -34,7 +33,12 @@ interface Parts
     Pick<WebhookParts, "store" | "log" | "history" | "feed" | "watchList" | "findCaller" | "clock"> {
   verifier: Verifier;
   outbox: Outbox;
-  sender: Sender;
+  /** What is needed of `delivery/sender.ts`, which builds on this folder. */
+  sender: {
+    begin(subscription: Subscription): void;
+    unsent(subscription: Subscription): Range[];
+    progressOf(subscription: Subscription): Pick<Subscribed, "cursor" | "throttledMs">;
+  };
 }
 
 /** Admits, refreshes and removes subscriptions at a client's request. */
