@@ -49,6 +49,15 @@ test("events that fail outlast a kill, and a round that cannot handle them says 
   assert.deepEqual(runs().sort(), [["One"], ["Two"]]);
 });
 
+test("a state file that holds megabytes of failed events opens", async (t) => {
+  const { runs, run, read, file } = await desk(t);
+  await run(...STATE, "--once");
+  const failed = [{ event: { name: CREATED, data: { title: "Large", text: "x".repeat(2e6) } }, tries: 1 }];
+  writeFileSync(file("place.json"), JSON.stringify({ ...JSON.parse(read("place.json")), failed }));
+  assert.equal((await run(...STATE, "--once", "--exec", RECORD)).code, 0);
+  assert.deepEqual(runs(), [["Large"]]);
+});
+
 test("--once takes a place, hands over a backlog in one run or by --batch, and runs nothing for nothing", async (t) => {
   const { openAll, runs, run } = await desk(t);
   const round = async (state, ...flags) =>

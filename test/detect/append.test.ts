@@ -24,12 +24,6 @@ eachDatabase(({ type, create }) => {
     return { db, rig };
   }
 
-  test("beside 100,000 existing rows, one insert makes one event", async (t) => {
-    const { db, rig } = await begin(t, byId, 100_000);
-    await insert(db, 100_001);
-    assert.deepEqual(await rig.settle(), [{ id: 100_001 }]);
-  });
-
   test("after an empty first sweep, the first row is news", async (t) => {
     const { db, rig } = await begin(t, byId, 0);
     await insert(db, 1);

@@ -42,9 +42,7 @@ eachDatabase(({ type, create }) => {
     });
     await db.exec("UPDATE items SET title = 'last', team = 2 WHERE id = 1");
     assert.deepEqual(await rig.sweep(), []);
-    assert.deepEqual(rig.store.db.prepare("SELECT rowKey, scope FROM movedRows").all(), [
-      { rowKey: '["1"]', scope: '{"team":"2"}' },
-    ]);
+    assert.deepEqual([1, 2, 3].map(rig.movedTo), [{ team: "2" }, undefined, undefined]);
     await db.exec("DELETE FROM items WHERE id = 1");
     assert.deepEqual(await rig.sweep(), [{ id: "1", title: "last", change: "deleted" }]);
     assert.deepEqual(rig.log.get(1).scope, { team: "2" });

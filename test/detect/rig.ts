@@ -30,9 +30,14 @@ export function createRig(t, firstSource, dataDir = newDataDir()) {
     use(source) {
       const catalog = createCatalog(source);
       const moves = new Moves({ store, catalog, clock });
+      /** The scope that a row's earlier events would follow if it were deleted now, where it has moved. */
+      const movedTo = (id) => {
+        const event = { keyedBy: '["id"]', rowKey: `["${id}"]` };
+        return moves.presentScope(catalog.events.get("item.changed"), event, undefined);
+      };
       Object.assign(
         rig,
-        { source },
+        { source, movedTo },
         createDetection({ store, source, catalog, log, moves, clock, logger, sweepSeconds: 30 }),
       );
     },

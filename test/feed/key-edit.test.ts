@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { createSqlSource } from "../../src/index.ts";
+import { release } from "../../src/operator/floods.ts";
 import { HOUR, SECOND } from "../../src/runtime/clock.ts";
+import { beside } from "../operator/rig.ts";
 import { createDeskDatabase, deskSource, openSqlDesk, titlesOf } from "../support/sql-desk.ts";
 
 const QUERY = "SELECT id, id + 1 AS n, team, author, title FROM tickets";
@@ -52,7 +55,12 @@ test("an event that was held through the edit is not judged by the row that has 
   const { desk, rekey, poll } = await watching(t, "byTeam", { holdOver: 1 });
   await desk.run("INSERT INTO tickets VALUES (1, 1, 1, 'Stays', 1), (2, 1, 1, 'Moves', 1)");
   await rekey("n", "UPDATE tickets SET team = 2 WHERE id = 2");
-  assert.equal(desk.stored("UPDATE heldBatches SET state = 'released' RETURNING id").length, 1);
+  const command = {
+    options: desk,
+    host: { source: createSqlSource(deskSource(desk.db.name)) },
+    clock: desk.clock,
+  };
+  assert.match(await beside(command, (core) => release(core, "byTeam")), /Released 2 held events/);
   await desk.clock.advance(SECOND);
   const page = await poll();
   assert.deepEqual([titlesOf(page), page.truncated], [[], true]);

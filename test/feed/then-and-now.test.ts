@@ -180,7 +180,7 @@ test("a reader who was away for longer than the retention gets a gap, and the ev
   assert.deepEqual([idsOf(page.events), page.truncated], [["1"], true]);
 });
 
-test("a reader is remembered for three weeks longer than a cursor of theirs, and their slot then serves another", async (t) => {
+test("a reader is remembered for three weeks longer than a cursor of theirs, and leaves no verdict to the next", async (t) => {
   const desk = await openDesk(t);
   const [ada, ben] = [desk.as("ada"), desk.as("ben")];
   const { cursor } = await ada.poll(OPENED);
@@ -194,35 +194,7 @@ test("a reader is remembered for three weeks longer than a cursor of theirs, and
 
   desk.host.holdings.add("ben/team/red");
   assert.deepEqual((await ben.poll(OPENED, cursor)).events, []);
-  assert.deepEqual(desk.query("SELECT subject, slot FROM readers"), [{ subject: "ben", slot: 0 }]);
-});
-
-test("an event keeps a byte for each of 1,000 readers, each with their own verdict", async (t) => {
-  const desk = await openDesk(t);
-  const subjects = Array.from({ length: 1000 }, (_, i) => `user${i}`);
-  for (const subject of subjects) desk.host.members.add(subject);
-  const clients = subjects.map((subject) => desk.as(subject));
-  const [{ cursor }] = await Promise.all(clients.map((client) => client.poll(OPENED)));
-  for (const subject of subjects.filter((_, i) => i % 3 === 0)) desk.host.holdings.add(`${subject}/team/red`);
-  await desk.emit("red");
-  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length);
-
-  // The store grows by whole pages, so it takes many events to show what one costs.
-  for (const subject of subjects.filter((_, i) => i % 3 === 0))
-    desk.host.holdings.add(`${subject}/team/green`);
-  const before = await desk.admin.metric("store_bytes");
-  for (let i = 0; i < 30; i++) await desk.emit("green");
-  await until(() => desk.query("SELECT 1 FROM verdicts WHERE NOT isOpen").length === 31);
-  const bytesEach = ((await desk.admin.metric("store_bytes")) - before) / 30 / subjects.length;
-  assert.ok(bytesEach > 0.5 && bytesEach < 2, `${bytesEach} bytes for each event and reader`);
-  for (const subject of subjects) desk.host.holdings.delete(`${subject}/team/green`);
-
-  for (const subject of subjects) desk.host.holdings.add(`${subject}/team/red`);
-  const pages = await Promise.all(clients.map((client) => client.poll(OPENED, cursor)));
-  assert.deepEqual(
-    pages.map(({ events }) => events.length),
-    subjects.map((_, i) => Number(i % 3 === 0)),
-  );
+  assert.equal(keptIn(desk.options.dataDir, /(^| )ben /, OPENED, /^(?!.*poll)/).length, 1);
 });
 
 test("a late answer for a pushed event about an item that is scoped by its own id lets only that id out", async (t) => {

@@ -139,3 +139,10 @@ export function reply(response, body, status = 200, headers = {}) {
   response.writeHead(status, { "content-type": isText ? "text/plain" : "application/json", ...headers });
   return response.end(isText ? body : JSON.stringify(body));
 }
+
+/** A desk whose tools are those of the MCP server at `url`. */
+export const inFrontOf = (t, url) =>
+  openApiDesk(t, (source) => {
+    source.upstream = { url, headers: { Authorization: "Bearer {token}" } };
+    Object.assign(source.events.created, { tool: "who", scope: { team: "team" } });
+  });

@@ -107,7 +107,7 @@ test("a lapsed lease is not sent what its person may no longer see", async (t) =
     [],
   );
   assert.deepEqual(site.receiver.events(), []);
-  assert.equal(site.rows("SELECT 1 FROM withheld").length, 1);
+  assert.match(await site.admin.text("/why?subject=1"), /1 they could no longer see at their turn/);
 
   site.clock.jump(9 * DAY);
   await site.restart();

@@ -64,22 +64,23 @@ test("a backlog gives each event that was added once, however it is read, put ba
 test("an import is one range, the next events overtake it, and no cursor passes what is unsent", async (t) => {
   const desk = await openDesk(t);
   const ada = desk.as("ada");
-  await desk.subscribe(ada, { path: "/red" });
+  const { id } = await desk.subscribe(ada, { path: "/red" });
   await desk.subscribe(desk.as("ben"), { path: "/blue" });
   let delayMs = 20;
   desk.receiver.respond = () => sleep(delayMs, 200).finally(() => desk.clock.advance(delayMs * 4));
   await emitMany(desk, 3000);
   const [mine, theirs] = [await desk.emit("red"), await desk.emit("blue")];
-  await until(() => [mine, theirs].every((id) => idsOf(desk.receiver.events()).includes(id)));
+  await until(() => [mine, theirs].every((one) => idsOf(desk.receiver.events()).includes(one)));
   await desk.fannedOut();
 
   const sent = idsOf(desk.receiver.events("/red"));
   assert.ok(sent.indexOf(mine) < 100, `it came after ${sent.indexOf(mine)} others`);
-  assert.deepEqual(desk.query("SELECT * FROM outbox"), []);
-  assert.ok(desk.query("SELECT 1 FROM subscriptions, json_each(backlog)").length <= 8);
+  // Apart from the attempts, 3,000 events that wait are a few words in the subscription's own record.
+  const kept = keptIn(desk.options.dataDir, id).filter((record) => !record.includes("delivered"));
+  assert.ok(kept.length === 1 && kept[0].length < 1000, String(kept));
   const { cursor } = desk.receiver.events("/red").find(({ data }) => data.id === mine);
   const [next] = idsOf((await ada.poll(OPENED, cursor)).events);
-  for (let id = 1; id < Number(next); id++) assert.ok(sent.includes(String(id)));
+  for (let n = 1; n < Number(next); n++) assert.ok(sent.includes(String(n)));
 
   delayMs = 0;
   await desk.restart();

@@ -29,22 +29,20 @@ test("retries follow the schedule across restarts, then the event is given up an
   await desk.subscribe(ada);
   await desk.emit();
   await desk.outcomes(1);
-  const failedSince = desk.clock.now();
+  const failedSince = new Date(desk.clock.now()).toISOString();
+  const refresh = () => ada.subscribe(OPENED, desk.receiver.delivery("/hook"));
   for (const [i, wait] of [MINUTE, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR].entries()) {
-    const left = desk.query("SELECT dueAt FROM outbox")[0].dueAt - desk.clock.now();
-    assert.ok(left >= wait && left <= 1.1 * wait + 1, `${left} ms for ${wait}`);
-    await desk.clock.advance(left - 1);
+    await desk.clock.advance(wait - 1);
     await desk.restart();
+    assert.equal((await refresh()).deliveryStatus.failedSince, failedSince);
     assert.equal(desk.receiver.events().length, i + 1);
-    await desk.clock.advance(1);
+    await desk.clock.advance(0.1 * wait + 2);
     await desk.outcomes(i + 2);
   }
   assert.deepEqual(await desk.outcomes(6), [...Array(5).fill("failed"), "gave_up"]);
   const headers = desk.receiver.posts.slice(1).map((post) => post.headers);
   assert.equal(new Set(headers.map((header) => header["webhook-id"])).size, 1);
   assert.equal(new Set(headers.map((header) => header["webhook-signature"])).size, 6);
-  // A refresh would show this, but would also take the place of the gap notice.
-  assert.deepEqual(desk.query("SELECT failedSince FROM subscriptions"), [{ failedSince }]);
 
   desk.receiver.respond = () => 200;
   await desk.emit();
