@@ -26,17 +26,12 @@ if (files.length === 0) throw new Error(`No test file begins with ${positionals.
 const isFaultRun = (file: string): boolean => basename(file).startsWith("short-run");
 const [quick, slow] = [files.filter((file) => !isSlow(file)), files.filter(isSlow)];
 const cores = availableParallelism();
+const alone = (file: string): string[] => [file];
 
-// A quick test waits about half of its time, and a slow one keeps a real app busy.
-await run(dealt(quick, Number(process.env.LANES ?? 2 * cores)), 9);
-await run(
-  slow.filter((file) => !isFaultRun(file)).map((file) => [file]),
-  cores,
-);
-await run(
-  slow.filter(isFaultRun).map((file) => [file]),
-  1,
-);
+// A quick test waits for most of its time, and a slow one keeps a real app busy.
+await run(dealt(quick, 3 * cores), 3 * cores);
+await run(slow.filter((file) => !isFaultRun(file)).map(alone), cores);
+await run(slow.filter(isFaultRun).map(alone), 1);
 
 /** In turn, like cards, so that each group gets its share of every folder. */
 function dealt(all: string[], count: number): string[][] {
