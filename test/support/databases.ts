@@ -107,17 +107,18 @@ export class Server {
 
   async stop(): Promise<void> {
     const child = this.#child;
+    process.off("exit", this.#kill);
     child?.ref();
     if (this.#kill()) await once(child, "exit");
   }
 
   /** Whether it was running. */
-  #kill(): boolean {
+  readonly #kill = (): boolean => {
     // PostgreSQL's immediate shutdown also ends its children and frees its shared memory.
     const wasRunning = this.#child?.kill(this.type === "postgres" ? "SIGQUIT" : "SIGKILL") ?? false;
     if (this.#folder) rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
     return wasRunning;
-  }
+  };
 
   async #start(): Promise<number> {
     const [setUp, serve] = PROGRAMS[this.type].map(findServer);
@@ -185,7 +186,7 @@ export class Server {
     // A shared server lasts as long as the process, and must not keep it alive.
     child.unref();
     child.stderr.unref();
-    process.on("exit", () => this.#kill());
+    process.on("exit", this.#kill);
     let log = "";
     child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-2000)));
 
