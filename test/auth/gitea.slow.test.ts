@@ -53,8 +53,12 @@ test("Gitea signs in its own users by id, and as the app gives a token that is r
   assert.match(await signIn(site), /Linked as admin/);
   const sentTo = t.mock.method(globalThis, "fetch").mock;
   site.clock.jump(DAY);
-  const { content } = await callTool(site.mcp(site.wakeline().createKey("1")), "get_me");
-  assert.match(content[0].text, /"login":"admin"/);
-  const asked = sentTo.calls.map(({ arguments: [address] }) => new URL(address).pathname);
-  assert.ok(asked.includes("/login/oauth/access_token"), `it asked only ${asked}`);
+  const whoIsIt = async () =>
+    (await callTool(site.mcp(site.wakeline().createKey("1")), "get_me")).content[0].text;
+  assert.match(await whoIsIt(), /"login":"admin"/);
+  // The renewed token was stored, so a restart needs no other.
+  await site.restart();
+  assert.match(await whoIsIt(), /"login":"admin"/);
+  const renewals = sentTo.calls.filter(({ arguments: [address] }) => `${address}`.endsWith("/access_token"));
+  assert.equal(renewals.length, 1);
 });

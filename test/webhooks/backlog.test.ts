@@ -64,8 +64,8 @@ test("a backlog gives each event that was added once, however it is read, put ba
 test("an import is one range, the next events overtake it, and no cursor passes what is unsent", async (t) => {
   const desk = await openDesk(t);
   const ada = desk.as("ada");
-  const { id } = await desk.subscribe(ada, { path: "/red" });
-  await desk.subscribe(desk.as("ben"), { path: "/blue" });
+  const red = await desk.subscribe(ada, { path: "/red" });
+  const blue = await desk.subscribe(desk.as("ben"), { path: "/blue" });
   let delayMs = 20;
   desk.receiver.respond = () => sleep(delayMs, 200).finally(() => desk.clock.advance(delayMs * 4));
   await emitMany(desk, 3000);
@@ -75,9 +75,12 @@ test("an import is one range, the next events overtake it, and no cursor passes 
 
   const sent = idsOf(desk.receiver.events("/red"));
   assert.ok(sent.indexOf(mine) < 100, `it came after ${sent.indexOf(mine)} others`);
-  // Apart from the attempts, 3,000 events that wait are a few words in the subscription's own record.
-  const kept = keptIn(desk.options.dataDir, id).filter((record) => !record.includes("delivered"));
-  assert.ok(kept.length === 1 && kept[0].length < 1000, String(kept));
+  // Apart from the attempts, nothing is kept but each subscription's own record, with a few ranges in it.
+  const kept = keptIn(desk.options.dataDir, new RegExp(`${red.id}|${blue.id}`)).filter(
+    (record) => !record.includes("delivered"),
+  );
+  assert.equal(kept.length, 2, String(kept));
+  assert.ok(kept.join().match(/"through"/g).length <= 8);
   const { cursor } = desk.receiver.events("/red").find(({ data }) => data.id === mine);
   const [next] = idsOf((await ada.poll(OPENED, cursor)).events);
   for (let n = 1; n < Number(next); n++) assert.ok(sent.includes(String(n)));

@@ -4,6 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { test } from "node:test";
 import { DAY, HOUR, MINUTE } from "../../src/runtime/clock.ts";
 import { FIRST_RETRY_MS, idsOf, OPENED, openDesk } from "../support/desk.ts";
+import { keptIn } from "../support/kept.ts";
 import { isSignedBy } from "../support/receiver.ts";
 import { until } from "../support/wait.ts";
 
@@ -43,6 +44,8 @@ test("retries follow the schedule across restarts, then the event is given up an
   const headers = desk.receiver.posts.slice(1).map((post) => post.headers);
   assert.equal(new Set(headers.map((header) => header["webhook-id"])).size, 1);
   assert.equal(new Set(headers.map((header) => header["webhook-signature"])).size, 6);
+  // A refresh would show that it still stands, but would also take the place of the gap notice.
+  assert.equal(keptIn(desk.options.dataDir, "/hook", String(Date.parse(failedSince))).length, 1);
 
   desk.receiver.respond = () => 200;
   await desk.emit();
