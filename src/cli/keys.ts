@@ -93,14 +93,21 @@ function listAll({ connections }: Parts, { json }: { json?: true }): void {
   else printTable(rows, "There are no keys yet. Make one with: wakeline keys create --subject ID");
 }
 
-function describe({ id, role, subject, tools, acts, asks, label, ...key }: Connection) {
-  const times = {
-    createdAt: isoTime(key.createdAt),
-    lastUsedAt: isoTimeOrNull(key.lastUsedAt),
-    suspendedAt: isoTimeOrNull(key.suspendedAt),
-    revokedAt: isoTimeOrNull(key.revokedAt),
+function describe(key: Connection) {
+  const { id, role, subject, tools, acts, asks, label, createdAt, lastUsedAt, suspendedAt, revokedAt } = key;
+  return {
+    id,
+    role,
+    subject,
+    tools,
+    acts,
+    asks,
+    label,
+    createdAt: isoTime(createdAt),
+    lastUsedAt: isoTimeOrNull(lastUsedAt),
+    suspendedAt: isoTimeOrNull(suspendedAt),
+    revokedAt: isoTimeOrNull(revokedAt),
   };
-  return { id, role, subject, tools, acts, asks, label, ...times };
 }
 
 function revokeOne({ connections }: Parts, idOrKey: string): void {

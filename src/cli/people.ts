@@ -37,8 +37,8 @@ export const resumeCommand: Command = personCommand("resume", resume)
   .option("--rebind", 'also where "since" differs: only for the same person, after that column changed');
 
 function personCommand(name: string, work: Work): Command {
-  const subject = new Option("--subject <id>", "the person, by the host app's user id").makeOptionMandatory();
-  return onStore(new Command(name), work).addOption(subject);
+  const command = onStore(new Command(name), work);
+  return command.requiredOption("--subject <id>", "the person, by the host app's user id");
 }
 
 async function inviteOrCancel(parts: PeopleParts, { subject, hours, cancel }: Options): Promise<void> {

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eachDatabase } from "../support/databases.ts";
 import { keptIn } from "../support/kept.ts";
+import { byId } from "./items.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
-const byId = { mode: "append", query: "SELECT * FROM items", key: "id", cursor: "id" };
 const byTime = { ...byId, cursor: "at" };
 
 eachDatabase(({ type, create }) => {

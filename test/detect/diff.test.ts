@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eachDatabase } from "../support/databases.ts";
+import { summary } from "./items.ts";
 import { createRig, ids, numbers, oneEvent } from "./rig.ts";
 
 const changes = {
@@ -12,7 +13,6 @@ const changes = {
 const diff = { mode: "diff", query: "SELECT * FROM items", key: "id", changes };
 const schema =
   "CREATE TABLE items (id INTEGER PRIMARY KEY, title VARCHAR(20), status VARCHAR(20), team INTEGER);";
-const summary = (events) => events.map(({ id, change }) => `${id} ${change}`);
 
 eachDatabase(({ type, create }) => {
   async function begin(t, { detect = diff, rows = 3, event = {}, config = {} } = {}) {

@@ -6,9 +6,9 @@ import { MINUTE } from "../../src/runtime/clock.ts";
 import { createSqlSource } from "../../src/source/sql/source.ts";
 import { eachDatabase } from "../support/databases.ts";
 import { until } from "../support/wait.ts";
+import { changes } from "./items.ts";
 import { createRig, numbers } from "./rig.ts";
 
-const changes = { added: "added", removed: "removed", closed: { field: "status", to: "closed" } };
 const said = (events) => events.map(({ id, change = "new" }) => `${id} ${change}`).sort();
 const held = (rig) => rig.holds.list().map(({ name, count, reason }) => `${name} ${count} ${reason}`);
 const span = (from, to, ...what) =>
